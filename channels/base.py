@@ -1,0 +1,188 @@
+"""The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
+
+from aiohttp import web
+
+from channels.errors import NativeRefused, ShutOut
+from channels.inbound import Attachment, Earlier, Inbound, Route
+from channels.markup.page import Dialect
+from config.channels import ChannelSettings
+
+Op = Literal["send", "edit", "delete", "typing", "draft", "start_stream", "append_stream", "stop_stream"]
+SettingsT = TypeVar("SettingsT", bound=ChannelSettings)
+
+
+class Limit(NamedTuple):
+    """At most `count` calls in any `seconds`. Calls that declare equal limits share one window."""
+
+    scope: str
+    """What a `RetryAfter` pauses, such as one chat or one method."""
+    count: int
+    seconds: float
+    kind: str = ""
+    """Tells apart windows that are otherwise equal."""
+    burst: int = 1
+    """How many drafts may go back to back before the rest are spread evenly."""
+
+
+class Button(NamedTuple):
+    label: str
+    command: str
+    """Comes back as the text of an `Inbound` when clicked. At most 64 ASCII characters."""
+
+
+class ToolStatus(NamedTuple):
+    id: str
+    name: str
+    state: Literal["running", "done", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """All that one message shows. An edit replaces all of it, buttons too."""
+
+    text: str | None
+    """In the channel's dialect, or None to show `plain` with no markup and no pings."""
+    plain: str
+    buttons: tuple[Button, ...] = ()
+
+
+class Finding(NamedTuple):
+    """One line of `draftwire doctor`."""
+
+    level: Literal["ok", "warning", "error"]
+    message: str
+    """For a fault, also how to mend it."""
+
+
+class Sink(Protocol):
+    """The gateway, as an adapter sees it."""
+
+    async def receive(self, *messages: Inbound) -> None:
+        """Returns once they are stored, however long the store takes: acknowledge only then."""
+
+    def alive(self) -> None:
+        """Reports a real sign of life from the platform: a poll answered, a heartbeat, an event."""
+
+    def disconnected(self, cause: str) -> None:
+        """Reports a lost connection that the SDK is mending by itself."""
+
+    def catch_up(self) -> None:
+        """Asks for `Channel.missed` to be run: on every connection that replays nothing."""
+
+
+class Channel(ABC, Generic[SettingsT]):
+    """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry."""
+
+    dialect: ClassVar[Dialect]
+    supports_buttons: ClassVar[bool] = True
+    idempotent_sends: ClassVar[bool] = False
+    """A send repeated with its nonce makes no second message."""
+    typing_lasts_s: ClassVar[float] = 5.0
+    call_timeout_s: ClassVar[float] = 20.0
+    silence_limit_s: ClassVar[float | None] = None
+    """With no `Sink.alive` for this long the channel is not ready. None where silence is normal."""
+    command_prefix: ClassVar[str] = "/"
+    """How `/help` spells commands here."""
+
+    def __init__(self, name: str, settings: SettingsT) -> None:
+        self.name = name
+        self.settings = settings
+        """Replaced on reload, so read it at each use."""
+
+    @property
+    def supports_draft_updates(self) -> bool:
+        return self.settings.supports_draft_updates
+
+    @property
+    def supports_multi_message_streaming(self) -> bool:
+        return self.settings.supports_multi_message_streaming
+
+    @abstractmethod
+    async def open(self) -> str:
+        """Checks the credentials and gives the bot's id. Then every call works, without `listen`.
+
+        Called again after a failure.
+        """
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Lets go of whatever `open` took, also after it failed."""
+
+    @abstractmethod
+    async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
+        """Registers the commands (name: description), then feeds `sink` until cancelled.
+
+        Raises when the connection fails, and is then called again. Bots' messages are left out.
+        """
+
+    async def webhook(self, request: web.Request, sink: Sink) -> web.StreamResponse:
+        """Verifies and handles a call to `/webhooks/<name>`, on any replica, with or without `listen`."""
+        raise web.HTTPNotFound
+
+    @abstractmethod
+    def limits(self, op: Op, route: Route) -> Sequence[Limit]:
+        """The windows that this call takes a slot from."""
+
+    @abstractmethod
+    async def send(self, route: Route, content: Content, nonce: str) -> str:
+        """Gives the new message's id. `route.reply_to` is set on a reply's first message only."""
+
+    @abstractmethod
+    async def edit(self, route: Route, message_id: str, content: Content) -> None: ...
+
+    @abstractmethod
+    async def delete(self, route: Route, message_id: str) -> None: ...
+
+    @abstractmethod
+    async def typing(self, route: Route, status: str) -> None:
+        """Shows activity for `typing_lasts_s`, in the words of `status` where the platform takes any."""
+
+    def typing_lingers(self, route: Route) -> bool:
+        """Whether typing outlasts a message, and must be ended by `typing` with an empty status."""
+        return False
+
+    def native(self, route: Route) -> Literal["draft", "stream"] | None:
+        """The platform's own way to stream there: a passing draft, or an append-only stream."""
+        return None
+
+    async def draft(self, route: Route, draft_id: int, content: Content) -> None:
+        """Shows a passing draft, which the next `send` replaces."""
+        raise NativeRefused("no native drafts")
+
+    async def start_stream(self, route: Route, text: str, tools: Sequence[ToolStatus]) -> str:
+        """Opens a stream and gives its message's id. Here and below, `tools` are those that changed."""
+        raise NativeRefused("no native streams")
+
+    async def append_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
+        raise NativeRefused("no native streams")
+
+    async def stop_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
+        raise NativeRefused("no native streams")
+
+    async def prepare(self, message: Inbound) -> Inbound:
+        """Runs once an admitted message is to be answered, before it is stored: may open a thread for it."""
+        return message
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        """Raises `TooLong` past `max_bytes`, without reading the rest."""
+        raise ShutOut("this channel has no files")
+
+    async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
+        """The last `limit` messages before it in its thread or reply chain, oldest first, without the bot's.
+
+        Makes no call when it is in neither. Raises `Misconfigured` naming a permission that is missing.
+        """
+        return []
+
+    async def missed(self, route: Route, cursor: str, not_before: float) -> list[Inbound]:
+        """What a known conversation received after `cursor` and after the time `not_before`, oldest first."""
+        return []
+
+    async def diagnose(self) -> list[Finding]:
+        """After `open`: checks scopes, intents and privacy settings, and changes nothing."""
+        return []

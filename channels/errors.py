@@ -1,0 +1,49 @@
+"""The few kinds into which every platform's errors are translated."""
+
+
+class ChannelError(Exception):
+    """Its message says the cause in words fit for the log and the status page."""
+
+
+class RetryAfter(ChannelError):
+    """Refused for rate. Every call that has a `Limit` in `scope` waits."""
+
+    def __init__(self, seconds: float, scope: str) -> None:
+        super().__init__(f"rate limited for {seconds:g} s")
+        self.seconds, self.scope = seconds, scope
+
+
+class Unchanged(ChannelError):
+    """The message already shows this."""
+
+
+class Gone(ChannelError):
+    """The message was deleted, or can no longer be edited."""
+
+
+class BadMarkup(ChannelError):
+    """The content was refused. The same as plain text may pass."""
+
+
+class TooLong(ChannelError):
+    """The content is longer than the platform takes."""
+
+
+class ShutOut(ChannelError):
+    """The bot may not do this in this chat, and trying again will not help."""
+
+
+class Unavailable(ChannelError):
+    """The call certainly had no effect, and may pass later."""
+
+
+class OutcomeUnknown(ChannelError):
+    """A timeout, a reset or a 5xx: the call may have taken effect."""
+
+
+class NativeRefused(ChannelError):
+    """A native draft or stream is not on offer here, or is no longer open. Ordinary edits go on."""
+
+
+class Misconfigured(ChannelError):
+    """A bad token, or a missing intent or scope: only the operator can mend it. The message says how."""

@@ -1,0 +1,68 @@
+"""What people send, in no platform's format. All of it is stored as JSON."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """Where a reply goes. `chat` and `thread` also name the conversation."""
+
+    chat: str
+    """For a thread, the chat that holds it, so that the chat's rules are inherited."""
+    thread: str = ""
+    private: bool = False
+    reply_to: str = ""
+    """The platform's id of the message being answered."""
+    extra: dict[str, str] = field(default_factory=dict)
+    """Whatever else the adapter needs to write there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    id: str
+    name: str = ""
+    groups: tuple[str, ...] = ()
+    """Such as `server:1`, `role:2` or `workspace:T3`."""
+    standing: Literal["member", "guest", "external"] = "member"
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    media_type: str
+    """For what is no file (a sticker, a location, a poll), an empty string."""
+    size: int = 0
+    ref: str = ""
+    """What the adapter needs to download it. Never a secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """A message that came before: one replied to, or part of a thread."""
+
+    id: str
+    author: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Inbound:
+    key: str
+    """Unique for this bot, and the same however often and by whichever way the message arrives."""
+    route: Route
+    sender: Sender
+    text: str
+    """Without the bot's mention. A native command or a button's click is its text form, such as `/stop`."""
+    sent_at: float
+    """Seconds since the epoch, or 0 where the platform does not say."""
+    addressed: bool = True
+    """It is private, mentions the bot, replies to it, or is a native command or a click."""
+    clicked: bool = False
+    """It came from a button."""
+    quoted: Earlier | None = None
+    attachments: tuple[Attachment, ...] = ()
+    cursor: str = ""
+    """Where `Channel.missed` goes on from, on platforms that replay nothing."""
+    unreadable: str = ""
+    """Why the bot cannot read this chat at all. The chat is told once, and the model is not called."""

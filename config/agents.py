@@ -1,0 +1,68 @@
+"""The `agents` and `tools` sections: what answers, and what it may run."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, IPvAnyNetwork, SecretStr
+
+from config.fields import AnyCase, Names, Section
+
+Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+
+
+class AgentSettings(Section):
+    provider: str
+    """The provider that answers."""
+    fallback: Names = ()
+    """Providers tried in order when it fails."""
+    models: Names = ()
+    """Further providers that `/model` may switch to."""
+    system_prompt: str = "You are a helpful assistant."
+    """The instructions that the model gets first."""
+    system_prompt_file: Path | None = None
+    """A file that holds the system prompt."""
+    tools: Names = ()
+    """The tools that the agent has. Wildcards work; an MCP tool is named `<server>_<tool>`."""
+    tool_policy: dict[str, Policy] = Field(default_factory=dict)
+    """`allow`, `ask` or `deny` by tool name or wildcard. MCP tools ask by default; the others are allowed."""
+    max_tool_rounds: int = Field(10, ge=1)
+    """The most rounds of tool calls in one reply."""
+    keep_text_before_tools: bool = True
+    """`false` keeps only the last answer in the chat."""
+    history_tokens: int = Field(32_000, ge=200)
+    """Past this estimated size, older turns are summarised."""
+
+
+class McpServerSettings(Section):
+    command: str | None = None
+    """The program to start, for a server on stdio."""
+    args: tuple[str, ...] = ()
+    """Its arguments."""
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Its environment. It gets none of the gateway's secrets."""
+    cwd: Path | None = None
+    """Its working directory."""
+    url: str | None = None
+    """The address of a server on streamable HTTP."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """Headers sent to that address."""
+
+
+class FetchUrlSettings(Section):
+    allow_networks: tuple[IPvAnyNetwork, ...] = ()
+    """Non-public networks that `fetch_url` may reach, such as `10.0.0.0/8`."""
+
+
+class ToolSettings(Section):
+    mcp: dict[str, McpServerSettings] = Field(default_factory=dict)
+    """MCP servers by name."""
+    python: dict[str, str] = Field(default_factory=dict)
+    """Typed functions by tool name, each as `module:function` or `file.py:function`."""
+    fetch_url: FetchUrlSettings = Field(default_factory=FetchUrlSettings)
+    """Settings of the built-in `fetch_url`."""
+    timeout_s: float = Field(120, gt=0)
+    """The longest that one call may run."""
+    max_output_chars: int = Field(30_000, ge=100)
+    """A longer result is cut."""
+    approval_timeout_s: float = Field(300, gt=0)
+    """How long a request for approval waits before it is denied."""

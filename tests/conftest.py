@@ -1,0 +1,46 @@
+from importlib import import_module
+
+import pytest
+
+from tests.daemon import Daemon, merged
+from tests.fakes.model import FakeModel
+
+PLATFORMS = ("telegram", "discord", "slack", "matrix")
+
+
+def fake_platform(name, **options):
+    return getattr(import_module(f"tests.fakes.{name}"), f"Fake{name.title()}")(**options)
+
+
+@pytest.fixture
+async def model():
+    async with FakeModel() as server:
+        yield server
+
+
+@pytest.fixture(params=PLATFORMS)
+async def platform(request):
+    """Each fake platform in turn. `@pytest.mark.parametrize("platform", [...], indirect=True)` picks some."""
+    async with fake_platform(request.param) as fake:
+        yield fake
+
+
+@pytest.fixture
+async def launch(tmp_path, model):
+    """`await launch(platform, {channel settings}, other sections...)` gives a connected daemon, channel `bot`."""
+    daemons = []
+
+    async def start(platform, channel=None, *, home="home", wait=True, **sections):
+        config = {
+            "providers": {"main": model.config()},
+            "agents": {"default": {"provider": "main", "tools": ["current_time"]}},
+            "channels": {"bot": platform.config() | {"allow_from": ["*"]} | (channel or {})},
+        }
+        daemons.append(daemon := Daemon(tmp_path / home, merged(config, sections)))
+        await daemon.start(*[platform] * wait)
+        return daemon
+
+    yield start
+    for daemon in daemons:
+        await daemon.kill()
+        print(daemon.log[-6000:])

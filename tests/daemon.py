@@ -1,0 +1,78 @@
+"""Runs the real `draftwire run` as a process of its own."""
+
+import asyncio
+import inspect
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+DRAFTWIRE = str(Path(sys.executable).with_name("draftwire"))
+
+
+async def until(condition, timeout_s=30):
+    """Waits for a condition, sync or async, and gives its value. The timeout only bounds a failure."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(0.02)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def merged(base, extra):
+    both = {k: merged(base[k], v) for k, v in extra.items() if isinstance(v, dict) and isinstance(base.get(k), dict)}
+    return base | extra | both
+
+
+class Daemon:
+    def __init__(self, home, config):
+        self.home, self.path, self.process = home, home / "draftwire.yaml", None
+        self.config = {"server": {"port": free_port()}}
+        home.mkdir(exist_ok=True)
+        self.configure(config)
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.config['server']['port']}"
+
+    @property
+    def log(self):
+        return (self.home / "log").read_text()
+
+    def configure(self, changes):
+        self.config = merged(self.config, changes)
+        self.path.write_text(json.dumps(self.config, indent=1))
+
+    async def start(self, *platforms):
+        """Starts the process and waits until it has connected to each platform."""
+        for platform in platforms:
+            platform.connected.clear()
+        with (self.home / "log").open("a") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *(DRAFTWIRE, "run", "--config", self.path),
+                cwd=self.home,
+                env={"PATH": os.environ["PATH"], "HOME": str(self.home)},
+                stdout=log,
+                stderr=log,
+            )
+        await until(lambda: self.process.returncode is not None or all(p.connected.is_set() for p in platforms), 60)
+        assert self.process.returncode is None, self.log
+
+    async def stop(self, how=signal.SIGTERM):
+        if self.process.returncode is None:
+            self.process.send_signal(how)
+        return await self.process.wait()
+
+    async def kill(self):
+        await self.stop(signal.SIGKILL)

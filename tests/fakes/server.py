@@ -1,0 +1,23 @@
+"""An aiohttp server on a free loopback port, as an async context manager."""
+
+from aiohttp import web
+
+
+class LoopbackServer:
+    def __init__(self):
+        self.url = ""
+
+    def routes(self):
+        raise NotImplementedError
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=2**26)
+        app.add_routes(self.routes())
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *error):
+        await self._runner.cleanup()
