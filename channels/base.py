@@ -74,6 +74,12 @@ class Sink(Protocol):
     def catch_up(self) -> None:
         """Asks for `Channel.missed` to be run: on every connection that replays nothing."""
 
+    async def position(self) -> str:
+        """What `save_position` last stored for this bot, or an empty string."""
+
+    async def save_position(self, position: str) -> None:
+        """For a platform that leaves it to the client to remember how far it has read."""
+
 
 class Channel(ABC, Generic[SettingsT]):
     """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry."""
