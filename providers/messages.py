@@ -91,6 +91,8 @@ class AssistantMessage:
     error_kind: ErrorKind | None = None
     origin: str = ""
     """The provider and model that made it."""
+    retries_spent: int = 0
+    """On a failure, how much of its retry allowance the provider has used up itself."""
     role: Literal["assistant"] = "assistant"
 
     @property

@@ -1,0 +1,101 @@
+"""Turns any stored history into one that every server accepts."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, takewhile
+
+from providers.messages import (
+    AssistantMessage,
+    Block,
+    ImageContent,
+    Message,
+    ServerToolCall,
+    ServerToolResult,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+)
+from providers.wire import Request
+
+_IMAGE_NOTE = TextContent("[An image was attached, which this model cannot see.]")
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+
+
+def replayable(request: Request) -> list[Message]:
+    """Nothing is empty, roles alternate, each call has one result right after it, and native data is the origin's."""
+    history: list[Message] = []
+    for message in _repaired(request):
+        match history[-1:], message:
+            case [UserMessage() as previous], UserMessage():
+                history[-1] = UserMessage(previous.content + message.content)
+            case [AssistantMessage() as earlier], AssistantMessage():
+                gap = [TextContent("\n\n")] if earlier.text and message.text else []
+                history[-1] = replace(message, content=[*earlier.content, *gap, *message.content])
+            case _:
+                history.append(message)
+    if history and not isinstance(history[0], UserMessage):
+        history.insert(0, UserMessage([TextContent("[The conversation began earlier.]")]))
+    return history
+
+
+def _repaired(request: Request) -> Iterator[Message]:
+    used_ids: set[str] = set()
+    for position, message in enumerate(request.messages):
+        if isinstance(message, UserMessage):
+            content = [
+                _IMAGE_NOTE if isinstance(block, ImageContent) and not request.settings.images else block
+                for block in message.content
+                if isinstance(block, ImageContent) or block.text.strip()
+            ]
+            yield UserMessage(content or [TextContent("[An empty message.]")])
+        elif isinstance(message, AssistantMessage):
+            following = islice(request.messages, position + 1, None)
+            adjacent = takewhile(lambda other: not isinstance(other, AssistantMessage), following)
+            results = [other for other in adjacent if isinstance(other, ToolResultMessage)]
+            yield from _exchange(request, message, results, used_ids)
+
+
+def _exchange(
+    request: Request, message: AssistantMessage, results: list[ToolResultMessage], used_ids: set[str]
+) -> Iterator[Message]:
+    # What a broken stream left behind may be unsigned or half built, so only its text is trusted.
+    own = message.origin == request.origin and message.stop_reason not in ("error", "aborted")
+    blocks: list[Block] = []
+    answers: list[Message] = []
+    for block in message.content:
+        if isinstance(block, ToolCall):
+            call_id = block.id if own and block.id not in used_ids else _portable_id(request, block.id, used_ids)
+            used_ids.add(call_id)
+            blocks.append(replace(block, id=call_id, native=block.native if own else None))
+            answers.append(replace(_take_result(block, results), tool_call_id=call_id))
+        elif own and block.native:
+            blocks.append(block)
+        elif isinstance(block, TextContent) and block.text:
+            blocks.append(TextContent(block.text))
+    while blocks and isinstance(blocks[-1], ThinkingContent) and not message.text:
+        blocks.pop()  # Reasoning that led to nothing is rejected.
+    kept = replace(message, content=blocks)
+    if answers or kept.text.strip() or any(isinstance(block, ServerToolCall | ServerToolResult) for block in blocks):
+        yield kept
+        yield from answers
+
+
+def _take_result(call: ToolCall, results: list[ToolResultMessage]) -> ToolResultMessage:
+    for index, result in enumerate(results):
+        if result.tool_call_id == call.id:
+            del results[index]
+            return result if result.text.strip() else replace(result, content=[TextContent("[No output.]")])
+    return ToolResultMessage(call.id, call.name, [TextContent("The call did not finish.")], is_error=True)
+
+
+def _portable_id(request: Request, call_id: str, used_ids: set[str]) -> str:
+    """Derived rather than random, so that the prompt stays the same from call to call and can be cached."""
+    accepted = _MISTRAL_ID if request.is_for("stral") else _PORTABLE_ID  # Also Codestral, Devstral and Magistral.
+    if accepted.fullmatch(call_id) and call_id not in used_ids:
+        return call_id
+    return hashlib.sha256(f"{len(used_ids)}:{call_id}".encode()).hexdigest()[:9]
