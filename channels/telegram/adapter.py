@@ -1,0 +1,256 @@
+"""The Telegram channel. It polls by itself, because the SDK's updater acknowledges an update before it is stored."""
+
+import asyncio
+import contextlib
+import hashlib
+import hmac
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NoReturn
+
+import structlog
+from aiohttp import web
+
+from channels.base import Channel, Content, Finding, Limit, Op, Sink
+from channels.errors import ChannelError, Gone, Misconfigured, TooLong, Unavailable
+from channels.inbound import Attachment, Route
+from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
+from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
+from channels.telegram.outbound import message_args, text_args
+from channels.telegram.transport import BotApi
+from config.channels import TelegramSettings
+
+log = structlog.get_logger()
+
+POLL_S = 10
+POLL_GRACE_S = 5.0
+CLICK_ANSWER_TIMEOUT_S = 2.0
+WEBHOOK_CHECK_S = 15.0
+WEBHOOK_ERROR_FRESH_S = 300
+OVERALL = Limit("bot", 30, 1)
+
+
+class TelegramChannel(Channel[TelegramSettings]):
+    dialect = "telegram"
+    silence_limit_s = 45.0
+
+    def __init__(self, name: str, settings: TelegramSettings) -> None:
+        super().__init__(name, settings)
+        self._opened: tuple[BotApi, Identity] | None = None
+        self._drafts_offered = True
+        self._supergroups: dict[str, str] = {}
+
+    async def open(self) -> str:
+        await self.close()
+        if not (token := self.settings.token.get_secret_value().strip()):
+            raise Misconfigured("`token` is empty: copy it from @BotFather")
+        async with contextlib.AsyncExitStack() as on_failure:
+            api = BotApi(self.settings.api_base_url, token, self.call_timeout_s)
+            on_failure.push_async_callback(api.close)
+            me = await api.call("getMe", {})
+            self._opened = api, Identity(me["id"], me["username"])
+            on_failure.pop_all()
+        return str(me["id"])
+
+    async def close(self) -> None:
+        opened, self._opened = self._opened, None
+        if opened:
+            await opened[0].close()
+
+    @property
+    def _api(self) -> BotApi:
+        if not self._opened:
+            raise Unavailable("not connected to Telegram")
+        return self._opened[0]
+
+    async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
+        registering = asyncio.create_task(self._register(commands))
+        try:
+            await (self._keep_webhook(sink) if self.settings.webhook_url else self._poll(sink))
+        finally:
+            registering.cancel()
+
+    async def _register(self, commands: Mapping[str, str]) -> None:
+        menu = [{"command": name, "description": description} for name, description in commands.items()]
+        try:
+            await self._api.call("setMyCommands", {"commands": menu})
+        except ChannelError as error:
+            log.warning("command menu not registered", channel=self.name, cause=str(error))
+
+    async def _poll(self, sink: Sink) -> NoReturn:
+        try:
+            # The first poll does not wait, so that readiness is known at once.
+            updates = await self._updates(None, 0)
+        except WebhookActive:
+            log.warning("removing the bot's webhook in order to poll", channel=self.name)
+            await self._api.call("deleteWebhook", {})
+            updates = await self._updates(None, 0)
+        while True:
+            sink.alive()
+            await self._take(updates, sink)
+            # An offset is sent only until it is confirmed, as ids may start lower after a quiet week.
+            updates = await self._updates(updates[-1]["update_id"] + 1 if updates else None, POLL_S)
+
+    async def _updates(self, offset: int | None, wait_s: int) -> list[Json]:
+        args = {"offset": offset, "timeout": wait_s, "allowed_updates": UPDATE_KINDS}
+        return list(await self._api.call("getUpdates", args, timeout_s=wait_s + POLL_GRACE_S))
+
+    async def _keep_webhook(self, sink: Sink) -> NoReturn:
+        url = self.settings.webhook_url
+        await self._api.call("setWebhook", {"url": url, "secret_token": self._secret, "allowed_updates": UPDATE_KINDS})
+        while True:
+            info = await self._api.call("getWebhookInfo", {})
+            if info["url"] != url:
+                raise Unavailable("another program with this token changed or removed the webhook; stop it")
+            if fault := _webhook_fault(info):
+                sink.disconnected(fault)
+            else:
+                sink.alive()
+            await asyncio.sleep(WEBHOOK_CHECK_S)
+
+    @property
+    def _secret(self) -> str:
+        if self.settings.webhook_secret:
+            return self.settings.webhook_secret.get_secret_value()
+        return hmac.new(self.settings.token.get_secret_value().encode(), b"webhook", hashlib.sha256).hexdigest()
+
+    async def webhook(self, request: web.Request, sink: Sink) -> web.StreamResponse:
+        if not self.settings.webhook_url:
+            raise web.HTTPNotFound
+        given = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "")
+        if not hmac.compare_digest(given.encode(errors="replace"), self._secret.encode()):
+            raise web.HTTPForbidden
+        try:
+            update = await request.json()
+        except ValueError:
+            update = None
+        if not isinstance(update, dict):
+            raise web.HTTPBadRequest(text="expected an update, as a JSON object")
+        if not self._opened:
+            raise web.HTTPServiceUnavailable
+        sink.alive()
+        await self._take([update], sink)
+        return web.Response()
+
+    async def _take(self, updates: list[Json], sink: Sink) -> None:
+        if not self._opened:
+            raise Unavailable("not connected to Telegram")
+        messages, clicks = [], []
+        for update in updates:
+            try:
+                if click := update.get("callback_query"):
+                    clicks.append(click["id"])
+                if message := to_inbound(update, self._opened[1]):
+                    messages.append(message)
+            except (LookupError, TypeError, ValueError, AttributeError) as error:
+                kind = type(error).__name__
+                log.warning("unreadable update skipped", channel=self.name, update=update.get("update_id"), cause=kind)
+        if messages:
+            await sink.receive(*messages)
+        await asyncio.gather(*map(self._answer_click, clicks))
+
+    async def _answer_click(self, click_id: str) -> None:
+        # It only ends the button's spinner, and is refused for a click made while the gateway was away.
+        with contextlib.suppress(ChannelError):
+            args = {"callback_query_id": click_id}
+            await self._api.call("answerCallbackQuery", args, timeout_s=CLICK_ANSWER_TIMEOUT_S)
+
+    def limits(self, op: Op, route: Route) -> Sequence[Limit]:
+        scope = _scope(route)
+        if op in ("typing", "draft"):
+            actions = Limit(scope, 20, 5, "action"), Limit(scope, 40, 30, "action", burst=20)
+            return actions if op == "typing" else (*actions, OVERALL)
+        writes = Limit(scope, 5, 5), OVERALL
+        return writes if route.private else (*writes, Limit(scope, 20, 60))
+
+    async def send(self, route: Route, content: Content, nonce: str) -> str:
+        args = self._destination(route) | message_args(content)
+        moved = route.chat in self._supergroups
+        if route.reply_to and not route.private and not moved:
+            args["reply_parameters"] = {"message_id": int(route.reply_to), "allow_sending_without_reply": True}
+        sent = await self._write("sendMessage", route, args)
+        # A supergroup numbers its messages afresh, so there the id also says which chat it belongs to.
+        return f"{args['chat_id']}:{sent['message_id']}" if moved else str(sent["message_id"])
+
+    async def edit(self, route: Route, message_id: str, content: Content) -> None:
+        await self._write("editMessageText", route, _message_at(route, message_id) | message_args(content))
+
+    async def delete(self, route: Route, message_id: str) -> None:
+        await self._write("deleteMessage", route, _message_at(route, message_id))
+
+    async def typing(self, route: Route, status: str) -> None:
+        await self._write("sendChatAction", route, self._destination(route) | {"action": "typing"})
+
+    def native(self, route: Route) -> Literal["draft"] | None:
+        return "draft" if self.settings.native_drafts and route.private and self._drafts_offered else None
+
+    async def draft(self, route: Route, draft_id: int, content: Content) -> None:
+        args = self._destination(route) | text_args(content) | {"draft_id": draft_id, "can_stop": True}
+        try:
+            await self._write("sendMessageDraft", route, args)
+        except DraftsNotOffered:
+            self._drafts_offered = False
+            raise
+
+    def _destination(self, route: Route) -> Json:
+        chat = self._supergroups.get(route.chat, route.chat)
+        return {"chat_id": int(chat), "message_thread_id": int(route.thread) if route.thread else None}
+
+    async def _write(self, method: str, route: Route, args: Json) -> Any:
+        try:
+            return await self._api.call(method, args, scope=_scope(route))
+        except Migrated as migrated:
+            log.warning("a group became a supergroup", channel=self.name, old_id=route.chat, new_id=migrated.chat)
+            self._supergroups[route.chat] = migrated.chat
+            if "message_id" in args:
+                raise Gone(str(migrated)) from None
+            raise
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        if attachment.size > max_bytes:
+            raise TooLong(f"the file is larger than {max_bytes} bytes")
+        file = await self._api.call("getFile", {"file_id": attachment.ref})
+        if "file_path" not in file:
+            raise Gone("Telegram no longer has the file")
+        return await self._api.fetch(file["file_path"], max_bytes)
+
+    async def diagnose(self) -> list[Finding]:
+        me, info = await self._api.call("getMe", {}), await self._api.call("getWebhookInfo", {})
+        return [self._privacy_finding(me), self._webhook_finding(info)]
+
+    def _privacy_finding(self, me: Json) -> Finding:
+        if me.get("can_join_groups") is False:
+            return Finding("ok", "the bot cannot be added to groups (/setjoingroups in @BotFather)")
+        if me.get("can_read_all_group_messages"):
+            return Finding("ok", "privacy mode is off: the bot sees every message in its groups")
+        return Finding(
+            "warning",
+            "privacy mode is on: in groups the bot gets commands and replies, but may miss mentions and sees nothing "
+            "else. Make it an admin, or disable /setprivacy in @BotFather and add it to each group again",
+        )
+
+    def _webhook_finding(self, info: Json) -> Finding:
+        wanted = self.settings.webhook_url or ""
+        if info["url"] and info["url"] != wanted:
+            return Finding("warning", "another webhook is set for this bot, and `draftwire run` will remove it")
+        if fault := _webhook_fault(info):
+            return Finding("error", fault)
+        if not wanted:
+            return Finding("ok", "updates come by polling")
+        return Finding("ok", "the webhook is set" if info["url"] else "`draftwire run` will set the webhook")
+
+
+def _scope(route: Route) -> str:
+    return f"chat:{route.chat}"
+
+
+def _message_at(route: Route, message_id: str) -> Json:
+    chat, _, number = message_id.rpartition(":")
+    return {"chat_id": int(chat or route.chat), "message_id": int(number)}
+
+
+def _webhook_fault(info: Json) -> str:
+    # Telegram goes on reporting its last error long after it has passed.
+    if info["pending_update_count"] and time.time() - info.get("last_error_date", 0) < WEBHOOK_ERROR_FRESH_S:
+        return f"Telegram cannot deliver to the webhook ({info.get('last_error_message')}): check `webhook_url`"
+    return ""

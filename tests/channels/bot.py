@@ -1,0 +1,91 @@
+"""An adapter on its own, connected to a fake platform, with a sink that keeps what it is given."""
+
+import asyncio
+import contextlib
+
+from pydantic import TypeAdapter
+
+from channels.base import Content
+from channels.registry import create_channel
+from config.channels import AnyChannel
+from tests.daemon import until
+from tests.fakes.platform import PRIVATE
+
+COMMANDS = {"stop": "Stop the reply", "new": "Start afresh"}
+
+
+def words(text, *buttons):
+    """Content that reads the same in every dialect."""
+    return Content(text, text, buttons)
+
+
+def channel_for(platform, **settings):
+    config = platform.config() | {"allow_from": ["*"]} | settings
+    return create_channel("bot", TypeAdapter(AnyChannel).validate_python(config))
+
+
+class Bot:
+    def __init__(self, platform, **settings):
+        self.platform, self.channel = platform, channel_for(platform, **settings)
+        self.received, self.faults, self.signs_of_life, self.saved_position = [], [], 0, ""
+        self.store_is_up = asyncio.Event()
+        self.store_is_up.set()
+        self.listening = None
+
+    async def __aenter__(self):
+        self.id = await self.channel.open()
+        return self
+
+    async def __aexit__(self, *error):
+        await self.hang_up()
+        await self.channel.close()
+
+    async def listen(self):
+        self.platform.connected.clear()
+        self.listening = asyncio.create_task(self.channel.listen(self, COMMANDS))
+        await self._until(self.platform.connected.is_set)
+
+    async def hang_up(self):
+        listening, self.listening = self.listening, None
+        if listening and listening.cancel():
+            with contextlib.suppress(asyncio.CancelledError):
+                await listening
+
+    async def _until(self, condition):
+        await until(lambda: condition() or self.listening.done())
+        if not condition():
+            raise self.listening.exception() or AssertionError("listen returned")
+
+    async def heard(self, condition):
+        """Waits for the first message that meets the condition."""
+        await self._until(lambda: any(map(condition, self.received)))
+        return next(filter(condition, self.received))
+
+    async def hear(self, text, place=PRIVATE, **how):
+        await self.platform.say(text, place, **how)
+        return await self.heard(lambda message: text in message.text)
+
+    async def route(self, place=PRIVATE):
+        """Where the answer to a new message goes."""
+        return (await self.channel.prepare(await self.hear(f"question {len(self.received)}.", place))).route
+
+    # The sink
+
+    async def receive(self, *messages):
+        self.received += messages
+        await self.store_is_up.wait()
+
+    def alive(self):
+        self.signs_of_life += 1
+
+    def disconnected(self, cause):
+        self.faults.append(cause)
+
+    def catch_up(self):
+        pass
+
+    async def position(self):
+        return self.saved_position
+
+    async def save_position(self, position):
+        self.saved_position = position
