@@ -1,0 +1,75 @@
+"""The built-in tool `fetch_url`."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Sequence
+from functools import partial
+
+import aiohttp
+from aiohttp.abc import AbstractResolver
+
+from gateway.tools.addresses import Network, is_reachable
+from gateway.tools.readable import readable
+from gateway.tools.tool import Tool, ToolError, in_thread
+
+MAX_BYTES = 2_000_000
+MAX_REDIRECTS = 5
+TIMEOUT_S = 30
+_TEXTUAL = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|javascript)")
+_HEADERS = {"User-Agent": "Draftwire", "Accept": "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1"}
+
+
+class _NotPublicError(OSError):
+    """An OSError, so that the host's other addresses are still tried."""
+
+
+def fetch_tool(allowed: Sequence[Network] = (), resolver: AbstractResolver | None = None) -> Tool:
+    def guarded_socket(target: aiohttp.AddrInfoType) -> socket.socket:
+        # Every connection starts here, after any name lookup, redirect or reading of a literal.
+        family, kind, protocol, _, address = target
+        if not is_reachable(str(address[0]), allowed):
+            raise _NotPublicError("not a public address")
+        return socket.socket(family, kind, protocol)
+
+    async def fetch_url(url: str) -> str:
+        """Fetch a web page by its http or https URL and return it as readable text."""
+        url = url.strip() if "://" in url else f"https://{url.strip()}"
+        if not url.lower().startswith(("http://", "https://")):
+            raise ToolError("Only http and https URLs can be fetched.")
+        connector = aiohttp.TCPConnector(resolver=resolver, socket_factory=guarded_socket)
+        try:
+            async with (
+                asyncio.timeout(TIMEOUT_S),
+                aiohttp.ClientSession(connector=connector, headers=_HEADERS) as session,
+                session.get(url, max_redirects=MAX_REDIRECTS + 1) as response,
+            ):
+                return await _text_of(response)
+        except TimeoutError:
+            raise ToolError(f"The page did not arrive within {TIMEOUT_S} s.") from None
+        except aiohttp.ClientError as error:
+            raise ToolError(_explained(error)) from None
+
+    return Tool.from_function(fetch_url)
+
+
+async def _text_of(response: aiohttp.ClientResponse) -> str:
+    if not response.ok:
+        raise ToolError(f"The server answered with HTTP {response.status}.")
+    if not _TEXTUAL.fullmatch(response.content_type):
+        raise ToolError(f"The content is {response.content_type}, not text.")
+    body = bytearray()
+    while len(body) <= MAX_BYTES and (chunk := await response.content.read(2**16)):
+        body += chunk
+    text = body[:MAX_BYTES].decode(response.charset or "utf-8-sig", errors="replace")
+    if "html" in response.content_type:
+        text = await in_thread(partial(readable, text, str(response.url)))
+    return f"[Only the first {MAX_BYTES} bytes were read.]\n{text}" if len(body) > MAX_BYTES else text
+
+
+def _explained(error: aiohttp.ClientError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorError) and isinstance(error.os_error, _NotPublicError):
+        return f"Refused: {error.host} is not a public address."
+    if isinstance(error, aiohttp.TooManyRedirects):
+        return f"The page redirects more than {MAX_REDIRECTS} times."
+    return f"The page could not be fetched. {type(error).__name__}: {error}"

@@ -1,0 +1,50 @@
+"""Importing the Python functions that the configuration names."""
+
+import sys
+from hashlib import sha256
+from importlib import import_module, util
+from pathlib import Path
+from types import ModuleType
+
+from gateway.tools.tool import Tool
+
+
+class ToolSetupError(Exception):
+    """A configured tool cannot be used. The message names the key and the cause."""
+
+
+def import_tool(name: str, target: str) -> Tool:
+    key = f"tools.python.{name}"
+    source, _, attribute = (part.strip() for part in target.rpartition(":"))
+    if not source or not attribute.isidentifier():
+        raise ToolSetupError(f"{key}: write module:function or file.py:function, not {target!r}")
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") else import_module(source)
+    except (Exception, SystemExit) as error:  # Importing runs someone else's code.
+        raise ToolSetupError(f"{key}: cannot import {source}: {type(error).__name__}: {error}") from error
+    function = getattr(module, attribute, None)
+    if not callable(function):
+        raise ToolSetupError(f"{key}: {source} has no function {attribute!r}")
+    try:
+        return Tool.from_function(function, name=name)
+    except Exception as error:  # So does evaluating annotations.
+        cause = str(error).partition("\n")[0]
+        raise ToolSetupError(f"{key}: cannot make a tool of {attribute}: {cause}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    # Under its own name, a file called config.py or time.py would collide with a module in use.
+    name = f"draftwire_tools_{sha256(bytes(path)).hexdigest()[:12]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # Like a script, it may import its neighbours.
+    module = sys.modules[name] = util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -1,0 +1,120 @@
+"""The one way from a model's call to a tool: schema, policy, time, output size."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import structlog
+
+from config.agents import Policy
+from gateway.tools.tool import OnUpdate, Tool, ToolError
+from providers.messages import TextContent, ToolCall, ToolResultMessage
+
+log = structlog.get_logger()
+
+
+class Approval(NamedTuple):
+    granted: bool
+    by: str
+    """Who decided; empty when nobody did."""
+
+
+def result_of(call: ToolCall, text: str, *, is_error: bool = True) -> ToolResultMessage:
+    return ToolResultMessage(call.id, call.name, [TextContent(text)], is_error)
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    policy: Mapping[str, Policy] = field(default_factory=dict)
+    timeout_s: float = 120
+    max_output_chars: int = 30_000
+    approve: Callable[[ToolCall], Awaitable[Approval]] | None = None
+    asker: str = ""
+    redact: Callable[[str], str] | None = None
+
+    async def run(self, call: ToolCall, tool: Tool | None, on_update: OnUpdate) -> ToolResultMessage:
+        """Whatever goes wrong, short of cancellation, comes back as an error result."""
+        try:
+            admitted = await self._admit(call, tool)
+            text, is_error = await self._run_in_time(call, admitted, on_update), False
+        except ToolError as error:
+            text, is_error = str(error), True
+        except (Exception, SystemExit) as error:
+            # An exception's message may quote the arguments, so only the debug level has it.
+            log.warning("tool failed", tool=call.name, call=call.id, error=type(error).__name__)
+            log.debug("tool traceback", tool=call.name, exc_info=True)
+            text, is_error = f"{type(error).__name__}: {error}", True
+        return result_of(call, self._presentable(text), is_error=is_error)
+
+    def policy_for(self, tool: Tool) -> Policy:
+        """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
+        if tool.name in self.policy:
+            return self.policy[tool.name]
+        matches = [
+            (len(pattern.replace("*", "").replace("?", "")), policy == "deny", policy == "ask", policy)
+            for pattern, policy in self.policy.items()
+            if fnmatchcase(tool.name, pattern)
+        ]
+        return max(matches)[-1] if matches else tool.policy
+
+    async def _admit(self, call: ToolCall, tool: Tool | None) -> Tool:
+        decision, approver = "undecided", ""
+        try:
+            if tool is None:
+                decision = "unknown"
+                raise ToolError(f"There is no tool named {call.name!r}.")
+            if fault := _fault_in_arguments(call, tool):
+                decision = "invalid"
+                raise ToolError(f"Invalid arguments: {fault}")
+            policy = self.policy_for(tool)
+            if policy == "allow":
+                decision = "allowed"
+                return tool
+            if policy != "ask" or self.approve is None:
+                decision = "denied"
+                raise ToolError("The call was denied by policy and did not run.")
+            granted, approver = await self.approve(call)
+            if not granted:
+                decision = "rejected" if approver else "unanswered"
+                raise ToolError(f"The call was denied{'' if approver else ', as nobody approved it,'} and did not run.")
+            decision = "approved"
+            return tool
+        finally:
+            log.info(
+                "tool decision", tool=call.name, call=call.id, decision=decision, asker=self.asker, approver=approver
+            )
+
+    async def _run_in_time(self, call: ToolCall, tool: Tool, on_update: OnUpdate) -> str:
+        try:
+            async with asyncio.timeout(self.timeout_s) as limit:
+                return await tool.run(call.arguments, on_update)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            log.warning("tool timed out", tool=call.name, call=call.id, timeout_s=self.timeout_s)
+            raise ToolError(
+                f"The call timed out after {self.timeout_s:g} s. It may or may not have taken effect."
+            ) from None
+
+    def _presentable(self, text: str) -> str:
+        # Redaction comes first: half a secret would no longer be recognised.
+        text = self.redact(text) if self.redact else text
+        if len(text) > self.max_output_chars:
+            notice = f"\n[Truncated: the whole result has {len(text)} characters.]"
+            text = (text[: max(0, self.max_output_chars - len(notice))] + notice)[: self.max_output_chars]
+        # A lone surrogate, as in an undecodable file name, could be neither stored nor sent.
+        return text.encode(errors="replace").decode() or "(no output)"
+
+
+def _fault_in_arguments(call: ToolCall, tool: Tool) -> str | None:
+    from jsonschema import Draft202012Validator, exceptions, validators
+    from referencing import Registry
+
+    if call.malformed_arguments is not None:
+        return "they are not a valid JSON object."
+    kind = validators.validator_for(tool.parameters, default=Draft202012Validator)
+    # With the default registry, a remote $ref would be downloaded.
+    error = exceptions.best_match(kind(tool.parameters, registry=Registry()).iter_errors(call.arguments))
+    return f"{error.message} (at {error.json_path})" if error else None

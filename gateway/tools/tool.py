@@ -1,0 +1,108 @@
+"""What a tool is, and how a typed function becomes one."""
+
+import asyncio
+import contextvars
+import inspect
+import re
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
+
+from config.agents import Policy
+from providers.messages import Json, ToolSpec
+
+OnUpdate = Callable[[str], None]
+VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+"""The names that every provider accepts."""
+
+
+class ToolError(Exception):
+    """A failure whose message is written for the model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+    """A JSON Schema of the arguments."""
+    run: Callable[[Json, OnUpdate], Awaitable[str]]
+    policy: Policy = "allow"
+    """Applies where the gate's policy does not name the tool."""
+
+    def __post_init__(self) -> None:
+        if not VALID_NAME.fullmatch(self.name):
+            raise ValueError(
+                f"{self.name!r} cannot name a tool: use up to 64 ASCII letters, digits, _ and -, starting with a letter"
+            )
+
+    @property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.parameters)
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], *, name: str | None = None) -> "Tool":
+        """The docstring describes the tool, and the annotations are its schema."""
+        named = function.func if isinstance(function, partial) else function
+        parameters = inspect.signature(function, eval_str=True).parameters
+        # What a partial has bound is its author's, and not for the model to see or change.
+        hidden = {"on_update", *(function.keywords if isinstance(function, partial) else ())}
+        offered = {
+            key: parameter
+            for key, parameter in parameters.items()
+            if key not in hidden and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+        # Prefixed and aliased, because a parameter may be called `schema` or `copy`, as a model's attributes are.
+        fields: Json = {f"arg_{key}": _field(parameter) for key, parameter in offered.items()}
+        model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+        schema = model.model_json_schema(schema_generator=_WithoutTitles)
+        del schema["title"]
+
+        async def run(arguments: Json, on_update: OnUpdate) -> str:
+            typed = model.model_validate(arguments)
+            values = {key: getattr(typed, f"arg_{key}") for key in offered}
+            if "on_update" in parameters:
+                values["on_update"] = on_update
+            positional = [values.pop(key) for key, each in offered.items() if each.kind is each.POSITIONAL_ONLY]
+            call = partial(function, *positional, **values)
+            result = call() if inspect.iscoroutinefunction(function) else await in_thread(call)
+            if inspect.isawaitable(result):
+                result = await result
+            return result if isinstance(result, str) else to_json(result, serialize_unknown=True).decode()
+
+        return cls(name or getattr(named, "__name__", type(named).__name__), inspect.getdoc(named) or "", schema, run)
+
+
+def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    default = ... if parameter.default is parameter.empty else parameter.default
+    return Annotated[annotation, Field(alias=parameter.name)], default
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+async def in_thread(call: Callable[[], Any]) -> Any:
+    """Like `asyncio.to_thread`, but a call that hangs holds up neither the exit nor the pool that DNS needs."""
+    loop, finished, outcome = asyncio.get_running_loop(), asyncio.Event(), Future[Any]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(finished.set)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    await finished.wait()
+    return outcome.result()

@@ -1,0 +1,107 @@
+"""Every tool that the configuration offers, for agents to choose from."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import partial
+
+import structlog
+
+from channels.base import Finding
+from config.agents import ToolSettings
+from gateway.tools.clock import current_time
+from gateway.tools.fetch import fetch_tool
+from gateway.tools.functions import ToolSetupError, import_tool
+from gateway.tools.mcp_server import McpServer
+from gateway.tools.tool import Tool, in_thread
+
+__all__ = ["ToolSetupError", "Toolbox"]
+
+log = structlog.get_logger()
+
+
+class Toolbox:
+    def __init__(self, settings: ToolSettings) -> None:
+        self.settings = settings
+        self._local: list[Tool] = []
+        self._servers: dict[str, McpServer] = {}
+        self._selections: dict[tuple[str, ...], list[Tool]] = {}
+
+    async def start(self) -> None:
+        """Raises ToolSetupError. MCP servers connect in the background."""
+        await self.reconfigure(self.settings)
+
+    async def reconfigure(self, settings: ToolSettings) -> None:
+        """Changes nothing if it raises."""
+        local = [await in_thread(partial(import_tool, *entry)) for entry in settings.python.items()]
+        built_in = Tool.from_function(current_time), fetch_tool(settings.fetch_url.allow_networks)
+        local += (tool for tool in built_in if tool.name not in settings.python)
+        # An old process goes before its successor starts: they may need the same port or lock.
+        await asyncio.gather(
+            *(server.close() for name, server in self._servers.items() if settings.mcp.get(name) != server.settings)
+        )
+        kept = {name: server for name, server in self._servers.items() if settings.mcp.get(name) == server.settings}
+        self._servers = {
+            name: kept.get(name) or McpServer(name, wanted, self._selections.clear)
+            for name, wanted in settings.mcp.items()
+        }
+        self.settings, self._local = settings, local
+        self._selections.clear()
+
+    async def select(self, patterns: Iterable[str]) -> list[Tool]:
+        """The tools whose names match. Callers share the list, and must not change it."""
+        wanted = tuple(patterns)
+        for server in self._servers.values():
+            if not server.waited_for.is_set() and any(_may_match(pattern, server.prefix) for pattern in wanted):
+                await server.waited_for.wait()
+        if wanted not in self._selections:
+            self._selections[wanted] = self._matching(wanted)
+        return self._selections[wanted]
+
+    async def close(self) -> None:
+        servers, self._servers = self._servers, {}
+        self._selections.clear()
+        await asyncio.gather(*(server.close() for server in servers.values()))
+
+    async def diagnose(self) -> list[Finding]:
+        """Tries every configured source once, and leaves nothing running."""
+        findings = []
+        for name, target in self.settings.python.items():
+            try:
+                await in_thread(partial(import_tool, name, target))
+                findings.append(Finding("ok", f"tools.python.{name}: imported"))
+            except ToolSetupError as error:
+                findings.append(Finding("error", str(error)))
+        return findings + await asyncio.gather(*(_examined(McpServer(*entry)) for entry in self.settings.mcp.items()))
+
+    def _matching(self, patterns: tuple[str, ...]) -> list[Tool]:
+        chosen: dict[str, Tool] = {}
+        for tool in (*self._local, *(tool for server in self._servers.values() for tool in server.tools)):
+            matches = any(fnmatchcase(tool.name, pattern) for pattern in patterns)
+            if matches and chosen.setdefault(tool.name, tool) is not tool:
+                log.warning("two tools share a name; the first is used", tool=tool.name)
+        for pattern in patterns:
+            if not any(fnmatchcase(name, pattern) for name in chosen):
+                log.warning("no tool matches", pattern=pattern)
+        return list(chosen.values())
+
+
+def _may_match(pattern: str, prefix: str) -> bool:
+    """Whether the pattern could match a name that starts with the prefix."""
+    fixed = re.split(r"[*?\[]", pattern)[0]
+    return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
+
+
+async def _examined(server: McpServer) -> Finding:
+    key = f"tools.mcp.{server.name}"
+    try:
+        await server.tried.wait()
+        if server.failure:
+            remedy = "its command, args and env" if server.settings.command else "its url and headers"
+            return Finding("error", f"{key}: cannot connect: {server.failure}. Check {remedy}.")
+        if not server.tools:
+            return Finding("warning", f"{key}: connected, but it offers no tools")
+        return Finding("ok", f"{key}: offers {', '.join(tool.name for tool in server.tools)}")
+    finally:
+        await server.close()
