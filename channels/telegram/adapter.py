@@ -12,7 +12,7 @@ import structlog
 from aiohttp import web
 
 from channels.base import Channel, Content, Finding, Limit, Op, Sink
-from channels.errors import ChannelError, Gone, Misconfigured, TooLong, Unavailable
+from channels.errors import ChannelError, Gone, TooLong, Unavailable
 from channels.inbound import Attachment, Route
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
@@ -42,10 +42,8 @@ class TelegramChannel(Channel[TelegramSettings]):
 
     async def open(self) -> str:
         await self.close()
-        if not (token := self.settings.token.get_secret_value().strip()):
-            raise Misconfigured("`token` is empty: copy it from @BotFather")
         async with contextlib.AsyncExitStack() as on_failure:
-            api = BotApi(self.settings.api_base_url, token, self.call_timeout_s)
+            api = BotApi(self.settings.api_base_url, self.settings.token.get_secret_value(), self.call_timeout_s)
             on_failure.push_async_callback(api.close)
             me = await api.call("getMe", {})
             self._opened = api, Identity(me["id"], me["username"])

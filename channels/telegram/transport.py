@@ -69,7 +69,7 @@ class BotApi:
     """Calls by name with plain dicts: building the SDK's objects for each edit would cost more than the call."""
 
     def __init__(self, base_url: str, token: str, timeout_s: float) -> None:
-        base_url, address = base_url.rstrip("/"), urlsplit(base_url)
+        address = urlsplit(base_url)
         # Looked up once, as aiohttp's `trust_env` would do it in a thread on every call.
         proxy = None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
         self._session = aiohttp.ClientSession(
