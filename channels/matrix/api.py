@@ -1,0 +1,120 @@
+"""One call to the client-server API, with its failure translated. No write is retried."""
+
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from channels.download import download, transport_error
+from channels.errors import (
+    BadMarkup,
+    ChannelError,
+    Gone,
+    Misconfigured,
+    OutcomeUnknown,
+    RetryAfter,
+    ShutOut,
+    TooLong,
+)
+from config.channels import MatrixSettings
+
+Json = dict[str, Any]
+
+EVENTS = "events"
+"""The scope of the homeserver's limit, which counts all of an account's events in all rooms."""
+TIMEOUT_S = 20.0
+DEFAULT_PAUSE_S = 5.0
+NO_HOMESERVER = (
+    "`homeserver` does not answer as a Matrix client API: "
+    "use the `base_url` in https://<server name>/.well-known/matrix/client"
+)
+
+
+class Api:
+    def __init__(self, settings: MatrixSettings) -> None:
+        self._base = settings.homeserver.strip().rstrip("/") + "/_matrix/client"
+        if not self._base.lower().startswith(("http://", "https://")):
+            raise Misconfigured("`homeserver` must begin with https:// or http://")
+        self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value().strip()}"}
+        self._session = aiohttp.ClientSession()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def call(
+        self,
+        method: str,
+        *path: str,
+        body: Json | None = None,
+        query: dict[str, str] | None = None,
+        scope: str = "reads",
+        timeout_s: float = TIMEOUT_S,
+    ) -> Json:
+        """`path` begins with the API's version. `scope` is what a 429 pauses."""
+        try:
+            async with self._session.request(
+                method,
+                self._url(*path),
+                params=query,
+                data=None if body is None else orjson.dumps(body),
+                headers=self._authorization | {"Content-Type": "application/json"},
+                timeout=aiohttp.ClientTimeout(total=timeout_s),
+                middlewares=() if method == "GET" else (_only_once,),
+            ) as response:
+                raw = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise transport_error(error) from None
+        try:
+            answer = orjson.loads(raw)
+        except orjson.JSONDecodeError:
+            answer = None
+        if response.ok and isinstance(answer, dict):
+            return answer
+        raise _failure(response, answer if isinstance(answer, dict) else {}, scope)
+
+    async def event(self, room: str, event_id: str) -> Json:
+        """An empty event stands for one that the bot may not see."""
+        try:
+            return await self.call("GET", "v3", "rooms", room, "event", event_id)
+        except (Gone, ShutOut, BadMarkup):
+            return {}
+
+    async def media(self, server: str, media_id: str, max_bytes: int) -> bytes:
+        url = self._url("v1", "media", "download", server, media_id)
+        return await download(self._session, str(url), max_bytes, headers=self._authorization)
+
+    def _url(self, *path: str) -> URL:
+        # Ids are opaque, and may hold slashes.
+        return URL("/".join([self._base, *(quote(part, safe="") for part in path)]), encoded=True)
+
+
+async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp repeats a PUT whose connection drops, outside the budget, unless it never sees the error."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise transport_error(error) from None
+
+
+def _failure(response: aiohttp.ClientResponse, answer: Json, scope: str) -> ChannelError:
+    status, code = response.status, answer.get("errcode")
+    cause = f"the homeserver answered {status} {code or ''} {answer.get('error', '')}".strip()[:300]
+    if status == 429:
+        header = response.headers.get("Retry-After", "")
+        # The field is deprecated, but finer than the header's whole seconds.
+        if isinstance(milliseconds := answer.get("retry_after_ms"), int | float):
+            return RetryAfter(milliseconds / 1000, scope)
+        return RetryAfter(int(header) if header.isdecimal() else DEFAULT_PAUSE_S, scope)
+    if status >= 500 or status == 408:
+        return OutcomeUnknown(cause)
+    if status == 413 or code == "M_TOO_LARGE":
+        return TooLong(cause)
+    if status == 401:
+        return Misconfigured(f"`access_token` was refused; log in again for a new token ({cause})")
+    if code is None:
+        return Misconfigured(f"{NO_HOMESERVER} ({cause})")
+    if code == "M_NOT_FOUND":
+        return Gone(cause)
+    return BadMarkup(cause) if status == 400 else ShutOut(cause)

@@ -1,0 +1,158 @@
+"""Follows `/sync` from the stored position: new messages, gaps in them, and invitations."""
+
+import time
+from collections.abc import Callable, Collection
+from uuid import uuid4
+
+import orjson
+import structlog
+
+from channels.base import Sink
+from channels.errors import BadMarkup, Gone, OutcomeUnknown, RetryAfter, ShutOut, Unavailable
+from channels.inbound import Inbound
+from channels.matrix.api import TIMEOUT_S, Api, Json
+from channels.matrix.events import SPOKEN_TYPES, field, is_spoken, replied_to
+from channels.matrix.rooms import Rooms
+
+log = structlog.get_logger()
+
+POLL_S = 30
+PAGE = 100
+MAX_GAP_PAGES = 20
+MAX_INVITATIONS = 100
+JOIN_PAUSE_S = 60.0
+_TYPES = [*SPOKEN_TYPES, "m.room.member", "m.room.redaction"]
+_NOTHING = {"not_types": ["*"]}
+
+
+def _filter(**timeline: object) -> str:
+    room = {"timeline": {"types": _TYPES} | timeline, "state": _NOTHING | {"lazy_load_members": True}}
+    quiet = {"ephemeral": _NOTHING, "account_data": _NOTHING}
+    return orjson.dumps({"room": room | quiet, "presence": _NOTHING, "account_data": _NOTHING}).decode()
+
+
+class Sync:
+    def __init__(
+        self, api: Api, rooms: Rooms, sink: Sink, commands: Collection[str], welcome: Callable[[str, str], bool]
+    ) -> None:
+        self._api, self._rooms, self._sink, self._commands, self._welcome = api, rooms, sink, commands, welcome
+        self._since = ""
+        self._invitations: dict[str, str] = {}
+        """Inviters by room. A sync names each only once, so they are stored with the position."""
+        self._join_after: dict[str, float] = {}
+
+    async def run(self) -> None:
+        if position := await self._sink.position():
+            stored = orjson.loads(position)
+            self._since, self._invitations = stored["since"], stored["invitations"]
+        wait_s = 0  # The first answer comes at once, as the sign that the channel is up.
+        while True:
+            batch = await self._poll(wait_s)
+            self._sink.alive()
+            rooms, invited = batch.get("rooms", {}), dict(self._invitations)
+            messages: list[Inbound] = []
+            # With no position, all that the rooms hold is history.
+            for room, news in rooms.get("join", {}).items() if self._since else ():
+                messages += await self._messages(room, news.get("timeline", {}))
+            if messages:
+                await self._sink.receive(*messages)
+            self._note_invitations(rooms)
+            await self._join()
+            if messages or invited != self._invitations or not self._since:
+                stored = {"since": batch["next_batch"], "invitations": self._invitations}
+                await self._sink.save_position(orjson.dumps(stored).decode())
+            self._since, wait_s = batch["next_batch"], POLL_S
+
+    async def _poll(self, wait_s: int) -> Json:
+        if self._since:
+            query = {"since": self._since, "filter": _filter(limit=PAGE), "timeout": str(wait_s * 1000)}
+            try:
+                return await self._api.call("GET", "v3", "sync", query=query, timeout_s=wait_s + TIMEOUT_S)
+            except BadMarkup as error:
+                log.warning("the homeserver does not know the stored position; reading from now", cause=str(error))
+                self._since = ""
+        # Synapse answers a request that it has seen from a cache, and an old position would replay messages.
+        query = {"filter": _filter(limit=1, not_types=[uuid4().hex])}
+        return await self._api.call("GET", "v3", "sync", query=query, timeout_s=POLL_S + TIMEOUT_S)
+
+    async def _messages(self, room_id: str, timeline: Json) -> list[Inbound]:
+        if timeline.get("limited"):
+            self._rooms.forget(room_id)
+        messages = []
+        try:
+            for event in await self._unread(room_id, timeline):
+                self._rooms.note(room_id, event)
+                if is_spoken(event, self._rooms.bot):
+                    room, parent_id = await self._rooms.get(room_id), replied_to(event)
+                    parent = await self._api.event(room_id, parent_id) if parent_id else {}
+                    messages.append(room.inbound(event, parent, self._commands))
+        except (ShutOut, Gone) as error:
+            log.warning("cannot read a room", chat=room_id, cause=str(error))
+        return messages
+
+    async def _unread(self, room: str, timeline: Json) -> list[Json]:
+        """Walks back to the position or, in a room just joined, to the invitation: people write before the join."""
+        events: list[Json] = []
+        page, token, gap = timeline.get("events", [])[::-1], timeline.get("prev_batch"), timeline.get("limited")
+        joined_at = None
+        for pages_left in range(MAX_GAP_PAGES, -1, -1):
+            for event in page:
+                before, now = self._own_membership(event)
+                if now == "invite" or (now == "join" and before not in ("join", "invite")):
+                    return events[::-1]
+                if now == "join" and before == "invite":
+                    joined_at = len(events)
+                events.append(event)
+            if not token or not (gap or joined_at is not None):
+                break
+            if not pages_left:
+                log.warning("too much was written while the bot was away; the oldest is skipped", chat=room)
+                break
+            query = {"dir": "b", "from": token, "limit": str(PAGE), "filter": orjson.dumps({"types": _TYPES}).decode()}
+            bound = {"to": self._since} if joined_at is None else {}
+            answer = await self._api.call("GET", "v3", "rooms", room, "messages", query=query | bound)
+            page, token = answer["chunk"], answer.get("end")
+        # Where the invitation is out of sight, what came before the join may be old.
+        return events[:joined_at][::-1]
+
+    def _own_membership(self, event: Json) -> tuple[str, str]:
+        if event["type"] != "m.room.member" or event.get("state_key") != self._rooms.bot:
+            return "", ""
+        return field(str, event, "unsigned", "prev_content", "membership"), field(str, event, "content", "membership")
+
+    def _note_invitations(self, rooms: Json) -> None:
+        for room in rooms.get("leave", {}):
+            self._rooms.forget(room)
+        for room in (*rooms.get("leave", {}), *rooms.get("join", {})):
+            self._drop_invitation(room)
+        for room, news in rooms.get("invite", {}).items():
+            # The server puts the real invitation last, after state that the inviter chose.
+            for event in reversed(field(list, news, "invite_state", "events")):
+                if field(str, event, "state_key") == self._rooms.bot and event.get("type") == "m.room.member":
+                    self._invitations[room] = inviter = field(str, event, "sender")
+                    if not self._welcome(room, inviter):
+                        log.warning("invitation left pending: `allow_from` does not admit", user=inviter, chat=room)
+                    break
+        unwelcome = [room for room, inviter in self._invitations.items() if not self._welcome(room, inviter)]
+        for room in unwelcome[:-MAX_INVITATIONS]:
+            self._drop_invitation(room)
+
+    async def _join(self) -> None:
+        for room, inviter in list(self._invitations.items()):
+            if not self._welcome(room, inviter) or time.monotonic() < self._join_after.get(room, 0):
+                continue
+            try:
+                await self._api.call("POST", "v3", "rooms", room, "join", body={})
+            except (RetryAfter, Unavailable, OutcomeUnknown) as error:
+                # One room's dead server must not hold up the others.
+                pause_s = error.seconds if isinstance(error, RetryAfter) else JOIN_PAUSE_S
+                self._join_after[room] = time.monotonic() + pause_s
+                log.warning("cannot join a room yet", chat=room, cause=str(error))
+                continue
+            except (ShutOut, Gone, BadMarkup) as error:
+                log.warning("cannot join a room", chat=room, cause=str(error))
+            self._drop_invitation(room)
+
+    def _drop_invitation(self, room: str) -> None:
+        self._invitations.pop(room, None)
+        self._join_after.pop(room, None)

@@ -1,0 +1,125 @@
+"""The adapter against a server that we did not write."""
+
+import pytest
+
+from channels.base import Content
+from channels.errors import Gone, Misconfigured, RetryAfter, ShutOut, TooLong
+from channels.inbound import Route
+from channels.matrix import sync
+from tests.daemon import until
+
+pytestmark = pytest.mark.synapse
+
+
+@pytest.fixture
+async def ann(synapse):
+    return await synapse.register("Ann")
+
+
+@pytest.fixture
+async def account(synapse):
+    return await synapse.register("Bot", limited=True)
+
+
+@pytest.fixture
+async def bot(connect, account):
+    return await connect(account)
+
+
+@pytest.fixture
+async def room(ann, account, bot):
+    room = await ann.create_room(account)
+    await until(account.rooms)
+    return room
+
+
+def plain(text):
+    return Content(None, text)
+
+
+async def test_history_ends_at_the_invitation_and_gaps_are_filled(ann, account, bot, monkeypatch):
+    monkeypatch.setattr(sync, "PAGE", 3)
+    await bot.stop()
+    room = await ann.create_room()
+    await ann.say(room, "old")
+    await ann.invite(room, account)
+    for texts in ("abcdefgh", "ijklmnop"):
+        keys = [await ann.say(room, text) for text in texts]
+        await bot.start()
+        await bot.hears(keys[-1])
+        await bot.stop()
+    assert bot.texts == list("abcdefghijklmnop")
+
+
+async def test_a_message_is_sent_once_edited_quoted_and_redacted(ann, account, bot, room):
+    asked = await bot.hears(await ann.say(room, "hi"))
+    assert (asked.route.private, asked.sender.name) == (True, "Ann")
+    sent = await bot.channel.send(asked.route, plain("dra"), "nonce/1")
+    assert await bot.channel.send(asked.route, plain("draft"), "nonce/1") == sent
+    await bot.channel.edit(asked.route, sent, Content("<b>final</b>", "final"))
+    assert [shown["formatted_body"] for shown in (await ann.sees(room, account)).values()] == ["<b>final</b>"]
+
+    reply = {"msgtype": "m.text", "body": "why?", "m.relates_to": {"m.in_reply_to": {"event_id": sent}}}
+    assert (await bot.hears(await ann.post(room, reply))).quoted.text == "final"
+
+    await ann.redact(room, sent)
+    await bot.hears(await ann.say(room, "deleted it"))
+    with pytest.raises(Gone):
+        await bot.channel.edit(asked.route, sent, plain("more"))
+    await bot.channel.delete(asked.route, await bot.channel.send(asked.route, plain("again"), "nonce/2"))
+    assert await ann.sees(room, account) == {}
+
+
+async def test_a_thread_is_read_from_its_root(ann, bot, room):
+    root = await ann.say(room, "root")
+    first = await bot.hears(await ann.say(room, "one", thread=root))
+    await bot.channel.send(first.route, plain("the bot's"), "nonce")
+    asked = await bot.hears(await ann.say(room, "summarise", thread=root))
+    await ann.say(room, "later", thread=root)
+    assert [earlier.text for earlier in await bot.channel.earlier(asked, 5)] == ["root", "one"]
+    assert [earlier.text for earlier in await bot.channel.earlier(asked, 1)] == ["one"]
+
+
+async def test_files_come_by_authenticated_media(ann, bot, room):
+    url = (await ann.call("POST", "/_matrix/media/v3/upload", data=b"twelve bytes"))["content_uri"]
+    message = await bot.hears(await ann.post(room, {"msgtype": "m.file", "body": "a.txt", "url": url}))
+    assert await bot.channel.download(message.attachments[0], 12) == b"twelve bytes"
+    with pytest.raises(TooLong):
+        await bot.channel.download(message.attachments[0], 11)
+
+
+async def test_refusals_are_translated(ann, account, bot, room, connect):
+    with pytest.raises(TooLong):
+        await bot.channel.send(Route(room), plain("x" * 66_000), "long")
+    with pytest.raises(ShutOut):
+        await bot.channel.send(Route(await ann.create_room()), plain("hi"), "outside")
+    with pytest.raises(Misconfigured, match="access_token"):
+        await connect(account, access_token="wrong")
+    with pytest.raises(Misconfigured, match="homeserver"):
+        await connect(account, homeserver=f"{account.url}/elsewhere")
+    with pytest.raises(RetryAfter) as refused:
+        for n in range(100):
+            await bot.channel.send(Route(room), plain("hi"), str(n))
+    assert 0 <= refused.value.seconds <= 5
+    assert refused.value.scope in {limit.scope for limit in bot.channel.limits("edit", Route(room))}
+
+
+async def test_the_doctor_names_encrypted_rooms(ann, account, bot, room):
+    encrypted = await ann.create_room(account, encrypted=True)
+
+    async def joined():
+        return encrypted in await account.rooms()
+
+    await until(joined)
+    warnings = [finding.message for finding in await bot.channel.diagnose() if finding.level == "warning"]
+    assert [warning.split()[0] for warning in warnings] == [encrypted]
+
+
+async def test_a_position_from_another_server_starts_afresh(ann, bot, room):
+    await bot.hears(await ann.say(room, "old"))
+    await bot.stop()
+    bot.saved = [('{"since": "elsewhere", "invitations": {}}', set())]
+    await bot.start()
+    await until(lambda: len(bot.saved) > 1)
+    await bot.hears(await ann.say(room, "new"))
+    assert bot.texts == ["old", "new"]

@@ -1,0 +1,141 @@
+import pytest
+
+from channels.errors import OutcomeUnknown
+from channels.matrix import sync
+from config.channels import MatrixSettings
+from tests.daemon import until
+from tests.fakes.platform import GROUP, PRIVATE, Place
+
+
+async def test_a_first_start_answers_no_history(matrix, connect):
+    await matrix.say("old")
+    bot = await connect(matrix)
+    await bot.hears(await matrix.say("new"))
+    assert bot.texts == ["new"]
+
+
+async def test_the_position_moves_only_once_the_messages_are_stored(matrix, connect):
+    bot = await connect(matrix)
+    bot.store_is_up.clear()
+    key = await matrix.say("kept")
+    await until(lambda: bot.polls == 2)
+    await bot.stop()
+    assert len(bot.saved) == 1
+    bot.store_is_up.set()
+    await bot.start()
+    await bot.hears(key)
+    assert bot.texts == ["kept"]
+
+
+async def test_the_echo_of_a_draft_costs_no_write_to_the_store(matrix, connect):
+    bot = await connect(matrix)
+    matrix.post(PRIVATE, {"msgtype": "m.notice", "body": "draft"}, sender=matrix.me)
+    await until(lambda: bot.polls == 2)
+    await bot.hears(await matrix.say("hi"))
+    assert len(bot.saved) == 2
+
+
+@pytest.mark.parametrize(("written", "first_heard"), [(350, 0), (2300, 200)])
+async def test_a_gap_is_filled_in_order_up_to_a_bound(matrix, connect, written, first_heard):
+    bot = await connect(matrix)
+    await bot.hears(await matrix.say("before"))
+    await bot.stop()
+    keys = [await matrix.say(str(n)) for n in range(written)]
+    await bot.start()
+    await bot.hears(keys[-1])
+    assert bot.texts == ["before", *map(str, range(first_heard, written))]
+
+
+async def test_a_batch_that_fails_halfway_is_read_again(matrix, connect):
+    bot = await connect(matrix)
+    matrix.fail("members", "502")
+    key = await matrix.say("hi")
+    with pytest.raises(OutcomeUnknown):
+        await bot.task
+    await bot.start()
+    await bot.hears(key)
+    assert bot.texts == ["hi"]
+
+
+async def test_a_room_that_shuts_the_bot_out_does_not_stop_the_others(matrix, connect):
+    bot = await connect(matrix)
+    matrix.fail("members", "blocked")
+    await matrix.say("lost room", GROUP)
+    await bot.hears(await matrix.say("hi"))
+    assert bot.texts == ["hi"]
+
+
+async def test_an_unknown_position_starts_afresh(matrix, connect):
+    bot = await connect(matrix)
+    await bot.stop()
+    bot.saved = [('{"since": "from another server", "invitations": {}}', set())]
+    await matrix.say("old")
+    await bot.start()
+    await until(lambda: len(bot.saved) == 2)
+    await bot.hears(await matrix.say("new"))
+    assert bot.texts == ["new"]
+
+
+async def test_a_room_is_private_while_it_has_two_members(matrix, connect):
+    bot = await connect(matrix)
+    privacy = [(await bot.hears(await matrix.say("hi"))).route.private]
+    for change in ("join", "leave"):
+        matrix.membership(PRIVATE, matrix.user_id(2), change)
+        privacy.append((await bot.hears(await matrix.say("hi"))).route.private)
+    assert privacy == [True, False, True]
+    assert matrix.count(op="members") == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "joins"),
+    [
+        ({"allow_from": "@user1:fake.test"}, True),
+        ({"allow_from": "@user2:fake.test"}, False),
+        ({"allow_from": []}, False),
+        ({"deny_from": "@user1:fake.test"}, False),
+        ({"allow_from": [], "allow_chats": "!group2:fake.test"}, True),
+        ({"allow_chats": "!group2:fake.test", "deny_from": "@user1:fake.test"}, False),
+        ({"allow_from": [], "chats": {"!group2:fake.test": {"allow_from": "@user1:fake.test"}}}, True),
+        ({"chats": {"!group2:fake.test": {"deny_from": "@user1:fake.test"}}}, False),
+    ],
+)
+async def test_invitations_follow_the_access_rules(matrix, connect, settings, joins):
+    bot = await connect(matrix, **settings)
+    matrix.invite(GROUP)
+    await bot.hears(await matrix.say("afterwards"))
+    assert (not matrix.invited) is joins
+
+
+async def test_a_pending_invitation_outlasts_a_restart_and_is_accepted_once_allowed(matrix, connect):
+    bot = await connect(matrix, allow_from=[])
+    await matrix.say("old", GROUP)
+    await until(lambda: len(bot.saved) == 2)
+    matrix.invite(GROUP)
+    key = await matrix.say("anyone there?", GROUP)
+    await until(lambda: len(bot.saved) == 3)
+    await bot.stop()
+    bot.received.clear()
+    bot.channel.settings = MatrixSettings(**matrix.config(), allow_from="*")
+    await bot.start()
+    await bot.hears(key)
+    assert bot.texts == ["anyone there?"]
+
+
+async def test_a_join_that_fails_holds_up_nothing_and_is_made_later(matrix, connect, monkeypatch):
+    monkeypatch.setattr(sync, "JOIN_PAUSE_S", 0)
+    bot = await connect(matrix)
+    matrix.fault = lambda call: "502" if call.op == "join" else None
+    matrix.invite(Place(7))
+    await bot.hears(await matrix.say("hi"))
+    assert matrix.invited
+    matrix.fault = lambda call: None
+    await matrix.say("again")
+    await until(lambda: not matrix.invited)
+
+
+async def test_where_the_invitation_is_out_of_sight_history_ends_at_the_join(matrix, connect):
+    await matrix.say("old", GROUP)
+    bot = await connect(matrix)
+    matrix.membership(GROUP, matrix.me, "join", before="invite")
+    await bot.hears(await matrix.say("new", GROUP))
+    assert bot.texts == ["new"]
