@@ -1,0 +1,58 @@
+"""What the bot writes, as Slack's blocks and stream chunks."""
+
+import html
+import re
+from collections.abc import Sequence
+
+from channels.base import Content, ToolStatus
+from channels.slack.api import Json
+
+PREVIEW_CHARS = 300
+TASK_FIELD_CHARS = 256
+TASK_STATES = {"running": "in_progress", "done": "complete", "failed": "error"}
+# A section holds 3,000 characters. Cut at a line, else at a word, else anywhere but inside an escape.
+SECTION = re.compile(r".{1,3000}\Z|.{1,2999}\n|.{1,2999} |.{2995}(?:[^&]{5}|[^&]{0,4})", re.DOTALL)
+
+
+def new_message(content: Content) -> Json:
+    if content.text is not None and not content.buttons:
+        return {"markdown_text": content.text}
+    return whole_message(content)
+
+
+def whole_message(content: Content) -> Json:
+    """Names every block, as an edit may keep those that it is silent about. `text` is for notifications."""
+    blocks: list[Json]
+    if content.text is None:
+        sections = SECTION.findall(_escaped(content.plain))
+        blocks = [{"type": "section", "text": _literal(text)} for text in sections if text.strip()]
+    else:
+        blocks = [{"type": "markdown", "text": content.text}]
+    if content.buttons:
+        buttons = [
+            {"type": "button", "action_id": f"button{n}", "text": _literal(button.label), "value": button.command}
+            for n, button in enumerate(content.buttons)
+        ]
+        blocks.append({"type": "actions", "elements": buttons})
+    return {"blocks": blocks, "text": _escaped(content.plain[:PREVIEW_CHARS]), "parse": "none"}
+
+
+def chunks(text: str, tools: Sequence[ToolStatus]) -> list[Json]:
+    tasks = [
+        {
+            "type": "task_update",
+            "id": tool.id[:TASK_FIELD_CHARS],
+            "title": re.sub("[<>&]", "", tool.name)[:TASK_FIELD_CHARS] or "tool",
+            "status": TASK_STATES[tool.state],
+        }
+        for tool in tools
+    ]
+    return [{"type": "markdown_text", "text": text}, *tasks] if text else tasks
+
+
+def _escaped(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _literal(text: str) -> Json:
+    return {"type": "plain_text", "text": text, "emoji": False}

@@ -1,0 +1,54 @@
+"""Slack's refusals, translated into the shared kinds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from channels.errors import (
+    BadMarkup,
+    ChannelError,
+    Gone,
+    Misconfigured,
+    NativeRefused,
+    OutcomeUnknown,
+    ShutOut,
+    TooLong,
+)
+
+KINDS: dict[type[ChannelError], set[str]] = {
+    Gone: {"message_not_found", "thread_not_found", "cant_update_message", "edit_window_closed"},
+    BadMarkup: {"invalid_blocks", "invalid_blocks_format", "invalid_chunks", "invalid_arguments", "no_text"},
+    TooLong: {"msg_too_long", "msg_blocks_too_long"},
+    NativeRefused: {"message_not_in_streaming_state", "stopped_by_user", "streaming_state_conflict"},
+    OutcomeUnknown: {"internal_error", "fatal_error", "request_timeout", "service_unavailable"},
+}
+BAD_TOKEN = {"not_authed", "invalid_auth", "token_revoked", "token_expired", "account_inactive"}
+NOT_FOR_THIS_APP = {"unknown_method", "missing_scope", "not_allowed_token_type", "feature_not_enabled"}
+
+
+class NoStreams(NativeRefused):
+    """The app may not open native streams in any chat."""
+
+
+def missing_scope(scope: str) -> str:
+    return f"the Slack app lacks the {scope} scope: add it under OAuth & Permissions and reinstall the app"
+
+
+def refusal(method: str, answer: Mapping[str, Any]) -> ChannelError:
+    """Translates an answer with `ok: false`."""
+    code = str(answer["error"])
+    cause = f"Slack refused {method}: {code}"
+    kind = next((kind for kind, codes in KINDS.items() if code in codes), ShutOut)
+    if method == "chat.startStream" and kind not in (TooLong, OutcomeUnknown) and code not in BAD_TOKEN:
+        return NoStreams(cause) if code in NOT_FOR_THIS_APP else NativeRefused(cause)
+    if code in BAD_TOKEN or code in ("missing_scope", "not_allowed_token_type"):
+        if method == "apps.connections.open":
+            return Misconfigured(
+                f"Slack refused app_token ({code}): under Basic Information, "
+                "generate an app-level token (xapp-) with the connections:write scope"
+            )
+        if code == "missing_scope":
+            return Misconfigured(missing_scope(answer.get("needed", method)))
+        return Misconfigured(
+            f"Slack refused bot_token ({code}): copy the Bot User OAuth Token (xoxb-) from OAuth & Permissions"
+        )
+    return kind(cause)

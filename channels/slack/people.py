@@ -1,0 +1,70 @@
+"""Who is behind a user id: `users.info`, remembered for a while."""
+
+import asyncio
+import time
+from typing import Literal, NamedTuple
+
+import structlog
+
+from channels.errors import ChannelError, Misconfigured, RetryAfter
+from channels.inbound import Sender
+from channels.slack.api import Json, WebApi
+
+log = structlog.get_logger()
+
+CACHE_SIZE = 4096
+CACHE_S = 600
+LOOKUP_TIMEOUT_S = 2  # Slack wants each event acknowledged within 3 s.
+MISCONFIGURED_PAUSE_S = 60
+
+
+class Identity(NamedTuple):
+    """The bot itself, from `auth.test`."""
+
+    user: str
+    team: str
+    enterprise: str
+
+
+class People:
+    def __init__(self, api: WebApi, me: Identity) -> None:
+        self._api, self._me = api, me
+        self._known: dict[str, tuple[float, Sender]] = {}
+        self._paused_until = 0.0
+
+    async def find(self, user: str) -> Sender | None:
+        """None when Slack does not say."""
+        now = time.monotonic()
+        if user in self._known and now < self._known[user][0]:
+            return self._known[user][1]
+        if now < self._paused_until:
+            return None
+        try:
+            async with asyncio.timeout(LOOKUP_TIMEOUT_S):
+                answer = await self._api.read("users.info", user=user)
+        except (ChannelError, TimeoutError) as error:
+            if isinstance(error, RetryAfter | Misconfigured):
+                self._paused_until = now + (error.seconds if isinstance(error, RetryAfter) else MISCONFIGURED_PAUSE_S)
+            log.warning("slack user not looked up", user=user, cause=str(error) or "timed out")
+            return None
+        sender = self._sender(user, answer["user"])
+        self._known.pop(user, None)
+        self._known[user] = now + CACHE_S, sender
+        if len(self._known) > CACHE_SIZE:
+            del self._known[next(iter(self._known))]
+        return sender
+
+    def _sender(self, user: str, info: Json) -> Sender:
+        profile, organisation = info.get("profile") or {}, info.get("enterprise_user") or {}
+        teams = {info.get("team_id") or self._me.team, *organisation.get("teams", ())}
+        ours = self._me.team in teams or (
+            self._me.enterprise and self._me.enterprise == organisation.get("enterprise_id")
+        )
+        standing: Literal["member", "guest", "external"] = "member"
+        if info.get("is_stranger") or not ours:
+            # Present in this workspace through a shared channel, so its rule applies once outsiders are let in.
+            standing, teams = "external", teams | {self._me.team}
+        elif info.get("is_restricted") or info.get("is_ultra_restricted"):
+            standing = "guest"
+        name = profile.get("display_name") or profile.get("real_name") or info.get("name", "")
+        return Sender(user, name, tuple(f"workspace:{team}" for team in sorted(teams)), standing)

@@ -1,0 +1,436 @@
+"""A strict Slack: the Web API with native streams, Socket Mode, and the signed Events API."""
+
+import asyncio
+import hashlib
+import hmac
+import html
+import json
+import math
+import re
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+import aiohttp
+from aiohttp import web
+from markdown_it import MarkdownIt
+
+from tests.fakes.platform import PRIVATE, FakePlatform, Place, Refused, Shown
+
+TEAM = "T1"
+METHODS = {
+    # The op, the scope that it needs, and calls a minute.
+    "auth.test": ("auth", None, None),
+    "apps.connections.open": ("connect", None, None),
+    "users.info": ("user", "users:read", 100),
+    "conversations.history": ("history", None, 50),
+    "conversations.replies": ("replies", None, 50),
+    "assistant.threads.setStatus": ("typing", "chat:write", 600),
+    "chat.postMessage": ("send", "chat:write", None),
+    "chat.update": ("edit", "chat:write", 50),
+    "chat.delete": ("delete", "chat:write", 50),
+    "chat.startStream": ("start_stream", "chat:write", 20),
+    "chat.appendStream": ("append_stream", "chat:write", 100),
+    "chat.stopStream": ("stop_stream", "chat:write", 20),
+}
+SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "users:read"}
+SCOPES |= {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
+PING = re.compile(r"<!(?:channel|here|everyone|subteam)[^>]*>|<@[UW]\w+[^>]*>")
+MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+
+
+def read_markdown(source):
+    text = html.unescape(re.sub(r"<[^>]*>", "", MARKDOWN.render(source).replace("</p>\n", "\n\n")))
+    return re.sub(r"\n{3,}", "\n\n", re.sub("[\u200b\u2060]", "", text)).strip("\n")
+
+
+def error(code, **details):
+    return web.json_response({"ok": False, "error": code} | details)
+
+
+def require(condition, code, **details):
+    if not condition:
+        raise Refused(error(code, **details))
+
+
+@dataclass
+class Stream:
+    expires: float
+    chunked: bool | None = None
+    stopped_by_user: bool = False
+    tasks: dict = field(default_factory=dict)
+
+
+class FakeSlack(FakePlatform):
+    type = "slack"
+
+    def __init__(self, bot=4242, events_api=False):
+        super().__init__(bot)
+        self.me = self.user_id(bot)
+        self.token, self.app_token, self.signing_secret = (
+            f"xoxb-{bot}-bot-secret",
+            f"xapp-{bot}-app-secret",
+            "5ec2e7" * 5,
+        )
+        self.events_api, self.webhook_url = events_api, None
+        self.scopes = set(SCOPES)
+        self.users = defaultdict(dict)
+        """What `users.info` adds for a user's number, such as `is_restricted`."""
+        self.refuse = {}
+        """An error code by op."""
+        self.history = defaultdict(dict)
+        self.streams, self.statuses, self.files = {}, {}, {}
+        self.stream_life_s, self.stream_bytes, self.ack_timeout_s, self.page_size = 300, 11_000, 3, 200
+        self.socket, self.answers_pings, self.unacknowledged = None, True, {}
+        self._threads, self._last_ts, self._retries = {}, 0, set()
+
+    async def __aexit__(self, *error):
+        for task in self._retries:
+            task.cancel()
+        await super().__aexit__(*error)
+
+    def config(self):
+        transport = {"signing_secret": self.signing_secret} if self.events_api else {"app_token": self.app_token}
+        return {"type": "slack", "bot_token": self.token, "api_base_url": f"{self.url}/api"} | transport
+
+    def routes(self):
+        return [
+            web.route("*", "/api/{method}", self._api),
+            web.get("/socket", self._socket),
+            web.get("/files/{id}", self._file),
+        ]
+
+    def user_id(self, user):
+        return f"U{user:08d}"
+
+    def chat_id(self, place):
+        return f"{'C' if place.group else 'D'}{place.chat:08d}"
+
+    def thread_ts(self, place):
+        """A thread that nobody opened hangs from a deleted message."""
+        if place.thread is None:
+            return None
+        if place not in self._threads:
+            self._threads[place] = self._record(self.chat_id(place), {"subtype": "tombstone", "text": "Deleted."})
+        return self._threads[place]
+
+    def place(self, chat, thread_ts=None):
+        place = Place(int(chat[1:]), chat[0] == "C")
+        if not thread_ts:
+            return place
+        known = (known for known, ts in self._threads.items() if ts == thread_ts)
+        place = next(known, None) or Place(place.chat, place.group, next(self.ids))
+        self._threads[place] = thread_ts
+        return place
+
+    def _ts(self):
+        self._last_ts = max(self._last_ts + 1, time.time_ns() // 1000)
+        return f"{self._last_ts // 10**6}.{self._last_ts % 10**6:06d}"
+
+    def _record(self, chat, message, thread_ts=None):
+        ts = self._ts()
+        self.history[chat][ts] = message = {"type": "message", "ts": ts} | message
+        if root := self.history[chat].get(thread_ts):
+            root["thread_ts"] = thread_ts
+            message["parent_user_id"] = root.get("user")
+        if thread_ts:
+            message["thread_ts"] = thread_ts
+        return ts
+
+    # What people do
+
+    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False, **fields):
+        """`fields` replace the event's own, such as `text` in Slack's syntax through `raw`."""
+        chat, text = self.chat_id(place), fields.pop("raw", html.escape(text, quote=False))
+        message = {"user": self.user_id(user), "team": self.users[user].get("team_id", TEAM)}
+        message["text"] = f"<@{self.me}> {text}" if place.group and mention else text
+        if bot:
+            message["bot_id"] = f"B{user}"
+        if file:
+            name, media_type, data = file
+            self.files[id := f"F{next(self.ids)}"] = data
+            entry = {"id": id, "name": name, "mimetype": media_type, "size": len(data)}
+            message |= {"subtype": "file_share", "files": [entry | {"url_private_download": f"{self.url}/files/{id}"}]}
+        thread_ts = self.history[chat][reply_to].get("thread_ts", reply_to) if reply_to else self.thread_ts(place)
+        ts = self._record(chat, message | fields, thread_ts)
+        await self.repeat(ts)
+        return ts
+
+    async def repeat(self, message_id):
+        chat = next(chat for chat, messages in self.history.items() if message_id in messages)
+        event = self.history[chat][message_id] | {"channel": chat, "event_ts": message_id}
+        if self._history_scope(chat) in self.scopes:
+            await self.event(event | {"channel_type": "im" if chat[0] == "D" else "channel"})
+        if chat[0] == "C" and f"<@{self.me}>" in event["text"]:
+            await self.event({key: value for key, value in event.items() if key != "subtype"} | {"type": "app_mention"})
+
+    async def click(self, shown, label, *, user=1):
+        chat = self.chat_id(shown.place)
+        action = {"type": "button", "value": shown.buttons[label], "action_ts": self._ts()}
+        payload = {"type": "block_actions", "user": {"id": self.user_id(user), "team_id": TEAM}, "actions": [action]}
+        await self.deliver("interactive", payload | {"channel": {"id": chat}, "message": self.history[chat][shown.id]})
+
+    async def slash(self, text, place=PRIVATE, *, user=1):
+        payload = {"command": "/draftwire", "text": text, "trigger_id": self._ts(), "team_id": TEAM}
+        await self.deliver(
+            "slash_commands", payload | {"user_id": self.user_id(user), "channel_id": self.chat_id(place)}
+        )
+
+    async def press_stop(self, place, *, user=1):
+        """Slack's own Stop button, which ends the thread's streams before the app hears of it."""
+        stopped = [shown for shown in self.messages(place) if shown.open]
+        for shown in stopped:
+            shown.open, self.streams[shown.id].stopped_by_user = False, True
+        event = {"type": "agent_session_stopped", "user": self.user_id(user), "event_ts": self._ts()}
+        event |= {"channel": self.chat_id(place), "thread_ts": self.thread_ts(place)}
+        await self.event(event | {"streaming_message_ts": [shown.id for shown in stopped]})
+
+    def expire_streams(self):
+        for ts, stream in self.streams.items():
+            stream.expires = 0
+            self._streaming(ts)
+
+    # Delivery to the app
+
+    async def event(self, event):
+        payload = {"type": "event_callback", "team_id": TEAM, "event_id": f"Ev{next(self.ids)}", "event": event}
+        await self.deliver("events_api", payload)
+
+    async def deliver(self, kind, payload):
+        """What is said while no app is connected is never delivered."""
+        if self.events_api:
+            if self.webhook_url:
+                assert (await self.post(kind, payload))[0] == 200
+        elif self.socket is not None:
+            envelope = {"type": kind, "envelope_id": str(next(self.ids)), "payload": payload, "retry_attempt": 0}
+            self.unacknowledged[envelope["envelope_id"]] = envelope
+            await self._push(envelope)
+            if kind == "events_api":
+                self._retries.add(task := asyncio.create_task(self._redeliver(envelope)))
+                task.add_done_callback(self._retries.discard)
+
+    async def post(self, kind, payload, *, secret=None, age_s=0):
+        """One signed request of the Events API. Gives the answer's status and text."""
+        forms = {"interactive": {"payload": json.dumps(payload)}, "slash_commands": payload}
+        body = urlencode(forms[kind]) if kind in forms else json.dumps(payload)
+        at = str(int(time.time() - age_s))
+        digest = hmac.new((secret or self.signing_secret).encode(), f"v0:{at}:{body}".encode(), hashlib.sha256)
+        headers = {"X-Slack-Request-Timestamp": at, "X-Slack-Signature": f"v0={digest.hexdigest()}"}
+        headers["Content-Type"] = "application/x-www-form-urlencoded" if kind in forms else "application/json"
+        async with aiohttp.request("POST", self.webhook_url, data=body, headers=headers) as response:
+            return response.status, await response.text()
+
+    async def disconnect(self, reason=None):
+        """Asks the app to leave or, with no reason, drops its socket."""
+        self.connected.clear()
+        socket, self.socket = self.socket, None
+        await (socket.send_json({"type": "disconnect", "reason": reason}) if reason else socket.close())
+
+    async def _push(self, envelope):
+        try:
+            if self.socket is not None:
+                await self.socket.send_json(envelope)
+        except ConnectionError:
+            self.socket = None
+
+    async def _redeliver(self, envelope):
+        for attempt in (1, 2, 3):
+            await asyncio.sleep(self.ack_timeout_s)
+            if envelope["envelope_id"] not in self.unacknowledged:
+                return
+            await self._push(envelope | {"retry_attempt": attempt})
+
+    async def _socket(self, request):
+        socket = web.WebSocketResponse(autoping=False, timeout=1)
+        await socket.prepare(request)
+        await socket.send_json({"type": "hello", "num_connections": 1})
+        self.socket = socket
+        for envelope in list(self.unacknowledged.values()):
+            if envelope["type"] == "events_api":
+                await self._push(envelope | {"retry_attempt": 1})
+        self.connected.set()
+        async for frame in socket:
+            if frame.type is aiohttp.WSMsgType.TEXT:
+                self.unacknowledged.pop(frame.json()["envelope_id"], None)
+            elif frame.type is aiohttp.WSMsgType.PING and self.answers_pings:
+                await socket.pong(frame.data)
+        if self.socket is socket:
+            self.socket = None
+        return socket
+
+    async def _file(self, request):
+        if request.headers.get("Authorization") != f"Bearer {self.token}" or "files:read" not in self.scopes:
+            return web.Response(text="<!DOCTYPE html><title>Sign in</title>", content_type="text/html")
+        return web.Response(body=self.files[request.match_info["id"]])
+
+    # The Web API
+
+    def refusal(self, fault, call):
+        if fault.startswith("429:"):
+            wait = str(math.ceil(float(fault[4:])))
+            return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": wait})
+        if fault == "markup":
+            return error("invalid_chunks" if call.op.endswith("stream") else "invalid_blocks")
+        return error("not_in_channel")
+
+    async def _api(self, request):
+        if (method := request.match_info["method"]) not in METHODS:
+            return error("unknown_method")
+        op, scope, per_minute = METHODS[method]
+        takes_json = request.content_type == "application/json" and method.startswith(("chat.", "assistant."))
+        args = dict(request.query) | (await request.json() if takes_json else dict(await request.post()))
+        chat = args.get("channel") or args.get("channel_id")
+        thread_ts = args.get("thread_ts") or self.history[chat].get(args.get("ts"), {}).get("thread_ts")
+        shown = self.screen.get(args.get("ts"))
+        place = shown.place if shown else chat and self.place(chat, thread_ts)
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+        def answer(call):
+            require(token in (self.token, self.app_token), "invalid_auth")
+            require((token == self.app_token) == (op == "connect"), "not_allowed_token_type")
+            needed = self._history_scope(chat) if method.startswith("conversations.") else scope
+            require(needed in (None, *self.scopes), "missing_scope", needed=needed)
+            require(op not in self.refuse, self.refuse.get(op))
+            self.spend(call, *[(chat, 5, 5)] * (op == "send"), *[(method, per_minute, 60)] * bool(per_minute))
+            body = {"ok": True} | (getattr(self, f"_on_{op}")(args, place) or {})
+            return web.json_response(body, headers={"x-oauth-scopes": ",".join(sorted(self.scopes))})
+
+        return await self.serve(request, op, place, args, answer)
+
+    def _history_scope(self, chat):
+        return "im:history" if chat[0] == "D" else "channels:history"
+
+    def _on_auth(self, args, place):
+        if self.events_api:
+            self.connected.set()
+        return {"user_id": self.me, "user": "draftwire", "bot_id": f"B{self.bot}", "team_id": TEAM}
+
+    def _on_connect(self, args, place):
+        return {"url": f"{self.url.replace('http', 'ws')}/socket?ticket={next(self.ids)}"}
+
+    def _on_user(self, args, place):
+        require(re.fullmatch(r"U\d+", args.get("user", "")), "user_not_found")
+        number = int(args["user"][1:])
+        profile = {"display_name": "", "real_name": f"User {number}"}
+        return {"user": {"id": args["user"], "team_id": TEAM, "profile": profile} | self.users[number]}
+
+    def _on_history(self, args, place):
+        messages = self.history[args["channel"]].values()
+        return self._page(
+            [item for item in reversed(messages) if item.get("thread_ts", item["ts"]) == item["ts"]], args
+        )
+
+    def _on_replies(self, args, place):
+        messages = self.history[args["channel"]]
+        require(args["ts"] in messages, "thread_not_found")
+        page = self._page([item for ts, item in messages.items() if item.get("thread_ts") == args["ts"] != ts], args)
+        return page | {"messages": [messages[args["ts"]], *page["messages"]]}
+
+    def _page(self, messages, args):
+        oldest, latest = float(args.get("oldest", 0)), float(args.get("latest", "inf"))
+        messages = [item for item in messages if oldest < float(item["ts"]) < latest]
+        start = int(args.get("cursor", 0))
+        end = start + min(int(args.get("limit", 100)), self.page_size)
+        cursor = str(end) if end < len(messages) else ""
+        return {"messages": messages[start:end], "has_more": bool(cursor), "response_metadata": {"next_cursor": cursor}}
+
+    def _on_typing(self, args, place):
+        require(args.get("thread_ts"), "invalid_thread_ts")
+        self.statuses[place] = args["status"]
+
+    def _on_send(self, args, place):
+        content = self._content(args)
+        return self._write(Shown(self._post(args), place, *content))
+
+    def _on_edit(self, args, place):
+        before = self._mine(args)
+        require(not self._streaming(before.id), "streaming_state_conflict")
+        require(len(args.get("text", "").encode()) <= 4000, "msg_too_long")
+        text, raw, buttons = self._content(args)
+        return self._write(Shown(before.id, place, text, raw, buttons if "blocks" in args else before.buttons))
+
+    def _on_delete(self, args, place):
+        del self.screen[self._mine(args).id], self.history[args["channel"]][args["ts"]]
+
+    def _on_start_stream(self, args, place):
+        require(args.get("thread_ts"), "invalid_arguments")
+        for key in ("recipient_user_id", "recipient_team_id"):
+            require(args.get(key) or not place.group, f"missing_{key}")
+        stream = Stream(time.monotonic() + self.stream_life_s)
+        raw = self._grown(stream, "", args)
+        self.streams[ts := self._post(args)] = stream
+        return self._write(Shown(ts, place, read_markdown(raw), raw, open=True))
+
+    def _on_append_stream(self, args, place):
+        require(args.get("chunks") or args.get("markdown_text"), "no_text")
+        return self._on_stop_stream(args, place, still_open=True)
+
+    def _on_stop_stream(self, args, place, still_open=False):
+        before = self._mine(args)
+        stream = self.streams.get(before.id)
+        require(not (stream and stream.stopped_by_user), "stopped_by_user")
+        require(self._streaming(before.id), "message_not_in_streaming_state")
+        raw = self._grown(stream, before.raw, args)
+        return self._write(Shown(before.id, place, read_markdown(raw), raw, open=still_open))
+
+    def _streaming(self, ts):
+        if (shown := self.screen.get(ts)) and shown.open and time.monotonic() >= self.streams[ts].expires:
+            shown.open = False
+        return bool(shown and shown.open)
+
+    def _grown(self, stream, raw, args):
+        """The stream's text with this call's added. Task cards count towards its size."""
+        chunks, text, tasks = args.get("chunks", []), args.get("markdown_text", ""), dict(stream.tasks)
+        require(not (chunks and text), "cannot_provide_both_markdown_text_and_chunks")
+        if chunks or text:
+            require(stream.chunked in (None, bool(chunks)), "streaming_mode_mismatch")
+            stream.chunked = bool(chunks)
+        for chunk in chunks:
+            if chunk["type"] == "task_update":
+                require(chunk["status"] in ("pending", "in_progress", "complete", "error"), "invalid_chunks")
+                require(all(0 < len(chunk[key]) <= 256 for key in ("id", "title")), "invalid_chunks")
+                tasks[chunk["id"]] = (chunk["title"], chunk["status"])
+            else:
+                require(chunk["type"] == "markdown_text" and chunk["text"], "invalid_chunks")
+                text += chunk["text"]
+        require(len((raw + text).encode()) + len(json.dumps(tasks)) <= self.stream_bytes, "msg_too_long")
+        stream.tasks = tasks
+        return raw + text
+
+    def _content(self, args):
+        """What a whole message shows: its text, its raw text and its buttons."""
+        markdown, blocks, text = args.get("markdown_text"), args.get("blocks", []), args.get("text", "")
+        require(not (markdown and (blocks or text)), "markdown_text_conflict")
+        require(markdown or blocks or text, "no_text")
+        require(len(blocks) <= 50, "invalid_blocks")
+        self.pings += PING.findall(text)
+        parts, buttons = [], {}
+        for block in [{"type": "markdown", "text": markdown}] if markdown else blocks:
+            if block["type"] == "markdown":
+                require(block["text"], "invalid_blocks")
+                require(len(block["text"]) <= 12_000, "msg_too_long")
+                parts.append((read_markdown(block["text"]), block["text"]))
+            elif block["type"] == "section":
+                raw = block["text"]["text"]
+                require(block["text"]["type"] == "plain_text" and 0 < len(raw) <= 3000, "invalid_blocks")
+                parts.append((html.unescape(raw), raw))
+            else:
+                ids = {button["action_id"] for button in block["elements"]}
+                require(block["type"] == "actions" and 0 < len(ids) == len(block["elements"]), "invalid_blocks")
+                buttons |= {button["text"]["text"]: button["value"] for button in block["elements"]}
+        read, raw = zip(*parts or [(html.unescape(text), text)], strict=True)
+        return "".join(read), "".join(raw), buttons
+
+    def _mine(self, args):
+        require(args["ts"] in self.screen and args["ts"] in self.history[args["channel"]], "message_not_found")
+        return self.screen[args["ts"]]
+
+    def _post(self, args):
+        return self._record(args["channel"], {"user": self.me, "bot_id": f"B{self.bot}"}, args.get("thread_ts"))
+
+    def _write(self, shown):
+        self.pings += PING.findall(shown.raw)
+        self.history[chat := self.chat_id(shown.place)][shown.id]["text"] = shown.raw
+        self.show(shown)
+        return {"channel": chat, "ts": shown.id}
