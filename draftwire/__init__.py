@@ -1,0 +1,45 @@
+"""Draftwire's Python API. This is the only import that is kept stable."""
+
+from gateway.agent.agent import Agent
+from gateway.agent.events import AgentEvent
+from gateway.tools.tool import Tool
+from providers.base import Provider
+from providers.events import StreamEvent
+from providers.factory import create_provider
+from providers.messages import (
+    AssistantMessage,
+    ImageContent,
+    Message,
+    ServerToolCall,
+    ServerToolResult,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    ToolResultMessage,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
+from providers.stream import MessageStream
+
+__all__ = [
+    "Agent",
+    "AgentEvent",
+    "AssistantMessage",
+    "ImageContent",
+    "Message",
+    "MessageStream",
+    "Provider",
+    "ServerToolCall",
+    "ServerToolResult",
+    "StreamEvent",
+    "TextContent",
+    "ThinkingContent",
+    "Tool",
+    "ToolCall",
+    "ToolResultMessage",
+    "ToolSpec",
+    "Usage",
+    "UserMessage",
+    "create_provider",
+]

@@ -1,0 +1,127 @@
+"""The loop: ask the model, run the tools that it calls, and ask again."""
+
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from typing import Any
+
+from gateway.agent.answer import Answer
+from gateway.agent.batch import INTERRUPTED, Batch
+from gateway.agent.events import AgentEvent
+from gateway.agent.run import Listener, Run
+from gateway.tools.gate import Gate, result_of
+from gateway.tools.tool import Tool
+from providers.base import Provider
+from providers.messages import AssistantMessage, Message, TextContent, ToolCall, ToolResultMessage, UserMessage
+
+CUT_SHORT = {"length": "reached the token limit", "error": "failed", "aborted": "was aborted"}
+
+
+class Agent:
+    def __init__(
+        self,
+        provider: Provider,
+        *,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        system_prompt: str = "",
+        messages: Iterable[Message] = (),
+        fallback: Iterable[Provider] = (),
+        gate: Gate | None = None,
+        max_tool_rounds: int = 10,
+    ) -> None:
+        self.messages = list(messages)
+        self._providers = [provider, *fallback]
+        self._system_prompt = system_prompt
+        self._gate = gate or Gate()
+        self._max_tool_rounds = max_tool_rounds
+        self._listeners: dict[object, Listener] = {}
+        self._run: Run | None = None
+        self._tools: dict[str, Tool] = {}
+        for given in tools:
+            tool = given if isinstance(given, Tool) else Tool.from_function(given)
+            if self._tools.setdefault(tool.name, tool) is not tool:
+                raise ValueError(f"Two tools are named {tool.name!r}")
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Returns the function that unsubscribes."""
+
+        def unsubscribe() -> None:
+            self._listeners.pop(unsubscribe, None)
+            self._update_listeners()
+
+        self._listeners[unsubscribe] = listener
+        self._update_listeners()
+        return unsubscribe
+
+    async def prompt(self, message: str | UserMessage) -> AssistantMessage:
+        """Returns the run's last assistant message, whose `stop_reason` tells how it ended."""
+        return await self._loop(UserMessage([TextContent(message)]) if isinstance(message, str) else message)
+
+    async def resume(self) -> AssistantMessage:
+        """Continues from the history with no new prompt."""
+        return await self._loop(None)
+
+    def abort(self) -> None:
+        """Ends the current run, if there is one, and keeps the text so far."""
+        if self._run:
+            self._run.abort()
+
+    async def _loop(self, prompt: UserMessage | None) -> AssistantMessage:
+        if self._run:
+            raise RuntimeError("The agent is already running: await that run, or abort it, first")
+        run = self._run = Run(tuple(self._listeners.values()))
+        try:
+            await run.emit(AgentEvent("agent_start"))
+            await run.emit(AgentEvent("turn_start"))
+            while unanswered := _first_unanswered(self.messages):
+                position, call = unanswered
+                await run.add(result_of(call, INTERRUPTED), self.messages, position)
+            if prompt:
+                await run.add(prompt, self.messages)
+            while True:
+                message, goes_on = await self._turn(run)
+                await run.emit(AgentEvent("turn_end"))
+                if not goes_on or run.signal.is_set():
+                    return message
+                await run.emit(AgentEvent("turn_start"))
+        finally:
+            await run.emit(AgentEvent("agent_end"))
+            self._run = None
+            run.raise_if_cancelled()
+
+    async def _turn(self, run: Run) -> tuple[AssistantMessage, bool]:
+        """The model's message, and whether it has results to hear."""
+        specs = [tool.spec for tool in self._tools.values()]
+        message = await Answer(run, list(self.messages), self._system_prompt, specs).get(self._providers)
+        self.messages.append(message)
+        await run.emit(AgentEvent("message_end", message))
+        if not message.tool_calls:
+            return message, False
+        refusal = self._refusal(message)
+        for result in await Batch(run, message.tool_calls).settle(self._gate, self._tools, refusal):
+            await run.add(result, self.messages)
+        return message, refusal is None
+
+    def _refusal(self, message: AssistantMessage) -> str | None:
+        if message.stop_reason in CUT_SHORT:
+            return f"The call did not run: the reply {CUT_SHORT[message.stop_reason]}."
+        reply = takewhile(lambda earlier: not isinstance(earlier, UserMessage), reversed(self.messages))
+        if sum(isinstance(each, AssistantMessage) and bool(each.tool_calls) for each in reply) > self._max_tool_rounds:
+            return f"The call did not run: the limit of {self._max_tool_rounds} tool rounds was reached."
+        return None
+
+    def _update_listeners(self) -> None:
+        if self._run:
+            self._run.listeners = tuple(self._listeners.values())
+
+
+def _first_unanswered(messages: list[Message]) -> tuple[int, ToolCall] | None:
+    """A call without a result, and where its result belongs. Ids are only unique within a message."""
+    waiting: list[ToolCall] = []
+    for position, message in enumerate(messages):
+        if isinstance(message, ToolResultMessage):
+            waiting = [call for call in waiting if call.id != message.tool_call_id]
+        elif waiting:
+            return position, waiting[0]
+        elif isinstance(message, AssistantMessage):
+            waiting = message.tool_calls
+    return (len(messages), waiting[0]) if waiting else None

@@ -1,0 +1,92 @@
+"""Running the calls of one message side by side, while listeners hear one event at a time."""
+
+import asyncio
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import structlog
+
+from gateway.agent.events import AgentEvent
+from gateway.agent.run import Run
+from gateway.tools.gate import Gate, result_of
+from gateway.tools.tool import Tool
+from providers.messages import ToolCall, ToolResultMessage
+
+log = structlog.get_logger()
+
+INTERRUPTED = "The call was interrupted. It may or may not have taken effect."
+MAX_WAITING_UPDATES = 1000
+UNWIND_S = 0.05
+"""How long an abort waits for cancelled tools to clean up. Slower ones finish behind the run."""
+
+
+class Batch:
+    def __init__(self, run: Run, calls: Sequence[ToolCall]) -> None:
+        self._run, self._calls = run, calls
+        self._results: dict[int, ToolResultMessage] = {}
+        self._tasks: list[asyncio.Task[ToolResultMessage]] = []
+        self._news: asyncio.Queue[tuple[int, str | None]] = asyncio.Queue()
+        """A call's index with its progress, or with None when it has ended."""
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+
+    async def settle(self, gate: Gate, tools: Mapping[str, Tool], refusal: str | None) -> list[ToolResultMessage]:
+        """One result for each call, in the model's order. With a refusal, that is the result and nothing runs."""
+        for call in self._calls:
+            await self._run.emit(AgentEvent("tool_execution_start", tool_call=call))
+        if refusal or self._run.signal.is_set():
+            for index, call in enumerate(self._calls):
+                await self._end(index, result_of(call, refusal or "The call did not run: the reply was aborted."))
+        else:
+            for index, call in enumerate(self._calls):
+                task = asyncio.create_task(gate.run(call, tools.get(call.name), partial(self._on_update, index)))
+                task.add_done_callback(partial(self._on_done, index))
+                self._tasks.append(task)
+            await self._follow()
+        return [self._results[index] for index in range(len(self._calls))]
+
+    async def _follow(self) -> None:
+        run = self._run
+        run.on_abort = self._cancel
+        with run.interruptible():
+            while len(self._results) < len(self._calls):
+                index, update = await self._news.get()
+                if update is None:
+                    await self._end(index, self._outcome(index))
+                elif index not in self._results:
+                    await run.emit(AgentEvent("tool_execution_update", tool_call=self._calls[index], update=update))
+        run.on_abort = None
+        if unreported := [index for index in range(len(self._calls)) if index not in self._results]:
+            self._cancel()
+            with run.interruptible():
+                await asyncio.wait(self._tasks, timeout=UNWIND_S)
+            for index in unreported:
+                await self._end(index, self._outcome(index))
+
+    def _cancel(self) -> None:
+        for task in self._tasks:
+            if not task.cancelling():
+                task.cancel()
+
+    def _on_update(self, index: int, update: str) -> None:
+        if self._news.qsize() >= MAX_WAITING_UPDATES or self._tasks[index].done():
+            return
+        if threading.get_ident() == self._thread:
+            self._news.put_nowait((index, str(update)))
+        else:
+            self._loop.call_soon_threadsafe(self._on_update, index, update)
+
+    def _on_done(self, index: int, task: object) -> None:
+        self._news.put_nowait((index, None))
+
+    def _outcome(self, index: int) -> ToolResultMessage:
+        task = self._tasks[index]
+        if task.done() and not task.cancelled():
+            if task.exception() is None:
+                return task.result()
+            log.error("tool gate failed", tool=self._calls[index].name, exc_info=task.exception())
+        return result_of(self._calls[index], INTERRUPTED)
+
+    async def _end(self, index: int, result: ToolResultMessage) -> None:
+        self._results[index] = result
+        await self._run.emit(AgentEvent("tool_execution_end", tool_call=self._calls[index], result=result))
