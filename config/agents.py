@@ -3,11 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, IPvAnyNetwork, SecretStr
+from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr
 
-from config.fields import AnyCase, Names, Section
+from config.fields import AnyCase, Listed, Names, Section, Url
 
 Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+
+
+def _function(target: str) -> str:
+    module, _, function = target.rpartition(":")
+    if not module or not function.isidentifier():
+        raise ValueError("expected module:function or file.py:function")
+    return target
 
 
 class AgentSettings(Section):
@@ -42,21 +49,21 @@ class McpServerSettings(Section):
     """Its environment. It gets none of the gateway's secrets."""
     cwd: Path | None = None
     """Its working directory."""
-    url: str | None = None
+    url: Url | None = None
     """The address of a server on streamable HTTP."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Headers sent to that address."""
 
 
 class FetchUrlSettings(Section):
-    allow_networks: tuple[IPvAnyNetwork, ...] = ()
+    allow_networks: Annotated[tuple[IPvAnyNetwork, ...], Listed] = ()
     """Non-public networks that `fetch_url` may reach, such as `10.0.0.0/8`."""
 
 
 class ToolSettings(Section):
     mcp: dict[str, McpServerSettings] = Field(default_factory=dict)
     """MCP servers by name."""
-    python: dict[str, str] = Field(default_factory=dict)
+    python: dict[str, Annotated[str, AfterValidator(_function)]] = Field(default_factory=dict)
     """Typed functions by tool name, each as `module:function` or `file.py:function`."""
     fetch_url: FetchUrlSettings = Field(default_factory=FetchUrlSettings)
     """Settings of the built-in `fetch_url`."""

@@ -1,8 +1,12 @@
 """Field types that every section of the schema shares."""
 
+import re
 from typing import Annotated
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
+
+EMPTY_MEANS_NONE = {"allow_from": (None, ""), "system_prompt": ("",)}
 
 
 class Section(BaseModel):
@@ -13,22 +17,74 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         use_attribute_docstrings=True,
         hide_input_in_errors=True,
+        allow_inf_nan=False,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_default(cls, data: object) -> object:
+        """Covers a section whose lines are all commented out, and `${VAR:-}`."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        return {
+            key: value
+            for key, value in data.items()
+            if value not in (None, "") or key not in cls.model_fields or value in EMPTY_MEANS_NONE.get(key, ())
+        }
 
 
 def _lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _off_or_lowered(value: object) -> object:
+    return "off" if str(value).lower() in ("false", "no") else _lowered(value)
+
+
 def _listed(value: object) -> object:
-    if value is None:
-        return ()
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return [value] if isinstance(value, int) else value
+    items = [value] if value is None or isinstance(value, str | int) else value
+    if not isinstance(items, list | tuple):
+        return value
+    split = [item.split(",") if isinstance(item, str) else [item] for item in items if item is not None]
+    stripped = [part.strip() if isinstance(part, str) else part for parts in split for part in parts]
+    return [part for part in stripped if part != ""]
+
+
+def _ids(ids: tuple[str, ...]) -> tuple[str, ...]:
+    if any(re.search(r"""[\s;"'“”]|^\[""", id) for id in ids):
+        raise ValueError("an id has no spaces, quotes or brackets; put commas between ids, and a space after a dash")
+    return ids
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    token = secret.get_secret_value().strip()
+    if not re.fullmatch(r"[!-~]+", token) or token[0] in "\"'":
+        raise ValueError("holds a space, a quote or a character that no token has; copy it again")
+    return SecretStr(token)
+
+
+def url_with(*schemes: str) -> AfterValidator:
+    def checked(value: str | SecretStr) -> str | SecretStr:
+        url = (value if isinstance(value, str) else value.get_secret_value()).strip()
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in schemes and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
+        except ValueError:  # its message would quote the URL
+            valid = False
+        if not valid:
+            raise ValueError(f"expected a URL such as {schemes[0]}://host:port/path")
+        return url if isinstance(value, str) else value
+
+    return AfterValidator(checked)
 
 
 AnyCase = BeforeValidator(_lowered)
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-"""A list of ids or names. One value, or several with commas between, is a list too."""
+FalseIsOff = BeforeValidator(_off_or_lowered)
+Listed = BeforeValidator(_listed)
+Names = Annotated[tuple[str, ...], Listed]
+"""A list of names. One value, or several with commas between, is a list too."""
+Ids = Annotated[Names, AfterValidator(_ids)]
+Token = Annotated[SecretStr, AfterValidator(_token)]
+Url = Annotated[str, url_with("https", "http")]
+BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SecretStr
 
-from config.fields import AnyCase, Section
+from config.fields import AnyCase, Section, Token, Url, url_with
 
 ProviderType = Literal["openai_compatible", "openai_responses", "anthropic", "ollama", "gemini"]
 
@@ -14,9 +14,9 @@ class ProviderSettings(Section):
     """The wire format that the server speaks."""
     model: str = Field(min_length=1)
     """The model's name, as the server knows it."""
-    base_url: str | None = None
+    base_url: Url | None = None
     """The server's address. The default is the vendor's own, or a local Ollama."""
-    api_key: SecretStr | None = None
+    api_key: Token | None = None
     """The key, where the server wants one."""
     api_key_header: str | None = None
     """A header that carries the bare key in place of the usual one: `api-key` on Azure."""
@@ -42,7 +42,7 @@ class ProviderSettings(Section):
     """Headers added to every request."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Fields merged into every request body."""
-    proxy: SecretStr | None = None
+    proxy: Annotated[SecretStr, url_with("http", "https")] | None = None
     """The URL of an HTTP proxy for this provider."""
     max_retries: int = Field(2, ge=0, le=10)
     """Further attempts after a failure that may pass."""

@@ -1,13 +1,17 @@
 """The whole configuration tree."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 
 from config.agents import AgentSettings, ToolSettings
-from config.channels import AnyChannel
+from config.channels import Channels
 from config.fields import AnyCase, Names, Section
 from config.providers import ProviderSettings
+
+TOUR = "tour"
+"""The provider that the gateway itself supplies: a script, for when there is no model."""
 
 
 class ServerSettings(Section):
@@ -20,12 +24,26 @@ class ServerSettings(Section):
     allowed_hosts: Names = ()
     """Host names, beside loopback's, under which those pages are reached."""
 
+    @field_validator("host")
+    @classmethod
+    def _bare_host(cls, host: str) -> str:
+        if not re.fullmatch(r"[\w.-]+|[\w.%]*:[\w.%]*:[\w.%:]*", host):
+            raise ValueError("expected an address such as 127.0.0.1, with no scheme, port or brackets")
+        return host
+
 
 class StorageSettings(Section):
     url: SecretStr = SecretStr("sqlite:///data/draftwire.db")
     """`sqlite:///path` for one machine, or `postgresql://…` for several."""
     retention_days: float | None = Field(None, gt=0)
     """History older than this is deleted. Unset keeps it."""
+
+    @field_validator("url")
+    @classmethod
+    def _known_store(cls, url: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"sqlite(\+\w+)?:///[^:].*|postgres(ql)?(\+\w+)?://\S*", url.get_secret_value()):
+            raise ValueError("expected sqlite:///path/to/file.db or postgresql://user:password@host/database")
+        return url
 
 
 class RecoverySettings(Section):
@@ -53,7 +71,7 @@ class Settings(Section):
     """Agents by name. A channel uses `default` unless it sets `agent`."""
     tools: ToolSettings = Field(default_factory=ToolSettings)
     """Where tools come from, and their caps."""
-    channels: dict[str, AnyChannel] = Field(default_factory=dict)
+    channels: Channels = Field(default_factory=dict)
     """Bots by name."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """The HTTP listener."""

@@ -1,0 +1,120 @@
+"""One log on standard error for the gateway, its libraries, warnings and crashes, with secrets taken out."""
+
+import json
+import logging
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import orjson
+import structlog
+from structlog.typing import EventDict, Processor
+
+from config.schema import LoggingSettings
+
+REDACTED = "[redacted]"
+LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
+
+
+class _Output:
+    """The last processor. Bound loggers outlive a reload, so what a reload changes is kept here."""
+
+    def __init__(self) -> None:
+        self.level = logging.INFO
+        self.message_text = False
+        self.render: Processor = _json
+        self.spellings: list[str] = []
+
+    def admit(self, _: object, method: str, event: EventDict) -> EventDict:
+        if LEVELS.get(method, logging.ERROR) < self.level:
+            raise structlog.DropEvent
+        if not self.message_text:
+            event.pop("text", None)
+        return event
+
+    def __call__(self, logger: object, method: str, event: EventDict) -> str:
+        return redact(str(self.render(logger, method, event)))
+
+
+class _Stderr:
+    def write(self, line: str) -> None:
+        with suppress(OSError, ValueError):  # a closed pipe or a full disk must not stop a reply
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
+
+    debug = info = warning = error = critical = write
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = record.getMessage()
+        except (TypeError, ValueError):
+            message = str(record.msg)
+        level = min(max(record.levelno // 10 * 10, logging.DEBUG), logging.CRITICAL)
+        failure = {"exc_info": record.exc_info} if record.exc_info else {}
+        structlog.get_logger().log(level, message, logger=record.name, **failure)
+
+
+_output = _Output()
+
+
+def configure_logging(settings: LoggingSettings, secrets: frozenset[str]) -> None:
+    """May be called again. Earlier secrets stay redacted, since replies in flight still use them."""
+    terminal = sys.stderr.isatty()
+    console = settings.format == "console" or (settings.format == "auto" and terminal)
+    _output.level, _output.message_text = LEVELS[settings.level], settings.message_text
+    _output.render = _console(colors=terminal) if console else _json
+    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
+    _output.spellings = sorted(spellings.union(_output.spellings), key=len, reverse=True)
+    structlog.configure(
+        processors=[
+            _output.admit,
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            _output,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG),
+        logger_factory=lambda *_: _Stderr(),
+    )
+    # Below warnings the SDKs log whole requests, with what people wrote in them.
+    logging.basicConfig(handlers=[_Libraries(logging.WARNING)], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    sys.excepthook = _uncaught
+    threading.excepthook = lambda crash: _uncaught(crash.exc_type, crash.exc_value, crash.exc_traceback)
+    sys.unraisablehook = lambda crash: _uncaught(crash.exc_type, crash.exc_value, crash.exc_traceback)
+
+
+def redact(text: str) -> str:
+    """Takes out every secret that `configure_logging` was ever given."""
+    for spelling in _output.spellings:
+        text = text.replace(spelling, REDACTED)
+    return text
+
+
+def _spellings(secret: str) -> set[str]:
+    forms = {secret, quote(secret), quote(secret, safe=""), quote_plus(secret)}
+    for _ in range(2):  # a library escapes it once, and the renderer again
+        for form in list(forms):
+            forms |= {json.dumps(form)[1:-1], json.dumps(form, ensure_ascii=False)[1:-1], repr(form)[1:-1]}
+    return forms
+
+
+def _json(_: object, __: str, event: EventDict) -> str:
+    try:
+        return orjson.dumps(event, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
+    except TypeError:  # a lone surrogate, or an integer past 64 bits
+        return json.dumps(event, default=str)
+
+
+def _console(colors: bool) -> Processor:
+    return structlog.dev.ConsoleRenderer(colors=colors, exception_formatter=structlog.dev.plain_traceback)
+
+
+def _uncaught(*exc_info: Any) -> None:
+    if not issubclass(exc_info[0], KeyboardInterrupt | SystemExit):
+        structlog.get_logger().critical("uncaught exception", exc_info=exc_info)
