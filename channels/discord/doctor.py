@@ -1,0 +1,70 @@
+"""Compares what Discord grants the bot with what its settings need."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import discord
+
+from channels.base import Finding
+from channels.discord.errors import NO_INTENT
+from channels.discord.inbound import Payload
+from config.channels import DiscordSettings
+
+PERMISSIONS = {
+    "view_channel": "View Channels",
+    "send_messages": "Send Messages",
+    "send_messages_in_threads": "Send Messages in Threads",
+    "read_message_history": "Read Message History",
+    "create_public_threads": "Create Public Threads",
+}
+
+
+def may_read_content(application: Payload) -> bool:
+    granted = discord.ApplicationFlags(gateway_message_content=True, gateway_message_content_limited=True)
+    return bool(application.get("flags", 0) & granted.value)
+
+
+def overhears(settings: DiscordSettings) -> bool:
+    """Whether any chat is answered without a mention."""
+    return not {settings.respond, *(chat.respond for chat in settings.chats.values())} <= {"mention", None}
+
+
+def findings(settings: DiscordSettings, application: Payload, servers: list[Any]) -> Iterator[Finding]:
+    yield _intent(settings, may_read_content(application))
+    if application.get("interactions_endpoint_url"):
+        yield Finding(
+            "error",
+            "buttons and slash commands go elsewhere: clear the Interactions Endpoint URL in the Developer Portal",
+        )
+    invitation = discord.utils.oauth_url(
+        application["id"], permissions=discord.Permissions(**dict.fromkeys(PERMISSIONS, True))
+    )
+    if not servers:
+        yield Finding("warning", f"the bot is in no server, so nobody can write to it: invite it at {invitation}")
+    for absent in sorted(set(settings.allow_servers) - {server["id"] for server in servers}):
+        yield Finding("warning", f"the bot is not in server {absent} of `allow_servers`: invite it at {invitation}")
+    for server in servers:
+        yield _permissions(settings, server)
+
+
+def _intent(settings: DiscordSettings, granted: bool) -> Finding:
+    if settings.message_content_intent:
+        return Finding("ok", "the message content intent is granted") if granted else Finding("error", NO_INTENT)
+    remedy = "switch on Message Content Intent in the Developer Portal and set `message_content_intent: true`"
+    if overhears(settings):
+        return Finding("error", f"`respond` asks for messages that Discord hides from the bot: {remedy}")
+    if settings.auto_thread:
+        return Finding("warning", f"in the bot's threads each message must still mention it: {remedy}")
+    return Finding("ok", "without the message content intent, the bot reads only direct messages and mentions")
+
+
+def _permissions(settings: DiscordSettings, server: Payload) -> Finding:
+    held = discord.Permissions(int(server["permissions"]))
+    needed = [key for key in PERMISSIONS if settings.auto_thread or key != "create_public_threads"]
+    lacking = [PERMISSIONS[key] for key in needed if not (held.administrator or getattr(held, key))]
+    if not lacking:
+        return Finding("ok", f"the bot has its permissions in {server['name']}")
+    return Finding(
+        "warning",
+        f"in {server['name']} the bot lacks {', '.join(lacking)}: grant that to its role, or in each channel it serves",
+    )

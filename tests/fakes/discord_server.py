@@ -1,0 +1,189 @@
+"""One Discord server and its people: channels, threads, roles, history and the events they cause."""
+
+import re
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+
+from tests.fakes.discord_gateway import DIRECT_MESSAGES, GUILD_MESSAGES, GUILDS, MESSAGE_CONTENT, Gateway
+from tests.fakes.platform import PRIVATE, FakePlatform, Place
+
+SERVER, BOT_ROLE = "77", "78"
+PERMISSIONS = {"view": 1 << 10, "send": 1 << 11, "history": 1 << 16, "open_threads": 1 << 35, "in_threads": 1 << 38}
+DIRECT_BASE, CHANNEL_BASE, THREAD_BASE = 10**6, 2 * 10**6, 10**12
+EPOCH_MS, LONG_AGO = 1420070400000, "2020-01-01T00:00:00+00:00"
+
+
+class DiscordServer(FakePlatform):
+    type = "discord"
+
+    def __init__(self, bot=4242):
+        super().__init__(bot)
+        self.token = f"token.of.bot.{bot}"
+        self.gateway = Gateway(self)
+        self.content_granted = True
+        """The Message Content Intent switch of the Developer Portal."""
+        self.permissions = set(PERMISSIONS)
+        self.roles = defaultdict(list)
+        """Role ids by user. None is someone who has left the server."""
+        self.commands = {}
+        self.interactions = {}
+        """The bot's answer by interaction id, or None."""
+        self.history = {}
+        self.threads = {}
+        self.places = {}
+        self._files, self._last_id = {}, 0
+
+    def config(self):
+        urls = {"api_base_url": f"{self.url}/api/v10", "gateway_url": self.url.replace("http", "ws") + "/gateway"}
+        return {"type": "discord", "token": self.token, "message_content_intent": self.content_granted} | urls
+
+    def user_id(self, user):
+        return str(user)
+
+    def chat_id(self, place):
+        return str((CHANNEL_BASE if place.group else DIRECT_BASE) + place.chat)
+
+    def channel_id(self, place):
+        """A thread that the bot opened is the `Place` whose `thread` is its id."""
+        if place.thread and place.thread < THREAD_BASE:
+            return str(THREAD_BASE + place.chat * 10**4 + place.thread)
+        return str(place.thread or self.chat_id(place))
+
+    # What people do
+
+    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False, **fields):
+        """`fields` go into the message as they are."""
+        content = f"<@{self.bot}> {text}" if mention and place.group else text
+        message = self._post(self._visit(place), self._user(user, bot), content, reply_to)
+        if file:
+            name, media_type, self._files[message["id"]] = file
+            url = f"{self.url}/attachments/{message['id']}?hm=signature"
+            details = {"filename": name, "content_type": media_type, "size": len(file[2]), "url": url, "proxy_url": url}
+            message["attachments"] = [{"id": message["id"]} | details]
+        message |= fields
+        await self.repeat(message["id"])
+        return message["id"]
+
+    async def repeat(self, message_id):
+        self._announce(self.history[message_id])
+        await self.gateway.flush()
+
+    async def click(self, shown, label, *, user=1):
+        data = {"component_type": 2, "custom_id": shown.buttons[label]}
+        return await self._interact(3, data, shown.place, user, message=self._seen(self.history[shown.id]))
+
+    async def slash(self, name, place=PRIVATE, /, *, user=1, **options):
+        """Gives the interaction's id. Only a registered command, with its own options, can be used."""
+        assert set(options) <= {option["name"] for option in self.commands[name].get("options", [])}
+        given = [{"type": 3, "name": key, "value": value} for key, value in options.items()]
+        return await self._interact(
+            2, {"id": "1", "type": 1, "name": name} | ({"options": given} if given else {}), place, user
+        )
+
+    def open_thread(self, message_id, user=1, name="a thread"):
+        """Gives the place of a new thread on a message."""
+        place = Place(self.places[self.history[message_id]["channel_id"]].chat, group=True, thread=int(message_id))
+        starter = self._post(self._visit(place, user, name), self._user(user), "", message_id)
+        starter |= {"type": 21, "mentions": []}
+        return place
+
+    async def _interact(self, kind, data, place, user, **fields):
+        self.interactions[key := self._snowflake()] = None
+        who = {"guild_id": SERVER, "member": self._member(user)} if place.group else {"user": self._user(user)}
+        where = {"channel_id": (channel := self._visit(place)), "channel": self._channel(channel)}
+        event = {"id": key, "application_id": str(self.bot), "type": kind, "token": f"secret{key}", "data": data}
+        self.gateway.dispatch("INTERACTION_CREATE", event | who | where | fields)
+        await self.gateway.flush()
+        return key
+
+    # The server and its objects
+
+    def greet(self, session):
+        guilds = [{"id": SERVER, "unavailable": True}]
+        self.gateway.dispatch("READY", {"v": 10, "user": self._user(self.bot), "guilds": guilds} | session)
+        known = [self._channel(key) for key, place in self.places.items() if place.group and not place.thread]
+        server = {"id": SERVER, "name": "Testers", "owner_id": "1", "unavailable": False, "roles": self._roles()}
+        contents = {"channels": known, "threads": list(self.threads.values()), "members": [self._member(self.bot)]}
+        self._tell("GUILD_CREATE", server | contents)
+
+    def _tell(self, event, data):
+        if self.gateway.intents & GUILDS:
+            self.gateway.dispatch(event, data)
+
+    def _snowflake(self):
+        self._last_id = max(self._last_id + 1, int(time.time() * 1000 - EPOCH_MS) << 22)
+        return str(self._last_id)
+
+    def _user(self, user, bot=False):
+        fields = {"id": str(user), "username": f"user{user}", "global_name": f"User {user}", "discriminator": "0"}
+        return fields | {"avatar": None} | ({"bot": True} if bot or user == self.bot else {})
+
+    def _member(self, user):
+        roles = [BOT_ROLE] if user == self.bot else self.roles[user] or []
+        return {"user": self._user(user), "roles": roles, "joined_at": LONG_AGO, "flags": 0}
+
+    def _granted(self):
+        return str(sum(PERMISSIONS[name] for name in self.permissions))
+
+    def _roles(self):
+        own = {"id": BOT_ROLE, "name": "bot", "permissions": self._granted(), "tags": {"bot_id": str(self.bot)}}
+        return [{"id": SERVER, "name": "@everyone", "permissions": "0"}, own]
+
+    def _channel(self, key):
+        if not self.places[key].group:
+            return {"id": key, "type": 1, "recipients": []}
+        text = {"id": key, "type": 0, "guild_id": SERVER, "name": "general", "position": 0, "permission_overwrites": []}
+        return self.threads.get(key, text)
+
+    def _visit(self, place, owner=1, name="a thread"):
+        """Gives the channel's id, and makes the channel if it is new."""
+        if (key := self.channel_id(place)) in self.places:
+            return key
+        self.places[key] = place
+        if place.thread:
+            state = {"archived": False, "auto_archive_duration": 1440, "archive_timestamp": LONG_AGO}
+            self.threads[key] = {"id": key, "type": 11, "guild_id": SERVER, "name": name, "owner_id": str(owner)} | {
+                "parent_id": self._visit(Place(place.chat, group=True)),
+                "message_count": 0,
+                "member_count": 1,
+                "thread_metadata": state,
+            }
+        if place.group:
+            self._tell("THREAD_CREATE" if place.thread else "CHANNEL_CREATE", self._channel(key))
+        return key
+
+    def _post(self, channel, author, content, reply_to=None):
+        message = {"id": self._snowflake(), "channel_id": channel, "author": author, "content": content}
+        message |= {"type": 19 if reply_to else 0, "timestamp": datetime.now(UTC).isoformat()}
+        message |= {"attachments": [], "embeds": [], "components": []}
+        message["mentions"] = [self._user(int(user)) for user in re.findall(r"<@!?(\d+)>", content)]
+        message["mention_roles"] = re.findall(r"<@&(\d+)>", content)
+        if reply_to:
+            message["message_reference"] = {"message_id": reply_to, "channel_id": channel}
+            message["mentions"].append(self.history[reply_to]["author"])
+        self.history[message["id"]] = message
+        return message
+
+    def _seen(self, message, intent=True, *, nested=False):
+        """The message as the bot gets it. REST goes by the portal's switch alone, the gateway also by the intent."""
+        if "message_reference" in message and not nested:
+            referenced = self.history.get(message["message_reference"]["message_id"])
+            message = message | {"referenced_message": referenced and self._seen(referenced, intent, nested=True)}
+        concerned = {user["id"] for user in (message["author"], *message["mentions"])}
+        if (
+            (intent and self.content_granted)
+            or str(self.bot) in concerned
+            or not self.places[message["channel_id"]].group
+        ):
+            return message
+        return message | {"content": "", "attachments": [], "embeds": [], "components": []}
+
+    def _announce(self, message):
+        in_server = self.places[message["channel_id"]].group
+        if self.gateway.intents & (GUILD_MESSAGES if in_server else DIRECT_MESSAGES):
+            member = {key: value for key, value in self._member(int(message["author"]["id"])).items() if key != "user"}
+            event = self._seen(message, self.gateway.intents & MESSAGE_CONTENT)
+            self.gateway.dispatch(
+                "MESSAGE_CREATE", event | ({"guild_id": SERVER, "member": member} if in_server else {})
+            )
