@@ -1,0 +1,106 @@
+import pytest
+
+from channels.discord import adapter
+from channels.errors import Misconfigured, Unavailable
+from tests.channels.bot import words
+from tests.daemon import until
+from tests.fakes.platform import GROUP
+
+
+async def failure(bot):
+    await until(bot.listening.done)
+    return bot.listening.exception()
+
+
+async def test_heartbeats_are_signs_of_life(connect, platform):
+    platform.gateway.heartbeat_ms = 20
+    bot = await connect()
+    await bot.hear("connected")
+    before = bot.signs_of_life
+    await until(lambda: bot.signs_of_life > before + 3)
+
+
+async def test_a_dropped_connection_is_resumed_with_nothing_lost(bot, platform):
+    await bot.hear("before")
+    await platform.gateway.drop()
+    await bot.hear("meanwhile")
+    assert [message.text for message in bot.received] == ["before", "meanwhile"]
+    assert (len(bot.faults), bot.sessions, platform.gateway.resumed) == (1, 1, 1)
+
+
+async def test_a_session_that_cannot_be_resumed_asks_to_catch_up(bot, platform):
+    await bot.hear("before")
+    await platform.gateway.drop(4009, resumable=False)
+    await until(lambda: bot.sessions == 2)
+    assert (await bot.hear("after", GROUP)).text == "after"
+
+
+async def test_an_unreachable_gateway_is_named_and_can_be_tried_again(connect, platform):
+    bot = await connect(listen=False)
+    platform.gateway.reachable = False
+    with pytest.raises(Unavailable, match="gateway"):
+        await bot.listen()
+    platform.gateway.reachable = True
+    await bot.listen()
+    assert (await bot.hear("back")).text == "back"
+
+
+@pytest.mark.parametrize(("code", "remedy"), [(4004, "reset it"), (4014, "switch on Message Content Intent")])
+async def test_a_fatal_close_names_the_remedy_and_leaves_writes_working(bot, platform, code, remedy):
+    route = await bot.route()
+    await platform.gateway.drop(code)
+    error = await failure(bot)
+    assert isinstance(error, Misconfigured)
+    assert remedy in str(error)
+    await bot.channel.send(route, words("still here"), "nonce")
+    assert platform.text() == "still here"
+
+
+async def test_a_missing_intent_is_found_before_connecting_and_can_be_granted_later(connect, platform):
+    platform.content_granted = platform.gateway.reachable = False
+    bot = await connect(listen=False, message_content_intent=True)
+    with pytest.raises(Misconfigured, match="Message Content Intent"):
+        await bot.listen()
+    platform.content_granted = platform.gateway.reachable = True
+    await bot.listen()
+    assert (await bot.hear("overheard", GROUP, mention=False)).text == "overheard"
+
+
+async def test_too_many_waiting_events_end_the_session_once_those_kept_are_stored(connect, platform, monkeypatch):
+    monkeypatch.setattr(adapter, "MAX_WAITING_EVENTS", 3)
+    bot = await connect()
+    bot.store_is_up.clear()
+    await bot.hear("0")
+    for number in "1234":
+        await platform.say(number)
+    await until(lambda: bot.faults)
+    bot.store_is_up.set()
+    assert isinstance(await failure(bot), Unavailable)
+    last = bot.received[-1]
+    missed = await bot.channel.missed(last.route, last.cursor, 0)
+    assert [message.text for message in bot.received + missed] == list("01234")
+
+
+@pytest.mark.parametrize(
+    ("granted", "settings", "level", "told"),
+    [
+        (False, {"message_content_intent": True}, "error", "switch on Message Content Intent"),
+        (False, {"respond": "always"}, "error", "`respond`"),
+        (False, {"chats": {"1": {"respond": "thread"}}}, "error", "`respond`"),
+        (False, {"auto_thread": True}, "warning", "must still mention"),
+        (True, {"allow_servers": ["5"]}, "warning", "not in server 5"),
+    ],
+)
+async def test_diagnosis(connect, platform, granted, settings, level, told):
+    platform.content_granted = granted
+    bot = await connect(listen=False, **settings)
+    [fault] = [finding for finding in await bot.channel.diagnose() if finding.level != "ok"]
+    assert fault.level == level
+    assert told in fault.message
+
+
+async def test_diagnosis_names_the_permissions_that_the_settings_need(connect, platform):
+    platform.permissions -= {"history", "open_threads"}
+    for auto_thread, lacking in (False, "Read Message History:"), (True, "Read Message History, Create Public"):
+        bot = await connect(listen=False, auto_thread=auto_thread)
+        assert f"lacks {lacking}" in (await bot.channel.diagnose())[-1].message

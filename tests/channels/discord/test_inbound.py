@@ -1,0 +1,106 @@
+import pytest
+
+from channels.base import Button
+from channels.inbound import Attachment, Earlier
+from tests.channels.bot import words
+from tests.daemon import until
+from tests.fakes.discord_gateway import GUILDS
+from tests.fakes.discord_server import BOT_ROLE, SERVER
+from tests.fakes.platform import GROUP, PRIVATE, Place
+
+THREAD = Place(2, group=True, thread=7)
+
+
+async def test_the_sender_has_their_server_and_roles(bot, platform):
+    platform.roles[1] = ["5", "6"]
+    sender = (await bot.hear("in the server", GROUP)).sender
+    assert (sender.name, sender.groups) == ("User 1", (f"server:{SERVER}", "role:5", "role:6"))
+    assert (await bot.hear("in private")).sender.groups == ()
+
+
+async def test_the_bots_own_role_addresses_it_and_another_does_not(bot, platform):
+    await platform.say(f"<@&{BOT_ROLE}> ask <@3>", GROUP, mention=False)
+    other = await bot.hear("<@&5> meeting", GROUP, mention=False)
+    assert (bot.received[0].text, bot.received[0].addressed, other.addressed) == ("ask @User 3", True, False)
+
+
+async def test_a_reply_to_the_bot_addresses_it_also_with_the_ping_off(bot, platform):
+    answer = await bot.channel.send(await bot.route(GROUP), words("42"), "nonce")
+    message = await bot.hear("why?", GROUP, mention=False, reply_to=answer, mentions=[])
+    assert (message.addressed, message.quoted) == (True, Earlier(answer, "User 4242", "42"))
+
+
+async def test_a_quoted_alert_is_read_from_its_embed(bot, platform):
+    embeds = [{"title": "Disk full", "description": "db1"}]
+    alert = await platform.say("", GROUP, user=9, bot=True, mention=False, embeds=embeds)
+    assert (await bot.hear("explain", GROUP, reply_to=alert)).quoted.text == "Disk full\ndb1"
+
+
+async def test_stickers_forwards_and_text_files(bot, platform):
+    await platform.say("", sticker_items=[{"id": "1", "name": "wave"}])
+    await platform.say("", message_snapshots=[{"message": {"content": "passed on"}}])
+    await bot.hear("read", file=("a.txt", "text/plain; charset=utf-8", b"x"))
+    sticker, forward, file = bot.received
+    assert sticker.attachments == (Attachment("sticker", ""),)
+    assert forward.text == "Forwarded message:\npassed on"
+    assert file.attachments[0].media_type == "text/plain"
+
+
+async def test_notices_and_webhooks_are_left_out(bot, platform):
+    await platform.say("pinned", type=6)
+    await platform.say("hook", GROUP, webhook_id="1")
+    await bot.hear("a person")
+    assert len(bot.received) == 1
+
+
+async def test_without_the_intent_mentions_work_and_hidden_text_is_explained(connect, platform):
+    platform.content_granted = False
+    bot = await connect()
+    await platform.say("among ourselves", GROUP, mention=False)
+    await platform.say(f"<@&{BOT_ROLE}> hello", GROUP, mention=False)
+    mention, private = await bot.hear("mention", GROUP), await bot.hear("private")
+    hidden, *readable = bot.received
+    assert "message_content_intent" in hidden.unreadable
+    assert readable == [mention, private]
+    assert not mention.unreadable
+
+
+async def test_order_is_kept_through_a_lookup_and_a_slow_store(bot, platform):
+    # A thread that the gateway never announced has to be fetched.
+    platform.gateway.intents &= ~GUILDS
+    platform.latency_s = 0.05
+    bot.store_is_up.clear()
+    for number in range(30):
+        await platform.say(str(number), THREAD if number in (0, 9) else PRIVATE)
+    await until(lambda: bot.received)
+    bot.store_is_up.set()
+    await bot.hear("30")
+    assert [message.text for message in bot.received] == [str(number) for number in range(31)]
+    assert bot.received[0].route.chat == platform.chat_id(GROUP)
+
+
+@pytest.mark.parametrize("place", [PRIVATE, THREAD])
+async def test_a_slash_command_is_acknowledged_for_its_sender_alone(bot, platform, place):
+    await until(lambda: platform.commands)
+    key = await platform.slash("new", place)
+    message = await bot.heard(lambda message: message.key == key)
+    assert (message.text, message.addressed, message.clicked, message.cursor) == ("/new", True, False, "")
+    assert message.route.thread == (platform.channel_id(place) if place.thread else "")
+    answer = await until(lambda: platform.interactions[key])
+    assert (answer["type"], answer["data"]["flags"] & 64) == (4, 64)
+
+
+async def test_a_click_is_acknowledged_while_the_store_is_away(bot, platform):
+    await bot.channel.send(await bot.route(), words("draft", Button("Stop", "/stop")), "nonce")
+    bot.store_is_up.clear()
+    await bot.hear("stuck")
+    key = await platform.click(platform.messages()[0], "Stop")
+    assert await until(lambda: platform.interactions[key]) == {"type": 6}
+
+
+@pytest.mark.parametrize("fault", ["hang", "blocked", "429:200"])
+async def test_messages_arrive_when_commands_cannot_be_registered(connect, platform, fault):
+    platform.fail("commands", fault)
+    bot = await connect()
+    await until(lambda: platform.count(op="commands"))
+    assert (await bot.hear("/new")).text == "/new"
