@@ -30,7 +30,7 @@ RATES: dict[Op, tuple[str, int, float]] = {
     "send": ("chat.postMessage", 5, 5),
     "edit": ("chat.update", 50, 60),
     "delete": ("chat.delete", 50, 60),
-    "typing": ("assistant.threads.setStatus", 600, 60),
+    "typing": ("agents.sessions.setStatus", 50, 60),
     "start_stream": ("chat.startStream", 20, 60),
     "append_stream": ("chat.appendStream", 100, 60),
     "stop_stream": ("chat.stopStream", 20, 60),
@@ -52,7 +52,7 @@ NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events 
 
 class SlackChannel(Channel[SlackSettings]):
     dialect: ClassVar[Dialect] = "slack"
-    typing_lasts_s: ClassVar[float] = 120.0
+    typing_lasts_s: ClassVar[float] = 3600.0
     command_prefix: ClassVar[str] = "/draftwire "
 
     _api: WebApi
@@ -136,11 +136,14 @@ class SlackChannel(Channel[SlackSettings]):
         await self._api.write("chat.delete", channel=route.chat, ts=message_id)
 
     async def typing(self, route: Route, status: str) -> None:
-        """Only a thread can show a status, and not every app or thread may have one."""
+        """Only an agent app's threads have a status. It takes no words, and brings Slack's Stop button."""
         if route.thread:
             with suppress(ShutOut, Gone, BadMarkup, Misconfigured):
                 await self._api.write(
-                    "assistant.threads.setStatus", channel_id=route.chat, thread_ts=route.thread, status=status
+                    "agents.sessions.setStatus",
+                    channel_id=route.chat,
+                    thread_ts=route.thread,
+                    status="processing" if status else "active",
                 )
 
     def typing_lingers(self, route: Route) -> bool:

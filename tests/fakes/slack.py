@@ -26,7 +26,7 @@ METHODS = {
     "users.info": ("user", "users:read", 100),
     "conversations.history": ("history", None, 50),
     "conversations.replies": ("replies", None, 50),
-    "assistant.threads.setStatus": ("typing", "chat:write", 600),
+    "agents.sessions.setStatus": ("typing", "chat:write", 50),
     "chat.postMessage": ("send", "chat:write", None),
     "chat.update": ("edit", "chat:write", 50),
     "chat.delete": ("delete", "chat:write", 50),
@@ -278,7 +278,7 @@ class FakeSlack(FakePlatform):
         if (method := request.match_info["method"]) not in METHODS:
             return error("unknown_method")
         op, scope, per_minute = METHODS[method]
-        takes_json = request.content_type == "application/json" and method.startswith(("chat.", "assistant."))
+        takes_json = request.content_type == "application/json" and method.startswith(("chat.", "agents."))
         args = dict(request.query) | (await request.json() if takes_json else dict(await request.post()))
         chat = args.get("channel") or args.get("channel_id")
         thread_ts = args.get("thread_ts") or self.history[chat].get(args.get("ts"), {}).get("thread_ts")
@@ -337,6 +337,7 @@ class FakeSlack(FakePlatform):
 
     def _on_typing(self, args, place):
         require(args.get("thread_ts"), "invalid_thread_ts")
+        require(args["status"] in ("processing", "active", "suspended", "closed"), "invalid_arguments")
         self.statuses[place] = args["status"]
 
     def _on_send(self, args, place):
