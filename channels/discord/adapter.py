@@ -140,7 +140,7 @@ class DiscordChannel(Channel[DiscordSettings]):
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         # Each kind of call has a bucket of its own in each channel.
-        return Limit(target(route), 5, 5, kind=op, burst=1 if op == "edit" else 5), ALL_CALLS
+        return Limit(target(route), 5, 5, kind=op), ALL_CALLS
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         body = outbound.message_body(content) | outbound.once(nonce)
