@@ -60,7 +60,7 @@ class Answer:
         await self.run.emit(AgentEvent("message_end", message, discarded=True))
 
     def _hang_up(self) -> None:
-        if self._stream and not self._closing:
+        if self._stream and not self.run.interrupted:
             self._closing = asyncio.create_task(self._stream.aclose())
 
     async def _so_far(self) -> AssistantMessage:

@@ -32,15 +32,16 @@ class Run:
         self._earlier_cancellations = self._task.cancelling()
         self._cancellation = asyncio.CancelledError()
         self._interruptible = False
-        self._interrupted = False
+        self.interrupted = False
+        """An abort has cancelled the wait that the run is in."""
 
     def abort(self) -> None:
         if self.signal.is_set():
             return
         self.signal.set()
         if self._interruptible:
-            self._interrupted = self._task.cancel()
-        elif self.on_abort:
+            self.interrupted = self._task.cancel()
+        if self.on_abort:
             self.on_abort()
 
     @contextmanager
@@ -54,8 +55,8 @@ class Run:
             self.signal.set()
         finally:
             self._interruptible = False
-            if self._interrupted:
-                self._interrupted = False
+            if self.interrupted:
+                self.interrupted = False
                 self._task.uncancel()
 
     async def emit(self, event: AgentEvent) -> None:

@@ -16,8 +16,6 @@ class ToolSetupError(Exception):
 def import_tool(name: str, target: str) -> Tool:
     key = f"tools.python.{name}"
     source, _, attribute = (part.strip() for part in target.rpartition(":"))
-    if not source or not attribute.isidentifier():
-        raise ToolSetupError(f"{key}: write module:function or file.py:function, not {target!r}")
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else import_module(source)
     except (Exception, SystemExit) as error:  # Importing runs someone else's code.

@@ -37,6 +37,8 @@ class Connection:
         self._check_now = asyncio.Event()
         self._calls = 0
         self.is_open = False
+        self.http_status = 0
+        """Of the latest request, since the SDK's errors do not tell a 401 from a 500."""
 
     async def serve(self, on_tools: Callable[[list[ToolSpec]], None]) -> None:
         """Connects and keeps reporting the server's tools. Returns after `close`, and raises on any other end."""
@@ -80,7 +82,9 @@ class Connection:
         with anyio.fail_after(LIST_TIMEOUT_S):
             while True:
                 page = await self._client.list_tools(cursor=cursor)
-                tools += (ToolSpec(tool.name, tool.description or "", tool.input_schema) for tool in page.tools)
+                for tool in page.tools:
+                    # OpenAI refuses an object schema that has no `properties`.
+                    tools.append(ToolSpec(tool.name, tool.description or "", {"properties": {}} | tool.input_schema))
                 if not (cursor := page.next_cursor):
                     return tools
 
@@ -96,6 +100,10 @@ class Connection:
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._check_now.set()
+
+    async def _on_response(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self.http_status = response.status_code
 
     def _on_hang_up(self) -> None:
         self.is_open = False
@@ -115,6 +123,7 @@ class Connection:
                 headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
                 # No read timeout: the gate limits a call, and a stream of notifications may be silent for days.
                 http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
+                http.event_hooks["response"].append(self._on_response)
                 await stack.enter_async_context(http)
                 transport = streamable_http_client(
                     settings.url or "", http_client=http, keep_open_on_network_error=True

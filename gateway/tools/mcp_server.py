@@ -41,10 +41,10 @@ class McpServer:
         self._connection: Connection | None = None
         self._outcome, self._closing = asyncio.Event(), asyncio.Event()
         self._task = asyncio.create_task(self._keep_connected(), name=f"mcp {name}")
+        self._task.add_done_callback(self._on_end)
 
     async def close(self) -> None:
         self._closing.set()
-        self._announce()
         if self._connection:
             self._connection.close()
         else:
@@ -53,12 +53,12 @@ class McpServer:
 
     async def _keep_connected(self) -> None:
         loop, pause = asyncio.get_running_loop(), FIRST_PAUSE_S
+        # Importing the SDK takes a second or more, in which other replies must keep streaming.
+        module = await in_thread(partial(import_module, "gateway.tools.mcp_connection"))
+        loop.call_later(PATIENCE_S, self.waited_for.set)
         while not self._closing.is_set():
             began = loop.time()
             try:
-                # Importing the SDK takes a second or more, in which other replies must keep streaming.
-                module = await in_thread(partial(import_module, "gateway.tools.mcp_connection"))
-                loop.call_later(PATIENCE_S, self.waited_for.set)
                 self._connection = connection = module.Connection(self.name, self.settings)
                 await connection.serve(self._on_tools)
             except Exception as error:
@@ -69,6 +69,12 @@ class McpServer:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), pause)
             pause = min(pause * 2, LONGEST_PAUSE_S)
+
+    def _on_end(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self.failure = self._explained(error)
+            log.error("mcp server given up", server=self.name, exc_info=error)
+        self._announce()
 
     def _on_tools(self, specs: list[ToolSpec]) -> None:
         if self.failure or specs != self._specs:
@@ -105,6 +111,8 @@ class McpServer:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        if self._connection and self._connection.http_status >= 300:
+            cause += f" (HTTP {self._connection.http_status})"
         # Hosted servers often carry their key in the URL.
         return cause.replace(self.settings.url, "its URL") if self.settings.url else cause
 
