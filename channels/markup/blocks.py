@@ -1,0 +1,121 @@
+"""The form between Markdown and every dialect: a flat series of blocks, each knowing what it is nested in."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+BOLD, ITALIC, STRIKE, CODE = "b", "i", "s", "code"
+STYLES = (BOLD, ITALIC, STRIKE, CODE)
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_VISIBLE = re.compile(
+    "[^\\s\xad\u034f\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\ufffc"
+    "\u030a\u0333\u033f\U000e0000-\U000e007f]"
+)
+
+
+class Run(NamedTuple):
+    text: str
+    marks: tuple[str, ...] = ()
+    """Outermost first. Each is one of `STYLES` or else a link's address; `CODE` comes last."""
+
+
+Runs = tuple[Run, ...]
+BoxKind = Literal["reasoning", "quote", "item", "paragraph", "lead", "heading", "rule", "code", "table"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Box:
+    """One element of the document, compared by identity. A `lead` is the paragraph that starts a list item."""
+
+    kind: BoxKind
+    label: str = ""
+    """An item's bullet or the sign after its number, code's language, or a table's alignments (`l`, `c`, `r`, `-`)."""
+    number: int | None = None
+    """An ordered item's number or a heading's level."""
+    indent: int = 0
+    """The columns by which an item's or a code block's content is indented in the source."""
+
+
+Path = tuple[Box, ...]
+
+
+class Block(NamedTuple):
+    """The content of the last box of `path`, or a stretch of it."""
+
+    path: Path
+    join: str
+    """The white space between the block before and this one."""
+    runs: Runs = ()
+    cells: tuple[Runs, ...] = ()
+    """A table row has these instead of `runs`."""
+    header: bool = False
+    firm: bool = True
+    """More text is not expected to change it."""
+
+    @property
+    def text(self) -> str:
+        return "".join(run.text for run in self.runs)
+
+    def slice(self, start: int, end: int) -> "Block":
+        runs, offset = [], 0
+        for run in self.runs:
+            if offset >= end:
+                break
+            if text := run.text[max(start - offset, 0) : end - offset]:
+                runs.append(Run(text, run.marks))
+            offset += len(run.text)
+        return self._replace(runs=tuple(runs))
+
+
+def shared_depth(first: tuple[object, ...], second: tuple[object, ...]) -> int:
+    depth = 0
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            break
+        depth += 1
+    return depth
+
+
+def merged(runs: Iterable[Run]) -> Runs:
+    result: list[Run] = []
+    for run in runs:
+        if result and result[-1].marks == run.marks:
+            result[-1] = Run(result[-1].text + run.text, run.marks)
+        elif run.text:
+            result.append(run)
+    return tuple(result)
+
+
+def link_of(marks: tuple[str, ...]) -> str:
+    for mark in marks:
+        if mark not in STYLES:
+            return mark
+    return ""
+
+
+def address_note(label: str, address: str) -> str:
+    """What to put after a link's label where it cannot be a link."""
+    return "" if address in ("", label, f"mailto:{label}") else f" ({address})"
+
+
+def unmarked(runs: Runs) -> str:
+    parts, label, address = [], "", ""
+    for text, marks in (*runs, Run("")):
+        if (link := marks and link_of(marks)) or address:
+            if link != address:
+                parts.append(address_note(label, address))
+                label, address = "", link or ""
+            label += text
+        parts.append(text)
+    return "".join(parts)
+
+
+def clean(text: str) -> str:
+    """Remove what platforms refuse: control characters and lone surrogates."""
+    return _CONTROL.sub(lambda found: "\ufffd" if found[0] > "\xff" else " " * (found[0] in "\v\f\x85"), text)
+
+
+def visible(text: str) -> bool:
+    return bool(_VISIBLE.search(text))

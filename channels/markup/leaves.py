@@ -1,0 +1,182 @@
+"""A paragraph, code block or table that is being read. However long it is, it is handed on in bounded stretches."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from channels.markup.blocks import ITALIC, Block, Path, Run, Runs, unmarked
+from channels.markup.inline import parse_inline
+from channels.markup.tables import Grid, split_row
+from channels.markup.unfinished import Unfinished
+
+_STRETCH = 600
+_LONGEST_SPAN = 4000  # How far a marker's partner is waited for.
+_LONGEST_GRID = 4000
+_FORCED_CUT = re.compile(r".*[^\s*_~`\\]([ \t\n]+)(?=\w)|.*()(?=[@<])", re.S)
+
+
+@dataclass
+class Leaf:
+    """Fields hold only values that are never changed in place, so a shallow copy is a snapshot."""
+
+    path: Path
+    join: str
+    linkable: re.Pattern[str]
+    text: str = ""
+
+    def add(self, text: str) -> list[Block]:
+        """Take a line break and a line, or more of the last line."""
+        raise NotImplementedError
+
+    def end(self) -> list[Block]:
+        raise NotImplementedError
+
+    def preview(self, *, mid_line: bool) -> list[Block]:
+        """End it for one frame, although more may come."""
+        raise NotImplementedError
+
+
+@dataclass
+class Prose(Leaf):
+    literal: bool = False
+    whole: bool = True
+    """Nothing has been handed on yet."""
+    due: int = _STRETCH
+
+    def add(self, text: str) -> list[Block]:
+        # The newest line is kept, as the next may make it a table's header.
+        blocks = self.drain()
+        self.text += text.removeprefix("\n") if self.whole and not self.text else text
+        return blocks
+
+    def drain(self) -> list[Block]:
+        if len(self.text) < self.due:
+            return []
+        start, end = Unfinished(self.text).gap
+        emphasis = ""
+        if len(self.text) - end > _LONGEST_SPAN:
+            found = _FORCED_CUT.match(self.text, len(self.text) - 100)
+            start, end = found.span(found.lastindex or 0) if found else (len(self.text) - 20,) * 2
+            emphasis = "" if self.literal else Unfinished(self.text[:start]).emphasis
+        blocks = self._hand_on(start, end, emphasis)
+        self.due = len(self.text) + _STRETCH
+        return blocks
+
+    def end(self) -> list[Block]:
+        return self._blocks(self.text.rstrip(" \t\n"))
+
+    def preview(self, *, mid_line: bool) -> list[Block]:
+        self.text += "" if mid_line else "\n"
+        blocks = self._hand_on(*Unfinished(self.text).gap)
+        rest = self.text if self.literal else Unfinished(self.text).closed()
+        return blocks + self._blocks(rest.rstrip(), firm=False)
+
+    def _hand_on(self, start: int, end: int, emphasis: str = "") -> list[Block]:
+        if not start:
+            return []
+        blocks = self._blocks(self.text[:start] + emphasis[::-1])
+        gap = self.text[start:end]
+        self.join = "\n" if "\n" in gap else gap
+        self.text, self.whole = emphasis + self.text[end:], False
+        return blocks
+
+    def _blocks(self, source: str, *, firm: bool = True) -> list[Block]:
+        if self.literal:  # A note may pass, so it is never firm.
+            return [Block(self.path, self.join, (Run(source, (ITALIC,)),), firm=False)] if source else []
+        runs = parse_inline(source, self.linkable)
+        if self.path[-1].kind == "heading":
+            runs = tuple(Run(text.replace("\n", " "), marks) for text, marks in runs)
+        return [Block(self.path, self.join, runs, firm=firm)] if runs else []
+
+
+@dataclass
+class Code(Leaf):
+    """`text` starts with a line break unless it continues a line."""
+
+    fence: str = ""
+    """Empty for indented code."""
+    started: bool = False
+
+    def add(self, text: str) -> list[Block]:
+        blocks = []
+        if len(self.text) >= _STRETCH:
+            # A long line is not cut inside something that would have to be defused.
+            found = None if text.startswith("\n") else re.search(r"[@<`][^\n]{0,12}\Z", self.text[-13:])
+            blocks = self._hand_on(len(self.text) - (len(found[0]) if found else 0))
+        self.text += text
+        return blocks
+
+    def end(self) -> list[Block]:
+        return self._hand_on(len(self.text))
+
+    def preview(self, *, mid_line: bool) -> list[Block]:
+        blocks = self._hand_on(max(self.text.rfind("\n"), 0)) if mid_line else []
+        return blocks + [block._replace(firm=not mid_line) for block in self.end()]
+
+    def _hand_on(self, end: int) -> list[Block]:
+        text, self.text = self.text[:end], self.text[end:]
+        if not text:
+            return []
+        join = "\n" * text.startswith("\n") if self.started else self.join
+        self.started = True
+        return [Block(self.path, join, (Run(text.removeprefix("\n")),))]
+
+
+@dataclass
+class Table(Leaf):
+    """A row is parsed when the next arrives; until then it is `text`."""
+
+    aligns: str = ""
+    header: bool = True
+
+    def add(self, text: str) -> list[Block]:
+        blocks = self._take_row()
+        self.text = text
+        return blocks
+
+    def end(self) -> list[Block]:
+        return self._take_row()
+
+    def preview(self, *, mid_line: bool) -> list[Block]:
+        return self._take_row(growing=mid_line)
+
+    def _take_row(self, *, growing: bool = False) -> list[Block]:
+        if not self.text:
+            return []
+        sources = split_row(self.text, len(self.aligns))
+        if growing:
+            sources[-1] = Unfinished(sources[-1]).closed()
+        blocks = self._row(tuple(parse_inline(source, self.linkable) for source in sources), firm=not growing)
+        self.text, self.header = "", False
+        return blocks
+
+    def _row(self, cells: tuple[Runs, ...], *, firm: bool) -> list[Block]:
+        cells += ((),) * (len(self.aligns) - len(cells))
+        return [Block(self.path, self.join if self.header else "\n", (), cells, self.header, firm)]
+
+
+@dataclass
+class MonospaceTable(Table):
+    grid: Grid = field(init=False)
+    shown_widths: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        self.grid = Grid(self.aligns)
+
+    def end(self) -> list[Block]:
+        return super().end() + self._hand_on()
+
+    def preview(self, *, mid_line: bool) -> list[Block]:
+        return [block._replace(firm=False) for block in super().preview(mid_line=mid_line) + self._hand_on()]
+
+    def _row(self, cells: tuple[Runs, ...], *, firm: bool) -> list[Block]:
+        self.grid = self.grid.with_row([unmarked(cell) for cell in cells])
+        return self._hand_on() if len(self.grid.text) > _LONGEST_GRID else []
+
+    def _hand_on(self) -> list[Block]:
+        if not self.grid.text:
+            return []
+        if self.shown_widths not in (None, self.grid.widths):  # Rows that no longer line up get a block of their own.
+            self.path = (*self.path[:-1], replace(self.path[-1]))
+        block = Block(self.path, self.join, (Run(self.grid.text),))
+        self.join, self.shown_widths, self.grid = "\n", self.grid.widths, self.grid.continued()
+        return [block]
