@@ -58,9 +58,6 @@ class _Libraries(logging.Handler):
         structlog.get_logger().log(level, message, logger=record.name, **failure)
 
 
-_output = _Output()
-
-
 def configure_logging(settings: LoggingSettings, secrets: frozenset[str]) -> None:
     """May be called again. Earlier secrets stay redacted, since replies in flight still use them."""
     terminal = sys.stderr.isatty()
@@ -118,3 +115,6 @@ def _console(colors: bool) -> Processor:
 def _uncaught(*exc_info: Any) -> None:
     if not issubclass(exc_info[0], KeyboardInterrupt | SystemExit):
         structlog.get_logger().critical("uncaught exception", exc_info=exc_info)
+
+
+_output = _Output()
