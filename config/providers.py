@@ -1,8 +1,9 @@
 """The `providers` section: which models to call, and how."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from config.fields import AnyCase, Section, Token, Url, url_with
 
@@ -52,3 +53,28 @@ class ProviderSettings(Section):
     """The longest silence in a stream: 90 for Anthropic, 300 for the others."""
     request_timeout_s: float = Field(300, gt=0)
     """The longest non-streaming call."""
+
+    @field_validator("base_url", "proxy")
+    @classmethod
+    def _is_http(cls, value: str | SecretStr | None) -> str | SecretStr | None:
+        if not (address := value.get_secret_value() if isinstance(value, SecretStr) else value):
+            return None
+        try:
+            url = urlsplit(address)
+            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in address
+        except ValueError:  # Its text may quote a password.
+            usable = False
+        if not usable:
+            raise ValueError("must be an address that starts with http:// or https://")
+        return value
+
+    @field_validator("server_tools")
+    @classmethod
+    def _are_offered(cls, tools: tuple[Any, ...], info: ValidationInfo) -> tuple[Any, ...]:
+        kind = info.data.get("type")
+        if tools and kind == "ollama":
+            raise ValueError("Ollama runs no tools itself")
+        names = ["web_search"] if kind == "openai_compatible" else ["web_search", "code_execution"]
+        if any(isinstance(tool, str) and tool not in names for tool in tools):
+            raise ValueError(f"takes {' or '.join(names)}, or a definition in the provider's own format")
+        return tools

@@ -24,7 +24,7 @@ _OVERFLOW = re.compile(
 )
 _QUOTA = re.compile(
     "insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit)|spend(ing)?[_ ](limit|cap)"
-    "|api usage limits|quota[^ ]{0,80}perday"
+    "|api usage limits|(requests|tokens)(permodel)?perday"
 )
 _BAD_KEY = re.compile("api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key")
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown|not a valid) model|model.{0,80}(not found|not exist)")

@@ -27,7 +27,7 @@ _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
 def replayable(request: Request) -> list[Message]:
-    """Nothing is empty, roles alternate, each call has one result right after it, and native data is the origin's."""
+    """Nothing is empty, no role repeats, each call has one result right after it, and native data is the origin's."""
     history: list[Message] = []
     for message in _repaired(request):
         match history[-1:], message:
@@ -40,6 +40,8 @@ def replayable(request: Request) -> list[Message]:
                 history.append(message)
     if history and not isinstance(history[0], UserMessage):
         history.insert(0, UserMessage([TextContent("[The conversation began earlier.]")]))
+    if history and isinstance(last := history[-1], AssistantMessage) and last.stop_reason != "stop":
+        history.append(UserMessage([TextContent("[Your reply was cut off. Continue it.]")]))
     return history
 
 

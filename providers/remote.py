@@ -37,7 +37,7 @@ class RemoteProvider(Provider):
         self._address = str(self._url.with_user(None).with_query(None)).rstrip("/")
         key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
         extra = {name.lower(): value.get_secret_value().strip() for name, value in settings.extra_headers.items()}
-        headers = {"content-type": "application/json", "user-agent": "draftwire"} | wire.headers(settings)
+        headers = {"content-type": "application/json", "user-agent": "draftwire", **wire.headers}
         if key:
             key_header = settings.api_key_header or wire.key_header
             headers |= {key_header.lower(): key} if key_header else {"authorization": f"Bearer {key}"}
@@ -87,6 +87,7 @@ class RemoteProvider(Provider):
                 # Some servers answer a request for a stream with one JSON document, an error above all.
                 if not request.stream or (isinstance(framing, ServerSentEvents) and chunk.startswith((b"{", b"[{"))):
                     await _decode_whole(decoder, chunk, body)
+                    chunk = b""
                 while chunk and not _decode(decoder, framing.feed(chunk)):
                     yield None
                     chunk = await body.read()
@@ -169,7 +170,6 @@ async def _decode_whole(decoder: Decoder, start: bytes, body: Body) -> None:
     if isinstance(document, list) or document.get("error"):
         raise reported(document)
     decoder.feed_whole(document)
-    decoder.ended = True
 
 
 def _merged(base: Json, extra: Json) -> Json:

@@ -57,6 +57,9 @@ class MessageStream:
                 self._abort()
                 if not (self._interrupted and reader and reader.uncancel() == 0):
                     raise
+            except BaseException:  # A source that crashed must not look finished to the next reader.
+                self._abort()
+                raise
             finally:
                 self._waiting = False
         self._latest = event = self._events.popleft()

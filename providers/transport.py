@@ -35,7 +35,9 @@ class Body:
         try:
             chunk = await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise ProviderError("truncated", f"The connection broke mid-reply ({type(error).__name__})") from None
+            # aiohttp raises ahead of the bytes that came before the break, and has no public way to reach them.
+            if not (chunk := self._response.content._read_nowait(-1)):
+                raise ProviderError("truncated", f"The connection broke mid-reply ({type(error).__name__})") from None
         self._waiting_since = None
         self._size += len(chunk)
         if self._size > MAX_BODY_BYTES:

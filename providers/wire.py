@@ -66,7 +66,7 @@ class Format:
     framing: type[JsonLines] = ServerSentEvents
     key_header: str | None = None
     """None is `Authorization: Bearer`."""
-    headers: Callable[[ProviderSettings], dict[str, str]] = lambda settings: {}
+    headers: Mapping[str, str] = field(default_factory=dict)
     stream_query: Mapping[str, str] = field(default_factory=dict)
     idle_timeout_s: float = 300
 

@@ -133,6 +133,7 @@ class ChatDecoder(Decoder):
         message = choice["message"]
         calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
         self.feed(body | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]})
+        self.ended = True
 
     def feed_done(self) -> None:
         self.ended = True

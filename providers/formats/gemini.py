@@ -1,0 +1,161 @@
+"""Google's Gemini API."""
+
+import re
+from collections.abc import Iterator
+
+from providers.draft import Draft
+from providers.errors import ProviderError, refusal
+from providers.messages import (
+    AssistantMessage,
+    Block,
+    ImageContent,
+    Json,
+    Message,
+    ServerToolCall,
+    ServerToolResult,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    ToolResultMessage,
+)
+from providers.wire import Decoder, Format, Request, present
+
+SERVER_TOOLS: dict[str, Json] = {"web_search": {"googleSearch": {}}, "code_execution": {"codeExecution": {}}}
+THINKING_BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
+_THINKING_LEVELS = {"none": "minimal", "xhigh": "high"}
+_REFUSALS = re.compile("SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED|SPII")
+
+
+def _path(base: str, request: Request) -> str:
+    base = base.removesuffix("/models")
+    versioned = base if re.search(r"/v\d", base) else f"{base}/v1beta"
+    model = request.model if re.match("(models|tunedModels)/", request.model) else f"models/{request.model}"
+    return f"{versioned}/{model}:{'streamGenerateContent' if request.stream else 'generateContent'}"
+
+
+def _body(request: Request) -> Json:
+    settings = request.settings
+    # `parameters` takes only a subset of JSON Schema, and rejects the rest.
+    functions = [
+        {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+        for tool in request.tools
+    ]
+    return present(
+        contents=_contents(request),
+        systemInstruction=request.system_prompt and {"parts": [{"text": request.system_prompt}]},
+        tools=([{"functionDeclarations": functions}] if functions else []) + request.server_tools(SERVER_TOOLS),
+        generationConfig=present(
+            temperature=settings.temperature, maxOutputTokens=settings.max_tokens, thinkingConfig=_thinking(request)
+        ),
+    )
+
+
+def _thinking(request: Request) -> Json | None:
+    if (effort := request.settings.reasoning_effort) is None:
+        return None
+    shown: Json = {} if effort == "none" else {"includeThoughts": True}
+    if "gemini-2" in request.model:
+        return shown | {"thinkingBudget": THINKING_BUDGETS[effort]}
+    return shown | {"thinkingLevel": _THINKING_LEVELS.get(effort, effort).upper()}
+
+
+def _contents(request: Request) -> list[Json]:
+    contents: list[Json] = []
+    ids_from_server: set[str] = set()
+    previous = None
+    for message in request.messages:
+        parts = list(_parts(message, ids_from_server))
+        if message.role == previous:  # The results of one batch must share a turn.
+            contents[-1]["parts"] += parts
+        else:
+            contents.append({"role": "model" if message.role == "assistant" else "user", "parts": parts})
+        previous = message.role
+    return contents
+
+
+def _parts(message: Message, ids_from_server: set[str]) -> Iterator[Json]:
+    if isinstance(message, ToolResultMessage):
+        call_id = message.tool_call_id if message.tool_call_id in ids_from_server else None
+        response = {"error" if message.is_error else "output": message.text}
+        yield {"functionResponse": present(id=call_id, name=message.tool_name, response=response)}
+        return
+    first_call = next(iter(message.tool_calls), None) if isinstance(message, AssistantMessage) else None
+    for block in message.content:
+        part = _part(block)
+        if call_id := part.get("functionCall", {}).get("id"):
+            ids_from_server.add(call_id)
+        if block is first_call and not first_call.native:
+            part["thoughtSignature"] = "skip_thought_signature_validator"  # Google's value for another model's call.
+        yield part
+
+
+def _part(block: Block | ImageContent) -> Json:
+    match block:
+        case ImageContent():
+            return {"inlineData": {"mimeType": block.media_type, "data": block.data}}
+        case TextContent():
+            return {"text": block.text, **(block.native or {})}
+        case ThinkingContent():
+            return {"text": block.thinking, **(block.native or {})}
+        case ToolCall(native=None):
+            return {"functionCall": {"name": block.name, "args": block.arguments}}
+    return block.native or {}
+
+
+class GeminiDecoder(Decoder):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._in_thought = False
+        self._server_calls = 0
+        self._server_call_id = ""
+
+    def feed(self, payload: Json) -> None:
+        candidate = (payload.get("candidates") or [{}])[0]
+        for part in (candidate.get("content") or {}).get("parts") or ():
+            self._part(part)
+        if usage := payload.get("usageMetadata"):
+            self.draft.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
+        if blocked := (payload.get("promptFeedback") or {}).get("blockReason"):
+            raise refusal(blocked)
+        if (finish := candidate.get("finishReason")) and finish != "FINISH_REASON_UNSPECIFIED":
+            if _REFUSALS.search(finish):
+                raise refusal(finish)
+            if finish not in ("STOP", "MAX_TOKENS"):
+                raise ProviderError("unavailable", f"The model gave up mid-reply ({finish})")
+            self.draft.cut_short = finish == "MAX_TOKENS"
+            self.ended = True
+
+    def _part(self, part: Json) -> None:
+        draft, text = self.draft, part.get("text")
+        was_in_thought, self._in_thought = self._in_thought, False
+        if text is not None and "thoughtSignature" not in part:
+            if not part.get("thought"):
+                draft.text(text)
+                return
+            if not was_in_thought:
+                draft.begin("thinking", {"thought": True})
+            self._in_thought = True
+            draft.thinking(text)
+        elif call := part.get("functionCall"):
+            index = draft.begin_call(call.get("id"), call["name"], part)
+            draft.call_arguments(index, call.get("args"))
+            draft.end_call(index)
+        elif call := part.get("executableCode") or part.get("toolCall"):
+            self._server_calls += 1
+            self._server_call_id = call.get("id") or f"server_{self._server_calls}"
+            draft.add(ServerToolCall(self._server_call_id, call.get("toolType", "code_execution").lower(), part))
+        elif result := part.get("codeExecutionResult") or part.get("toolResponse"):
+            draft.add(ServerToolResult(result.get("id") or self._server_call_id, part))
+        elif "thoughtSignature" in part:  # A signed part goes back as it came, joined to no other.
+            native = present(thought=part.get("thought"), thoughtSignature=part["thoughtSignature"])
+            draft.add((ThinkingContent if part.get("thought") else TextContent)(text or "", native))
+
+
+FORMAT = Format(
+    default_url="https://generativelanguage.googleapis.com",
+    path=_path,
+    body=_body,
+    decoder=GeminiDecoder,
+    key_header="x-goog-api-key",
+    stream_query={"alt": "sse"},
+)

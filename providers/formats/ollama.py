@@ -1,0 +1,79 @@
+"""Ollama's own chat API."""
+
+import re
+
+from providers.draft import Draft
+from providers.framing import JsonLines
+from providers.messages import AssistantMessage, ImageContent, Json, Message, ToolResultMessage
+from providers.wire import Decoder, Format, Request, function_spec, present
+
+_THINKING_LEVELS = {"minimal": "low", "xhigh": "high"}
+
+
+def _body(request: Request) -> Json:
+    settings = request.settings
+    system = [{"role": "system", "content": request.system_prompt}] if request.system_prompt else []
+    return present(
+        model=request.model,
+        messages=system + [_message(message) for message in request.messages],
+        stream=request.stream,
+        tools=[{"type": "function", "function": function_spec(tool)} for tool in request.tools],
+        think=_think(request),
+        options=present(temperature=settings.temperature, num_predict=settings.max_tokens),
+    )
+
+
+def _think(request: Request) -> bool | str | None:
+    if (effort := request.settings.reasoning_effort) is None:
+        return None
+    if request.is_for("gpt-oss") and effort != "none":  # It takes a level, and the others a switch.
+        return _THINKING_LEVELS.get(effort, effort)
+    return effort != "none"
+
+
+def _message(message: Message) -> Json:
+    if isinstance(message, ToolResultMessage):
+        role, extra = "tool", present(tool_name=message.tool_name, tool_call_id=message.tool_call_id)
+    elif isinstance(message, AssistantMessage):
+        calls = [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}} for call in message.tool_calls
+        ]
+        role, extra = "assistant", present(thinking=message.reasoning, tool_calls=calls)
+    else:
+        role, extra = (
+            "user",
+            present(images=[block.data for block in message.content if isinstance(block, ImageContent)]),
+        )
+    return {"role": role, "content": message.text, **extra}
+
+
+class OllamaDecoder(Decoder):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._has_thought = False
+
+    def feed(self, payload: Json) -> None:
+        draft, message = self.draft, payload.get("message") or {}
+        if thought := message.get("thinking"):
+            if not self._has_thought:
+                self._has_thought = True
+                draft.begin("thinking", {"field": "thinking"})
+            draft.thinking(thought)
+        draft.text(message.get("content") or "")
+        for call in message.get("tool_calls") or ():
+            index = draft.begin_call(call.get("id"), call["function"]["name"])
+            draft.call_arguments(index, call["function"].get("arguments"))
+            draft.end_call(index)
+        if payload.get("done"):
+            draft.report_usage(payload.get("prompt_eval_count"), payload.get("eval_count"))
+            draft.cut_short = payload.get("done_reason") == "length"
+            self.ended = True
+
+
+FORMAT = Format(
+    default_url="http://localhost:11434",
+    path=lambda base, request: re.sub("/(v1|api|api/chat)$", "", base) + "/api/chat",
+    body=_body,
+    decoder=OllamaDecoder,
+    framing=JsonLines,
+)
