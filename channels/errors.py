@@ -4,9 +4,14 @@
 class ChannelError(Exception):
     """Its message says the cause in words fit for the log and the status page."""
 
+    passing = False
+    """The same call may work later."""
+
 
 class RetryAfter(ChannelError):
     """Refused for rate. Every call that has a `Limit` in `scope` waits."""
+
+    passing = True
 
     def __init__(self, seconds: float, scope: str) -> None:
         super().__init__(f"rate limited for {seconds:g} s")
@@ -36,9 +41,13 @@ class ShutOut(ChannelError):
 class Unavailable(ChannelError):
     """The call certainly had no effect, and may pass later."""
 
+    passing = True
+
 
 class OutcomeUnknown(ChannelError):
     """A timeout, a reset or a 5xx: the call may have taken effect."""
+
+    passing = True
 
 
 class NativeRefused(ChannelError):

@@ -1,0 +1,1 @@
+"""The daemon: from a stored message to a delivered reply."""

@@ -1,0 +1,1 @@
+"""The inbox, history and unfinished deliveries, in SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""What happens to a message between the inbox and its reply."""

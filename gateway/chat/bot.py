@@ -1,0 +1,81 @@
+"""One bot, for as long as this process owns it: its platform, its records and its tasks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from channels.base import Channel
+from channels.inbound import Route
+from channels.markup.page import Segment
+from config.agents import AgentSettings
+from config.channels import ChannelSettings
+from gateway.chat.access import chat_settings
+from gateway.delivery.outlet import Outlet
+from gateway.delivery.reply import Display, Reply
+from gateway.delivery.writer import Style, Writer
+from gateway.services import Services
+from gateway.store.journal import Journal
+from gateway.store.records import Conversation, Delivery, Entry
+from gateway.tasks import Tasks
+
+
+class Bot:
+    def __init__(self, channel: Channel[Any], services: Services, journal: Journal, owned: Callable[[], bool]) -> None:
+        self.channel, self.services, self.journal = channel, services, journal
+        self.outlet = Outlet(channel, journal.pause, owned)
+        self.tasks = Tasks()
+        self.closing = False
+        """Its tasks are being cancelled. What they leave unfinished is recovered, so they record nothing more."""
+
+    @property
+    def settings(self) -> ChannelSettings:
+        settings: ChannelSettings = self.channel.settings
+        return settings
+
+    def agent_for(self, route: Route) -> AgentSettings:
+        return self.services.settings.agents[chat_settings(self.settings, route).agent or self.settings.agent]
+
+    def models(self, route: Route, conversation: Conversation) -> tuple[str, list[str]]:
+        """The provider that answers in this conversation, and all that it may switch to."""
+        agent = self.agent_for(route)
+        permitted = list(dict.fromkeys([agent.provider, *agent.models]))
+        return conversation.provider if conversation.provider in permitted else agent.provider, permitted
+
+    def delivery_id(self, entry: Entry, aside: str = "") -> str:
+        return f"{self.journal.bot}/{entry.message.key}/{aside}"
+
+    def style(self, *, streaming: bool = True) -> Style:
+        settings, channel = self.settings, self.channel
+        possible = {
+            "partial": channel.supports_draft_updates,
+            "multi_message": channel.supports_multi_message_streaming,
+        }
+        mode = settings.mode if streaming and possible.get(settings.mode) else "off"
+        give_up_s = max(self.services.settings.recovery.max_age_s, Style().give_up_s)
+        return Style(mode, settings.draft_interval_s, settings.message_delay_s, give_up_s=give_up_s)
+
+    def writer(self, delivery: Delivery, reply: Reply, style: Style) -> Writer:
+        save = partial(self.journal.save_progress, delivery.id)
+        return Writer(self.outlet, delivery.route, reply, style, delivery.id, delivery.progress, save)
+
+    async def deliver(self, delivery: Delivery) -> None:
+        """Delivers a complete, stored answer."""
+        reply = Reply(Display(self.services.secrets))
+        reply.finish(*delivery.answer or ())
+        await self.writer(delivery, reply, self.style(streaming=bool(delivery.conversation))).run()
+        await self.journal.delivered(delivery.id)
+
+    async def say(self, entry: Entry, *parts: str | Segment, closes: Sequence[Entry] | None = None) -> None:
+        """Answers an entry in the gateway's own words. The entry is then dealt with, unless `closes` names others."""
+        answer = [Segment("note", part) if isinstance(part, str) else part for part in parts]
+        delivery = Delivery(self.delivery_id(entry, "notice"), "", entry.message.route, answer=answer)
+        progress = await self.journal.settle([entry] if closes is None else closes, delivery)
+        await self.deliver(replace(delivery, progress=progress))
+
+    async def say_once(self, entry: Entry, topic: str, lasts_s: float, *parts: str | Segment) -> None:
+        """Closes the entry, and answers it unless this was said within `lasts_s`."""
+        if await self.journal.first_time(topic, lasts_s):
+            await self.say(entry, *parts)
+        else:
+            await self.journal.settle([entry])

@@ -1,0 +1,204 @@
+"""One bot's allowance of platform calls, shared by all its replies."""
+
+import asyncio
+import math
+from bisect import insort
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+
+from channels.base import Limit
+
+SHORT_WINDOW_S = 5.0
+"""A window this short frees a slot so soon that none is held back for final writes."""
+TIMER_SLACK_S = 0.01
+SWEEP_INTERVAL_S = 30.0
+
+
+class Priority(IntEnum):
+    URGENT = 0
+    """First words and final text."""
+    DRAFT = 1
+    TYPING = 2
+
+
+class Window:
+    """A slot is held from its grant until `seconds` after the call ended.
+
+    The platform counted the call at some moment in between, so no delay on the way can overfill its window.
+    """
+
+    def __init__(self, limit: Limit, scale: float) -> None:
+        self.limit = limit
+        self.in_flight = 0
+        self.reservations = 0
+        self.users = 0
+        self._frees_at: deque[float] = deque()
+        self._paced_until = -math.inf
+        self.resize(scale)
+
+    def resize(self, scale: float) -> None:
+        scaled = self.limit.count * scale
+        self.count = max(1, int(scaled))
+        self.seconds = self.limit.seconds / min(1.0, scaled)
+
+    def used(self, now: float) -> int:
+        while self._frees_at and self._frees_at[0] <= now:
+            self._frees_at.popleft()
+        return self.in_flight + len(self._frees_at)
+
+    def ready_at(self, now: float, priority: Priority) -> float:
+        urgent = priority is Priority.URGENT
+        excess = self.used(now) - (self.count if urgent else self._draft_slots())
+        if excess >= len(self._frees_at):
+            return math.inf
+        free_at = now if excess < 0 else self._frees_at[excess]
+        return free_at if urgent else max(free_at, self._paced_until - (self._burst() - 1) * self._period())
+
+    def take(self, now: float) -> None:
+        self.in_flight += 1
+        self._paced_until = min(max(self._paced_until, now - TIMER_SLACK_S) + self._period(), now + self.seconds)
+
+    def give_back(self, now: float, spent: bool) -> None:
+        self.in_flight -= 1
+        if spent:
+            self._frees_at.append(now + self.seconds)
+        else:
+            self._paced_until -= self._period()
+
+    def _draft_slots(self) -> int:
+        return self.count - (min(self.reservations, self.count // 2) if self.seconds > SHORT_WINDOW_S else 0)
+
+    def _burst(self) -> int:
+        return min(self.limit.burst, self._draft_slots())
+
+    def _period(self) -> float:
+        # At this pace a burst and the drafts after it never use the window up, so drafts never stall.
+        return self.seconds / (self._draft_slots() - self._burst() + 1)
+
+
+class Slot:
+    """A place in the queue, and once `granted` the right to one call."""
+
+    def __init__(
+        self, limits: Sequence[Limit], windows: list[Window], rank: tuple[Priority, float], wake: Callable[[], None]
+    ) -> None:
+        self.scopes = {limit.scope for limit in limits}
+        self.windows, self.rank, self.wake = windows, rank, wake
+        self.granted = False
+        self.spent = False
+        """Set before the call. A slot that was not spent goes back at once."""
+
+
+class Budget:
+    def __init__(self, rate_limit: bool | float = True) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._scale = float(rate_limit)
+        self._windows: dict[Limit, Window] = {}
+        self._paused_until: dict[str, float] = {}
+        self._queue: list[Slot] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._swept_at = self._loop.time()
+
+    def rescale(self, rate_limit: bool | float) -> None:
+        self._scale = float(rate_limit)
+        for window in self._windows.values():
+            window.resize(self._scale or 1.0)
+        self._dispatch()
+
+    def pause(self, scope: str, seconds: float) -> None:
+        self._paused_until[scope] = max(self._paused_until.get(scope, 0), self._loop.time() + seconds)
+
+    def has_room(self, limits: Sequence[Limit]) -> bool:
+        """Whether an urgent call could go at once."""
+        now = self._loop.time()
+        if any(self._paused_until.get(limit.scope, 0) > now for limit in limits):
+            return False
+        return all(window.ready_at(now, Priority.URGENT) <= now for window in self._windows_for(limits))
+
+    def usage(self) -> float:
+        """How full the fullest window is, from 0 to 1."""
+        now = self._loop.time()
+        return max((min(1, window.used(now) / window.count) for window in self._windows.values()), default=0)
+
+    @contextmanager
+    def reserve(self, limits: Sequence[Limit]) -> Iterator[None]:
+        """Keeps drafts off one slot in each window, for a final write that is still to come."""
+        windows = self._windows_for(limits)
+        for window in windows:
+            window.users += 1
+            window.reservations += 1
+        try:
+            yield
+        finally:
+            for window in windows:
+                window.users -= 1
+                window.reservations -= 1
+            self._dispatch()
+
+    @contextmanager
+    def slot(
+        self, limits: Sequence[Limit], priority: Priority, since: float, wake: Callable[[], None]
+    ) -> Iterator[Slot]:
+        """Queues for a slot in every window, and calls `wake` on the grant. In a priority, the oldest `since` wins."""
+        slot = Slot(limits, self._windows_for(limits), (priority, since), wake)
+        for window in slot.windows:
+            window.users += 1
+        insort(self._queue, slot, key=lambda queued: queued.rank)
+        self._dispatch()
+        try:
+            yield slot
+        finally:
+            now = self._loop.time()
+            for window in slot.windows:
+                window.users -= 1
+                if slot.granted:
+                    window.give_back(now, slot.spent)
+            if not slot.granted:
+                self._queue.remove(slot)
+            self._dispatch()
+            self._sweep(now)
+
+    def _windows_for(self, limits: Sequence[Limit]) -> list[Window]:
+        if not self._scale:
+            return []
+        for limit in limits:
+            if limit not in self._windows:
+                self._windows[limit] = Window(limit, self._scale)
+        return [self._windows[limit] for limit in limits]
+
+    def _dispatch(self) -> None:
+        now, next_at = self._loop.time(), math.inf
+        # What is closed to one slot is closed to all behind it, whose priority is no higher.
+        closed: set[Window] = set()
+        waiting = []
+        for slot in self._queue:
+            if closed.isdisjoint(slot.windows):
+                waits = [self._paused_until.get(scope, now) for scope in slot.scopes]
+                for window in slot.windows:
+                    waits.append(ready_at := window.ready_at(now, slot.rank[0]))
+                    if ready_at > now:
+                        closed.add(window)
+                if later := [at for at in waits if at > now]:
+                    next_at = min(next_at, *later)
+                else:
+                    self._grant(slot, now)
+                    continue
+            waiting.append(slot)
+        self._queue = waiting
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_at(next_at + 0.001, self._dispatch) if next_at < math.inf else None
+
+    def _grant(self, slot: Slot, now: float) -> None:
+        for window in slot.windows:
+            window.take(now)
+        slot.granted = True
+        slot.wake()
+
+    def _sweep(self, now: float) -> None:
+        if now - self._swept_at >= SWEEP_INTERVAL_S:
+            self._swept_at = now
+            self._windows = {limit: w for limit, w in self._windows.items() if w.users or w.used(now)}
+            self._paused_until = {scope: until for scope, until in self._paused_until.items() if until > now}

@@ -1,0 +1,186 @@
+"""What the chat should say, as it grows from agent events."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from channels.base import Button, ToolStatus
+from channels.markup.page import Segment
+from gateway.agent.events import AgentEvent
+from gateway.delivery.filters import redact, split_thinking
+from providers.events import StreamEvent
+from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
+
+MAX_TOOL_NAME = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    secrets: Collection[str] = ()
+    show_reasoning: Literal["off", "status", "full"] = "off"
+    inline_thinking: bool = True
+    keep_text_before_tools: bool = True
+
+
+@dataclass(slots=True)
+class _Passage:
+    """Deltas that belong together: those of one model call, up to a tool that the provider runs."""
+
+    text: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+
+
+def _joined(deltas: list[str]) -> str:
+    deltas[:] = ["".join(deltas)] if deltas else []
+    return deltas[0] if deltas else ""
+
+
+class Reply:
+    """Adding to it is O(1). All filtering and rendering waits until a writer asks for `segments`."""
+
+    def __init__(self, display: Display, buttons: tuple[Button, ...] = ()) -> None:
+        self.buttons = buttons
+        """Shown until the reply is final."""
+        self.final = False
+        self.writing = False
+        """The model's text is flowing."""
+        self.tools: dict[str, ToolStatus] = {}
+        self.watcher: Callable[[bool], None] = lambda urgent: None
+        """Told of each change, and whether it is one that must not wait for the next draft."""
+        self._display = display
+        self._finished: list[Segment] = []
+        self._attempt: list[_Passage] = []
+        self._discarded: list[_Passage] = []
+        self._thinking = False
+        self._has_text = False
+
+    def add(self, *segments: Segment) -> None:
+        self._finished += [self._filtered(segment) for segment in segments]
+        self.watcher(True)
+
+    def replay(self, message: AssistantMessage) -> None:
+        """Adds a whole message that was not streamed."""
+        self._attempt = [_Passage([message.text], [message.reasoning])]
+        self._close(self._attempt)
+
+    def ended(self, *segments: Segment) -> list[Segment]:
+        """What it would say if it were finished now with these segments."""
+        return [*self._after_finished(self._render(self._current(), growing=False)), *map(self._filtered, segments)]
+
+    def finish(self, *segments: Segment) -> None:
+        self._close(self._current())
+        self.final = True
+        for tool in self.running_tools:
+            self._tool(tool.id, tool.name, "failed")
+        self.add(*segments)
+
+    def on_event(self, event: AgentEvent) -> None:
+        if event.stream_event:
+            self._on_stream(event.stream_event)
+        elif event.type == "message_end" and isinstance(event.message, AssistantMessage):
+            self._on_end(event.message, event.discarded)
+        elif event.tool_call and event.type == "tool_execution_start":
+            self._tool(event.tool_call.id, event.tool_call.name, "running")
+        elif event.tool_call and event.result:
+            self._tool(event.tool_call.id, event.tool_call.name, "failed" if event.result.is_error else "done")
+
+    @property
+    def running_tools(self) -> list[ToolStatus]:
+        return [tool for tool in self.tools.values() if tool.state == "running"]
+
+    @property
+    def status(self) -> str:
+        if names := dict.fromkeys(tool.name for tool in self.running_tools):
+            return f"Running {', '.join(names)}…"
+        return "Thinking…" if self._thinking and self._display.show_reasoning == "status" else ""
+
+    def segments(self, *, with_status: bool = False) -> list[Segment]:
+        segments = self._after_finished(self._render(self._current(), growing=True))
+        return [*segments, Segment("note", self.status)] if with_status and self.status else segments
+
+    def _on_stream(self, event: StreamEvent) -> None:
+        if not self._attempt:
+            self._attempt.append(_Passage())
+        if event.type == "text_delta":
+            self._attempt[-1].text.append(event.delta)
+            first, self._has_text, self.writing, self._thinking = not self._has_text, True, True, False
+            self.watcher(first)
+        elif event.type in ("thinking_start", "thinking_delta"):
+            self._attempt[-1].reasoning.append(event.delta or "")
+            changed = self._display.show_reasoning == "full" or not self._thinking
+            self.writing, self._thinking = False, True
+            if changed:
+                self.watcher(False)
+        elif event.type == "toolcall_start":
+            self.writing = False
+        elif event.type == "server_tool_call" and isinstance(event.block, ServerToolCall):
+            self._attempt.append(_Passage())
+            self._tool(event.block.id, event.block.name, "running")
+        elif event.type == "server_tool_result" and isinstance(event.block, ServerToolResult):
+            self._end_server_tools()
+        if event.type == "text_start":
+            self._end_server_tools()
+
+    def _on_end(self, message: AssistantMessage, discarded: bool) -> None:
+        self._end_server_tools()
+        if discarded:
+            self._discarded, self._attempt = self._current(), []
+            self.writing = self._thinking = False
+        elif message.stop_reason in ("error", "aborted") and (self._discarded or self._attempt):
+            self._close(self._current())
+        elif any(passage.text for passage in self._attempt):
+            self._close(self._attempt)
+        else:
+            self.replay(message)
+        # The last message is followed at once by `finish`, and one write should carry both.
+        if discarded or message.tool_calls:
+            self.watcher(False)
+
+    def _end_server_tools(self) -> None:
+        # While a stream is open no local tool runs, so whatever is running is the provider's.
+        for tool in self.running_tools:
+            self._tool(tool.id, tool.name, "done")
+
+    def _tool(self, call_id: str, name: str, state: Literal["running", "done", "failed"]) -> None:
+        self.tools[call_id] = ToolStatus(call_id, redact(name, self._display.secrets)[:MAX_TOOL_NAME], state)
+        self.writing = self._thinking = False
+        self.watcher(False)
+
+    def _current(self) -> list[_Passage]:
+        """A failed attempt's text stays until the next attempt says something else."""
+        if self._discarded:
+            old, new = ("".join(_joined(p.text) for p in passages) for passages in (self._discarded, self._attempt))
+            if old and old.startswith(new):
+                return self._discarded
+            self._discarded = []
+        return self._attempt
+
+    def _close(self, passages: list[_Passage]) -> None:
+        self._finished = self._after_finished(self._render(passages, growing=False))
+        self._attempt, self._discarded = [], []
+        self.writing = self._thinking = False
+
+    def _after_finished(self, new: list[Segment]) -> list[Segment]:
+        replaces = not self._display.keep_text_before_tools and any(segment.kind == "answer" for segment in new)
+        return new if replaces else self._finished + new
+
+    def _render(self, passages: list[_Passage], *, growing: bool) -> list[Segment]:
+        segments: list[Segment] = []
+        for passage in passages:
+            segments += self._passage(passage, growing and passage is passages[-1])
+        return segments
+
+    def _passage(self, passage: _Passage, growing: bool) -> Iterable[Segment]:
+        reasoning, answer = _joined(passage.reasoning), _joined(passage.text)
+        if self._display.inline_thinking:
+            inline, answer = split_thinking(answer, growing=growing)
+            reasoning += inline
+            if growing and inline:
+                self._thinking = not answer
+        if reasoning.strip() and self._display.show_reasoning == "full":
+            yield self._filtered(Segment("reasoning", reasoning, growing and not answer))
+        if answer.strip():
+            yield self._filtered(Segment("answer", answer, growing))
+
+    def _filtered(self, segment: Segment) -> Segment:
+        return segment._replace(text=redact(segment.text, self._display.secrets, growing=segment.growing))

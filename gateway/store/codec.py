@@ -1,0 +1,39 @@
+"""Our own versioned JSON for what is stored."""
+
+import json
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from channels.inbound import Inbound, Route
+from channels.markup.page import Segment
+from gateway.delivery.calls import Progress
+from providers.messages import Message
+
+VERSION = 1
+T = TypeVar("T")
+
+
+class Codec(Generic[T]):
+    def __init__(self, shape: Any) -> None:
+        self._adapter = cache(lambda: TypeAdapter(shape))
+
+    def dump(self, value: T) -> str:
+        # ASCII only, so that NULs and lone surrogates survive in any database.
+        return json.dumps({"v": VERSION, "value": value}, default=_fields, separators=(",", ":"))
+
+    def load(self, stored: str) -> T:
+        value: T = self._adapter().validate_python(json.loads(stored)["value"])
+        return value
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
+INBOUND = Codec[Inbound](Inbound)
+ROUTE = Codec[Route](Route)
+MESSAGE = Codec[Message](Message)
+PROGRESS = Codec[Progress](Progress)
+ANSWER = Codec[list[Segment]](list[Segment])

@@ -1,0 +1,124 @@
+"""Which replica owns which bot. With SQLite there is one process, and it owns them all."""
+
+import asyncio
+import json
+import math
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, Double, cast, func, select
+
+from gateway.store.database import Database
+from gateway.store.statements import statements_for
+from gateway.store.tables import leases, replicas
+
+LEASE_S = 4.0
+BEAT_S = 0.5
+_NOW = cast(func.extract("epoch", func.clock_timestamp()), Double)
+
+
+@dataclass(slots=True)
+class Lease:
+    epoch: int | None = None
+    deadline: float = math.inf
+    """By `time.monotonic()`. Never later than the moment at which another replica may take over."""
+    surplus: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when this replica has more than its share, and should hand the bot over."""
+    on_change: Callable[[], None] = lambda: None
+
+    def valid(self) -> bool:
+        return time.monotonic() < self.deadline
+
+
+@dataclass(frozen=True, slots=True)
+class _Beat:
+    began_at: float
+    epochs: dict[str, int]
+    surplus: list[str]
+
+
+class Leases:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._replica = secrets.token_hex(8)
+        self._wanted: dict[str, asyncio.Future[Lease]] = {}
+
+    @asynccontextmanager
+    async def hold(self, bot: str) -> AsyncIterator[Lease]:
+        """Waits until this replica owns the bot."""
+        if not self._database.shared:
+            yield Lease()
+            return
+        self._wanted[bot] = asyncio.get_running_loop().create_future()
+        try:
+            yield await self._wanted[bot]
+        finally:
+            del self._wanted[bot]
+
+    async def run(self) -> None:
+        """Renews, claims and releases until cancelled."""
+        if not self._database.shared:
+            return
+        try:
+            while True:
+                self._apply(await self._database.run(self._beat))
+                await asyncio.sleep(BEAT_S)
+        finally:
+            with suppress(*self._database.outages):
+                async with asyncio.timeout(1):
+                    await self._database.attempt(self._leave)
+
+    def _held(self) -> dict[str, Lease]:
+        return {bot: claim.result() for bot, claim in self._wanted.items() if claim.done() and not claim.cancelled()}
+
+    def _beat(self, db: Connection) -> _Beat:
+        began_at, wanted, held = time.monotonic(), sorted(self._wanted), self._held()
+        sql, mine = statements_for("postgresql"), leases.c.holder == self._replica
+        me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": _NOW + LEASE_S}
+        db.execute(sql.upsert(replicas, "bots", "expires_at").values(me))
+        db.execute(replicas.delete().where(replicas.c.expires_at < _NOW - 3600))
+        db.execute(leases.update().where(mine, leases.c.bot.not_in(held)).values(holder="", expires_at=0))
+        renewal = leases.update().where(mine).values(expires_at=_NOW + LEASE_S).returning(leases.c.bot, leases.c.epoch)
+        epochs = {row.bot: row.epoch for row in db.execute(renewal)}
+
+        alive = db.execute(select(replicas).where(replicas.c.expires_at > _NOW, replicas.c.id != self._replica))
+        others = {row.id: set(json.loads(row.bots)) for row in alive}
+        holders = {row.bot: row.holder for row in db.execute(select(leases).where(leases.c.expires_at > _NOW))}
+        share = math.ceil(len(set(wanted).union(*others.values())) / (len(others) + 1))
+        loads = list(holders.values())
+        wanted_elsewhere = set[str]().union(*(bots for id, bots in others.items() if loads.count(id) < share))
+
+        for bot in wanted:
+            if bot not in holders and bot not in held and (len(epochs) < share or bot not in wanted_elsewhere):
+                epochs |= self._claim(db, bot)
+        surplus = sorted(wanted_elsewhere.intersection(epochs))[: max(0, len(epochs) - share)]
+        return _Beat(began_at, epochs, surplus)
+
+    def _claim(self, db: Connection, bot: str) -> dict[str, int]:
+        first = {"bot": bot, "holder": "", "epoch": 0, "expires_at": 0}
+        db.execute(statements_for("postgresql").insert(leases).on_conflict_do_nothing(), first)
+        # FOR UPDATE conflicts with the lock that each of the old owner's transactions holds; a renewal does not.
+        free = select(leases.c.bot).where(leases.c.bot == bot, leases.c.expires_at <= _NOW)
+        if not db.scalar(free.with_for_update(skip_locked=True)):
+            return {}
+        claim = leases.update().where(leases.c.bot == bot).returning(leases.c.epoch)
+        taken = claim.values(holder=self._replica, epoch=leases.c.epoch + 1, expires_at=_NOW + LEASE_S)
+        return {bot: db.execute(taken).scalar_one()}
+
+    def _apply(self, beat: _Beat) -> None:
+        for bot, claim in self._wanted.items():
+            if bot in beat.epochs and not claim.done():
+                claim.set_result(Lease(beat.epochs[bot], beat.began_at + LEASE_S))
+        for bot, lease in self._held().items():
+            kept = lease.valid() and beat.epochs.get(bot) == lease.epoch
+            lease.deadline = beat.began_at + LEASE_S if kept else 0
+            if bot in beat.surplus:
+                lease.surplus.set()
+            lease.on_change()
+
+    def _leave(self, db: Connection) -> None:
+        db.execute(replicas.delete().where(replicas.c.id == self._replica))
+        db.execute(leases.update().where(leases.c.holder == self._replica).values(holder="", expires_at=0))
