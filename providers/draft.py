@@ -37,6 +37,7 @@ class Draft:
         self._last = -1
         self._pieces: list[str] = []
         self._arguments: dict[int, list[str]] = {}
+        self._call_ids: set[str] = set()
         self._size = 0
         self._emit("start")
 
@@ -81,8 +82,10 @@ class Draft:
         self._put(index, replace(self._state.blocks[index], **fields))
 
     def begin_call(self, call_id: str | None, name: str, native: Json | None = None) -> int:
-        # Nine alphanumerics is the one shape of id that every server takes.
-        call = ToolCall(call_id or secrets.token_hex(5)[:9], name, {}, native=native)
+        if not call_id or call_id in self._call_ids:
+            call_id = secrets.token_hex(5)[:9]  # Nine alphanumerics is the one shape that every server takes.
+        self._call_ids.add(call_id)
+        call = ToolCall(call_id, name, {}, native=native)
         self._append(call)
         self._arguments[self._last] = []
         self._emit("toolcall_start", self._last, call)

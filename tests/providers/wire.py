@@ -123,18 +123,18 @@ def text(kind, delta):
 
 
 def thought(kind):
-    """The reasoning "hmm", with the opaque data "SIGNED" where the format has any."""
+    """The reasoning "hmm", with the opaque data "UNSHARED" where the format has any."""
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "hmm"}]}
     return {
         "openai_compatible": chat({"reasoning_content": "hmm"}),
         "openai_responses": item("added", 0, type="reasoning", id="rs_1", summary=[])
         + sse({"type": "response.reasoning_summary_text.delta", "output_index": 0, "item_id": "rs_1", "delta": "hmm"})
-        + item("done", 0, **reasoning, encrypted_content="SIGNED"),
+        + item("done", 0, **reasoning, encrypted_content="UNSHARED"),
         "anthropic": block(
             0,
             {"type": "thinking", "thinking": "", "signature": ""},
             {"type": "thinking_delta", "thinking": "hmm"},
-            {"type": "signature_delta", "signature": "SIGNED"},
+            {"type": "signature_delta", "signature": "UNSHARED"},
         ),
         "ollama": ollama(thinking="hmm"),
         "gemini": gemini({"text": "hmm", "thought": True}),
@@ -162,7 +162,7 @@ def call(kind, city="Oslo", n=2):
         "ollama": ollama(tool_calls=[{"function": {"name": "weather", "arguments": {"city": city}}}]),
         "gemini": gemini(
             {"functionCall": {"name": "weather", "args": {"city": city}}}
-            | ({"thoughtSignature": "SIGNED"} if n == 2 else {})
+            | ({"thoughtSignature": "UNSHARED"} if n == 2 else {})
         ),
     }[kind]
 
@@ -192,7 +192,7 @@ def whole(kind):
         {"type": "function_call", "id": "fc", "call_id": "c", **function},
     ]
     content = [
-        {"type": "thinking", "thinking": "hmm", "signature": "SIGNED"},
+        {"type": "thinking", "thinking": "hmm", "signature": "UNSHARED"},
         {"type": "text", "text": "Hi"},
         {"type": "tool_use", "id": "c", "name": "weather", "input": parsed},
     ]
