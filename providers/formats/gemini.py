@@ -40,10 +40,12 @@ def _body(request: Request) -> Json:
         {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
         for tool in request.tools
     ]
+    combined = functions and settings.server_tools and "gemini-2" not in request.model
     return present(
         contents=_contents(request),
         systemInstruction=request.system_prompt and {"parts": [{"text": request.system_prompt}]},
         tools=([{"functionDeclarations": functions}] if functions else []) + request.server_tools(SERVER_TOOLS),
+        toolConfig={"includeServerSideToolInvocations": True} if combined else None,
         generationConfig=present(
             temperature=settings.temperature, maxOutputTokens=settings.max_tokens, thinkingConfig=_thinking(request)
         ),

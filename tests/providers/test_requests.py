@@ -164,6 +164,11 @@ async def test_server_tools_by_name(kind, server, connect):
     assert len(body.get("tools") or [body["web_search_options"]]) == len(names)
 
 
+async def test_gemini_is_told_when_its_tools_and_ours_are_combined(server, connect):
+    body = await sent("gemini", server, connect("gemini", server_tools=["web_search"]), tools=[WEATHER])
+    assert body["toolConfig"] == {"includeServerSideToolInvocations": True}
+
+
 @pytest.mark.parametrize(
     ("model", "thinking"),
     [("claude-haiku-4-5", "enabled"), ("claude-sonnet-4-20250514", "enabled"), ("claude-opus-4-6", "adaptive")],
