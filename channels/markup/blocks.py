@@ -56,7 +56,7 @@ class Block(NamedTuple):
 
     @property
     def text(self) -> str:
-        return "".join(run.text for run in self.runs)
+        return "".join([run.text for run in self.runs])
 
     def slice(self, start: int, end: int) -> "Block":
         runs, offset = [], 0
@@ -70,6 +70,8 @@ class Block(NamedTuple):
 
 
 def shared_depth(first: tuple[object, ...], second: tuple[object, ...]) -> int:
+    if not first or first is second:
+        return len(first)
     depth = 0
     for one, other in zip(first, second, strict=False):
         if one != other:

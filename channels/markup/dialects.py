@@ -142,7 +142,7 @@ class SlackWriter(MarkdownWriter):
     indents_code = True
     rule = "___"
     special = _special(r"[-=](?=[-=|:]*(?!\S))|[|:](?=[-|:]*(?!\S))", r"(?<=\]):|<(?=[A-Za-z/?])|&(?=#?\w+;)")
-    inner_fence = re.compile(r"^ {0,3}(?=```)", re.M)
+    inner_fence = re.compile(r"^[ \t]*(?=```)", re.M)
 
     def row(self, block: Block, *, first: bool) -> str:
         cells = (self.inline(cell).replace("|", "\\|").replace("\n", " ") for cell in block.cells)
@@ -202,5 +202,5 @@ RULES: dict[Dialect, Rules] = {
         lambda text, plain: (len(json.dumps(text + plain)) - 2,),
         re.compile(r"(?P<ping>@)(?=room(?![a-z0-9]))", re.I),
     ),
-    "web": Rules(HtmlWriter(aligned=True), (60_000, 60_000), lambda text, plain: (len(text), len(plain))),
+    "web": Rules(HtmlWriter(aligned=True), (32_000, 32_000), lambda text, plain: (len(text), len(plain))),
 }

@@ -8,10 +8,11 @@ from channels.markup.inline import parse_inline
 from channels.markup.tables import Grid, split_row
 from channels.markup.unfinished import Unfinished
 
-_STRETCH = 600
-_LONGEST_SPAN = 4000  # How far a marker's partner is waited for.
+_STRETCH = 300
+_LONGEST_PARAGRAPH = 1500  # Up to here a paragraph is parsed in one piece.
+_LONGEST_SPAN = 3000  # How far a marker's partner is waited for.
 _LONGEST_GRID = 4000
-_FORCED_CUT = re.compile(r".*[^\s*_~`\\]([ \t\n]+)(?=\w)|.*()(?=[@<])", re.S)
+_FORCED_CUT = re.compile(r".*([ \t\n]|(?=[@<]))", re.S)  # Never inside something that must be defused.
 
 
 @dataclass
@@ -40,7 +41,9 @@ class Prose(Leaf):
     literal: bool = False
     whole: bool = True
     """Nothing has been handed on yet."""
-    due: int = _STRETCH
+    due: int = _LONGEST_PARAGRAPH
+    overdue: bool = False
+    """Markup has been open for so long that it is closed and reopened at each stretch."""
 
     def add(self, text: str) -> list[Block]:
         # The newest line is kept, as the next may make it a table's header.
@@ -51,11 +54,14 @@ class Prose(Leaf):
     def drain(self) -> list[Block]:
         if len(self.text) < self.due:
             return []
-        start, end = Unfinished(self.text).gap
-        emphasis = ""
-        if len(self.text) - end > _LONGEST_SPAN:
-            found = _FORCED_CUT.match(self.text, len(self.text) - 100)
-            start, end = found.span(found.lastindex or 0) if found else (len(self.text) - 20,) * 2
+        markup = Unfinished(self.text)
+        (start, end), emphasis = markup.gap, ""
+        self.overdue = len(self.text) - end > _LONGEST_SPAN or (self.overdue and not start)
+        if self.overdue:
+            start, end = markup.emphasized_gap
+            if len(self.text) - end > _LONGEST_SPAN // 3:
+                found = _FORCED_CUT.match(self.text, len(self.text) - 100)
+                start, end = found.span(1) if found else (len(self.text) - 20,) * 2
             emphasis = "" if self.literal else Unfinished(self.text[:start]).emphasis
         blocks = self._hand_on(start, end, emphasis)
         self.due = len(self.text) + _STRETCH

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_right
 from copy import copy
 from enum import IntEnum
+from functools import cache
 from operator import add, truediv
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ from channels.markup.page import Page
 from channels.markup.writers import PlainWriter
 
 _PLAIN = PlainWriter()
-_FULL = 0.6  # A better boundary is not worth a page emptier than this,
-_FULL_FOR_WORD = 0.3  # nor a whole word one emptier than this.
 _FULL_FOR_APPEND = 0.85  # Where text cannot move later, a new element starts a new page from here on.
+_LINE_GAP = re.compile(r"\n")
+_WORD_GAP = re.compile(r"[ \t\n]+")
+_CODE_GAP = re.compile(r"\n|(?<=[ \t])(?=\S)")
 _REGIONAL = re.compile("[\U0001f1e6-\U0001f1ff]*")
 _EXTENDING = re.compile("[\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]")
 
@@ -27,6 +29,10 @@ class Boundary(IntEnum):
     LINE = 2
     BLOCK = 3
     TOP = 4
+
+
+# A better boundary is not worth a page emptier than this.
+_LEAST_FILL = {Boundary.TOP: 0.6, Boundary.BLOCK: 0.6, Boundary.LINE: 0.6, Boundary.WORD: 0.3, Boundary.NONE: 0}
 
 
 class _Placed(NamedTuple):
@@ -70,12 +76,13 @@ class Packer:
 
     def end_element(self) -> None:
         self._at_top = True
-        if self._by_paragraph and self._placed and not self._introduces():
+        if self._by_paragraph and self.sure and self._placed and not self._introduces():
             self._turn()
 
     def add(self, block: Block) -> None:
         boundary, self._at_top = self._boundary(block), False
-        if self._rules.append_only and boundary is Boundary.TOP and self._fill(len(self._placed)) > _FULL_FOR_APPEND:
+        nearly_full = self._placed and self._placed[-1].fill > _FULL_FOR_APPEND
+        if self._rules.append_only and boundary is Boundary.TOP and nearly_full:
             self._turn()
         waiting = [(block, boundary)]
         while waiting:
@@ -121,42 +128,47 @@ class Packer:
         self._texts.append(placed.text)
         self._plains.append(placed.plain)
 
-    def _fill(self, count: int) -> float:
-        return self._placed[count - 1].fill if count else 0
-
     def _overflow(self, block: Block, boundary: Boundary) -> list[tuple[Block, Boundary]]:
         """End the page at the best boundary, and give what is left to place."""
-        count, text, code = len(self._placed), block.text, block.path[-1].kind == "code"
-        waiting = [*((placed.block, placed.boundary) for placed in self._placed), (block, boundary)]
-
-        def fill_to(end: int) -> float:
-            return self._lay(block.slice(0, end), boundary).fill
-
-        fits = None
-        for wanted in (Boundary.TOP, Boundary.BLOCK, Boundary.LINE, Boundary.WORD, Boundary.NONE):
+        code = block.path[-1].kind == "code"
+        boundaries = [*(placed.boundary for placed in self._placed), boundary]
+        for wanted in reversed(Boundary):
             if self._rules.append_only and wanted > (Boundary.LINE if code else Boundary.WORD):
                 continue
-            least = _FULL if wanted > Boundary.WORD else _FULL_FOR_WORD if wanted else 0
-            if wanted is Boundary.TOP and self._by_paragraph:
-                least = 0
-            if wanted <= Boundary.LINE:
-                if fits is None:
-                    fits = bisect_left(range(1, len(text)), True, key=lambda end: fill_to(end) > 1)
-                end, start = _cut(text, fits, wanted, code=code)
-                if end > 0 and least <= fill_to(end) <= 1:
-                    return self._split(block, boundary, end, start)
-            for index in range(count, 0, -1):
-                if self._fill(index) < least:
+            least = 0 if wanted is Boundary.TOP and self._by_paragraph else _LEAST_FILL[wanted]
+            if cut := self._best_cut(block, wanted, least):
+                return self._split(block, boundary, *cut)
+            for index in range(len(self._placed), 0, -1):
+                if self._placed[index - 1].fill < least:
                     break
-                if waiting[index][1] >= wanted:
+                if boundaries[index] >= wanted:
+                    moved = [(placed.block, placed.boundary) for placed in self._placed[index:]]
                     del self._placed[index:], self._texts[index:], self._plains[index:]
                     self._turn()
-                    return waiting[index:]
+                    return [*moved, (block, boundary)]
         # Not even a character fits an empty page: do without the markup, and then without the limit.
         if block.cells or len(block.path) > 1 or block.path[0].kind != "lead" or any(run.marks for run in block.runs):
             text = " | ".join(map(unmarked, block.cells or [block.runs]))
             return [(Block((Box("lead"),), "\n", (Run(text),), firm=block.firm), boundary)]
         return self._split(block, boundary, 1, 1)
+
+    def _best_cut(self, block: Block, boundary: Boundary, least: float) -> tuple[int, int] | None:
+        """The span to leave out at the block's last such boundary that fits, if that makes the page full enough."""
+        if boundary > Boundary.LINE:
+            return None
+        text = block.text
+        gaps = _LINE_GAP if boundary is Boundary.LINE else _CODE_GAP if block.path[-1].kind == "code" else _WORD_GAP
+        spans = [gap.span() for gap in gaps.finditer(text, 1)] if boundary else []
+        ends = [end for end, _ in spans] if boundary else range(1, len(text))
+        fill = cache(lambda end: self._lay(block.slice(0, end), boundary).fill)
+        index = bisect_right(ends, 1, key=fill) - 1
+        if index < 0 or fill(ends[index]) < least:
+            return None
+        if boundary:
+            return spans[index]
+        end = next((end for end in reversed(ends[: index + 1][-32:]) if not _inside_grapheme(text, end)), 0)
+        # A grapheme is cut only if it fits no page.
+        return None if not end and index < 32 and self._placed else (end or ends[index],) * 2
 
     def _split(self, block: Block, boundary: Boundary, end: int, start: int) -> list[tuple[Block, Boundary]]:
         self._put(self._lay(block.slice(0, end), boundary))
@@ -170,12 +182,11 @@ class Packer:
         self._placed, self._texts, self._plains = [], [], []
 
     def _page(self, *, sealed: bool) -> list[Page]:
-        plain = "".join(self._plains)
         if not any(_shows(placed) for placed in self._placed):
             return []
         last = self._placed[-1]
         text = "".join(self._texts) + self._rules.writer.close(last.path)
-        return [Page(text, plain, sealed, 0 if sealed else last.settled)]
+        return [Page(text, "".join(self._plains), sealed, 0 if sealed else last.settled)]
 
 
 def _shows(placed: _Placed) -> bool:
@@ -184,21 +195,7 @@ def _shows(placed: _Placed) -> bool:
     return marked or any(visible(run.text) for runs in (block.runs, *block.cells) for run in runs)
 
 
-def _cut(text: str, fits: int, boundary: Boundary, *, code: bool) -> tuple[int, int]:
-    """Where the part on this page ends and where the rest starts, at the last such boundary within `fits`."""
-    if boundary is Boundary.LINE:
-        end = text.rfind("\n", 0, fits + 1)
-        return end, end + 1
-    if boundary is Boundary.WORD:
-        end = max(text.rfind(space, 0, fits + (not code)) for space in " \t\n")
-        return (end + 1, end + 1) if code else (len(text[: max(end, 0)].rstrip()), end + 1)
-    end = next((end for end in range(fits, max(fits - 32, -1), -1) if not _inside_grapheme(text, end)), 0)
-    return end or fits, end or fits
-
-
 def _inside_grapheme(text: str, at: int) -> bool:
-    if not at:
-        return False
     if unicodedata.category(text[at])[0] == "M" or _EXTENDING.match(text[at]) or text[at - 1] == "\u200d":
         return True
     flags = _REGIONAL.match(text[at::-1])

@@ -13,6 +13,7 @@ from channels.markup.tables import alignments, split_row
 from channels.markup.writers import Writer
 
 _LONGEST_LINE = 2000  # A longer one is read in parts, as prose or code.
+_LINE_PART = 300
 _DEEPEST = 10  # Markers nested deeper stay text.
 
 _LINE_END = re.compile(r"\r\n|\n|\r(?=[^\n])")
@@ -50,7 +51,7 @@ class Scanner:
         """What more text cannot change. `text` starts with that of the call before."""
         self._events = []
         while True:
-            start, stop = self._position, self._position + _LONGEST_LINE
+            start, stop = self._position, self._position + (_LINE_PART if self._mid_line else _LONGEST_LINE)
             found = _LINE_END.search(text, start, stop + 2)
             if found and found.start() <= stop:
                 self._position = found.end()

@@ -32,9 +32,12 @@ class Unfinished:
         self._end = len(source)
         self.gap = (0, 0)
         """The span of the last white space outside all markup: what comes before it can be parsed alone."""
+        self.emphasized_gap = (0, 0)
+        """The same, inside nothing but emphasis."""
         position = 0
         for token in _TOKEN.finditer(source):
-            self._pass(position, token.start())
+            if position < token.start():
+                self._pass(position, token.start())
             position = token.end()
             if not self._take(token):
                 return
@@ -62,8 +65,11 @@ class Unfinished:
         return source + (self if source == self._source else Unfinished(source)).emphasis[::-1]
 
     def _pass(self, start: int, end: int) -> None:
-        if not self._open and (found := _LAST_GAP.match(self._source, max(start - 1, 0), end)):
-            self.gap = found.span(1)
+        if all(opener.marker != "[" for opener in self._open[-_MOST_OPEN:]) and (
+            found := _LAST_GAP.match(self._source, max(start - 1, 0), end)
+        ):
+            self.emphasized_gap = found.span(1)
+            self.gap = self.gap if self._open else self.emphasized_gap
 
     def _take(self, token: re.Match[str]) -> bool:
         start, end = token.span()

@@ -38,32 +38,32 @@ class Writer:
         raise NotImplementedError
 
     def inline(self, runs: Runs, *, line_start: bool = False) -> str:
+        runs = self.restyle(runs)
+        if len(runs) == 1 and not runs[0].marks:
+            return self.escape(runs[0].text, line_start)
         texts, markup = [""], []
         marks: tuple[str, ...] = ()
-        space = ""  # White space stays outside the marks that begin or end beside it.
-        for run in (*self.restyle(runs), None):
+        space, kept = "", 0  # White space stays outside the marks that begin or end beside it.
+        for run in (*runs, None):
             text, wanted = run or ("", ())
             code = CODE in wanted
-            core = text if code else text.strip()
+            core, wanted = (text, wanted[:-1]) if code else (text.strip(), wanted)
+            kept = shared_depth(marks[:kept], wanted)
             if run and not core:
                 space += text
                 continue
-            lead = text.find(core)
-            wanted = wanted[:-1] if code else wanted
-            depth = shared_depth(marks, wanted)
-            for mark in reversed(marks[depth:]):
+            for mark in reversed(marks[kept:]):
                 markup.append(self.tag(mark)[1])
                 texts.append("")
+            lead = text.find(core)
             texts[-1] += space + text[:lead]
-            for mark in wanted[depth:]:
+            for mark in wanted[kept:]:
                 markup.append(self.tag(mark)[0])
                 texts.append("")
             if code:
                 markup.append(self.code_span(core))
-                texts.append("")
-            else:
-                texts[-1] += core
-            marks, space = wanted, text[lead + len(core) :]
+            texts += [""] if code else [texts.pop() + core]
+            marks, kept, space = wanted, len(wanted), text[lead + len(core) :]
         escaped = self.escape(GAP.join(texts), line_start).split(GAP)
         return "".join(map(str.__add__, escaped, [*markup, ""]))
 
