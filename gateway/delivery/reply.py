@@ -128,7 +128,7 @@ class Reply:
             self.writing = self._thinking = False
         elif message.stop_reason in ("error", "aborted") and (self._discarded or self._attempt):
             self._close(self._current())
-        elif any(passage.text for passage in self._attempt):
+        elif any(passage.text or passage.reasoning for passage in self._attempt):
             self._close(self._attempt)
         else:
             self.replay(message)

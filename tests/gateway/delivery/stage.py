@@ -1,0 +1,236 @@
+"""A platform in memory and a reply to write on it, for the engine's tests on a virtual clock."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+
+from channels.base import Button, Channel, Content, Limit
+from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
+from channels.inbound import Route
+from config.channels import WebSettings
+from gateway.agent.events import AgentEvent
+from gateway.delivery.calls import Progress
+from gateway.delivery.outlet import Outlet
+from gateway.delivery.reply import Display, Reply
+from gateway.delivery.writer import Style, Writer
+from providers.events import StreamEvent
+from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
+from tests.virtual_time import now
+
+LOST = "lost"
+"""A fault: the call takes effect, and its answer never arrives."""
+STOP = Button("Stop", "/stop")
+
+
+@dataclass
+class Call:
+    at: float
+    op: str
+    route: Route
+    text: str
+    message_id: str | None
+    outcome: str = "ok"
+
+
+def telegram_limits(op, route):
+    if op in ("typing", "draft"):
+        return [Limit(route.chat, 20, 5, "action"), Limit(route.chat, 40, 30, "action", burst=20)]
+    return [Limit(route.chat, 5, 5), Limit("bot", 30, 1), *([] if route.private else [Limit(route.chat, 20, 60)])]
+
+
+def slack_limits(op, route):
+    per_minute = {"edit": 50, "delete": 50, "append_stream": 100, "start_stream": 20, "stop_stream": 20, "typing": 600}
+    return [Limit(op, per_minute[op], 60)] if op in per_minute else [Limit(route.chat, 5, 5)]
+
+
+class Stage(Channel):
+    def __init__(self, dialect="telegram", *, limits=telegram_limits, native=None, idempotent=False):
+        super().__init__("stage", WebSettings())
+        self.dialect, self.idempotent_sends, self._limits, self._native = dialect, idempotent, limits, native
+        self.chats = defaultdict(dict)
+        self.streams, self.drafts, self.tools = {}, {}, {}
+        self.calls, self.stored_pauses = [], []
+        self.fault = lambda call: None
+        self.latency = lambda op: 0.025
+        self.check = lambda content: None
+        self.outlet = Outlet(self, self._store_pause)
+        self._ids, self._nonces, self._counted = itertools.count(1), {}, defaultdict(list)
+
+    def fail(self, op, fault, *, times=1, skip=0):
+        seen, before = itertools.count(), self.fault
+        self.fault = lambda call: fault if call.op == op and skip <= next(seen) < skip + times else before(call)
+
+    def texts(self, chat="1"):
+        return [content.text or content.plain for content in self.chats[chat].values()]
+
+    def made(self, *ops, chat=None):
+        return [call for call in self.calls if call.op in ops and chat in (None, call.route.chat)]
+
+    def refused_for_rate(self):
+        return [call for call in self.calls if call.outcome == "RetryAfter"]
+
+    async def open(self):
+        return "stage"
+
+    async def close(self):
+        pass
+
+    async def listen(self, sink, commands):
+        raise NotImplementedError
+
+    def limits(self, op, route):
+        return self._limits(op, route)
+
+    def native(self, route):
+        return self._native
+
+    async def send(self, route, content, nonce):
+        def apply():
+            if not self.idempotent_sends or nonce not in self._nonces:
+                self._nonces[nonce] = self._show(route, str(next(self._ids)), content)
+                self.drafts.pop(route.chat, None)
+            return self._nonces[nonce]
+
+        return await self._call("send", route, content.plain, apply)
+
+    async def edit(self, route, message_id, content):
+        def apply():
+            if message_id in self.streams:
+                raise NativeRefused("still streaming")
+            if self._existing(route, message_id) == content:
+                raise Unchanged
+            self._show(route, message_id, content)
+
+        await self._call("edit", route, content.plain, apply, message_id)
+
+    async def delete(self, route, message_id):
+        await self._call("delete", route, "", lambda: self._existing(route, message_id) and self.remove(message_id))
+
+    async def typing(self, route, status):
+        await self._call("typing", route, status, lambda: None)
+
+    async def draft(self, route, draft_id, content):
+        def apply():
+            self.check(content)
+            self.drafts[route.chat] = content
+
+        await self._call("draft", route, content.plain, apply)
+
+    async def start_stream(self, route, text, tools):
+        def apply():
+            self.streams[message_id := str(next(self._ids))] = now() + 300
+            self.chats[route.chat][message_id] = Content("", "")
+            return self._append(route, message_id, text, tools)
+
+        return await self._call("start_stream", route, text, apply)
+
+    async def append_stream(self, route, message_id, text, tools):
+        await self._call("append_stream", route, text, lambda: self._append(route, message_id, text, tools))
+
+    async def stop_stream(self, route, message_id, text, tools):
+        await self._call(
+            "stop_stream", route, text, lambda: self.streams.pop(self._append(route, message_id, text, tools))
+        )
+
+    def remove(self, message_id, chat="1"):
+        self.streams.pop(message_id, None)
+        del self.chats[chat][message_id]
+
+    def _existing(self, route, message_id):
+        if message_id not in self.chats[route.chat]:
+            raise Gone
+        return self.chats[route.chat][message_id]
+
+    def _show(self, route, message_id, content):
+        self.check(content)
+        self.chats[route.chat][message_id] = content
+        return message_id
+
+    def _append(self, route, message_id, text, tools):
+        whole = self._existing(route, message_id).text + text
+        if now() >= self.streams.get(message_id, 0):
+            self.streams.pop(message_id, None)
+            raise NativeRefused("not streaming")
+        self.tools |= {tool.name: tool.state for tool in tools}
+        self.chats[route.chat][message_id] = Content(whole, whole)
+        return message_id
+
+    async def _call(self, op, route, text, apply, message_id=None):
+        await asyncio.sleep(self.latency(op))
+        self.calls.append(call := Call(now(), op, route, text, message_id))
+        try:
+            fault = self.fault(call)
+            if isinstance(fault, Exception):
+                raise fault
+            self._count(op, route)
+            result = call.message_id = apply()
+            if fault == LOST:
+                raise OutcomeUnknown
+            return result
+        except Exception as error:
+            call.outcome = type(error).__name__
+            raise
+        finally:
+            await asyncio.sleep(self.latency(op))
+
+    def _count(self, op, route):
+        for limit in self.limits(op, route):
+            times = self._counted[limit]
+            if len(times) >= limit.count and times[-limit.count] > now() - limit.seconds:
+                raise RetryAfter(times[-limit.count] + limit.seconds - now(), limit.scope)
+        for limit in self.limits(op, route):
+            self._counted[limit].append(now())
+
+    async def _store_pause(self, scope, seconds):
+        self.stored_pauses.append((scope, seconds))
+
+
+class Speaker:
+    """Plays the agent's part in a reply."""
+
+    def __init__(self, display=None):
+        self.reply = Reply(display or Display(), (STOP,))
+        self._said = []
+
+    def delta(self, text, kind="text_delta"):
+        self._said += [text] * (kind == "text_delta")
+        self.reply.on_event(AgentEvent("message_update", stream_event=StreamEvent(kind, 0, text)))
+
+    async def say(self, deltas, gap_s=0.025):
+        for text in deltas:
+            self.delta(text)
+            await asyncio.sleep(gap_s)
+
+    def end(self, *calls, stop_reason="stop", discarded=False):
+        message = AssistantMessage([TextContent("".join(self._said)), *calls], stop_reason)
+        self.reply.on_event(AgentEvent("message_end", message, discarded=discarded))
+        self._said = []
+
+    async def use_tool(self, seconds, name="lookup"):
+        self.end(call := ToolCall(f"call{now()}", name, {"hidden": "argument"}))
+        self.reply.on_event(AgentEvent("tool_execution_start", tool_call=call))
+        await asyncio.sleep(seconds)
+        self.reply.on_event(
+            AgentEvent("tool_execution_end", tool_call=call, result=ToolResultMessage(call.id, name, []))
+        )
+
+
+class Live(Speaker):
+    """A reply with its writer at work."""
+
+    def __init__(self, stage, route=None, *, display=None, progress=None, mode="partial", **style):
+        super().__init__(display)
+        self.route = route or Route("1", private=True)
+        self.progress = progress or Progress()
+        style = Style(mode, answering=True, **style)
+        writer = Writer(stage.outlet, self.route, self.reply, style, repr(self.route), self.progress, self._save)
+        self.task = asyncio.create_task(writer.run())
+
+    async def finish(self):
+        self.end()
+        self.reply.finish()
+        return await self.task
+
+    async def _save(self, progress):
+        self.progress = progress
