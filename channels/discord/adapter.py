@@ -106,12 +106,12 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def _hand_over(self, events: asyncio.Queue[Payload], sink: Sink) -> None:
         while True:
             batch = [await events.get(), *(events.get_nowait() for _ in range(events.qsize()))]
-            if messages := [message for event in batch if (message := await self._map(event))]:
+            if messages := [message for event in batch if (message := await self._map(event, sink))]:
                 await sink.receive(*messages)
             for _ in batch:
                 events.task_done()
 
-    async def _map(self, event: Payload) -> Inbound | None:
+    async def _map(self, event: Payload, sink: Sink) -> Inbound | None:
         try:
             place = await self._reader.place(event)
             if "author" in event:
@@ -120,6 +120,8 @@ class DiscordChannel(Channel[DiscordSettings]):
         except ChannelError as error:
             # Without the parent of a thread, its access rules are unknown.
             log.warning("message skipped: cannot look up its channel", channel=self.name, cause=str(error))
+            if error.passing:
+                sink.catch_up()
             return None
 
     async def _acknowledge(self, interaction: Payload) -> None:

@@ -18,8 +18,8 @@ log = structlog.get_logger()
 
 PAGE, MISSED_PAGES, CHAIN_PAGES = 100, 10, 3
 THREAD_TYPES = (10, 11, 12)
-NO_HISTORY = "reading earlier messages needs the View Channel and Read Message History permissions here"
-NO_CONTENT = "reading earlier messages needs the Message Content Intent and `message_content_intent: true`"
+NO_HISTORY = "the bot needs the View Channel and Read Message History permissions"
+NO_CONTENT = "the bot needs the Message Content Intent and `message_content_intent: true`"
 
 
 def target(route: Route) -> str:

@@ -79,6 +79,15 @@ async def test_order_is_kept_through_a_lookup_and_a_slow_store(bot, platform):
     assert bot.received[0].route.chat == platform.chat_id(GROUP)
 
 
+@pytest.mark.parametrize(("fault", "sessions"), [("429:200", 2), ("blocked", 1)])
+async def test_a_failed_lookup_skips_one_message_and_catches_up_if_that_can_help(bot, platform, fault, sessions):
+    platform.gateway.intents &= ~GUILDS
+    platform.fail("channel", fault)
+    await platform.say("from nowhere", THREAD)
+    await bot.hear("next")
+    assert ([message.text for message in bot.received], bot.sessions) == (["next"], sessions)
+
+
 @pytest.mark.parametrize("place", [PRIVATE, THREAD])
 async def test_a_slash_command_is_acknowledged_for_its_sender_alone(bot, platform, place):
     await until(lambda: platform.commands)
