@@ -14,7 +14,7 @@ from channels.markup.writers import Writer
 
 _LONGEST_LINE = 2000  # A longer one is read in parts, as prose or code.
 _LINE_PART = 300
-_DEEPEST = 10  # Markers nested deeper stay text.
+_DEEPEST = 8  # Markers nested deeper stay text.
 
 _LINE_END = re.compile(r"\r\n|\n|\r(?=[^\n])")
 _QUOTE = re.compile(r" {0,3}>")
@@ -156,12 +156,11 @@ class Scanner:
         before = self._path[depth] if depth < len(self._path) and self._path[depth].label == sign else None
         if before and before.number is not None:
             number = before.number + 1
-        if content.startswith("\t"):
-            content = " " * (4 - item.end() % 4) + content[1:]
-        padding = 1 if empty or _indent(content) > 4 else _indent(content)
+        spaces = _indent(" " * item.end() + content) - item.end()
+        padding = 1 if empty or spaces > 4 else spaces
         self._leave(depth, same_list=before is not None)
         self._path, self._bare = (*self._path, Box("item", sign, number, item.end() + padding)), True
-        return content[padding:]
+        return " " * (spaces - padding) + content.lstrip(" \t")
 
     def _code_line(self, code: Code, line: str, whole: bool) -> bool:
         text = line.strip(" \t")

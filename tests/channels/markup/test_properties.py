@@ -1,0 +1,67 @@
+import re
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from channels.markup.page import Segment
+from channels.markup.pager import Pager
+from tests.channels.markup.judges import COMMONMARK, DIALECTS, Html, finished, shown
+from tests.channels.markup.strategies import markdown, ordinary_markdown, prefixes, words
+
+seeded = settings(
+    max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+options = st.fixed_dictionaries({"by_paragraph": st.booleans(), "scale": st.sampled_from([1, 0.5, 0.1])})
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@seeded
+@given(markdown, options, st.sampled_from(["answer", "answer", "reasoning", "note", "code"]), st.data())
+def test_every_frame_is_valid_and_the_last_has_every_word(dialect, text, options, kind, data):
+    pager, sealed = Pager(dialect, **options), []
+    frames = [([Segment(kind, prefix, growing=True)], False) for prefix in data.draw(prefixes(text))]
+    for segments, final in [*frames, ([Segment(kind, text)], True)]:
+        pages = pager.pages(segments, final=final)
+        assert pages == Pager(dialect, **options).pages(segments, final=final)
+        assert pages[: len(sealed)] == sealed
+        for page in pages[len(sealed) :]:
+            shown(dialect, page)
+        sealed = [page for page in pages if page.sealed]
+        assert pages[: len(sealed)] == sealed
+    assert sealed == pages
+    # A word may be cut where a page has no space to end at; a fence's first word is its language.
+    expected = [word for word in words(text) if not any(f"{sign * 3}{word}" in "".join(text.split()) for sign in "`~")]
+    for form in ("".join(shown(dialect, page) for page in pages), "".join(page.plain for page in pages)):
+        assert [word for word in words(re.sub(r"[^wz\d]", "", form)) if word in set(expected)] == expected
+
+
+@seeded
+@given(st.sampled_from(DIALECTS), options, st.lists(markdown, min_size=2, max_size=3), st.data())
+def test_segments_may_be_replaced_shortened_and_removed(dialect, options, texts, data):
+    some_text = st.builds(lambda text, share: text[: len(text) * share // 3], st.sampled_from(texts), st.integers(0, 3))
+    segment = st.builds(Segment, st.sampled_from(["answer", "note"]), some_text, st.booleans())
+    pager, segments = Pager(dialect, **options), []
+    for _ in range(6):
+        index = data.draw(st.integers(0, len(segments)))
+        segments[index : index + 1] = data.draw(st.lists(segment, max_size=2))
+        final = data.draw(st.booleans())
+        assert pager.pages(segments, final=final) == Pager(dialect, **options).pages(segments, final=final)
+
+
+@seeded
+@given(ordinary_markdown)
+def test_the_result_is_what_commonmark_says(text):
+    expected = Html(COMMONMARK.render(text), strict=False).outline
+    assert Html(finished("web", text)[0].text).outline == expected
+    assert Html(COMMONMARK.render(finished("slack", text, scale=10)[0].text), strict=False).outline == expected
+
+
+@seeded
+@given(ordinary_markdown, st.sampled_from([1, 0.05]))
+def test_what_is_settled_on_slack_stays(text, scale):
+    pager, settled = Pager("slack", scale=scale), {}
+    for end in range(min(len(text), 400) + 1):
+        pages = pager.pages([Segment("answer", text[:end], growing=True)], final=False)
+        assert all(pages[index].text.startswith(prefix) for index, prefix in settled.items() if prefix)
+        settled = {index: page.text if page.sealed else page.text[: page.settled] for index, page in enumerate(pages)}
