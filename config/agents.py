@@ -1,5 +1,6 @@
 """The `agents` and `tools` sections: what answers, and what it may run."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,17 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr
 from config.fields import AnyCase, Listed, Names, Section, Url
 
 Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+
+
+def tool_name(name: str) -> str:
+    """Spells a name as every provider accepts it."""
+    return re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)
+
+
+def may_match(pattern: str, prefix: str) -> bool:
+    """An MCP server's tools are known only once it runs. Until then their prefix tells whether a pattern fits."""
+    fixed = re.split(r"[*?\[]", pattern)[0]
+    return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
 
 
 def _function(target: str) -> str:

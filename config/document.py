@@ -4,7 +4,6 @@ Values stay text until the schema says what they are, so that no id is changed b
 """
 
 import re
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +29,7 @@ HIDDEN = re.compile("\U0010fffd([0-9]+)\U0010fffd")
 STARTS_VALUE = r"(?:^\s*|[-:]\s+|[\[{,]\s*)"
 QUOTE_IT = 'put a value that starts with {0} in quotes: "{0}…"'
 SYNTAX_HINTS = {
+    "^```": "remove this Markdown code fence, and the one at the end",
     r"^ *\t|[:-] *\t": "YAML takes no tabs here; use spaces",
     r"^ *\xa0|[:-]\xa0": "this line has a non-breaking space; use ordinary spaces",
     STARTS_VALUE + r"\*": 'an unquoted * starts a YAML alias; quote it: "*"',
@@ -71,6 +71,7 @@ class _Reader:
         self.source, self.variables = str(path), variables
         self.document = Document({(): Place(self.source)})
         self.yaml = YAML(typ="safe", pure=True)
+        self.yaml.composer.warn_double_anchors = False  # the warning would quote the file
         self.references: list[str] = []
         self.text = REFERENCE.sub(self._hide, variables.read(path, "the file"))
         self.lines = self.text.split("\n")
@@ -78,13 +79,14 @@ class _Reader:
 
     def read(self) -> Document:
         try:
-            with warnings.catch_warnings(action="ignore"):  # ruamel's quote the file
-                roots = [root for root in self.yaml.compose_all(self.text) if not _is_null(root)]
+            roots = [root for root in self.yaml.compose_all(self.text) if not _is_null(root)]
         except MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except ReaderError as error:
             line = self.text.count("\n", 0, error.position) + 1
             raise Unparsable("this line has a control character; save the file as UTF-8 text", line) from None
+        except (ValueError, OverflowError, AssertionError):  # how ruamel refuses these two
+            raise Unparsable("not valid YAML: a \\U escape or a %YAML version is out of range") from None
         if not roots:
             raise Unparsable("the file is empty; `draftwire init` writes one to start from")
         if len(roots) > 1:
@@ -110,12 +112,12 @@ class _Reader:
             for pattern, hint in SYNTAX_HINTS.items():
                 if re.search(pattern, "".join(self.lines[line : line + 1])[:1000]):
                     return Unparsable(hint, line + 1)
-        problem = re.sub(r"'[^']{16,}'", "…", error.problem or "")
+        problem = re.sub(r"'[^'<]{16,}'", "…", error.problem or "")
         hint = "check this line's quotes, brackets and colon" if unclosed else "check the indentation here and above"
         return Unparsable(f"not valid YAML ({problem}); {hint}", at + 1)
 
     def _note(self, key: Key, message: str, node: Node | None = None) -> None:
-        self.document.mistakes.append(Mistake(key, message, node and Place(self.source, _line(node))))
+        self.document.mistakes.append(Mistake(key, message, Place(self.source, _line(node)) if node else None))
 
     def _count(self, node: Node, depth: int) -> None:
         self.values += 1
@@ -176,6 +178,8 @@ class _Reader:
                 self._note(key, f"YAML reads this as a comment; {QUOTE_IT.format('#')}")
             return None
         text = self._expanded(node, key)
+        if re.fullmatch(r"\$[A-Z][A-Z_]{2,40}", node.value) and "args" not in key:
+            self._note(key, f"a variable needs braces: ${{{node.value[1:]}}}")
         if text is None or node.style:
             return text
         if re.match("[“”„‘’]", text) and key[-1] != "system_prompt":

@@ -16,7 +16,7 @@ from config.schema import TOUR, Settings
 from config.validation import validate
 from config.variables import Stamp, Unreadable, Variables
 
-__all__ = ["DEFAULT_FILE", "ConfigError", "Loaded", "load"]
+__all__ = ["DEFAULT_FILE", "ConfigError", "Loaded", "load", "named_file"]
 DEFAULT_FILE = Path("draftwire.yaml")
 
 
@@ -35,11 +35,16 @@ class Loaded:
         return tuple(self.stamps)
 
 
+def named_file(path: Path | None) -> Path | None:
+    name = path or os.environ.get("DRAFTWIRE_CONFIG")
+    return Path(name) if name else None
+
+
 def load(path: Path | None) -> Loaded:
     """With no path: `DRAFTWIRE_CONFIG`, else `draftwire.yaml` if present, else the variables. Raises `ConfigError`."""
-    named = path or os.environ.get("DRAFTWIRE_CONFIG")
+    named = named_file(path)
     # Links stay unresolved: Kubernetes updates a ConfigMap by swapping one.
-    file = Path(named or DEFAULT_FILE).absolute()
+    file = (named or DEFAULT_FILE).absolute()
     variables = Variables(file.parent)
     mistakes = variables.read_dotenv()
     path = file if named or variables.exists(file) else None
@@ -57,7 +62,6 @@ def load(path: Path | None) -> Loaded:
         environment.add_channels()
         provider = "main" if environment.add_model() else TOUR
         document.data["agents"] = {"default": {"provider": provider, "tools": ["current_time"]}}
-    places = document.places
 
     settings, invalid = validate(document.data)
     mistakes += document.mistakes
@@ -66,11 +70,12 @@ def load(path: Path | None) -> Loaded:
     mistakes += _unexplained(list(broken_rules(settings, document.data)), mistakes)
     settings = _with_files(settings, variables, mistakes)
     if mistakes:
-        raise ConfigError(describe(mistakes, places), tuple(variables.stamps))
+        raise ConfigError(describe(mistakes, document.places), tuple(variables.stamps))
     warnings = list(doubts(settings))
     if path and not settings.providers:
         warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
-    return Loaded(settings, path, tuple(environment.notes), tuple(describe(warnings, places)), variables.stamps)
+    described = tuple(describe(warnings, document.places))
+    return Loaded(settings, path, tuple(environment.notes), described, variables.stamps)
 
 
 def _unexplained(found: list[Mistake], earlier: list[Mistake]) -> list[Mistake]:

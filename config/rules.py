@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from config.agents import may_match, tool_name
 from config.channels import (
     ChannelSettings,
     ChatSettings,
@@ -31,14 +32,19 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
     providers = _names(written, "providers") or list(settings.providers)
     agents = _names(written, "agents") or list(settings.agents)
     tools, servers = [*BUILT_IN_TOOLS, *_names(written, "tools", "python")], _names(written, "tools", "mcp")
+    for name, source in settings.providers.items():
+        meant = re.search("anthropic|claude|gemini|ollama", f"{name} {source.model}")
+        if meant and not source.base_url and "type" not in source.model_fields_set:
+            yield Mistake(("providers", name, "type"), "set this key; without it the calls and the key go to OpenAI")
     for name, agent in settings.agents.items():
         for key, used in {"provider": [agent.provider], "fallback": agent.fallback, "models": agent.models}.items():
             for provider in set(used) - {TOUR}:
                 yield from _unknown(("agents", name, key), "provider", provider, providers)
         for key, patterns in {"tools": agent.tools, "tool_policy": tuple(agent.tool_policy)}.items():
             for pattern in patterns:
-                if not _may_match(pattern, tools, servers):
-                    yield from _unknown(("agents", name, key), "tool", pattern, tools + [f"{s}_*" for s in servers])
+                if not _may_be_mcp(pattern, servers) and not any(fnmatchcase(tool, pattern) for tool in tools):
+                    known = [*tools, *(tool_name(f"{server}_") + "*" for server in servers)]
+                    yield from _unknown(("agents", name, key), "tool", pattern, known)
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     for name, server in settings.tools.mcp.items():
@@ -65,12 +71,8 @@ def _unknown(key: Key, kind: str, name: str, known: Collection[str]) -> Iterator
         yield Mistake(key, f"unknown {kind}{shown}; {hint}")
 
 
-def _may_match(pattern: str, tools: list[str], servers: list[str]) -> bool:
-    """An MCP server's tools are known only once it runs, so for them the prefix must do."""
-    fixed = re.split(r"[*?\[]", pattern)[0]
-    return any(fnmatchcase(tool, pattern) for tool in tools) or any(
-        fixed.startswith(f"{server}_") or (fixed != pattern and server.startswith(fixed)) for server in servers
-    )
+def _may_be_mcp(pattern: str, servers: Collection[str]) -> bool:
+    return any(may_match(pattern, tool_name(f"{server}_")) for server in servers)
 
 
 def _scopes(name: str, channel: ChannelSettings) -> Iterator[tuple[Key, ChannelSettings | ChatSettings]]:
@@ -112,6 +114,8 @@ def _clashes(settings: Settings) -> Iterator[Mistake]:
 def doubts(settings: Settings) -> Iterator[Mistake]:
     if not settings.channels:
         yield Mistake(("channels",), "there is no channel, so nothing is answered; `web:` alone gives a chat")
+    # One list may serve several platforms, as DRAFTWIRE_ALLOW_FROM does.
+    known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c.type))}
     for name, channel in settings.channels.items():
         at, scopes = ("channels", name), [scope for _, scope in _scopes(name, channel)]
         by_group = channel.allow_chats or channel.admitted_groups or any(c.allow_roles for c in channel.chats.values())
@@ -119,26 +123,31 @@ def doubts(settings: Settings) -> Iterator[Mistake]:
             yield Mistake((*at, "allow_from"), "nobody is allowed; write to the bot in private and it tells your id")
         if channel.type not in USER_IDS:
             continue
-        open_to_many = by_group or any("*" in (scope.allow_from or ()) for scope in scopes)
+        people = {id for scope in scopes for id in scope.allow_from or ()}
+        open_to_many = by_group or "*" in people or len(people) > 1
         approvers = channel.approvers or channel.admins
         asks = any(_asks(settings, scope.agent) for scope in scopes if scope.agent)
         if asks and ("*" in approvers or (open_to_many and not approvers)):
             yield Mistake(at, "everyone who is answered can approve their own tool calls; set `approvers` or `admins`")
-        yield from _odd_ids(name, channel)
+        yield from _odd_ids(name, channel, known)
 
 
 def _asks(settings: Settings, agent_name: str) -> bool:
     agent = settings.agents[agent_name]
     undecided = [tool for tool in agent.tools if not any(fnmatchcase(tool, rule) for rule in agent.tool_policy)]
-    servers = list(settings.tools.mcp)
-    return "ask" in agent.tool_policy.values() or any(_may_match(tool, [], servers) for tool in undecided)
+    return "ask" in agent.tool_policy.values() or any(_may_be_mcp(tool, settings.tools.mcp) for tool in undecided)
 
 
-def _odd_ids(name: str, channel: ChannelSettings) -> Iterator[Mistake]:
-    shape, example = USER_IDS[channel.type]
+def _is_user_id(id: str, platform: str) -> bool:
+    return platform in USER_IDS and bool(re.fullmatch(USER_IDS[platform][0], id))
+
+
+def _odd_ids(name: str, channel: ChannelSettings, known: set[str]) -> Iterator[Mistake]:
+    _, example = USER_IDS[channel.type]
     for at, scope in _scopes(name, channel):
         for key in ("allow_from", "deny_from", "admins", "approvers"):
-            if odd := [id for id in getattr(scope, key, None) or () if id != "*" and not re.fullmatch(shape, id)]:
+            ids = getattr(scope, key, None) or ()
+            if odd := [id for id in ids if id not in known and not _is_user_id(id, channel.type)]:
                 yield Mistake((*at, key), f"`{odd[0][:24]}` matches nobody: a user id here looks like {example}")
     for key, chats in {"allow_chats": channel.allow_chats, "chats": tuple(channel.chats)}.items():
         if named := [chat for chat in chats if chat.startswith(("#", "@"))]:

@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from config.channels import CHANNEL_TYPES, channel_type
 from config.mistakes import Key, Mistake, closest, suggestion
@@ -26,6 +26,8 @@ EXPECTED = {
 
 class _SourcedSettings(Settings, BaseSettings):
     """Reads only the sources that it is given, so a stray variable such as SERVER sets nothing."""
+
+    model_config = SettingsConfigDict(defer_build=True, hide_input_in_errors=True)
 
 
 class _DocumentSource(PydanticBaseSettingsSource):
@@ -77,7 +79,7 @@ def _explained(errors: list[tuple[Key, ErrorDetails]], data: dict[str, Any]) -> 
             hint = suggestion(error["ctx"]["tag"], CHANNEL_TYPES)
             mistakes.append(Mistake((*key, "type"), f"unknown platform (`type` defaults to the name); {hint}"))
         elif error["type"] != "extra_forbidden" and not (error["type"] == "missing" and key in misspelt):
-            own = tuple(part for part in key if not re.fullmatch(r"(function-\w+|dict|tuple)\[.*\]", str(part)))
+            own = tuple(part for part in key if not re.fullmatch(r"str|(function-\w+|dict)\[.*\]", str(part)))
             mistakes.append(Mistake(own, _message(error)))
     return mistakes
 

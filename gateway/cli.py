@@ -1,8 +1,9 @@
 """The `draftwire` command. Each subcommand imports what it needs, so that none pays for another."""
 
 import sys
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -36,6 +37,10 @@ def main(
 @app.command()
 def run(config: Config = None) -> None:
     """Run the gateway. With no file it takes its channels and model from the usual variables."""
+    _import_structlog_without_rich()
+    from gateway.reload import survive_hangups
+
+    survive_hangups()
     loaded = _load(config)
     _start_log(loaded)
     from gateway import daemon
@@ -56,6 +61,56 @@ def check(config: Config = None) -> None:
     print("The configuration is valid.")
 
 
+@app.command()
+def doctor(config: Config = None) -> None:
+    """Try each token, model, tool source and the store. Exits 1 if one fails."""
+    loaded = _load(config)
+    _start_log(loaded)
+    import asyncio
+
+    from gateway.doctor import examine
+    from gateway.logs import redact
+
+    for note in loaded.notes:
+        print(note)
+    for warning in loaded.warnings:
+        print(f"warning  {warning}")
+    report = asyncio.run(examine(loaded.settings))
+    for part, findings in report.items():
+        for level, message in findings:
+            print(redact(f"{level:<8} {part}: {message}"))
+    if any(finding.level == "error" for findings in report.values() for finding in findings):
+        raise typer.Exit(1)
+
+
+@app.command()
+def schema() -> None:
+    """Print the file's JSON Schema, for completion in an editor."""
+    import json
+
+    from config.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+@app.command()
+def init(config: Config = None) -> None:
+    """Write a short file to start from. It never overwrites one."""
+    from importlib.resources import files
+
+    from config.loader import DEFAULT_FILE, named_file
+
+    path = named_file(config) or DEFAULT_FILE
+    try:
+        with path.open("xb") as file:
+            file.write(files("config").joinpath("starter.yaml").read_bytes())
+    except FileExistsError:
+        _refuse(f"{path} already exists, and is left as it is")
+    except OSError as error:
+        _refuse(f"cannot write {path}: {error.strerror}")
+    print(f"Wrote {path}. Set OPENAI_API_KEY or edit its provider, then start with `draftwire run`.")
+
+
 def _load(path: Path | None) -> "Loaded":
     from config.loader import ConfigError, load
 
@@ -63,6 +118,15 @@ def _load(path: Path | None) -> "Loaded":
         return load(path)
     except ConfigError as error:
         _refuse(str(error))
+
+
+def _import_structlog_without_rich() -> None:
+    """structlog and httpx's own command line load rich where they find it: 5 MB that the gateway never uses."""
+    modules: dict[str, Any] = sys.modules
+    if "rich" not in modules:
+        modules["rich"] = modules["httpx._main"] = None
+        import_module("structlog")
+        del modules["rich"]
 
 
 def _start_log(loaded: "Loaded") -> None:

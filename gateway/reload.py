@@ -44,7 +44,13 @@ async def watch(loaded: Loaded, apply: Callable[[Loaded], Awaitable[None]], fail
     finally:
         if hasattr(signal, "SIGHUP"):
             loop.remove_signal_handler(signal.SIGHUP)
-            signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the default would cut a graceful stop short
+        survive_hangups()
+
+
+def survive_hangups() -> None:
+    """SIGHUP ends a process by default, which would make a reload fatal while the gateway starts or stops."""
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 async def _saved(seen: Mapping[Path, Stamp], hangup: asyncio.Event) -> Mapping[Path, Stamp]:

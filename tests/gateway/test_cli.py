@@ -1,0 +1,49 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.daemon import DRAFTWIRE
+
+
+@pytest.fixture
+def draftwire(tmp_path):
+    def run(*arguments, **variables):
+        done = subprocess.run([DRAFTWIRE, *arguments], cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+def test_init_writes_a_valid_file_and_never_overwrites(draftwire, tmp_path):
+    assert draftwire("init").returncode == 0
+    checked = draftwire("check", OPENAI_API_KEY="sk-very-secret")
+    assert checked.returncode == 0
+    assert "channel web (web): agent default; partial" in checked.stdout
+    assert "very-secret" not in checked.stdout
+    (tmp_path / "draftwire.yaml").write_text("mine")
+    assert draftwire("init").returncode == 2
+    assert (tmp_path / "draftwire.yaml").read_text() == "mine"
+    assert draftwire("init", "--config", "no/such/folder.yaml").returncode == 2
+
+
+@pytest.mark.parametrize("command", ["run", "check", "doctor"])
+def test_a_mistake_exits_2_with_its_line(draftwire, tmp_path, command):
+    (tmp_path / "bot.yaml").write_text("server:\n  prot: 1\n")
+    done = draftwire(command, "--config", "bot.yaml")
+    assert done.returncode == 2
+    assert done.stderr.endswith("bot.yaml:2: server.prot: unknown key; did you mean `port`?\n")
+
+
+def test_check_with_no_file_says_what_was_chosen_and_writes_nothing(draftwire, tmp_path):
+    done = draftwire("check", TELEGRAM_BOT_TOKEN="1:a", ANTHROPIC_API_KEY="key")
+    assert done.returncode == 0
+    assert "from ANTHROPIC_API_KEY" in done.stdout
+    assert "warning: DRAFTWIRE_ALLOW_FROM: channels.telegram.allow_from: nobody is allowed" in done.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_schema_and_version(draftwire):
+    assert "channels" in json.loads(draftwire("schema").stdout)["properties"]
+    assert draftwire("--version").stdout.startswith("draftwire 0.")

@@ -1,0 +1,54 @@
+import asyncio
+
+from config.loader import load
+from gateway.doctor import examine
+from tests.daemon import DRAFTWIRE, Daemon
+from tests.fakes.model import Answer
+from tests.fakes.telegram import FakeTelegram
+
+
+def configured(home, model, platform, **channel):
+    channels = {"bot": platform.config() | {"allow_from": ["*"]} | channel}
+    return Daemon(home, {"providers": {"main": model.config()}, "channels": channels}).path
+
+
+async def doctor(path):
+    command = DRAFTWIRE, "doctor", "--config", path
+    process = await asyncio.create_subprocess_exec(
+        *command, env={}, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
+    )
+    output, _ = await process.communicate()
+    return process.returncode, output.decode()
+
+
+async def test_a_healthy_set_up_passes(tmp_path, model, platform):
+    status, output = await doctor(configured(tmp_path, model, platform, stream_mode="off"))
+    assert status == 0, output
+    for line in ("channel bot: streaming off", "channel bot: signed in", "provider main: fake answers", "storage: "):
+        assert f"ok       {line}" in output
+
+
+async def test_each_fault_is_named_without_its_secret(tmp_path, model):
+    token = "4242:a-revoked-token"
+    model.script = [Answer(status=401, error=f"no such key, nor {token}")]
+    async with FakeTelegram() as telegram:
+        status, output = await doctor(configured(tmp_path, model, telegram, token=token))
+    assert status == 1
+    assert "error    channel bot: " in output
+    assert "BotFather" in output
+    assert "error    provider main: " in output
+    assert "ok       storage: " in output
+    assert token not in output
+
+
+async def test_a_silent_model_is_given_up_on(tmp_path):
+    silent = await asyncio.start_server(lambda reader, writer: held.append(writer), "127.0.0.1", 0)
+    held, url = [], f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}"
+    path = Daemon(tmp_path, {"providers": {"main": {"model": "m", "base_url": url}}}).path
+    async with silent:
+        report = await examine(load(path).settings, timeout_s=0.5)
+        for writer in held:
+            writer.close()
+    ((level, message),) = report["provider main"]
+    assert level == "error"
+    assert "no answer within 0.5 s" in message
