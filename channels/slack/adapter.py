@@ -87,7 +87,7 @@ class SlackChannel(Channel[SlackSettings]):
         while self.settings.app_token:
             self._searched_since.clear()
             await serve_socket(self._api.session, await self._socket_url(), sink, self._receive)
-            sink.disconnected("Slack asked for a fresh connection")
+            log.debug("slack asked for a fresh connection", channel=self.name)
         if not self.settings.signing_secret:
             raise Misconfigured(NO_TRANSPORT)
         self._searched_since.clear()

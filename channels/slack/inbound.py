@@ -67,20 +67,16 @@ class Reader:
     async def message(self, chat: str, event: Json) -> Inbound | None:
         """Reads only the fields that `message`, `app_mention` and history share, so that all three agree."""
         user, ts, text = event.get("user"), event["ts"], event.get("text") or ""
-        if (
-            not user
-            or user in (self._me.user, "USLACKBOT")
-            or event.get("bot_id")
-            or event.get("subtype") not in SPOKEN
-        ):
+        is_bot = user in (self._me.user, "USLACKBOT") or event.get("bot_id")
+        if not user or is_bot or event.get("subtype") not in SPOKEN:
             return None
         private = chat.startswith("D")
         thread = _thread(event) or ("" if private else ts)
         route = self._route(chat, thread, user, event.get("user_team") or event.get("team"), ts)
         addressed = private or bool(self._my_mention.search(text)) or event.get("parent_user_id") == self._me.user
-        heard = addressed or self.respond(chat) != "mention"
         text = self._my_mention.sub("", text).strip()
-        shared = next((item for item in event.get("attachments", ()) if item.get("is_msg_unfurl")), None)
+        # Talk that the gateway will drop is not worth a look-up. A typed command may count without a mention.
+        heard = addressed or text.startswith(("/", "!")) or self.respond(chat) != "mention"
         return Inbound(
             key=f"{chat}:{ts}",
             route=route,
@@ -88,8 +84,7 @@ class Reader:
             text=await self._named(text) if heard else readable(text, {}),
             sent_at=0,
             addressed=addressed,
-            quoted=shared
-            and Earlier(shared.get("ts", ""), shared.get("author_name", ""), readable(shared.get("text", ""), {})),
+            quoted=_quoted(event),
             attachments=tuple(map(_attachment, event.get("files", ()))),
             cursor=ts,
         )
@@ -105,10 +100,7 @@ class Reader:
             user = message.get("user", "")
             parts = [
                 await self._named(message.get("text") or ""),
-                *(
-                    readable(item.get("text") or item.get("fallback", ""), {})
-                    for item in message.get("attachments", ())
-                ),
+                *map(_card_text, message.get("attachments", ())),
                 *(f"[file: {_attachment(file).name}]" for file in message.get("files", ())),
             ]
             author = names.get(user) or message.get("username") or user
@@ -137,9 +129,8 @@ class Reader:
 
     def _stranger(self, user: str) -> Sender:
         """Somebody who was not looked up gets a standing that the settings do not admit, if there is one."""
-        return Sender(
-            user, "", (f"workspace:{self._me.team}",), "guest" if self._settings().allow_external else "external"
-        )
+        groups = (f"workspace:{self._me.team}",)
+        return Sender(user, "", groups, "guest" if self._settings().allow_external else "external")
 
     async def _named(self, text: str) -> str:
         return readable(text, await self._names(set(MENTION.findall(text)[:MAX_NAMED])))
@@ -151,6 +142,16 @@ class Reader:
 def _thread(message: Json) -> str:
     """The thread that a message is inside. Its first message names it too, once there are replies."""
     return "" if message.get("thread_ts") in (None, message["ts"]) else str(message["thread_ts"])
+
+
+def _quoted(event: Json) -> Earlier | None:
+    """A message that was forwarded or linked."""
+    card = next((card for card in event.get("attachments", ()) if card.get("is_msg_unfurl")), None)
+    return Earlier(card.get("ts", ""), card.get("author_name", ""), _card_text(card)) if card else None
+
+
+def _card_text(card: Json) -> str:
+    return readable(card.get("text") or card.get("fallback", ""), {})
 
 
 def _attachment(file: Json) -> Attachment:

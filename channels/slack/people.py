@@ -24,6 +24,7 @@ class Identity(NamedTuple):
     user: str
     team: str
     enterprise: str
+    """Empty for a workspace that is part of no organisation."""
 
 
 class People:
@@ -57,9 +58,7 @@ class People:
     def _sender(self, user: str, info: Json) -> Sender:
         profile, organisation = info.get("profile") or {}, info.get("enterprise_user") or {}
         teams = {info.get("team_id") or self._me.team, *organisation.get("teams", ())}
-        ours = self._me.team in teams or (
-            self._me.enterprise and self._me.enterprise == organisation.get("enterprise_id")
-        )
+        ours = self._me.team in teams or self._me.enterprise == (organisation.get("enterprise_id") or None)
         standing: Literal["member", "guest", "external"] = "member"
         if info.get("is_stranger") or not ours:
             # Present in this workspace through a shared channel, so its rule applies once outsiders are let in.

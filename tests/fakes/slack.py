@@ -141,7 +141,7 @@ class FakeSlack(FakePlatform):
     # What people do
 
     async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False, **fields):
-        """`fields` replace the event's own, such as `text` in Slack's syntax through `raw`."""
+        """`raw` is text in Slack's own syntax. Other `fields` are added to the event."""
         chat, text = self.chat_id(place), fields.pop("raw", html.escape(text, quote=False))
         message = {"user": self.user_id(user), "team": self.users[user].get("team_id", TEAM)}
         message["text"] = f"<@{self.me}> {text}" if place.group and mention else text
@@ -360,7 +360,7 @@ class FakeSlack(FakePlatform):
             require(args.get(key) or not place.group, f"missing_{key}")
         stream = Stream(time.monotonic() + self.stream_life_s)
         raw = self._grown(stream, "", args)
-        self.streams[ts := self._post(args)] = stream
+        self.streams[ts := self._post(args)], self.statuses[place] = stream, "processing"
         return self._write(Shown(ts, place, read_markdown(raw), raw, open=True))
 
     def _on_append_stream(self, args, place):
@@ -373,6 +373,8 @@ class FakeSlack(FakePlatform):
         require(not (stream and stream.stopped_by_user), "stopped_by_user")
         require(self._streaming(before.id), "message_not_in_streaming_state")
         raw = self._grown(stream, before.raw, args)
+        if not still_open:
+            self.statuses[place] = "active"
         return self._write(Shown(before.id, place, read_markdown(raw), raw, open=still_open))
 
     def _streaming(self, ts):

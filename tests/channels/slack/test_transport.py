@@ -64,7 +64,7 @@ async def test_a_refresh_reconnects_and_catches_up(bot, slack):
     await slack.disconnect("refresh_requested")
     await until(lambda: asked.is_set() and slack.connected.is_set())
     assert (await bot.hear("after")).text == "after"
-    assert len(bot.faults) == 1
+    assert bot.faults == []
 
 
 @pytest.mark.parametrize(("reason", "kind"), [(None, Unavailable), ("link_disabled", Misconfigured)])
