@@ -119,7 +119,7 @@ async def test_a_message_is_mapped(bot, platform, place):
     assert message.route.chat == platform.chat_id(Place(place.chat, place.group))
     assert message.route.private is not place.group
     assert message.route.thread or not place.thread
-    assert abs(message.sent_at - time.time()) < 120
+    assert message.sent_at == 0 or abs(message.sent_at - time.time()) < 120
     stored = TypeAdapter(Inbound)
     assert stored.validate_json(stored.dump_json(message)) == message
 

@@ -42,6 +42,10 @@ def test_addressing_in_a_group(written, text, addressed):
     assert (inbound.text, inbound.addressed) == (text, addressed)
 
 
+def test_the_time_is_telegrams():
+    assert mapped("hello").sent_at == 1000
+
+
 def test_another_bots_command_is_dropped():
     assert mapped("/stop@other_bot") is None
 
