@@ -11,7 +11,7 @@ from channels.markup.unfinished import Unfinished
 _STRETCH = 300
 _LONGEST_PARAGRAPH = 1500  # Up to here a paragraph is parsed in one piece.
 _LONGEST_SPAN = 3000  # How far a marker's partner is waited for.
-_LONGEST_GRID = 4000
+_LONGEST_GRID = 2500  # Column widths are fixed for this much of a table at a time.
 _FORCED_CUT = re.compile(r".*([ \t\n]|(?=[@<]))", re.S)  # Never inside something that must be defused.
 
 

@@ -161,7 +161,7 @@ class Packer:
         spans = [gap.span() for gap in gaps.finditer(text, 1)] if boundary else []
         ends = [end for end, _ in spans] if boundary else range(1, len(text))
         fill = cache(lambda end: self._lay(block.slice(0, end), boundary).fill)
-        index = bisect_right(ends, 1, key=fill) - 1
+        index = bisect_right(ends, 1.0, key=fill) - 1
         if index < 0 or fill(ends[index]) < least:
             return None
         if boundary:
