@@ -47,8 +47,8 @@ class StorageSettings(Section):
 
 
 class RecoverySettings(Section):
-    max_age_s: float = Field(3600, gt=0)
-    """A message older than this gets a notice in place of an answer."""
+    max_age_s: float = Field(3600, gt=0, le=6 * 86_400)
+    """A message older than this gets a notice in place of an answer. Repeats are recognised for seven days."""
     max_attempts: int = Field(5, ge=1)
     """A message whose reply was cut off by this many crashes is set aside with a notice."""
     shutdown_grace_s: float = Field(8, ge=0)

@@ -12,6 +12,10 @@ def fake_platform(name, **options):
     return getattr(import_module(f"tests.fakes.{name}"), f"Fake{name.title()}")(**options)
 
 
+def only(*platforms):
+    return pytest.mark.parametrize("platform", platforms, indirect=True)
+
+
 @pytest.fixture
 async def model():
     async with FakeModel() as server:
@@ -20,7 +24,7 @@ async def model():
 
 @pytest.fixture(params=PLATFORMS)
 async def platform(request):
-    """Each fake platform in turn. `@pytest.mark.parametrize("platform", [...], indirect=True)` picks some."""
+    """Each fake platform in turn. `@only(...)` picks some."""
     async with fake_platform(request.param) as fake:
         yield fake
 

@@ -60,7 +60,8 @@ class Answering:
             notes = [Segment("note", notice)] if notice else []
             stored = self._recorder.add(last) if last and last.content and not last.tool_calls else None
             usage = self._recorder.usage
-            await bot.journal.complete(self._entry, delivery.id, self._reply.ended(*notes), stored, usage)
+            answer = self._reply.ended(*notes)
+            await bot.journal.complete(self._entry, delivery.id, answer, stored, usage if last else None)
             self._reply.finish(*notes)
         await bot.journal.delivered(delivery.id)
         metrics.REPLIES.labels(bot.channel.name, self._outcome).inc()

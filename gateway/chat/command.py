@@ -26,6 +26,11 @@ class Command(NamedTuple):
         """It acts on a reply in progress, so no queue or limit may hold it up."""
         return self.name in ("stop", "approve", "deny")
 
+    @property
+    def queues(self) -> bool:
+        """It changes the history, so it takes its turn among the messages."""
+        return self.name in ("new", "retry")
+
 
 def parse(message: Inbound) -> Command | None:
     if not (found := _COMMAND.fullmatch(message.text.strip())):

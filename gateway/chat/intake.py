@@ -31,10 +31,15 @@ class Intake:
         self._strangers_since = 0.0
 
     async def receive(self, *messages: Inbound) -> None:
-        kept = [row for message in messages if (row := await self._consider(message))]
-        for entry in await self.journal.receive(kept, advance=not self.catching_up) if kept else ():
+        kept = [(message, row) for message in messages if (row := await self._consider(message))]
+        if not kept:
+            return
+        for entry in await self.journal.receive([row for _, row in kept], advance=not self.catching_up):
             if self.dispatch:
                 self.dispatch(entry)
+        for original, (stored, _, _) in kept:
+            if stored.route.thread != original.route.thread:
+                await self.journal.mark_read(original, advance=not self.catching_up)
 
     async def _consider(self, message: Inbound) -> tuple[Inbound, str, bool] | None:
         settings, route, sender = self._channel.settings, message.route, message.sender.id

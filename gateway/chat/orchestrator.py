@@ -14,7 +14,7 @@ from gateway.chat import access, notices
 from gateway.chat.answering import Answering
 from gateway.chat.approvals import Approvals
 from gateway.chat.bot import Bot
-from gateway.chat.command import parse
+from gateway.chat.command import Command, parse
 from gateway.chat.commands import Commands
 from gateway.chat.seats import Seats
 from gateway.chat.turn import Turn
@@ -77,18 +77,18 @@ class Orchestrator:
             return
         self._taken.add(entry.id)
         command = parse(entry.message)
-        if refusal := self._refusal(entry, controls=bool(command and command.controls)):
+        if refusal := self._refusal(entry, command):
             self._bot.tasks.spawn(self._guarded(entry, refusal))
-        elif command and command.name not in ("new", "retry"):
+        elif command and not command.queues:
             self._bot.tasks.spawn(self._guarded(entry, partial(self._commands.run, entry, command)))
         else:
             self._interrupt(entry, command.name if command else None)
             self._enqueue(entry)
 
-    def _refusal(self, entry: Entry, *, controls: bool) -> Callable[[], Awaitable[None]] | None:
+    def _refusal(self, entry: Entry, command: Command | None) -> Callable[[], Awaitable[None]] | None:
         bot, message, user = self._bot, entry.message, entry.message.sender.id
         verdict, say_once = access.judge(bot.settings, message), partial(bot.say_once, entry)
-        if controls:
+        if command and command.controls:
             return None
         if verdict == "stranger" and message.route.private:
             return partial(say_once, f"stranger/{user}", 3600, notices.STRANGER, Segment("code", user))
@@ -100,6 +100,8 @@ class Orchestrator:
             return partial(say_once, f"unreadable/{message.route.chat}", 365 * DAY_S, message.unreadable)
         if entry.nth_in_minute > bot.settings.limits.user_messages_per_minute:
             return partial(say_once, f"too fast/{user}", 60, notices.TOO_FAST)
+        if command and not command.queues:
+            return None
         lane = self._lanes.get(entry.conversation)
         if self.waiting >= MAX_WAITING or (lane and len(lane.queue) >= MAX_WAITING_IN_CONVERSATION):
             return partial(say_once, f"queue full/{entry.conversation}", 60, notices.QUEUE_FULL)

@@ -65,7 +65,9 @@ async def compose(bot: Bot, burst: Sequence[Inbound], seen: Collection[str], *, 
         if unseen := [e for e in earlier if e.id not in seen and e.id not in question.sources]:
             question.content.insert(0, TextContent("\n".join(["[Earlier messages here:]", *map(_line, unseen)])))
             question.sources += [e.id for e in unseen]
-        question.notes += [fault] if fault else []
+        route = burst[0].route
+        if fault and await bot.journal.first_time(f"context/{route.chat}/{route.thread}", 3600):
+            question.notes.append(fault)
     return question
 
 

@@ -40,6 +40,7 @@ class Calls:
             [Posted(id, stream=Stream(None) if id in progress.streams else None) for id in progress.messages]
         )
         self.send_in_doubt = progress.sending
+        self.stream_lost = False
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._id, self._sends, self._save = delivery_id, progress.sends, save
         self._resends = 0
@@ -120,6 +121,7 @@ class Calls:
             if self._resends > MAX_RESENDS:
                 raise ShutOut("the reply's messages keep being deleted") from None
         elif posted.stream and isinstance(error, NativeRefused):
+            self.stream_lost = True
             await self._stream_ended(posted, None)
         elif isinstance(error, NativeRefused) or (posted.stream and (refused or isinstance(error, OutcomeUnknown))):
             # An append is never repeated: the stream is stopped, and an edit puts the text right.

@@ -79,7 +79,7 @@ class Writer:
         finally:
             if typing:
                 typing.cancel()
-        await self._typing.clear()
+        await self._typing.clear(left_by_stream=self._calls.stream_lost)
         return True
 
     async def _converge(self) -> None:

@@ -52,6 +52,10 @@ class Journal:
 
         return await self._run(work)
 
+    async def mark_read(self, message: Inbound, *, advance: bool) -> None:
+        """Keeps the cursor of the chat that a message came from, when it is answered elsewhere."""
+        await self._run(lambda db: self._touch(db, conversation_key(self.bot, message.route), message, advance))
+
     async def pending_ids(self) -> list[int]:
         query = select(inbox.c.id).where(inbox.c.bot == self.bot, inbox.c.message.is_not(None)).order_by(inbox.c.id)
         return await self._run(lambda db: list(db.scalars(query)))
@@ -110,16 +114,17 @@ class Journal:
         delivery_id: str,
         answer: list[Segment],
         last: tuple[int, Remembered] | None,
-        usage: Usage,
+        usage: Usage | None,
     ) -> None:
-        """From here on the answer is only delivered, never generated again."""
+        """From here on the answer is only delivered, never generated again. No `usage`: no model was asked."""
 
         def work(db: Connection) -> None:
             if db.execute(self._sql.update_entry, {"entry": entry.id, "message": None}).rowcount:
                 if last:
                     self._remember(db, entry, *last)
                 db.execute(self._sql.update_delivery, {"delivery": delivery_id, "answer": codec.ANSWER.dump(answer)})
-                self._charge(db, entry, usage)
+                if usage:
+                    self._charge(db, entry, usage)
 
         await self._run(work)
 

@@ -1,7 +1,6 @@
 """Keeping one MCP server connected, and offering its tools under names that every provider accepts."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from config.agents import McpServerSettings
+from config.agents import McpServerSettings, tool_name
 from gateway.tools.tool import VALID_NAME, OnUpdate, Tool, ToolError, in_thread
 from providers.messages import Json, ToolSpec
 
@@ -28,7 +27,7 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30
 class McpServer:
     def __init__(self, name: str, settings: McpServerSettings, on_change: Callable[[], None] = lambda: None) -> None:
         self.name, self.settings = name, settings
-        self.prefix = _cleaned(f"{name}_")
+        self.prefix = tool_name(f"{name}_")
         self.tools: list[Tool] = []
         """As last listed. They stay while the server is away, so that a call gets to hear why."""
         self.failure = ""
@@ -119,15 +118,11 @@ class McpServer:
 
 def tool_names(server: str, tools: list[str]) -> dict[str, str]:
     """`<server>_<tool>`. A name that is too long, or that cleaning makes ambiguous, ends in a digest."""
-    cleaned = {tool: _cleaned(f"{server}_{tool}") for tool in tools}
+    cleaned = {tool: tool_name(f"{server}_{tool}") for tool in tools}
     taken = list(cleaned.values())
     return {
         tool: name
-        if VALID_NAME.fullmatch(name) and (name == _cleaned(f"{server}_") + tool or taken.count(name) == 1)
+        if VALID_NAME.fullmatch(name) and (name == tool_name(f"{server}_") + tool or taken.count(name) == 1)
         else f"{name[:55]}_{sha256(f'{server}_{tool}'.encode()).hexdigest()[:8]}"
         for tool, name in cleaned.items()
     }
-
-
-def _cleaned(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)

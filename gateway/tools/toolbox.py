@@ -1,7 +1,6 @@
 """Every tool that the configuration offers, for agents to choose from."""
 
 import asyncio
-import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import partial
@@ -9,7 +8,7 @@ from functools import partial
 import structlog
 
 from channels.base import Finding
-from config.agents import ToolSettings
+from config.agents import ToolSettings, may_match
 from gateway.tools.clock import current_time
 from gateway.tools.fetch import fetch_tool
 from gateway.tools.functions import ToolSetupError, import_tool
@@ -53,7 +52,7 @@ class Toolbox:
         """The tools whose names match. Callers share the list, and must not change it."""
         wanted = tuple(patterns)
         for server in self._servers.values():
-            if not server.waited_for.is_set() and any(_may_match(pattern, server.prefix) for pattern in wanted):
+            if not server.waited_for.is_set() and any(may_match(pattern, server.prefix) for pattern in wanted):
                 await server.waited_for.wait()
         if wanted not in self._selections:
             self._selections[wanted] = self._matching(wanted)
@@ -85,12 +84,6 @@ class Toolbox:
             if not any(fnmatchcase(name, pattern) for name in chosen):
                 log.warning("no tool matches", pattern=pattern)
         return list(chosen.values())
-
-
-def _may_match(pattern: str, prefix: str) -> bool:
-    """Whether the pattern could match a name that starts with the prefix."""
-    fixed = re.split(r"[*?\[]", pattern)[0]
-    return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
 
 
 async def _examined(server: McpServer) -> Finding:

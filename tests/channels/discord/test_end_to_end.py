@@ -3,8 +3,6 @@
 import asyncio
 import json
 
-import pytest
-
 from tests.daemon import until
 from tests.fakes.discord_server import SERVER
 from tests.fakes.model import Answer, prose, words
@@ -88,7 +86,6 @@ async def test_what_was_said_while_it_was_down_is_answered_once(platform, model,
     assert platform.text(THREAD) == "one\ntwo\nthree"
 
 
-@pytest.mark.xfail(strict=True, reason="no cursor is stored for a channel whose answers go to new threads")
 async def test_a_question_missed_in_a_channel_gets_its_thread(platform, launch):
     daemon = await launch(platform, {"auto_thread": True})
     first = await platform.say("before", GROUP)

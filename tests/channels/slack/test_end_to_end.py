@@ -105,7 +105,6 @@ async def test_a_member_stops_a_reply_without_a_mention(slack, model, launch):
     await finished(slack, THREAD, prose(40))
 
 
-@pytest.mark.xfail(reason="the engine ends only a status that it set itself, not one that a stream began")
 async def test_the_status_ends_after_slacks_stop_button(slack, model, launch):
     daemon = await launch(slack, QUICK)
     await held_half_way(slack, model)

@@ -28,7 +28,8 @@ def visible(dialect, text):
     if dialect == "telegram":
         parsed = tdlib({"@type": "parseTextEntities", "text": text, "parse_mode": {"@type": "textParseModeHTML"}})
         assert parsed["@type"] != "error", (parsed, text)
-        assert utf16_length(text := parsed["text"]) <= 4096
+        text = parsed["text"]
+        assert utf16_length(text) <= 4096
     elif dialect == "discord":
         assert len(text) <= 2000
     else:

@@ -1,0 +1,62 @@
+import pytest
+
+from channels.inbound import Inbound, Route, Sender
+from config.channels import DiscordSettings, SlackSettings
+from gateway.chat import access
+
+MEMBER = Sender("1", groups=("server:10", "role:20"))
+THREAD = Route("chat", "thread")
+
+
+def verdict(settings, sender=MEMBER, route=THREAD):
+    return access.judge(settings, Inbound("key", route, sender, "hello", 0))
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ({}, "stranger"),
+        ({"allow_from": [1]}, "admitted"),
+        ({"allow_from": [11, 10, 20]}, "stranger"),
+        ({"allow_from": "*"}, "admitted"),
+        ({"allow_chats": ["chat"]}, "admitted"),
+        ({"allow_servers": [10]}, "admitted"),
+        ({"allow_roles": [20]}, "admitted"),
+        ({"allow_roles": [10], "allow_servers": [20]}, "stranger"),
+        ({"allow_from": [1], "allow_roles": [20], "deny_from": [1]}, "denied"),
+        ({"deny_from": [1], "chats": {"chat": {"allow_from": [1]}}}, "denied"),
+        ({"allow_from": "*", "chats": {"chat": {"deny_from": [1]}}}, "denied"),
+        ({"allow_from": "*", "chats": {"chat": {"allow_from": []}}}, "stranger"),
+        ({"allow_servers": [10], "chats": {"chat": {"allow_roles": [21]}}}, "stranger"),
+        ({"chats": {"chat": {"allow_roles": [20]}}}, "admitted"),
+        ({"chats": {"other": {"allow_from": "*"}}}, "stranger"),
+        ({"allow_from": [1], "direct_messages": False}, "admitted"),
+    ],
+)
+def test_rules(rules, expected):
+    assert verdict(DiscordSettings(token="t", **rules)) == expected
+
+
+def test_direct_messages_switch_separately():
+    settings = DiscordSettings(token="t", allow_from="*", direct_messages=False)
+    assert verdict(settings, route=Route("dm", private=True)) == "no_direct_messages"
+
+
+@pytest.mark.parametrize("rule", [{"allow_workspaces": ["T1"]}, {"allow_chats": ["chat"]}])
+@pytest.mark.parametrize(("standing", "switch"), [("guest", "allow_guests"), ("external", "allow_external")])
+def test_guests_and_outsiders_are_opt_in(rule, standing, switch):
+    sender, tokens = (
+        Sender("U1", groups=("workspace:T1",), standing=standing),
+        {"bot_token": "xoxb-1", "app_token": "xapp-1"},
+    )
+    assert verdict(SlackSettings(**tokens, **rule), sender) == "stranger"
+    assert verdict(SlackSettings(**tokens, **rule, **{switch: True}), sender) == "admitted"
+
+
+@pytest.mark.parametrize(
+    ("offices", "approvers"),
+    [({}, ["asker"]), ({"admins": "admin"}, ["admin"]), ({"admins": "admin", "approvers": "named"}, ["named"])],
+)
+def test_who_approves(offices, approvers):
+    settings = DiscordSettings(token="t", **offices)
+    assert [user for user in ("asker", "admin", "named") if access.may_approve(settings, user, "asker")] == approvers

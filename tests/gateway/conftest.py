@@ -1,0 +1,54 @@
+import pytest
+
+from tests.daemon import until
+from tests.fakes.platform import PRIVATE
+
+
+class Scene:
+    """A daemon between a fake platform and the scripted model, as the people in its chats meet it."""
+
+    def __init__(self, platform, daemon):
+        self.platform, self.daemon = platform, daemon
+
+    @property
+    def replies(self):
+        return self.daemon.log.count('"reply finished"')
+
+    async def finished(self, count=1):
+        await until(lambda: self.replies >= count, 90)
+
+    async def ask(self, text="hello", place=PRIVATE, **how):
+        """Waits until the reply has been delivered, and gives the text of the whole chat."""
+        before = self.replies
+        await self.platform.say(text, place, **how)
+        await self.finished(before + 1)
+        return self.platform.text(place)
+
+    async def sees(self, text, place=PRIVATE):
+        """Waits for a message that holds `text`, and gives it."""
+        return (await until(lambda: [shown for shown in self.platform.messages(place) if text in shown.text]))[-1]
+
+    async def sync(self, place=PRIVATE, user=1):
+        """Returns once all that was said before has been taken in."""
+
+        def statuses():
+            return self.platform.text(place).count("This conversation:")
+
+        before = statuses()
+        await self.platform.say("!status", place, user=user)
+        await until(lambda: statuses() > before)
+
+    def assert_closed(self):
+        assert not [shown for shown in self.platform.screen.values() if shown.open or shown.buttons]
+
+
+@pytest.fixture
+def begin(launch, platform):
+    """Like `launch`, but quick: no rate limits on either side unless `metered`. Gives a `Scene`."""
+
+    async def start(channel=None, *, metered=False, **sections):
+        platform.metered = metered
+        quick = {} if metered else {"rate_limit": False, "draft_update_interval_ms": 50}
+        return Scene(platform, await launch(platform, quick | (channel or {}), **sections))
+
+    return start

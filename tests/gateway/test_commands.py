@@ -1,0 +1,159 @@
+"""Commands, the Stop button and approvals, through the real CLI."""
+
+import asyncio
+import json
+import re
+
+from tests.conftest import only
+from tests.daemon import until
+from tests.fakes import mcp_server
+from tests.fakes.model import Answer, FakeModel
+from tests.fakes.platform import GROUP, Place
+
+THREAD = Place(2, group=True, thread=7)
+
+
+def with_mcp(record, **policy):
+    agents = {"default": {"tools": ["kit_*"], "tool_policy": policy}}
+    return {"tools": {"mcp": {"kit": mcp_server.config(record)}}, "agents": agents}
+
+
+async def decide(platform, request, label, user):
+    if platform.type == "matrix":
+        command = re.search(rf"!{label.lower()} \w+", request.text)[0]
+        await platform.say(command, THREAD, user=user, mention=False)
+    else:
+        await platform.click(request, label, user=user)
+
+
+async def test_stop_closes_the_model_keeps_the_text_and_is_the_askers_or_an_admins(platform, model, begin):
+    scene = await begin({"admins": [platform.user_id(3)]})
+    for round_, stopper in enumerate((1, 3), 1):
+        model.script = [Answer([f"part{round_} ", asyncio.Event()])]
+        await platform.say("go", THREAD)
+        await scene.sees(f"part{round_}", THREAD)
+        await platform.say("!stop", THREAD, user=2, mention=False)
+        await scene.sync()
+        assert scene.replies == round_ - 1
+        await platform.say("/stop", THREAD, user=stopper)
+        await scene.finished(round_)
+        await until(lambda: model.hung_up == round_)  # noqa: B023
+        assert (await scene.sees(f"part{round_}", THREAD)).text.split() == [f"part{round_}", "Stopped."]
+    scene.assert_closed()
+
+
+@only("telegram", "discord", "slack")
+async def test_the_stop_button(platform, model, begin):
+    scene = await begin()
+    model.script = [Answer(["working ", asyncio.Event()])]
+    await platform.say("go")
+    draft = await scene.sees("working")
+    await platform.click(draft, "Stop", user=2)
+    await scene.sync(Place(3), user=3)
+    assert not scene.replies
+    await platform.click(draft, "Stop")
+    await scene.finished()
+    assert platform.text().split() == ["working", "Stopped."]
+    scene.assert_closed()
+
+
+async def test_stop_cancels_a_running_tool(platform, model, begin, tmp_path):
+    scene = await begin(**with_mcp(tmp_path / "record", kit_slow="allow"))
+    model.script = [Answer(["One moment."], [("kit_slow", {"steps": 60, "step_s": 1})])]
+    await platform.say("go")
+    assert "60" not in (await scene.sees("Running kit_slow")).text
+    await platform.say("!stop")
+    await scene.finished()
+    assert platform.text().split() == ["One", "moment.", "Stopped."]
+    await scene.ask()
+    assert [m["role"] for m in model.requests[-1]["messages"]] == ["system", "user", "assistant", "tool", "user"]
+
+
+async def test_an_mcp_call_runs_only_when_an_approver_approves_it(platform, model, begin, tmp_path):
+    record = tmp_path / "record"
+    scene = await begin({"admins": [platform.user_id(3)]}, **with_mcp(record))
+    model.script = [Answer([], [("kit_record", {"note": note})]) for note in ("first", "second")] + [Answer(["done"])]
+    await platform.say("go", THREAD)
+    request = await scene.sees('"note": "first"', THREAD)
+    for wrong_person in (1, 2):
+        await decide(platform, request, "Approve", wrong_person)
+    await scene.sync()
+    assert not record.exists()
+    assert "Approved" not in platform.text(THREAD)
+
+    await decide(platform, request, "Approve", 3)
+    second = await scene.sees('"note": "second"', THREAD)
+    await decide(platform, request, "Approve", 3)
+    await decide(platform, second, "Deny", 3)
+    await scene.finished()
+    await scene.sees("Denied by", THREAD)
+    await scene.sees("Approved by", THREAD)
+    assert record.read_text().split() == ["first"]
+    decisions = [json.loads(line) for line in scene.daemon.log.splitlines() if "tool decision" in line]
+    asker, admin = str(platform.user_id(1)), str(platform.user_id(3))
+    assert [(d["decision"], d["asker"], d["approver"]) for d in decisions] == [
+        ("approved", asker, admin),
+        ("rejected", asker, admin),
+    ]
+    scene.assert_closed()
+
+
+@only("telegram")
+async def test_silence_denies(platform, model, begin):
+    scene = await begin(tools={"approval_timeout_s": 0.2}, agents={"default": {"tool_policy": {"current_time": "ask"}}})
+    model.script = [Answer([], [("current_time", {})])]
+    await scene.ask()
+    await scene.sees("nobody approved it in time")
+    assert "denied" in model.requests[-1]["messages"][-1]["content"]
+
+
+@only("telegram")
+async def test_the_limit_of_rounds_is_said(platform, model, begin):
+    scene = await begin(agents={"default": {"max_tool_rounds": 2}})
+    model.respond = lambda body: Answer([], [("current_time", {})])
+    assert await scene.ask() == "The reply reached its limit of tool calls."
+
+
+async def test_new_starts_afresh_even_in_a_thread_and_is_an_admins_in_a_shared_chat(platform, model, begin):
+    intent = {"message_content_intent": True} if platform.type == "discord" else {}
+    scene = await begin({"admins": [platform.user_id(3)]} | intent)
+    await scene.ask("apple", THREAD)
+    await platform.say("!new", THREAD)
+    await scene.sees("Only an admin", THREAD)
+    await scene.ask("pear", THREAD)
+    assert json.dumps(model.requests[-1]).count("apple") == 1
+    await platform.say("!new", THREAD, user=3)
+    await scene.sees("fresh conversation", THREAD)
+    await scene.ask("plum", THREAD)
+    assert "apple" not in json.dumps(model.requests[-1])
+
+
+@only("telegram")
+async def test_retry_replaces_the_last_answer_for_its_asker(platform, model, begin):
+    scene = await begin()
+    assert await scene.ask("/retry", GROUP) == "There is nothing to answer again."
+    model.script = [Answer(["poor"]), Answer(["better"])]
+    await scene.ask("question", GROUP)
+    assert "Only the person who asked" in await scene.ask("/retry", GROUP, user=2)
+    assert "Only the person who asked" in (await scene.ask("/retry", GROUP, user=2)).splitlines()[-1]
+    assert (await scene.ask("/retry", GROUP)).endswith("better")
+    assert model.requests[1]["messages"] == model.requests[0]["messages"]
+    await scene.ask("thanks", GROUP)
+    assert [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "assistant"] == ["better"]
+
+
+@only("telegram")
+async def test_model_status_and_help(platform, model, begin):
+    async with FakeModel() as other:
+        providers = {"big": other.config() | {"model": "large-1"}, "secret": other.config()}
+        scene = await begin(providers=providers, agents={"default": {"models": ["big"]}})
+        await platform.say("/model secret")
+        await scene.sees("no such model")
+        await platform.say("/MODEL large-1")
+        await scene.sees("now big (large-1)")
+        await scene.ask("!new ideas, please")
+    assert (len(model.requests), len(other.requests)) == (0, 1)
+    await platform.say("/status")
+    await scene.sees("Model: big (large-1)\nThis conversation: 10 tokens in, 1 out")
+    await platform.say("/start")
+    await scene.sees("/retry: Answer the last message again")
