@@ -8,13 +8,17 @@ from channels.base import Channel, Content, Finding, Limit, Op, Sink
 from channels.errors import Gone, Misconfigured, ShutOut
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json
-from channels.matrix.events import field, replied_to
+from channels.matrix.events import BOT_MARK, field, replied_to
 from channels.matrix.rooms import Rooms
 from channels.matrix.sync import POLL_S, Sync
 from config.channels import MatrixSettings
 
-# Synapse's default lets an account send 10 events at once, and gives one back every 5 s.
-_EVENT_LIMITS = (Limit(EVENTS, 10, 50.0, burst=4),)
+# Synapse's default lets an account send 10 events at once, and gives one back every 5 s. The one window
+# "10 in 50 s" would fit, but silence the bot for most of a minute after a burst. These steps follow the refill.
+_EVENT_LIMITS = (
+    *(Limit(EVENTS, count, 5.0 * (count - 8), burst=5) for count in range(10, 30, 2)),
+    Limit(EVENTS, 30, 150.0, burst=5),
+)
 _TYPING = Limit("typing", 20, 1.0)
 _TYPING_TIMEOUT_MS = 30_000
 _MEDIA = re.compile(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", re.ASCII)
@@ -57,7 +61,7 @@ class MatrixChannel(Channel[MatrixSettings]):
             return False
         if chat and chat.allow_from is not None:
             return bool({inviter, "*"} & set(chat.allow_from))
-        return bool({inviter, "*"} & set(settings.allow_from) or {room, "*"} & set(settings.allow_chats))
+        return room in settings.allow_chats or bool({inviter, "*"} & set(settings.allow_from))
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         return (_TYPING,) if op == "typing" else _EVENT_LIMITS
@@ -149,8 +153,8 @@ class MatrixChannel(Channel[MatrixSettings]):
 
 
 def _message(content: Content) -> Json:
-    # Bots do not answer a notice, so two of them cannot loop. Empty mentions turn off pings by name and `@room`.
-    message: Json = {"msgtype": "m.notice", "body": content.plain, "m.mentions": {}}
+    # No notice: clients grey those out or set them in italics. Empty mentions turn off pings by name and `@room`.
+    message: Json = {"msgtype": "m.text", "body": content.plain, "m.mentions": {}, BOT_MARK: True}
     if content.text is not None:
         message |= {"format": "org.matrix.custom.html", "formatted_body": content.text}
     return message

@@ -34,10 +34,8 @@ NO_HOMESERVER = (
 
 class Api:
     def __init__(self, settings: MatrixSettings) -> None:
-        self._base = settings.homeserver.strip().rstrip("/") + "/_matrix/client"
-        if not self._base.lower().startswith(("http://", "https://")):
-            raise Misconfigured("`homeserver` must begin with https:// or http://")
-        self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value().strip()}"}
+        self._base = f"{settings.homeserver}/_matrix/client"
+        self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"}
         self._session = aiohttp.ClientSession()
 
     async def close(self) -> None:

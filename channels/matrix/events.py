@@ -13,6 +13,8 @@ from channels.matrix.api import Json
 T = TypeVar("T")
 
 ENCRYPTED = "This room is encrypted, and I can only read unencrypted rooms. Please invite me to one."
+BOT_MARK = "draftwire.bot"
+"""Marks our messages, so that two gateways in one room do not answer each other."""
 NOT_FILES = {
     "m.location": "location",
     "m.sticker": "sticker",
@@ -40,19 +42,22 @@ def thread_of(event: Json) -> str:
 
 def replied_to(event: Json) -> str:
     relation = field(dict, event, "content", "m.relates_to")
-    # In a thread, clients name the previous message for those that cannot show threads. That is no reply.
-    event_id = "" if relation.get("is_falling_back") else field(str, relation, "m.in_reply_to", "event_id")
-    return event_id if event_id.startswith("$") else ""
+    event_id = field(str, relation, "m.in_reply_to", "event_id")
+    # In a thread, clients name the previous message for those that cannot show threads. That is no reply,
+    # except in the thread's first message, which makes sense only beside the root.
+    meant = not relation.get("is_falling_back") or event_id == thread_of(event)
+    return event_id if meant and event_id.startswith("$") else ""
 
 
 def is_spoken(event: Json, bot: str) -> bool:
-    """A person's new message: no edit, no redacted one, and no notice, which is how bots speak."""
+    """A person's new message: no edit, no redacted one, and no notice, which is how most bots speak."""
     return (
         event["type"] in SPOKEN_TYPES
         and event["sender"] != bot
         and "state_key" not in event
         and bool(event["content"])
         and field(str, event, "content", "msgtype") != "m.notice"
+        and BOT_MARK not in event["content"]
         and field(str, event, "content", "m.relates_to", "rel_type") != "m.replace"
     )
 

@@ -109,7 +109,7 @@ class FakeMatrix(FakePlatform):
         if place.thread is not None:
             root = self.thread_root(place)
             relation = {"rel_type": "m.thread", "event_id": root, "is_falling_back": not reply_to}
-            content["m.relates_to"] = relation | {"m.in_reply_to": {"event_id": reply_to or root}}
+            content["m.relates_to"] = relation | {"m.in_reply_to": {"event_id": reply_to or "$previous"}}
         elif reply_to:
             content["m.relates_to"] = {"m.in_reply_to": {"event_id": reply_to}}
         if place.group:
@@ -117,7 +117,7 @@ class FakeMatrix(FakePlatform):
         return self.post(place, content, sender=self.user_id(user))
 
     def thread_root(self, place):
-        """A numbered thread hangs from an old message of the bot's."""
+        """A numbered thread is already under way, and hangs from an old message of the bot's."""
         root = f"$thread{place.thread}-{'group' if place.group else 'direct'}{place.chat}"
         self._threads[root] = place.thread
         self.events.setdefault(root, self._event(place, root, self.me, "m.room.message", {"body": "Welcome"}))

@@ -41,19 +41,18 @@ class Account:
     async def invite(self, room, guest):
         await self.call("POST", f"{CLIENT}/rooms/{room}/invite", json={"user_id": guest.id})
 
-    async def join(self, room):
-        await self.call("POST", f"{CLIENT}/rooms/{room}/join", json={})
-
     async def rooms(self):
         return (await self.call("GET", f"{CLIENT}/joined_rooms"))["joined_rooms"]
 
     async def post(self, room, content, type="m.room.message"):
         return (await self.call("PUT", f"{CLIENT}/rooms/{room}/send/{type}/{uuid4()}", json=content))["event_id"]
 
-    async def say(self, room, text, *, thread=None, mention=None):
-        content = {"msgtype": "m.text", "body": text, "m.mentions": {"user_ids": [mention.id] if mention else []}}
-        relation = {"m.relates_to": {"rel_type": "m.thread", "event_id": thread}} if thread else {}
-        return await self.post(room, content | relation)
+    async def say(self, room, text, *, thread=None):
+        content = {"msgtype": "m.text", "body": text, "m.mentions": {}}
+        if thread:
+            fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": thread}}
+            content["m.relates_to"] = {"rel_type": "m.thread", "event_id": thread} | fallback
+        return await self.post(room, content)
 
     async def redact(self, room, event_id):
         await self.call("PUT", f"{CLIENT}/rooms/{room}/redact/{quote(event_id)}/{uuid4()}", json={})

@@ -7,6 +7,7 @@ from channels.matrix.adapter import MatrixChannel
 from config.channels import MatrixSettings
 from tests.daemon import until
 from tests.fakes.matrix import FakeMatrix
+from tests.real.ollama import ollama  # noqa: F401
 from tests.real.synapse import synapse, synapse_process  # noqa: F401
 
 

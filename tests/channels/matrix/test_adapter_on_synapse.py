@@ -123,3 +123,13 @@ async def test_a_position_from_another_server_starts_afresh(ann, bot, room):
     await until(lambda: len(bot.saved) > 1)
     await bot.hears(await ann.say(room, "new"))
     assert bot.texts == ["old", "new"]
+
+
+async def test_two_gateways_do_not_answer_each_other(synapse, ann, account, bot, connect):
+    other_account = await synapse.register("Other")
+    other = await connect(other_account)
+    room = await ann.create_room(account, other_account)
+    await until(other_account.rooms)
+    await other.channel.send(Route(room), plain(f"hello {account.id}"), "nonce")
+    await bot.hears(await ann.say(room, "a person"))
+    assert bot.texts == ["a person"]

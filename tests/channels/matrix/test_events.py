@@ -81,10 +81,11 @@ def test_only_new_messages_of_people_count(ignored):
     assert not is_spoken(ignored, BOT)
 
 
-def test_the_fallback_of_a_thread_is_no_reply():
+def test_the_fallback_of_a_thread_is_a_reply_only_to_the_root():
     relation = REPLY["m.relates_to"] | {"rel_type": "m.thread", "event_id": "$root"}
     assert replied_to(event({"m.relates_to": relation})) == "$parent"
     assert replied_to(event({"m.relates_to": relation | {"is_falling_back": True}})) == ""
+    assert replied_to(event({"m.relates_to": relation | {"is_falling_back": True, "event_id": "$parent"}})) == "$parent"
 
 
 KEYS = "body msgtype formatted_body filename url info mimetype size m.mentions user_ids m.relates_to rel_type event_id"
