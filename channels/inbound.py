@@ -55,7 +55,7 @@ class Inbound:
     text: str
     """Without the bot's mention. A native command or a button's click is its text form, such as `/stop`."""
     sent_at: float
-    """Seconds since the epoch, or 0 where the platform does not say."""
+    """Seconds since the epoch, or 0 for one that has just been sent."""
     addressed: bool = True
     """It is private, mentions the bot, replies to it, or is a native command or a click."""
     clicked: bool = False

@@ -68,7 +68,9 @@ class Screen:
             content = Content(None if index in self.plain else page.text, page.plain, buttons)
             tools = tuple(tool for tool in desired.tools if self.tools.get(tool.id) != tool)
             if index >= len(self.posted):
-                return self._create(index, page, content, tools)
+                # There is only one native draft, so it is kept for the page that is growing.
+                whole = page.sealed or not self.native or (self.native == "draft" and not last)
+                return Step("send", index, content) if whole else self._begin_native(index, page, content, tools)
             posted = self.posted[index]
             if posted.stream:
                 if step := self._extend(index, posted.stream, page, tools, now):
@@ -87,9 +89,7 @@ class Screen:
             expiries.append(self.draft_expires_at)
         return min(expiries, default=None)
 
-    def _create(self, index: int, page: Page, content: Content, tools: tuple[ToolStatus, ...]) -> Step | None:
-        if page.sealed or not self.native:
-            return Step("send", index, content)
+    def _begin_native(self, index: int, page: Page, content: Content, tools: tuple[ToolStatus, ...]) -> Step | None:
         if self.native == "draft":
             draft = Content(content.text, content.plain)
             return Step("draft", index, draft) if draft != self.draft else None

@@ -11,7 +11,6 @@ from pydantic import TypeAdapter
 from channels.base import Button, Content
 from channels.errors import (
     BadMarkup,
-    ChannelError,
     Gone,
     Misconfigured,
     OutcomeUnknown,
@@ -29,8 +28,6 @@ from tests.fakes.platform import GROUP, PRIVATE, Place
 THREAD = Place(2, group=True, thread=7)
 PLACES = pytest.mark.parametrize("place", [PRIVATE, GROUP, THREAD], ids=["private", "group", "thread"])
 PINGS = "@everyone @here @room @somebody <@1> <@U1> <@&2> <!channel> <!here> @user1:localhost"
-# discord.py sleeps through short 429s and repeats a call after a 5xx or a reset.
-RETRIES_BY_ITSELF = {"discord"}
 
 
 @pytest.fixture
@@ -226,18 +223,13 @@ async def test_a_fault_is_translated_and_not_retried(bot, platform, op, fault, k
     route, call = await write(bot, op)
     before = platform.count(op=op)
     platform.fail(op, fault)
-    try:
+    with pytest.raises(kind) as raised:
         await call()
-    except ChannelError as error:
-        assert isinstance(error, kind)
-        assert platform.count(op=op) == before + 1
-        assert_keeps_secrets(error, secrets(platform).values())
-        if kind is RetryAfter:
-            assert error.seconds == pytest.approx(50, abs=1)
-            assert error.scope in {limit.scope for limit in bot.channel.limits(op, route)}
-    else:
-        assert platform.type in RETRIES_BY_ITSELF and kind is OutcomeUnknown
-        assert platform.count(op=op) == before + 2
+    assert platform.count(op=op) == before + 1
+    assert_keeps_secrets(raised.value, secrets(platform).values())
+    if kind is RetryAfter:
+        assert raised.value.seconds == pytest.approx(50, abs=1)
+        assert raised.value.scope in {limit.scope for limit in bot.channel.limits(op, route)}
 
 
 @pytest.mark.parametrize("op", ["send", "edit"])
@@ -273,7 +265,7 @@ async def test_a_lost_answer_leaves_one_message(bot, platform):
     _, call = await write(bot, "send")
     platform.fail("send", "lost")
     [outcome] = await asyncio.gather(call(), return_exceptions=True)
-    assert isinstance(outcome, OutcomeUnknown) or platform.type in RETRIES_BY_ITSELF
+    assert isinstance(outcome, OutcomeUnknown)
     if bot.channel.idempotent_sends:
         assert await call() == await call()
     assert platform.text() == "second"
