@@ -72,6 +72,7 @@ class Daemon:
         for warning in self._loaded.warnings:
             log.warning(warning)
         log.info("listening", address=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        self._server.announce_pages(host, port)
         self._apply_channels(settings.channels)
         self._tasks.spawn(services.leases.run())
         self._tasks.spawn(self._prune())

@@ -17,9 +17,11 @@ from gateway.chat.intake import Intake
 from gateway.chat.orchestrator import Orchestrator
 from gateway.connection import Connection
 from gateway.services import Services
+from gateway.store.errors import LeaseLost
 from gateway.store.journal import Journal
 from gateway.store.leases import Lease
 
+State = Literal["connecting", "connected", "standby", "down", "stopping"]
 SHARED_SCAN_S = 0.2
 """How soon the owner sees a webhook that landed on another replica."""
 SOLE_SCAN_S = 10.0
@@ -29,7 +31,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    state: Literal["connecting", "connected", "standby", "down", "stopping"]
+    state: State
     last_error: str | None
     in_flight: int = 0
     waiting: int = 0
@@ -72,14 +74,20 @@ class Runner:
     def stopping(self) -> bool:
         return self._stop_by is not None
 
+    @property
+    def bot(self) -> Bot | None:
+        """For as long as this process owns it."""
+        return self._serving[1] if self._serving else None
+
     def health(self) -> Health:
         error = self.connection.last_error
         if not self._serving:
             return Health("standby" if self._standing_by else "down" if error else "connecting", error)
         _, bot, orchestrator = self._serving
-        state: Literal["connecting", "connected", "down", "stopping"] = "connected"
+        state: State = "connected"
         if orchestrator.draining:
-            state = "stopping"
+            # A replica that hands a bot over still takes its webhooks.
+            state = "stopping" if self.stopping else "standby"
         elif not self.connection.connected:
             state = "down" if error else "connecting"
         in_flight, outlet = len(orchestrator.running()), bot.outlet
@@ -123,7 +131,8 @@ class Runner:
             log.info("lease taken", epoch=lease.epoch)
             lease.on_change = self.connection.on_life = self._watch_lease
             self._watch_lease()
-        self.connection.tasks.spawn(self._serve(orchestrator, intake))
+        serving = self.connection.tasks.spawn(self._serve(orchestrator, intake))
+        serving.add_done_callback(lambda _: lease.surplus.set())
         try:
             await lease.surplus.wait()
             orchestrator.draining, intake.dispatch = True, None
@@ -140,12 +149,20 @@ class Runner:
             self._serving = None
 
     async def _serve(self, orchestrator: Orchestrator, intake: Intake) -> None:
-        await orchestrator.recover()
-        intake.dispatch = orchestrator.dispatch
-        self.connection.tasks.spawn(self.connection.listen())
-        while True:
-            await orchestrator.scan()
-            await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
+        """When it ends the bot is let go, and taken up afresh."""
+        try:
+            await orchestrator.recover()
+            intake.dispatch = orchestrator.dispatch
+            self.connection.tasks.spawn(self.connection.listen())
+            while True:
+                await orchestrator.scan()
+                await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
+        except LeaseLost:
+            return
+        except Exception as error:
+            log.exception("internal error")
+            self.connection.disconnected(f"the inbox cannot be read: {type(error).__name__}")
+            await asyncio.sleep(SOLE_SCAN_S)
 
     async def _drain(self, lease: Lease, bot: Bot) -> None:
         hand_over_by = time.monotonic() + self._services.settings.recovery.shutdown_grace_s

@@ -1,35 +1,53 @@
-"""The HTTP listener: health, metrics and webhooks."""
+"""The HTTP listener: health, metrics, webhooks and the pages."""
 
 import asyncio
+import sys
 from typing import TYPE_CHECKING
 
+import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gateway.logs import redact
+from gateway.pages import Pages
+from gateway.pages_guard import NEEDS_TOKEN, is_loopback
 
 if TYPE_CHECKING:
     from gateway.daemon import Daemon
 
 WEBHOOK_TIMEOUT_S = 10.0
 MAX_BODY_BYTES = 2**21
+log = structlog.get_logger()
 
 
 class Server:
     def __init__(self, daemon: "Daemon") -> None:
         self._daemon = daemon
+        self._pages = Pages(daemon)
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_post("/webhooks/{channel}", self._webhook)
+        app.add_routes(self._pages.routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
 
     async def start(self, host: str, port: int) -> int:
         """Gives the port, which matters when it was left to the system."""
         await self._runner.setup()
         await web.TCPSite(self._runner, host, port).start()
+        self._pages.guard.on_loopback = all(is_loopback(address[0]) for address in self._runner.addresses)
         return int(self._runner.addresses[0][1])
+
+    def announce_pages(self, host: str, port: int) -> None:
+        """Tells a person at a terminal where to point a browser. Everyone else has the log."""
+        has_chat = bool(self._pages.web_channels())
+        if self._pages.guard.closed:
+            (log.warning if has_chat else log.info)(NEEDS_TOKEN)
+        elif sys.stdout.isatty():
+            host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+            chat = f"  Chat:    http://{host}:{port}/\n" if has_chat else ""
+            print(f"\n{chat}  Status:  http://{host}:{port}/status\n", flush=True)
 
     async def close(self) -> None:
         await self._runner.cleanup()

@@ -30,16 +30,16 @@ CALLING = f"Tools are real, even here. I am calling `{CLOCK}`."
 CLOSING = """\
 ### Connect a real model
 
-Set a key and a model's name, and start again:
+Set a key and start again:
 
 ```sh
 export OPENAI_API_KEY=your-key
-export DRAFTWIRE_MODEL=the-model
 draftwire run
 ```
 
-`ANTHROPIC_API_KEY`, `GEMINI_API_KEY` and `OLLAMA_HOST` work the same way. \
-For everything else, `draftwire init` writes a file to edit.
+`ANTHROPIC_API_KEY`, `GEMINI_API_KEY` and `OLLAMA_HOST` work the same way, \
+and `DRAFTWIRE_MODEL` picks the model. With a YAML file, name the model under `providers`: \
+`draftwire init` writes one to start from.
 """
 
 

@@ -22,7 +22,7 @@ from gateway.chat.question import compose
 from gateway.chat.recorder import Recorder
 from gateway.chat.turn import Turn
 from gateway.delivery.filters import redact
-from gateway.delivery.reply import Display, Reply
+from gateway.delivery.reply import Reply
 from gateway.store.journal import DAY_S
 from gateway.store.records import Delivery, Entry, Opening
 from gateway.tools.gate import Gate
@@ -45,7 +45,7 @@ class Answering:
         self._model = self._settings.providers.get(name, _UNCONFIGURED)
         self._providers = [bot.services.provider(each) for each in dict.fromkeys([name, *self._agent.fallback])]
         inline = self._model.inline_thinking
-        display = Display(self._secrets, bot.settings.show_reasoning, inline, self._agent.keep_text_before_tools)
+        display = bot.display(turn.route, inline_thinking=inline)
         self._reply = Reply(display, (Button("Stop", f"/stop {turn.id}"),))
         self._recorder = Recorder(bot.journal, turn.entry, opening.history, inline_thinking=inline)
         self._tool_names: set[str] = set()

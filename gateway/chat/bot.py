@@ -42,6 +42,11 @@ class Bot:
         permitted = list(dict.fromkeys([agent.provider, *agent.models]))
         return conversation.provider if conversation.provider in permitted else agent.provider, permitted
 
+    def display(self, route: Route, *, inline_thinking: bool) -> Display:
+        """What a chat may see of a model's message, live or read back from the history."""
+        keep_text = self.agent_for(route).keep_text_before_tools
+        return Display(self.services.secrets, self.settings.show_reasoning, inline_thinking, keep_text)
+
     def delivery_id(self, entry: Entry, aside: str = "") -> str:
         return f"{self.journal.bot}/{entry.message.key}/{aside}"
 

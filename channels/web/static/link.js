@@ -1,0 +1,98 @@
+// The connection to the daemon, and the messages that it has not yet stored.
+
+const NOT_THE_OWNER = 4001;
+const QUICK_TRIES = 12;
+const SILENCE_MS = 45_000;
+const STORAGE_KEY = `outbox${location.search}`;
+
+export class Link {
+  /** Oldest first. Only the first is on its way, and it is sent again on each new connection. */
+  outbox = JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]");
+  #socket = null;
+  #ready = false;
+  #failures = 0;
+  #watchdog;
+
+  constructor({ onEvents, onTrouble, onRefused }) {
+    Object.assign(this, { onEvents, onTrouble, onRefused });
+  }
+
+  connect() {
+    const address = new URL(`socket${location.search}`, location.href);
+    address.protocol = address.protocol.replace("http", "ws");
+    this.#socket = new WebSocket(address);
+    this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    this.#socket.onclose = ({ code }) => this.#lost(code);
+    this.#expectLife();
+  }
+
+  send(fields) {
+    const id = [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(36)).join("-");
+    const message = { id, files: [], ...fields };
+    this.outbox.push(message);
+    this.#save();
+    if (this.outbox.length === 1) this.#sendFirst();
+    return message;
+  }
+
+  #receive(events) {
+    this.#expectLife();
+    this.onEvents(events);
+    for (const event of events) {
+      if (event.type === "hello") {
+        [this.#ready, this.#failures] = [true, 0];
+        this.onTrouble("");
+        this.#sendFirst();
+      } else if (["stored", "refused"].includes(event.type) && event.id === this.outbox[0]?.id) {
+        const message = this.outbox.shift();
+        this.#save();
+        if (event.type === "refused") this.onRefused(message, event.why);
+        this.#sendFirst();
+      }
+    }
+  }
+
+  #sendFirst() {
+    if (this.#ready && this.outbox.length) this.#socket.send(JSON.stringify(this.outbox[0]));
+  }
+
+  #save() {
+    try {
+      sessionStorage.setItem(STORAGE_KEY, JSON.stringify(this.outbox));
+      window.onbeforeunload = null;
+    } catch {
+      // Files too large for the browser's storage would not outlive a reload.
+      window.onbeforeunload = (event) => event.preventDefault();
+    }
+  }
+
+  #expectLife() {
+    clearTimeout(this.#watchdog);
+    this.#watchdog = setTimeout(() => this.#lost(), SILENCE_MS);
+  }
+
+  async #lost(code) {
+    clearTimeout(this.#watchdog);
+    this.#socket.onmessage = this.#socket.onclose = null;
+    this.#socket.close();
+    this.#ready = false;
+    this.#failures += 1;
+    let delay = Math.min(3000, 150 * 2 ** this.#failures);
+    if (code !== NOT_THE_OWNER) {
+      this.onTrouble((await this.#refusal()) ?? "Reconnecting… What you send meanwhile is kept.");
+    } else if (this.#failures < QUICK_TRIES) {
+      delay = 100;
+    } else {
+      this.onTrouble("Another replica serves this chat. Still trying to reach it…");
+    }
+    setTimeout(() => this.connect(), delay);
+  }
+
+  /** A socket does not say why it was refused, but the page does. */
+  async #refusal() {
+    if (!navigator.cookieEnabled) return "The chat needs cookies.";
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(3000) }).catch(() => null);
+    if (response?.status === 401 || response?.redirected) location.reload();
+    return [403, 404].includes(response?.status) ? response.text().catch(() => null) : null;
+  }
+}
