@@ -1,11 +1,12 @@
 """The `draftwire` command. Each subcommand imports what it needs, so that none pays for another."""
 
 import sys
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
+
+from config.imports import import_without
 
 if TYPE_CHECKING:
     from config.loader import Loaded
@@ -37,7 +38,7 @@ def main(
 @app.command()
 def run(config: Config = None) -> None:
     """Run the gateway. With no file it takes its channels and model from the usual variables."""
-    _import_structlog_without_rich()
+    import_without("structlog", "rich")
     from gateway.reload import survive_hangups
 
     survive_hangups()
@@ -118,15 +119,6 @@ def _load(path: Path | None) -> "Loaded":
         return load(path)
     except ConfigError as error:
         _refuse(str(error))
-
-
-def _import_structlog_without_rich() -> None:
-    """structlog and httpx's own command line load rich where they find it: 5 MB that the gateway never uses."""
-    modules: dict[str, Any] = sys.modules
-    if "rich" not in modules:
-        modules["rich"] = modules["httpx._main"] = None
-        import_module("structlog")
-        del modules["rich"]
 
 
 def _start_log(loaded: "Loaded") -> None:
