@@ -9,6 +9,7 @@ import structlog
 from channels.base import Op
 from channels.errors import ChannelError, Misconfigured, RetryAfter, ShutOut, TooLong
 from channels.inbound import Route
+from channels.markup.page import Segment
 from channels.markup.pager import Pager
 from config.channels import StreamMode
 from gateway import metrics
@@ -23,6 +24,7 @@ MAX_BACKOFF_S = 15.0
 MAX_REFUSALS = 8
 GLANCE_S = 0.1
 """While changes bring nothing to write, the reply is rendered at most this often."""
+SLICE_CHARS = 2000
 log = structlog.get_logger()
 
 
@@ -50,7 +52,7 @@ class Writer:
         self._screen.native = self._channel.native(route) if self._drafts and style.answering else None
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
         self._scale = 1.0
-        self._pager = self._new_pager()
+        self._pager, self._paged = self._new_pager(), 0
         self._wake = asyncio.Event()
         self._idle = False
         self._urgent_change = False
@@ -85,6 +87,7 @@ class Writer:
     async def _converge(self) -> None:
         looks_in_vain = 0
         while True:
+            await self._page_ahead()
             if step := self._plan():
                 looks_in_vain = 0
                 await self._attempt(step)
@@ -96,6 +99,18 @@ class Writer:
                     await self._wait(self._loop.time() + GLANCE_S)
                 if self._changed_at is None:
                     await self._wait(self._screen.deadline(), any_change=True)
+
+    async def _page_ahead(self) -> None:
+        """Hands a flood of text to the pager in slices, and after each leaves as much time to other chats."""
+        while self._style.mode != "off" or self._reply.final:
+            segments = self._reply.segments()
+            size = sum(len(segment.text) for segment in segments)
+            self._paged = min(size, self._paged + SLICE_CHARS)
+            if self._paged == size:
+                return
+            began_at = self._loop.time()
+            self._pager.pages(_beginning(segments, self._paged), final=False)
+            await asyncio.sleep(self._loop.time() - began_at)
 
     def _plan(self) -> Step | None:
         screen, now = self._screen, self._loop.time()
@@ -164,6 +179,8 @@ class Writer:
         with self._outlet.budget.slot(limits, priority, self._written_at, self._wake.set) as slot:
             if not slot.granted:
                 await self._wait(None)
+                if slot.granted:
+                    await self._page_ahead()
                 # The reply has grown meanwhile: write the newest text, if it still takes this kind of call.
                 newest = self._plan() if slot.granted else None
                 if not newest or newest.op != step.op:
@@ -204,7 +221,7 @@ class Writer:
             raise ShutOut(f"gave up after {self._failures} failures: {error}")
         if isinstance(error, TooLong) and step.op in ("send", "edit"):
             self._scale *= 0.7
-            self._pager = self._new_pager()
+            self._pager, self._paged = self._new_pager(), 0
         if self._failures > 1:
             await asyncio.sleep(min(MAX_BACKOFF_S, 0.1 * 2 ** min(self._failures, 10)))
         return None
@@ -238,3 +255,11 @@ class Writer:
             self._idle = False
             if timer:
                 timer.cancel()
+
+
+def _beginning(segments: list[Segment], chars: int) -> list[Segment]:
+    for index, segment in enumerate(segments):
+        if chars < len(segment.text):
+            return [*segments[:index], Segment(segment.kind, segment.text[:chars], growing=True)]
+        chars -= len(segment.text)
+    return segments
