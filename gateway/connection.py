@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ import structlog
 
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured, RetryAfter
-from channels.inbound import Inbound, Route
+from channels.inbound import Inbound
 from gateway.chat.command import COMMANDS
 from gateway.chat.intake import Intake
 from gateway.logs import redact
@@ -24,7 +25,6 @@ MISCONFIGURED_RETRY_S = 300.0
 """Such a fault may be mended on the platform's side, but hammering it gets a bot banned."""
 CATCH_UP_CONVERSATIONS = 200
 CATCH_UP_ACTIVE_WITHIN_S = 30 * DAY_S
-CATCH_UP_ATTEMPTS = 5
 log = structlog.get_logger()
 
 
@@ -38,6 +38,7 @@ class Connection:
         self._services = services
         self._alive_at: float | None = None
         self._failures = 0
+        self._fetching: asyncio.Task[None] | None = None
 
     @property
     def connected(self) -> bool:
@@ -79,8 +80,11 @@ class Connection:
     def catch_up(self) -> None:
         intake = self._opened
         intake.catching_up += 1
-        task = self.tasks.spawn(self._fetch_missed())
-        task.add_done_callback(lambda _: setattr(intake, "catching_up", intake.catching_up - 1))
+        if self._fetching:
+            # No cursor has moved since it began, so the new search covers it.
+            self._fetching.cancel()
+        self._fetching = self.tasks.spawn(self._fetch_missed())
+        self._fetching.add_done_callback(lambda _: setattr(intake, "catching_up", intake.catching_up - 1))
 
     async def position(self) -> str:
         return await self._opened.journal.position()
@@ -98,7 +102,7 @@ class Connection:
             try:
                 return await attempt()
             except Exception as error:
-                delay = min(MAX_BACKOFF_S, 0.25 * 2 ** min(self._failures, 10))
+                delay = _backoff_s(self._failures)
                 self.disconnected(str(error) or type(error).__name__)
                 if isinstance(error, Misconfigured):
                     delay = MISCONFIGURED_RETRY_S
@@ -110,17 +114,22 @@ class Connection:
             await asyncio.sleep(delay)
 
     async def _fetch_missed(self) -> None:
-        now, journal = time.time(), self._opened.journal
-        for route, cursor in await journal.cursors(now - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS):
-            await self.receive(*await self._missed(route, cursor, now - self._services.settings.recovery.max_age_s))
-
-    async def _missed(self, route: Route, cursor: str, not_before: float) -> list[Inbound]:
-        for attempt in range(CATCH_UP_ATTEMPTS):
+        """A conversation that cannot be read just now goes to the back, until what it missed would be too old."""
+        began_at, max_age_s = time.time(), self._services.settings.recovery.max_age_s
+        waiting = deque(await self._opened.journal.cursors(began_at - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS))
+        failures = 0
+        while waiting:
+            route, cursor = waiting.popleft()
             try:
-                return await self.channel.missed(route, cursor, not_before)
+                await self.receive(*await self.channel.missed(route, cursor, began_at - max_age_s))
+                failures = 0
             except ChannelError as error:
                 log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))
-                if not error.passing:
-                    break
-                await asyncio.sleep(error.seconds if isinstance(error, RetryAfter) else 0.5 * 2**attempt)
-        return []
+                if error.passing and time.time() < began_at + max_age_s:
+                    waiting.append((route, cursor))
+                    await asyncio.sleep(error.seconds if isinstance(error, RetryAfter) else _backoff_s(failures))
+                    failures += 1
+
+
+def _backoff_s(failures: int) -> float:
+    return min(MAX_BACKOFF_S, 0.25 * 2.0 ** min(failures, 10))

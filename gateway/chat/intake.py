@@ -34,12 +34,14 @@ class Intake:
         kept = [(message, row) for message in messages if (row := await self._consider(message))]
         if not kept:
             return
-        for entry in await self.journal.receive([row for _, row in kept], advance=not self.catching_up):
+        # A webhook may come before the owner has begun to fetch what was missed.
+        caught_up = self.dispatch is not None and not self.catching_up
+        for entry in await self.journal.receive([row for _, row in kept], advance=caught_up):
             if self.dispatch:
                 self.dispatch(entry)
         for original, (stored, _, _) in kept:
             if stored.route.thread != original.route.thread:
-                await self.journal.mark_read(original, advance=not self.catching_up)
+                await self.journal.mark_read(original, advance=caught_up)
 
     async def _consider(self, message: Inbound) -> tuple[Inbound, str, bool] | None:
         settings, route, sender = self._channel.settings, message.route, message.sender.id
