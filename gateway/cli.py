@@ -112,6 +112,25 @@ def init(config: Config = None) -> None:
     print(f"Wrote {path}. Set OPENAI_API_KEY or edit its provider, then start with `draftwire run`.")
 
 
+@app.command()
+def copy_store(
+    source: Annotated[Path, typer.Argument(metavar="FILE", help="The SQLite file.")], config: Config = None
+) -> None:
+    """Copy a SQLite store into the empty PostgreSQL database that storage.url names."""
+    import asyncio
+
+    from gateway.store import copy
+    from gateway.store.errors import StoreRefused
+
+    loaded = _load(config)
+    _start_log(loaded)
+    try:
+        rows = asyncio.run(copy.copy_store(f"sqlite:///{source}", loaded.settings.storage.url.get_secret_value()))
+    except StoreRefused as error:
+        _refuse(f"draftwire: {error}")
+    print(f"Copied {sum(rows.values())} rows: {', '.join(f'{count} {table}' for table, count in rows.items())}.")
+
+
 def _load(path: Path | None) -> "Loaded":
     from config.loader import ConfigError, load
 

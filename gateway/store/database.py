@@ -3,32 +3,39 @@
 import asyncio
 import fcntl
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, ClassVar, TypeVar
 
 import structlog
 from sqlalchemy import URL, Connection, create_engine, make_url
-from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from channels.base import Finding
 from gateway.store import schema
-from gateway.store.errors import StoreRefused
+from gateway.store.errors import StoreRefused, cause_of, code_of
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 TIMEOUT_S = 10.0
+CONNECTIONS = 8
 log = structlog.get_logger()
 
 
 class Database(ABC):
     shared: ClassVar[bool]
     """Other replicas may be using it."""
-    outages: tuple[type[Exception], ...] = (DBAPIError, PoolTimeout, OSError)
+    bad_data: ClassVar[tuple[str, ...]]
+    """How the codes begin of errors that the same transaction would always meet."""
+    bad_setup: ClassVar[tuple[str, ...]]
+    """How the codes begin of errors that, at the start, mean a wrong `storage.url`."""
+    outages: tuple[type[Exception], ...] = (DBAPIError, OSError)
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        """Fit for a message: it holds no password."""
         self._stalled: dict[object, str] = {}
 
     @property
@@ -40,18 +47,39 @@ class Database(ABC):
         """Refuses a store that only one process may use, if another is using it."""
 
     async def open(self) -> None:
-        await self.run(schema.prepare)
+        """Waits for the database, and brings it to this release's schema."""
+        try:
+            await self._persist(lambda: self.transact(schema.prepare), self.bad_data + self.bad_setup)
+        except self.outages as error:
+            raise self.refusal(error) from None
 
-    async def run(self, work: Work[T]) -> T:
+    async def run(self, work: Work[T], *, urgent: bool = False) -> T:
         """Runs `work` in one transaction, again and again until that commits. So `work` must bear repeating."""
+        return await self._persist(lambda: self.attempt(work, urgent=urgent), self.bad_data)
+
+    async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
+        """One try at a short transaction. An urgent one does not queue for a connection."""
+        return await self.transact(work)
+
+    @abstractmethod
+    async def transact(self, work: Work[T]) -> T:
+        """One try, however long it takes."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def refusal(self, error: Exception) -> StoreRefused:
+        return StoreRefused(f"cannot use the store {self.name}: {cause_of(error)}. Check storage.url.")
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]], hopeless: tuple[str, ...]) -> T:
         ticket, delay = object(), 0.05
         try:
             while True:
                 try:
-                    return await self.attempt(work)
-                except (IntegrityError, DataError):
-                    raise
+                    return await attempt()
                 except self.outages as error:
+                    if code_of(error).startswith(hopeless):
+                        raise
                     if not self._stalled:
                         log.error("the store is unavailable; waiting for it", cause=cause_of(error))
                     self._stalled[ticket] = cause_of(error)
@@ -59,44 +87,30 @@ class Database(ABC):
         finally:
             self._stalled.pop(ticket, None)
 
-    @abstractmethod
-    async def attempt(self, work: Work[T]) -> T: ...
-
-    @abstractmethod
-    async def close(self) -> None: ...
-
 
 class Sqlite(Database):
     """One connection on one thread: a whole transaction costs the event loop a single hand-over."""
 
     shared = False
+    bad_data = ("SQLITE_CONSTRAINT", "SQLITE_TOOBIG", "SQLITE_MISMATCH")
+    bad_setup = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_ERROR")
 
     def __init__(self, url: URL) -> None:
-        super().__init__()
         self.path = Path(url.database or "")
-        self._engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 1, "isolation_level": None})
+        super().__init__(str(self.path))
+        options = {"timeout": 1, "isolation_level": None}
+        self.engine = create_engine(url.set(drivername="sqlite"), hide_parameters=True, connect_args=options)
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
         self._lock: IO[str] | None = None
-
-    async def open(self) -> None:
-        await super().open()
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._use_wal)
-
-    async def attempt(self, work: Work[T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
-
-    async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
-        self._thread.shutdown()
-        if self._lock:
-            self._lock.close()
 
     def claim(self) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._lock = Path(f"{self.path.resolve()}.lock").open("a")  # noqa: SIM115
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not self.path.exists():
+                self.path.touch(0o600)
         except BlockingIOError:
             raise StoreRefused(
                 f"another Draftwire process is using {self.path}, and two would answer everything twice. "
@@ -105,44 +119,72 @@ class Sqlite(Database):
         except OSError as error:
             raise StoreRefused(f"cannot write to {self.path.parent}: {error.strerror}. Check storage.url.") from None
 
+    async def open(self) -> None:
+        await super().open()
+        # Only now, because it rewrites the header of a file that might have been refused.
+        await self.run(_use_wal)
+
+    async def transact(self, work: Work[T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+
+    async def close(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
+        self._thread.shutdown()
+        if self._lock:
+            self._lock.close()
+
     def _transact(self, work: Work[T]) -> T:
-        connection = self._connection = self._connection or self._engine.connect()
+        connection = self._connection = self._connection or self.engine.connect()
         with connection.begin():
             connection.exec_driver_sql("BEGIN")
             return work(connection)
 
-    def _use_wal(self) -> None:
-        assert self._connection
-        with self._connection.begin():
-            self._connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            self._connection.exec_driver_sql("PRAGMA synchronous=FULL")
-
     def _disconnect(self) -> None:
         if self._connection:
             self._connection.close()
-        self._engine.dispose()
+        self.engine.dispose()
+
+
+def _use_wal(connection: Connection) -> None:
+    for statement in ("COMMIT", "PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL"):
+        connection.exec_driver_sql(statement)
 
 
 class Postgres(Database):
     shared = True
+    # SQLSTATE classes: bad data, a broken constraint, a limit passed.
+    bad_data = ("22", "23", "54")
+    # A refused login, an unknown database or schema, a missing privilege or an unknown option.
+    bad_setup = ("28", "3D", "3F", "42")
 
     def __init__(self, url: URL) -> None:
         import asyncpg
         from sqlalchemy.ext.asyncio import create_async_engine
 
-        super().__init__()
-        self.outages += (asyncpg.PostgresError, asyncpg.InterfaceError)
-        dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
-        # A frozen replica must not keep its locks past its lease.
-        settings = {"idle_in_transaction_session_timeout": "3000"}
-        self._engine = create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=lambda: asyncpg.connect(dsn, timeout=TIMEOUT_S, server_settings=settings),
-            hide_parameters=True,
-        )
+        url = url.set(drivername="postgresql")
+        super().__init__(url.set(query={}).render_as_string())
+        self.outages += (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
-    async def attempt(self, work: Work[T]) -> T:
-        async with asyncio.timeout(TIMEOUT_S), self._engine.begin() as connection:
+        async def connect() -> object:
+            # A frozen replica must not keep its locks past its lease.
+            settings = {"idle_in_transaction_session_timeout": "3000"}
+            try:
+                dsn = url.render_as_string(hide_password=False)
+                return await asyncpg.connect(dsn, timeout=TIMEOUT_S, server_settings=settings)
+            except asyncpg.ClientConfigurationError as error:
+                raise self.refusal(error) from None
+
+        self._engine = create_async_engine(
+            "postgresql+asyncpg://", async_creator=connect, hide_parameters=True, pool_size=CONNECTIONS + 1
+        )
+        self._queue = asyncio.Semaphore(CONNECTIONS)
+
+    async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
+        async with nullcontext() if urgent else self._queue, asyncio.timeout(TIMEOUT_S):
+            return await self.transact(work)
+
+    async def transact(self, work: Work[T]) -> T:
+        async with self._engine.begin() as connection:
             return await connection.run_sync(work)
 
     async def close(self) -> None:
@@ -150,16 +192,25 @@ class Postgres(Database):
 
 
 def create_database(url: str) -> Database:
-    parsed = make_url(url)
-    return Sqlite(parsed) if parsed.get_backend_name() == "sqlite" else Postgres(parsed)
-
-
-def cause_of(error: Exception) -> str:
-    return str(getattr(error, "orig", None) or error) or type(error).__name__
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.get_backend_name() == "sqlite":
+        return Sqlite(parsed)
+    if parsed and parsed.get_backend_name() in ("postgres", "postgresql") and (parsed.port or 0) < 2**16:
+        return Postgres(parsed)
+    raise StoreRefused(
+        "the store's URL is neither sqlite:///path/to/file.db nor postgresql://user:password@host:port/database. "
+        "In a password, write @ as %40."
+    )
 
 
 async def diagnose(url: str) -> Finding:
-    database = create_database(url)
+    try:
+        database = create_database(url)
+    except StoreRefused as error:
+        return Finding("error", str(error))
     try:
         if isinstance(database, Sqlite) and not database.path.exists():
             return Finding("ok", f"{database.path} will be created")
@@ -167,6 +218,6 @@ async def diagnose(url: str) -> Finding:
     except StoreRefused as error:
         return Finding("error", str(error))
     except database.outages as error:
-        return Finding("error", f"{cause_of(error)}. Check storage.url.")
+        return Finding("error", str(database.refusal(error)))
     finally:
         await database.close()

@@ -1,4 +1,4 @@
-"""The store's failures that waiting does not mend."""
+"""The store's failures that waiting does not mend, and what a driver's error says."""
 
 
 class StoreRefused(Exception):
@@ -7,3 +7,15 @@ class StoreRefused(Exception):
 
 class LeaseLost(Exception):
     """Another replica has taken over the bot."""
+
+
+def cause_of(error: Exception) -> str:
+    """Without the statement, and without the detail in which PostgreSQL quotes a row."""
+    cause = getattr(error, "orig", None) or error
+    return str(cause).partition("\n")[0] or ("no answer in time" if isinstance(cause, TimeoutError) else repr(cause))
+
+
+def code_of(error: Exception) -> str:
+    """SQLite's name for the error, or PostgreSQL's SQLSTATE."""
+    cause = getattr(error, "orig", None) or error
+    return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""

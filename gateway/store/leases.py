@@ -17,7 +17,8 @@ from gateway.store.tables import leases, replicas
 
 LEASE_S = 4.0
 BEAT_S = 0.5
-_NOW = cast(func.extract("epoch", func.clock_timestamp()), Double)
+LEAVE_S = 0.5
+NOW = cast(func.extract("epoch", func.clock_timestamp()), Double)
 
 
 @dataclass(slots=True)
@@ -64,12 +65,12 @@ class Leases:
             return
         try:
             while True:
-                self._apply(await self._database.run(self._beat))
+                self._apply(await self._database.run(self._beat, urgent=True))
                 await asyncio.sleep(BEAT_S)
         finally:
             with suppress(*self._database.outages):
-                async with asyncio.timeout(1):
-                    await self._database.attempt(self._leave)
+                async with asyncio.timeout(LEAVE_S):
+                    await self._database.attempt(self._leave, urgent=True)
 
     def _held(self) -> dict[str, Lease]:
         return {bot: claim.result() for bot, claim in self._wanted.items() if claim.done() and not claim.cancelled()}
@@ -77,16 +78,16 @@ class Leases:
     def _beat(self, db: Connection) -> _Beat:
         began_at, wanted, held = time.monotonic(), sorted(self._wanted), self._held()
         sql, mine = statements_for("postgresql"), leases.c.holder == self._replica
-        me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": _NOW + LEASE_S}
+        me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": NOW + LEASE_S}
         db.execute(sql.upsert(replicas, "bots", "expires_at").values(me))
-        db.execute(replicas.delete().where(replicas.c.expires_at < _NOW - 3600))
+        db.execute(replicas.delete().where(replicas.c.expires_at < NOW - 3600))
         db.execute(leases.update().where(mine, leases.c.bot.not_in(held)).values(holder="", expires_at=0))
-        renewal = leases.update().where(mine).values(expires_at=_NOW + LEASE_S).returning(leases.c.bot, leases.c.epoch)
+        renewal = leases.update().where(mine).values(expires_at=NOW + LEASE_S).returning(leases.c.bot, leases.c.epoch)
         epochs = {row.bot: row.epoch for row in db.execute(renewal)}
 
-        alive = db.execute(select(replicas).where(replicas.c.expires_at > _NOW, replicas.c.id != self._replica))
+        alive = db.execute(select(replicas).where(replicas.c.expires_at > NOW, replicas.c.id != self._replica))
         others = {row.id: set(json.loads(row.bots)) for row in alive}
-        holders = {row.bot: row.holder for row in db.execute(select(leases).where(leases.c.expires_at > _NOW))}
+        holders = {row.bot: row.holder for row in db.execute(select(leases).where(leases.c.expires_at > NOW))}
         share = math.ceil(len(set(wanted).union(*others.values())) / (len(others) + 1))
         loads = list(holders.values())
         wanted_elsewhere = set[str]().union(*(bots for id, bots in others.items() if loads.count(id) < share))
@@ -101,11 +102,11 @@ class Leases:
         first = {"bot": bot, "holder": "", "epoch": 0, "expires_at": 0}
         db.execute(statements_for("postgresql").insert(leases).on_conflict_do_nothing(), first)
         # FOR UPDATE conflicts with the lock that each of the old owner's transactions holds; a renewal does not.
-        free = select(leases.c.bot).where(leases.c.bot == bot, leases.c.expires_at <= _NOW)
+        free = select(leases.c.bot).where(leases.c.bot == bot, leases.c.expires_at <= NOW)
         if not db.scalar(free.with_for_update(skip_locked=True)):
             return {}
         claim = leases.update().where(leases.c.bot == bot).returning(leases.c.epoch)
-        taken = claim.values(holder=self._replica, epoch=leases.c.epoch + 1, expires_at=_NOW + LEASE_S)
+        taken = claim.values(holder=self._replica, epoch=leases.c.epoch + 1, expires_at=NOW + LEASE_S)
         return {bot: db.execute(taken).scalar_one()}
 
     def _apply(self, beat: _Beat) -> None:

@@ -1,5 +1,6 @@
 """What the store hands out."""
 
+import hashlib
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -11,7 +12,13 @@ from providers.messages import Message
 
 def conversation_key(bot: str, route: Route, sender: str = "") -> str:
     """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
-    return "/".join([bot, *(quote(part, safe="") for part in (route.chat, route.thread, sender))])
+    return "/".join([bot, *map(_key_part, (route.chat, route.thread, sender))])
+
+
+def _key_part(platform_id: str) -> str:
+    # On Matrix a sender chooses a thread's id, and PostgreSQL indexes no key over 2,700 bytes.
+    part = quote(platform_id, safe="", errors="surrogatepass")
+    return part if len(part) <= 600 else hashlib.sha256(part.encode()).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,31 +1,85 @@
 """Brings a database to this release's schema, or refuses it untouched."""
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, func, inspect, select
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import cast
 
-from gateway.store.errors import StoreRefused
+import structlog
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, func, inspect, select
+
+from gateway.store.errors import StoreRefused, cause_of
 from gateway.store.tables import REVISIONS, metadata
 
+MIGRATIONS = Path(__file__).with_name("migrations")
 _SCHEMA_LOCK = 0x4472616674
-_version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+_version = Table(
+    "alembic_version",
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
+log = structlog.get_logger()
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None for a database that is still empty."""
-    if not inspect(connection).has_table(_version.name):
+    """None for a database that has none of our tables yet."""
+    tables = set(inspect(connection).get_table_names())
+    if _version.name not in tables:
+        if taken := sorted(tables.intersection(metadata.tables)):
+            raise StoreRefused(
+                f"the database has a table `{taken[0]}` that is not Draftwire's; it was left untouched. "
+                "Give storage.url a database of its own."
+            )
         return None
     revision: str | None = connection.scalar(select(_version.c.version_num))
     if revision not in REVISIONS:
         raise StoreRefused(
-            f"the store has schema {revision}, from a newer Draftwire than this one ({REVISIONS[-1]}); "
-            "it was left untouched. Upgrade Draftwire, or restore a backup."
+            f"the store has schema {revision}, from a newer Draftwire than this one (schema {REVISIONS[-1]}) or from "
+            "another program; it was left untouched. Upgrade Draftwire, restore a backup, or check storage.url."
         )
     return revision
 
 
 def prepare(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
-    if revision_of(connection) is None:
-        metadata.create_all(connection)
+    if (revision := revision_of(connection)) is None:
+        metadata.create_all(connection, checkfirst=False)
         _version.create(connection)
         connection.execute(_version.insert().values(version_num=REVISIONS[-1]))
+    elif revision != REVISIONS[-1]:
+        try:
+            backup = _back_up(connection, revision) if connection.dialect.name == "sqlite" else None
+            log.info("upgrading the store", schema=revision, to=REVISIONS[-1], backup=backup)
+            migrate(connection)
+        except Exception as error:
+            # A migration is arbitrary code, and whatever it raises rolls the whole upgrade back.
+            raise StoreRefused(
+                f"the store could not be upgraded from schema {revision} to {REVISIONS[-1]}, "
+                f"and is unchanged: {cause_of(error)}"
+            ) from error
+
+
+def migrate(connection: Connection) -> None:
+    """Runs every migration that is due, inside the caller's transaction."""
+    from alembic.command import upgrade
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    upgrade(config, REVISIONS[-1])
+
+
+def _back_up(connection: Connection, revision: str) -> str:
+    backup = Path(f"{connection.engine.url.database}.schema-{revision}.bak")
+    partial = backup.with_suffix(".partial")
+    try:
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600)
+        with closing(sqlite3.connect(partial)) as copy:
+            cast(sqlite3.Connection, connection.connection.driver_connection).backup(copy)
+        return str(partial.replace(backup))
+    finally:
+        partial.unlink(missing_ok=True)
