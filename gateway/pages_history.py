@@ -46,9 +46,11 @@ def _exchanges(bot: Bot, route: Route, turn: PastTurn) -> Iterator[Exchange]:
 
 
 def _asked(question: Message) -> Asked:
-    names = [json.loads(name, strict=False) for name in _FILE.findall(question.text)]
+    # The search ends with the last file, so that openings which nothing closes cannot make it quadratic.
+    before, end, after = f"{question.text}\n".rpartition("\n[End of file]\n")
+    names = [json.loads(name, strict=False) for name in _FILE.findall(before + end)]
     images = ["Image" for block in question.content if isinstance(block, ImageContent)]
-    return Asked(_FILE.sub("", question.text).strip(), (*names, *images))
+    return Asked((_FILE.sub("", before + end) + after).strip(), (*names, *images))
 
 
 def _segments(bot: Bot, route: Route, messages: list[Message]) -> list[Segment]:

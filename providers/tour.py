@@ -14,7 +14,7 @@ CLOCK = "current_time"
 
 OPENING = """\
 **This is a scripted tour, not a model.** No model is configured, so every message gets this reply. \
-It takes the same way to you as a model's would.
+It is delivered just as a model's would be.
 
 - Text appears *as it is written*, and **formatting is whole** in every frame.
 - Stop it, reload the page or kill the process: the reply is never doubled.

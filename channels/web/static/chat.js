@@ -168,5 +168,12 @@ $("new").onclick = () => {
   text.focus();
 };
 
+// A banner or a phone's keyboard takes room from the top of what is shown, so that the end stays in view.
+let room = scroller.clientHeight;
+new ResizeObserver(() => {
+  scroller.scrollTop += Math.max(0, room - scroller.clientHeight);
+  room = scroller.clientHeight;
+}).observe(scroller);
+
 link.outbox.forEach(showUnsent);
 link.connect();

@@ -83,6 +83,7 @@ export class Link {
     } else if (this.#failures < QUICK_TRIES) {
       delay = 100;
     } else {
+      delay = 1000;
       this.onTrouble("Another replica serves this chat. Still trying to reach it…");
     }
     setTimeout(() => this.connect(), delay);

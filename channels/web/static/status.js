@@ -18,7 +18,7 @@ function drawChannel(channel, index) {
   const card = $("channels").children[index] ?? $("channels").appendChild($("card").content.children[0].cloneNode(true));
   const shown = {
     name: channel.name,
-    kind: `${channel.type} · streaming ${channel.mode}`,
+    kind: `${channel.type === channel.name ? "" : `${channel.type} · `}streaming: ${channel.mode}`,
     state: channel.state,
     budget: `${Math.round(channel.budget_use * 100)}%`,
     lag: duration(channel.lag_s),

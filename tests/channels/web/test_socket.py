@@ -1,0 +1,141 @@
+import asyncio
+import sqlite3
+
+import pytest
+
+from channels.web.inbound import MAX_TEXT_CHARS
+from tests.channels.web.site import Visitor, upload
+from tests.daemon import until
+from tests.fakes.model import Answer, prose, words
+
+
+async def restart(site):
+    await site.stop()
+    await site.start()
+
+
+@pytest.mark.parametrize("drafts", [True, False])
+async def test_drafts_follow_the_setting(start, model, visitor, drafts):
+    site, gate = await start({"stream_drafts": drafts}), asyncio.Event()
+    model.script = [Answer(["one ", gate, "two"])]
+    await visitor.connect(site)
+    await visitor.say("hello")
+    first = await visitor.next(lambda event: event["type"] in (("message",) if drafts else ("message", "status")))
+    assert first.get("html") == ("<p>one</p>" if drafts else None)
+    gate.set()
+    final = await visitor.next(lambda event: event.get("buttons") == [])
+    assert final["html"] == "<p>one two</p>"
+    assert not drafts or final["id"] == first["id"]
+
+
+async def test_a_message_is_acknowledged_only_once_stored_and_answered_once(start, model, visitor):
+    site = await start()
+    await visitor.connect(site)
+    blocker = sqlite3.connect(site.home / "data/draftwire.db", isolation_level=None)
+    blocker.execute("BEGIN IMMEDIATE")
+    saying = asyncio.create_task(visitor.ask("hello", id="same"))
+    await until(lambda: "the store is unavailable" in site.log)
+    assert [event["type"] for event in visitor.events] == ["hello"]
+    assert not saying.done()
+    blocker.close()
+    assert await saying == "<p>ok</p>"
+    await restart(site)
+    await visitor.connect(site)
+    assert await visitor.say("hello", id="same") == {"type": "stored", "id": "same"}
+    await visitor.ask("more")
+    assert await visitor.connect(site) == ["hello", "<p>ok</p>", "more", "<p>ok</p>"]
+    assert len(model.requests) == 2
+
+
+async def test_browsers_and_channels_are_apart(start, model, visitor):
+    site = await start(channels={"second": {"type": "web"}})
+    await visitor.connect(site)
+    await visitor.ask("mine")
+    async with Visitor() as other:
+        assert await other.connect(site) == []
+        await other.ask("theirs")
+    assert "mine" not in str(model.requests[-1])
+    assert await visitor.connect(site, "?channel=second") == []
+    assert await visitor.connect(site) == ["mine", "<p>ok</p>"]
+    assert all(cookie.value not in site.log for cookie in visitor.http.cookie_jar)
+
+
+@pytest.mark.parametrize("reasoning", ["status", "full"])
+async def test_stored_history_passes_the_filters_of_live_text(start, model, visitor, reasoning):
+    secret = "sk-a-secret-0123456789"
+    site = await start({"show_reasoning": reasoning}, providers={"main": {"api_key": secret}})
+    model.script = [
+        Answer(["<think>inline musing</think>", "Checking."], [("current_time", {})]),
+        Answer([f"The key is {secret}."], reasoning=["private musing"], finish="length"),
+    ]
+    await visitor.connect(site)
+    live = await visitor.ask("hello", files=[upload('my "notes".txt', b"file body")])
+    assert "[redacted]" in live
+    assert live.count("musing") == (2 if reasoning == "full" else 0)
+    await restart(site)
+    assert await visitor.connect(site) == ["hello", live]
+    assert visitor.events[1]["files"] == ['my "notes".txt']
+
+
+async def test_a_long_reply_and_a_retry_are_read_back(start, model, visitor):
+    site, deltas = await start(), prose(5000)
+    model.script = [Answer(["first try"]), Answer(["".join(deltas)])]
+    await visitor.connect(site)
+    await visitor.ask("hello")
+    await visitor.ask("/retry")
+    await restart(site)
+    question, again, *pages = await visitor.connect(site)
+    assert (question, again) == ("hello", "/retry")
+    assert len(pages) > 1
+    assert words(pages) == words(deltas)
+
+
+async def test_a_summary_is_not_shown_as_something_that_was_said(start, model, visitor):
+    site = await start(agents={"default": {"history_tokens": 200}})
+    model.script = [Answer(["long " * 100]), Answer(["longer " * 100]), Answer(["the gist"])]
+    await visitor.connect(site)
+    for text in ("one", "two"):
+        await visitor.ask(text)
+    await until(lambda: len(model.requests) == 3)
+    await restart(site)
+    note, question, _ = await visitor.connect(site)
+    assert "summarised" in note
+    assert "gist" not in note
+    assert question == "two"
+
+
+async def test_a_waiting_message_keeps_its_file_across_a_kill(start, model, visitor):
+    site = await start()
+    model.script = [Answer([asyncio.Event()])]
+    await visitor.connect(site)
+    await visitor.say("first")
+    await until(lambda: model.requests)
+    await visitor.say("second", files=[upload("a.md", b"file body", "")])
+    await site.kill()
+    await site.start()
+    await until(lambda: "file body" in str(model.requests))
+    assert [text for text in await visitor.connect(site) if "<p>" not in text] == ["first", "second"]
+
+
+async def test_an_image_of_the_largest_size_is_taken(start, visitor):
+    await visitor.connect(await start({"max_attachment_mb": 20}))
+    image = upload("large.png", bytes(20_000_000), "image/png")
+    assert (await visitor.say("look", files=[image]))["type"] == "stored"
+
+
+async def test_bad_messages_are_refused_with_the_cause(start, model, visitor):
+    await visitor.connect(await start({"max_attachment_mb": 0.001}))
+    for fields, cause in [
+        ({"text": " "}, "empty"),
+        ({"text": "x" * (MAX_TEXT_CHARS + 1)}, "too long"),
+        ({"text": 1}, "could not be read"),
+        ({"id": "a/b"}, "could not be read"),
+        ({"files": [upload("a.txt", b"x" * 600)] * 2}, "too large"),
+        ({"files": [upload("a.txt", b"x")] * 11}, "at most 10"),
+        ({"files": [{"name": "a", "type": "", "data": "é"}]}, "could not be read"),
+    ]:
+        assert cause in (await visitor.say(**{"text": "hello"} | fields))["why"]
+    await visitor.socket.send_str("[" * 100_000)
+    await visitor.next(lambda event: event["type"] == "refused")
+    assert not model.requests
+    assert await visitor.ask("hello") == "<p>ok</p>"

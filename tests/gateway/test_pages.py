@@ -1,0 +1,139 @@
+import asyncio
+import os
+import pty
+import re
+import time
+from types import SimpleNamespace
+
+import aiohttp
+import pytest
+from aiohttp.test_utils import make_mocked_request
+
+from config.schema import ServerSettings
+from gateway import pages_guard
+from tests.channels.web.site import Site, Visitor, sites
+from tests.daemon import DRAFTWIRE, free_port, until
+
+TOKEN = "a-token-0123456789"
+ROUTES = ("/", "/socket", "/status", "/status.json", "/assets/chat.js")
+
+
+@pytest.fixture
+async def start(tmp_path, model):
+    async with sites(tmp_path, model) as start:
+        yield start
+
+
+async def get(site, path, **headers):
+    async with aiohttp.request("GET", site.url + path, headers=headers, allow_redirects=False) as response:
+        await response.read()
+        return response
+
+
+async def is_ready(site):
+    return (await get(site, "/readyz")).status == 200
+
+
+async def statuses(site, **headers):
+    return {(await get(site, path, **headers)).status for path in ROUTES}
+
+
+async def reconfigure(site, **server):
+    before = site.log.count("settings reloaded")
+    site.configure({"server": server})
+    await until(lambda: site.log.count("settings reloaded") > before)
+
+
+async def test_host_and_origin_are_checked_and_allowed_hosts_apply_live(start):
+    site = await start()
+    for host in ("example.com", "localhost.example.com", "127.0.0.1.example.com:80", "[bad"):
+        assert await statuses(site, Host=host) == {403}
+    for origin in ("https://example.com", "null", "http://127.0.0.1:1"):
+        assert await statuses(site, Origin=origin) == {403}
+    for host in ("localhost:9", "[::1]:9", "LOCALHOST"):
+        assert (await get(site, "/", Host=host, Origin=f"http://{host}")).status == 200
+    assert (await get(site, "/healthz", Host="example.com")).status == 200
+    await reconfigure(site, allowed_hosts=["Example.com", "https://b.example.com:8443/", "fd00::1"])
+    for host in ("example.com", "b.example.com:8443", "[fd00::1]:80"):
+        assert (await get(site, "/", Host=host, Origin=f"https://{host}")).status == 200
+    for path in ("/", "/status"):
+        policy = (await get(site, path)).headers["Content-Security-Policy"]
+        assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
+
+
+async def test_beyond_loopback_the_pages_need_a_token(start):
+    site = await start(server={"host": "0.0.0.0"})
+    assert await statuses(site) == {403}
+    assert "server.token" in await (await get(site, "/")).text()
+    assert {(await get(site, path)).status for path in ("/healthz", "/readyz", "/metrics")} == {200}
+    await reconfigure(site, host="127.0.0.1")
+    assert await statuses(site) == {403}, "the listener is still where it was bound"
+    await reconfigure(site, token=TOKEN)
+    assert await statuses(site) == {401}
+    assert (await get(site, "/status.json", Authorization=f"Bearer {TOKEN}")).status == 200
+
+
+async def test_a_token_is_needed_on_loopback_too_and_a_new_one_ends_open_sockets(start):
+    site = await start(server={"token": TOKEN})
+    for headers in ({}, {"Authorization": "Bearer é"}, {"Cookie": "draftwire_session=9999999999.00"}):
+        assert await statuses(site, **headers) == {401}
+    async with Visitor() as visitor:
+        sign_in = f"{site.url}/status"
+        assert (await visitor.http.post(sign_in, data={"token": "wrong"})).status == 401
+        foreign = await visitor.http.post(sign_in, data={"token": TOKEN}, headers={"Origin": "https://example.com"})
+        assert foreign.status == 403
+        response = await visitor.http.post(sign_in, data={"token": TOKEN})
+        assert (response.status, response.url.path) == (200, "/status")
+        cookie = response.history[0].cookies["draftwire_session"]
+        assert (cookie["httponly"], cookie["samesite"]) == (True, "Lax")
+        assert await visitor.connect(site) == []
+        await reconfigure(site, token="another-0123456789")
+        async with asyncio.timeout(30):
+            assert [frame.data async for frame in visitor.socket if frame.data != "[]"] == []
+        assert (await visitor.http.get(sign_in)).status == 401
+    assert TOKEN not in site.log + cookie.value
+    assert cookie.value not in site.log
+
+
+def test_a_session_expires(monkeypatch):
+    guard = pages_guard.Guard(lambda: ServerSettings(token=TOKEN))
+    request = make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={guard.new_session()}"})
+    assert guard.signed_in(request)
+    later = time.time() + pages_guard.SESSION_S + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not guard.signed_in(request)
+
+
+async def test_the_status_page_needs_no_web_channel_and_names_a_fault(tmp_path, model):
+    token = "syt_a_secret_0123456789"
+    site = Site(tmp_path, {"channels": {"matrix": {"homeserver": model.url, "access_token": token}}})
+    try:
+        await site.start()
+        assert (await get(site, "/")).headers["Location"] == "./status"
+        assert (await get(site, "/socket")).status == 404
+        report = await (await get(site, "/status.json")).json()
+    finally:
+        await site.kill()
+    (channel,) = report["channels"]
+    assert (channel["name"], channel["state"], channel["ready"]) == ("matrix", "down", False)
+    assert channel["last_error"]
+    assert token not in str(report)
+    assert report["store"] == {"type": "SQLite", "error": None}
+
+
+async def test_with_no_file_a_terminal_is_told_where_the_tour_is(tmp_path):
+    screen, terminal = pty.openpty()
+    env = {"PATH": os.environ["PATH"], "DRAFTWIRE_PORT": str(free_port())}
+    process = await asyncio.create_subprocess_exec(DRAFTWIRE, "run", cwd=tmp_path, env=env, stdout=terminal)
+    os.close(terminal)
+    try:
+        printed = (await asyncio.to_thread(os.read, screen, 1000)).decode()
+        site = SimpleNamespace(url=re.search(r"Chat: +(\S+)/", printed)[1])
+        await until(lambda: is_ready(site))
+        async with Visitor() as visitor:
+            await visitor.connect(site)
+            assert re.search(r"scripted tour.*It answered: \d{4}-", await visitor.ask("hello"))
+    finally:
+        process.kill()
+        await process.wait()
+        os.close(screen)
