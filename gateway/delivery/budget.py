@@ -12,6 +12,8 @@ from channels.base import Limit
 
 SHORT_WINDOW_S = 5.0
 """A window this short frees a slot so soon that none is held back for final writes."""
+OPENING_SHARE = 2 / 3
+"""Of a scarce window. The rest is for the drafts that were written before the rush."""
 TIMER_SLACK_S = 0.01
 SWEEP_INTERVAL_S = 30.0
 
@@ -21,6 +23,15 @@ class Priority(IntEnum):
     """First words and final text."""
     DRAFT = 1
     TYPING = 2
+
+
+def for_opening(send: Sequence[Limit], edit: Sequence[Limit]) -> list[Limit]:
+    """The limits on sending a draft, which will need a last edit.
+
+    Where edits are the scarcer, no more drafts are opened than can be closed. The other replies are sent whole.
+    """
+    scarce = [limit for limit in edit if limit.seconds > SHORT_WINDOW_S and limit not in send]
+    return [*send, *(Limit(f"{s.scope}/openings", math.ceil(s.count * OPENING_SHARE), s.seconds) for s in scarce)]
 
 
 class Window:

@@ -13,7 +13,7 @@ from channels.markup.page import Segment
 from channels.markup.pager import Pager
 from config.channels import StreamMode
 from gateway import metrics
-from gateway.delivery.budget import Priority
+from gateway.delivery.budget import Priority, for_opening
 from gateway.delivery.calls import Calls, Progress, Save
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, Step
@@ -176,6 +176,8 @@ class Writer:
     async def _write_in_slot(self, step: Step) -> Step | None:
         priority, queued_at = self._priority(), self._loop.time()
         limits = self._channel.limits(step.op, self._route)
+        if step.op == "send" and self._drafts and not self._reply.final:
+            limits = for_opening(limits, self._channel.limits("edit", self._route))
         with self._outlet.budget.slot(limits, priority, self._written_at, self._wake.set) as slot:
             if not slot.granted:
                 await self._wait(None)

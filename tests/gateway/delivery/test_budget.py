@@ -122,3 +122,12 @@ async def test_replies_past_the_allowance_of_streams_are_edited_rather_than_kept
     first, _ = await crowd(stage, private_chats(30), spread_s=2, seconds=20)
     assert first < 0.2
     assert (len(stage.made("start_stream")), len(stage.made("send"))) == (20, 10)
+
+
+@on_virtual_clock
+async def test_no_more_drafts_are_opened_than_edits_can_close():
+    stage = Stage("slack", limits=slack_limits)
+    first, final = await crowd(stage, private_chats(225), spread_s=150, seconds=15)
+    assert first < 15.1
+    assert final < 5
+    assert len({call.route.chat for call in stage.made("edit")}) > 75

@@ -370,3 +370,16 @@ async def test_a_stream_that_expired_early_goes_on_by_edits():
     await live.say(prose(80, first=40))
     await live.finish()
     assert_exact(stage, prose(120))
+
+
+@on_virtual_clock
+async def test_a_flood_of_text_is_paged_in_slices_between_which_other_chats_go_on():
+    live, turns = Live(stage := Stage()), 0
+    stage.latency = lambda op: 0
+    live.delta("".join(deltas := prose(8000)))
+    while not stage.calls:
+        turns += 1
+        await asyncio.sleep(0)
+    assert turns > 25
+    assert await live.finish()
+    assert_exact(stage, deltas)
