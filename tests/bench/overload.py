@@ -36,6 +36,12 @@ LOADS = (
 )
 
 
+def _longest_pause(replies):
+    """As a multiple of the mean pause, and in seconds. Streams and edits have a budget each, so are judged apart."""
+    by_kind = ([gap for r in replies if r.streamed == kind for gap in r.gaps_s[1:]] for kind in (True, False))
+    return max((max(gaps) / mean(gaps), max(gaps)) for gaps in by_kind if gaps)
+
+
 async def _bear(load, duration_s, reply_s):
     deltas, every_s = prose(int(reply_s / DELTA_S)), 60 / load.replies_a_minute
     async with running(load.platform(metered=True)) as rig:
@@ -48,7 +54,7 @@ async def _bear(load, duration_s, reply_s):
         replies = [task.result() for task in asked]
         # Those in the middle of the run shared the budget with as many others as any did.
         ramp = min(int(reply_s / every_s), (len(replies) - 1) // 2)
-        gaps = [gap for reply in replies[ramp : len(replies) - ramp] for gap in reply.gaps_s[1:]] or [reply_s]
+        unfairness, pause_s = _longest_pause(replies[ramp : len(replies) - ramp])
         writes = mean(len(reply.written_at) for reply in replies)
         name, final_s = load.name, load.max_final_wait_s
         return [
@@ -58,10 +64,11 @@ async def _bear(load, duration_s, reply_s):
                 note=f"{reply_s / load.draft_interval_s + 1:.0f} wanted, {len(replies)} replies",
             ),
             Figure(f"{name}: 429s", rig.count("429"), at_most=0),
-            Figure(f"{name}: worst wait for first words", max(r.first_words_s for r in replies), "s"),
+            # At the worst, a reply is first seen when it is whole.
             Figure(
-                f"{name}: longest pause of a draft, to the mean", max(gaps) / mean(gaps), "x", 3, f"{max(gaps):.1f} s"
+                f"{name}: worst wait for first words", max(r.first_words_s for r in replies), "s", reply_s + final_s
             ),
+            Figure(f"{name}: longest pause of a draft, to the mean", unfairness, "x", 3, f"{pause_s:.1f} s"),
             Figure(f"{name}: worst wait of a final write", max(r.final_wait_s for r in replies), "s", final_s),
             # More than arrive during one reply's life would be a queue that grows.
             Figure(f"{name}: most replies unfinished", max(depths), at_most=int((reply_s + final_s) / every_s) + 2),

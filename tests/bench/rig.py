@@ -33,7 +33,7 @@ class Exchange:
         self.asked_at, self.generated_at = time.monotonic(), None
         self.written_at = []
         self.over = asyncio.Event()
-        self.exact = False
+        self.exact = self.streamed = False
         self.prompt_messages = 0
         self._words, self._messages = words(deltas), {}
 
@@ -52,6 +52,7 @@ class Exchange:
     def see(self, shown):
         self.written_at.append(time.monotonic())
         self._messages[shown.id] = shown
+        self.streamed |= shown.open
         if _closed(shown) and self._words[-1] in shown.text:
             messages = self._messages.values()
             self.exact = all(map(_closed, messages)) and words(" ".join(m.text for m in messages)) == self._words
