@@ -9,8 +9,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gateway.logs import redact
-from gateway.pages import Pages
-from gateway.pages_guard import NEEDS_TOKEN, is_loopback
+from gateway.pages.guard import NEEDS_TOKEN, is_loopback
+from gateway.pages.routes import Pages
 
 if TYPE_CHECKING:
     from gateway.daemon import Daemon

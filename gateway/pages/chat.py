@@ -11,7 +11,7 @@ from channels.web import inbound
 from channels.web.adapter import WebChannel
 from channels.web.rooms import Event, Viewer
 from gateway.chat.command import COMMANDS
-from gateway.pages_history import stored_exchanges
+from gateway.pages.history import stored_exchanges
 from gateway.runner import Runner
 from gateway.tasks import Tasks
 

@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gateway import pages_status
-from gateway.pages_guard import SESSION_COOKIE, SESSION_S, Guard
+from gateway.pages.guard import SESSION_COOKIE, SESSION_S, Guard
 
 if TYPE_CHECKING:
     from gateway.daemon import Daemon
@@ -82,7 +82,7 @@ class Pages:
             return web.Response(status=503 if name else 404, text="This web channel is not running.")
         if not (key := _browser_key(request)):
             return web.Response(status=400, text="The web chat needs cookies.")
-        from gateway.pages_chat import serve
+        from gateway.pages.chat import serve
 
         # A chat's id reaches logs and the store, so it must not be what opens the chat.
         chat = hashlib.sha256(key.encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""The web chat's routes and the status page."""
