@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from gateway import pages_status
+from gateway.pages import status
 from gateway.pages.guard import SESSION_COOKIE, SESSION_S, Guard
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Pages:
         return _file("status.html")
 
     async def _status_report(self, request: web.Request) -> web.Response:
-        return web.json_response(pages_status.report(self._daemon))
+        return web.json_response(status.report(self._daemon))
 
     async def _asset(self, request: web.Request) -> web.Response:
         return _file(request.match_info["name"])

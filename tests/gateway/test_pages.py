@@ -10,7 +10,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from config.schema import ServerSettings
-from gateway import pages_guard
+from gateway.pages.guard import SESSION_S, Guard
 from tests.channels.web.site import Site, Visitor, sites
 from tests.daemon import DRAFTWIRE, free_port, until
 
@@ -96,10 +96,10 @@ async def test_a_token_is_needed_on_loopback_too_and_a_new_one_ends_open_sockets
 
 
 def test_a_session_expires(monkeypatch):
-    guard = pages_guard.Guard(lambda: ServerSettings(token=TOKEN))
+    guard = Guard(lambda: ServerSettings(token=TOKEN))
     request = make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={guard.new_session()}"})
     assert guard.signed_in(request)
-    later = time.time() + pages_guard.SESSION_S + 1
+    later = time.time() + SESSION_S + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert not guard.signed_in(request)
 
