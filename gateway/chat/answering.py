@@ -73,7 +73,8 @@ class Answering:
             await self._shorten_history(self._agent.history_tokens // 2)
 
     async def _write(self, delivery: Delivery) -> None:
-        style = replace(self._bot.style(streaming=self._providers[0].supports_streaming), answering=True)
+        style = self._bot.style(streaming=self._providers[0].supports_streaming)
+        style = replace(style, answering=True, resumed=self._entry.received_at < self._bot.owned_since)
         writer = self._bot.writer(delivery, self._reply, style)
         began_at = asyncio.get_running_loop().time() - (time.time() - self._entry.received_at)
         if not await writer.run():

@@ -1,5 +1,6 @@
 """One bot, for as long as this process owns it: its platform, its records and its tasks."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ class Bot:
         self.channel, self.services, self.journal = channel, services, journal
         self.outlet = Outlet(channel, journal.pause, owned)
         self.tasks = Tasks()
+        self.owned_since = time.time()
         self.closing = False
         """Its tasks are being cancelled. What they leave unfinished is recovered, so they record nothing more."""
 
@@ -68,7 +70,8 @@ class Bot:
         """Delivers a complete, stored answer."""
         reply = Reply(Display(self.services.secrets))
         reply.finish(*delivery.answer or ())
-        await self.writer(delivery, reply, self.style(streaming=bool(delivery.conversation))).run()
+        is_reply = bool(delivery.conversation)
+        await self.writer(delivery, reply, replace(self.style(streaming=is_reply), resumed=is_reply)).run()
         await self.journal.delivered(delivery.id)
 
     async def say(self, entry: Entry, *parts: str | Segment, closes: Sequence[Entry] | None = None) -> None:

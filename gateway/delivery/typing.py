@@ -36,9 +36,9 @@ class Typing:
                 await self._show(shown_status := status)
                 self._expires_at = loop.time() + self._outlet.channel.typing_lasts_s - 2 * GLANCE_S
 
-    async def clear(self, *, left_by_stream: bool) -> None:
-        """A native stream shows the sign by itself, and ends it only when it is stopped in good order."""
-        if (self._shown or left_by_stream) and self._outlet.channel.typing_lingers(self._route):
+    async def clear(self, *, left_behind: bool) -> None:
+        """The sign may also be left behind by a dead process, or by a native stream not stopped in good order."""
+        if (self._shown or left_behind) and self._outlet.channel.typing_lingers(self._route):
             with suppress(TimeoutError):
                 async with asyncio.timeout(CLEAR_TIMEOUT_S):
                     await self._show("")

@@ -37,6 +37,8 @@ class Style:
     """A model is at work, so typing is shown and the platform's own streaming may be used."""
     give_up_s: float = 3600.0
     """How long a platform may fail without a break."""
+    resumed: bool = False
+    """An earlier process may have begun this reply."""
 
 
 class Writer:
@@ -81,7 +83,7 @@ class Writer:
         finally:
             if typing:
                 typing.cancel()
-        await self._typing.clear(left_by_stream=self._calls.stream_lost)
+        await self._typing.clear(left_behind=self._calls.stream_lost or self._style.resumed)
         return True
 
     async def _converge(self) -> None:
