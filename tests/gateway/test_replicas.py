@@ -1,0 +1,128 @@
+"""Two real processes on one real PostgreSQL."""
+
+import asyncio
+import signal
+
+import pytest
+
+from tests.conftest import fake_platform, only
+from tests.daemon import until
+from tests.fakes.model import Answer, prose, words
+from tests.gateway.readiness import readiness
+from tests.real.postgres import postgres, postgres_url  # noqa: F401
+
+pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture
+def pair(begin, postgres_url):  # noqa: F811
+    """Gives the scenes of the bot's owner and of a replica that stands by."""
+
+    async def start(channel=None, **sections):
+        owner = await begin(channel, storage={"url": postgres_url}, **sections)
+        await readiness(owner.daemon, 200)
+        other = await begin(channel, storage={"url": postgres_url}, home="other", wait=False, **sections)
+        await readiness(other.daemon, 200)
+        return owner, other
+
+    return start
+
+
+async def states(scene):
+    return sorted(channel["state"] for channel in (await readiness(scene.daemon, 200))["channels"].values())
+
+
+async def drafting(scene, model):
+    """Gives a draft whose model keeps writing, slowly. The next attempt has other words."""
+    model.script = [Answer(prose(5000), delay_s=0.02), Answer(prose(30, job=2))]
+    await scene.platform.say("hello")
+    await until(lambda: len(scene.platform.frames) > 2)
+    return scene.platform.messages()[0]
+
+
+def assert_resumed(scene, draft):
+    assert [(shown.id, words(shown.text)) for shown in scene.platform.messages()] == [(draft.id, words(prose(30, 2)))]
+    scene.assert_closed()
+
+
+async def test_the_other_replica_finishes_a_killed_owners_message(platform, model, pair):
+    owner, other = await pair()
+    assert (await states(owner), await states(other)) == (["connected"], ["standby"])
+    draft = await drafting(owner, model)
+    await owner.daemon.kill()
+    await other.finished()
+    assert_resumed(other, draft)
+    await readiness(other.daemon, 200)
+    assert (await other.ask("next")).endswith("ok")
+
+
+async def test_a_frozen_owner_makes_no_call_once_it_thaws(platform, model, pair):
+    owner, other = await pair()
+    draft = await drafting(owner, model)
+    owner.daemon.process.send_signal(signal.SIGSTOP)
+    await other.finished()
+    await readiness(other.daemon, 200)
+    await other.ask("next")
+    # With the new owner frozen in its turn, whatever the platform or the model hears comes from the old one.
+    other.daemon.process.send_signal(signal.SIGSTOP)
+    await asyncio.sleep(0.3)
+    calls, requests = len(platform.calls), len(model.requests)
+    owner.daemon.process.send_signal(signal.SIGCONT)
+    await until(lambda: "lease lost" in owner.daemon.log)
+    await asyncio.sleep(1)
+    heard, retaken = platform.calls[calls:], owner.daemon.log.count("lease taken") > 1
+    assert len(model.requests) == requests
+    # On a slow machine the new lease may run out meanwhile, and then it rightly connects again.
+    assert not [call for call in heard if not retaken or (call.place and call.op != "history")]
+    await until(lambda: owner.daemon.log.count("lease taken") > 1)
+    await readiness(owner.daemon, 200)
+    await owner.ask("last")
+    first, *later = platform.messages()
+    assert (first.id, words(first.text)) == (draft.id, words(prose(30, 2)))
+    assert [shown.text for shown in later] == ["ok", "ok"]
+
+
+@only("telegram")
+async def test_an_owner_that_is_stopped_hands_its_reply_over(platform, model, pair):
+    owner, other = await pair(recovery={"shutdown_grace_s": 0.5})
+    draft = await drafting(owner, model)
+    assert await owner.daemon.stop() == 0
+    await other.finished()
+    assert_resumed(other, draft)
+
+
+@only("telegram")
+async def test_a_newcomer_gets_its_share_and_no_reply_suffers(platform, model, begin, postgres_url):  # noqa: F811
+    async with fake_platform("matrix") as second:
+        second.metered = False
+        channels = {"second": second.config() | {"allow_from": ["*"], "rate_limit": False}}
+        common = {"storage": {"url": postgres_url}, "channels": channels, "recovery": {"shutdown_grace_s": 0.5}}
+        first, gate = await begin(**common), asyncio.Event()
+        await second.connected.wait()
+        model.respond = lambda body: Answer([*prose(10), gate, *prose(10, first=10)])
+        for each in (platform, second):
+            await each.say("hello")
+        await until(lambda: platform.screen and second.screen)
+        newcomer = await begin(home="newcomer", wait=False, **common)
+        await until(lambda: "channel connected" in newcomer.daemon.log)
+        assert await states(first) == await states(newcomer) == ["connected", "standby"]
+        gate.set()
+        await asyncio.gather(first.finished(), newcomer.finished())
+        for each in (platform, second):
+            assert [words(shown.text) for shown in each.messages()] == [words(prose(20))]
+
+
+@only("slack")
+async def test_a_webhook_on_any_replica_reaches_the_owner(platform, model, pair):
+    platform.events_api = True
+    owner, other = await pair()
+    model.script = [Answer([*prose(10), asyncio.Event()])]
+    platform.webhook_url = f"{other.daemon.url}/webhooks/bot"
+    message_id = await platform.say("hello")
+    await platform.click(await owner.sees("r1w8"), "Stop")
+    await owner.finished()
+    platform.webhook_url = f"{owner.daemon.url}/webhooks/bot"
+    await platform.repeat(message_id)
+    await owner.ask("next")
+    assert (len(model.requests), other.replies, await states(other)) == (2, 0, ["standby"])
+    assert "Stopped." in platform.text()
