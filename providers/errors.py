@@ -21,6 +21,7 @@ REMEDIES: dict[ErrorKind, str] = {
 _OVERFLOW = re.compile(
     "context_length_exceeded|maximum context length|context window|prompt is too long|input token count"
     "|maximum prompt length|reduce the length|context size|exceeds? (the )?context (length|limit)"
+    "|input is too long|exceeded model token limit|maximum model length"
 )
 _QUOTA = re.compile(
     "insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit)|spend(ing)?[_ ](limit|cap)"
@@ -28,6 +29,7 @@ _QUOTA = re.compile(
 )
 _BAD_KEY = re.compile("api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key")
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown|not a valid) model|model.{0,80}(not found|not exist)")
+_REASONING = re.compile("signature|encrypted|thinking|reasoning|container", re.I)
 _STATUS_OF_NAME = {
     "rate_limit": 429, "resource_exhausted": 429, "authentication": 401, "permission": 403, "not_found": 404,
     "invalid_request": 400, "invalid_argument": 400, "invalid_prompt": 400,
@@ -50,6 +52,11 @@ def is_transient(kind: ErrorKind | None) -> bool:
     return kind in ("rate_limit", "unavailable", "truncated")
 
 
+def blames_reasoning(error: ProviderError) -> bool:
+    """Whether a rejection may be about the opaque data that was sent back."""
+    return error.kind in ("bad_request", "unknown_model") and bool(_REASONING.search(error.cause))
+
+
 def refusal(reason: str) -> ProviderError:
     return ProviderError("refusal", f"The model declined to answer ({reason})")
 
@@ -60,7 +67,11 @@ def reported(error: Any, status: int | None = None) -> ProviderError:
         error = error[0]
     if isinstance(error, dict):
         error = error.get("error") or error
-    said = (error.get("message") or error.get("detail") or error) if isinstance(error, dict) else error
+    match error:
+        case {"metadata": {"raw": said}} | {"message": said} | {"detail": said} if said:
+            pass  # OpenRouter's own message only says that the provider behind it failed.
+        case _:
+            said = error
     text = str(error).lower()
     kind = _kind(status or _implied_status(error, text), text)
     return ProviderError(kind, f"HTTP {status}: {said}" if status else f"The server reported: {said}")

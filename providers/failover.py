@@ -8,7 +8,7 @@ import structlog
 from providers.base import Provider
 from providers.errors import ProviderError
 from providers.messages import AssistantMessage
-from providers.retry import retrying
+from providers.retry import RETRIES_SPENT, retrying
 
 REST_S = 30
 _FAULTS_OF_THE_REQUEST = ("bad_request", "context_overflow", "refusal", "too_large")
@@ -33,11 +33,16 @@ async def with_failover(providers: Sequence[Provider], attempt: Attempt, discard
 
 
 async def _with_retries(provider: Provider, attempt: Attempt, discard: Discard) -> AssistantMessage:
-    message = AssistantMessage()
+    message, spent = AssistantMessage(), 0
 
     async def once() -> None:
-        nonlocal message
-        message = await attempt(provider)
+        nonlocal message, spent
+        token = RETRIES_SPENT.set(spent)
+        try:
+            message = await attempt(provider)
+        finally:
+            RETRIES_SPENT.reset(token)
+        spent += 1 + message.retries_spent
         if message.stop_reason == "error":
             error = ProviderError(message.error_kind or "unavailable", message.error_message or "")
             error.retries_spent = message.retries_spent

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, takewhile
 
@@ -23,6 +23,7 @@ from providers.wire import Request
 
 _IMAGE_NOTE = TextContent("[An image was attached, which this model cannot see.]")
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_MISTRAL = "stral"  # Also Codestral, Devstral and Magistral.
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
@@ -36,6 +37,8 @@ def replayable(request: Request) -> list[Message]:
             case [AssistantMessage() as earlier], AssistantMessage():
                 gap = [TextContent("\n\n")] if earlier.text and message.text else []
                 history[-1] = replace(message, content=[*earlier.content, *gap, *message.content])
+            case [ToolResultMessage()], UserMessage() if request.is_for(_MISTRAL):
+                history += [AssistantMessage([TextContent("[The reply ended here.]")]), message]
             case _:
                 history.append(message)
     if history and not isinstance(history[0], UserMessage):
@@ -43,6 +46,11 @@ def replayable(request: Request) -> list[Message]:
     if history and isinstance(last := history[-1], AssistantMessage) and last.stop_reason != "stop":
         history.append(UserMessage([TextContent("[Your reply was cut off. Continue it.]")]))
     return history
+
+
+def as_foreign(messages: Iterable[Message]) -> list[Message]:
+    """As if another provider had made them, so that only their text and calls are sent."""
+    return [replace(each, origin="") if isinstance(each, AssistantMessage) else each for each in messages]
 
 
 def _repaired(request: Request) -> Iterator[Message]:
@@ -73,8 +81,9 @@ def _exchange(
         if isinstance(block, ToolCall):
             call_id = block.id if own and block.id not in used_ids else _portable_id(request, block.id, used_ids)
             used_ids.add(call_id)
-            blocks.append(replace(block, id=call_id, native=block.native if own else None))
-            answers.append(replace(_take_result(block, results), tool_call_id=call_id))
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", block.name)[:64] or "_"  # A model may call a tool anything.
+            blocks.append(replace(block, id=call_id, name=name, native=block.native if own else None))
+            answers.append(replace(_take_result(block, results), tool_call_id=call_id, tool_name=name))
         elif own and block.native:
             blocks.append(block)
         elif isinstance(block, TextContent) and block.text:
@@ -97,7 +106,7 @@ def _take_result(call: ToolCall, results: list[ToolResultMessage]) -> ToolResult
 
 def _portable_id(request: Request, call_id: str, used_ids: set[str]) -> str:
     """Derived rather than random, so that the prompt stays the same from call to call and can be cached."""
-    accepted = _MISTRAL_ID if request.is_for("stral") else _PORTABLE_ID  # Also Codestral, Devstral and Magistral.
+    accepted = _MISTRAL_ID if request.is_for(_MISTRAL) else _PORTABLE_ID
     if accepted.fullmatch(call_id) and call_id not in used_ids:
         return call_id
     return hashlib.sha256(f"{len(used_ids)}:{call_id}".encode()).hexdigest()[:9]

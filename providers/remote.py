@@ -1,22 +1,23 @@
 """A provider that speaks one wire format over HTTP."""
 
+import json
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import orjson
+import structlog
 from yarl import URL
 
 from config.providers import ProviderSettings
 from providers.base import Provider
 from providers.draft import Draft
-from providers.errors import REMEDIES, ProviderError, reported
+from providers.errors import REMEDIES, ProviderError, blames_reasoning, reported
 from providers.framing import DONE, ServerSentEvents, check_size, parse
-from providers.history import replayable
+from providers.history import as_foreign, replayable
 from providers.messages import AssistantMessage, Json, Message, ToolSpec
-from providers.retry import retrying
+from providers.retry import RETRIES_SPENT, retrying
 from providers.stream import MessageStream, Source
 from providers.transport import Body, Transport
 from providers.wire import Decoder, Format, Request
@@ -24,6 +25,8 @@ from providers.wire import Decoder, Format, Request
 MAX_CONTINUATIONS = 8
 LONGEST_REST_S = 3600
 _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+log = structlog.get_logger()
 
 
 class RemoteProvider(Provider):
@@ -78,10 +81,11 @@ class RemoteProvider(Provider):
         return MessageStream(partial(self._converse, request), origin)
 
     async def _converse(self, request: Request, draft: Draft) -> Source:
-        messages = request.messages
+        paused: list[Message] = []
+        retries = 0
         for _ in range(1 + MAX_CONTINUATIONS):
             decoder, framing = self._wire.decoder(draft), self._wire.framing()
-            body, retries = await self._open(replace(request, messages=messages))
+            body, retries = await self._open(request, paused, retries)
             try:
                 chunk = await body.read()
                 # Some servers answer a request for a stream with one JSON document, an error above all.
@@ -104,28 +108,49 @@ class RemoteProvider(Provider):
             if not decoder.paused:
                 return
             yield None
-            messages = (*request.messages, draft.message)
+            paused = [draft.message]
         draft.cut_short = True
 
-    async def _open(self, request: Request) -> tuple[Body, int]:
-        """The response's body, and how many retries it took."""
-        settings = self.settings
+    async def _open(self, request: Request, paused: list[Message], retries_spent: int) -> tuple[Body, int]:
+        """The response's body, and the retries spent by then."""
+        settings, limit_s = self.settings, self.idle_timeout_s if request.stream else self.settings.request_timeout_s
         query = {**self._url.query, **(self._wire.stream_query if request.stream else {})}
         if settings.api_version:
             query["api-version"] = settings.api_version
         url = self._url.with_path(self._wire.path(self._url.path.rstrip("/"), request)).with_query(query)
-        fields = _merged(self._wire.body(replace(request, messages=replayable(request))), settings.extra_body)
-        limit_s = self.idle_timeout_s if request.stream else settings.request_timeout_s
-        retry = retrying(self.max_retries)
+        data = self._encoded(request, [*request.messages, *paused])
+
+        async def post() -> Body:
+            nonlocal data
+            try:
+                return await self._transport.post(url, data, limit_s, streaming=request.stream)
+            except ProviderError as error:
+                # Signatures expire, or are bound to a key, a prompt or turns that have since been summarised.
+                # Sent again on every turn, one would end the conversation for good.
+                if not blames_reasoning(error):
+                    raise
+                rejected, data = data, self._encoded(request, [*as_foreign(request.messages), *paused])
+                if data == rejected:
+                    raise
+            log.info("earlier reasoning was rejected, asking without it")
+            return await self._transport.post(url, data, limit_s, streaming=request.stream)
+
+        retry = retrying(self.max_retries - RETRIES_SPENT.get() - retries_spent)
         try:
-            body: Body = await retry(self._transport.post, url, orjson.dumps(fields), limit_s, streaming=request.stream)
-        except orjson.JSONEncodeError as error:
-            raise self._explained(ProviderError("bad_request", f"The request is not valid JSON: {error}"), 0) from None
+            body: Body = await retry(post)
         except ProviderError as error:
             if error.retry_after_s:
                 self.resting_until = time.monotonic() + min(error.retry_after_s, LONGEST_REST_S)
             raise self._explained(error, self.max_retries) from None
-        return body, retry.statistics["attempt_number"] - 1
+        return body, retries_spent + retry.statistics["attempt_number"] - 1
+
+    def _encoded(self, request: Request, messages: list[Message]) -> bytes:
+        history = replayable(replace(request, messages=messages))
+        fields = _merged(self._wire.body(replace(request, messages=history)), self.settings.extra_body)
+        try:
+            return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        except TypeError as error:
+            raise self._explained(ProviderError("bad_request", f"The request is not valid JSON: {error}"), 0) from None
 
     def _explained(self, error: ProviderError, retries_spent: int) -> ProviderError:
         cause = error.cause

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from email.utils import mktime_tz, parsedate_tz
 
 import structlog
@@ -12,6 +13,8 @@ from providers.errors import ProviderError
 
 LONGEST_WAIT_S = 60
 BACKOFF = wait_exponential(multiplier=0.5, max=8) + wait_random(0, 0.25)
+RETRIES_SPENT = ContextVar("retries_spent", default=0)
+"""What earlier attempts at this turn have used up. A provider's own retries get only the rest."""
 
 log = structlog.get_logger()
 

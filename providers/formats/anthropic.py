@@ -64,8 +64,18 @@ def _tools(request: Request) -> Json:
     return {"tools": retired, "tool_choice": {"type": "none"}} if used else {}
 
 
+def _effort(request: Request) -> str | None:
+    """The configured effort, or the nearest that the model has."""
+    match request.settings.reasoning_effort:
+        case "none" if re.search("fable|mythos", request.model):
+            return "low"
+        case "xhigh" if re.search(r"claude-\w+-4[-.]6", request.model):
+            return "high"
+    return request.settings.reasoning_effort
+
+
 def _reasoning(request: Request, turns: list[Json]) -> Json:
-    effort = request.settings.reasoning_effort
+    effort = _effort(request)
     if effort is None:
         return {}
     if effort == "none":
@@ -173,6 +183,7 @@ class MessagesDecoder(Decoder):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._open: dict[int, _OpenBlock] = {}
+        self._id: str | None = None
         self._stop_reason: str | None = None
         self._before_pause = draft.usage or Usage(0, 0)
         self._usage: Json = {}
@@ -186,6 +197,9 @@ class MessagesDecoder(Decoder):
             case "content_block_stop":
                 self._stop(payload["index"])
             case "message_start":
+                earlier, self._id = self._id, payload["message"].get("id")
+                if earlier and earlier != self._id:  # A proxy has retried, and joined the two streams.
+                    raise ProviderError("truncated", "The reply was truncated: another began before its end marker")
                 self._message(payload["message"])
             case "message_delta":
                 self._message({"usage": payload.get("usage")} | (payload.get("delta") or {}))
@@ -201,6 +215,8 @@ class MessagesDecoder(Decoder):
             self._stop(position)
         if self._stop_reason == "refusal":
             raise refusal("refusal")
+        if self._stop_reason == "schema_enforcement_failed":
+            raise ProviderError("unavailable", "The model's output did not fit its schema")
         if self._stop_reason == "model_context_window_exceeded" and not self.draft.message.text:
             raise ProviderError("context_overflow", "The context window filled up before the answer began")
         self.draft.cut_short = self._stop_reason in ("max_tokens", "model_context_window_exceeded")

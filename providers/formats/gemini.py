@@ -22,7 +22,7 @@ from providers.wire import Decoder, Format, Request, present
 
 SERVER_TOOLS: dict[str, Json] = {"web_search": {"googleSearch": {}}, "code_execution": {"codeExecution": {}}}
 THINKING_BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
-_THINKING_LEVELS = {"none": "minimal", "xhigh": "high"}
+_THINKING_LEVELS = {"none": "low", "xhigh": "high"}  # From Gemini 3 on thinking is never off, and few take `minimal`.
 _REFUSALS = re.compile("SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED|SPII")
 
 
@@ -57,7 +57,7 @@ def _thinking(request: Request) -> Json | None:
         return None
     shown: Json = {} if effort == "none" else {"includeThoughts": True}
     if "gemini-2" in request.model:
-        return shown | {"thinkingBudget": THINKING_BUDGETS[effort]}
+        return shown | {"thinkingBudget": max(THINKING_BUDGETS[effort], 128 if "-pro" in request.model else 0)}
     return shown | {"thinkingLevel": _THINKING_LEVELS.get(effort, effort).upper()}
 
 
@@ -99,8 +99,9 @@ def _part(block: Block | ImageContent) -> Json:
             return {"text": block.text, **(block.native or {})}
         case ThinkingContent():
             return {"text": block.thinking, **(block.native or {})}
-        case ToolCall(native=None):
-            return {"functionCall": {"name": block.name, "args": block.arguments}}
+        case ToolCall():
+            part = block.native or {"functionCall": {"args": block.arguments}}
+            return part | {"functionCall": part["functionCall"] | {"name": block.name}}
     return block.native or {}
 
 
@@ -122,9 +123,9 @@ class GeminiDecoder(Decoder):
         if (finish := candidate.get("finishReason")) and finish != "FINISH_REASON_UNSPECIFIED":
             if _REFUSALS.search(finish):
                 raise refusal(finish)
-            if finish not in ("STOP", "MAX_TOKENS"):
+            if finish not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
                 raise ProviderError("unavailable", f"The model gave up mid-reply ({finish})")
-            self.draft.cut_short = finish == "MAX_TOKENS"
+            self.draft.cut_short = finish != "STOP"
             self.ended = True
 
     def _part(self, part: Json) -> None:

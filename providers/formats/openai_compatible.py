@@ -26,6 +26,8 @@ def _body(request: Request) -> Json:
     settings = request.settings
     system = [{"role": "system", "content": request.system_prompt}] if request.system_prompt else []
     functions = [{"type": "function", "function": function_spec(tool)} for tool in request.tools]
+    # For GPT-5.6 this API refuses tools unless reasoning is switched off in so many words.
+    default_effort = "none" if functions and request.model.startswith("gpt-5.6") else None
     body = present(
         model=request.model,
         messages=system + [_message(request, message) for message in request.messages],
@@ -33,7 +35,7 @@ def _body(request: Request) -> Json:
         stream_options={"include_usage": True} if request.stream else None,
         tools=functions + [tool for tool in settings.server_tools if isinstance(tool, dict)],
         temperature=settings.temperature,
-        reasoning_effort=settings.reasoning_effort,
+        reasoning_effort=settings.reasoning_effort or default_effort,
     )
     if settings.max_tokens:
         # OpenAI's reasoning models reject the old name, and many other servers ignore the new one.
@@ -64,6 +66,9 @@ def _message(request: Request, message: Message) -> Json:
 
 def _assistant(request: Request, message: AssistantMessage) -> Json:
     turn: Json = {"role": "assistant", "content": message.text}
+    # These servers, and Google's below, reject a turn without their own reasoning data, as another provider's is.
+    if request.is_for("api.deepseek.com") or request.is_for("api.moonshot."):
+        turn["reasoning_content"] = " "
     if calls := message.tool_calls:
         turn["content"] = message.text or None
         turn["tool_calls"] = [
@@ -75,9 +80,6 @@ def _assistant(request: Request, message: AssistantMessage) -> Json:
             }
             for call in calls
         ]
-        # These two reject a call without their own reasoning data, which another provider's calls lack.
-        if request.is_for("deepseek.com"):
-            turn["reasoning_content"] = ""
         if request.is_for("googleapis.com") and not calls[0].native:
             turn["tool_calls"][0]["extra_content"] = {
                 "google": {"thought_signature": "skip_thought_signature_validator"}
@@ -123,7 +125,10 @@ class ChatDecoder(Decoder):
                     self._delta(delta)
             if finish := choice.get("finish_reason"):
                 self._finish, self.may_end = finish, True
-        if usage := payload.get("usage") or ("x_groq" in payload and (payload["x_groq"] or {}).get("usage")):
+        groq = payload.get("x_groq")
+        if groq and groq.get("error"):
+            raise reported(groq)
+        if usage := payload.get("usage") or (groq and groq.get("usage")):
             self.draft.report_usage(usage.get("prompt_tokens"), usage.get("completion_tokens"))
         if payload.get("object") == "error":  # vLLM
             raise reported(payload)

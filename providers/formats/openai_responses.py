@@ -26,8 +26,8 @@ SERVER_TOOLS: dict[str, Json] = {
     "web_search": {"type": "web_search"},
     "code_execution": {"type": "code_interpreter", "container": {"type": "auto"}},
 }
-# Calls for the client to run, of kinds that are never offered from here.
-_CLIENT_CALLS = ("custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call")
+# Calls for the client to answer, of kinds that are never offered from here.
+_CLIENT_CALLS = ("custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call", "mcp_approval_request")
 _REASONING_DELTAS = (
     "response.reasoning_summary_text.delta",
     "response.reasoning_text.delta",
@@ -151,6 +151,8 @@ class ResponsesDecoder(Decoder):
                 item.block = self.draft.begin_call(native.get("call_id"), native.get("name") or "")
             elif kind.endswith("_call") and kind not in _CLIENT_CALLS:
                 item.block = self.draft.add(ServerToolCall(native.get("id") or "", kind))
+            elif kind != "message" and kind not in _CLIENT_CALLS:  # Such as a hosted shell's output.
+                item.block = self.draft.add(ServerToolResult(native.get("id") or ""))
         return item
 
     def _write(self, kind: str, item: _Item, delta: str | None) -> None:
@@ -185,7 +187,7 @@ class ResponsesDecoder(Decoder):
             self.draft.end_call(item.block)
         else:
             self.draft.amend(item.block, native=native)
-            if kind != "reasoning":
+            if kind.endswith("_call"):
                 self.draft.add(ServerToolResult(native.get("id") or ""))
 
     def _finish(self, response: Json) -> None:

@@ -5,7 +5,7 @@ import pytest
 from providers.base import Provider
 from providers.failover import with_failover
 from providers.messages import AssistantMessage
-from tests.providers.wire import WireServer, ask, end, text
+from tests.providers.wire import WireServer, ask, end, message_stop, text
 
 CHAT = "openai_compatible"
 
@@ -43,12 +43,20 @@ async def test_the_last_failure_is_returned_and_not_discarded(server, providers)
     assert (message.error_kind, message.text, len(discarded)) == ("truncated", "One.", 2)
 
 
-@pytest.mark.parametrize("statuses", [[503], [503, 200], [503, 503, 200]])
+@pytest.mark.parametrize("statuses", [[503], [503, 200], [503, 503, 200], [200, 503], [200, 200, 503]])
 async def test_retries_before_and_after_the_body_share_one_allowance(statuses, server, providers):
     for status in statuses:
         server.send(status=status)
     assert (await turn(providers))[0].text == "spare"
     assert len(server.requests) == 3
+
+
+async def test_a_paused_turn_gets_no_fresh_allowance(server, connect):
+    for _ in range(3):
+        server.send(status=503)
+        server.send(text("anthropic", "a"), message_stop("pause_turn"))
+    message, _ = await turn([connect("anthropic", max_retries=1)])
+    assert (message.error_kind, len(server.requests)) == ("unavailable", 3)
 
 
 @pytest.mark.parametrize(

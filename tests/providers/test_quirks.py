@@ -206,3 +206,30 @@ async def test_gemini_parts_go_back_unchanged(server, connect):
     assert [call.name for call in message.server_tool_calls] == ["code_execution"]
     assert turn["parts"] == parts
     assert [part["functionResponse"].get("id") for part in results["parts"]] == ["g1", None]
+
+
+async def test_responses_items_of_any_other_kind_go_back_in_their_place(server, connect):
+    output = [
+        {"type": "mcp_list_tools", "id": "l", "tools": []},
+        {"type": "shell_call", "id": "s", "call_id": "1"},
+        {"type": "shell_call_output", "id": "o", "call_id": "1", "output": []},
+    ]
+    events = [item(stage, n, **each) for n, each in enumerate(output) for stage in ("added", "done")]
+    server.send(*events, item("done", 3, type="mcp_approval_request", id="a"), response_end(output=output))
+    message = await ask(provider := connect("openai_responses"))
+    assert [call.name for call in message.server_tool_calls] == ["shell_call"]
+    assert (await next_request(server, provider, message))["input"][1:-1] == output
+
+
+@pytest.mark.parametrize(("second", "outcome"), [("one", (None, "ab")), ("two", ("truncated", "a"))])
+async def test_an_anthropic_stream_that_starts_another_message_is_broken(second, outcome, server, connect):
+    first, again = (sse({"type": "message_start", "message": {"id": name}}) for name in ("one", second))
+    server.send(first, text("anthropic", "a"), again, text("anthropic", "b"), end("anthropic"))
+    message = await ask(connect("anthropic"))
+    assert (message.error_kind, message.text) == outcome
+
+
+async def test_a_gemini_reply_that_wants_continuing_is_cut_and_not_asked_for_again(server, connect):
+    server.send(gemini({"text": "a"}, finish="CONTINUATION"))
+    message = await ask(connect("gemini"))
+    assert (message.stop_reason, message.text) == ("length", "a")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from draftwire import Agent, UserMessage, create_provider
 from providers.base import Provider
 from providers.errors import ProviderError
 from providers.messages import AssistantMessage, TextContent, ToolCall, Usage
@@ -263,3 +264,21 @@ async def test_a_connection_is_reused_when_the_body_ends_after_the_marker(kind, 
     await asyncio.sleep(0.1)
     await ask(provider)
     assert server.peers[0] == server.peers[1]
+
+
+async def test_the_public_api_streams_by_itself_and_under_an_agent(server):
+    def weather(city: str) -> str:
+        return f"sunny in {city}"
+
+    for piece in (text("anthropic", "Hi"), call("anthropic"), text("anthropic", "Sunny.")):
+        server.send(piece, end("anthropic"))
+    async with create_provider({"type": "anthropic", "api_key": "k", "model": "m", "base_url": server.url}) as provider:
+        stream = await provider.stream(messages=[UserMessage(content=[TextContent(text="hello")])])
+        assert [event.delta async for event in stream if event.delta] == ["Hi"]
+        assert (await stream.result()).text == "Hi"
+
+        agent, heard = Agent(provider, tools=[weather], system_prompt="Be brief."), []
+        agent.subscribe(lambda event, signal: heard.append(event.type))
+        await agent.prompt("hello")
+    assert [message.text for message in agent.messages] == ["hello", "", "sunny in Oslo", "Sunny."]
+    assert (heard[0], heard[-1]) == ("agent_start", "agent_end")
