@@ -9,6 +9,9 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr
 from config.fields import AnyCase, Listed, Names, Section, Url
 
 Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+"""The names that every provider accepts."""
+TOOL_NAME_RULE = "use up to 64 ASCII letters, digits, _ and -, starting with a letter"
 
 
 def tool_name(name: str) -> str:

@@ -30,7 +30,7 @@ STARTS_VALUE = r"(?:^\s*|[-:]\s+|[\[{,]\s*)"
 QUOTE_IT = 'put a value that starts with {0} in quotes: "{0}…"'
 SYNTAX_HINTS = {
     "^```": "remove this Markdown code fence, and the one at the end",
-    r"^ *\t|[:-] *\t": "YAML takes no tabs here; use spaces",
+    r"^ *\t|[:-] *\t|\t *#": "YAML takes no tabs here; use spaces",
     r"^ *\xa0|[:-]\xa0": "this line has a non-breaking space; use ordinary spaces",
     STARTS_VALUE + r"\*": 'an unquoted * starts a YAML alias; quote it: "*"',
     STARTS_VALUE + "@": QUOTE_IT.format("@"),
@@ -48,6 +48,7 @@ class Document:
     places: dict[Key, Place]
     data: dict[str, Any] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
+    doubts: list[Mistake] = field(default_factory=list)
 
 
 class Unparsable(Exception):
@@ -73,8 +74,10 @@ class _Reader:
         self.yaml = YAML(typ="safe", pure=True)
         self.yaml.composer.warn_double_anchors = False  # the warning would quote the file
         self.references: list[str] = []
-        self.text = REFERENCE.sub(self._hide, variables.read(path, "the file"))
-        self.lines = self.text.split("\n")
+        text = REFERENCE.sub(self._hide, variables.read(path, "the file"))
+        # YAML allows a tab at the end of a line, where nobody sees it, but ruamel does not.
+        self.lines = [line.rstrip("\t") for line in text.split("\n")]
+        self.text = "\n".join(self.lines)
         self.values = self.characters = 0
 
     def read(self) -> Document:
@@ -184,6 +187,8 @@ class _Reader:
             return text
         if re.match("[“”„‘’]", text) and key[-1] != "system_prompt":
             self._note(key, 'these are typographic quotes; use straight ones (")')
+        if key[-1] == "system_prompt" and re.match(r" +#\w", self.lines[node.end_mark.line][node.end_mark.column :]):
+            self.document.doubts.append(Mistake(key, "YAML drops the rest of the line from # on; put it in quotes"))
         if key[0] == "providers" and FREE_FORM.intersection(key[2:3]):
             tag = str(self.yaml.resolver.resolve(ScalarNode, text, (True, False)))
             if tag.removeprefix(CORE) in ("int", "float", "bool") and node.tag in (tag, f"{CORE}str"):

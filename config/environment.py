@@ -1,5 +1,6 @@
 """Settings that come from well-known variables."""
 
+import re
 from typing import Any
 
 from config.document import Document
@@ -24,11 +25,12 @@ PROVIDERS = {
     "ollama": {"base_url": "OLLAMA_HOST"},
 }
 MODELS = {
-    "openai_compatible": "gpt-5-mini",
-    "anthropic": "claude-sonnet-4-5",
+    "openai_compatible": "gpt-5.6-luna",
+    "anthropic": "claude-sonnet-5-6",
     "gemini": "gemini-flash-latest",
     "ollama": "llama3.2",
 }
+MODEL_NAMES = {"anthropic": "claude", "gemini": "gemini", "ollama": r"llama|[\w.-]+:[\w.-]+$"}
 
 
 class Environment:
@@ -65,10 +67,13 @@ class Environment:
             names = "OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY or OLLAMA_HOST"
             self.notes.append(f"No model, so a scripted tour answers. For a real one set {names}.")
             return False
-        kind = next((kind for kind in offered if model.startswith(MODELS[kind].split("-")[0])), offered[0])
+        kind = next(
+            (kind for kind in offered if kind in MODEL_NAMES and re.match(MODEL_NAMES[kind], model)), offered[0]
+        )
         found = self._found(("providers", "main"), PROVIDERS[kind])
         origin = " and ".join(PROVIDERS[kind][key] for key in found)
         if kind == "ollama" and "://" not in (host := found["base_url"].rstrip("/")):
+            host = f"127.0.0.1{host}" if host.startswith(":") else host
             found["base_url"] = f"http://{host}" if host.rpartition(":")[2].isdigit() else f"http://{host}:11434"
         self.document.data["providers"] = {"main": found | {"type": kind, "model": model or MODELS[kind]}}
         hint = "" if model else " DRAFTWIRE_MODEL picks another."

@@ -5,7 +5,7 @@ providers:
   main:
     type: anthropic
     api_key: ${ANTHROPIC_API_KEY}
-    model: claude-sonnet-4-5
+    model: claude-sonnet-5-6
   local:
     type: ollama
     base_url: ${OLLAMA_URL:-http://127.0.0.1:11434}

@@ -74,7 +74,7 @@ def url_with(*schemes: str) -> AfterValidator:
             valid = False
         if not valid:
             raise ValueError(f"expected a URL such as {schemes[0]}://host:port/path")
-        return url if isinstance(value, str) else value
+        return url if isinstance(value, str) else SecretStr(url)
 
     return AfterValidator(checked)
 

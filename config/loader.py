@@ -1,6 +1,7 @@
 """Loads the settings from a YAML file or, where there is none, from the usual variables."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,7 +72,9 @@ def load(path: Path | None) -> Loaded:
     settings = _with_files(settings, variables, mistakes)
     if mistakes:
         raise ConfigError(describe(mistakes, document.places), tuple(variables.stamps))
-    warnings = list(doubts(settings))
+    warnings = [*document.doubts, *doubts(settings)]
+    if not path and (misnamed := file.with_suffix(".yml")).exists():
+        warnings.append(Mistake((), f"this file is not read; name it {file.name}", Place(str(misnamed))))
     if path and not settings.providers:
         warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
     described = tuple(describe(warnings, document.places))
@@ -116,6 +119,10 @@ def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake
     mcp = {}
     for name, server in settings.tools.mcp.items():
         command = str(variables.path(server.command)) if server.command and "/" in server.command else server.command
+        if command and " " in str(server.command) and not shutil.which(command):
+            mistakes.append(
+                Mistake(("tools", "mcp", name, "command"), "name the program alone, and the rest in `args`")
+            )
         mcp[name] = server.model_copy(update={"cwd": variables.path(server.cwd or "."), "command": command})
 
     storage = settings.storage

@@ -1,11 +1,10 @@
 """The `providers` section: which models to call, and how."""
 
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
-from config.fields import AnyCase, Section, Token, Url, url_with
+from config.fields import AnyCase, Listed, Section, Token, Url, url_with
 
 ProviderType = Literal["openai_compatible", "openai_responses", "anthropic", "ollama", "gemini"]
 
@@ -37,7 +36,7 @@ class ProviderSettings(Section):
     """Whether the model takes images."""
     prompt_caching: bool = True
     """Anthropic only: mark the prompt for caching."""
-    server_tools: tuple[str | dict[str, Any], ...] = ()
+    server_tools: Annotated[tuple[str | dict[str, Any], ...], Listed] = ()
     """Tools that the provider runs itself: `web_search`, `code_execution`, or a definition in its own format."""
     extra_headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Headers added to every request."""
@@ -53,20 +52,6 @@ class ProviderSettings(Section):
     """The longest silence in a stream: 90 for Anthropic, 300 for the others."""
     request_timeout_s: float = Field(300, gt=0)
     """The longest non-streaming call."""
-
-    @field_validator("base_url", "proxy")
-    @classmethod
-    def _is_http(cls, value: str | SecretStr | None) -> str | SecretStr | None:
-        if not (address := value.get_secret_value() if isinstance(value, SecretStr) else value):
-            return None
-        try:
-            url = urlsplit(address)
-            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in address
-        except ValueError:  # Its text may quote a password.
-            usable = False
-        if not usable:
-            raise ValueError("must be an address that starts with http:// or https://")
-        return value
 
     @field_validator("server_tools")
     @classmethod

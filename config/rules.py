@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from config.agents import may_match, tool_name
+from config.agents import TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
 from config.channels import (
     ChannelSettings,
     ChatSettings,
@@ -47,15 +47,27 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
                     yield from _unknown(("agents", name, key), "tool", pattern, known)
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
-    for name, server in settings.tools.mcp.items():
-        if bool(server.command) == bool(server.url):
-            yield Mistake(("tools", "mcp", name), "set exactly one of `command` (stdio) and `url` (HTTP)")
+    yield from _tool_rules(settings.tools)
     for name, channel in settings.channels.items():
         for at, scope in _scopes(name, channel):
             if scope.agent and (agents or len(providers) > 1):
                 yield from _unknown((*at, "agent"), "agent", scope.agent, agents)
         yield from _channel_rules(name, channel)
     yield from _clashes(settings)
+
+
+def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:
+    for name in tools.python:
+        if not TOOL_NAME.fullmatch(name):
+            yield Mistake(("tools", "python", name), f"cannot name a tool: {TOOL_NAME_RULE}")
+    for name, server in tools.mcp.items():
+        at = ("tools", "mcp", name)
+        if bool(server.command) == bool(server.url):
+            yield Mistake(at, "set exactly one of `command` (stdio) and `url` (HTTP)")
+        elif server.command and server.headers:
+            yield Mistake((*at, "headers"), "a `command` gets no headers; use `env`")
+        elif server.url and server.env:
+            yield Mistake((*at, "env"), "a `url` gets no environment; use `headers`")
 
 
 def _names(data: Any, *path: str) -> list[str]:

@@ -6,7 +6,7 @@ providers:
     type: openai_compatible # or openai_responses, anthropic, gemini, ollama
     base_url: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
     api_key: ${OPENAI_API_KEY:-}
-    model: ${DRAFTWIRE_MODEL:-gpt-5-mini}
+    model: ${DRAFTWIRE_MODEL:-gpt-5.6-luna}
 
 agents:
   default:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from config.agents import McpServerSettings, tool_name
-from gateway.tools.tool import VALID_NAME, OnUpdate, Tool, ToolError, in_thread
+from config.agents import TOOL_NAME, McpServerSettings, tool_name
+from gateway.tools.tool import OnUpdate, Tool, ToolError, in_thread
 from providers.messages import Json, ToolSpec
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def tool_names(server: str, tools: list[str]) -> dict[str, str]:
     taken = list(cleaned.values())
     return {
         tool: name
-        if VALID_NAME.fullmatch(name) and (name == tool_name(f"{server}_") + tool or taken.count(name) == 1)
+        if TOOL_NAME.fullmatch(name) and (name == tool_name(f"{server}_") + tool or taken.count(name) == 1)
         else f"{name[:55]}_{sha256(f'{server}_{tool}'.encode()).hexdigest()[:8]}"
         for tool, name in cleaned.items()
     }

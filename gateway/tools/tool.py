@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import re
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -15,12 +14,10 @@ from pydantic import ConfigDict, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from config.agents import Policy
+from config.agents import TOOL_NAME, TOOL_NAME_RULE, Policy
 from providers.messages import Json, ToolSpec
 
 OnUpdate = Callable[[str], None]
-VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-"""The names that every provider accepts."""
 
 
 class ToolError(Exception):
@@ -38,10 +35,8 @@ class Tool:
     """Applies where the gate's policy does not name the tool."""
 
     def __post_init__(self) -> None:
-        if not VALID_NAME.fullmatch(self.name):
-            raise ValueError(
-                f"{self.name!r} cannot name a tool: use up to 64 ASCII letters, digits, _ and -, starting with a letter"
-            )
+        if not TOOL_NAME.fullmatch(self.name):
+            raise ValueError(f"{self.name!r} cannot name a tool: {TOOL_NAME_RULE}")
 
     @property
     def spec(self) -> ToolSpec:

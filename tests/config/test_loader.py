@@ -164,6 +164,8 @@ def test_channels_from_the_usual_variables(environ, tmp_path):
         ({"OPENAI_BASE_URL": "http://h/v1", "DRAFTWIRE_MODEL": "claude-x"}, "openai_compatible", "http://h/v1"),
         ({"GEMINI_API_KEY": "k", "OPENAI_API_KEY": ""}, "gemini", None),
         ({"OLLAMA_HOST": "box"}, "ollama", "http://box:11434"),
+        ({"OLLAMA_HOST": ":1"}, "ollama", "http://127.0.0.1:1"),
+        ({"OLLAMA_HOST": "box:1", "OPENAI_API_KEY": "k", "DRAFTWIRE_MODEL": "qwen3:8b"}, "ollama", "http://box:1"),
         ({"OLLAMA_HOST": "box:1"}, "ollama", "http://box:1"),
         ({"OLLAMA_HOST": "https://box"}, "ollama", "https://box"),
     ],
@@ -195,3 +197,23 @@ MCP = "\ntools: {mcp: {fs: {command: x}}}\nagents: {default: {provider: main, to
 def test_warnings(load_text, rest, warning):
     warnings = load_text(TELEGRAM + rest).warnings
     assert [warning in line for line in warnings] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "warned"), [("Help in #general today", True), ("'Help in #general'", False), ("Help # a comment", False)]
+)
+def test_a_prompt_that_a_hash_cuts_short_is_warned_of(load_text, prompt, warned):
+    loaded = load_text(f"agents:\n  default:\n    provider: tour\n    system_prompt: {prompt}\n")
+    assert any(":4: agents.default.system_prompt: YAML drops" in line for line in loaded.warnings) == warned
+
+
+def test_a_tab_at_a_lines_end_and_a_lone_server_tool_are_read(load_text):
+    provider = load_text("providers:\t\n  a:\n    model: m \t\n\t\n    server_tools: web_search").settings.providers[
+        "a"
+    ]
+    assert (provider.model, provider.server_tools) == ("m", ("web_search",))
+
+
+def test_a_file_with_the_other_extension_is_not_ignored_in_silence(tmp_path):
+    (tmp_path / "draftwire.yml").write_text("channels: {web: }")
+    assert any("draftwire.yml: this file is not read" in line for line in load(None).warnings)

@@ -181,3 +181,17 @@ def test_no_slip_of_the_hand_gives_anything_but_a_config_error(load_text, slips)
     with contextlib.suppress(ConfigError):
         loaded = load_text(text.encode(), dotenv=DOTENV)
         assert all(channel.agent in loaded.settings.agents for channel in loaded.settings.channels.values())
+
+
+@pytest.mark.parametrize(
+    ("tools", "said"),
+    [
+        ("mcp: {a: {command: npx -y @scope/server /srv}}", "tools.mcp.a.command: name the program alone"),
+        ("mcp: {a: {command: npx, headers: {A: b}}}", "tools.mcp.a.headers: a `command` gets no headers"),
+        ("mcp: {a: {url: 'http://127.0.0.1:1', env: {A: b}}}", "tools.mcp.a.env: a `url` gets no environment"),
+        ("python: {my tool: 'os:getcwd'}", "tools.python.my tool: cannot name a tool"),
+    ],
+)
+def test_a_tool_that_could_never_work_is_a_mistake(mistakes, tools, said):
+    (line,) = mistakes(f"tools:\n  {tools}")
+    assert line.startswith(f"bot.yaml:2: {said}")

@@ -8,10 +8,9 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from config.agents import ToolSettings
+from config.agents import TOOL_NAME, ToolSettings
 from gateway.tools import mcp_server as supervision
 from gateway.tools.gate import Gate
-from gateway.tools.tool import VALID_NAME
 from gateway.tools.toolbox import Toolbox, ToolSetupError
 from providers.messages import ToolCall
 from tests.fakes import mcp_server
@@ -248,4 +247,4 @@ def test_names_are_valid_and_distinct():
     given = ["get_file", "get.file", "get/file", "läs", "x" * 80, "x" * 81]
     made = supervision.tool_names("1 st", given)
     assert made["get_file"] == "_1_st_get_file"
-    assert len(set(made.values())) == len(given) and all(map(VALID_NAME.fullmatch, made.values()))
+    assert len(set(made.values())) == len(given) and all(map(TOOL_NAME.fullmatch, made.values()))
