@@ -6,10 +6,11 @@ from collections.abc import AsyncGenerator
 from channels.base import Finding
 from channels.errors import ChannelError
 from channels.registry import create_channel
-from config.providers import ProviderSettings
 from config.schema import Settings
 from config.summary import streaming
 from gateway.store import database
+from gateway.tools.clock import current_time
+from gateway.tools.tool import Tool
 from gateway.tools.toolbox import Toolbox
 from providers.factory import create_provider
 from providers.messages import TextContent, UserMessage
@@ -21,7 +22,7 @@ Findings = AsyncGenerator[Finding, None]
 async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str, list[Finding]]:
     """The findings for each part. The parts are tried side by side, and none can hide another's."""
     checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
-    checks |= {f"provider {name}": _provider(provider) for name, provider in settings.providers.items()}
+    checks |= {f"provider {name}": _provider(name, settings) for name in settings.providers}
     checks |= {"tools": _tools(settings), "storage": _storage(settings)}
     findings = await asyncio.gather(*(_bounded(check, timeout_s) for check in checks.values()))
     return dict(zip(checks, findings, strict=True))
@@ -53,13 +54,18 @@ async def _channel(name: str, settings: Settings) -> Findings:
         await channel.close()
 
 
-async def _provider(settings: ProviderSettings) -> Findings:
-    async with create_provider(settings.model_copy(update={"max_retries": 0})) as provider:
-        answer = await provider.chat([UserMessage([TextContent("Reply with the one word: ok")])])
+async def _provider(name: str, settings: Settings) -> Findings:
+    """Asks as a reply would, because a server may refuse only streams, or only tools."""
+    source = settings.providers[name]
+    agents = [agent for agent in settings.agents.values() if name in (agent.provider, *agent.fallback, *agent.models)]
+    tools = [Tool.from_function(current_time).spec] if any(agent.tools for agent in agents) else []
+    async with create_provider(source.model_copy(update={"max_retries": 0})) as provider:
+        stream = await provider.stream([UserMessage([TextContent("Reply with the one word: ok")])], tools=tools)
+        answer = await stream.result()
     if answer.stop_reason == "error":
         yield Finding("error", answer.error_message or "the call failed")
     else:
-        yield Finding("ok", f"{settings.model} answers")
+        yield Finding("ok", f"{source.model} answers")
 
 
 async def _tools(settings: Settings) -> Findings:

@@ -52,3 +52,11 @@ async def test_a_silent_model_is_given_up_on(tmp_path):
     ((level, message),) = report["provider main"]
     assert level == "error"
     assert "no answer within 0.5 s" in message
+
+
+async def test_a_model_is_asked_as_its_agents_would_ask(tmp_path, model):
+    providers = {name: model.config() | {"model": name} for name in ("plain", "spare")}
+    agents = {"default": {"provider": "tour", "fallback": ["spare"], "tools": ["fetch_url"]}}
+    await examine(load(Daemon(tmp_path, {"providers": providers, "agents": agents}).path).settings)
+    asked = {body["model"]: (body["stream"], "tools" in body) for body in model.requests}
+    assert asked == {"plain": (True, False), "spare": (True, True)}
