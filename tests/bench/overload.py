@@ -22,6 +22,7 @@ class Load:
     draft_interval_s: float
     max_final_wait_s: float
     group: bool = False
+    max_unfairness: float | None = 3
 
 
 LOADS = (
@@ -31,8 +32,8 @@ LOADS = (
     Load("Slack, direct", Slack, 24, 1.2, 5),
     # 20 streams and 100 appends a minute, and then edits.
     Load("Slack, threads", Slack, 36, 1.2, 5, group=True),
-    # One last edit for each reply would already be too many.
-    Load("Slack, flooded", Slack, 90, 1.2, 5),
+    # One last edit for each reply would already be too many, so there are hardly any drafts to share fairly.
+    Load("Slack, flooded", Slack, 90, 1.2, 5, max_unfairness=None),
 )
 
 
@@ -68,7 +69,13 @@ async def _bear(load, duration_s, reply_s):
             Figure(
                 f"{name}: worst wait for first words", max(r.first_words_s for r in replies), "s", reply_s + final_s
             ),
-            Figure(f"{name}: longest pause of a draft, to the mean", unfairness, "x", 3, f"{pause_s:.1f} s"),
+            Figure(
+                f"{name}: longest pause of a draft, to the mean",
+                unfairness,
+                "x",
+                load.max_unfairness,
+                f"{pause_s:.1f} s",
+            ),
             Figure(f"{name}: worst wait of a final write", max(r.final_wait_s for r in replies), "s", final_s),
             # More than arrive during one reply's life would be a queue that grows.
             Figure(f"{name}: most replies unfinished", max(depths), at_most=int((reply_s + final_s) / every_s) + 2),
