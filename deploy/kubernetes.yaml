@@ -9,7 +9,7 @@ data:
       main:
         type: openai_compatible
         api_key: ${OPENAI_API_KEY}
-        model: gpt-5-mini
+        model: gpt-5.6-luna
     agents:
       default:
         provider: main

@@ -9,7 +9,7 @@ providers:
   hosted:
     type: openai_compatible # or openai_responses, anthropic, gemini
     api_key: ${OPENAI_API_KEY:-}
-    model: gpt-5-mini
+    model: gpt-5.6-luna
 
 agents:
   default:
