@@ -126,11 +126,14 @@ class Draft:
         self.end()
         return self._last
 
-    def report_usage(self, input_tokens: int | None, output_tokens: int | None) -> None:
-        usage = Usage(input_tokens or 0, output_tokens or 0)
-        if (input_tokens, output_tokens) != (None, None) and usage != self.usage:
+    def report_usage(
+        self, input_tokens: int | None, output_tokens: int | None, extra: tuple[int, int] = (0, 0)
+    ) -> None:
+        if (input_tokens, output_tokens) != (None, None):
+            before, usage = self.usage, Usage(input_tokens or 0, output_tokens or 0, *extra)
             self._state = self._state._replace(usage=usage)
-            self._emit("usage")
+            if usage != before:
+                self._emit("usage")
 
     def finish(self) -> AssistantMessage:
         self.end()

@@ -69,6 +69,10 @@ Block = TextContent | ThinkingContent | ToolCall | ServerToolCall | ServerToolRe
 class Usage:
     input_tokens: int
     output_tokens: int
+    extra_input_tokens: int = field(default=0, compare=False)
+    """Billed, but left out of the vendor's own count: Anthropic's cache, and Gemini's tool prompts."""
+    extra_output_tokens: int = field(default=0, compare=False)
+    """Likewise: Gemini's and xAI's reasoning."""
 
 
 @dataclass(frozen=True, slots=True)

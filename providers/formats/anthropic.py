@@ -229,9 +229,11 @@ class MessagesDecoder(Decoder):
         self._stop_reason = message.get("stop_reason") or self._stop_reason
         if usage := message.get("usage"):
             self._usage |= present(**usage)
+            cached = sum(self._usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("creation", "read"))
             self.draft.report_usage(
                 self._before_pause.input_tokens + self._usage.get("input_tokens", 0),
                 self._before_pause.output_tokens + self._usage.get("output_tokens", 0),
+                (self._before_pause.extra_input_tokens + cached, 0),
             )
 
     def _start(self, position: int, block: Json) -> None:

@@ -117,7 +117,8 @@ class GeminiDecoder(Decoder):
         for part in (candidate.get("content") or {}).get("parts") or ():
             self._part(part)
         if usage := payload.get("usageMetadata"):
-            self.draft.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
+            extra = usage.get("toolUsePromptTokenCount") or 0, usage.get("thoughtsTokenCount") or 0
+            self.draft.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"), extra)
         if blocked := (payload.get("promptFeedback") or {}).get("blockReason"):
             raise refusal(blocked)
         if (finish := candidate.get("finishReason")) and finish != "FINISH_REASON_UNSPECIFIED":

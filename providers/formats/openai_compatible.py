@@ -129,7 +129,9 @@ class ChatDecoder(Decoder):
         if groq and groq.get("error"):
             raise reported(groq)
         if usage := payload.get("usage") or (groq and groq.get("usage")):
-            self.draft.report_usage(usage.get("prompt_tokens"), usage.get("completion_tokens"))
+            read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+            unlisted = (usage.get("total_tokens") or 0) - (read or 0) - (written or 0)
+            self.draft.report_usage(read, written, (0, max(0, unlisted)))
         if payload.get("object") == "error":  # vLLM
             raise reported(payload)
 
