@@ -32,6 +32,7 @@ class Draft:
         self.events: deque[StreamEvent] = deque()
         self.cut_short = False
         """Set when the token limit ended the reply."""
+        self.extra_usage: Usage | None = None
         self._state = Checkpoint(origin)
         self._open: Literal["text", "thinking"] | None = None
         self._last = -1
@@ -43,7 +44,7 @@ class Draft:
 
     @property
     def message(self) -> AssistantMessage:
-        return self._state.message(len(self._pieces))
+        return replace(self._state.message(len(self._pieces)), extra_usage=self.extra_usage)
 
     @property
     def usage(self) -> Usage | None:
@@ -126,14 +127,11 @@ class Draft:
         self.end()
         return self._last
 
-    def report_usage(
-        self, input_tokens: int | None, output_tokens: int | None, extra: tuple[int, int] = (0, 0)
-    ) -> None:
-        if (input_tokens, output_tokens) != (None, None):
-            before, usage = self.usage, Usage(input_tokens or 0, output_tokens or 0, *extra)
+    def report_usage(self, input_tokens: int | None, output_tokens: int | None) -> None:
+        usage = Usage(input_tokens or 0, output_tokens or 0)
+        if (input_tokens, output_tokens) != (None, None) and usage != self.usage:
             self._state = self._state._replace(usage=usage)
-            if usage != before:
-                self._emit("usage")
+            self._emit("usage")
 
     def finish(self) -> AssistantMessage:
         self.end()

@@ -69,10 +69,9 @@ Block = TextContent | ThinkingContent | ToolCall | ServerToolCall | ServerToolRe
 class Usage:
     input_tokens: int
     output_tokens: int
-    extra_input_tokens: int = field(default=0, compare=False)
-    """Billed, but left out of the vendor's own count: Anthropic's cache, and Gemini's tool prompts."""
-    extra_output_tokens: int = field(default=0, compare=False)
-    """Likewise: Gemini's and xAI's reasoning."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +96,8 @@ class AssistantMessage:
     """The provider and model that made it."""
     retries_spent: int = 0
     """On a failure, how much of its retry allowance the provider has used up itself."""
+    extra_usage: Usage | None = None
+    """Billed, but left out of the vendor's own counts: Anthropic's cached input, and Gemini's and xAI's reasoning."""
     role: Literal["assistant"] = "assistant"
 
     @property

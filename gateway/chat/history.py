@@ -36,8 +36,8 @@ def estimate_tokens(messages: Iterable[Message]) -> int:
 
 
 def usage_of(answer: AssistantMessage, prompt: Iterable[Message]) -> Usage:
-    if used := answer.usage:
-        return Usage(used.input_tokens + used.extra_input_tokens, used.output_tokens + used.extra_output_tokens)
+    if answer.usage:
+        return answer.usage + (answer.extra_usage or Usage(0, 0))
     return Usage(estimate_tokens(prompt), _size(answer)) if answer.content else Usage(0, 0)
 
 

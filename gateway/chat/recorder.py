@@ -38,10 +38,7 @@ class Recorder:
         """Gives the write that must be done before the run goes on, if there is one."""
         message = event.result or (event.message if event.type == "message_end" else None)
         if isinstance(message, AssistantMessage):
-            spent = usage_of(message, (item.message for item in self.history))
-            self.usage = Usage(
-                self.usage.input_tokens + spent.input_tokens, self.usage.output_tokens + spent.output_tokens
-            )
+            self.usage += usage_of(message, (item.message for item in self.history))
             if message.tool_calls and not event.discarded:
                 position, item = self.add(message)
                 return lambda: self._journal.remember(self._entry, position, item)

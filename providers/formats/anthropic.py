@@ -186,6 +186,7 @@ class MessagesDecoder(Decoder):
         self._id: str | None = None
         self._stop_reason: str | None = None
         self._before_pause = draft.usage or Usage(0, 0)
+        self._cached_before_pause = draft.extra_usage.input_tokens if draft.extra_usage else 0
         self._usage: Json = {}
 
     def feed(self, payload: Json) -> None:
@@ -229,11 +230,11 @@ class MessagesDecoder(Decoder):
         self._stop_reason = message.get("stop_reason") or self._stop_reason
         if usage := message.get("usage"):
             self._usage |= present(**usage)
-            cached = sum(self._usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("creation", "read"))
+            if cached := sum(self._usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("creation", "read")):
+                self.draft.extra_usage = Usage(self._cached_before_pause + cached, 0)
             self.draft.report_usage(
                 self._before_pause.input_tokens + self._usage.get("input_tokens", 0),
                 self._before_pause.output_tokens + self._usage.get("output_tokens", 0),
-                (self._before_pause.extra_input_tokens + cached, 0),
             )
 
     def _start(self, position: int, block: Json) -> None:

@@ -17,6 +17,7 @@ from providers.messages import (
     ThinkingContent,
     ToolCall,
     ToolResultMessage,
+    Usage,
 )
 from providers.wire import Decoder, Format, Request, present
 
@@ -117,8 +118,9 @@ class GeminiDecoder(Decoder):
         for part in (candidate.get("content") or {}).get("parts") or ():
             self._part(part)
         if usage := payload.get("usageMetadata"):
-            extra = usage.get("toolUsePromptTokenCount") or 0, usage.get("thoughtsTokenCount") or 0
-            self.draft.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"), extra)
+            self.draft.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
+            if any(extra := [usage.get(key) or 0 for key in ("toolUsePromptTokenCount", "thoughtsTokenCount")]):
+                self.draft.extra_usage = Usage(*extra)
         if blocked := (payload.get("promptFeedback") or {}).get("blockReason"):
             raise refusal(blocked)
         if (finish := candidate.get("finishReason")) and finish != "FINISH_REASON_UNSPECIFIED":

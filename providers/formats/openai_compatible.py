@@ -17,6 +17,7 @@ from providers.messages import (
     TextContent,
     ThinkingContent,
     ToolResultMessage,
+    Usage,
     UserMessage,
 )
 from providers.wire import Decoder, Format, Request, data_url, function_spec, present
@@ -130,8 +131,9 @@ class ChatDecoder(Decoder):
             raise reported(groq)
         if usage := payload.get("usage") or (groq and groq.get("usage")):
             read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-            unlisted = (usage.get("total_tokens") or 0) - (read or 0) - (written or 0)
-            self.draft.report_usage(read, written, (0, max(0, unlisted)))
+            self.draft.report_usage(read, written)
+            if (unlisted := (usage.get("total_tokens") or 0) - (read or 0) - (written or 0)) > 0:
+                self.draft.extra_usage = Usage(0, unlisted)
         if payload.get("object") == "error":  # vLLM
             raise reported(payload)
 
