@@ -58,11 +58,14 @@ class Author:
         self.expected = defaultdict(dict)
         """By job, the words of the latest attempt before its tool and after."""
         self.job_of = {}
+        self.replies = set()
+        """Each by its first job: messages that wait together get one reply."""
         self._attempts = itertools.count(1)
 
     def respond(self, body):
         question = next(message for message in reversed(body["messages"]) if message["role"] == "user")
         jobs = [int(job) for job in re.findall(r"job(\d+)", str(question["content"]))]
+        self.replies.add(jobs[0])
         with_tool = [job for job in jobs if job % 4 == 0 and body["messages"][-1] is question]
         stage, deltas = "before" if with_tool else "after", []
         for job in with_tool or jobs:
@@ -92,7 +95,7 @@ class Chaos:
 
     @property
     def enough(self):
-        return len(self.asked) >= self.replies and len(self.killed_at) >= self.kills
+        return len(self.author.replies) >= self.replies and len(self.killed_at) >= self.kills
 
     async def run(self):
         async with AsyncExitStack() as stack:
@@ -120,6 +123,7 @@ class Chaos:
             return self._verdict() | {
                 "errors of our own": daemon.log.count("Traceback"),
                 "messages": len(self.asked),
+                "replies": len(self.author.replies),
                 "kills": len(self.killed_at),
                 "model streams cut by a kill": model.hung_up,
                 "model streams broken": len(self.author.broken),
