@@ -57,7 +57,7 @@ class Inbound:
     sent_at: float
     """Seconds since the epoch, or 0 for one that has just been sent."""
     addressed: bool = True
-    """It is private, mentions the bot, replies to it, or is a native command or a click."""
+    """It is private, mentions the bot, replies to it, or is a click or a command that names the bot."""
     clicked: bool = False
     """It came from a button."""
     quoted: Earlier | None = None
@@ -65,4 +65,4 @@ class Inbound:
     cursor: str = ""
     """Where `Channel.missed` goes on from, on platforms that replay nothing."""
     unreadable: str = ""
-    """Why the bot cannot read this chat at all. The chat is told once, and the model is not called."""
+    """Why the bot cannot read this message or, with no `reply_to`, this chat. The model is not called."""

@@ -53,7 +53,7 @@ class MatrixChannel(Channel[MatrixSettings]):
             await self._api.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        await Sync(self._api, self._rooms, sink, commands, self._welcome).run()
+        await Sync(self._api, self._rooms, sink, self._welcome).run()
 
     def _welcome(self, room: str, inviter: str) -> bool:
         settings, chat = self.settings, self.settings.chats.get(room)

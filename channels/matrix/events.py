@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -69,7 +69,7 @@ class Room:
     members: Mapping[str, str]
     """Display names by user id."""
 
-    def inbound(self, event: Json, parent: Json, commands: Collection[str]) -> Inbound:
+    def inbound(self, event: Json, parent: Json) -> Inbound:
         """`parent` is the event that it replies to, or empty."""
         key, private = event["event_id"], len(self.members) <= 2
         sender = Sender(event["sender"], self._name(event["sender"]))
@@ -81,14 +81,13 @@ class Room:
         if attachment and (not attachment.media_type or body == attachment.name):
             body = ""
         text, mentioned = self._without_mention(body, event["content"])
-        command = text.startswith("!") and text[1:].partition(" ")[0].lower() in commands
         return Inbound(
             key,
             Route(self.id, thread_of(event), private, reply_to=key),
             sender,
             text,
             sent_at,
-            addressed=private or mentioned or command or parent.get("sender") == self.bot,
+            addressed=private or mentioned or parent.get("sender") == self.bot,
             quoted=self.earlier(parent),
             attachments=(attachment,) if attachment else (),
         )

@@ -1,7 +1,7 @@
 """Follows `/sync` from the stored position: new messages, gaps in them, and invitations."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from uuid import uuid4
 
 import orjson
@@ -32,10 +32,8 @@ def _filter(**timeline: object) -> str:
 
 
 class Sync:
-    def __init__(
-        self, api: Api, rooms: Rooms, sink: Sink, commands: Collection[str], welcome: Callable[[str, str], bool]
-    ) -> None:
-        self._api, self._rooms, self._sink, self._commands, self._welcome = api, rooms, sink, commands, welcome
+    def __init__(self, api: Api, rooms: Rooms, sink: Sink, welcome: Callable[[str, str], bool]) -> None:
+        self._api, self._rooms, self._sink, self._welcome = api, rooms, sink, welcome
         self._since = ""
         self._invitations: dict[str, str] = {}
         """Inviters by room. A sync names each only once, so they are stored with the position."""
@@ -85,7 +83,7 @@ class Sync:
                 if is_spoken(event, self._rooms.bot):
                     room, parent_id = await self._rooms.get(room_id), replied_to(event)
                     parent = await self._api.event(room_id, parent_id) if parent_id else {}
-                    messages.append(room.inbound(event, parent, self._commands))
+                    messages.append(room.inbound(event, parent))
         except (ShutOut, Gone) as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages

@@ -19,7 +19,7 @@ KINDS: dict[type[ChannelError], set[str]] = {
     BadMarkup: {"invalid_blocks", "invalid_blocks_format", "invalid_chunks", "invalid_arguments", "no_text"},
     TooLong: {"msg_too_long", "msg_blocks_too_long"},
     NativeRefused: {"message_not_in_streaming_state", "stopped_by_user", "streaming_state_conflict"},
-    OutcomeUnknown: {"internal_error", "fatal_error", "request_timeout", "service_unavailable"},
+    OutcomeUnknown: {"internal_error", "fatal_error", "request_timeout", "service_unavailable", "update_failed"},
 }
 BAD_TOKEN = {"not_authed", "invalid_auth", "token_revoked", "token_expired", "account_inactive"}
 NOT_FOR_THIS_APP = {"unknown_method", "missing_scope", "not_allowed_token_type", "feature_not_enabled"}
@@ -51,4 +51,9 @@ def refusal(method: str, answer: Mapping[str, Any]) -> ChannelError:
         return Misconfigured(
             f"Slack refused bot_token ({code}): copy the Bot User OAuth Token (xoxb-) from OAuth & Permissions"
         )
+    # Whether the bot is really shut out shows in the edit that takes the stream's place.
+    if kind is ShutOut and method == "chat.appendStream":
+        return BadMarkup(cause)
+    if kind is ShutOut and method == "chat.stopStream":
+        return NativeRefused(cause)
     return kind(cause)

@@ -56,7 +56,7 @@ def _message(message: Json, bot: Identity) -> Inbound | None:
         name, _, target = command.partition("@")
         if target and not bot.is_named(target):
             return None
-        text, addressed = name + text.removeprefix(command), True
+        text, addressed = name + text.removeprefix(command), addressed or bool(target)
     route, quoted = _route(message), None
     # In a topic, every message that replies to nothing else "replies" to the topic's opening.
     if (parent := message.get("reply_to_message")) and "forum_topic_created" not in parent:

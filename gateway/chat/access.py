@@ -32,6 +32,11 @@ def judge(settings: ChannelSettings, message: Inbound) -> Verdict:
     return "admitted" if as_member or _names(users, sender.id) else "stranger"
 
 
+def history_owner(settings: ChannelSettings, message: Inbound) -> str:
+    """The sender where each person in a shared chat has a history of their own, else nobody."""
+    return message.sender.id if settings.session_scope == "user" and not message.route.private else ""
+
+
 def holds_office(settings: ChannelSettings, user: str) -> bool:
     """Admins and approvers may stop and approve even where they may not ask."""
     return user in settings.admins or user in settings.approvers

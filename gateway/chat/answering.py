@@ -26,7 +26,7 @@ from gateway.delivery.reply import Reply
 from gateway.store.journal import DAY_S
 from gateway.store.records import Delivery, Entry, Opening
 from gateway.tools.gate import Gate
-from providers.messages import AssistantMessage
+from providers.messages import AssistantMessage, Usage
 
 MAX_OVERFLOWS = 2
 _UNCONFIGURED = ProviderSettings(model="scripted", images=False)
@@ -35,26 +35,30 @@ log = structlog.get_logger()
 
 class Answering:
     def __init__(
-        self, bot: Bot, turn: Turn, opening: Opening, approvals: Approvals, take_burst: Callable[[], list[Entry]]
+        self,
+        bot: Bot,
+        turn: Turn,
+        opening: Opening,
+        provider: str,
+        approvals: Approvals,
+        take_burst: Callable[[], list[Entry]],
     ) -> None:
         self._bot, self._turn, self._entry, self._opening = bot, turn, turn.entry, opening
         self._approvals, self._take_burst = approvals, take_burst
         self._settings, self._secrets = bot.services.settings, bot.services.secrets
         self._agent = bot.agent_for(turn.route)
-        name, _ = bot.models(turn.route, opening.conversation)
-        self._model = self._settings.providers.get(name, _UNCONFIGURED)
-        self._providers = [bot.services.provider(each) for each in dict.fromkeys([name, *self._agent.fallback])]
+        self._model = self._settings.providers.get(provider, _UNCONFIGURED)
+        self._providers = [bot.services.provider(each) for each in dict.fromkeys([provider, *self._agent.fallback])]
         inline = self._model.inline_thinking
         display = bot.display(turn.route, inline_thinking=inline)
         self._reply = Reply(display, (Button("Stop", f"/stop {turn.id}"),))
         self._recorder = Recorder(bot.journal, turn.entry, opening.history, inline_thinking=inline)
         self._tool_names: set[str] = set()
-        self._outcome = "notice"
 
     async def run(self) -> None:
         bot, delivery = self._bot, self._opening.delivery
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._write(delivery))
+            writing = group.create_task(self._write(delivery))
             last, notice = await self._answer()
             self._turn.answered = True
             notes = [Segment("note", notice)] if notice else []
@@ -64,32 +68,39 @@ class Answering:
             await bot.journal.complete(self._entry, delivery.id, answer, stored, usage if last else None)
             self._reply.finish(*notes)
         await bot.journal.delivered(delivery.id)
-        metrics.REPLIES.labels(bot.channel.name, self._outcome).inc()
+        outcome = "undeliverable" if not writing.result() else last.stop_reason if last else "notice"
+        metrics.REPLIES.labels(bot.channel.name, outcome).inc()
         metrics.TOKENS.labels(bot.channel.name, "input").inc(usage.input_tokens)
         metrics.TOKENS.labels(bot.channel.name, "output").inc(usage.output_tokens)
-        log.info("reply finished", outcome=self._outcome, text=last.text if last else "")
-        if last and history.estimate_tokens(self._recorder.messages) > self._agent.history_tokens:
+        log.info("reply finished", outcome=outcome, text=last.text if last else "")
+        too_long = history.estimate_tokens(self._recorder.messages) > self._agent.history_tokens
+        if too_long and outcome not in ("notice", "error") and not self._turn.stopped:
             # Done now, so that the next message does not wait for it.
             await self._shorten_history(self._agent.history_tokens // 2)
 
-    async def _write(self, delivery: Delivery) -> None:
+    async def _write(self, delivery: Delivery) -> bool:
         style = self._bot.style(streaming=self._providers[0].supports_streaming)
         style = replace(style, answering=True, resumed=self._entry.received_at < self._bot.owned_since)
         writer = self._bot.writer(delivery, self._reply, style)
         began_at = asyncio.get_running_loop().time() - (time.time() - self._entry.received_at)
-        if not await writer.run():
+        if not (delivered := await writer.run()):
             self._turn.stop()
-            self._outcome = "undeliverable"
         if writer.first_words_at is not None:
             metrics.FIRST_WORDS.labels(self._bot.channel.name).observe(writer.first_words_at - began_at)
+        return delivered
 
     async def _answer(self) -> tuple[AssistantMessage | None, str | None]:
         """The model's last message, if it was asked, and what the person must be told."""
         for message in self._recorder.this_turn:
             if isinstance(message, AssistantMessage):
                 self._reply.replay(message)
-        if refusal := await self._refusal():
-            return None, refusal.strip() or None
+        if refusal := self._refusal():
+            return None, refusal
+        if spent := self._spent_allowance():
+            log.warning("token limit reached", sender=self._turn.asker)
+            topic, reason = spent
+            news = await self._bot.journal.first_time(topic, DAY_S - time.time() % DAY_S)
+            return None, reason if news or self._entry.attempts else None
         if not self._recorder.this_turn:
             asked, notice = await (self._ask_again() if parse(self._entry.message) else self._ask())
             if not asked:
@@ -99,31 +110,33 @@ class Answering:
             size = history.estimate_tokens(self._recorder.messages)
             if last.error_kind == "context_overflow" and await self._shorten_history(size // 4):
                 last = await self._converse()
-        if self._turn.stopped and last.tool_calls:
+        refused_outright = last.error_kind == "bad_request" and not last.content
+        if refused_outright and history.drop_unanswered_images(self._recorder.history):
+            last = await self._converse()
+        if self._turn.stopped and (last.tool_calls or last.stop_reason == "error"):
             last = replace(last, stop_reason="aborted")
         if last.stop_reason == "error":
             log.error("the model failed", kind=last.error_kind, cause=last.error_message)
-        self._outcome = last.stop_reason
         has_answer = any(segment.kind == "answer" for segment in self._reply.ended())
         return last, notices.ending(last, has_answer=has_answer, command_prefix=self._bot.channel.command_prefix)
 
-    async def _refusal(self) -> str | None:
-        """Why the model is not asked. A blank reason has been announced already."""
-        entry, recovery, limits = self._entry, self._settings.recovery, self._bot.settings.limits
+    def _refusal(self) -> str | None:
+        entry, recovery = self._entry, self._settings.recovery
         if entry.attempts >= recovery.max_attempts:
             log.error("message set aside", attempts=entry.attempts)
             return notices.SET_ASIDE
         if time.time() - (entry.message.sent_at or entry.received_at) > recovery.max_age_s:
             return notices.TOO_OLD
+        return None
+
+    def _spent_allowance(self) -> tuple[str, str] | None:
+        """The topic under which it is announced once a day, and the notice."""
+        limits = self._bot.settings.limits
         if self._opening.channel_tokens >= limits.tokens_per_day:
-            topic, notice = f"tokens/{entry.conversation}", notices.CHANNEL_TOKENS
-        elif self._opening.user_tokens >= limits.user_tokens_per_day:
-            topic, notice = f"tokens/{self._turn.asker}", notices.USER_TOKENS
-        else:
-            return None
-        log.warning("token limit reached", sender=self._turn.asker)
-        news = await self._bot.journal.first_time(topic, DAY_S - time.time() % DAY_S)
-        return notice if news or entry.attempts else " "
+            return f"tokens/{self._entry.conversation}", notices.CHANNEL_TOKENS
+        if self._opening.user_tokens >= limits.user_tokens_per_day:
+            return f"tokens/{self._turn.asker}", notices.USER_TOKENS
+        return None
 
     async def _ask(self) -> tuple[bool, str | None]:
         merged = self._take_burst()
@@ -195,7 +208,9 @@ class Answering:
         past, journal = self._recorder.history, self._bot.journal
         if not (older := history.older_turns(past, keep_tokens)):
             return False
-        summary, usage = await history.summarise(older, self._providers)
+        summary, usage = None, Usage(0, 0)
+        async with self._turn.until_stopped():
+            summary, usage = await history.summarise(older, self._providers)
         await journal.charge(self._entry, usage)
         if summary:
             await journal.summarise(self._entry.conversation, summary)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import structlog
 
 from channels.base import Button
-from channels.inbound import Inbound, Sender
+from channels.inbound import Inbound, Route, Sender
 from channels.markup.page import Segment
 from gateway.chat import access
 from gateway.chat.bot import Bot
 from gateway.delivery.reply import Display, Reply
+from gateway.delivery.writer import Writer
 from gateway.store.records import Delivery, Entry
 from gateway.tools.gate import Approval
 from providers.messages import ToolCall
@@ -23,7 +24,12 @@ log = structlog.get_logger()
 @dataclass(frozen=True, slots=True)
 class _Request:
     question: Inbound
+    writer: Writer
     decision: asyncio.Future[tuple[bool, Sender] | None]
+
+    def in_view(self, route: Route) -> bool:
+        """Without its code, a late answer to the request before must not decide one that nobody has seen."""
+        return self.question.route.thread == route.thread and self.writer.has_posted
 
 
 class Approvals:
@@ -44,8 +50,9 @@ class Approvals:
         if not bot.channel.supports_buttons:
             prefix = bot.channel.command_prefix
             reply.add(Segment("answer", f"Answer `{prefix}approve {code}` or `{prefix}deny {code}`."))
-        request = self._open[code] = _Request(entry.message, asyncio.get_running_loop().create_future())
-        bot.tasks.spawn(self._show(delivery, reply, request))
+        writer = bot.writer(delivery, reply, replace(bot.style(), mode="partial"))
+        request = self._open[code] = _Request(entry.message, writer, asyncio.get_running_loop().create_future())
+        bot.tasks.spawn(self._show(delivery, request))
         outcome = "Cancelled."
         try:
             await asyncio.wait([request.decision], timeout=bot.services.settings.tools.approval_timeout_s)
@@ -67,7 +74,7 @@ class Approvals:
             for its_code, request in self._open.items()
             if request.question.route.chat == route.chat
             and not request.decision.done()
-            and (its_code == code.lower() if code else request.question.route.thread == route.thread)
+            and (its_code == code.lower() if code else request.in_view(route))
         ]
         if not meant:
             return "No such request is waiting."
@@ -79,10 +86,10 @@ class Approvals:
         meant[0].decision.set_result((granted, message.sender))
         return None
 
-    async def _show(self, delivery: Delivery, reply: Reply, request: _Request) -> None:
+    async def _show(self, delivery: Delivery, request: _Request) -> None:
         bot = self._bot
         await bot.journal.settle([], delivery)
-        shown = await bot.writer(delivery, reply, replace(bot.style(), mode="partial")).run()
+        shown = await request.writer.run()
         if not shown and not request.decision.done():
             request.decision.set_result(None)
         await bot.journal.delivered(delivery.id)

@@ -11,13 +11,13 @@ from channels.inbound import Route
 from channels.markup.page import Segment
 from config.agents import AgentSettings
 from config.channels import ChannelSettings
-from gateway.chat.access import chat_settings
+from gateway.chat.access import chat_settings, history_owner
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Style, Writer
 from gateway.services import Services
 from gateway.store.journal import Journal
-from gateway.store.records import Conversation, Delivery, Entry
+from gateway.store.records import Conversation, Delivery, Entry, conversation_key
 from gateway.tasks import Tasks
 
 
@@ -38,10 +38,14 @@ class Bot:
     def agent_for(self, route: Route) -> AgentSettings:
         return self.services.settings.agents[chat_settings(self.settings, route).agent or self.settings.agent]
 
-    def models(self, route: Route, conversation: Conversation) -> tuple[str, list[str]]:
-        """The provider that answers in this conversation, and all that it may switch to."""
-        agent = self.agent_for(route)
+    async def models(self, entry: Entry, conversation: Conversation) -> tuple[str, list[str]]:
+        """The provider that answers in this conversation, and all that it may switch to. Threads inherit."""
+        message, agent = entry.message, self.agent_for(entry.message.route)
         permitted = list(dict.fromkeys([agent.provider, *agent.models]))
+        if message.route.thread and not conversation.provider and len(permitted) > 1:
+            chat = replace(message.route, thread="")
+            key = conversation_key(self.journal.bot, chat, history_owner(self.settings, message))
+            conversation = await self.journal.conversation(key)
         return conversation.provider if conversation.provider in permitted else agent.provider, permitted
 
     def display(self, route: Route, *, inline_thinking: bool) -> Display:

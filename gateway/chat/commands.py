@@ -39,10 +39,13 @@ class Commands:
             case _:
                 answer = self._help()
         # A stray click, or a "!stop" that may be meant for another bot, gets no answer.
-        if answer and not (command.controls and (entry.message.clicked or not entry.message.addressed)):
-            await self._bot.say(entry, answer)
-        else:
+        if not answer or (command.controls and (entry.message.clicked or not entry.message.addressed)):
             await self._bot.journal.settle([entry])
+        elif command.controls:
+            # No limit counts these commands, so their refusals must not use up the chat's budget.
+            await self._bot.say_once(entry, f"refused/{entry.message.sender.id}/{answer}", 30, answer)
+        else:
+            await self._bot.say(entry, answer)
 
     def _stop(self, entry: Entry, turn_id: str) -> str | None:
         route, user = entry.message.route, entry.message.sender.id
@@ -50,9 +53,11 @@ class Commands:
         if entry.message.clicked and turn_id:
             meant = [turn for turn in in_chat if turn.id == turn_id]
         else:
-            # A slash command on Slack cannot be given inside a thread, so it reaches the asker's own there.
             here = [turn for turn in in_chat if turn.route.thread == route.thread]
-            meant = [t for t in here if t.asker == user] or here or [t for t in in_chat if t.asker == user]
+            meant = [turn for turn in here if turn.asker == user] or here
+            # Slack's slash command names no thread, so from outside any it reaches the asker's own in all of them.
+            if not meant and route.thread in ("", route.reply_to):
+                meant = [turn for turn in in_chat if turn.asker == user]
         if not meant:
             return "There is no reply to stop."
         allowed = [turn for turn in meant if access.may_control(self._bot.settings, user, turn.asker)]
@@ -69,7 +74,7 @@ class Commands:
 
     async def _model(self, entry: Entry, wanted: str) -> str:
         bot = self._bot
-        current, permitted = bot.models(entry.message.route, await bot.journal.conversation(entry.conversation))
+        current, permitted = await bot.models(entry, await bot.journal.conversation(entry.conversation))
         choices = f"Available: {', '.join(map(self._described, permitted))}."
         if not wanted:
             return f"The model is {self._described(current)}. {choices}"
@@ -84,9 +89,10 @@ class Commands:
     async def _status(self, entry: Entry) -> str:
         bot = self._bot
         conversation = await bot.journal.conversation(entry.conversation)
+        current, _ = await bot.models(entry, conversation)
         today = await bot.journal.tokens_today(entry.message.sender.id)
         return (
-            f"Model: {self._described(bot.models(entry.message.route, conversation)[0])}\n"
+            f"Model: {self._described(current)}\n"
             f"This conversation: {conversation.input_tokens:,} tokens in, {conversation.output_tokens:,} out\n"
             f"You today: {today:,} of {bot.settings.limits.user_tokens_per_day:,} tokens"
         )

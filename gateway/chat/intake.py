@@ -27,7 +27,7 @@ class Intake:
         self.catching_up = 0
         """While missed messages are fetched no cursor advances, or a crash would skip them."""
         self._channel = channel
-        self._strangers: set[str] = set()
+        self._strangers: set[tuple[str, bool]] = set()
         self._strangers_since = 0.0
 
     async def receive(self, *messages: Inbound) -> None:
@@ -46,11 +46,14 @@ class Intake:
     async def _consider(self, message: Inbound) -> tuple[Inbound, str, bool] | None:
         settings, route, sender = self._channel.settings, message.route, message.sender.id
         verdict, command = access.judge(settings, message), parse(message)
+        if command and message.text.startswith(self._channel.command_prefix):
+            # Other bots share the prefix, so only a command of our own needs no mention.
+            message = replace(message, addressed=True)
         controls = bool(command and command.controls)
         if verdict == "stranger" and controls and access.holds_office(settings, sender):
             verdict = "admitted"
         if verdict != "admitted":
-            if message.addressed and verdict != "denied" and self._newly_refused(sender):
+            if message.addressed and verdict != "denied" and self._newly_refused(sender, route.private):
                 log.info("message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict)
                 if route.private and not message.clicked:
                     # Kept only to be told so: what a stranger wrote is not stored.
@@ -60,8 +63,7 @@ class Intake:
             return None
         if not command and not message.unreadable:
             message = await self._channel.prepare(message)
-        scoped = sender if settings.session_scope == "user" and not route.private else ""
-        conversation = conversation_key(self.journal.bot, message.route, scoped)
+        conversation = conversation_key(self.journal.bot, message.route, access.history_owner(settings, message))
         return message, "" if controls else conversation, not controls
 
     async def _overheard(self, message: Inbound, is_command: bool) -> bool:
@@ -72,11 +74,11 @@ class Intake:
             return True
         return bool(route.thread) and (respond == "thread" or is_command) and await self.journal.knows(route)
 
-    def _newly_refused(self, sender: str) -> bool:
+    def _newly_refused(self, sender: str, private: bool) -> bool:
         """Keeps a raid of strangers out of the store, the log and the budget."""
         if time.monotonic() - self._strangers_since > 60:
             self._strangers, self._strangers_since = set(), time.monotonic()
-        if sender in self._strangers or len(self._strangers) >= STRANGERS_A_MINUTE:
+        if (sender, private) in self._strangers or len(self._strangers) >= STRANGERS_A_MINUTE:
             return False
-        self._strangers.add(sender)
+        self._strangers.add((sender, private))
         return True

@@ -97,7 +97,9 @@ class Orchestrator:
         if verdict != "admitted" or not entry.conversation:
             return partial(self._drop, entry)
         if message.unreadable:
-            return partial(say_once, f"unreadable/{message.route.chat}", 365 * DAY_S, message.unreadable)
+            # One message that is hidden concerns its sender; a room that is closed, everyone.
+            topic, lasts_s = (user, 3600) if message.route.reply_to else (message.route.chat, 365 * DAY_S)
+            return partial(say_once, f"unreadable/{topic}", lasts_s, message.unreadable)
         if entry.nth_in_minute > bot.settings.limits.user_messages_per_minute:
             return partial(say_once, f"too fast/{user}", 60, notices.TOO_FAST)
         if command and not command.queues:
@@ -114,7 +116,9 @@ class Orchestrator:
         settings, lane = self._bot.settings, self._lanes.get(entry.conversation)
         if not lane or not lane.turn or not access.may_control(settings, entry.message.sender.id, lane.turn.asker):
             return
-        if access.may_manage(settings, entry.message) if command == "new" else command or settings.on_busy != "queue":
+        if command == "new" and not access.may_manage(settings, entry.message):
+            return
+        if command or settings.on_busy == "interrupt":
             lane.turn.stop()
 
     def _enqueue(self, work: Entry | Delivery) -> None:
@@ -135,6 +139,9 @@ class Orchestrator:
                 work = self._next(lane)
                 if isinstance(work, Delivery):
                     await self._guarded(None, partial(self._bot.deliver, work))
+                elif access.judge(self._bot.settings, work.message) != "admitted":
+                    # The rules were reloaded while it waited.
+                    await self._guarded(work, partial(self._drop, work))
                 elif (command := parse(work.message)) and command.name == "new":
                     await self._guarded(work, partial(self._commands.run, work, command))
                 else:
@@ -154,13 +161,15 @@ class Orchestrator:
                 await stack.enter_async_context(self._last_chance)
             if self._seats.full and await bot.journal.first_time(f"waiting/{entry.conversation}", 600):
                 bot.tasks.spawn(bot.say(entry, notices.WAITING, closes=()))
-            await stack.enter_async_context(self._seats.take())
+            async with turn.until_stopped():
+                await stack.enter_async_context(self._seats.take())
             if self.draining:
                 return
             delivery = Delivery(bot.delivery_id(entry), entry.conversation, turn.route)
             if opening := await bot.journal.begin(entry, delivery):
                 turn.begun = True
-                await Answering(bot, turn, opening, self._approvals, partial(self._burst, lane, turn)).run()
+                provider, _ = await bot.models(entry, opening.conversation)
+                await Answering(bot, turn, opening, provider, self._approvals, partial(self._burst, lane, turn)).run()
 
     def _burst(self, lane: _Lane, turn: Turn) -> list[Entry]:
         """Takes the asker's messages that wait right behind this one."""

@@ -162,7 +162,7 @@ class Reply:
 
     def _after_finished(self, new: list[Segment]) -> list[Segment]:
         replaces = not self._display.keep_text_before_tools and any(segment.kind == "answer" for segment in new)
-        return new if replaces else self._finished + new
+        return [segment for segment in self._finished if segment.kind == "note" or not replaces] + new
 
     def _render(self, passages: list[_Passage], *, growing: bool) -> list[Segment]:
         segments: list[Segment] = []

@@ -68,8 +68,13 @@ class Writer:
         self._failing_since = 0.0
         reply.watcher = self._on_change
 
+    @property
+    def has_posted(self) -> bool:
+        return bool(self._screen.posted)
+
     async def run(self) -> bool:
         """Gives True once the chat shows the final reply, and False when it never can."""
+        delivered = True
         typing = asyncio.create_task(self._typing.run()) if self._style.answering else None
         try:
             with ExitStack() as stack:
@@ -79,12 +84,12 @@ class Writer:
                 await self._converge()
         except ShutOut as error:
             log.error("reply not delivered", cause=str(error))
-            return False
+            delivered = False
         finally:
             if typing:
                 typing.cancel()
         await self._typing.clear(left_behind=self._calls.stream_lost or self._style.resumed)
-        return True
+        return delivered
 
     async def _converge(self) -> None:
         looks_in_vain = 0

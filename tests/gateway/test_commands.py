@@ -157,3 +157,93 @@ async def test_model_status_and_help(platform, model, begin):
     await scene.sees("Model: big (large-1)\nThis conversation: 10 tokens in, 1 out")
     await platform.say("/start")
     await scene.sees("/retry: Answer the last message again")
+
+
+@only("telegram", "matrix")
+async def test_a_bare_command_in_a_group_is_answered_only_if_it_is_the_bots_own(platform, model, begin):
+    scene, prefix = await begin(), "!" if platform.type == "matrix" else "/"
+    for text in ("weather Oslo", "new ideas, please", "model"):
+        await platform.say(prefix + text, GROUP, mention=False)
+    await scene.sees("The model is main", GROUP)
+    await scene.ask("hello", GROUP)
+    assert len(model.requests) == 1
+    assert "Oslo" not in json.dumps(model.requests)
+    assert "ideas" not in json.dumps(model.requests)
+
+
+async def test_stop_in_one_thread_leaves_the_reply_in_another(platform, model, begin):
+    scene, other = await begin(), Place(2, group=True, thread=8)
+    model.script = [Answer(["working ", asyncio.Event()])]
+    await platform.say("go", THREAD)
+    await scene.sees("working", THREAD)
+    await platform.say("!stop", other)
+    await until(lambda: scene.replies or platform.text(other))
+    assert platform.text(other) == "There is no reply to stop."
+    await platform.say("!stop", GROUP)
+    await scene.sees("Stopped.", THREAD)
+
+
+@only("telegram")
+async def test_a_run_of_idle_stops_is_answered_once(platform, model, begin):
+    scene = await begin()
+    for _ in range(10):
+        await platform.say("/stop")
+    await scene.sees("no reply to stop")
+    assert (await scene.ask()).count("no reply to stop") == 1
+
+
+@only("telegram")
+async def test_stop_does_not_wait_for_a_seat(platform, model, begin):
+    scene = await begin({"limits": {"concurrent_runs": 1}})
+    model.script = [Answer(["working ", asyncio.Event()])]
+    await platform.say("first", Place(3), user=3)
+    await scene.sees("working", Place(3))
+    await platform.say("second")
+    await scene.sees("in the queue")
+    await platform.say("/stop")
+    await until(lambda: "Stopped." in platform.text(), 10)
+    assert len(model.requests) == 1
+
+
+@only("telegram")
+async def test_stop_does_not_wait_for_a_summary(platform, model, begin):
+    scene = await begin()
+    await scene.ask("long ago " * 100)
+    model.script = [Answer(status=400, error="maximum context length exceeded"), Answer(["half a", asyncio.Event()])]
+    await platform.say("and now?")
+    await until(lambda: len(model.requests) == 3)
+    await platform.say("/stop")
+    await until(lambda: model.hung_up and platform.text() == "ok\nStopped.", 10)
+    await scene.ask()
+    assert "long ago" in json.dumps(model.requests[-1])
+
+
+@only("matrix")
+async def test_a_bare_approval_counts_only_for_a_request_that_has_been_shown(platform, model, begin):
+    scene = await begin(agents={"default": {"tool_policy": {"current_time": "ask"}}})
+    platform.fault = lambda call: "502" if "May I run" in json.dumps(call.args) else None
+    model.script = [Answer([], [("current_time", {})])]
+    await platform.say("go")
+    await until(lambda: platform.count(outcome="502"))
+    await platform.say("!approve")
+    await until(lambda: scene.replies or "No such request" in platform.text())
+    assert len(model.requests) == 1
+    platform.fault = lambda call: None
+    await scene.sees("May I run")
+    await scene.sync()
+    await platform.say("!approve")
+    await scene.sees("Approved by")
+
+
+@only("slack")
+async def test_threads_inherit_the_model_chosen_in_their_chat(platform, model, begin):
+    async with FakeModel() as other:
+        scene = await begin(providers={"big": other.config()}, agents={"default": {"models": ["big"]}})
+        await platform.slash("model big", GROUP)
+        await scene.sees("now big", GROUP)
+        await scene.ask("hello", THREAD)
+        assert (len(model.requests), len(other.requests)) == (0, 1)
+        await platform.say("!model main", THREAD)
+        await scene.sees("now main", THREAD)
+        await scene.ask("hello", THREAD)
+    assert (len(model.requests), len(other.requests)) == (1, 1)

@@ -193,3 +193,43 @@ async def test_replies_past_the_concurrency_limit_wait_and_are_told(platform, mo
     assert len(model.requests) == 1
     go_on.set()
     await scene.sees("ok", Place(3))
+
+
+@only("telegram")
+async def test_a_stranger_who_tried_a_group_first_is_still_told_their_id(platform, model, begin):
+    scene = await begin({"allow_from": [platform.user_id(1)]})
+    await platform.say("hello?", GROUP, user=5)
+    await platform.say("hello?", Place(5), user=5)
+    await until(lambda: str(platform.user_id(5)) in platform.text(Place(5)), 10)
+    assert not scene.replies
+
+
+@only("telegram")
+async def test_a_ban_also_drops_what_that_person_has_waiting(platform, model, begin):
+    scene, go_on = await begin(), asyncio.Event()
+    model.script = [Answer(["working ", go_on])]
+    for text, user in (("first", 1), ("abuse", 2), ("last", 3)):
+        await platform.say(text, GROUP, user=user)
+    await scene.sync()
+    scene.daemon.configure({"channels": {"bot": {"deny_from": [platform.user_id(2)]}}})
+    await until(lambda: "reloaded" in scene.daemon.log)
+    go_on.set()
+    await until(lambda: "last" in heard(model.requests[-1]))
+    assert "abuse" not in heard(model.requests[-1])
+
+
+@only("telegram")
+async def test_an_image_that_the_model_refuses_does_not_spoil_the_conversation(platform, model, begin):
+    scene, good, bad = await begin(), b"a real cat", b"not an image"
+    shown = {data: base64.b64encode(data).decode() for data in (good, bad)}
+    model.respond = lambda body: Answer(status=400) if shown[bad] in heard(body) else Answer(["ok"])
+    await scene.ask("look", file=("cat.png", "image/png", good))
+    assert "could not take this request" in await scene.ask("look", file=("dog.png", "image/png", bad))
+    assert (await scene.ask("never mind")).endswith("ok")
+    assert shown[good] in heard(model.requests[-1])
+
+
+@only("telegram")
+async def test_what_was_not_read_is_said_also_when_only_the_last_answer_is_kept(platform, model, begin):
+    scene = await begin(agents={"default": {"keep_text_before_tools": False}})
+    assert "not supported: a.zip" in await scene.ask("look", file=("a.zip", "application/zip", b"PK"))

@@ -51,6 +51,7 @@ async def test_a_blocked_bot_stops_the_model_and_serves_the_next_chat(platform, 
     await until(lambda: model.hung_up)
     assert await scene.ask(place=Place(3), user=3) == "fine"
     assert "reply not delivered" in scene.daemon.log
+    assert "undeliverable" in scene.daemon.log
 
 
 @only("telegram", "discord")

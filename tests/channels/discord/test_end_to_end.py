@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from tests.daemon import until
-from tests.fakes.discord_server import SERVER
+from tests.fakes.discord_server import BOT_ROLE, SERVER
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
@@ -123,3 +123,11 @@ async def test_without_the_intent_a_mention_is_answered_and_the_lack_is_told(pla
     await platform.say("summarise this thread", THREAD)
     await until(lambda: "ok" in platform.text(THREAD).split())
     assert "Message Content Intent" in platform.text(THREAD) + prompt(model)
+
+
+async def test_each_person_whose_message_is_hidden_is_told(platform, launch):
+    platform.content_granted = False
+    await launch(platform)
+    for user in (1, 2):
+        await platform.say(f"<@&{BOT_ROLE}> hello", GROUP, user=user, mention=False)
+    await until(lambda: platform.text(GROUP).count("Discord hides this message") == 2)

@@ -33,7 +33,7 @@ def pill(label, target=BOT):
         (f"{BOT}: !new", {}, "!new", True),
         (f"{BOT}.uk hi", {}, f"{BOT}.uk hi", False),
         ("@room hi", {"m.mentions": {"room": True}}, "@room hi", False),
-        ("!stop", {}, "!stop", True),
+        ("!stop", {}, "!stop", False),
         ("!weather Oslo", {}, "!weather Oslo", False),
         (
             f"> <@bo:example.org> ask {BOT}\n> now\n\n> my quote\nno",
@@ -45,7 +45,7 @@ def pill(label, target=BOT):
     ],
 )
 def test_mentions_and_fallbacks(body, extra, text, addressed):
-    message = ROOM.inbound(event({"msgtype": "m.text", "body": body} | extra), {}, ["stop"])
+    message = ROOM.inbound(event({"msgtype": "m.text", "body": body} | extra), {})
     assert (message.text, message.addressed, message.sent_at) == (text, addressed, 1.5)
 
 
@@ -64,7 +64,7 @@ def test_mentions_and_fallbacks(body, extra, text, addressed):
     ],
 )
 def test_attachments(type, content, text, attachment):
-    message = ROOM.inbound(event(content, type), {}, [])
+    message = ROOM.inbound(event(content, type), {})
     assert (message.text, message.attachments) == (text, (attachment,))
 
 
@@ -98,5 +98,5 @@ VALUES = st.recursive(
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.dictionaries(NAMES, VALUES))
 def test_any_content_gives_text(content):
-    message = ROOM.inbound(event(content), event(content), [])
+    message = ROOM.inbound(event(content), event(content))
     assert {type(value) for value in (message.text, message.route.thread, replied_to(event(content)))} == {str}

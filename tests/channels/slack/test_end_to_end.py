@@ -185,3 +185,13 @@ async def test_a_thread_that_cannot_be_read_names_the_scope(slack, model, launch
     await launch(slack, QUICK)
     await slack.say("summarise this thread", THREAD)
     await until(lambda: "channels:history" in slack.text(THREAD))
+
+
+@pytest.mark.parametrize("op", ["append_stream", "stop_stream"])
+async def test_a_stream_that_is_refused_for_any_reason_is_finished_by_an_edit(slack, model, launch, op):
+    await launch(slack, QUICK)
+    deltas, gate = await held_half_way(slack, model)
+    slack.fail(op, "blocked")
+    gate.set()
+    await until(lambda: slack.count(outcome="blocked"))
+    await finished(slack, THREAD, deltas)

@@ -31,7 +31,7 @@ def mapped(text="", **fields):
         ("@wire_bot tell @other_bot", "tell @other_bot", True),
         ("@wire_bot2 hello", "@wire_bot2 hello", False),
         ("mail me@wire_bot.org", "mail me@wire_bot.org", False),
-        ("/stop", "/stop", True),
+        ("/stop", "/stop", False),
         ("/model@wire_bot fast", "/model fast", True),
         ("try /stop", "try /stop", False),
         ("/usr/bin is full", "/usr/bin is full", False),

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from channels.base import Limit
 from channels.errors import BadMarkup, NativeRefused, OutcomeUnknown, RetryAfter, ShutOut, TooLong, Unavailable
 from channels.inbound import Route
 from gateway import metrics
@@ -383,3 +384,29 @@ async def test_a_flood_of_text_is_paged_in_slices_between_which_other_chats_go_o
     assert turns > 25
     assert await live.finish()
     assert_exact(stage, deltas)
+
+
+@on_virtual_clock
+async def test_a_sign_that_lingers_is_ended_for_every_reply_of_a_rush():
+    stage = Stage("slack", limits=lambda op, route: [Limit(op, 50, 60)] if op == "typing" else [])
+    stage.typing_lingers, stage.typing_lasts_s = lambda route: True, 3600
+
+    async def reply(number):
+        await asyncio.sleep(number)
+        await play(stage, prose(10), 1, route=Route(str(number)), mode="off")
+
+    await asyncio.gather(*map(reply, range(180)))
+    last_status = {call.route.chat: call.text for call in stage.made("typing")}
+    assert set(last_status.values()) == {""}
+    assert not stage.refused_for_rate()
+
+
+@on_virtual_clock
+async def test_a_sign_that_lingers_is_ended_when_the_reply_is_given_up():
+    stage = Stage()
+    stage.typing_lingers = lambda route: True
+    stage.fail("send", ShutOut())
+    live = Live(stage, mode="off")
+    await live.say(prose(40))
+    assert not await live.finish()
+    assert [call.text for call in stage.made("typing")] == ["Working…", ""]
