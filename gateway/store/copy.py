@@ -19,7 +19,9 @@ async def copy_store(source_url: str, target_url: str) -> dict[str, int]:
     source, target = create_database(source_url), create_database(target_url)
     try:
         if not isinstance(source, Sqlite) or not target.shared:
-            raise StoreRefused("a store is copied from a SQLite file into PostgreSQL; set storage.url to postgresql://…")
+            raise StoreRefused(
+                "a store is copied from a SQLite file into PostgreSQL; set storage.url to postgresql://…"
+            )
         if not source.path.is_file():
             raise StoreRefused(f"there is no store at {source.path}")
         source.claim()
