@@ -59,7 +59,12 @@ class Answering:
         bot, delivery = self._bot, self._opening.delivery
         async with asyncio.TaskGroup() as group:
             writing = group.create_task(self._write(delivery))
-            last, notice = await self._answer()
+            try:
+                last, notice = await self._answer()
+            except Exception:
+                # A fault of our own still closes the draft and keeps its text.
+                log.exception("internal error")
+                last, notice = None, notices.INTERNAL
             self._turn.answered = True
             notes = [Segment("note", notice)] if notice else []
             stored = self._recorder.add(last) if last and last.content and not last.tool_calls else None
