@@ -16,6 +16,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from channels.base import Finding
 from gateway.store import schema
 from gateway.store.errors import StoreRefused, cause_of, code_of
+from gateway.store.group_commit import GroupCommit
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
@@ -89,8 +90,6 @@ class Database(ABC):
 
 
 class Sqlite(Database):
-    """One connection on one thread: a whole transaction costs the event loop a single hand-over."""
-
     shared = False
     bad_data = ("SQLITE_CONSTRAINT", "SQLITE_TOOBIG", "SQLITE_MISMATCH")
     bad_setup = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_ERROR")
@@ -98,11 +97,13 @@ class Sqlite(Database):
     def __init__(self, url: URL) -> None:
         self.path = Path(url.database or "")
         super().__init__(str(self.path))
-        options = {"timeout": 1, "isolation_level": None}
+        # Waiting for another program's lock would block the event loop, so `run` does the waiting.
+        options = {"timeout": 0, "isolation_level": None}
         self.engine = create_engine(url.set(drivername="sqlite"), hide_parameters=True, connect_args=options)
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
         self._lock: IO[str] | None = None
+        self._groups = GroupCommit(self._connect, self._thread)
 
     def claim(self) -> None:
         try:
@@ -122,19 +123,29 @@ class Sqlite(Database):
     async def open(self) -> None:
         await super().open()
         # Only now, because it rewrites the header of a file that might have been refused.
-        await self.run(_use_wal)
+        await self._persist(lambda: self.transact(_use_wal), self.bad_data)
+
+    async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
+        result: T = await self._groups.submit(work)
+        return result
 
     async def transact(self, work: Work[T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+        async with self._groups.lock:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
 
     async def close(self) -> None:
+        await self._groups.finish()
         await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
         self._thread.shutdown()
         if self._lock:
             self._lock.close()
 
+    def _connect(self) -> Connection:
+        self._connection = self._connection or self.engine.connect()
+        return self._connection
+
     def _transact(self, work: Work[T]) -> T:
-        connection = self._connection = self._connection or self.engine.connect()
+        connection = self._connect()
         with connection.begin():
             connection.exec_driver_sql("BEGIN")
             return work(connection)

@@ -1,0 +1,23 @@
+import asyncio
+
+from sqlalchemy import event, select
+
+from gateway.store.tables import positions
+
+
+async def test_transactions_share_a_commit_and_fail_alone(connect, tmp_path):
+    database, commits = await connect(f"sqlite:///{tmp_path}/store.db"), []
+    event.listen(database.engine, "commit", commits.append)
+
+    def write(name):
+        def work(db):
+            db.execute(positions.insert(), {"bot": name, "position": ""})
+            if name == "faulty":
+                raise LookupError
+            return name
+
+        return database.run(work)
+
+    first, failure, last = await asyncio.gather(*map(write, ["first", "faulty", "last"]), return_exceptions=True)
+    assert (first, type(failure), last, len(commits)) == ("first", LookupError, "last", 1)
+    assert await database.run(lambda db: db.scalars(select(positions.c.bot)).all()) == ["first", "last"]
