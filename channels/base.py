@@ -17,11 +17,11 @@ SettingsT = TypeVar("SettingsT", bound=ChannelSettings)
 
 
 class Limit(NamedTuple):
-    """At most `count` calls in any `seconds`. Calls that declare equal limits share one window."""
+    """At most this many `calls` in any `seconds`. Calls that declare equal limits share one window."""
 
     scope: str
     """What a `RetryAfter` pauses, such as one chat or one method."""
-    count: int
+    calls: int
     seconds: float
     kind: str = ""
     """Tells apart windows that are otherwise equal."""

@@ -31,7 +31,7 @@ def for_opening(send: Sequence[Limit], edit: Sequence[Limit]) -> list[Limit]:
     Where edits are the scarcer, no more drafts are opened than can be closed. The other replies are sent whole.
     """
     scarce = [limit for limit in edit if limit.seconds > SHORT_WINDOW_S and limit not in send]
-    return [*send, *(Limit(f"{s.scope}/openings", math.ceil(s.count * OPENING_SHARE), s.seconds) for s in scarce)]
+    return [*send, *(Limit(f"{s.scope}/openings", math.ceil(s.calls * OPENING_SHARE), s.seconds) for s in scarce)]
 
 
 class Window:
@@ -50,7 +50,7 @@ class Window:
         self.resize(scale)
 
     def resize(self, scale: float) -> None:
-        scaled = self.limit.count * scale
+        scaled = self.limit.calls * scale
         self.count = max(1, int(scaled))
         self.seconds = self.limit.seconds / min(1.0, scaled)
 

@@ -277,6 +277,6 @@ async def test_a_lost_answer_leaves_one_message(bot, platform):
 async def test_declared_limits_are_not_looser_than_the_platform(bot, platform, place):
     route = await bot.route(place)
     platform.metered = True
-    for number in range(min(limit.count for limit in bot.channel.limits("send", route))):
+    for number in range(min(limit.calls for limit in bot.channel.limits("send", route))):
         await bot.channel.send(route, words(f"message {number}"), f"nonce{number}")
     assert platform.count(outcome="429") == 0

@@ -13,7 +13,7 @@ def earliest_times(pauses):
     """When each call goes, if it is wanted that long after the one before and waits only for the windows."""
     times = []
     for pause in pauses:
-        frees = [times[-limit.count] + limit.seconds for limit in LIMITS if len(times) >= limit.count]
+        frees = [times[-limit.calls] + limit.seconds for limit in LIMITS if len(times) >= limit.calls]
         times.append(max([pause + (times[-1] if times else 0), *frees]))
     return times
 

@@ -246,7 +246,7 @@ async def test_a_429_pauses_every_call_to_that_chat_and_no_other(bot, platform, 
 async def test_topics_share_their_chats_limits(platform):
     channel = channel_for(platform)
     assert channel.limits("send", Route("-5", "1")) == channel.limits("edit", Route("-5", "2"))
-    assert {(limit.count, limit.seconds) for limit in channel.limits("send", Route("-5"))} == {
+    assert {(limit.calls, limit.seconds) for limit in channel.limits("send", Route("-5"))} == {
         (5, 5),
         (20, 60),
         (30, 1),

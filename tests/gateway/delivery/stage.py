@@ -177,8 +177,8 @@ class Stage(Channel):
     def _count(self, op, route):
         for limit in self.limits(op, route):
             times = self._counted[limit]
-            if len(times) >= limit.count and times[-limit.count] > now() - limit.seconds:
-                raise RetryAfter(times[-limit.count] + limit.seconds - now(), limit.scope)
+            if len(times) >= limit.calls and times[-limit.calls] > now() - limit.seconds:
+                raise RetryAfter(times[-limit.calls] + limit.seconds - now(), limit.scope)
         for limit in self.limits(op, route):
             self._counted[limit].append(now())
 
