@@ -2,9 +2,9 @@
 
 import json
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import Discriminator, TypeAdapter
 
 from channels.inbound import Inbound, Route
 from channels.markup.page import Segment
@@ -34,6 +34,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 INBOUND = Codec[Inbound](Inbound)
 ROUTE = Codec[Route](Route)
-MESSAGE = Codec[Message](Message)
+# A whole history is loaded before the first words, and picking the class by its role is the quicker way.
+MESSAGE = Codec[Message](Annotated[Message, Discriminator("role")])
 PROGRESS = Codec[Progress](Progress)
 ANSWER = Codec[list[Segment]](list[Segment])
