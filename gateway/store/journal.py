@@ -256,7 +256,7 @@ class Journal:
         return codec.PROGRESS.load(db.scalar(self._sql.open_delivery, row))
 
     def _history(self, db: Connection, key: str) -> list[Remembered]:
-        rows = db.execute(self._sql.read_history, {"conversation": key})
+        rows = db.execute(self._sql.read_history, {"conversation": key}).all()
         return [Remembered(r.turn, codec.MESSAGE.load(r.message), tuple(json.loads(r.sources))) for r in rows]
 
     def _remember(self, db: Connection, entry: Entry, position: int, item: Remembered) -> None:
