@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from providers.messages import (
     AssistantMessage,
@@ -64,7 +64,7 @@ def _repaired(request: Request) -> Iterator[Message]:
             ]
             yield UserMessage(content or [TextContent("[An empty message.]")])
         elif isinstance(message, AssistantMessage):
-            following = islice(request.messages, position + 1, None)
+            following = (request.messages[index] for index in range(position + 1, len(request.messages)))
             adjacent = takewhile(lambda other: not isinstance(other, AssistantMessage), following)
             results = [other for other in adjacent if isinstance(other, ToolResultMessage)]
             yield from _exchange(request, message, results, used_ids)
