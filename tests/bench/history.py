@@ -54,9 +54,7 @@ async def _compare(name, probes, *, stored=None, answered=0, own_turns=0):
             raise AssertionError(f"the model was sent {sent} messages, so the stored past was not read")
         before, after = (median(e.first_words_s for e in side) * 1000 for side in zip(*pairs[WARM_UP:], strict=True))
         note = f"median {before:.1f} to {after:.1f} ms"
-        # A conversation's own past is read and sent to the model, so its cost must grow, up to `history_tokens`.
-        target = None if own_turns else MAX_SLOWER_MS
-        return Figure(f"first words slower, {name}", after - before, "ms", target, note), small, large
+        return Figure(f"first words slower, {name}", after - before, "ms", MAX_SLOWER_MS, note), small, large
 
 
 async def measure(quick):
