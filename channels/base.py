@@ -7,12 +7,17 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
-from channels.errors import NativeRefused, ShutOut
+from channels.errors import Forbidden, NativeRefused
+from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.markup.page import Dialect
-from config.channels import ChannelSettings
+from config.finding import Finding
+from config.schema.channels import ChannelSettings
 
-Op = Literal["send", "edit", "delete", "typing", "draft", "start_stream", "append_stream", "stop_stream"]
+Op = Literal[
+    "send", "edit", "delete", "typing", "draft", "start_stream", "append_stream", "stop_stream", "send_file",
+    "open_thread",
+]  # fmt: skip
 SettingsT = TypeVar("SettingsT", bound=ChannelSettings)
 
 
@@ -51,14 +56,6 @@ class Content:
     buttons: tuple[Button, ...] = ()
 
 
-class Finding(NamedTuple):
-    """One line of `draftwire doctor`."""
-
-    level: Literal["ok", "warning", "error"]
-    message: str
-    """For a fault, also how to mend it."""
-
-
 class Sink(Protocol):
     """The gateway, as an adapter sees it."""
 
@@ -94,11 +91,17 @@ class Channel(ABC, Generic[SettingsT]):
     """With no `Sink.alive` for this long the channel is not ready. None where silence is normal."""
     command_prefix: ClassVar[str] = "/"
     """How `/help` spells commands here."""
+    splits_messages: ClassVar[bool] = False
+    """One press of Send may arrive as several messages. See `Inbound.album` and `Inbound.incomplete`."""
+    offers_history: ClassVar[bool] = False
+    """`recent` works. Otherwise the gateway knows only the messages that it keeps itself."""
 
     def __init__(self, name: str, settings: SettingsT) -> None:
         self.name = name
         self.settings = settings
         """Replaced on reload, so read it at each use."""
+        self.clock_ahead_s = 0.0
+        """How far this machine's clock is ahead of the platform's. `open` sets it where the platform tells."""
 
     @property
     def supports_draft_updates(self) -> bool:
@@ -144,6 +147,13 @@ class Channel(ABC, Generic[SettingsT]):
     @abstractmethod
     async def delete(self, route: Route, message_id: str) -> None: ...
 
+    async def send_file(self, route: Route, file: File, nonce: str) -> str:
+        """Posts one file as a message of its own, and gives that message's id.
+
+        Raises `TooLong` for its size, and `Forbidden` or `Misconfigured` naming a permission that is missing.
+        """
+        raise Forbidden("this channel takes no files")
+
     @abstractmethod
     async def typing(self, route: Route, status: str) -> None:
         """Shows activity for `typing_lasts_s`, in the words of `status` where the platform takes any."""
@@ -170,18 +180,29 @@ class Channel(ABC, Generic[SettingsT]):
     async def stop_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
         raise NativeRefused("no native streams")
 
-    async def prepare(self, message: Inbound) -> Inbound:
-        """Runs once an admitted message is to be answered, before it is stored: may open a thread for it."""
+    def wants_thread(self, message: Inbound) -> bool:
+        """Whether this question is to be answered in a new thread."""
+        return False
+
+    async def open_thread(self, message: Inbound) -> Inbound:
+        """Gives the question with its route in the new thread, or unchanged if none could be opened."""
         return message
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         """Raises `TooLong` past `max_bytes`, without reading the rest."""
-        raise ShutOut("this channel has no files")
+        raise Forbidden("this channel has no files")
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
         """The last `limit` messages before it in its thread or reply chain, oldest first, without the bot's.
 
         Makes no call when it is in neither. Raises `Misconfigured` naming a permission that is missing.
+        """
+        return []
+
+    async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
+        """The last `limit` messages before it in a shared chat, outside any thread, oldest first, without the bot's.
+
+        Raises `Misconfigured` naming a permission that is missing, with no call where that is known beforehand.
         """
         return []
 

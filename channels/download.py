@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import aiohttp
 
-from channels.errors import ChannelError, Gone, OutcomeUnknown, ShutOut, TooLong, Unavailable
+from channels.errors import ChannelError, Forbidden, Gone, OutcomeUnknown, TooLong, Unavailable
 
 DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=60, connect=10, sock_read=20)
 
@@ -28,7 +28,7 @@ async def download(
     try:
         async with session.get(url, headers=headers, timeout=DOWNLOAD_TIMEOUT, raise_for_status=False) as response:
             if response.status != 200:
-                kind = {401: ShutOut, 403: ShutOut, 404: Gone, 410: Gone}.get(response.status, Unavailable)
+                kind = {401: Forbidden, 403: Forbidden, 404: Gone, 410: Gone}.get(response.status, Unavailable)
                 raise kind(f"the download was answered with HTTP {response.status}")
             if (response.content_length or 0) > max_bytes:
                 raise too_long

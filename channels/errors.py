@@ -4,14 +4,14 @@
 class ChannelError(Exception):
     """Its message says the cause in words fit for the log and the status page."""
 
-    passing = False
+    transient = False
     """The same call may work later."""
 
 
 class RetryAfter(ChannelError):
     """Refused for rate. Every call that has a `Limit` in `scope` waits."""
 
-    passing = True
+    transient = True
 
     def __init__(self, seconds: float, scope: str) -> None:
         super().__init__(f"rate limited for {seconds:g} s")
@@ -34,20 +34,20 @@ class TooLong(ChannelError):
     """The content is longer than the platform takes."""
 
 
-class ShutOut(ChannelError):
+class Forbidden(ChannelError):
     """The bot may not do this in this chat, and trying again will not help."""
 
 
 class Unavailable(ChannelError):
     """The call certainly had no effect, and may pass later."""
 
-    passing = True
+    transient = True
 
 
 class OutcomeUnknown(ChannelError):
     """A timeout, a reset or a 5xx: the call may have taken effect."""
 
-    passing = True
+    transient = True
 
 
 class NativeRefused(ChannelError):

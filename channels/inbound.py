@@ -31,10 +31,15 @@ class Sender:
 class Attachment:
     name: str
     media_type: str
-    """For what is no file (a sticker, a location, a poll), an empty string."""
+    """As the platform declares it. Empty for what is no file and cannot be put into words, such as a game."""
     size: int = 0
     ref: str = ""
     """What the adapter needs to download it. Never a secret."""
+    voice: bool = False
+    """It was recorded as a spoken message."""
+    content: bytes = field(default=b"", repr=False)
+    """For a file that comes inside its message. Intake moves these bytes to the store and sets `blob`."""
+    blob: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +49,9 @@ class Earlier:
     id: str
     author: str
     text: str
+    attachments: tuple[Attachment, ...] = ()
+    author_id: str = ""
+    sent_at: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,3 +74,11 @@ class Inbound:
     """Where `Channel.missed` goes on from, on platforms that replay nothing."""
     unreadable: str = ""
     """Why the bot cannot read this message or, with no `reply_to`, this chat. The model is not called."""
+    album: str = ""
+    """The parts of one album share this id."""
+    incomplete: bool = False
+    """It is as long as the platform allows, so the sender's next message is probably the rest of it."""
+    forwarded: bool = False
+    """A comment that its sender wrote with it arrives just before it, as a message of its own."""
+    edited: bool = False
+    """It is a new wording of the message `route.reply_to`. Each edit has a `key` of its own."""

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from channels.base import Channel
-from config.channels import ChannelSettings
+from config.schema.channels import ChannelSettings
 
 
 def create_channel(name: str, settings: ChannelSettings) -> Channel[Any]:

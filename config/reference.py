@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_json
 
-from config.agents import AgentSettings, FetchUrlSettings, McpServerSettings, ToolSettings
-from config.channels import CHANNEL_TYPES, ChannelSettings, ChatSettings, Limits
-from config.providers import ProviderSettings
-from config.schema import LoggingSettings, RecoverySettings, ServerSettings, StorageSettings
+from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, ToolSettings
+from config.schema.channels import CHANNEL_TYPES, ChannelSettings, ChatSettings, Limits
+from config.schema.providers import ProviderSettings
+from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, StorageSettings
 
 GENERATED = "<!-- Generated from the schema by `python -m config.reference`. Edit config/, not this page. -->"
 SECTIONS: dict[str, type[BaseModel]] = {

@@ -4,8 +4,8 @@ import os
 import sys
 from http.client import HTTPConnection, HTTPException
 
-from config.loader import ConfigError, load
-from config.schema import ServerSettings
+from config.loading.loader import ConfigError, load
+from config.schema.root import ServerSettings
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

@@ -9,7 +9,7 @@ import typer
 from config.imports import import_without
 
 if TYPE_CHECKING:
-    from config.loader import Loaded
+    from config.loading.loader import Loaded
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 Config = Annotated[
@@ -39,12 +39,12 @@ def main(
 def run(config: Config = None) -> None:
     """Run the gateway. With no file it takes its channels and model from the usual variables."""
     import_without("structlog", "rich")
-    from gateway.reload import survive_hangups
+    from gateway.app.reload import survive_hangups
 
     survive_hangups()
     loaded = _load(config)
     _start_log(loaded)
-    from gateway import daemon
+    from gateway.app import daemon
 
     sys.exit(daemon.run(loaded))
 
@@ -52,7 +52,7 @@ def run(config: Config = None) -> None:
 @app.command()
 def check(config: Config = None) -> None:
     """Validate the configuration offline. Exits 0, or 2 with every mistake."""
-    from config.summary import summarise
+    from config.loading.summary import summarise
 
     loaded = _load(config)
     for line in (*loaded.notes, *summarise(loaded.settings)):
@@ -69,7 +69,7 @@ def doctor(config: Config = None) -> None:
     _start_log(loaded)
     import asyncio
 
-    from gateway.doctor import examine
+    from gateway.app.doctor import examine
     from gateway.logs import redact
 
     for note in loaded.notes:
@@ -89,7 +89,7 @@ def schema() -> None:
     """Print the file's JSON Schema, for completion in an editor."""
     import json
 
-    from config.json_schema import json_schema
+    from config.schema.json_schema import json_schema
 
     print(json.dumps(json_schema(), indent=2))
 
@@ -99,7 +99,7 @@ def init(config: Config = None) -> None:
     """Write a short file to start from. It never overwrites one."""
     from importlib.resources import files
 
-    from config.loader import DEFAULT_FILE, named_file
+    from config.loading.loader import DEFAULT_FILE, named_file
 
     path = named_file(config) or DEFAULT_FILE
     try:
@@ -132,7 +132,7 @@ def copy_store(
 
 
 def _load(path: Path | None) -> "Loaded":
-    from config.loader import ConfigError, load
+    from config.loading.loader import ConfigError, load
 
     try:
         return load(path)
@@ -141,7 +141,7 @@ def _load(path: Path | None) -> "Loaded":
 
 
 def _start_log(loaded: "Loaded") -> None:
-    from config.secrets import secrets_of
+    from config.loading.secrets import secrets_of
     from gateway.logs import configure_logging
 
     configure_logging(loaded.settings.logging, secrets_of(loaded.settings))

@@ -12,7 +12,7 @@ import orjson
 import structlog
 from structlog.typing import EventDict, Processor
 
-from config.schema import LoggingSettings
+from config.schema.root import LoggingSettings
 
 REDACTED = "[redacted]"
 LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}

@@ -1,7 +1,10 @@
 """An owner for background tasks."""
 
 import asyncio
-from collections.abc import Coroutine
+import contextvars
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any
 
 import structlog
@@ -38,3 +41,20 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("task failed", exc_info=error)
+
+
+async def in_thread(call: Callable[[], Any]) -> Any:
+    """Like `asyncio.to_thread`, but a call that hangs holds up neither the exit nor the pool that DNS needs."""
+    loop, finished, outcome = asyncio.get_running_loop(), asyncio.Event(), Future[Any]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(finished.set)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    await finished.wait()
+    return outcome.result()

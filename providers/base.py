@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from providers.draft import Draft
+from providers.builder import MessageBuilder
 from providers.messages import AssistantMessage, Message, ToolSpec
 from providers.stream import MessageStream, Source
 
@@ -25,7 +25,7 @@ class Provider:
         tools: Sequence[ToolSpec] = (),
         model: str | None = None,
     ) -> MessageStream:
-        async def source(draft: Draft) -> Source:
+        async def source(draft: MessageBuilder) -> Source:
             message = await self.chat(messages, system_prompt=system_prompt, tools=tools, model=model)
             for block in message.content:
                 draft.add(block)

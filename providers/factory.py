@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from config.providers import ProviderSettings
+from config.schema.providers import ProviderSettings
 from providers.base import Provider
-from providers.remote import RemoteProvider
+from providers.http.remote import RemoteProvider
 
 
 def create_provider(settings: Mapping[str, Any] | ProviderSettings) -> Provider:

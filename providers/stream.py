@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 from typing import Any, Self
 
-from providers.draft import Draft, without_calls
+from providers.builder import MessageBuilder, without_calls
 from providers.errors import ProviderError
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage
@@ -25,8 +25,8 @@ class MessageStream:
     It runs only while somebody waits for an event, so nothing queues up.
     """
 
-    def __init__(self, source: Callable[[Draft], Source], origin: str = "") -> None:
-        self._draft = Draft(origin)
+    def __init__(self, source: Callable[[MessageBuilder], Source], origin: str = "") -> None:
+        self._draft = MessageBuilder(origin)
         self._events = self._draft.events
         self._source: Source | None = source(self._draft)
         self._latest = self._events[0]

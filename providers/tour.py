@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from providers.base import Provider
-from providers.draft import Draft
+from providers.builder import MessageBuilder
 from providers.messages import Message, ToolCall, ToolResultMessage, ToolSpec
 from providers.stream import MessageStream, Source
 
@@ -57,7 +57,7 @@ class Tour(Provider):
     ) -> MessageStream:
         text, calls_clock = _next_part(messages, tools)
 
-        async def source(draft: Draft) -> Source:
+        async def source(draft: MessageBuilder) -> Source:
             for word in re.findall(r"\S+\s*", text):
                 draft.text(word)
                 yield None

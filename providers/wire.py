@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from config.providers import ProviderSettings
-from providers.draft import Draft
-from providers.framing import JsonLines, ServerSentEvents
+from config.schema.providers import ProviderSettings
+from providers.builder import MessageBuilder
+from providers.http.framing import JsonLines, ServerSentEvents
 from providers.messages import ImageContent, Json, Message, ToolSpec
 
 
@@ -38,7 +38,7 @@ class Decoder(ABC):
     paused = False
     """The server wants to be asked again, to go on with the same message."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: MessageBuilder) -> None:
         self.draft = draft
 
     @abstractmethod

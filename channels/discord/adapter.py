@@ -9,7 +9,7 @@ import aiohttp
 import discord
 import structlog
 
-from channels.base import Channel, Content, Finding, Limit, Op, Sink
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.discord import doctor, inbound, outbound
 from channels.discord.connection import Connection
 from channels.discord.errors import (
@@ -24,9 +24,10 @@ from channels.discord.errors import (
 from channels.discord.inbound import Payload
 from channels.discord.reader import Reader, target
 from channels.download import download
-from channels.errors import ChannelError, Misconfigured, ShutOut, Unavailable
+from channels.errors import ChannelError, Forbidden, Misconfigured, Unavailable
 from channels.inbound import Attachment, Earlier, Inbound, Route
-from config.channels import DiscordSettings
+from config.finding import Finding
+from config.schema.channels import DiscordSettings
 
 log = structlog.get_logger()
 
@@ -120,7 +121,7 @@ class DiscordChannel(Channel[DiscordSettings]):
         except ChannelError as error:
             # Without the parent of a thread, its access rules are unknown.
             log.warning("message skipped: cannot look up its channel", channel=self.name, cause=str(error))
-            if error.passing:
+            if error.transient:
                 sink.catch_up()
             return None
 
@@ -150,7 +151,7 @@ class DiscordChannel(Channel[DiscordSettings]):
             body["message_reference"] = {"message_id": route.reply_to, "fail_if_not_exists": False}
         try:
             message = await self._write("POST", MESSAGES, body, channel_id=target(route))
-        except ShutOut as error:
+        except Forbidden as error:
             if code_of(error) != REPLY_NEEDS_HISTORY or not route.reply_to:
                 raise
             return await self.send(replace(route, reply_to=""), content, nonce)
@@ -172,10 +173,12 @@ class DiscordChannel(Channel[DiscordSettings]):
         scope = ids.get("channel_id", GLOBAL)
         return await self._client.calls.write(lambda: self._client.http.request(address, **options), scope)
 
-    async def prepare(self, message: Inbound) -> Inbound:
+    def wants_thread(self, message: Inbound) -> bool:
         route = message.route
-        if not self.settings.auto_thread or route.private or route.thread or not route.reply_to:
-            return message
+        return self.settings.auto_thread and not route.private and not route.thread and bool(route.reply_to)
+
+    async def open_thread(self, message: Inbound) -> Inbound:
+        route = message.route
         body = {"name": outbound.thread_name(message.text), "auto_archive_duration": 1440}
         try:
             async with asyncio.timeout(THREAD_TIMEOUT_S):

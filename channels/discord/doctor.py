@@ -5,10 +5,10 @@ from typing import Any
 
 import discord
 
-from channels.base import Finding
 from channels.discord.errors import NO_INTENT
 from channels.discord.inbound import Payload
-from config.channels import DiscordSettings
+from config.finding import Finding
+from config.schema.channels import DiscordSettings
 
 PERMISSIONS = {
     "view_channel": "View Channels",

@@ -7,11 +7,11 @@ from channels.download import transport_error
 from channels.errors import (
     BadMarkup,
     ChannelError,
+    Forbidden,
     Gone,
     Misconfigured,
     OutcomeUnknown,
     RetryAfter,
-    ShutOut,
     TooLong,
     Unavailable,
 )
@@ -67,4 +67,4 @@ def _refusal(error: discord.HTTPException, scope: str) -> ChannelError:
         return TooLong(cause)
     if error.code in (INVALID_BODY, EMPTY_MESSAGE):
         return BadMarkup(cause)
-    return ShutOut(cause)
+    return Forbidden(cause)

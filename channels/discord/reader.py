@@ -11,7 +11,7 @@ from channels.discord import inbound
 from channels.discord.connection import Connection
 from channels.discord.errors import UNKNOWN_MEMBER, code_of
 from channels.discord.inbound import Payload, Place
-from channels.errors import Misconfigured, ShutOut
+from channels.errors import Forbidden, Misconfigured
 from channels.inbound import Earlier, Inbound, Route
 
 log = structlog.get_logger()
@@ -79,7 +79,7 @@ class Reader:
                 found = await self._chain(route.chat, message.quoted.id)
             else:
                 return []
-        except ShutOut as error:
+        except Forbidden as error:
             raise Misconfigured(NO_HISTORY) from error
         others = [one for one in found if one["author"]["id"] != self._client.bot_id][-limit:]
         if any(inbound.is_hidden(one) for one in others):
@@ -148,7 +148,7 @@ class Reader:
     async def _member(self, server: str, user: str) -> Payload | None:
         try:
             return dict(await self._read(lambda: self._http.get_member(server, user)))
-        except ShutOut as error:
+        except Forbidden as error:
             if code_of(error) != UNKNOWN_MEMBER:
                 raise
             return None

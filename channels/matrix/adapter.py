@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
-from channels.base import Channel, Content, Finding, Limit, Op, Sink
-from channels.errors import Gone, Misconfigured, ShutOut
+from channels.base import Channel, Content, Limit, Op, Sink
+from channels.errors import Forbidden, Gone, Misconfigured
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json
 from channels.matrix.events import BOT_MARK, field, replied_to
 from channels.matrix.rooms import Rooms
 from channels.matrix.sync import POLL_S, Sync
-from config.channels import MatrixSettings
+from config.finding import Finding
+from config.schema.channels import MatrixSettings
 
 # Synapse's default lets an account send 10 events at once, and gives one back every 5 s. The one window
 # "10 in 50 s" would fit, but silence the bot for most of a minute after a burst. These steps follow the refill.
@@ -41,7 +42,7 @@ class MatrixChannel(Channel[MatrixSettings]):
         self._api = Api(self.settings)
         try:
             bot = field(str, await self._api.call("GET", "v3", "account", "whoami"), "user_id")
-        except (Gone, ShutOut) as error:
+        except (Gone, Forbidden) as error:
             raise Misconfigured(f"check `homeserver` and `access_token` ({error})") from None
         if not bot:
             raise Misconfigured(NO_HOMESERVER)

@@ -11,14 +11,14 @@ from channels.download import download, transport_error
 from channels.errors import (
     BadMarkup,
     ChannelError,
+    Forbidden,
     Gone,
     Misconfigured,
     OutcomeUnknown,
     RetryAfter,
-    ShutOut,
     TooLong,
 )
-from config.channels import MatrixSettings
+from config.schema.channels import MatrixSettings
 
 Json = dict[str, Any]
 
@@ -76,7 +76,7 @@ class Api:
         """An empty event stands for one that the bot may not see."""
         try:
             return await self.call("GET", "v3", "rooms", room, "event", event_id)
-        except (Gone, ShutOut, BadMarkup):
+        except (Gone, Forbidden, BadMarkup):
             return {}
 
     async def media(self, server: str, media_id: str, max_bytes: int) -> bytes:
@@ -115,4 +115,4 @@ def _failure(response: aiohttp.ClientResponse, answer: Json, scope: str) -> Chan
         return Misconfigured(f"{NO_HOMESERVER} ({cause})")
     if code == "M_NOT_FOUND":
         return Gone(cause)
-    return BadMarkup(cause) if status == 400 else ShutOut(cause)
+    return BadMarkup(cause) if status == 400 else Forbidden(cause)

@@ -8,7 +8,7 @@ import orjson
 import structlog
 
 from channels.base import Sink
-from channels.errors import BadMarkup, Gone, OutcomeUnknown, RetryAfter, ShutOut, Unavailable
+from channels.errors import BadMarkup, Forbidden, Gone, OutcomeUnknown, RetryAfter, Unavailable
 from channels.inbound import Inbound
 from channels.matrix.api import TIMEOUT_S, Api, Json
 from channels.matrix.events import SPOKEN_TYPES, field, is_spoken, replied_to
@@ -84,7 +84,7 @@ class Sync:
                     room, parent_id = await self._rooms.get(room_id), replied_to(event)
                     parent = await self._api.event(room_id, parent_id) if parent_id else {}
                     messages.append(room.inbound(event, parent))
-        except (ShutOut, Gone) as error:
+        except (Forbidden, Gone) as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages
 
@@ -147,7 +147,7 @@ class Sync:
                 self._join_after[room] = time.monotonic() + pause_s
                 log.warning("cannot join a room yet", chat=room, cause=str(error))
                 continue
-            except (ShutOut, Gone, BadMarkup) as error:
+            except (Forbidden, Gone, BadMarkup) as error:
                 log.warning("cannot join a room", chat=room, cause=str(error))
             self._drop_invitation(room)
 

@@ -11,9 +11,9 @@ import structlog
 from aiohttp import web
 from yarl import URL
 
-from channels.base import Channel, Content, Finding, Limit, Op, Sink, ToolStatus
+from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
 from channels.download import download
-from channels.errors import BadMarkup, ChannelError, Gone, Misconfigured, ShutOut
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.markup.page import Dialect
 from channels.slack.api import Json, WebApi, rate_scope
@@ -22,7 +22,8 @@ from channels.slack.errors import NoStreams, missing_scope
 from channels.slack.inbound import Reader, chat_of
 from channels.slack.people import Identity, People
 from channels.slack.transport import serve_socket, serve_webhook
-from config.channels import SlackSettings
+from config.finding import Finding
+from config.schema.channels import SlackSettings
 
 log = structlog.get_logger()
 
@@ -138,7 +139,7 @@ class SlackChannel(Channel[SlackSettings]):
     async def typing(self, route: Route, status: str) -> None:
         """Only an agent app's threads have a status. It takes no words, and brings Slack's Stop button."""
         if route.thread:
-            with suppress(ShutOut, Gone, BadMarkup, Misconfigured):
+            with suppress(Forbidden, Gone, BadMarkup, Misconfigured):
                 await self._api.write(
                     "agents.sessions.setStatus",
                     channel_id=route.chat,
@@ -176,7 +177,7 @@ class SlackChannel(Channel[SlackSettings]):
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         if not self._is_slack(attachment.ref):
-            raise ShutOut("the file is not kept by Slack")
+            raise Forbidden("the file is not kept by Slack")
         headers = {"Authorization": f"Bearer {self.settings.bot_token.get_secret_value().strip()}"}
         data = await download(self._api.session, attachment.ref, max_bytes, headers=headers)
         if len(data) != attachment.size and data[:14].lower() == b"<!doctype html":  # Slack's sign-in page.

@@ -6,11 +6,11 @@ from typing import Any
 from channels.errors import (
     BadMarkup,
     ChannelError,
+    Forbidden,
     Gone,
     Misconfigured,
     NativeRefused,
     OutcomeUnknown,
-    ShutOut,
     TooLong,
 )
 
@@ -37,7 +37,7 @@ def refusal(method: str, answer: Mapping[str, Any]) -> ChannelError:
     """Translates an answer with `ok: false`."""
     code = str(answer["error"])
     cause = f"Slack refused {method}: {code}"
-    kind = next((kind for kind, codes in KINDS.items() if code in codes), ShutOut)
+    kind = next((kind for kind, codes in KINDS.items() if code in codes), Forbidden)
     if method == "chat.startStream" and kind not in (TooLong, OutcomeUnknown) and code not in BAD_TOKEN:
         return NoStreams(cause) if code in NOT_FOR_THIS_APP else NativeRefused(cause)
     if code in BAD_TOKEN or code in ("missing_scope", "not_allowed_token_type"):
@@ -52,8 +52,8 @@ def refusal(method: str, answer: Mapping[str, Any]) -> ChannelError:
             f"Slack refused bot_token ({code}): copy the Bot User OAuth Token (xoxb-) from OAuth & Permissions"
         )
     # Whether the bot is really shut out shows in the edit that takes the stream's place.
-    if kind is ShutOut and method == "chat.appendStream":
+    if kind is Forbidden and method == "chat.appendStream":
         return BadMarkup(cause)
-    if kind is ShutOut and method == "chat.stopStream":
+    if kind is Forbidden and method == "chat.stopStream":
         return NativeRefused(cause)
     return kind(cause)

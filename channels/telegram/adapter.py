@@ -11,14 +11,15 @@ from typing import Any, Literal, NoReturn
 import structlog
 from aiohttp import web
 
-from channels.base import Channel, Content, Finding, Limit, Op, Sink
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import ChannelError, Gone, TooLong, Unavailable
 from channels.inbound import Attachment, Route
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
 from channels.telegram.outbound import message_args, text_args
 from channels.telegram.transport import BotApi
-from config.channels import TelegramSettings
+from config.finding import Finding
+from config.schema.channels import TelegramSettings
 
 log = structlog.get_logger()
 

@@ -7,12 +7,12 @@ from telegram.error import TelegramError
 from channels.errors import (
     BadMarkup,
     ChannelError,
+    Forbidden,
     Gone,
     Misconfigured,
     NativeRefused,
     OutcomeUnknown,
     RetryAfter,
-    ShutOut,
     TooLong,
     Unavailable,
     Unchanged,
@@ -26,7 +26,7 @@ BY_PHRASE: tuple[tuple[type[ChannelError], tuple[str, ...]], ...] = (
     (Unchanged, ("not modified",)),
     (TooLong, ("too long", "file is too big")),
     (Gone, ("to edit not found", "to delete not found", "can't be edited", "can't be deleted", "message id invalid")),
-    (ShutOut, ("chat not found", "thread not found", "topic closed", "topic deleted", "rights", "forbidden")),
+    (Forbidden, ("chat not found", "thread not found", "topic closed", "topic deleted", "rights", "forbidden")),
 )
 BY_METHOD: dict[str, type[ChannelError]] = {
     "sendMessage": BadMarkup,
@@ -80,9 +80,9 @@ def translate(refusal: Refusal, method: str, scope: str) -> ChannelError:
     if status == 409:
         return Unavailable("409 Conflict: another program is polling with this token; stop it, or give it its own bot")
     if status == 403 and phrase:
-        return ShutOut(said)
+        return Forbidden(said)
     if status == 400 and phrase:
         known = (kind for kind, phrases in BY_PHRASE if any(part in phrase for part in phrases))
-        return next(known, BY_METHOD.get(method, ShutOut))(said)
+        return next(known, BY_METHOD.get(method, Forbidden))(said)
     # What is left comes from a failing server, or from a proxy in front of it.
     return Unavailable(said) if 400 <= status < 500 else OutcomeUnknown(said)

@@ -9,7 +9,7 @@ from channels.errors import TooLong
 from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.rooms import Asked, Event, Rooms
-from config.channels import WebSettings
+from config.schema.channels import WebSettings
 
 
 class WebChannel(Channel[WebSettings]):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import Any
 
-from gateway.agent.answer import Answer
 from gateway.agent.batch import INTERRUPTED, Batch
 from gateway.agent.events import AgentEvent
+from gateway.agent.model_call import ModelCall
 from gateway.agent.run import Listener, Run
 from gateway.tools.gate import Gate, result_of
 from gateway.tools.tool import Tool
@@ -91,7 +91,7 @@ class Agent:
     async def _turn(self, run: Run) -> tuple[AssistantMessage, bool]:
         """The model's message, and whether it has results to hear."""
         specs = [tool.spec for tool in self._tools.values()]
-        message = await Answer(run, list(self.messages), self._system_prompt, specs).get(self._providers)
+        message = await ModelCall(run, list(self.messages), self._system_prompt, specs).get(self._providers)
         self.messages.append(message)
         await run.emit(AgentEvent("message_end", message))
         if not message.tool_calls:

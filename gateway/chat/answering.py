@@ -10,11 +10,11 @@ import structlog
 
 from channels.base import Button
 from channels.markup.page import Segment
-from config.providers import ProviderSettings
-from gateway import metrics
+from config.schema.providers import ProviderSettings
+from gateway import access, metrics
 from gateway.agent.agent import Agent
 from gateway.agent.events import AgentEvent
-from gateway.chat import access, history, notices
+from gateway.chat import history, notices
 from gateway.chat.approvals import Approvals
 from gateway.chat.bot import Bot
 from gateway.chat.command import parse

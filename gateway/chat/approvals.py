@@ -10,7 +10,7 @@ import structlog
 from channels.base import Button
 from channels.inbound import Inbound, Route, Sender
 from channels.markup.page import Segment
-from gateway.chat import access
+from gateway import access
 from gateway.chat.bot import Bot
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Writer

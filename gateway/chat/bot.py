@@ -9,16 +9,16 @@ from typing import Any
 from channels.base import Channel
 from channels.inbound import Route
 from channels.markup.page import Segment
-from config.agents import AgentSettings
-from config.channels import ChannelSettings
-from gateway.chat.access import chat_settings, history_owner
+from config.schema.agents import AgentSettings
+from config.schema.channels import ChannelSettings
+from gateway.access import chat_settings, history_owner
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Style, Writer
-from gateway.services import Services
 from gateway.store.journal import Journal
 from gateway.store.records import Conversation, Delivery, Entry, conversation_key
 from gateway.tasks import Tasks
+from gateway.turn.services import Services
 
 
 class Bot:

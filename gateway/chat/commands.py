@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import structlog
 
 from channels.markup.page import Segment
-from gateway.chat import access
+from gateway import access
 from gateway.chat.approvals import Approvals
 from gateway.chat.bot import Bot
 from gateway.chat.command import COMMANDS, Command

@@ -9,7 +9,7 @@ import structlog
 
 from channels.base import Channel
 from channels.inbound import Inbound
-from gateway.chat import access
+from gateway import access
 from gateway.chat.command import parse
 from gateway.store.journal import Journal
 from gateway.store.records import Entry, conversation_key
@@ -50,7 +50,7 @@ class Intake:
             # Other bots share the prefix, so only a command of our own needs no mention.
             message = replace(message, addressed=True)
         controls = bool(command and command.controls)
-        if verdict == "stranger" and controls and access.holds_office(settings, sender):
+        if verdict == "stranger" and controls and access.is_admin_or_approver(settings, sender):
             verdict = "admitted"
         if verdict != "admitted":
             if message.addressed and verdict != "denied" and self._newly_refused(sender, route.private):
@@ -61,8 +61,8 @@ class Intake:
             return None
         if not (message.addressed or message.unreadable or controls or await self._overheard(message, bool(command))):
             return None
-        if not command and not message.unreadable:
-            message = await self._channel.prepare(message)
+        if not command and not message.unreadable and self._channel.wants_thread(message):
+            message = await self._channel.open_thread(message)
         conversation = conversation_key(self.journal.bot, message.route, access.history_owner(settings, message))
         return message, "" if controls else conversation, not controls
 

@@ -10,7 +10,8 @@ from functools import partial
 import structlog
 
 from channels.markup.page import Segment
-from gateway.chat import access, notices
+from gateway import access
+from gateway.chat import notices
 from gateway.chat.answering import Answering
 from gateway.chat.approvals import Approvals
 from gateway.chat.bot import Bot

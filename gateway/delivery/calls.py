@@ -3,32 +3,21 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import structlog
 
 from channels.base import Content
-from channels.errors import BadMarkup, ChannelError, Gone, NativeRefused, OutcomeUnknown, ShutOut, TooLong, Unchanged
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, NativeRefused, OutcomeUnknown, TooLong, Unchanged
 from channels.inbound import Route
 from gateway import metrics
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import DRAFT_LIFE_S, STREAM_LIFE_S, Posted, Screen, Step, Stream
+from gateway.store.progress import Progress
 
 MAX_RESENDS = 5
 """Past this, something is deleting the bot's messages on purpose."""
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """What is stored of a delivery: enough to find its messages again."""
-
-    messages: tuple[str, ...] = ()
-    streams: tuple[str, ...] = ()
-    sends: int = 0
-    """How many messages were ever created. The next nonce follows from it."""
-    sending: bool = False
-    """A send was begun, and may have taken effect."""
 
 
 Save = Callable[[Progress], Awaitable[None]]
@@ -110,16 +99,16 @@ class Calls:
             screen.plain.add(step.index)
         elif not posted:
             if isinstance(error, Gone):
-                raise ShutOut(str(error)) from None
+                raise Forbidden(str(error)) from None
             if isinstance(error, OutcomeUnknown) and step.op != "draft":
                 self.send_in_doubt = True
             if refused and step.op != "send":
                 screen.native = None
-        elif isinstance(error, Gone) or (step.op == "delete" and isinstance(error, ShutOut)):
+        elif isinstance(error, Gone) or (step.op == "delete" and isinstance(error, Forbidden)):
             await self._forget(step)
             self._resends += step.op != "delete"
             if self._resends > MAX_RESENDS:
-                raise ShutOut("the reply's messages keep being deleted") from None
+                raise Forbidden("the reply's messages keep being deleted") from None
         elif posted.stream and isinstance(error, NativeRefused):
             self.stream_lost = True
             await self._stream_ended(posted, None)

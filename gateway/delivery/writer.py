@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 import structlog
 
 from channels.base import Op
-from channels.errors import ChannelError, Misconfigured, RetryAfter, ShutOut, TooLong
+from channels.errors import ChannelError, Forbidden, Misconfigured, RetryAfter, TooLong
 from channels.inbound import Route
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
-from config.channels import StreamMode
+from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.budget import Priority, for_opening
-from gateway.delivery.calls import Calls, Progress, Save
+from gateway.delivery.calls import Calls, Save
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, Step
 from gateway.delivery.reply import Reply
 from gateway.delivery.typing import Typing
+from gateway.store.progress import Progress
 
 MAX_BACKOFF_S = 15.0
 MAX_REFUSALS = 8
@@ -82,7 +83,7 @@ class Writer:
                     final_op: Op = "stop_stream" if self._screen.native == "stream" else "edit"
                     stack.enter_context(self._outlet.budget.reserve(self._channel.limits(final_op, self._route)))
                 await self._converge()
-        except ShutOut as error:
+        except Forbidden as error:
             log.error("reply not delivered", cause=str(error))
             delivered = False
         finally:
@@ -219,15 +220,15 @@ class Writer:
     async def _back_off(self, step: Step, error: ChannelError) -> None:
         if isinstance(error, RetryAfter):
             return await asyncio.sleep(max(error.seconds, GLANCE_S))
-        if isinstance(error, ShutOut) and step.op != "delete":
+        if isinstance(error, Forbidden) and step.op != "delete":
             raise error
         log.warning("write failed", op=step.op, kind=type(error).__name__, cause=str(error))
         if not self._failures:
             self._failing_since = self._loop.time()
         self._failures += 1
-        self._refusals += not error.passing and not isinstance(error, Misconfigured)
+        self._refusals += not error.transient and not isinstance(error, Misconfigured)
         if self._refusals > MAX_REFUSALS or self._loop.time() - self._failing_since > self._style.give_up_s:
-            raise ShutOut(f"gave up after {self._failures} failures: {error}")
+            raise Forbidden(f"gave up after {self._failures} failures: {error}")
         if isinstance(error, TooLong) and step.op in ("send", "edit"):
             self._scale *= 0.7
             self._pager, self._paged = self._new_pager(), 0

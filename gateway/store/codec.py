@@ -8,7 +8,7 @@ from pydantic import Discriminator, TypeAdapter
 
 from channels.inbound import Inbound, Route
 from channels.markup.page import Segment
-from gateway.delivery.calls import Progress
+from gateway.store.progress import Progress
 from providers.messages import Message
 
 VERSION = 1

@@ -13,7 +13,7 @@ import structlog
 from sqlalchemy import URL, Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from channels.base import Finding
+from config.finding import Finding
 from gateway.store import schema
 from gateway.store.errors import StoreRefused, cause_of, code_of
 from gateway.store.group_commit import GroupCommit

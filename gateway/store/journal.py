@@ -10,10 +10,10 @@ from sqlalchemy import Connection, select
 
 from channels.inbound import Inbound, Route
 from channels.markup.page import Segment
-from gateway.delivery.calls import Progress
 from gateway.store import codec
 from gateway.store.database import Database, Work
 from gateway.store.errors import LeaseLost
+from gateway.store.progress import Progress
 from gateway.store.records import Conversation, Delivery, Entry, Opening, Remembered, conversation_key
 from gateway.store.statements import statements_for
 from gateway.store.tables import conversations, deliveries, history, inbox, pauses, positions

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from channels.inbound import Inbound, Route
 from channels.markup.page import Segment
-from gateway.delivery.calls import Progress
+from gateway.store.progress import Progress
 from providers.messages import Message
 
 

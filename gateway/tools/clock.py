@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field
 
-from gateway.tools.tool import ToolError, in_thread
+from gateway.tasks import in_thread
+from gateway.tools.tool import ToolError
 
 
 async def current_time(

@@ -9,9 +9,10 @@ from functools import partial
 import aiohttp
 from aiohttp.abc import AbstractResolver
 
+from gateway.tasks import in_thread
 from gateway.tools.addresses import Network, is_reachable
 from gateway.tools.readable import readable
-from gateway.tools.tool import Tool, ToolError, in_thread
+from gateway.tools.tool import Tool, ToolError
 
 MAX_BYTES = 2_000_000
 MAX_REDIRECTS = 5

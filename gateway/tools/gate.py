@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import structlog
 
-from config.agents import Policy
+from config.schema.agents import Policy
 from gateway.tools.tool import OnUpdate, Tool, ToolError
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 

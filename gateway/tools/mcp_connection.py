@@ -15,7 +15,7 @@ from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from config.agents import McpServerSettings
+from config.schema.agents import McpServerSettings
 from gateway.tools.tool import OnUpdate, ToolError
 from providers.messages import Json, ToolSpec
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from config.agents import TOOL_NAME, McpServerSettings, tool_name
-from gateway.tools.tool import OnUpdate, Tool, ToolError, in_thread
+from config.schema.agents import TOOL_NAME, McpServerSettings, tool_name
+from gateway.tasks import in_thread
+from gateway.tools.tool import OnUpdate, Tool, ToolError
 from providers.messages import Json, ToolSpec
 
 if TYPE_CHECKING:

@@ -1,11 +1,7 @@
 """What a tool is, and how a typed function becomes one."""
 
-import asyncio
-import contextvars
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -14,7 +10,8 @@ from pydantic import ConfigDict, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from config.agents import TOOL_NAME, TOOL_NAME_RULE, Policy
+from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, Policy
+from gateway.tasks import in_thread
 from providers.messages import Json, ToolSpec
 
 OnUpdate = Callable[[str], None]
@@ -84,20 +81,3 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
 class _WithoutTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
-
-
-async def in_thread(call: Callable[[], Any]) -> Any:
-    """Like `asyncio.to_thread`, but a call that hangs holds up neither the exit nor the pool that DNS needs."""
-    loop, finished, outcome = asyncio.get_running_loop(), asyncio.Event(), Future[Any]()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(finished.set)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    await finished.wait()
-    return outcome.result()

@@ -7,13 +7,14 @@ from functools import partial
 
 import structlog
 
-from channels.base import Finding
-from config.agents import ToolSettings, may_match
+from config.finding import Finding
+from config.schema.agents import ToolSettings, may_match
+from gateway.tasks import in_thread
 from gateway.tools.clock import current_time
 from gateway.tools.fetch import fetch_tool
 from gateway.tools.functions import ToolSetupError, import_tool
 from gateway.tools.mcp_server import McpServer
-from gateway.tools.tool import Tool, in_thread
+from gateway.tools.tool import Tool
 
 __all__ = ["ToolSetupError", "Toolbox"]
 

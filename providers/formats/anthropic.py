@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from providers.draft import Draft, parse_arguments
+from providers.builder import MessageBuilder, parse_arguments
 from providers.errors import ProviderError, refusal
 from providers.messages import (
     AssistantMessage,
@@ -180,7 +180,7 @@ class _OpenBlock:
 
 
 class MessagesDecoder(Decoder):
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: MessageBuilder) -> None:
         super().__init__(draft)
         self._open: dict[int, _OpenBlock] = {}
         self._id: str | None = None

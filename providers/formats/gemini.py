@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from providers.draft import Draft
+from providers.builder import MessageBuilder
 from providers.errors import ProviderError, refusal
 from providers.messages import (
     AssistantMessage,
@@ -107,7 +107,7 @@ def _part(block: Block | ImageContent) -> Json:
 
 
 class GeminiDecoder(Decoder):
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: MessageBuilder) -> None:
         super().__init__(draft)
         self._in_thought = False
         self._server_calls = 0

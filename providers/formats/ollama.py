@@ -2,8 +2,8 @@
 
 import re
 
-from providers.draft import Draft
-from providers.framing import JsonLines
+from providers.builder import MessageBuilder
+from providers.http.framing import JsonLines
 from providers.messages import AssistantMessage, ImageContent, Json, Message, ToolResultMessage
 from providers.wire import Decoder, Format, Request, function_spec, present
 
@@ -48,7 +48,7 @@ def _message(message: Message) -> Json:
 
 
 class OllamaDecoder(Decoder):
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: MessageBuilder) -> None:
         super().__init__(draft)
         self._has_thought = False
 

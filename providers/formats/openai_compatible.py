@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from providers.draft import Draft
+from providers.builder import MessageBuilder
 from providers.errors import ProviderError, refusal, reported
 from providers.messages import (
     AssistantMessage,
@@ -103,7 +103,7 @@ class _Call:
 
 
 class ChatDecoder(Decoder):
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: MessageBuilder) -> None:
         super().__init__(draft)
         self._finish: str | None = None
         self._refused = False

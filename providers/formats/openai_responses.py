@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from providers.draft import Draft
+from providers.builder import MessageBuilder
 from providers.errors import refusal, reported
 from providers.messages import (
     AssistantMessage,
@@ -99,7 +99,7 @@ class _Item:
 class ResponsesDecoder(Decoder):
     """Servers differ in which events they send, so whatever came in no delta is taken from the finished item."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: MessageBuilder) -> None:
         super().__init__(draft)
         self._by_id: dict[str, _Item] = {}
         self._by_position: dict[tuple[str, int | None], _Item] = {}

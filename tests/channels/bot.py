@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from channels.base import Content
 from channels.registry import create_channel
-from config.channels import AnyChannel
+from config.schema.channels import AnyChannel
 from tests.daemon import until
 from tests.fakes.platform import PRIVATE
 
@@ -67,7 +67,10 @@ class Bot:
 
     async def route(self, place=PRIVATE):
         """Where the answer to a new message goes."""
-        return (await self.channel.prepare(await self.hear(f"question {len(self.received)}.", place))).route
+        message = await self.hear(f"question {len(self.received)}.", place)
+        if self.channel.wants_thread(message):
+            message = await self.channel.open_thread(message)
+        return message.route
 
     # The sink
 

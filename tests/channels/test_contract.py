@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 from channels.base import Button, Content
 from channels.errors import (
     BadMarkup,
+    Forbidden,
     Gone,
     Misconfigured,
     OutcomeUnknown,
     RetryAfter,
-    ShutOut,
     TooLong,
     Unavailable,
     Unchanged,
@@ -217,7 +217,7 @@ async def test_a_file_is_downloaded_up_to_the_cap(bot, platform):
 @pytest.mark.parametrize("op", ["send", "edit", "delete"])
 @pytest.mark.parametrize(
     ("fault", "kind"),
-    [("blocked", ShutOut), ("502", OutcomeUnknown), ("reset", OutcomeUnknown), ("429:50", RetryAfter)],
+    [("blocked", Forbidden), ("502", OutcomeUnknown), ("reset", OutcomeUnknown), ("429:50", RetryAfter)],
 )
 async def test_a_fault_is_translated_and_not_retried(bot, platform, op, fault, kind):
     if (platform.type, op, fault) == ("discord", "delete", "reset"):

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from channels import download as module
 from channels.download import download
-from channels.errors import Gone, OutcomeUnknown, ShutOut, TooLong, Unavailable
+from channels.errors import Forbidden, Gone, OutcomeUnknown, TooLong, Unavailable
 from tests.fakes.server import LoopbackServer
 
 SECRET = "signature-in-the-address"
@@ -44,7 +44,7 @@ async def test_headers_are_sent():
 @pytest.mark.parametrize(
     ("path", "kind"),
     [
-        ("403", ShutOut),
+        ("403", Forbidden),
         ("404", Gone),
         ("503", Unavailable),
         ("endless", TooLong),

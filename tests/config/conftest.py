@@ -3,7 +3,7 @@ from textwrap import dedent
 
 import pytest
 
-from config.loader import load
+from config.loading.loader import load
 
 
 @pytest.fixture(autouse=True)

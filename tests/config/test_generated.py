@@ -4,8 +4,8 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
-from config.json_schema import json_schema
 from config.reference import pages
+from config.schema.json_schema import json_schema
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import config
-from config.loader import load
-from config.schema import TOUR
+from config.loading.loader import load
+from config.schema.root import TOUR
 
 EXAMPLE, DOTENV = ((Path(config.__file__).parent / name).read_text() for name in ("example.yaml", "example.env"))
 TELEGRAM = "providers: {main: {model: m}}\nchannels:\n  telegram:\n    token: '1:a'\n    "

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import config
-from config.loader import ConfigError, load
+from config.loading.loader import ConfigError, load
 
 EXAMPLE, DOTENV = ((Path(config.__file__).parent / name).read_text() for name in ("example.yaml", "example.env"))
 SECRET = "4242:s3cr3tS3cr3t"

@@ -1,4 +1,4 @@
-from config.secrets import secrets_of
+from config.loading.secrets import secrets_of
 
 
 def test_every_real_secret_is_found_and_nothing_harmless(load_text):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from config.schema import Settings
+from config.schema.root import Settings
 from tests.daemon import DRAFTWIRE, Daemon, free_port, merged, until
 from tests.deploy.shipped import CONFIGS, DEPLOY, POD, yaml
 from tests.deploy.visitor import answers, status_of

@@ -1,7 +1,7 @@
 import asyncio
 
-from config.loader import load
-from gateway.doctor import examine
+from config.loading.loader import load
+from gateway.app.doctor import examine
 from tests.daemon import DRAFTWIRE, Daemon
 from tests.fakes.model import Answer
 from tests.fakes.telegram import FakeTelegram

@@ -10,7 +10,7 @@ import pytest
 PRELUDE = """
 import json, logging, threading, warnings, structlog
 from urllib.parse import quote
-from config.schema import LoggingSettings
+from config.schema.root import LoggingSettings
 from gateway.logs import configure_logging
 log, SECRET = structlog.get_logger(), '42:pä"s\\\\s/wo rd'
 """

@@ -9,8 +9,8 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from config.schema import ServerSettings
-from gateway.pages.guard import SESSION_S, Guard
+from config.schema.root import ServerSettings
+from gateway.http.guard import SESSION_S, Guard
 from tests.channels.web.site import Site, Visitor, sites
 from tests.daemon import DRAFTWIRE, free_port, until
 

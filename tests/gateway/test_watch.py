@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from config.loader import load
-from gateway import reload
+from config.loading.loader import load
+from gateway.app import reload
 from tests.daemon import until
 
 

@@ -7,7 +7,7 @@ from tests.providers.wire import FORMATS, KEY, WireServer
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("providers.retry.BACKOFF", wait_none())
+    monkeypatch.setattr("providers.http.retry.BACKOFF", wait_none())
 
 
 @pytest.fixture(params=FORMATS)

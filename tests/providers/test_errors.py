@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from providers.errors import REMEDIES
-from providers.retry import requested_wait_s
+from providers.http.retry import requested_wait_s
 from tests.providers.wire import (
     HOLD,
     KEY,

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from providers.base import Provider
-from providers.failover import with_failover
+from providers.http.failover import with_failover
 from providers.messages import AssistantMessage
 from tests.providers.wire import WireServer, ask, end, message_stop, text
 

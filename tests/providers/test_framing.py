@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from providers.framing import DONE, JsonLines, ServerSentEvents
+from providers.http.framing import DONE, JsonLines, ServerSentEvents
 from tests.providers.wire import dumps
 
 

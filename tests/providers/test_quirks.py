@@ -2,8 +2,8 @@
 
 import pytest
 
+from providers.http.remote import MAX_CONTINUATIONS
 from providers.messages import TextContent, ToolResultMessage, Usage
-from providers.remote import MAX_CONTINUATIONS
 from tests.providers.wire import HELLO, ask, block, chat, end, gemini, item, message_stop, response_end, sse, text
 
 DONE = b"data: [DONE]\n\n"

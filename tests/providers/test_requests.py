@@ -5,6 +5,7 @@ import re
 import pytest
 from yarl import URL
 
+from providers.http.transport import _proxy_from_environment
 from providers.messages import (
     AssistantMessage,
     ImageContent,
@@ -14,7 +15,6 @@ from providers.messages import (
     ToolResultMessage,
     UserMessage,
 )
-from providers.transport import _proxy_from_environment
 from tests.providers.sdk_types import check
 from tests.providers.wire import FORMATS, HELLO, KEY, WEATHER, ask, call, end, text, thought
 

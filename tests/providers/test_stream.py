@@ -256,7 +256,7 @@ async def test_closing_a_finished_stream_changes_nothing(server, connect):
 
 
 async def test_a_connection_is_reused_when_the_body_ends_after_the_marker(kind, server, connect, monkeypatch):
-    monkeypatch.setattr("providers.transport.LINGER_S", 60)
+    monkeypatch.setattr("providers.http.transport.LINGER_S", 60)
     server.send(end(kind), body_end := asyncio.Event())
     provider = connect(kind)
     await ask(provider)

@@ -71,7 +71,7 @@ async def test_a_reply_chain_is_followed_past_other_talk(connect, platform, auto
         link = await platform.say(f"link {number}", GROUP, mention=False, reply_to=link)
         for _ in range(40):
             await platform.say("noise", GROUP, mention=False)
-    question = await bot.channel.prepare(await bot.hear("summarise", GROUP, reply_to=link))
+    question = await bot.channel.open_thread(await bot.hear("summarise", GROUP, reply_to=link))
     assert texts(await bot.channel.earlier(question, 30)) == [f"link {number}" for number in range(4)]
     assert platform.count(op="history") == 2
 
@@ -79,7 +79,7 @@ async def test_a_reply_chain_is_followed_past_other_talk(connect, platform, auto
 async def test_nothing_is_read_outside_a_thread_or_chain(connect, platform):
     bot = await connect(auto_thread=True)
     question = await bot.hear("question", GROUP)
-    for message in question, await bot.channel.prepare(question):
+    for message in question, await bot.channel.open_thread(question):
         assert await bot.channel.earlier(message, 30) == []
     assert platform.count(op="history") == 0
 

@@ -123,7 +123,7 @@ async def test_a_read_given_up_in_a_global_429_does_not_block_later_calls(bot, p
 async def test_a_thread_is_opened_once_for_a_question(connect, platform):
     bot = await connect(auto_thread=True)
     question = await bot.hear("why is\nthe sky blue? " + "x" * 200, GROUP)
-    first, again = await bot.channel.prepare(question), await bot.channel.prepare(question)
+    first, again = await bot.channel.open_thread(question), await bot.channel.open_thread(question)
     assert first == again == replace(question, route=replace(question.route, thread=question.key, reply_to=""))
     [thread] = platform.threads.values()
     assert thread["name"].startswith("why is the sky blue? x")
@@ -131,7 +131,7 @@ async def test_a_thread_is_opened_once_for_a_question(connect, platform):
     place = platform.messages(GROUP)[0].place
     follow_up = await bot.hear("and sunsets?", place, mention=False)
     assert (follow_up.addressed, follow_up.route.chat, follow_up.route.thread) == (True, first.route.chat, thread["id"])
-    assert await bot.channel.prepare(follow_up) == follow_up
+    assert not bot.channel.wants_thread(follow_up)
 
 
 @pytest.mark.parametrize("fault", ["blocked", "429:200", "502"])
@@ -139,7 +139,7 @@ async def test_with_no_thread_to_be_had_the_answer_goes_to_the_channel(connect, 
     bot = await connect(auto_thread=True)
     platform.fail("open_thread", fault)
     question = await bot.hear("question", GROUP)
-    assert await bot.channel.prepare(question) == question
+    assert await bot.channel.open_thread(question) == question
 
 
 async def test_no_thread_is_opened_in_private(connect, platform):

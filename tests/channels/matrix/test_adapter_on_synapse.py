@@ -3,7 +3,7 @@
 import pytest
 
 from channels.base import Content
-from channels.errors import Gone, Misconfigured, RetryAfter, ShutOut, TooLong
+from channels.errors import Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.inbound import Route
 from channels.matrix import sync
 from tests.daemon import until
@@ -91,7 +91,7 @@ async def test_files_come_by_authenticated_media(ann, bot, room):
 async def test_refusals_are_translated(ann, account, bot, room, connect):
     with pytest.raises(TooLong):
         await bot.channel.send(Route(room), plain("x" * 66_000), "long")
-    with pytest.raises(ShutOut):
+    with pytest.raises(Forbidden):
         await bot.channel.send(Route(await ann.create_room()), plain("hi"), "outside")
     with pytest.raises(Misconfigured, match="access_token"):
         await connect(account, access_token="wrong")

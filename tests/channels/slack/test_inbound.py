@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from channels.errors import Misconfigured, ShutOut
+from channels.errors import Forbidden, Misconfigured
 from channels.inbound import Attachment, Earlier
 from channels.slack import people
 from channels.slack.inbound import readable
@@ -206,5 +206,5 @@ async def test_the_token_goes_to_no_other_server(bot):
     async with FakeSlack() as other:
         other.files["F1"] = b"served only to the token's bearer"
         for address in (f"{other.url}/files/F1", "", "/files/F1"):
-            with pytest.raises(ShutOut, match="not kept by Slack"):
+            with pytest.raises(Forbidden, match="not kept by Slack"):
                 await bot.channel.download(Attachment("a.txt", "text/plain", ref=address), 1000)

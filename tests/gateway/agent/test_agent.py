@@ -19,7 +19,7 @@ from draftwire import (
     create_provider,
 )
 from gateway.tools.gate import Gate
-from providers import failover
+from providers.http import failover
 from tests.fakes.model import Answer
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from channels.inbound import Inbound, Route, Sender
-from config.channels import DiscordSettings, SlackSettings
-from gateway.chat import access
+from config.schema.channels import DiscordSettings, SlackSettings
+from gateway import access
 
 MEMBER = Sender("1", groups=("server:10", "role:20"))
 THREAD = Route("chat", "thread")

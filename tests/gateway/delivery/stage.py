@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from channels.base import Button, Channel, Content, Limit
 from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
 from channels.inbound import Route
-from config.channels import WebSettings
+from config.schema.channels import WebSettings
 from gateway.agent.events import AgentEvent
-from gateway.delivery.calls import Progress
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Style, Writer
+from gateway.store.progress import Progress
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
 from tests.virtual_time import now

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from channels.base import Limit
-from channels.errors import BadMarkup, NativeRefused, OutcomeUnknown, RetryAfter, ShutOut, TooLong, Unavailable
+from channels.errors import BadMarkup, Forbidden, NativeRefused, OutcomeUnknown, RetryAfter, TooLong, Unavailable
 from channels.inbound import Route
 from gateway import metrics
 from gateway.delivery.reply import Display
@@ -218,7 +218,7 @@ async def test_a_lower_limit_than_declared_makes_shorter_pages():
 @on_virtual_clock
 async def test_a_blocked_bot_gives_up_at_once():
     live = Live(stage := Stage())
-    stage.fail("edit", ShutOut("blocked"), times=99)
+    stage.fail("edit", Forbidden("blocked"), times=99)
     await live.say(prose(200))
     assert not await live.finish()
     assert len(stage.made("send", "edit")) == 2
@@ -405,7 +405,7 @@ async def test_a_sign_that_lingers_is_ended_for_every_reply_of_a_rush():
 async def test_a_sign_that_lingers_is_ended_when_the_reply_is_given_up():
     stage = Stage()
     stage.typing_lingers = lambda route: True
-    stage.fail("send", ShutOut())
+    stage.fail("send", Forbidden())
     live = Live(stage, mode="off")
     await live.say(prose(40))
     assert not await live.finish()

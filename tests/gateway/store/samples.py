@@ -11,9 +11,9 @@ from sqlalchemy import inspect
 
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.page import Segment
-from gateway.delivery.calls import Progress
 from gateway.store import schema
 from gateway.store.database import create_database
+from gateway.store.progress import Progress
 from gateway.store.records import Conversation, Delivery, Remembered, conversation_key
 from providers.messages import (
     AssistantMessage,

@@ -135,7 +135,7 @@ async def test_replicas_that_start_together_create_and_upgrade_once(postgres_url
 def test_alembic_is_not_imported_unless_an_upgrade_is_due(store_url):
     code = """
 import asyncio, sys
-import gateway.daemon
+import gateway.app.daemon
 from gateway.store.database import create_database
 
 async def main():

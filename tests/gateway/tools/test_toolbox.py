@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from config.agents import TOOL_NAME, ToolSettings
+from config.schema.agents import TOOL_NAME, ToolSettings
 from gateway.tools import mcp_server as supervision
 from gateway.tools.gate import Gate
 from gateway.tools.toolbox import Toolbox, ToolSetupError

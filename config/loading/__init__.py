@@ -1,0 +1,1 @@
+"""Reads the file and the environment into settings, and explains every mistake."""

@@ -1,0 +1,210 @@
+"""Reads the YAML file into plain data, and remembers each key's line.
+
+Values stay text until the schema says what they are, so that no id is changed by being read as a number.
+"""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from config.loading.mistakes import Key, Mistake, Place
+from config.loading.variables import Unreadable, Variables
+
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 2**24
+MAX_DEPTH = 40
+CORE = "tag:yaml.org,2002:"
+FREE_FORM = {"extra_body", "server_tools"}
+"""No schema types these keys' values, so YAML does."""
+
+# YAML would take the braces in `[${ME}]` for its own, so references are hidden from it.
+REFERENCE = re.compile(r"""\$\{[^{}\n"'\\]*\}""")
+HIDDEN = re.compile("\U0010fffd([0-9]+)\U0010fffd")
+STARTS_VALUE = r"(?:^\s*|[-:]\s+|[\[{,]\s*)"
+QUOTE_IT = 'put a value that starts with {0} in quotes: "{0}…"'
+SYNTAX_HINTS = {
+    "^```": "remove this Markdown code fence, and the one at the end",
+    r"^ *\t|[:-] *\t|\t *#": "YAML takes no tabs here; use spaces",
+    r"^ *\xa0|[:-]\xa0": "this line has a non-breaking space; use ordinary spaces",
+    STARTS_VALUE + r"\*": 'an unquoted * starts a YAML alias; quote it: "*"',
+    STARTS_VALUE + "@": QUOTE_IT.format("@"),
+    STARTS_VALUE + "!": QUOTE_IT.format("!"),
+    r"[\[,]\s*#\S": QUOTE_IT.format("#"),
+    r'"[^"]*\\[^"\\nt]': "in double quotes a backslash starts an escape; use single quotes",
+    r"^\s*\w+:[^\s:]": "put a space after the colon",
+    r"^\s*\w+\s*=": "write `key: value`, with a colon",
+    r"^\s*\w+: +[^\s\"'\[{].*:(\s|$)": "put a value that holds a colon in quotes",
+}
+
+
+@dataclass
+class Document:
+    places: dict[Key, Place]
+    data: dict[str, Any] = field(default_factory=dict)
+    mistakes: list[Mistake] = field(default_factory=list)
+    doubts: list[Mistake] = field(default_factory=list)
+
+
+class Unparsable(Exception):
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def read_document(path: Path, variables: Variables) -> Document:
+    """Raises `Unparsable` where nothing can be made of the file."""
+    try:
+        return _Reader(path, variables).read()
+    except Unreadable as error:
+        raise Unparsable(str(error)) from None
+    except RecursionError:
+        raise Unparsable(f"the file nests deeper than {MAX_DEPTH} levels") from None
+
+
+class _Reader:
+    def __init__(self, path: Path, variables: Variables) -> None:
+        self.source, self.variables = str(path), variables
+        self.document = Document({(): Place(self.source)})
+        self.yaml = YAML(typ="safe", pure=True)
+        self.yaml.composer.warn_double_anchors = False  # the warning would quote the file
+        self.references: list[str] = []
+        text = REFERENCE.sub(self._hide, variables.read(path, "the file"))
+        # YAML allows a tab at the end of a line, where nobody sees it, but ruamel does not.
+        self.lines = [line.rstrip("\t") for line in text.split("\n")]
+        self.text = "\n".join(self.lines)
+        self.values = self.characters = 0
+
+    def read(self) -> Document:
+        try:
+            roots = [root for root in self.yaml.compose_all(self.text) if not _is_null(root)]
+        except MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except ReaderError as error:
+            line = self.text.count("\n", 0, error.position) + 1
+            raise Unparsable("this line has a control character; save the file as UTF-8 text", line) from None
+        except (ValueError, OverflowError, AssertionError):  # how ruamel refuses these two
+            raise Unparsable("not valid YAML: a \\U escape or a %YAML version is out of range") from None
+        if not roots:
+            raise Unparsable("the file is empty; `draftwire init` writes one to start from")
+        if len(roots) > 1:
+            raise Unparsable("a second YAML document starts here; remove the `---` before it", _line(roots[1]))
+        if not isinstance(roots[0], MappingNode):
+            raise Unparsable("expected sections such as `providers:` and `channels:`", _line(roots[0]))
+        self.document.data = self._value(roots[0], ())
+        return self.document
+
+    def _hide(self, reference: re.Match[str]) -> str:
+        self.references.append(reference[0])
+        return f"\U0010fffd{len(self.references) - 1}\U0010fffd"
+
+    def _text(self, node: Node) -> str:
+        hidden = range(len(self.references))
+        return HIDDEN.sub(lambda mark: self.references[n] if (n := int(mark[1])) in hidden else "", node.value)
+
+    def _syntax_error(self, error: Any) -> Unparsable:
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        unclosed = any(kind in (error.context or "") for kind in ("flow", "quoted", "simple key"))
+        at = marks[-1] if unclosed else marks[0]
+        for line in (marks[0], at, max(at - 1, 0)):
+            for pattern, hint in SYNTAX_HINTS.items():
+                if re.search(pattern, "".join(self.lines[line : line + 1])[:1000]):
+                    return Unparsable(hint, line + 1)
+        problem = re.sub(r"'[^'<]{16,}'", "…", error.problem or "")
+        hint = "check this line's quotes, brackets and colon" if unclosed else "check the indentation here and above"
+        return Unparsable(f"not valid YAML ({problem}); {hint}", at + 1)
+
+    def _note(self, key: Key, message: str, node: Node | None = None) -> None:
+        self.document.mistakes.append(Mistake(key, message, Place(self.source, _line(node)) if node else None))
+
+    def _count(self, node: Node, depth: int) -> None:
+        self.values += 1
+        if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values, 16 MiB or {MAX_DEPTH} levels"
+            raise Unparsable(f"with its aliases expanded the file is past the limit of {limits}", _line(node))
+
+    def _value(self, node: Node, key: Key) -> Any:
+        self._count(node, len(key))
+        if not str(node.tag).startswith(CORE):
+            self._note(key, QUOTE_IT.format("!"))
+            return None
+        if isinstance(node, MappingNode):
+            mapping = {}
+            for name, (name_node, child) in self._entries(node, key, len(key)).items():
+                self.document.places[*key, name] = Place(self.source, _line(name_node))
+                mapping[name] = self._value(child, (*key, name))
+            return mapping
+        if isinstance(node, SequenceNode):
+            self.document.places |= {(*key, n): Place(self.source, _line(item)) for n, item in enumerate(node.value)}
+            return [self._value(item, (*key, n)) for n, item in enumerate(node.value)]
+        return self._scalar(node, key)
+
+    def _entries(self, node: Node, key: Key, depth: int) -> dict[str, tuple[Node, Node]]:
+        merged: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
+        for name_node, child in node.value:
+            self._count(name_node, depth)
+            if name_node.tag == f"{CORE}merge":
+                for base in child.value if isinstance(child, SequenceNode) else [child]:
+                    if isinstance(base, MappingNode):
+                        merged = self._entries(base, key, depth + 1) | merged
+                    else:
+                        self._note(key, "`<<` takes the alias of a mapping", name_node)
+            elif not isinstance(name_node, ScalarNode):
+                self._note(key, "a key must be plain text; a variable is written ${NAME}", name_node)
+            elif not str(name_node.tag).startswith(CORE):
+                self._note(key, QUOTE_IT.format("!"), name_node)
+            elif (name := self._expanded(name_node, key)) in own:
+                self._note((*key, name), f"duplicate key; it is already set on line {_line(own[name][0])}", name_node)
+            elif name is not None:
+                own[name] = name_node, child
+        return merged | own
+
+    def _expanded(self, node: Node, key: Key) -> str | None:
+        try:
+            text = self.variables.expand(self._text(node))
+        except Unreadable as error:
+            self._note(key, str(error), node)
+            return None
+        self.characters += len(text)
+        return text
+
+    def _scalar(self, node: Any, key: Key) -> Any:
+        if _is_null(node):
+            holds_ids = re.match("allow_|deny_|admins|approvers", str(key[-1])) or isinstance(key[-1], int)
+            if holds_ids and re.search(r"[:-]\s+#\w\S*\s*$", self.lines[self.document.places[key].line - 1][:1000]):
+                self._note(key, f"YAML reads this as a comment; {QUOTE_IT.format('#')}")
+            return None
+        text = self._expanded(node, key)
+        if re.fullmatch(r"\$[A-Z][A-Z_]{2,40}", node.value) and "args" not in key:
+            self._note(key, f"a variable needs braces: ${{{node.value[1:]}}}")
+        if text is None or node.style:
+            return text
+        if re.match("[“”„‘’]", text) and key[-1] != "system_prompt":
+            self._note(key, 'these are typographic quotes; use straight ones (")')
+        if key[-1] == "system_prompt" and re.match(r" +#\w", self.lines[node.end_mark.line][node.end_mark.column :]):
+            self.document.doubts.append(Mistake(key, "YAML drops the rest of the line from # on; put it in quotes"))
+        if key[0] == "providers" and FREE_FORM.intersection(key[2:3]):
+            tag = str(self.yaml.resolver.resolve(ScalarNode, text, (True, False)))
+            if tag.removeprefix(CORE) in ("int", "float", "bool") and node.tag in (tag, f"{CORE}str"):
+                return self._typed(tag, text)
+        return text
+
+    def _typed(self, tag: str, text: str) -> Any:
+        try:
+            return self.yaml.constructor.construct_object(ScalarNode(tag, text))
+        except ValueError:
+            return text
+
+
+def _line(node: Any) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _is_null(node: Node) -> bool:
+    return bool(node.tag == f"{CORE}null")

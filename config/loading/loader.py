@@ -1,0 +1,133 @@
+"""Loads the settings from a YAML file or, where there is none, from the usual variables."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from config.loading.document import Document, Unparsable, read_document
+from config.loading.environment import Environment
+from config.loading.mistakes import ConfigError, Mistake, Place, describe
+from config.loading.rules import broken_rules, doubts
+from config.loading.validation import validate
+from config.loading.variables import Stamp, Unreadable, Variables
+from config.schema.agents import AgentSettings
+from config.schema.root import TOUR, Settings
+
+__all__ = ["DEFAULT_FILE", "ConfigError", "Loaded", "load", "named_file"]
+DEFAULT_FILE = Path("draftwire.yaml")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Settings
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+    """What was chosen where there is no file."""
+    warnings: tuple[str, ...] = ()
+    stamps: Mapping[Path, Stamp] = field(default_factory=dict)
+
+    @property
+    def watched(self) -> tuple[Path, ...]:
+        """The files that the settings came from, or would come from if they existed."""
+        return tuple(self.stamps)
+
+
+def named_file(path: Path | None) -> Path | None:
+    name = path or os.environ.get("DRAFTWIRE_CONFIG")
+    return Path(name) if name else None
+
+
+def load(path: Path | None) -> Loaded:
+    """With no path: `DRAFTWIRE_CONFIG`, else `draftwire.yaml` if present, else the variables. Raises `ConfigError`."""
+    named = named_file(path)
+    # Links stay unresolved: Kubernetes updates a ConfigMap by swapping one.
+    file = (named or DEFAULT_FILE).absolute()
+    variables = Variables(file.parent)
+    mistakes = variables.read_dotenv()
+    path = file if named or variables.exists(file) else None
+    if path:
+        try:
+            document = read_document(path, variables)
+        except Unparsable as error:
+            mistakes.append(Mistake((), str(error), Place(str(path), error.line)))
+            raise ConfigError(describe(mistakes, {}), tuple(variables.stamps)) from None
+    else:
+        document = Document({(): Place("environment")})
+    environment = Environment(variables, document)
+    environment.add_defaults()
+    if not path:
+        environment.add_channels()
+        provider = "main" if environment.add_model() else TOUR
+        document.data["agents"] = {"default": {"provider": provider, "tools": ["current_time"]}}
+
+    settings, invalid = validate(document.data)
+    mistakes += document.mistakes
+    mistakes += _unexplained(invalid, mistakes)
+    settings = _with_default_agent(settings, document)
+    mistakes += _unexplained(list(broken_rules(settings, document.data)), mistakes)
+    settings = _with_files(settings, variables, mistakes)
+    if mistakes:
+        raise ConfigError(describe(mistakes, document.places), tuple(variables.stamps))
+    warnings = [*document.doubts, *doubts(settings)]
+    if not path and (misnamed := file.with_suffix(".yml")).exists():
+        warnings.append(Mistake((), f"this file is not read; name it {file.name}", Place(str(misnamed))))
+    if path and not settings.providers:
+        warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
+    described = tuple(describe(warnings, document.places))
+    return Loaded(settings, path, tuple(environment.notes), described, variables.stamps)
+
+
+def _unexplained(found: list[Mistake], earlier: list[Mistake]) -> list[Mistake]:
+    """Leaves out what only follows from an earlier mistake at or under the same key."""
+    explained = {mistake.key[:n] for mistake in earlier for n in range(1, len(mistake.key) + 1)}
+    return [mistake for mistake in found if mistake.key not in explained]
+
+
+def _with_default_agent(settings: Settings, document: Document) -> Settings:
+    if document.data.get("agents") or len(settings.providers) > 1:
+        return settings
+    agent = AgentSettings(provider=next(iter(settings.providers), TOUR))
+    return settings.model_copy(update={"agents": {"default": agent}})
+
+
+def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]) -> Settings:
+    """Makes every path absolute, and reads the prompts."""
+    agents = dict(settings.agents)
+    for name, agent in settings.agents.items():
+        if agent.system_prompt_file:
+            file = variables.path(agent.system_prompt_file)
+            try:
+                prompt = variables.read(file, str(file)).strip()
+                if not prompt:
+                    raise Unreadable(f"{file} is empty")
+                agents[name] = agent.model_copy(update={"system_prompt_file": file, "system_prompt": prompt})
+            except Unreadable as error:
+                mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
+
+    python = dict(settings.tools.python)
+    for name, target in settings.tools.python.items():
+        module, _, function = target.rpartition(":")
+        if module.endswith(".py"):
+            python[name] = f"{variables.path(module)}:{function}"
+            if not variables.exists(variables.path(module)):
+                mistakes.append(Mistake(("tools", "python", name), f"there is no file {variables.path(module)}"))
+
+    mcp = {}
+    for name, server in settings.tools.mcp.items():
+        command = str(variables.path(server.command)) if server.command and "/" in server.command else server.command
+        if command and " " in str(server.command) and not shutil.which(command):
+            mistakes.append(
+                Mistake(("tools", "mcp", name, "command"), "name the program alone, and the rest in `args`")
+            )
+        mcp[name] = server.model_copy(update={"cwd": variables.path(server.cwd or "."), "command": command})
+
+    storage = settings.storage
+    scheme, _, database = storage.url.get_secret_value().partition(":///")
+    if scheme.startswith("sqlite"):
+        storage = storage.model_copy(update={"url": SecretStr(f"sqlite:///{variables.path(database)}")})
+    tools = settings.tools.model_copy(update={"python": python, "mcp": mcp})
+    return settings.model_copy(update={"agents": agents, "tools": tools, "storage": storage})

@@ -1,0 +1,166 @@
+"""Rules that span several keys, and warnings about what is valid but seldom meant."""
+
+import re
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from config.loading.mistakes import Key, Mistake, suggestion
+from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
+from config.schema.channels import (
+    ChannelSettings,
+    ChatSettings,
+    DiscordSettings,
+    DraftChannelSettings,
+    SlackSettings,
+    TelegramSettings,
+)
+from config.schema.root import TOUR, Settings
+
+BUILT_IN_TOOLS = ("current_time", "fetch_url")
+USER_IDS = {
+    "telegram": (r"-?\d+", "12345678"),
+    "discord": (r"\d+", "80351110224678912"),
+    "slack": (r"[A-Z][A-Z0-9]+", "U012AB3CD"),
+    "matrix": (r"@.+:.+", '"@ada:example.org"'),
+}
+PLATFORM_TOKENS = ("token", "bot_token", "app_token", "access_token")
+
+
+def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
+    """`written` also has the entries that failed validation, whose names are not unknown."""
+    providers = _names(written, "providers") or list(settings.providers)
+    agents = _names(written, "agents") or list(settings.agents)
+    tools, servers = [*BUILT_IN_TOOLS, *_names(written, "tools", "python")], _names(written, "tools", "mcp")
+    for name, source in settings.providers.items():
+        meant = re.search("anthropic|claude|gemini|ollama", f"{name} {source.model}")
+        if meant and not source.base_url and "type" not in source.model_fields_set:
+            yield Mistake(("providers", name, "type"), "set this key; without it the calls and the key go to OpenAI")
+    for name, agent in settings.agents.items():
+        for key, used in {"provider": [agent.provider], "fallback": agent.fallback, "models": agent.models}.items():
+            for provider in set(used) - {TOUR}:
+                yield from _unknown(("agents", name, key), "provider", provider, providers)
+        for key, patterns in {"tools": agent.tools, "tool_policy": tuple(agent.tool_policy)}.items():
+            for pattern in patterns:
+                if not _may_be_mcp(pattern, servers) and not any(fnmatchcase(tool, pattern) for tool in tools):
+                    known = [*tools, *(tool_name(f"{server}_") + "*" for server in servers)]
+                    yield from _unknown(("agents", name, key), "tool", pattern, known)
+        if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
+            yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
+    yield from _tool_rules(settings.tools)
+    for name, channel in settings.channels.items():
+        for at, scope in _scopes(name, channel):
+            if scope.agent and (agents or len(providers) > 1):
+                yield from _unknown((*at, "agent"), "agent", scope.agent, agents)
+        yield from _channel_rules(name, channel)
+    yield from _clashes(settings)
+
+
+def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:
+    for name in tools.python:
+        if not TOOL_NAME.fullmatch(name):
+            yield Mistake(("tools", "python", name), f"cannot name a tool: {TOOL_NAME_RULE}")
+    for name, server in tools.mcp.items():
+        at = ("tools", "mcp", name)
+        if bool(server.command) == bool(server.url):
+            yield Mistake(at, "set exactly one of `command` (stdio) and `url` (HTTP)")
+        elif server.command and server.headers:
+            yield Mistake((*at, "headers"), "a `command` gets no headers; use `env`")
+        elif server.url and server.env:
+            yield Mistake((*at, "env"), "a `url` gets no environment; use `headers`")
+
+
+def _names(data: Any, *path: str) -> list[str]:
+    for part in path:
+        data = data.get(part) if isinstance(data, dict) else None
+    return list(data) if isinstance(data, dict) else []
+
+
+def _unknown(key: Key, kind: str, name: str, known: Collection[str]) -> Iterator[Mistake]:
+    if name not in known:
+        shown = f" `{name}`" if len(name) <= 30 else ""
+        hint = suggestion(name, known) if known else f"define it under `{kind}s`"
+        yield Mistake(key, f"unknown {kind}{shown}; {hint}")
+
+
+def _may_be_mcp(pattern: str, servers: Collection[str]) -> bool:
+    return any(may_match(pattern, tool_name(f"{server}_")) for server in servers)
+
+
+def _scopes(name: str, channel: ChannelSettings) -> Iterator[tuple[Key, ChannelSettings | ChatSettings]]:
+    yield ("channels", name), channel
+    for chat_id, chat in channel.chats.items():
+        yield ("channels", name, "chats", chat_id), chat
+
+
+def _channel_rules(name: str, channel: ChannelSettings) -> Iterator[Mistake]:
+    at = ("channels", name)
+    both = isinstance(channel, DraftChannelSettings) and "stream_drafts" in channel.model_fields_set
+    if both and getattr(channel, "stream_drafts", None) != (channel.mode == "partial"):
+        yield Mistake((*at, "stream_mode"), "contradicts `stream_drafts`; keep one of the two")
+    if isinstance(channel, SlackSettings) and not (channel.app_token or channel.signing_secret):
+        yield Mistake(at, "set `app_token` (Socket Mode) or `signing_secret` (Events API), or no message can arrive")
+    if isinstance(channel, TelegramSettings) and not re.fullmatch(r"\d+:[\w-]+", channel.token.get_secret_value()):
+        yield Mistake((*at, "token"), "expected digits, a colon and letters, as BotFather gives it")
+    if isinstance(channel, DiscordSettings) and not channel.message_content_intent:
+        for key, scope in _scopes(name, channel):
+            if scope.respond in ("thread", "always"):
+                remedy = "set `message_content_intent: true` and switch it on in Discord's developer portal"
+                yield Mistake((*key, "respond"), f"`{scope.respond}` needs the message content intent; {remedy}")
+
+
+def _clashes(settings: Settings) -> Iterator[Mistake]:
+    owners: dict[object, str] = {}
+    for name, channel in settings.channels.items():
+        for key in PLATFORM_TOKENS:
+            if (token := getattr(channel, key, None)) and (owner := owners.setdefault((key, token), name)) != name:
+                yield Mistake(("channels", name, key), f"channel `{owner}` has the same token; each needs its own bot")
+    bots = [(name, channel) for name, channel in settings.channels.items() if isinstance(channel, DiscordSettings)]
+    for name, bot in bots[1:]:
+        for key in ("api_base_url", "gateway_url"):
+            if getattr(bot, key) != getattr(bots[0][1], key):
+                reason = "discord.py has one address for the whole process"
+                yield Mistake(("channels", name, key), f"must be the same as in channel `{bots[0][0]}`: {reason}")
+
+
+def doubts(settings: Settings) -> Iterator[Mistake]:
+    if not settings.channels:
+        yield Mistake(("channels",), "there is no channel, so nothing is answered; `web:` alone gives a chat")
+    # One list may serve several platforms, as DRAFTWIRE_ALLOW_FROM does.
+    known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c.type))}
+    for name, channel in settings.channels.items():
+        at, scopes = ("channels", name), [scope for _, scope in _scopes(name, channel)]
+        by_group = channel.allow_chats or channel.admitted_groups or any(c.allow_roles for c in channel.chats.values())
+        if not by_group and not any(scope.allow_from for scope in scopes):
+            yield Mistake((*at, "allow_from"), "nobody is allowed; write to the bot in private and it tells your id")
+        if channel.type not in USER_IDS:
+            continue
+        people = {id for scope in scopes for id in scope.allow_from or ()}
+        open_to_many = by_group or "*" in people or len(people) > 1
+        approvers = channel.approvers or channel.admins
+        asks = any(_asks(settings, scope.agent) for scope in scopes if scope.agent)
+        if asks and ("*" in approvers or (open_to_many and not approvers)):
+            yield Mistake(at, "everyone who is answered can approve their own tool calls; set `approvers` or `admins`")
+        yield from _odd_ids(name, channel, known)
+
+
+def _asks(settings: Settings, agent_name: str) -> bool:
+    agent = settings.agents[agent_name]
+    undecided = [tool for tool in agent.tools if not any(fnmatchcase(tool, rule) for rule in agent.tool_policy)]
+    return "ask" in agent.tool_policy.values() or any(_may_be_mcp(tool, settings.tools.mcp) for tool in undecided)
+
+
+def _is_user_id(id: str, platform: str) -> bool:
+    return platform in USER_IDS and bool(re.fullmatch(USER_IDS[platform][0], id))
+
+
+def _odd_ids(name: str, channel: ChannelSettings, known: set[str]) -> Iterator[Mistake]:
+    _, example = USER_IDS[channel.type]
+    for at, scope in _scopes(name, channel):
+        for key in ("allow_from", "deny_from", "admins", "approvers"):
+            ids = getattr(scope, key, None) or ()
+            if odd := [id for id in ids if id not in known and not _is_user_id(id, channel.type)]:
+                yield Mistake((*at, key), f"`{odd[0][:24]}` matches nobody: a user id here looks like {example}")
+    for key, chats in {"allow_chats": channel.allow_chats, "chats": tuple(channel.chats)}.items():
+        if named := [chat for chat in chats if chat.startswith(("#", "@"))]:
+            yield Mistake(("channels", name, key), f"`{named[0][:24]}` matches no chat: use its id, not its name")

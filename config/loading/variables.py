@@ -1,0 +1,102 @@
+"""What a configuration draws from outside itself: variables, `.env` and files."""
+
+import io
+import os
+import re
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
+
+from config.loading.mistakes import Mistake, Place
+
+MAX_FILE_BYTES = 2**20
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}\n]*)\})?")
+Stamp = tuple[int, ...] | None
+
+
+class Unreadable(Exception):
+    """A file or a variable cannot be had. The message says why."""
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes whenever the file is written or replaced, or a link on the way to it is."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Variables:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.stamps: dict[Path, Stamp] = {}
+        """Every file that was looked for, as it was just before."""
+        self._values = {name: value for name, value in os.environ.items() if value.strip()}
+
+    def path(self, name: str | Path) -> Path:
+        return self.folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
+
+    def exists(self, path: Path) -> bool:
+        self.stamps[path] = stamp(path)
+        return self.stamps[path] is not None and not path.is_dir()
+
+    def read(self, path: Path, label: str) -> str:
+        self.stamps[path] = stamp(path)
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+            if len(data) > MAX_FILE_BYTES:
+                raise Unreadable(f"{label} is larger than the limit of 1 MiB")
+            return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        except OSError as error:
+            raise Unreadable(f"cannot read {label}: {error.strerror}") from None
+        except ValueError:
+            raise Unreadable(f"{label} is not UTF-8 text; save it as UTF-8") from None
+
+    def read_dotenv(self) -> list[Mistake]:
+        """Adds what `.env` sets and the environment does not."""
+        path = self.folder / ".env"
+        try:
+            text = self.read(path, "the file") if self.exists(path) else ""
+        except Unreadable as error:
+            return [Mistake((), str(error), Place(str(path)))]
+        mistakes, values = [], dict[str, str]()
+        for name, value, (source, line), failed in parse_stream(io.StringIO(text)):
+            if failed or (name and not NAME.fullmatch(name)):
+                line += source[: -len(source.lstrip())].count("\n")
+                mistakes.append(Mistake((), "write this line as NAME=value, quotes closed", Place(str(path), line)))
+            elif name and value:
+                literal = source.partition("=")[2].lstrip().startswith("'")
+                known = values | self._values if "${" in value else {}
+                values[name] = value if literal else "".join(part.resolve(known) for part in parse_variables(value))
+                if len(values[name]) > MAX_FILE_BYTES:
+                    return [Mistake((), f"{name} is larger than the limit of 1 MiB", Place(str(path), line))]
+        self._values = values | self._values
+        return mistakes
+
+    def get(self, name: str) -> str:
+        """The variable, or else the file that `<name>_FILE` names. Unset and empty are alike."""
+        if value := self._values.get(name, "").strip():
+            return value
+        if file := self._values.get(f"{name}_FILE", "").strip():
+            return self.read(self.path(file), f"the file that {name}_FILE names").strip()
+        return ""
+
+    def expand(self, text: str) -> str:
+        return REFERENCE.sub(self._resolve, text)
+
+    def _resolve(self, reference: re.Match[str]) -> str:
+        if reference[0] == "$${":
+            return "${"
+        name, has_default, default = (reference[1] or "").strip().partition(":-")
+        if name.startswith("file:") and not has_default:
+            path = self.path(name.removeprefix("file:").strip())
+            return self.read(path, str(path)).strip()
+        if not NAME.fullmatch(name):
+            raise Unreadable("write ${NAME}, ${NAME:-default} or ${file:path}; for a literal ${ write $${")
+        if (value := self.get(name)) or has_default:
+            return value or default
+        raise Unreadable(f"{name} is unset or empty; set it in the environment or .env, or write ${{{name}:-default}}")

@@ -1,0 +1,90 @@
+"""The `agents` and `tools` sections: what answers, and what it may run."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr
+
+from config.schema.fields import AnyCase, Listed, Names, Section, Url
+
+Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+"""The names that every provider accepts."""
+TOOL_NAME_RULE = "use up to 64 ASCII letters, digits, _ and -, starting with a letter"
+
+
+def tool_name(name: str) -> str:
+    """Spells a name as every provider accepts it."""
+    return re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)
+
+
+def may_match(pattern: str, prefix: str) -> bool:
+    """An MCP server's tools are known only once it runs. Until then their prefix tells whether a pattern fits."""
+    fixed = re.split(r"[*?\[]", pattern)[0]
+    return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
+
+
+def _function(target: str) -> str:
+    module, _, function = target.rpartition(":")
+    if not module or not function.isidentifier():
+        raise ValueError("expected module:function or file.py:function")
+    return target
+
+
+class AgentSettings(Section):
+    provider: str
+    """The provider that answers."""
+    fallback: Names = ()
+    """Providers tried in order when it fails."""
+    models: Names = ()
+    """Further providers that `/model` may switch to."""
+    system_prompt: str = "You are a helpful assistant."
+    """The instructions that the model gets first."""
+    system_prompt_file: Path | None = None
+    """A file that holds the system prompt."""
+    tools: Names = ()
+    """The tools that the agent has. Wildcards work; an MCP tool is named `<server>_<tool>`."""
+    tool_policy: dict[str, Policy] = Field(default_factory=dict)
+    """`allow`, `ask` or `deny` by tool name or wildcard. MCP tools ask by default; the others are allowed."""
+    max_tool_rounds: int = Field(10, ge=1)
+    """The most rounds of tool calls in one reply."""
+    keep_text_before_tools: bool = True
+    """`false` keeps only the last answer in the chat."""
+    history_tokens: int = Field(32_000, ge=200)
+    """Past this estimated size, older turns are summarised."""
+
+
+class McpServerSettings(Section):
+    command: str | None = None
+    """The program to start, for a server on stdio."""
+    args: tuple[str, ...] = ()
+    """Its arguments."""
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Its environment. It gets none of the gateway's secrets."""
+    cwd: Path | None = None
+    """Its working directory."""
+    url: Url | None = None
+    """The address of a server on streamable HTTP."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """Headers sent to that address."""
+
+
+class FetchUrlSettings(Section):
+    allow_networks: Annotated[tuple[IPvAnyNetwork, ...], Listed] = ()
+    """Non-public networks that `fetch_url` may reach, such as `10.0.0.0/8`."""
+
+
+class ToolSettings(Section):
+    mcp: dict[str, McpServerSettings] = Field(default_factory=dict)
+    """MCP servers by name."""
+    python: dict[str, Annotated[str, AfterValidator(_function)]] = Field(default_factory=dict)
+    """Typed functions by tool name, each as `module:function` or `file.py:function`."""
+    fetch_url: FetchUrlSettings = Field(default_factory=FetchUrlSettings)
+    """Settings of the built-in `fetch_url`."""
+    timeout_s: float = Field(120, gt=0)
+    """The longest that one call may run."""
+    max_output_chars: int = Field(30_000, ge=100)
+    """A longer result is cut."""
+    approval_timeout_s: float = Field(300, gt=0)
+    """How long a request for approval waits before it is denied."""

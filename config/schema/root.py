@@ -1,0 +1,83 @@
+"""The whole configuration tree."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr, field_validator
+
+from config.schema.agents import AgentSettings, ToolSettings
+from config.schema.channels import Channels
+from config.schema.fields import AnyCase, Names, Section
+from config.schema.providers import ProviderSettings
+
+TOUR = "tour"
+"""The provider that the gateway itself supplies: a script, for when there is no model."""
+
+
+class ServerSettings(Section):
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(8080, ge=0, le=65535)
+    """The port to listen on."""
+    token: SecretStr | None = None
+    """Guards the web chat and the status page. Without it they are served on loopback only."""
+    allowed_hosts: Names = ()
+    """Host names, beside loopback's, under which those pages are reached."""
+
+    @field_validator("host")
+    @classmethod
+    def _bare_host(cls, host: str) -> str:
+        if not re.fullmatch(r"[\w.-]+|[\w.%]*:[\w.%]*:[\w.%:]*", host):
+            raise ValueError("expected an address such as 127.0.0.1, with no scheme, port or brackets")
+        return host
+
+
+class StorageSettings(Section):
+    url: SecretStr = SecretStr("sqlite:///data/draftwire.db")
+    """`sqlite:///path` for one machine, or `postgresql://…` for several."""
+    retention_days: float | None = Field(None, gt=0)
+    """History older than this is deleted. Unset keeps it."""
+
+    @field_validator("url")
+    @classmethod
+    def _known_store(cls, url: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"sqlite(\+\w+)?:///[^:].*|postgres(ql)?(\+\w+)?://\S*", url.get_secret_value()):
+            raise ValueError("expected sqlite:///path/to/file.db or postgresql://user:password@host/database")
+        return url
+
+
+class RecoverySettings(Section):
+    max_age_s: float = Field(3600, gt=0, le=6 * 86_400)
+    """A message older than this gets a notice in place of an answer. Repeats are recognised for seven days."""
+    max_attempts: int = Field(5, ge=1)
+    """A message whose reply was cut off by this many crashes is set aside with a notice."""
+    shutdown_grace_s: float = Field(8, ge=0)
+    """How long replies may go on after SIGTERM. The rest are finished on the next start."""
+
+
+class LoggingSettings(Section):
+    level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    """The least level that is logged."""
+    format: Annotated[Literal["auto", "console", "json"], AnyCase] = "auto"
+    """`auto` is readable on a terminal and JSON elsewhere."""
+    message_text: bool = False
+    """Also log what people and models write."""
+
+
+class Settings(Section):
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    """Models by name."""
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
+    """Agents by name. A channel uses `default` unless it sets `agent`."""
+    tools: ToolSettings = Field(default_factory=ToolSettings)
+    """Where tools come from, and their caps."""
+    channels: Channels = Field(default_factory=dict)
+    """Bots by name."""
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    """The HTTP listener."""
+    storage: StorageSettings = Field(default_factory=StorageSettings)
+    """The store."""
+    recovery: RecoverySettings = Field(default_factory=RecoverySettings)
+    """What happens across a stop or a crash."""
+    logging: LoggingSettings = Field(default_factory=LoggingSettings)
+    """The log."""

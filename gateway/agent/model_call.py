@@ -1,0 +1,70 @@
+"""Getting one assistant message from the model, however many attempts that takes."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import structlog
+
+from gateway.agent.events import AgentEvent
+from gateway.agent.run import Run
+from providers.base import Provider
+from providers.http.failover import with_failover
+from providers.messages import AssistantMessage, Message, ToolSpec
+from providers.stream import MessageStream
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class ModelCall:
+    run: Run
+    messages: list[Message]
+    system_prompt: str
+    tools: Sequence[ToolSpec]
+    _started: bool = False
+    _stream: MessageStream | None = None
+    _closing: asyncio.Task[None] | None = None
+
+    async def get(self, providers: Sequence[Provider]) -> AssistantMessage:
+        """The message's `message_start` has been emitted on return; its `message_end` is left to the caller."""
+        run = self.run
+        if not run.signal.is_set():
+            run.on_abort = self._hang_up
+            with run.interruptible():
+                message = await with_failover(providers, self._attempt, self._discard)
+            run.on_abort = None
+            if not run.signal.is_set():
+                return message
+        if not self._started:
+            await run.emit(AgentEvent("message_start", AssistantMessage()))
+        return replace(await self._so_far(), stop_reason="aborted", error_message=None, error_kind=None)
+
+    async def _attempt(self, provider: Provider) -> AssistantMessage:
+        emit = self.run.emit
+        self._started = True
+        await emit(AgentEvent("message_start", AssistantMessage()))
+        try:
+            if not provider.supports_streaming:
+                return await provider.chat(self.messages, system_prompt=self.system_prompt, tools=self.tools)
+            self._stream = await provider.stream(self.messages, system_prompt=self.system_prompt, tools=self.tools)
+            async for event in self._stream:
+                await emit(AgentEvent("message_update", None, event))
+            return await self._stream.result()
+        except Exception as error:  # The built-in providers return their failures; someone's own may raise them.
+            log.exception("provider raised")
+            return replace(await self._so_far(), stop_reason="error", error_message=f"{type(error).__name__}: {error}")
+
+    async def _discard(self, message: AssistantMessage) -> None:
+        self._started, self._stream = False, None
+        await self.run.emit(AgentEvent("message_end", message, discarded=True))
+
+    def _hang_up(self) -> None:
+        if self._stream and not self.run.interrupted:
+            self._closing = asyncio.create_task(self._stream.aclose())
+
+    async def _so_far(self) -> AssistantMessage:
+        if self._stream is None:
+            return AssistantMessage()
+        await (self._closing or self._stream.aclose())
+        return await self._stream.result()

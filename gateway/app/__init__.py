@@ -1,0 +1,1 @@
+"""The process: starting, reloading and stopping it, and `doctor`."""

@@ -1,0 +1,150 @@
+"""Starts everything, applies new settings, and stops in good order."""
+
+import asyncio
+import gc
+import signal
+import sys
+from collections.abc import Mapping
+
+import structlog
+import uvloop
+
+from config.loading.loader import Loaded
+from config.schema.channels import ChannelSettings
+from gateway.app import reload
+from gateway.bots.runner import Runner
+from gateway.http.server import Server
+from gateway.logs import configure_logging, redact
+from gateway.store.errors import StoreRefused
+from gateway.store.upkeep import prune
+from gateway.tasks import Tasks
+from gateway.tools.toolbox import ToolSetupError
+from gateway.turn.services import Services
+
+PRUNE_INTERVAL_S = 600.0
+RETIRING_GRACE_S = 900.0
+"""For the replies of a channel that a reload removed or replaced."""
+log = structlog.get_logger()
+
+
+class CannotStart(Exception):
+    """The message says why."""
+
+
+class Daemon:
+    def __init__(self, loaded: Loaded) -> None:
+        self.services = Services(loaded.settings)
+        self.runners: dict[str, Runner] = {}
+        self.serving = False
+        self.config_error: str | None = None
+        """Why the last edit of the file was not applied."""
+        self._loaded = loaded
+        self._by_bot: dict[str, Runner] = {}
+        self._retiring: list[Runner] = []
+        self._server = Server(self)
+        self._tasks = Tasks()
+
+    async def run(self) -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        starting = asyncio.create_task(self._start())
+        starting.add_done_callback(lambda task: stop.set() if task.cancelled() or task.exception() else None)
+        try:
+            await stop.wait()
+            if not starting.cancel():
+                starting.result()
+        finally:
+            await self._stop()
+
+    async def _start(self) -> None:
+        services, settings = self.services, self._loaded.settings
+        services.database.claim()
+        await services.toolbox.start()
+        host, port = settings.server.host, settings.server.port
+        try:
+            port = await self._server.start(host, port)
+        except OSError as error:
+            raise CannotStart(f"cannot listen on {host}:{port}: {error.strerror}. Check `server`.") from None
+        await services.database.open()
+        for note in self._loaded.notes:
+            log.info(note)
+        for warning in self._loaded.warnings:
+            log.warning(warning)
+        log.info("listening", address=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        self._server.announce_pages(host, port)
+        self._apply_channels(settings.channels)
+        self._tasks.spawn(services.leases.run())
+        self._tasks.spawn(self._prune())
+        self._tasks.spawn(reload.watch(self._loaded, self._reload, self._reload_failed))
+        self.serving = True
+        # What has been imported by now lives for good, and the collector need not keep walking it.
+        gc.freeze()
+
+    async def _stop(self) -> None:
+        self.serving = False
+        runners = [*self.runners.values(), *self._retiring]
+        for runner in runners:
+            runner.stop(self.services.settings.recovery.shutdown_grace_s)
+        await asyncio.gather(*(runner.task for runner in runners), return_exceptions=True)
+        await self._tasks.close()
+        await self._server.close()
+        await self.services.close()
+
+    async def _reload(self, loaded: Loaded) -> None:
+        if not self.serving:
+            return None
+        settings, first = loaded.settings, self._loaded.settings
+        try:
+            await self.services.reconfigure(settings)
+        except ToolSetupError as error:
+            log.error("settings not applied; the old ones stay", cause=str(error))
+            return self._reload_failed(str(error))
+        configure_logging(settings.logging, self.services.secrets)
+        self._apply_channels(settings.channels)
+        self.config_error = None
+        for warning in loaded.warnings:
+            log.warning(warning)
+        for section, key in (("server", "host"), ("server", "port"), ("storage", "url")):
+            if getattr(getattr(settings, section), key) != getattr(getattr(first, section), key):
+                log.warning("this setting needs a restart", setting=f"{section}.{key}")
+        log.info("settings reloaded")
+        return None
+
+    def _reload_failed(self, why: str) -> None:
+        self.config_error = redact(why)
+
+    def _apply_channels(self, channels: Mapping[str, ChannelSettings]) -> None:
+        self._retiring = [runner for runner in self._retiring if not runner.task.done()]
+        for name, runner in list(self.runners.items()):
+            if name in channels and _connection_of(channels[name]) == _connection_of(runner.channel.settings):
+                runner.reconfigure(channels[name])
+            else:
+                runner.stop(RETIRING_GRACE_S)
+                self._retiring.append(self.runners.pop(name))
+        for name, settings in channels.items():
+            if name not in self.runners:
+                self.runners[name] = Runner(name, settings, self.services, self._by_bot)
+
+    async def _prune(self) -> None:
+        while True:
+            await prune(self.services.database, self.services.settings.storage.retention_days)
+            await asyncio.sleep(PRUNE_INTERVAL_S)
+
+
+def _connection_of(settings: ChannelSettings) -> list[object]:
+    return [settings.type, *(getattr(settings, key) for key in settings.connection_keys)]
+
+
+def run(loaded: Loaded) -> int:
+    """Serves until SIGTERM or SIGINT, and gives the exit code."""
+
+    async def main() -> None:
+        await Daemon(loaded).run()
+
+    try:
+        uvloop.run(main())
+    except (CannotStart, StoreRefused, ToolSetupError) as error:
+        print(f"draftwire: {redact(str(error))}", file=sys.stderr)
+        return 2
+    return 0

@@ -1,0 +1,1 @@
+"""One bot's life: its connection, its lease and catching up after downtime."""

@@ -1,0 +1,135 @@
+"""Keeps one channel connected, and knows how healthy it is. This is the `Sink` that an adapter feeds."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import structlog
+
+from channels.base import Channel
+from channels.errors import ChannelError, Misconfigured, RetryAfter
+from channels.inbound import Inbound
+from gateway.chat.command import COMMANDS
+from gateway.chat.intake import Intake
+from gateway.logs import redact
+from gateway.store.journal import DAY_S, Journal
+from gateway.tasks import Tasks
+from gateway.turn.services import Services
+
+T = TypeVar("T")
+OPEN_TIMEOUT_S = 30.0
+MAX_BACKOFF_S = 30.0
+MISCONFIGURED_RETRY_S = 300.0
+"""Such a fault may be mended on the platform's side, but hammering it gets a bot banned."""
+CATCH_UP_CONVERSATIONS = 200
+CATCH_UP_ACTIVE_WITHIN_S = 30 * DAY_S
+log = structlog.get_logger()
+
+
+class Connection:
+    def __init__(self, channel: Channel[Any], services: Services) -> None:
+        self.channel = channel
+        self.intake: Intake | None = None
+        self.tasks = Tasks()
+        self.last_error: str | None = None
+        self.on_life: Callable[[], None] = lambda: None
+        self._services = services
+        self._alive_at: float | None = None
+        self._failures = 0
+        self._fetching: asyncio.Task[None] | None = None
+
+    @property
+    def connected(self) -> bool:
+        limit = self.channel.silence_limit_s
+        return self._alive_at is not None and (limit is None or time.monotonic() - self._alive_at < limit)
+
+    async def open(self) -> Intake:
+        async def attempt() -> str:
+            async with asyncio.timeout(OPEN_TIMEOUT_S):
+                return await self.channel.open()
+
+        bot = f"{self.channel.settings.type}:{await self._persist(attempt)}"
+        self.intake = Intake(self.channel, Journal(self._services.database, bot))
+        return self.intake
+
+    async def listen(self) -> None:
+        async def attempt() -> None:
+            await self.channel.listen(self, COMMANDS)
+            raise ChannelError("the connection ended")
+
+        try:
+            await self._persist(attempt)
+        finally:
+            self._alive_at = None
+
+    async def receive(self, *messages: Inbound) -> None:
+        await self._opened.receive(*messages)
+
+    def alive(self) -> None:
+        if self._alive_at is None:
+            log.info("channel connected", channel=self.channel.name)
+        self._alive_at, self._failures = time.monotonic(), 0
+        self.on_life()
+
+    def disconnected(self, cause: str) -> None:
+        self._alive_at, self.last_error = None, redact(cause)
+        log.error("channel is down", channel=self.channel.name, cause=cause)
+
+    def catch_up(self) -> None:
+        intake = self._opened
+        intake.catching_up += 1
+        if self._fetching:
+            # No cursor has moved since it began, so the new search covers it.
+            self._fetching.cancel()
+        self._fetching = self.tasks.spawn(self._fetch_missed())
+        self._fetching.add_done_callback(lambda _: setattr(intake, "catching_up", intake.catching_up - 1))
+
+    async def position(self) -> str:
+        return await self._opened.journal.position()
+
+    async def save_position(self, position: str) -> None:
+        await self._opened.journal.save_position(position)
+
+    @property
+    def _opened(self) -> Intake:
+        assert self.intake
+        return self.intake
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                return await attempt()
+            except Exception as error:
+                delay = _backoff_s(self._failures)
+                self.disconnected(str(error) or type(error).__name__)
+                if isinstance(error, Misconfigured):
+                    delay = MISCONFIGURED_RETRY_S
+                elif isinstance(error, RetryAfter):
+                    delay = error.seconds
+                elif not isinstance(error, ChannelError | TimeoutError):
+                    log.exception("internal error", channel=self.channel.name)
+            self._failures += 1
+            await asyncio.sleep(delay)
+
+    async def _fetch_missed(self) -> None:
+        """A conversation that cannot be read just now goes to the back, until what it missed would be too old."""
+        began_at, max_age_s = time.time(), self._services.settings.recovery.max_age_s
+        waiting = deque(await self._opened.journal.cursors(began_at - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS))
+        failures = 0
+        while waiting:
+            route, cursor = waiting.popleft()
+            try:
+                await self.receive(*await self.channel.missed(route, cursor, began_at - max_age_s))
+                failures = 0
+            except ChannelError as error:
+                log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))
+                if error.transient and time.time() < began_at + max_age_s:
+                    waiting.append((route, cursor))
+                    await asyncio.sleep(error.seconds if isinstance(error, RetryAfter) else _backoff_s(failures))
+                    failures += 1
+
+
+def _backoff_s(failures: int) -> float:
+    return min(MAX_BACKOFF_S, 0.25 * 2.0 ** min(failures, 10))

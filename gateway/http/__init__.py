@@ -1,0 +1,1 @@
+"""The HTTP server: health, webhooks, the web chat and the status page."""

@@ -1,0 +1,1 @@
+"""How a message becomes a stored job, and when each job runs."""

@@ -1,1 +1,0 @@
-"""The web chat's routes and the status page."""

@@ -1,0 +1,1 @@
+"""One question, from its stored job to its recorded answer."""

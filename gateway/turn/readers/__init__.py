@@ -1,0 +1,1 @@
+"""Turns one file into content that a model can take."""

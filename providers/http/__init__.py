@@ -1,0 +1,1 @@
+"""How a model server is called: the transport, retries and failover."""
