@@ -1,4 +1,4 @@
-"""Inline Markdown to runs of marked text."""
+"""Inline Markdown to spans of marked text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from channels.markup.blocks import BOLD, CODE, ITALIC, STRIKE, Run, Runs, address_note, clean, link_of, merged
+from channels.markup.pieces import BOLD, CODE, ITALIC, STRIKE, Span, Spans, address_note, clean, link_of, merged
 
 URL_TAIL = r"://[^\s<>`\[\]*\\|\0]*[^\s<>`\[\]*\\|\0_~.,:;!?'\"()]"
 """A bare URL from its colon on, without the punctuation that may follow it."""
@@ -43,46 +43,46 @@ _PARSER = _Parser("commonmark", {"html": False}).enable("strikethrough").disable
 _PARSER.inline.ruler.after("text", "verbatim", _verbatim)
 
 
-def parse_inline(source: str, linkable: re.Pattern[str]) -> Runs:
+def parse_inline(source: str, linkable: re.Pattern[str]) -> Spans:
     if not _MARKUP.search(source):
-        return (Run(source),) if source else ()
-    return merged(_runs(iter(_PARSER.inline.parse(source, _PARSER, {}, [])), (), linkable))
+        return (Span(source),) if source else ()
+    return merged(_spans(iter(_PARSER.inline.parse(source, _PARSER, {}, [])), (), linkable))
 
 
-def _runs(tokens: Iterator[Token], marks: tuple[str, ...], linkable: re.Pattern[str]) -> Iterator[Run]:
+def _spans(tokens: Iterator[Token], marks: tuple[str, ...], linkable: re.Pattern[str]) -> Iterator[Span]:
     outer: list[tuple[str, ...]] = []
     for token in tokens:
         if token.type == "link_close":
             return
         if token.type in ("link_open", "image"):
             label = iter(token.children or ()) if token.type == "image" else tokens
-            yield from _link(token, list(_runs(label, (), linkable)), marks, linkable)
+            yield from _link(token, list(_spans(label, (), linkable)), marks, linkable)
         elif token.nesting > 0:
             outer.append(marks)
             marks = _with(marks, [_MARKS[token.tag]])
         elif token.nesting < 0:
             marks = outer.pop()
         elif token.type == "code_inline":
-            yield Run(token.content, (*marks, CODE))
+            yield Span(token.content, (*marks, CODE))
         elif token.tag == "br":
-            yield Run("\n", marks)
+            yield Span("\n", marks)
         else:
-            yield Run(clean(token.content) if token.info == "entity" else token.content, marks)
+            yield Span(clean(token.content) if token.info == "entity" else token.content, marks)
 
 
-def _link(token: Token, label: list[Run], marks: tuple[str, ...], linkable: re.Pattern[str]) -> Iterator[Run]:
+def _link(token: Token, label: list[Span], marks: tuple[str, ...], linkable: re.Pattern[str]) -> Iterator[Span]:
     address = str(token.attrs.get("href") or token.attrs.get("src") or "")
-    text = "".join(run.text for run in label)
+    text = "".join(span.text for span in label)
     if not text.strip():
-        label, text = [Run(address)], address
+        label, text = [Span(address)], address
     # Links do not nest, so around an image's link the outer address is spelled out.
-    live = linkable.match(address) and len(address) <= _LONGEST_LINK and not any(link_of(run.marks) for run in label)
-    for run in label:
-        yield Run(clean(run.text), _with((*marks, address) if live else marks, run.marks))
+    live = linkable.match(address) and len(address) <= _LONGEST_LINK and not any(link_of(span.marks) for span in label)
+    for span in label:
+        yield Span(clean(span.text), _with((*marks, address) if live else marks, span.marks))
     if not live:
-        yield Run(address_note(text, clean(_PARSER.normalizeLinkText(address))), marks)
+        yield Span(address_note(text, clean(_PARSER.normalizeLinkText(address))), marks)
     if title := token.attrs.get("title"):
-        yield Run(f" ({clean(str(title))})", marks)
+        yield Span(f" ({clean(str(title))})", marks)
 
 
 def _with(marks: tuple[str, ...], more: Sequence[str]) -> tuple[str, ...]:

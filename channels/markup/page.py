@@ -1,9 +1,11 @@
-"""What goes into paging and what comes out."""
+"""What goes into paging and what comes out.
+
+Two words describe what will not change as a reply grows. Text is *settled* when more text is not expected to change
+it, although more may follow it. A page is *sealed* when all its text is settled and nothing more will be added to it.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
-
-Dialect = Literal["telegram", "discord", "slack", "matrix", "web"]
 
 
 class Segment(NamedTuple):
@@ -23,8 +25,7 @@ class Page:
     text: str
     """The payload in the platform's dialect."""
     plain: str
-    """The same content without markup: the fallback, and Matrix's `body`."""
+    """The same content without markup: the fallback, and the text beside the HTML where a platform wants both."""
     sealed: bool = True
-    """It will not change as the reply grows."""
     settled: int = 0
-    """On an unsealed page, the length of the prefix of `text` that will not change: for append-only streams."""
+    """On an unsealed page, the length of the settled prefix of `text`: for append-only streams."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from channels.markup.dialects import RULES
+from channels.markup.dialect import Dialect
 from channels.markup.packer import Packer
-from channels.markup.page import Dialect, Page, Segment
+from channels.markup.page import Page, Segment
 from channels.markup.scanner import Event, Scanner
 
 
@@ -13,8 +13,8 @@ class Pager:
 
     def __init__(self, dialect: Dialect, *, by_paragraph: bool = False, scale: float = 1.0) -> None:
         """`by_paragraph` gives each paragraph a page of its own; a `scale` under 1 shrinks the platform's limit."""
-        self._writer = RULES[dialect].writer
-        self._empty = Packer(RULES[dialect], by_paragraph=by_paragraph, scale=scale)
+        self._renderer = dialect.renderer
+        self._empty = Packer(dialect, by_paragraph=by_paragraph, scale=scale)
         self._stages: list[_Stage] = []
 
     def pages(self, segments: Sequence[Segment], *, final: bool) -> list[Page]:
@@ -23,7 +23,7 @@ class Pager:
         del stages[len(segments) :]
         for index, segment in enumerate(segments):
             if index == len(stages) or not stages[index].leads_to(segment):
-                stages[index:] = [_Stage(segment.kind, Scanner(segment.kind, self._writer), packer)]
+                stages[index:] = [_Stage(segment.kind, Scanner(segment.kind, self._renderer), packer)]
             if stages[index].advance(segment._replace(growing=False) if final else segment):
                 del stages[index + 1 :]
             packer = stages[index].result
@@ -36,9 +36,9 @@ class _Stage:
     def __init__(self, kind: str, scanner: Scanner, before: Packer) -> None:
         self._kind, self._scanner = kind, scanner
         self._segment: Segment | None = None
-        self._follows_growth = not before.sure
-        self._lasting = before.copy()  # Holds what more text cannot change.
-        self._lasting.end_element()
+        self._follows_growth = not before.all_settled
+        self._settled = before.copy()  # Holds what more text cannot change.
+        self._settled.end_element()
         self.result = before
 
     def leads_to(self, segment: Segment) -> bool:
@@ -49,15 +49,15 @@ class _Stage:
         if segment == self._segment:
             return False
         self._segment = segment
-        self._pack(self._lasting, self._scanner.read(segment.text))
-        self.result = self._lasting.copy()
-        self.result.sure &= not segment.growing
+        self._pack(self._settled, self._scanner.read(segment.text))
+        self.result = self._settled.copy()
+        self.result.all_settled &= not segment.growing
         self._pack(self.result, self._scanner.rest(segment.text, growing=segment.growing))
         return True
 
     def _pack(self, packer: Packer, events: list[Event]) -> None:
-        for block in events:
-            if block is None:
+        for piece in events:
+            if piece is None:
                 packer.end_element()
             else:
-                packer.add(block._replace(firm=False) if self._follows_growth else block)
+                packer.add(piece._replace(settled=False) if self._follows_growth else piece)

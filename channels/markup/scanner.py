@@ -7,10 +7,10 @@ and it drops extra cells and deeply nested text; the tests compare this one with
 import re
 from copy import copy
 
-from channels.markup.blocks import Block, Box, Path, Run, clean
 from channels.markup.leaves import Code, Leaf, MonospaceTable, Prose, Table
+from channels.markup.pieces import Box, Path, Piece, Span, clean
+from channels.markup.renderer import Renderer
 from channels.markup.tables import alignments, split_row
-from channels.markup.writers import Writer
 
 _LONGEST_LINE = 2000  # A longer one is read in parts, as prose or code.
 _LINE_PART = 300
@@ -28,15 +28,15 @@ _ONLY_MARKERS = re.compile(r"[\s>#*+=_`~|:-]*")
 _HALF_FENCE = re.compile(r"[\s>]*[`~]*\s*")
 _NO_ITEM = re.compile(r"[^\s0-9*+-]|[*+-]\S|[0-9]+[^0-9.)]")
 
-Event = Block | None
+Event = Piece | None
 """None follows a top-level element, as soon as it is surely finished."""
 
 
 class Scanner:
     """Reads one segment. What it gives depends on the text alone, not on the steps in which that arrived."""
 
-    def __init__(self, kind: str, writer: Writer) -> None:
-        self._kind, self._writer = kind, writer
+    def __init__(self, kind: str, renderer: Renderer) -> None:
+        self._kind, self._renderer = kind, renderer
         self._root: Path = (Box("reasoning"),) if kind == "reasoning" else ()
         self._path: Path = ()
         self._leaf: Leaf | None = None
@@ -58,7 +58,7 @@ class Scanner:
                 self._feed(text[start : found.start()])
             elif len(text) >= stop + 2:
                 self._position = stop
-                self._feed(text[start:stop], whole=False)
+                self._feed(text[start:stop], complete=False)
             else:
                 break
         # The first characters after a blank line can already tell that a list is over.
@@ -91,41 +91,41 @@ class Scanner:
         if self._leaf:
             self._events += self._leaf.preview(mid_line=mid_line)
         elif self._bare and self._path[-1].number is not None:
-            self._events.append(Block(self._open(Box("lead")), "\n", firm=False))
+            self._events.append(Piece(self._open(Box("lead")), "\n", settled=False))
 
-    def _feed(self, line: str, *, whole: bool = True) -> None:
+    def _feed(self, line: str, *, complete: bool = True) -> None:
         line = clean(line)
         if self._mid_line:
             self._events += self._leaf.add(line) if self._leaf else []
         elif self._kind in ("note", "code"):
-            self._literal_line(line, whole)
+            self._literal_line(line, complete)
         else:
-            self._line(line, whole)
-        self._mid_line = not whole
-        if not whole and isinstance(self._leaf, Prose):
+            self._line(line, complete)
+        self._mid_line = not complete
+        if not complete and isinstance(self._leaf, Prose):
             self._events += self._leaf.drain()
 
-    def _literal_line(self, line: str, whole: bool) -> None:
+    def _literal_line(self, line: str, complete: bool) -> None:
         if self._kind == "code":
-            self._add(self._leaf or Code(self._open(Box("code")), "\n\n", self._writer.linkable), line)
-        elif line.strip() or not whole:
-            leaf = self._leaf or Prose(self._open(Box("paragraph")), "\n\n", self._writer.linkable, literal=True)
+            self._add(self._leaf or Code(self._open(Box("code")), "\n\n", self._renderer.linkable), line)
+        elif line.strip() or not complete:
+            leaf = self._leaf or Prose(self._open(Box("paragraph")), "\n\n", self._renderer.linkable, literal=True)
             self._add(leaf, line.lstrip())
         else:
             self._leave(0)
 
-    def _line(self, line: str, whole: bool) -> None:
+    def _line(self, line: str, complete: bool) -> None:
         line, depth = self._inside(line)
         leaf = self._leaf if depth == len(self._path) else None
-        if isinstance(leaf, Code) and self._code_line(leaf, line, whole):
+        if isinstance(leaf, Code) and self._code_line(leaf, line, complete):
             return
-        if isinstance(leaf, Prose) and whole and _indent(line) < 4 and self._underline(leaf, line.lstrip(" ")):
+        if isinstance(leaf, Prose) and complete and _indent(line) < 4 and self._underline(leaf, line.lstrip(" ")):
             return
         outer = depth
         while depth < _DEEPEST and (inner := self._enter(line, depth)) is not None:
             line, depth = inner, depth + 1
-        if line.strip(" \t") or not whole:
-            self._content(line, depth, whole)
+        if line.strip(" \t") or not complete:
+            self._content(line, depth, complete)
         elif depth == outer:
             self._leave(depth)
             self._blank_lines = 1
@@ -162,11 +162,17 @@ class Scanner:
         self._path, self._bare = (*self._path, Box("item", sign, number, item.end() + padding)), True
         return " " * (spaces - padding) + content.lstrip(" \t")
 
-    def _code_line(self, code: Code, line: str, whole: bool) -> bool:
+    def _code_line(self, code: Code, line: str, complete: bool) -> bool:
         text = line.strip(" \t")
-        if code.fence and whole and text.startswith(code.fence) and not text.strip(code.fence[0]) and _indent(line) < 4:
+        if (
+            code.fence
+            and complete
+            and text.startswith(code.fence)
+            and not text.strip(code.fence[0])
+            and _indent(line) < 4
+        ):
             self._leave(len(self._path))
-        elif not code.fence and not text and whole:
+        elif not code.fence and not text and complete:
             self._blank_lines += 1
         elif code.fence or _indent(line) >= 4:
             self._add(code, "\n" * min(self._blank_lines, 100) + _dedent(line, code.path[-1].indent))
@@ -178,7 +184,7 @@ class Scanner:
         """Let the line turn the paragraph into a heading, or its last line into a table's header."""
         if self._start_table(alignments(self._last_line, line)):
             return True
-        if prose.whole and _is_paragraph(prose) and (underline := _UNDERLINE.match(line)):
+        if not prose.started and _is_paragraph(prose) and (underline := _UNDERLINE.match(line)):
             prose.path = (*prose.path[:-1], Box("heading", number=1 if "=" in underline[1] else 2))
             self._leave(len(self._path))
             return True
@@ -190,38 +196,38 @@ class Scanner:
             return False
         prose.text = prose.text.removesuffix(header)
         self._leave(len(self._path))
-        join = "\n\n" if prose.text or not prose.whole else prose.join
-        table, box = (Table, Box("table", aligns)) if self._writer.has_tables else (MonospaceTable, Box("code"))
+        join = "\n\n" if prose.text or prose.started else prose.join
+        table, box = (Table, Box("table", aligns)) if self._renderer.has_tables else (MonospaceTable, Box("code"))
         self._add(table(self._open(box), join, prose.linkable, aligns=aligns), header)
         return True
 
-    def _content(self, line: str, depth: int, whole: bool) -> None:
-        text, indent, links = line.lstrip(" \t"), _indent(line), self._writer.linkable
-        may_start = whole and indent < 4 and text[0] in "`~#-*_"
+    def _content(self, line: str, depth: int, complete: bool) -> None:
+        text, indent, links = line.lstrip(" \t"), _indent(line), self._renderer.linkable
+        may_start = complete and indent < 4 and text[0] in "`~#-*_"
         fence, heading, rule = (may_start and start.match(text) for start in (_FENCE, _HEADING, _RULE))
-        in_table = isinstance(self._leaf, Table) and depth == len(self._path) and whole and indent < 4
+        in_table = isinstance(self._leaf, Table) and depth == len(self._path) and complete and indent < 4
         if self._leaf and not (fence or heading or rule) and (in_table or _is_paragraph(self._leaf)):
             self._add(self._leaf, text)
-            self._last_line = text if whole and indent < 4 else ""
+            self._last_line = text if complete and indent < 4 else ""
             return
         self._leave(depth)
         join = "\n\n" if self._blank_lines else "\n"
         if fence:
             if caption := fence[3].strip():
-                self._events.append(Block(self._open(Box("paragraph")), join, (Run(caption),), firm=False))
+                self._events.append(Piece(self._open(Box("paragraph")), join, (Span(caption),), settled=False))
                 join = "\n"
             self._leaf = Code(self._open(Box("code", fence[2] or "", indent=indent)), join, links, fence=fence[1])
         elif heading:
             title = heading[2] if not heading[2].rstrip().endswith("#") else _HEADING_END.sub("", heading[2].rstrip())
             self._add(Prose(self._open(Box("heading", number=len(heading[1]))), join, links), title)
         elif rule:
-            self._events.append(Block(self._open(Box("rule")), "\n\n"))
+            self._events.append(Piece(self._open(Box("rule")), "\n\n"))
         elif indent >= 4:
             self._add(Code(self._open(Box("code", indent=4)), join, links), _dedent(line, 4))
         else:
             lead = self._bare and self._path[-1].kind == "item"
             self._add(Prose(self._open(Box("lead" if lead else "paragraph")), join, links), text)
-            self._last_line = text if whole else ""
+            self._last_line = text if complete else ""
 
     def _open(self, box: Box) -> Path:
         self._bare, self._blank_lines = False, 0
@@ -237,7 +243,7 @@ class Scanner:
             self._events += self._leaf.end()
         elif self._bare and depth < len(self._path) and self._path[-1].kind == "item":
             join = "\n\n" if self._blank_lines else "\n"
-            self._events.append(Block(self._open(Box("lead")), join))
+            self._events.append(Piece(self._open(Box("lead")), join))
         self._bare = self._bare and depth == len(self._path)
         self._leaf, self._path, self._last_line = None, self._path[:depth], ""
         if not depth and not same_list:

@@ -3,6 +3,7 @@
 import json
 import re
 from html.parser import HTMLParser
+from importlib import import_module
 
 import tdjson
 from markdown_it import MarkdownIt
@@ -10,17 +11,20 @@ from markdown_it import MarkdownIt
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
 
-DIALECTS = ("telegram", "discord", "slack", "matrix", "web")
+DIALECTS = {
+    name: import_module(f"channels.{name}.dialect").DIALECT
+    for name in ("telegram", "discord", "slack", "matrix", "web")
+}
 COMMONMARK = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _TAGS = "p br hr h1 h2 h3 h4 h5 h6 strong em del code pre a ul ol li blockquote table thead tr th td details summary"
 
 
 def finished(dialect, text, kind="answer", **options):
-    return Pager(dialect, **options).pages([Segment(kind, text)], final=True)
+    return Pager(DIALECTS[dialect], **options).pages([Segment(kind, text)], final=True)
 
 
 def growing(dialect, text, **options):
-    return Pager(dialect, **options).pages([Segment("answer", text, growing=True)], final=False)
+    return Pager(DIALECTS[dialect], **options).pages([Segment("answer", text, growing=True)], final=False)
 
 
 def tdlib(request):

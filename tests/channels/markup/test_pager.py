@@ -34,7 +34,7 @@ def texts(pages):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_frame_cut_anywhere_shows_every_word_and_no_marker(dialect):
-    pager = Pager(dialect)
+    pager = Pager(DIALECTS[dialect])
     for end in range(len(SAMPLE) + 1):
         pages = pager.pages([Segment("answer", SAMPLE[:end], growing=True)], final=False)
         assert pages == growing(dialect, SAMPLE[:end])
@@ -66,7 +66,7 @@ def test_open_markup_is_closed_while_growing(source, text):
 
 def test_markup_left_open_stays_literal_in_the_end_and_in_its_segment():
     segments = [Segment("answer", "**a"), Segment("answer", "```\nb"), Segment("answer", "c**")]
-    assert texts(Pager("telegram").pages(segments, final=True)) == ["**a\n\n<pre>b</pre>\n\nc**"]
+    assert texts(Pager(DIALECTS["telegram"]).pages(segments, final=True)) == ["**a\n\n<pre>b</pre>\n\nc**"]
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -76,7 +76,7 @@ def test_nothing_visible_gives_no_page(dialect, source):
 
 
 def test_only_the_last_page_of_a_finished_segment_is_unsealed():
-    pages = Pager("discord").pages([Segment("answer", prose(900))], final=False)
+    pages = Pager(DIALECTS["discord"]).pages([Segment("answer", prose(900))], final=False)
     assert [page.sealed for page in pages] == [True, True, False]
 
 
@@ -158,7 +158,7 @@ def test_a_paragraph_is_sealed_once_it_is_surely_finished(source, sealed):
 
 def test_by_paragraph_a_segment_that_stopped_growing_is_finished():
     segments = [Segment("answer", "a"), Segment("answer", "b", growing=True), Segment("note", "c")]
-    pages = Pager("discord", by_paragraph=True).pages(segments, final=False)
+    pages = Pager(DIALECTS["discord"], by_paragraph=True).pages(segments, final=False)
     assert [(page.text, page.sealed) for page in pages] == [("a", True), ("b\n\n*c*", False)]
 
 
@@ -188,7 +188,7 @@ def test_settled(source, settled):
 
 
 def test_a_note_is_not_settled_while_it_may_pass():
-    (page,) = Pager("slack").pages([Segment("answer", "a b"), Segment("note", "Running…")], final=False)
+    (page,) = Pager(DIALECTS["slack"]).pages([Segment("answer", "a b"), Segment("note", "Running…")], final=False)
     assert page.text[: page.settled] == "a b"
 
 
@@ -198,7 +198,7 @@ def test_a_note_is_not_settled_while_it_may_pass():
     ids=len,
 )
 def test_what_is_settled_stays_across_full_pages(text):
-    pager, settled = Pager("slack"), []
+    pager, settled = Pager(DIALECTS["slack"]), []
     for end in range(1, len(text), 23):
         pages = pager.pages([Segment("answer", text[:end], growing=True)], final=False)
         assert all(pages[index].text.startswith(prefix) for index, prefix in enumerate(settled) if prefix)

@@ -1,4 +1,4 @@
-"""The form between Markdown and every dialect: a flat series of blocks, each knowing what it is nested in."""
+"""The form between Markdown and every dialect: a flat series of pieces, each knowing what it is nested in."""
 
 import re
 from collections.abc import Iterable
@@ -15,13 +15,13 @@ _VISIBLE = re.compile(
 )
 
 
-class Run(NamedTuple):
+class Span(NamedTuple):
     text: str
     marks: tuple[str, ...] = ()
     """Outermost first. Each is one of `STYLES` or else a link's address; `CODE` comes last."""
 
 
-Runs = tuple[Run, ...]
+Spans = tuple[Span, ...]
 BoxKind = Literal["reasoning", "quote", "item", "paragraph", "lead", "heading", "rule", "code", "table"]
 
 
@@ -41,32 +41,31 @@ class Box:
 Path = tuple[Box, ...]
 
 
-class Block(NamedTuple):
+class Piece(NamedTuple):
     """The content of the last box of `path`, or a stretch of it."""
 
     path: Path
     join: str
-    """The white space between the block before and this one."""
-    runs: Runs = ()
-    cells: tuple[Runs, ...] = ()
-    """A table row has these instead of `runs`."""
+    """The white space between the piece before and this one."""
+    spans: Spans = ()
+    cells: tuple[Spans, ...] = ()
+    """A table row has these instead of `spans`."""
     header: bool = False
-    firm: bool = True
-    """More text is not expected to change it."""
+    settled: bool = True
 
     @property
     def text(self) -> str:
-        return "".join([run.text for run in self.runs])
+        return "".join([span.text for span in self.spans])
 
-    def slice(self, start: int, end: int) -> "Block":
-        runs, offset = [], 0
-        for run in self.runs:
+    def slice(self, start: int, end: int) -> "Piece":
+        spans, offset = [], 0
+        for span in self.spans:
             if offset >= end:
                 break
-            if text := run.text[max(start - offset, 0) : end - offset]:
-                runs.append(Run(text, run.marks))
-            offset += len(run.text)
-        return self._replace(runs=tuple(runs))
+            if text := span.text[max(start - offset, 0) : end - offset]:
+                spans.append(Span(text, span.marks))
+            offset += len(span.text)
+        return self._replace(spans=tuple(spans))
 
 
 def shared_depth(first: tuple[object, ...], second: tuple[object, ...]) -> int:
@@ -80,13 +79,13 @@ def shared_depth(first: tuple[object, ...], second: tuple[object, ...]) -> int:
     return depth
 
 
-def merged(runs: Iterable[Run]) -> Runs:
-    result: list[Run] = []
-    for run in runs:
-        if result and result[-1].marks == run.marks:
-            result[-1] = Run(result[-1].text + run.text, run.marks)
-        elif run.text:
-            result.append(run)
+def merged(spans: Iterable[Span]) -> Spans:
+    result: list[Span] = []
+    for span in spans:
+        if result and result[-1].marks == span.marks:
+            result[-1] = Span(result[-1].text + span.text, span.marks)
+        elif span.text:
+            result.append(span)
     return tuple(result)
 
 
@@ -102,9 +101,9 @@ def address_note(label: str, address: str) -> str:
     return "" if address in ("", label, f"mailto:{label}") else f" ({address})"
 
 
-def unmarked(runs: Runs) -> str:
+def unmarked(spans: Spans) -> str:
     parts, label, address = [], "", ""
-    for text, marks in (*runs, Run("")):
+    for text, marks in (*spans, Span("")):
         if (link := marks and link_of(marks)) or address:
             if link != address:
                 parts.append(address_note(label, address))

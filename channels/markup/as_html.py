@@ -1,0 +1,77 @@
+"""Pieces as HTML with real lists, headings and tables."""
+
+import html
+from typing import ClassVar
+
+from channels.markup.pieces import (
+    BOLD,
+    ITALIC,
+    STRIKE,
+    Box,
+    Path,
+    Piece,
+    shared_depth,
+)
+from channels.markup.renderer import Renderer
+
+
+class HtmlRenderer(Renderer):
+    has_tables = True
+    tags: ClassVar = {BOLD: ("<strong>", "</strong>"), ITALIC: ("<em>", "</em>"), STRIKE: ("<del>", "</del>")}
+
+    def __init__(self, *, aligned: bool) -> None:
+        self._aligns = {"l": ' align="left"', "c": ' align="center"', "r": ' align="right"'} if aligned else {}
+
+    def render(self, before: Path, piece: Piece) -> str:
+        path, leaf = piece.path, piece.path[-1]
+        depth = shared_depth(before, path)
+        if depth == len(path):
+            start = "" if piece.cells else piece.join if leaf.kind == "code" else self.escape(piece.join, False)
+        elif depth < len(before) and _follows(before[depth], path[depth]):
+            start = self.close(before, depth + 1) + "</li><li>" + self._open(path, depth + 1)
+        else:
+            start = self.close(before, depth) + self._open(path, depth)
+        if leaf.kind == "code":
+            return start + html.escape(piece.text, quote=False)
+        if leaf.kind == "table":
+            name = "th" if piece.header else "td"
+            cells = zip(piece.cells, leaf.label, strict=True)
+            row = "".join(f"<{name}{self._aligns.get(side, '')}>{self.inline(cell)}</{name}>" for cell, side in cells)
+            return start + (f"<thead><tr>{row}</tr></thead>" if piece.header else f"<tr>{row}</tr>")
+        return start + self.inline(piece.spans)
+
+    def close(self, path: Path, depth: int = 0) -> str:
+        return "".join(_element(box)[1] for box in reversed(path[depth:]))
+
+    def escape(self, text: str, line_start: bool) -> str:
+        return html.escape(text, quote=False).replace("\n", "<br>")
+
+    def _open(self, path: Path, depth: int) -> str:
+        return "".join(_element(box)[0] for box in path[depth:])
+
+
+_ELEMENTS = {
+    "reasoning": ("<details><summary>Reasoning</summary>", "</details>"),
+    "quote": ("<blockquote>", "</blockquote>"),
+    "item": ("<ul><li>", "</li></ul>"),
+    "paragraph": ("<p>", "</p>"),
+    "lead": ("", ""),
+    "rule": ("<hr>", ""),
+    "code": ("<pre><code>", "</code></pre>"),
+    "table": ("<table>", "</table>"),
+}
+
+
+def _element(box: Box) -> tuple[str, str]:
+    if box.kind == "heading":
+        return f"<h{box.number}>", f"</h{box.number}>"
+    if box.number is not None:
+        return "<ol><li>" if box.number == 1 else f'<ol start="{box.number}"><li>', "</li></ol>"
+    if box.kind == "code" and box.label:
+        return f'<pre><code class="language-{box.label}">', "</code></pre>"
+    return _ELEMENTS[box.kind]
+
+
+def _follows(one: Box, other: Box) -> bool:
+    expected = None if one.number is None else one.number + 1
+    return one.kind == other.kind == "item" and one.label == other.label and other.number == expected

@@ -1,0 +1,72 @@
+"""Pieces as lines of text, for platforms without nested elements."""
+
+from channels.markup.pieces import BOLD, Path, Piece, Span, Spans, shared_depth, unmarked
+from channels.markup.renderer import Renderer
+
+
+class LineRenderer(Renderer):
+    """Shows nesting by what each line starts with."""
+
+    bullet = "• "
+    quote = "> "
+    rule = "———"
+    heading_levels = 0
+    indents_code = False
+
+    def render(self, before: Path, piece: Piece) -> str:
+        path, leaf = piece.path, piece.path[-1]
+        depth = shared_depth(before, path)
+        margin = "\n" + self.margin(path, len(path), items=leaf.kind != "code" or self.indents_code)
+        if depth == len(path):
+            return (piece.join + self.body(piece, first=False)).replace("\n", margin)
+        start = self.close(before, depth)
+        if before:
+            blank = piece.join == "\n\n" or (leaf.kind == "table" and depth == len(path) - 1)
+            start += ("\n" + self.margin(path[:depth], depth, items=False, blank=True)) * blank + "\n"
+        marked = any(box.kind == "item" for box in path[depth:])
+        start += self.open(path, depth)
+        start += self.margin(path, depth, items=marked or leaf.kind != "code" or self.indents_code)
+        return start + self.body(piece, first=True).replace("\n", margin)
+
+    def open(self, path: Path, depth: int) -> str:
+        return ""
+
+    def close(self, path: Path, depth: int = 0) -> str:
+        return ""
+
+    def margin(self, path: Path, depth: int, *, items: bool, blank: bool = False) -> str:
+        """What a line starts with; items from `depth` on show their markers."""
+        margin = ""
+        for index, box in enumerate(path):
+            if box.kind == "item" and (items or (blank and any(inner.kind == "quote" for inner in path[index:]))):
+                marker = self.bullet if box.number is None else f"{box.number}. "
+                margin += marker if index >= depth else " " * len(marker)
+            elif box.kind in ("quote", "reasoning"):
+                margin += self.quote
+        return margin
+
+    def body(self, piece: Piece, *, first: bool) -> str:
+        leaf, spans = piece.path[-1], piece.spans
+        if leaf.kind == "rule":
+            return self.rule
+        if leaf.kind == "code":
+            return self.code(piece.text, leaf.label if first else None)
+        if leaf.kind == "table":
+            return self.row(piece, first=first)
+        if leaf.kind == "heading" and leaf.number:
+            if leaf.number <= self.heading_levels:
+                return ("#" * leaf.number + " ") * first + self.inline(spans)
+            spans = tuple(Span(text, (BOLD, *(mark for mark in marks if mark != BOLD))) for text, marks in spans)
+        return self.inline(spans, line_start=first or piece.join == "\n")
+
+    def code(self, text: str, language: str | None) -> str:
+        """`language` is None once the code block is open."""
+        return text
+
+    def row(self, piece: Piece, *, first: bool) -> str:
+        return " | ".join(map(self.inline, piece.cells))
+
+
+class PlainRenderer(LineRenderer):
+    def inline(self, spans: Spans, *, line_start: bool = False) -> str:
+        return unmarked(spans)

@@ -1,0 +1,31 @@
+"""What paging must know of a platform: its markup, what would ping, and how it counts."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from channels.markup.renderer import ZERO_WIDTH, Renderer
+
+
+@dataclass(frozen=True)
+class Dialect:
+    renderer: Renderer
+    limits: tuple[int, ...]
+    size: Callable[[str, str], tuple[int, ...]]
+    """Of a stretch of text and its plain form, for each limit. A page's size is the sum over its stretches."""
+    pings: re.Pattern[str] | None = None
+    """Defused in the plain form, and in the text as well unless the renderer has a better way."""
+    renderer_defuses: bool = False
+    append_only: bool = False
+    """Text once shown should not move to the next page."""
+
+
+def defuse(pings: re.Pattern[str] | None, text: str) -> str:
+    """Put an invisible character after the sign that starts each mention."""
+    if pings is None or ("@" not in text and "<" not in text):
+        return text
+    return pings.sub(lambda found: found[0][0] + ZERO_WIDTH + found[0][1:] if found["ping"] else found[0], text)
+
+
+def utf16_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
