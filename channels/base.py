@@ -10,7 +10,7 @@ from aiohttp import web
 from channels.errors import Forbidden, NativeRefused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
-from channels.markup.page import Dialect
+from channels.markup.dialect import Dialect
 from config.finding import Finding
 from config.schema.channels import ChannelSettings
 
@@ -81,7 +81,7 @@ class Sink(Protocol):
 class Channel(ABC, Generic[SettingsT]):
     """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry."""
 
-    dialect: ClassVar[Dialect]
+    dialect: Dialect
     supports_buttons: ClassVar[bool] = True
     idempotent_sends: ClassVar[bool] = False
     """A send repeated with its nonce makes no second message."""

@@ -12,6 +12,7 @@ import structlog
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.discord import doctor, inbound, outbound
 from channels.discord.connection import Connection
+from channels.discord.dialect import DIALECT
 from channels.discord.errors import (
     FAILURES,
     GLOBAL,
@@ -39,7 +40,7 @@ MESSAGES = "/channels/{channel_id}/messages"
 
 
 class DiscordChannel(Channel[DiscordSettings]):
-    dialect = "discord"
+    dialect = DIALECT
     idempotent_sends = True
     typing_lasts_s = 10.0
     call_timeout_s = 40.0  # The SDK holds a call for up to 30 s when Discord's headers say that its bucket is empty.

@@ -8,6 +8,7 @@ from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import Forbidden, Gone, Misconfigured
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json
+from channels.matrix.dialect import DIALECT
 from channels.matrix.events import BOT_MARK, field, replied_to
 from channels.matrix.rooms import Rooms
 from channels.matrix.sync import POLL_S, Sync
@@ -27,7 +28,7 @@ _ROOMS_DIAGNOSED = 50
 
 
 class MatrixChannel(Channel[MatrixSettings]):
-    dialect = "matrix"
+    dialect = DIALECT
     supports_buttons = False
     idempotent_sends = True
     typing_lasts_s = 25.0

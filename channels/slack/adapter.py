@@ -15,9 +15,9 @@ from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
 from channels.download import download
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured
 from channels.inbound import Attachment, Earlier, Inbound, Route
-from channels.markup.page import Dialect
 from channels.slack.api import Json, WebApi, rate_scope
 from channels.slack.blocks import chunks, new_message, whole_message
+from channels.slack.dialect import DIALECT
 from channels.slack.errors import NoStreams, missing_scope
 from channels.slack.inbound import Reader, chat_of
 from channels.slack.people import Identity, People
@@ -52,7 +52,7 @@ NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events 
 
 
 class SlackChannel(Channel[SlackSettings]):
-    dialect: ClassVar[Dialect] = "slack"
+    dialect = DIALECT
     typing_lasts_s: ClassVar[float] = 3600.0
     command_prefix: ClassVar[str] = "/draftwire "
 

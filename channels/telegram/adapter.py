@@ -14,6 +14,7 @@ from aiohttp import web
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import ChannelError, Gone, TooLong, Unavailable
 from channels.inbound import Attachment, Route
+from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
 from channels.telegram.outbound import message_args, text_args
@@ -32,7 +33,7 @@ OVERALL = Limit("bot", 30, 1)
 
 
 class TelegramChannel(Channel[TelegramSettings]):
-    dialect = "telegram"
+    dialect = DIALECT
     silence_limit_s = 45.0
 
     def __init__(self, name: str, settings: TelegramSettings) -> None:

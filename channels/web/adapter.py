@@ -8,12 +8,13 @@ from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import TooLong
 from channels.inbound import Attachment, Route
 from channels.web import inbound
+from channels.web.dialect import DIALECT
 from channels.web.rooms import Asked, Event, Rooms
 from config.schema.channels import WebSettings
 
 
 class WebChannel(Channel[WebSettings]):
-    dialect = "web"
+    dialect = DIALECT
     idempotent_sends = True
 
     def __init__(self, name: str, settings: WebSettings) -> None:

@@ -8,6 +8,7 @@ from channels.base import Content
 from channels.inbound import Route
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
+from channels.web.dialect import DIALECT
 from channels.web.rooms import Asked, Exchange
 from gateway.chat import notices
 from gateway.chat.bot import Bot
@@ -69,7 +70,7 @@ def _segments(bot: Bot, route: Route, messages: list[Message]) -> list[Segment]:
 
 
 def _answered(exchange: Exchange, segments: list[Segment]) -> Exchange:
-    pages = Pager("web").pages(segments, final=True)
+    pages = Pager(DIALECT).pages(segments, final=True)
     exchange.messages = {f"{exchange.id}/{n}": Content(page.text, page.plain) for n, page in enumerate(pages)}
     exchange.recalled = True
     return exchange

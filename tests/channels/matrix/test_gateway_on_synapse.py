@@ -9,6 +9,7 @@ from aiohttp import web
 
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
+from channels.matrix.dialect import DIALECT
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.server import LoopbackServer
@@ -64,7 +65,7 @@ async def test_a_real_model_streams_into_a_real_room_within_its_rate_limit(synap
         daemon, room = await start(launch, ann, bot, providers=providers, agents=agents)
         await ann.say(room, "Explain in detail, with a numbered list, how bread is made.")
         await until(lambda: recorder.done, 120)
-    [page] = Pager("matrix").pages([Segment("answer", recorder.text)], final=True)
+    [page] = Pager(DIALECT).pages([Segment("answer", recorder.text)], final=True)
 
     async def shows_the_reply():
         return [content["formatted_body"] for content in (await ann.sees(room, bot)).values()] == [page.text]

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
+from importlib import import_module
 
 from channels.base import Button, Channel, Content, Limit
 from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
@@ -45,9 +46,10 @@ def slack_limits(op, route):
 
 
 class Stage(Channel):
-    def __init__(self, dialect="telegram", *, limits=telegram_limits, native=None, idempotent=False):
+    def __init__(self, platform="telegram", *, limits=telegram_limits, native=None, idempotent=False):
         super().__init__("stage", WebSettings())
-        self.dialect, self.idempotent_sends, self._limits, self._native = dialect, idempotent, limits, native
+        self.platform, self.dialect = platform, import_module(f"channels.{platform}.dialect").DIALECT
+        self.idempotent_sends, self._limits, self._native = idempotent, limits, native
         self.chats = defaultdict(dict)
         self.streams, self.drafts, self.tools = {}, {}, {}
         self.calls, self.stored_pauses = [], []

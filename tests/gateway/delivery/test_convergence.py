@@ -23,14 +23,14 @@ STAGES = {
 }
 
 
-def visible(dialect, text):
+def visible(platform, text):
     """Fails on a frame that the platform would refuse."""
-    if dialect == "telegram":
+    if platform == "telegram":
         parsed = tdlib({"@type": "parseTextEntities", "text": text, "parse_mode": {"@type": "textParseModeHTML"}})
         assert parsed["@type"] != "error", (parsed, text)
         text = parsed["text"]
         assert utf16_length(text) <= 4096
-    elif dialect == "discord":
+    elif platform == "discord":
         assert len(text) <= 2000
     else:
         assert len(text.encode()) <= 11_000
@@ -77,7 +77,7 @@ class Mishaps:
 @on_virtual_clock
 async def test_the_chat_ends_as_exactly_the_reply(text, cuts, gap_s, faults, platform, mode, false_start):
     stage, text = STAGES[platform](), text + "\n\nend"
-    stage.check = lambda content: visible(stage.dialect, content.text)
+    stage.check = lambda content: visible(stage.platform, content.text)
     stage.fault = mishaps = Mishaps(stage, faults)
     live = Live(stage, mode=mode, message_delay_s=0.8)
     if false_start:
@@ -93,7 +93,7 @@ async def test_the_chat_ends_as_exactly_the_reply(text, cuts, gap_s, faults, pla
     assert [c.text for c in shown.values()] == [
         page.text for page in pager.pages([Segment("answer", text)], final=True)
     ]
-    assert words("\n".join(visible(stage.dialect, content.text) for content in shown.values())) == words(text)
+    assert words("\n".join(visible(stage.platform, content.text) for content in shown.values())) == words(text)
     assert not any(content.buttons for content in shown.values())
     assert not stage.drafts
     assert orphans.issuperset(stage.streams)
