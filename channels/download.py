@@ -1,23 +1,12 @@
-"""What the adapters share over HTTP. An address may hold a token or a signature, so no error repeats one."""
+"""Downloads a file, up to a size. Its address may hold a token or a signature, so no error repeats it."""
 
 from collections.abc import Mapping
 
 import aiohttp
 
-from channels.errors import ChannelError, Forbidden, Gone, OutcomeUnknown, TooLong, Unavailable
+from channels.errors import Forbidden, Gone, TooLong, Unavailable, transport_error
 
 DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=60, connect=10, sock_read=20)
-
-
-def transport_error(error: BaseException) -> ChannelError:
-    """Translates a failure below HTTP. Raise the result `from None`: the original may hold the address."""
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return Unavailable(f"cannot connect to {error.host}:{error.port} ({type(error.os_error).__name__})")
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return Unavailable("cannot connect in time")
-    if isinstance(error, TimeoutError):
-        return OutcomeUnknown("no answer in time")
-    return OutcomeUnknown(f"the connection failed ({type(error).__name__})")
 
 
 async def download(

@@ -1,5 +1,7 @@
 """The few kinds into which every platform's errors are translated."""
 
+import aiohttp
+
 
 class ChannelError(Exception):
     """Its message says the cause in words fit for the log and the status page."""
@@ -56,3 +58,14 @@ class NativeRefused(ChannelError):
 
 class Misconfigured(ChannelError):
     """A bad token, or a missing intent or scope: only the operator can mend it. The message says how."""
+
+
+def transport_error(error: BaseException) -> ChannelError:
+    """Translates a failure below HTTP. Raise the result `from None`: the original may hold the address."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return Unavailable(f"cannot connect to {error.host}:{error.port} ({type(error.os_error).__name__})")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return Unavailable("cannot connect in time")
+    if isinstance(error, TimeoutError):
+        return OutcomeUnknown("no answer in time")
+    return OutcomeUnknown(f"the connection failed ({type(error).__name__})")

@@ -3,7 +3,6 @@
 import aiohttp
 import discord
 
-from channels.download import transport_error
 from channels.errors import (
     BadMarkup,
     ChannelError,
@@ -14,6 +13,7 @@ from channels.errors import (
     RetryAfter,
     TooLong,
     Unavailable,
+    transport_error,
 )
 
 GLOBAL = "global"

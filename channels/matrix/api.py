@@ -7,7 +7,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from channels.download import download, transport_error
+from channels.download import download
 from channels.errors import (
     BadMarkup,
     ChannelError,
@@ -17,6 +17,7 @@ from channels.errors import (
     OutcomeUnknown,
     RetryAfter,
     TooLong,
+    transport_error,
 )
 from config.schema.channels import MatrixSettings
 

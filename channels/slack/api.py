@@ -8,8 +8,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from channels.download import transport_error
-from channels.errors import ChannelError, OutcomeUnknown, RetryAfter
+from channels.errors import ChannelError, OutcomeUnknown, RetryAfter, transport_error
 from channels.slack.errors import refusal
 
 Json = dict[str, Any]

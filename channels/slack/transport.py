@@ -11,8 +11,7 @@ from aiohttp import WSMsgType, web
 from slack_sdk.signature import SignatureVerifier
 
 from channels.base import Sink
-from channels.download import transport_error
-from channels.errors import Misconfigured, Unavailable
+from channels.errors import Misconfigured, Unavailable, transport_error
 from channels.slack.api import Json
 
 log = structlog.get_logger()

@@ -11,7 +11,8 @@ from telegram import Bot
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
 
-from channels.download import download, transport_error
+from channels.download import download
+from channels.errors import transport_error
 from channels.telegram.errors import Refusal, translate
 
 CONNECT_TIMEOUT_S = 10.0
