@@ -84,6 +84,8 @@ class ToolSettings(Section):
     """Settings of the built-in `fetch_url`."""
     timeout_s: float = Field(120, gt=0)
     """The longest that one call may run."""
+    max_parallel_calls: int = Field(8, ge=1)
+    """The most calls of one reply that run at the same time. The others wait."""
     max_output_chars: int = Field(30_000, ge=100)
     """A longer result is cut."""
     approval_timeout_s: float = Field(300, gt=0)

@@ -7,8 +7,8 @@ from typing import Any
 from gateway.agent.batch import INTERRUPTED, Batch
 from gateway.agent.events import AgentEvent
 from gateway.agent.model_call import ModelCall
-from gateway.agent.run import Listener, Run
-from gateway.tools.gate import Gate, result_of
+from gateway.agent.run import AgentRun, Listener
+from gateway.tools.gate import Gate, error_result
 from gateway.tools.tool import Tool
 from providers.base import Provider
 from providers.messages import AssistantMessage, Message, TextContent, ToolCall, ToolResultMessage, UserMessage
@@ -34,7 +34,7 @@ class Agent:
         self._gate = gate or Gate()
         self._max_tool_rounds = max_tool_rounds
         self._listeners: dict[object, Listener] = {}
-        self._run: Run | None = None
+        self._run: AgentRun | None = None
         self._tools: dict[str, Tool] = {}
         for given in tools:
             tool = given if isinstance(given, Tool) else Tool.from_function(given)
@@ -68,19 +68,19 @@ class Agent:
     async def _loop(self, prompt: UserMessage | None) -> AssistantMessage:
         if self._run:
             raise RuntimeError("The agent is already running: await that run, or abort it, first")
-        run = self._run = Run(tuple(self._listeners.values()))
+        run = self._run = AgentRun(tuple(self._listeners.values()))
         try:
             await run.emit(AgentEvent("agent_start"))
             await run.emit(AgentEvent("turn_start"))
             while unanswered := _first_unanswered(self.messages):
                 position, call = unanswered
-                await run.add(result_of(call, INTERRUPTED), self.messages, position)
+                await run.add(error_result(call, INTERRUPTED), self.messages, position)
             if prompt:
                 await run.add(prompt, self.messages)
             while True:
-                message, goes_on = await self._turn(run)
+                message, call_again = await self._round(run)
                 await run.emit(AgentEvent("turn_end"))
-                if not goes_on or run.signal.is_set():
+                if not call_again or run.signal.is_set():
                     return message
                 await run.emit(AgentEvent("turn_start"))
         finally:
@@ -88,8 +88,8 @@ class Agent:
             self._run = None
             run.raise_if_cancelled()
 
-    async def _turn(self, run: Run) -> tuple[AssistantMessage, bool]:
-        """The model's message, and whether it has results to hear."""
+    async def _round(self, run: AgentRun) -> tuple[AssistantMessage, bool]:
+        """Calls the model and runs its tools. Returns its message, and whether it must be called again."""
         specs = [tool.spec for tool in self._tools.values()]
         message = await ModelCall(run, list(self.messages), self._system_prompt, specs).get(self._providers)
         self.messages.append(message)
@@ -97,15 +97,17 @@ class Agent:
         if not message.tool_calls:
             return message, False
         refusal = self._refusal(message)
-        for result in await Batch(run, message.tool_calls).settle(self._gate, self._tools, refusal):
+        for result in await Batch(run, message.tool_calls).execute(self._gate, self._tools, refusal):
             await run.add(result, self.messages)
         return message, refusal is None
 
     def _refusal(self, message: AssistantMessage) -> str | None:
+        """Returns the reason why none of the message's calls may run, or None if they may."""
         if message.stop_reason in CUT_SHORT:
             return f"The call did not run: the reply {CUT_SHORT[message.stop_reason]}."
         reply = takewhile(lambda earlier: not isinstance(earlier, UserMessage), reversed(self.messages))
-        if sum(isinstance(each, AssistantMessage) and bool(each.tool_calls) for each in reply) > self._max_tool_rounds:
+        rounds = [each for each in reply if isinstance(each, AssistantMessage) and each.tool_calls]
+        if len(rounds) > self._max_tool_rounds:
             return f"The call did not run: the limit of {self._max_tool_rounds} tool rounds was reached."
         return None
 
@@ -115,7 +117,10 @@ class Agent:
 
 
 def _first_unanswered(messages: list[Message]) -> tuple[int, ToolCall] | None:
-    """A call without a result, and where its result belongs. Ids are only unique within a message."""
+    """Finds the first call that has no result, and the position in the history where its result belongs.
+
+    Only the results right after a message are considered, because some providers reuse call ids in later messages.
+    """
     waiting: list[ToolCall] = []
     for position, message in enumerate(messages):
         if isinstance(message, ToolResultMessage):

@@ -1,4 +1,4 @@
-"""Running the calls of one message side by side, while listeners hear one event at a time."""
+"""Runs the tool calls of one message in parallel, and reports on them to the listeners one event at a time."""
 
 import asyncio
 import threading
@@ -8,8 +8,8 @@ from functools import partial
 import structlog
 
 from gateway.agent.events import AgentEvent
-from gateway.agent.run import Run
-from gateway.tools.gate import Gate, result_of
+from gateway.agent.run import AgentRun
+from gateway.tools.gate import Gate, error_result
 from gateway.tools.tool import Tool
 from providers.messages import ToolCall, ToolResultMessage
 
@@ -17,40 +17,43 @@ log = structlog.get_logger()
 
 INTERRUPTED = "The call was interrupted. It may or may not have taken effect."
 MAX_WAITING_UPDATES = 1000
-UNWIND_S = 0.05
-"""How long an abort waits for cancelled tools to clean up. Slower ones finish behind the run."""
+CLEANUP_WAIT_S = 0.05
+"""How long an abort waits for cancelled tools to clean up. Slower ones finish in the background."""
 
 
 class Batch:
-    def __init__(self, run: Run, calls: Sequence[ToolCall]) -> None:
+    def __init__(self, run: AgentRun, calls: Sequence[ToolCall]) -> None:
         self._run, self._calls = run, calls
         self._results: dict[int, ToolResultMessage] = {}
         self._tasks: list[asyncio.Task[ToolResultMessage]] = []
-        self._news: asyncio.Queue[tuple[int, str | None]] = asyncio.Queue()
-        """A call's index with its progress, or with None when it has ended."""
+        self._reports: asyncio.Queue[tuple[int, str | None]] = asyncio.Queue()
+        """Each item is a call's index with a progress text, or with None when the call has ended."""
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
-    async def settle(self, gate: Gate, tools: Mapping[str, Tool], refusal: str | None) -> list[ToolResultMessage]:
-        """One result for each call, in the model's order. With a refusal, that is the result and nothing runs."""
+    async def execute(self, gate: Gate, tools: Mapping[str, Tool], refusal: str | None) -> list[ToolResultMessage]:
+        """Returns one result for each call, in the model's order. If a refusal is given, it is every call's result."""
         for call in self._calls:
             await self._run.emit(AgentEvent("tool_execution_start", tool_call=call))
         if refusal or self._run.signal.is_set():
             for index, call in enumerate(self._calls):
-                await self._end(index, result_of(call, refusal or "The call did not run: the reply was aborted."))
+                await self._end(index, error_result(call, refusal or "The call did not run: the reply was aborted."))
         else:
+            # Every task starts now, and only running is capped, so that all requests for approval arrive together.
+            capacity = asyncio.Semaphore(gate.max_parallel_calls)
             for index, call in enumerate(self._calls):
-                task = asyncio.create_task(gate.run(call, tools.get(call.name), partial(self._on_update, index)))
+                on_update = partial(self._on_update, index)
+                task = asyncio.create_task(gate.run(call, tools.get(call.name), on_update, capacity))
                 task.add_done_callback(partial(self._on_done, index))
                 self._tasks.append(task)
-            await self._follow()
+            await self._emit_reports()
         return [self._results[index] for index in range(len(self._calls))]
 
-    async def _follow(self) -> None:
+    async def _emit_reports(self) -> None:
         run = self._run
         run.on_abort = self._cancel
         with run.interruptible():
             while len(self._results) < len(self._calls):
-                index, update = await self._news.get()
+                index, update = await self._reports.get()
                 if update is None:
                     await self._end(index, self._outcome(index))
                 elif index not in self._results:
@@ -59,7 +62,7 @@ class Batch:
         if unreported := [index for index in range(len(self._calls)) if index not in self._results]:
             self._cancel()
             with run.interruptible():
-                await asyncio.wait(self._tasks, timeout=UNWIND_S)
+                await asyncio.wait(self._tasks, timeout=CLEANUP_WAIT_S)
             for index in unreported:
                 await self._end(index, self._outcome(index))
 
@@ -69,15 +72,15 @@ class Batch:
                 task.cancel()
 
     def _on_update(self, index: int, update: str) -> None:
-        if self._news.qsize() >= MAX_WAITING_UPDATES or self._tasks[index].done():
+        if self._reports.qsize() >= MAX_WAITING_UPDATES or self._tasks[index].done():
             return
         if threading.get_ident() == self._thread:
-            self._news.put_nowait((index, str(update)))
+            self._reports.put_nowait((index, str(update)))
         else:
             self._loop.call_soon_threadsafe(self._on_update, index, update)
 
     def _on_done(self, index: int, task: object) -> None:
-        self._news.put_nowait((index, None))
+        self._reports.put_nowait((index, None))
 
     def _outcome(self, index: int) -> ToolResultMessage:
         task = self._tasks[index]
@@ -85,7 +88,7 @@ class Batch:
             if task.exception() is None:
                 return task.result()
             log.error("tool gate failed", tool=self._calls[index].name, exc_info=task.exception())
-        return result_of(self._calls[index], INTERRUPTED)
+        return error_result(self._calls[index], INTERRUPTED)
 
     async def _end(self, index: int, result: ToolResultMessage) -> None:
         self._results[index] = result

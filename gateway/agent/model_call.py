@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import structlog
 
 from gateway.agent.events import AgentEvent
-from gateway.agent.run import Run
+from gateway.agent.run import AgentRun
 from providers.base import Provider
 from providers.http.failover import with_failover
 from providers.messages import AssistantMessage, Message, ToolSpec
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class ModelCall:
-    run: Run
+    run: AgentRun
     messages: list[Message]
     system_prompt: str
     tools: Sequence[ToolSpec]

@@ -1,4 +1,4 @@
-"""One run's listeners and its abort: which waits may be cut short, and which may not."""
+"""The state of one `prompt()` or `resume()`: who listens to it, and how it is aborted."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -16,24 +16,27 @@ log = structlog.get_logger()
 Listener = Callable[[AgentEvent, asyncio.Event], Awaitable[object] | object]
 
 
-class Run:
+class AgentRun:
     """A run takes place in its caller's task.
 
-    Cancelling that task counts as an abort, so the run winds down by its usual path, with every event paired,
-    and `raise_if_cancelled` then lets the cancellation go on.
+    An abort cancels that task, but only while it waits inside `interruptible()`, which is where it waits for the model
+    and for tools. Listeners are never interrupted by an abort, because they may be storing a message.
+
+    A cancellation from outside is treated as an abort too. The run ends in the usual way, so that every start event
+    gets its end event, and `raise_if_cancelled` then passes the cancellation on to the caller.
     """
 
     def __init__(self, listeners: tuple[Listener, ...]) -> None:
         self.listeners = listeners
         self.signal = asyncio.Event()
         self.on_abort: Callable[[], object] | None = None
-        """Stops the work in hand at once, even while a listener holds the run."""
+        """Stops the model call or the tools at once, even while the run is waiting for a listener."""
         self._task = cast(asyncio.Task[Any], asyncio.current_task())
         self._earlier_cancellations = self._task.cancelling()
         self._cancellation = asyncio.CancelledError()
         self._interruptible = False
         self.interrupted = False
-        """An abort has cancelled the wait that the run is in."""
+        """True from when an abort cancels the task until the task leaves `interruptible()`."""
 
     def abort(self) -> None:
         if self.signal.is_set():
@@ -46,7 +49,7 @@ class Run:
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """An abort ends the block early and quietly: at once, or as soon as the listeners have returned."""
+        """An abort leaves this block without an exception. If a listener is running, it finishes first."""
         self._interruptible = True
         try:
             yield
@@ -77,7 +80,7 @@ class Run:
         self._interruptible = interruptible
 
     async def add(self, message: Message, history: list[Message], position: int | None = None) -> None:
-        """Announces a message that is already whole. The history has it by its `message_end`."""
+        """Adds a finished message to the history, between its `message_start` and `message_end` events."""
         await self.emit(AgentEvent("message_start", message))
         history.insert(len(history) if position is None else position, message)
         await self.emit(AgentEvent("message_end", message))

@@ -1,7 +1,8 @@
-"""The one way from a model's call to a tool: schema, policy, time, output size."""
+"""Every tool call passes through here. The gate checks its arguments and policy, and limits its time and output."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -18,11 +19,11 @@ log = structlog.get_logger()
 class Approval(NamedTuple):
     granted: bool
     by: str
-    """Who decided; empty when nobody did."""
+    """The id of the person who decided. It is empty if nobody answered."""
 
 
-def result_of(call: ToolCall, text: str, *, is_error: bool = True) -> ToolResultMessage:
-    return ToolResultMessage(call.id, call.name, [TextContent(text)], is_error)
+def error_result(call: ToolCall, text: str) -> ToolResultMessage:
+    return ToolResultMessage(call.id, call.name, [TextContent(text)], is_error=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +34,16 @@ class Gate:
     approve: Callable[[ToolCall], Awaitable[Approval]] | None = None
     asker: str = ""
     redact: Callable[[str], str] | None = None
+    max_parallel_calls: int = 8
 
-    async def run(self, call: ToolCall, tool: Tool | None, on_update: OnUpdate) -> ToolResultMessage:
-        """Whatever goes wrong, short of cancellation, comes back as an error result."""
+    async def run(
+        self, call: ToolCall, tool: Tool | None, on_update: OnUpdate, capacity: asyncio.Semaphore | None = None
+    ) -> ToolResultMessage:
+        """Returns every failure as an error result. `capacity` is held while the tool runs, but not before."""
         try:
             admitted = await self._admit(call, tool)
-            text, is_error = await self._run_in_time(call, admitted, on_update), False
+            async with capacity or nullcontext():
+                text, is_error = await self._run_in_time(call, admitted, on_update), False
         except ToolError as error:
             text, is_error = str(error), True
         except (Exception, SystemExit) as error:
@@ -46,7 +51,7 @@ class Gate:
             log.warning("tool failed", tool=call.name, call=call.id, error=type(error).__name__)
             log.debug("tool traceback", tool=call.name, exc_info=True)
             text, is_error = f"{type(error).__name__}: {error}", True
-        return result_of(call, self._presentable(text), is_error=is_error)
+        return ToolResultMessage(call.id, call.name, [TextContent(self._presentable(text))], is_error)
 
     def policy_for(self, tool: Tool) -> Policy:
         """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
@@ -60,6 +65,7 @@ class Gate:
         return max(matches)[-1] if matches else tool.policy
 
     async def _admit(self, call: ToolCall, tool: Tool | None) -> Tool:
+        """Nothing may be awaited before `approve`: the calls of a batch must reach it in one pass of the loop."""
         decision, approver = "undecided", ""
         try:
             if tool is None:
@@ -76,11 +82,14 @@ class Gate:
                 decision = "denied"
                 raise ToolError("The call was denied by policy and did not run.")
             granted, approver = await self.approve(call)
-            if not granted:
-                decision = "rejected" if approver else "unanswered"
-                raise ToolError(f"The call was denied{'' if approver else ', as nobody approved it,'} and did not run.")
-            decision = "approved"
-            return tool
+            if granted:
+                decision = "approved"
+                return tool
+            if approver:
+                decision = "rejected"
+                raise ToolError("The call was denied and did not run.")
+            decision = "unanswered"
+            raise ToolError("The call was denied, as nobody approved it, and did not run.")
         finally:
             log.info(
                 "tool decision", tool=call.name, call=call.id, decision=decision, asker=self.asker, approver=approver

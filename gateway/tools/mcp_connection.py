@@ -27,7 +27,7 @@ LIST_TIMEOUT_S = 30
 CHECK_INTERVAL_S = 60
 
 
-class Connection:
+class McpConnection:
     def __init__(self, name: str, settings: McpServerSettings) -> None:
         self._name, self._settings = name, settings
         self._client = Client(

@@ -16,11 +16,11 @@ from gateway.tools.tool import OnUpdate, Tool, ToolError
 from providers.messages import Json, ToolSpec
 
 if TYPE_CHECKING:
-    from gateway.tools.mcp_connection import Connection
+    from gateway.tools.mcp_connection import McpConnection
 
 log = structlog.get_logger()
 
-PATIENCE_S = 15
+MAX_WAIT_S = 15
 """How long replies wait for a server's first connection, and a call for its return."""
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30
 
@@ -34,14 +34,17 @@ class McpServer:
         self.failure = ""
         self.tried = asyncio.Event()
         """The first connection has been made, or has failed."""
-        self.waited_for = asyncio.Event()
-        """That, or it has taken too long to hold replies up."""
+        self._startup_over = asyncio.Event()
+        """Set when the first attempt to connect has ended, or has taken so long that replies go on without it."""
         self._on_change = on_change
         self._specs: list[ToolSpec] = []
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._outcome, self._closing = asyncio.Event(), asyncio.Event()
         self._task = asyncio.create_task(self._keep_connected(), name=f"mcp {name}")
         self._task.add_done_callback(self._on_end)
+
+    async def wait_for_startup(self) -> None:
+        await self._startup_over.wait()
 
     async def close(self) -> None:
         self._closing.set()
@@ -55,11 +58,11 @@ class McpServer:
         loop, pause = asyncio.get_running_loop(), FIRST_PAUSE_S
         # Importing the SDK takes a second or more, in which other replies must keep streaming.
         module = await in_thread(partial(import_module, "gateway.tools.mcp_connection"))
-        loop.call_later(PATIENCE_S, self.waited_for.set)
+        loop.call_later(MAX_WAIT_S, self._startup_over.set)
         while not self._closing.is_set():
             began = loop.time()
             try:
-                self._connection = connection = module.Connection(self.name, self.settings)
+                self._connection = connection = module.McpConnection(self.name, self.settings)
                 await connection.serve(self._on_tools)
             except Exception as error:
                 self.failure = self._explained(error)
@@ -90,13 +93,13 @@ class McpServer:
 
     def _announce(self) -> None:
         self.tried.set()
-        self.waited_for.set()
+        self._startup_over.set()
         self._outcome.set()
         self._outcome = asyncio.Event()
 
     async def _call(self, tool: str, arguments: Json, on_update: OnUpdate) -> str:
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(MAX_WAIT_S):
                 while not self._open_connection and not self._closing.is_set():
                     await self._outcome.wait()
         if not self._open_connection:
@@ -104,7 +107,7 @@ class McpServer:
         return await self._open_connection.call(tool, arguments, on_update)
 
     @property
-    def _open_connection(self) -> "Connection | None":
+    def _open_connection(self) -> "McpConnection | None":
         return self._connection if self._connection and self._connection.is_open else None
 
     def _explained(self, error: BaseException) -> str:

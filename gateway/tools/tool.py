@@ -1,7 +1,9 @@
 """What a tool is, and how a typed function becomes one."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -15,6 +17,9 @@ from gateway.tasks import in_thread
 from providers.messages import Json, ToolSpec
 
 OnUpdate = Callable[[str], None]
+
+MAX_THREADS = 32
+"""The most threads that one synchronous function may occupy, over all conversations."""
 
 
 class ToolError(Exception):
@@ -56,6 +61,7 @@ class Tool:
         model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
         schema = model.model_json_schema(schema_generator=_WithoutTitles)
         del schema["title"]
+        threads = asyncio.Semaphore(MAX_THREADS)
 
         async def run(arguments: Json, on_update: OnUpdate) -> str:
             typed = model.model_validate(arguments)
@@ -64,12 +70,27 @@ class Tool:
                 values["on_update"] = on_update
             positional = [values.pop(key) for key, each in offered.items() if each.kind is each.POSITIONAL_ONLY]
             call = partial(function, *positional, **values)
-            result = call() if inspect.iscoroutinefunction(function) else await in_thread(call)
+            result = call() if inspect.iscoroutinefunction(function) else await _in_limited_thread(call, threads)
             if inspect.isawaitable(result):
                 result = await result
             return result if isinstance(result, str) else to_json(result, serialize_unknown=True).decode()
 
         return cls(name or getattr(named, "__name__", type(named).__name__), inspect.getdoc(named) or "", schema, run)
+
+
+async def _in_limited_thread(call: Callable[[], Any], threads: asyncio.Semaphore) -> Any:
+    """A thread cannot be cancelled, so it counts toward the limit until it ends, even if its call has timed out."""
+    loop = asyncio.get_running_loop()
+
+    def call_and_release() -> Any:
+        try:
+            return call()
+        finally:
+            with suppress(RuntimeError):  # The loop has closed in the meantime.
+                loop.call_soon_threadsafe(threads.release)
+
+    await threads.acquire()
+    return await in_thread(call_and_release)
 
 
 def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:

@@ -53,8 +53,8 @@ class Toolbox:
         """The tools whose names match. Callers share the list, and must not change it."""
         wanted = tuple(patterns)
         for server in self._servers.values():
-            if not server.waited_for.is_set() and any(may_match(pattern, server.prefix) for pattern in wanted):
-                await server.waited_for.wait()
+            if any(may_match(pattern, server.prefix) for pattern in wanted):
+                await server.wait_for_startup()
         if wanted not in self._selections:
             self._selections[wanted] = self._matching(wanted)
         return self._selections[wanted]

@@ -18,7 +18,7 @@ from draftwire import (
     UserMessage,
     create_provider,
 )
-from gateway.tools.gate import Gate
+from gateway.tools.gate import Approval, Gate
 from providers.http import failover
 from tests.fakes.model import Answer
 
@@ -404,3 +404,58 @@ def test_the_public_import_is_light():
     program = "import sys, draftwire; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not loaded & {"telegram", "discord", "slack_sdk", "mcp", "sqlalchemy", "alembic", "jsonschema"}
+
+
+async def test_only_so_many_calls_run_at_once_and_all_of_them_run():
+    running, counts = set(), []
+
+    async def work():
+        running.add(asyncio.current_task())
+        await asyncio.sleep(0)
+        counts.append(len(running))
+        running.remove(asyncio.current_task())
+
+    agent = Agent(Scripted(calling(*["work"] * 50), saying("done")), tools=[work], gate=Gate(max_parallel_calls=3))
+    await agent.prompt("go")
+    assert (max(counts), len(counts)) == (3, 50)
+
+
+async def test_a_batch_asks_for_approval_together_and_waiting_holds_up_no_other_call(mark, ran):
+    asked, asked_in_first_pass, decided = [], [], asyncio.Event()
+
+    async def approve(call):
+        if not asked:
+            asyncio.get_running_loop().call_soon(lambda: asked_in_first_pass.extend(asked))
+        asked.append(call.id)
+        await decided.wait()
+        return Approval(True, "ann")
+
+    async def guarded():
+        return "ran"
+
+    gate = Gate({"guarded": "ask"}, approve=approve, max_parallel_calls=1)
+    agent = Agent(Scripted(calling(*["guarded"] * 5, "mark"), saying("done")), tools=[guarded, mark], gate=gate)
+    run = asyncio.create_task(agent.prompt("go"))
+    await until(lambda: ran)
+    assert len(asked_in_first_pass) == 5
+    decided.set()
+    await run
+    assert [result.text for result in results(agent)] == ["ran"] * 5 + ["marked"]
+
+
+async def test_a_function_that_hangs_holds_a_bounded_number_of_threads(monkeypatch):
+    monkeypatch.setattr("gateway.tools.tool.MAX_THREADS", 2)
+    started, released = [], threading.Event()
+
+    def hang():
+        started.append(1)
+        released.wait()
+
+    provider = Scripted(calling(*["hang"] * 6), saying("gave up"), calling("hang"), saying("done"))
+    agent = Agent(provider, tools=[hang], gate=Gate(timeout_s=0.02, max_parallel_calls=1))
+    await agent.prompt("go")
+    released.set()
+    await until(lambda: len(started) >= 2)
+    assert len(started) == 2
+    await agent.prompt("again")
+    await until(lambda: len(started) == 3)

@@ -42,7 +42,7 @@ OLD = {"command": sys.executable, "args": ["-c", OLD_SERVER]}
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(supervision, "PATIENCE_S", 90)
+    monkeypatch.setattr(supervision, "MAX_WAIT_S", 90)
 
 
 @asynccontextmanager
@@ -189,7 +189,7 @@ async def test_dead_and_silent_servers_do_not_stop_replies(tmp_path, monkeypatch
     async with started(mcp={"dead": {"command": str(tmp_path / "missing")}, "silent": SILENT}) as toolbox:
         async with asyncio.timeout(50):
             assert await names(toolbox, "current_time", "dead_*") == ["current_time"]
-    monkeypatch.setattr(supervision, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(supervision, "MAX_WAIT_S", 0.05)
     async with started(mcp={"silent": SILENT}) as toolbox, asyncio.timeout(50):
         assert await names(toolbox, "*") == ["current_time", "fetch_url"]
     assert children() == before
