@@ -4,6 +4,7 @@ from gateway.agent.agent import Agent
 from gateway.agent.events import AgentEvent
 from gateway.tools.tool import Tool
 from providers.base import Provider
+from providers.errors import ProviderError
 from providers.events import StreamEvent
 from providers.factory import create_provider
 from providers.messages import (
@@ -30,6 +31,7 @@ __all__ = [
     "Message",
     "MessageStream",
     "Provider",
+    "ProviderError",
     "ServerToolCall",
     "ServerToolResult",
     "StreamEvent",

@@ -25,12 +25,12 @@ class Provider:
         tools: Sequence[ToolSpec] = (),
         model: str | None = None,
     ) -> MessageStream:
-        async def source(draft: MessageBuilder) -> Source:
+        async def source(builder: MessageBuilder) -> Source:
             message = await self.chat(messages, system_prompt=system_prompt, tools=tools, model=model)
             for block in message.content:
-                draft.add(block)
+                builder.add(block)
             if message.usage:
-                draft.report_usage(message.usage.input_tokens, message.usage.output_tokens)
+                builder.report_usage(message.usage.input_tokens, message.usage.output_tokens)
             yield message
 
         return MessageStream(source)

@@ -12,6 +12,7 @@ from providers.events import Checkpoint, EventType, StreamEvent, with_text
 from providers.messages import (
     AssistantMessage,
     Block,
+    ImageContent,
     Json,
     ServerToolCall,
     ServerToolResult,
@@ -121,6 +122,8 @@ class MessageBuilder:
                 index = self.begin_call(block.id, block.name, block.native)
                 self.call_arguments(index, block.malformed_arguments or block.arguments)
                 self.end_call(index)
+            case ImageContent():
+                self._append(block)
             case ServerToolCall() | ServerToolResult():
                 self._append(block)
                 self._emit(block.type, self._last, block)

@@ -18,19 +18,22 @@ from providers.messages import (
     ToolCall,
     ToolResultMessage,
     UserMessage,
+    images_in,
 )
 from providers.wire import Request
 
 _IMAGE_NOTE = TextContent("[An image was attached, which this model cannot see.]")
+_GENERATED_IMAGE_NOTE = TextContent("[An image was generated.]")
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _MISTRAL = "stral"  # Also Codestral, Devstral and Magistral.
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
-def replayable(request: Request) -> list[Message]:
+def replayable(request: Request, *, images_in_results: bool = True) -> list[Message]:
     """Nothing is empty, no role repeats, each call has one result right after it, and native data is the origin's."""
     history: list[Message] = []
-    for message in _repaired(request):
+    repaired = _repaired(request)
+    for message in repaired if images_in_results else _with_images_after_results(repaired):
         match history[-1:], message:
             case [UserMessage() as previous], UserMessage():
                 history[-1] = UserMessage(previous.content + message.content)
@@ -57,17 +60,37 @@ def _repaired(request: Request) -> Iterator[Message]:
     used_ids: set[str] = set()
     for position, message in enumerate(request.messages):
         if isinstance(message, UserMessage):
-            content = [
-                _IMAGE_NOTE if isinstance(block, ImageContent) and not request.settings.images else block
-                for block in message.content
-                if isinstance(block, ImageContent) or block.text.strip()
-            ]
-            yield UserMessage(content or [TextContent("[An empty message.]")])
+            yield UserMessage(_readable(request, message.content) or [TextContent("[An empty message.]")])
         elif isinstance(message, AssistantMessage):
             following = (request.messages[index] for index in range(position + 1, len(request.messages)))
             adjacent = takewhile(lambda other: not isinstance(other, AssistantMessage), following)
             results = [other for other in adjacent if isinstance(other, ToolResultMessage)]
             yield from _exchange(request, message, results, used_ids)
+
+
+def _readable(request: Request, content: list[TextContent | ImageContent]) -> list[TextContent | ImageContent]:
+    """Leaves out blank text, and puts a note in place of each image if the model takes none."""
+    return [
+        _IMAGE_NOTE if isinstance(block, ImageContent) and not request.settings.images else block
+        for block in content
+        if isinstance(block, ImageContent) or block.text.strip()
+    ]
+
+
+def _with_images_after_results(messages: Iterable[Message]) -> Iterator[Message]:
+    """Moves the images of a batch of results into one user message, because nothing may come between the results."""
+    moved: list[TextContent | ImageContent] = []
+    for message in messages:
+        if moved and not isinstance(message, ToolResultMessage):
+            yield UserMessage(moved)
+            moved = []
+        if isinstance(message, ToolResultMessage) and (images := images_in(message)):
+            moved += [TextContent(f"[The tool {message.tool_name} returned this. It is not from the user.]"), *images]
+            yield replace(message, content=[TextContent(message.text or "[The result is the image that follows.]")])
+        else:
+            yield message
+    if moved:
+        yield UserMessage(moved)
 
 
 def _exchange(
@@ -83,7 +106,9 @@ def _exchange(
             used_ids.add(call_id)
             name = re.sub(r"[^A-Za-z0-9_-]", "_", block.name)[:64] or "_"  # A model may call a tool anything.
             blocks.append(replace(block, id=call_id, name=name, native=block.native if own else None))
-            answers.append(replace(_take_result(block, results), tool_call_id=call_id, tool_name=name))
+            answers.append(replace(_take_result(request, block, results), tool_call_id=call_id, tool_name=name))
+        elif isinstance(block, ImageContent):
+            blocks.append(_GENERATED_IMAGE_NOTE)  # Most servers reject an image in the assistant's turn.
         elif own and block.native:
             blocks.append(block)
         elif isinstance(block, TextContent) and block.text:
@@ -96,11 +121,11 @@ def _exchange(
         yield from answers
 
 
-def _take_result(call: ToolCall, results: list[ToolResultMessage]) -> ToolResultMessage:
+def _take_result(request: Request, call: ToolCall, results: list[ToolResultMessage]) -> ToolResultMessage:
     for index, result in enumerate(results):
         if result.tool_call_id == call.id:
             del results[index]
-            return result if result.text.strip() else replace(result, content=[TextContent("[No output.]")])
+            return replace(result, content=_readable(request, result.content) or [TextContent("[No output.]")])
     return ToolResultMessage(call.id, call.name, [TextContent("The call did not finish.")], is_error=True)
 
 

@@ -26,6 +26,10 @@ class ImageContent:
     media_type: str
     type: Literal["image"] = "image"
 
+    @property
+    def native(self) -> None:
+        """An image is the same to every provider, so it has no opaque data."""
+
 
 @dataclass(frozen=True, slots=True)
 class ThinkingContent:
@@ -62,7 +66,7 @@ class ServerToolResult:
     type: Literal["server_tool_result"] = "server_tool_result"
 
 
-Block = TextContent | ThinkingContent | ToolCall | ServerToolCall | ServerToolResult
+Block = TextContent | ImageContent | ThinkingContent | ToolCall | ServerToolCall | ServerToolResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,16 +125,20 @@ class AssistantMessage:
 class ToolResultMessage:
     tool_call_id: str
     tool_name: str
-    content: list[TextContent]
+    content: list[TextContent | ImageContent]
     is_error: bool = False
     role: Literal["tool_result"] = "tool_result"
 
     @property
     def text(self) -> str:
-        return "\n\n".join(block.text for block in self.content)
+        return "\n\n".join(block.text for block in self.content if isinstance(block, TextContent))
 
 
 Message = UserMessage | AssistantMessage | ToolResultMessage
+
+
+def images_in(message: Message) -> list[ImageContent]:
+    return [block for block in message.content if isinstance(block, ImageContent)]
 
 
 @dataclass(frozen=True, slots=True)

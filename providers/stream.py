@@ -14,11 +14,11 @@ Source = AsyncGenerator[AssistantMessage | None, None]
 
 
 class MessageStream:
-    """`source` writes to the draft that it is given, and yields whenever there is something to pass on:
+    """`source` writes to the builder that it is given, and yields whenever there is something to pass on:
 
-        async def source(draft):
+        async def source(builder):
             for word in ("Hello ", "there"):
-                draft.text(word)
+                builder.text(word)
                 yield
 
     It ends by returning, by raising `ProviderError`, or by yielding a finished message of its own.
@@ -26,9 +26,9 @@ class MessageStream:
     """
 
     def __init__(self, source: Callable[[MessageBuilder], Source], origin: str = "") -> None:
-        self._draft = MessageBuilder(origin)
-        self._events = self._draft.events
-        self._source: Source | None = source(self._draft)
+        self._builder = MessageBuilder(origin)
+        self._events = self._builder.events
+        self._source: Source | None = source(self._builder)
         self._latest = self._events[0]
         self._reader: asyncio.Task[Any] | None = None
         self._waiting = False
@@ -50,9 +50,9 @@ class MessageStream:
                 if message := await self._source.__anext__():
                     self._end(message)
             except StopAsyncIteration:
-                self._end(self._draft.finish())
+                self._end(self._builder.finish())
             except ProviderError as error:
-                self._end(self._draft.fail(error))
+                self._end(self._builder.fail(error))
             except asyncio.CancelledError:
                 self._abort()
                 if not (self._interrupted and reader and reader.uncancel() == 0):

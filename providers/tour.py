@@ -57,14 +57,14 @@ class Tour(Provider):
     ) -> MessageStream:
         text, calls_clock = _next_part(messages, tools)
 
-        async def source(draft: MessageBuilder) -> Source:
+        async def source(builder: MessageBuilder) -> Source:
             for word in re.findall(r"\S+\s*", text):
-                draft.text(word)
+                builder.text(word)
                 yield None
                 await asyncio.sleep(WORD_DELAY_S)
             if calls_clock:
-                draft.add(ToolCall("", CLOCK, {}))
-            draft.report_usage(0, 0)
+                builder.add(ToolCall("", CLOCK, {}))
+            builder.report_usage(0, 0)
 
         return MessageStream(source, origin="tour")
 

@@ -29,7 +29,7 @@ class Request:
 
 
 class Decoder(ABC):
-    """Writes one response to a draft. It raises `ProviderError` for a failure that the server reports."""
+    """Writes one response to a builder. It raises `ProviderError` for a failure that the server reports."""
 
     ended = False
     """The terminal marker has come."""
@@ -38,8 +38,8 @@ class Decoder(ABC):
     paused = False
     """The server wants to be asked again, to go on with the same message."""
 
-    def __init__(self, draft: MessageBuilder) -> None:
-        self.draft = draft
+    def __init__(self, builder: MessageBuilder) -> None:
+        self.builder = builder
 
     @abstractmethod
     def feed(self, payload: Json) -> None:
@@ -69,6 +69,8 @@ class Format:
     headers: Mapping[str, str] = field(default_factory=dict)
     stream_query: Mapping[str, str] = field(default_factory=dict)
     idle_timeout_s: float = 300
+    takes_images_in_results: bool = False
+    """Where a tool's result can hold only text, its images follow in a user message."""
 
 
 def present(**fields: object) -> Json:

@@ -3,7 +3,13 @@
 Each filter sees the whole text so far, so it does not matter where the deltas were cut.
 """
 
+import base64
+import mimetypes
 from collections.abc import Collection
+from dataclasses import replace
+
+from channels.files import File
+from providers.messages import AssistantMessage, Block, ImageContent, TextContent, ThinkingContent
 
 REDACTED = "[redacted]"
 TELLING_PREFIX = 12
@@ -38,3 +44,21 @@ def split_thinking(text: str, *, growing: bool = False) -> tuple[str, str]:
     if not closed:
         reasoning = reasoning[: len(reasoning) - _overlap(reasoning, THINK_CLOSE)]
     return reasoning.strip(), answer.lstrip()
+
+
+def tidy(message: AssistantMessage, *, inline_thinking: bool) -> tuple[AssistantMessage, list[File]]:
+    """Gives a finished message as the transcript should keep it, and the files that were taken out of it."""
+    content: list[Block] = []
+    files: list[File] = []
+    for block in message.content:
+        if isinstance(block, ImageContent):
+            name = f"image-{len(files) + 1}{mimetypes.guess_extension(block.media_type) or ''}"
+            files.append(File(name, base64.b64decode(block.data), block.media_type))
+            content.append(TextContent(f"[image: {name}]"))
+        elif isinstance(block, TextContent) and inline_thinking:
+            inline_thinking = False
+            reasoning, answer = split_thinking(block.text)
+            content += [block] if answer == block.text else [ThinkingContent(reasoning), replace(block, text=answer)]
+        else:
+            content.append(block)
+    return replace(message, content=content), files

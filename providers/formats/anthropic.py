@@ -20,6 +20,7 @@ from providers.messages import (
     ToolResultMessage,
     Usage,
     UserMessage,
+    images_in,
 )
 from providers.wire import Decoder, Format, Request, present
 
@@ -142,12 +143,16 @@ def _blocks(message: Message, unpaired: set[str]) -> Iterator[Json]:
         yield {
             "type": "tool_result",
             "tool_use_id": message.tool_call_id,
-            "content": message.text,
+            "content": list(_content(message.content, unpaired)) if images_in(message) else message.text,
             "is_error": message.is_error,
         }
-        return
+    else:
+        yield from _content(message.content, unpaired)
+
+
+def _content(blocks: Sequence[Block], unpaired: set[str]) -> Iterator[Json]:
     gap = ""
-    for block in message.content:
+    for block in blocks:
         if isinstance(block, TextContent) and not block.text.strip():
             gap += block.text  # A block of only white space is rejected.
         elif isinstance(block, TextContent):
@@ -157,7 +162,7 @@ def _blocks(message: Message, unpaired: set[str]) -> Iterator[Json]:
             yield encoded
 
 
-def _block(block: Block | ImageContent, unpaired: set[str]) -> Json | None:
+def _block(block: Block, unpaired: set[str]) -> Json | None:
     match block:
         case ImageContent():
             return {"type": "image", "source": {"type": "base64", "media_type": block.media_type, "data": block.data}}
@@ -180,13 +185,13 @@ class _OpenBlock:
 
 
 class MessagesDecoder(Decoder):
-    def __init__(self, draft: MessageBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: MessageBuilder) -> None:
+        super().__init__(builder)
         self._open: dict[int, _OpenBlock] = {}
         self._id: str | None = None
         self._stop_reason: str | None = None
-        self._before_pause = draft.usage or Usage(0, 0)
-        self._cached_before_pause = draft.extra_usage.input_tokens if draft.extra_usage else 0
+        self._before_pause = builder.usage or Usage(0, 0)
+        self._cached_before_pause = builder.extra_usage.input_tokens if builder.extra_usage else 0
         self._usage: Json = {}
 
     def feed(self, payload: Json) -> None:
@@ -218,9 +223,9 @@ class MessagesDecoder(Decoder):
             raise refusal("refusal")
         if self._stop_reason == "schema_enforcement_failed":
             raise ProviderError("unavailable", "The model's output did not fit its schema")
-        if self._stop_reason == "model_context_window_exceeded" and not self.draft.message.text:
+        if self._stop_reason == "model_context_window_exceeded" and not self.builder.message.text:
             raise ProviderError("context_overflow", "The context window filled up before the answer began")
-        self.draft.cut_short = self._stop_reason in ("max_tokens", "model_context_window_exceeded")
+        self.builder.cut_short = self._stop_reason in ("max_tokens", "model_context_window_exceeded")
         self.paused = self._stop_reason == "pause_turn"
 
     def _message(self, message: Json) -> None:
@@ -231,26 +236,26 @@ class MessagesDecoder(Decoder):
         if usage := message.get("usage"):
             self._usage |= present(**usage)
             if cached := sum(self._usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("creation", "read")):
-                self.draft.extra_usage = Usage(self._cached_before_pause + cached, 0)
-            self.draft.report_usage(
+                self.builder.extra_usage = Usage(self._cached_before_pause + cached, 0)
+            self.builder.report_usage(
                 self._before_pause.input_tokens + self._usage.get("input_tokens", 0),
                 self._before_pause.output_tokens + self._usage.get("output_tokens", 0),
             )
 
     def _start(self, position: int, block: Json) -> None:
-        draft, kind = self.draft, block["type"]
+        builder, kind = self.builder, block["type"]
         if kind == "text":
-            index = draft.begin("text")
-            draft.text(block.get("text") or "")
+            index = builder.begin("text")
+            builder.text(block.get("text") or "")
         elif kind in ("thinking", "redacted_thinking"):
-            index = draft.begin("thinking", block if kind == "redacted_thinking" else None)
-            draft.thinking(block.get("thinking") or "")
+            index = builder.begin("thinking", block if kind == "redacted_thinking" else None)
+            builder.thinking(block.get("thinking") or "")
         elif kind == "tool_use":
-            index = draft.begin_call(block.get("id"), block["name"])
+            index = builder.begin_call(block.get("id"), block["name"])
         elif kind.endswith("_tool_use"):
-            index = draft.add(ServerToolCall(block["id"], block["name"]))
+            index = builder.add(ServerToolCall(block["id"], block["name"]))
         elif kind.endswith("_tool_result"):
-            index = draft.add(ServerToolResult(block.get("tool_use_id") or "", block))
+            index = builder.add(ServerToolResult(block.get("tool_use_id") or "", block))
         else:
             return
         self._open[position] = _OpenBlock(block, index, citations=list(block.get("citations") or ()))
@@ -258,32 +263,32 @@ class MessagesDecoder(Decoder):
     def _delta(self, position: int, delta: Json) -> None:
         kind = delta.get("type")
         if kind == "text_delta":
-            self.draft.text(delta["text"])
+            self.builder.text(delta["text"])
         elif kind == "thinking_delta":
-            self.draft.thinking(delta["thinking"])
+            self.builder.thinking(delta["thinking"])
         elif block := self._open.get(position):
             if kind == "citations_delta":
                 block.citations.append(delta["citation"])
             elif piece := delta.get("partial_json") or delta.get("signature"):
                 block.pieces.append(piece)
                 if block.start["type"] == "tool_use":
-                    self.draft.call_arguments(block.index, piece)
+                    self.builder.call_arguments(block.index, piece)
 
     def _stop(self, position: int) -> None:
         if not (block := self._open.pop(position, None)):
             return
         kind, joined = block.start["type"], "".join(block.pieces)
         if kind == "tool_use":
-            self.draft.call_arguments(block.index, None if joined else block.start.get("input"))
-            self.draft.end_call(block.index)
+            self.builder.call_arguments(block.index, None if joined else block.start.get("input"))
+            self.builder.end_call(block.index)
         elif kind == "thinking":
-            self.draft.amend(block.index, native={"signature": joined or block.start.get("signature") or ""})
+            self.builder.amend(block.index, native={"signature": joined or block.start.get("signature") or ""})
         elif kind.endswith("_tool_use"):
             arguments = parse_arguments(joined) or block.start.get("input") or {}
-            self.draft.amend(block.index, native=block.start | {"input": arguments})
+            self.builder.amend(block.index, native=block.start | {"input": arguments})
         elif block.citations:
-            self.draft.amend(block.index, native={"citations": block.citations})
-        self.draft.end()
+            self.builder.amend(block.index, native={"citations": block.citations})
+        self.builder.end()
 
 
 FORMAT = Format(
@@ -294,4 +299,5 @@ FORMAT = Format(
     key_header="x-api-key",
     headers={"anthropic-version": "2023-06-01"},
     idle_timeout_s=90,
+    takes_images_in_results=True,
 )

@@ -92,7 +92,7 @@ def _parts(message: Message, ids_from_server: set[str]) -> Iterator[Json]:
         yield part
 
 
-def _part(block: Block | ImageContent) -> Json:
+def _part(block: Block) -> Json:
     match block:
         case ImageContent():
             return {"inlineData": {"mimeType": block.media_type, "data": block.data}}
@@ -107,8 +107,8 @@ def _part(block: Block | ImageContent) -> Json:
 
 
 class GeminiDecoder(Decoder):
-    def __init__(self, draft: MessageBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: MessageBuilder) -> None:
+        super().__init__(builder)
         self._in_thought = False
         self._server_calls = 0
         self._server_call_id = ""
@@ -118,9 +118,9 @@ class GeminiDecoder(Decoder):
         for part in (candidate.get("content") or {}).get("parts") or ():
             self._part(part)
         if usage := payload.get("usageMetadata"):
-            self.draft.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
+            self.builder.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
             if any(extra := [usage.get(key) or 0 for key in ("toolUsePromptTokenCount", "thoughtsTokenCount")]):
-                self.draft.extra_usage = Usage(*extra)
+                self.builder.extra_usage = Usage(*extra)
         if blocked := (payload.get("promptFeedback") or {}).get("blockReason"):
             raise refusal(blocked)
         if (finish := candidate.get("finishReason")) and finish != "FINISH_REASON_UNSPECIFIED":
@@ -128,33 +128,33 @@ class GeminiDecoder(Decoder):
                 raise refusal(finish)
             if finish not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
                 raise ProviderError("unavailable", f"The model gave up mid-reply ({finish})")
-            self.draft.cut_short = finish != "STOP"
+            self.builder.cut_short = finish != "STOP"
             self.ended = True
 
     def _part(self, part: Json) -> None:
-        draft, text = self.draft, part.get("text")
+        builder, text = self.builder, part.get("text")
         was_in_thought, self._in_thought = self._in_thought, False
         if text is not None and "thoughtSignature" not in part:
             if not part.get("thought"):
-                draft.text(text)
+                builder.text(text)
                 return
             if not was_in_thought:
-                draft.begin("thinking", {"thought": True})
+                builder.begin("thinking", {"thought": True})
             self._in_thought = True
-            draft.thinking(text)
+            builder.thinking(text)
         elif call := part.get("functionCall"):
-            index = draft.begin_call(call.get("id"), call["name"], part)
-            draft.call_arguments(index, call.get("args"))
-            draft.end_call(index)
+            index = builder.begin_call(call.get("id"), call["name"], part)
+            builder.call_arguments(index, call.get("args"))
+            builder.end_call(index)
         elif call := part.get("executableCode") or part.get("toolCall"):
             self._server_calls += 1
             self._server_call_id = call.get("id") or f"server_{self._server_calls}"
-            draft.add(ServerToolCall(self._server_call_id, call.get("toolType", "code_execution").lower(), part))
+            builder.add(ServerToolCall(self._server_call_id, call.get("toolType", "code_execution").lower(), part))
         elif result := part.get("codeExecutionResult") or part.get("toolResponse"):
-            draft.add(ServerToolResult(result.get("id") or self._server_call_id, part))
+            builder.add(ServerToolResult(result.get("id") or self._server_call_id, part))
         elif "thoughtSignature" in part:  # A signed part goes back as it came, joined to no other.
             native = present(thought=part.get("thought"), thoughtSignature=part["thoughtSignature"])
-            draft.add((ThinkingContent if part.get("thought") else TextContent)(text or "", native))
+            builder.add((ThinkingContent if part.get("thought") else TextContent)(text or "", native))
 
 
 FORMAT = Format(

@@ -48,25 +48,25 @@ def _message(message: Message) -> Json:
 
 
 class OllamaDecoder(Decoder):
-    def __init__(self, draft: MessageBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: MessageBuilder) -> None:
+        super().__init__(builder)
         self._has_thought = False
 
     def feed(self, payload: Json) -> None:
-        draft, message = self.draft, payload.get("message") or {}
+        builder, message = self.builder, payload.get("message") or {}
         if thought := message.get("thinking"):
             if not self._has_thought:
                 self._has_thought = True
-                draft.begin("thinking", {"field": "thinking"})
-            draft.thinking(thought)
-        draft.text(message.get("content") or "")
+                builder.begin("thinking", {"field": "thinking"})
+            builder.thinking(thought)
+        builder.text(message.get("content") or "")
         for call in message.get("tool_calls") or ():
-            index = draft.begin_call(call.get("id"), call["function"]["name"])
-            draft.call_arguments(index, call["function"].get("arguments"))
-            draft.end_call(index)
+            index = builder.begin_call(call.get("id"), call["function"]["name"])
+            builder.call_arguments(index, call["function"].get("arguments"))
+            builder.end_call(index)
         if payload.get("done"):
-            draft.report_usage(payload.get("prompt_eval_count"), payload.get("eval_count"))
-            draft.cut_short = payload.get("done_reason") == "length"
+            builder.report_usage(payload.get("prompt_eval_count"), payload.get("eval_count"))
+            builder.cut_short = payload.get("done_reason") == "length"
             self.ended = True
 
 

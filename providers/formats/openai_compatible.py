@@ -103,8 +103,8 @@ class _Call:
 
 
 class ChatDecoder(Decoder):
-    def __init__(self, draft: MessageBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: MessageBuilder) -> None:
+        super().__init__(builder)
         self._finish: str | None = None
         self._refused = False
         self._by_index: dict[int | None, _Call] = {}
@@ -121,7 +121,7 @@ class ChatDecoder(Decoder):
                 raise reported(error)
             if delta := choice.get("delta"):
                 if len(delta) == 1 and (text := delta.get("content")).__class__ is str:
-                    self.draft.text(text)
+                    self.builder.text(text)
                 else:
                     self._delta(delta)
             if finish := choice.get("finish_reason"):
@@ -131,9 +131,9 @@ class ChatDecoder(Decoder):
             raise reported(groq)
         if usage := payload.get("usage") or (groq and groq.get("usage")):
             read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-            self.draft.report_usage(read, written)
+            self.builder.report_usage(read, written)
             if (unlisted := (usage.get("total_tokens") or 0) - (read or 0) - (written or 0)) > 0:
-                self.draft.extra_usage = Usage(0, unlisted)
+                self.builder.extra_usage = Usage(0, unlisted)
         if payload.get("object") == "error":  # vLLM
             raise reported(payload)
 
@@ -150,12 +150,12 @@ class ChatDecoder(Decoder):
     def close(self) -> None:
         if self._thinking_block is not None and self._details:
             details = [entry | {key: "".join(text) for key, text in texts.items()} for entry, texts in self._details]
-            self.draft.amend(self._thinking_block, native={"reasoning_details": details})
+            self.builder.amend(self._thinking_block, native={"reasoning_details": details})
         if self._refused or self._finish in ("content_filter", "sensitive"):
             raise refusal("refusal" if self._refused else "content filter")
         if self._finish in ("error", "network_error", "insufficient_system_resource", "abort"):
             raise ProviderError("unavailable", f"The server gave up mid-reply ({self._finish})")
-        self.draft.cut_short = self._finish in ("length", "model_length", "max_tokens")
+        self.builder.cut_short = self._finish in ("length", "model_length", "max_tokens")
 
     def _delta(self, delta: Json) -> None:
         details = delta.get("reasoning_details") or ()
@@ -173,24 +173,24 @@ class ChatDecoder(Decoder):
             for part in content:
                 self._part(part)
         elif content:
-            self.draft.text(content)
+            self.builder.text(content)
         if declined := delta.get("refusal"):
             self._refused = True
-            self.draft.text(declined)
+            self.builder.text(declined)
         for piece in delta.get("tool_calls") or ():
             self._call_piece(piece)
 
     def _think(self, text: str, native: Json | None = None) -> None:
         if self._thinking_block is None:
-            self._thinking_block = self.draft.begin("thinking", native)
-        self.draft.thinking(text)
+            self._thinking_block = self.builder.begin("thinking", native)
+        self.builder.thinking(text)
 
     def _part(self, part: Json) -> None:
         if part.get("type") == "thinking":
             thought = part.get("thinking") or ""
             self._think(thought if isinstance(thought, str) else "".join(item.get("text", "") for item in thought))
         elif part.get("type") == "text":
-            self.draft.text(part["text"])
+            self.builder.text(part["text"])
 
     def _keep_detail(self, detail: Json) -> None:
         """OpenRouter wants its details back with the pieces of each joined, and encrypted ones untouched."""
@@ -209,10 +209,10 @@ class ChatDecoder(Decoder):
         index = tool.get("index")
         if index not in self._executed:
             self._executed[index] = False
-            self.draft.add(ServerToolCall(f"executed_{index}", tool.get("type") or tool.get("name") or "tool"))
+            self.builder.add(ServerToolCall(f"executed_{index}", tool.get("type") or tool.get("name") or "tool"))
         if tool.get("output") is not None and not self._executed[index]:
             self._executed[index] = True
-            self.draft.add(ServerToolResult(f"executed_{index}"))
+            self.builder.add(ServerToolResult(f"executed_{index}"))
 
     def _call_piece(self, piece: Json) -> None:
         function = piece.get("function") or {}
@@ -226,20 +226,20 @@ class ChatDecoder(Decoder):
         elif call and index is None and name and call.has_arguments and _opens_object(arguments):
             call = None  # With neither index nor id, a name and fresh arguments are the only sign of a new call.
         if call is None:
-            call = _Call(self.draft.begin_call(call_id, name), call_id, name)
+            call = _Call(self.builder.begin_call(call_id, name), call_id, name)
         if call_id and not call.id:
             call.id = call_id
-            self.draft.amend(call.block, id=call_id)
+            self.builder.amend(call.block, id=call_id)
         if name and not call.name:
             call.name = name
-            self.draft.amend(call.block, name=name)
+            self.builder.amend(call.block, name=name)
         self._by_index[index] = self._by_index[None] = call
         if call.id:
             self._by_id[call.id] = call
         if extra := piece.get("extra_content"):
-            self.draft.amend(call.block, native={"extra_content": extra})
+            self.builder.amend(call.block, native={"extra_content": extra})
         call.has_arguments |= bool(arguments)
-        self.draft.call_arguments(call.block, arguments)
+        self.builder.call_arguments(call.block, arguments)
 
 
 def _opens_object(arguments: object) -> bool:

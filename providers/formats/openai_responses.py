@@ -11,6 +11,7 @@ from providers.errors import refusal, reported
 from providers.messages import (
     AssistantMessage,
     Block,
+    ImageContent,
     Json,
     Message,
     ServerToolCall,
@@ -19,6 +20,7 @@ from providers.messages import (
     ThinkingContent,
     ToolCall,
     ToolResultMessage,
+    images_in,
 )
 from providers.wire import Decoder, Format, Request, data_url, function_spec, present
 
@@ -56,7 +58,8 @@ def _body(request: Request) -> Json:
 
 def _items(message: Message) -> Iterator[Json]:
     if isinstance(message, ToolResultMessage):
-        yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}
+        output = _input_parts(message.content) if images_in(message) else message.text
+        yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": output}
     elif isinstance(message, AssistantMessage):
         if message.text and not any(block.native for block in message.content):
             yield {"role": "assistant", "content": message.text}
@@ -64,13 +67,16 @@ def _items(message: Message) -> Iterator[Json]:
         else:
             yield from filter(None, map(_output_item, message.content))
     else:
-        parts = [
-            {"type": "input_text", "text": block.text}
-            if isinstance(block, TextContent)
-            else {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
-            for block in message.content
-        ]
-        yield {"role": "user", "content": parts}
+        yield {"role": "user", "content": _input_parts(message.content)}
+
+
+def _input_parts(content: list[TextContent | ImageContent]) -> list[Json]:
+    return [
+        {"type": "input_text", "text": block.text}
+        if isinstance(block, TextContent)
+        else {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+        for block in content
+    ]
 
 
 def _output_item(block: Block) -> Json | None:
@@ -99,8 +105,8 @@ class _Item:
 class ResponsesDecoder(Decoder):
     """Servers differ in which events they send, so whatever came in no delta is taken from the finished item."""
 
-    def __init__(self, draft: MessageBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: MessageBuilder) -> None:
+        super().__init__(builder)
         self._by_id: dict[str, _Item] = {}
         self._by_position: dict[tuple[str, int | None], _Item] = {}
         self._refused = False
@@ -146,27 +152,27 @@ class ResponsesDecoder(Decoder):
         item = self._find(kind, native.get("id"), event)
         if item.block is None:
             if kind == "reasoning":
-                item.block = self.draft.begin("thinking")
+                item.block = self.builder.begin("thinking")
             elif kind == "function_call":
-                item.block = self.draft.begin_call(native.get("call_id"), native.get("name") or "")
+                item.block = self.builder.begin_call(native.get("call_id"), native.get("name") or "")
             elif kind.endswith("_call") and kind not in _CLIENT_CALLS:
-                item.block = self.draft.add(ServerToolCall(native.get("id") or "", kind))
+                item.block = self.builder.add(ServerToolCall(native.get("id") or "", kind))
             elif kind != "message" and kind not in _CLIENT_CALLS:  # Such as a hosted shell's output.
-                item.block = self.draft.add(ServerToolResult(native.get("id") or ""))
+                item.block = self.builder.add(ServerToolResult(native.get("id") or ""))
         return item
 
     def _write(self, kind: str, item: _Item, delta: str | None) -> None:
         if not delta or (kind == "function_call" and item.block is None):
             return
         if item.block is None:
-            item.block = self.draft.begin("text" if kind == "message" else "thinking")
+            item.block = self.builder.begin("text" if kind == "message" else "thinking")
         item.streamed = True
         if kind == "message":
-            self.draft.text(delta)
+            self.builder.text(delta)
         elif kind == "reasoning":
-            self.draft.thinking(delta)
+            self.builder.thinking(delta)
         else:
-            self.draft.call_arguments(item.block, delta)
+            self.builder.call_arguments(item.block, delta)
 
     def _complete(self, native: Json, item: _Item) -> None:
         if item.done:
@@ -180,15 +186,15 @@ class ResponsesDecoder(Decoder):
         if item.block is None:
             return
         if kind == "message":
-            self.draft.amend(item.block, native=present(id=native.get("id"), phase=native.get("phase")))
+            self.builder.amend(item.block, native=present(id=native.get("id"), phase=native.get("phase")))
         elif kind == "function_call":
-            self.draft.amend(item.block, **present(id=native.get("call_id"), name=native.get("name")))
-            self.draft.amend(item.block, native=present(id=native.get("id")))
-            self.draft.end_call(item.block)
+            self.builder.amend(item.block, **present(id=native.get("call_id"), name=native.get("name")))
+            self.builder.amend(item.block, native=present(id=native.get("id")))
+            self.builder.end_call(item.block)
         else:
-            self.draft.amend(item.block, native=native)
+            self.builder.amend(item.block, native=native)
             if kind.endswith("_call"):
-                self.draft.add(ServerToolResult(native.get("id") or ""))
+                self.builder.add(ServerToolResult(native.get("id") or ""))
 
     def _finish(self, response: Json) -> None:
         if response.get("error") or response.get("status") in ("failed", "cancelled"):
@@ -201,11 +207,11 @@ class ResponsesDecoder(Decoder):
             elif item:
                 self._complete(native, item)
         if usage := response.get("usage"):
-            self.draft.report_usage(usage.get("input_tokens"), usage.get("output_tokens"))
+            self.builder.report_usage(usage.get("input_tokens"), usage.get("output_tokens"))
         self.ended = True
         if self._refused or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
             raise refusal("refusal" if self._refused else "content filter")
-        self.draft.cut_short = response.get("status") == "incomplete"
+        self.builder.cut_short = response.get("status") == "incomplete"
 
 
 FORMAT = Format(
@@ -213,4 +219,5 @@ FORMAT = Format(
     path=lambda base, request: base.removesuffix("/responses") + "/responses",
     body=_body,
     decoder=ResponsesDecoder,
+    takes_images_in_results=True,
 )

@@ -80,11 +80,11 @@ class RemoteProvider(Provider):
         request = Request(self.settings, model, tuple(messages), system, tuple(tools), stream, origin)
         return MessageStream(partial(self._converse, request), origin)
 
-    async def _converse(self, request: Request, draft: MessageBuilder) -> Source:
+    async def _converse(self, request: Request, builder: MessageBuilder) -> Source:
         paused: list[Message] = []
         retries = 0
         for _ in range(1 + MAX_CONTINUATIONS):
-            decoder, framing = self._wire.decoder(draft), self._wire.framing()
+            decoder, framing = self._wire.decoder(builder), self._wire.framing()
             body, retries = await self._open(request, paused, retries)
             try:
                 chunk = await body.read()
@@ -108,8 +108,8 @@ class RemoteProvider(Provider):
             if not decoder.paused:
                 return
             yield None
-            paused = [draft.message]
-        draft.cut_short = True
+            paused = [builder.message]
+        builder.cut_short = True
 
     async def _open(self, request: Request, paused: list[Message], retries_spent: int) -> tuple[Body, int]:
         """The response's body, and the retries spent by then."""
@@ -145,7 +145,7 @@ class RemoteProvider(Provider):
         return body, retries_spent + retry.statistics["attempt_number"] - 1
 
     def _encoded(self, request: Request, messages: list[Message]) -> bytes:
-        history = replayable(replace(request, messages=messages))
+        history = replayable(replace(request, messages=messages), images_in_results=self._wire.takes_images_in_results)
         fields = _merged(self._wire.body(replace(request, messages=history)), self.settings.extra_body)
         try:
             return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")

@@ -73,10 +73,10 @@ async def test_result_drains_the_rest_and_replays_nothing(kind, server, connect)
 async def test_a_source_runs_only_as_far_as_it_is_read():
     written = []
 
-    async def source(draft):
+    async def source(builder):
         for word in "abc":
             written.append(word)
-            draft.text(word)
+            builder.text(word)
             yield
 
     stream = MessageStream(source)
@@ -87,8 +87,8 @@ async def test_a_source_runs_only_as_far_as_it_is_read():
 
 
 async def test_a_source_fails_by_raising():
-    async def source(draft):
-        draft.text("a")
+    async def source(builder):
+        builder.text("a")
         yield
         raise ProviderError("quota", "spent")
 
