@@ -1,13 +1,22 @@
-"""Finds a channel's adapter. An SDK is imported only when a channel needs it."""
+"""Finds the installed platforms. Each is named by an entry point in the group `draftwire.channels`."""
 
-from importlib import import_module
-from typing import Any
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any
 
-from channels.base import Channel
+from config.platform import Platform, Platforms
 from config.schema.channels import ChannelSettings
 
+if TYPE_CHECKING:  # The protocol imports aiohttp, which `draftwire check` does not need.
+    from channels.base import Channel
 
-def create_channel(name: str, settings: ChannelSettings) -> Channel[Any]:
-    module = import_module(f"channels.{settings.type}.adapter")
-    channel: Channel[Any] = getattr(module, f"{settings.type.title()}Channel")(name, settings)
-    return channel
+
+@cache
+def installed_platforms() -> Platforms:
+    found: list[Platform] = [entry.load() for entry in entry_points(group="draftwire.channels")]
+    return {platform.name: platform for platform in sorted(found, key=lambda platform: platform.name)}
+
+
+def create_channel(name: str, settings: ChannelSettings) -> "Channel[Any]":
+    adapter: type[Channel[Any]] = installed_platforms()[settings.type].load_adapter()
+    return adapter(name, settings)

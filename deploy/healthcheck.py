@@ -4,6 +4,7 @@ import os
 import sys
 from http.client import HTTPConnection, HTTPException
 
+from channels.registry import installed_platforms
 from config.loading.loader import ConfigError, load
 from config.schema.root import ServerSettings
 
@@ -12,7 +13,7 @@ LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 def address() -> tuple[str, int]:
     try:
-        server = load(None).settings.server
+        server = load(None, installed_platforms()).settings.server
     except ConfigError:
         # A gateway goes on serving while its file has a mistake.
         server = ServerSettings(port=int(os.environ.get("DRAFTWIRE_PORT") or ServerSettings().port))

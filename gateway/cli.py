@@ -89,9 +89,10 @@ def schema() -> None:
     """Print the file's JSON Schema, for completion in an editor."""
     import json
 
+    from channels.registry import installed_platforms
     from config.schema.json_schema import json_schema
 
-    print(json.dumps(json_schema(), indent=2))
+    print(json.dumps(json_schema(installed_platforms()), indent=2))
 
 
 @app.command()
@@ -132,10 +133,11 @@ def copy_store(
 
 
 def _load(path: Path | None) -> "Loaded":
+    from channels.registry import installed_platforms
     from config.loading.loader import ConfigError, load
 
     try:
-        return load(path)
+        return load(path, installed_platforms())
     except ConfigError as error:
         _refuse(str(error))
 

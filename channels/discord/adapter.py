@@ -24,11 +24,11 @@ from channels.discord.errors import (
 )
 from channels.discord.inbound import Payload
 from channels.discord.reader import Reader, target
+from channels.discord.settings import DiscordSettings
 from channels.download import download
 from channels.errors import ChannelError, Forbidden, Misconfigured, Unavailable
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from config.finding import Finding
-from config.schema.channels import DiscordSettings
 
 log = structlog.get_logger()
 

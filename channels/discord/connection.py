@@ -11,8 +11,8 @@ from channels.base import Sink
 from channels.discord.calls import Calls
 from channels.discord.errors import FAILURES, translate
 from channels.discord.inbound import Payload
+from channels.discord.settings import DiscordSettings
 from channels.errors import Unavailable
-from config.schema.channels import DiscordSettings
 
 # The SDK's pauses between attempts grow to a quarter of an hour, long after the session can be resumed.
 RESUME_ATTEMPTS = 6

@@ -7,8 +7,8 @@ import discord
 
 from channels.discord.errors import NO_INTENT
 from channels.discord.inbound import Payload
+from channels.discord.settings import DiscordSettings
 from config.finding import Finding
-from config.schema.channels import DiscordSettings
 
 PERMISSIONS = {
     "view_channel": "View Channels",

@@ -11,9 +11,9 @@ from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json
 from channels.matrix.dialect import DIALECT
 from channels.matrix.events import BOT_MARK, field, replied_to
 from channels.matrix.rooms import Rooms
+from channels.matrix.settings import MatrixSettings
 from channels.matrix.sync import POLL_S, Sync
 from config.finding import Finding
-from config.schema.channels import MatrixSettings
 
 # Synapse's default lets an account send 10 events at once, and gives one back every 5 s. The one window
 # "10 in 50 s" would fit, but silence the bot for most of a minute after a burst. These steps follow the refill.

@@ -19,7 +19,7 @@ from channels.errors import (
     TooLong,
     transport_error,
 )
-from config.schema.channels import MatrixSettings
+from channels.matrix.settings import MatrixSettings
 
 Json = dict[str, Any]
 

@@ -21,9 +21,9 @@ from channels.slack.dialect import DIALECT
 from channels.slack.errors import NoStreams, missing_scope
 from channels.slack.inbound import Reader, chat_of
 from channels.slack.people import Identity, People
+from channels.slack.settings import SlackSettings
 from channels.slack.transport import serve_socket, serve_webhook
 from config.finding import Finding
-from config.schema.channels import SlackSettings
 
 log = structlog.get_logger()
 

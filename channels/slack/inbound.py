@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.slack.api import Json
 from channels.slack.people import Identity, People
-from config.schema.channels import SlackSettings
+from channels.slack.settings import SlackSettings
 
 SPOKEN = (None, "file_share", "thread_broadcast", "me_message")
 """The subtypes that somebody wrote. The rest are edits, joins and the like."""

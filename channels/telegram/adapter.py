@@ -18,9 +18,9 @@ from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
 from channels.telegram.outbound import message_args, text_args
+from channels.telegram.settings import TelegramSettings
 from channels.telegram.transport import BotApi
 from config.finding import Finding
-from config.schema.channels import TelegramSettings
 
 log = structlog.get_logger()
 

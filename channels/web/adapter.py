@@ -10,7 +10,7 @@ from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.dialect import DIALECT
 from channels.web.rooms import Asked, Event, Rooms
-from config.schema.channels import WebSettings
+from channels.web.settings import WebSettings
 
 
 class WebChannel(Channel[WebSettings]):

@@ -13,8 +13,8 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from config.loading.mistakes import Key, Mistake, Place
 from config.loading.variables import Unreadable, Variables
+from config.mistakes import Key, Mistake, Place
 
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 2**24
@@ -48,7 +48,7 @@ class Document:
     places: dict[Key, Place]
     data: dict[str, Any] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
-    doubts: list[Mistake] = field(default_factory=list)
+    warnings: list[Mistake] = field(default_factory=list)
 
 
 class Unparsable(Exception):
@@ -188,7 +188,7 @@ class _Reader:
         if re.match("[“”„‘’]", text) and key[-1] != "system_prompt":
             self._note(key, 'these are typographic quotes; use straight ones (")')
         if key[-1] == "system_prompt" and re.match(r" +#\w", self.lines[node.end_mark.line][node.end_mark.column :]):
-            self.document.doubts.append(Mistake(key, "YAML drops the rest of the line from # on; put it in quotes"))
+            self.document.warnings.append(Mistake(key, "YAML drops the rest of the line from # on; put it in quotes"))
         if key[0] == "providers" and FREE_FORM.intersection(key[2:3]):
             tag = str(self.yaml.resolver.resolve(ScalarNode, text, (True, False)))
             if tag.removeprefix(CORE) in ("int", "float", "bool") and node.tag in (tag, f"{CORE}str"):

@@ -1,22 +1,19 @@
 """Settings that come from well-known variables."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from config.loading.document import Document
-from config.loading.mistakes import Key, Mistake, Place
 from config.loading.variables import Unreadable, Variables
+from config.mistakes import Key, Mistake, Place
+from config.platform import Platforms
 
 DEFAULTS = {
     ("server", "host"): "DRAFTWIRE_HOST",
     ("server", "port"): "DRAFTWIRE_PORT",
     ("server", "token"): "DRAFTWIRE_TOKEN",
     ("storage", "url"): "DRAFTWIRE_STORAGE_URL",
-}
-CHANNELS = {
-    "telegram": {"token": "TELEGRAM_BOT_TOKEN"},
-    "discord": {"token": "DISCORD_BOT_TOKEN"},
-    "slack": {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
 }
 PROVIDERS = {
     "openai_compatible": {"api_key": "OPENAI_API_KEY", "base_url": "OPENAI_BASE_URL"},
@@ -46,9 +43,13 @@ class Environment:
             if isinstance(given, dict) and not given.get(key) and (value := self._get((section, key), name)):
                 self.document.data[section] = given | {key: value}
 
-    def add_channels(self) -> None:
+    def add_channels(self, platforms: Platforms) -> None:
         channels: dict[str, Any] = {}
-        for kind, names in CHANNELS.items():
+        for kind, platform in platforms.items():
+            names = platform.variables
+            if platform.default_as:
+                channels[kind] = {}
+                self.notes.append(f"Channel {kind}, {platform.default_as}.")
             if not (found := self._found(("channels", kind), names)):
                 continue
             if missing := [name for key, name in names.items() if key not in found]:
@@ -56,8 +57,7 @@ class Environment:
                 continue
             channels[kind] = found | {"allow_from": self._get(("channels", kind, "allow_from"), "DRAFTWIRE_ALLOW_FROM")}
             self.notes.append(f"Channel {kind}, from {' and '.join(names.values())}.")
-        self.document.data["channels"] = channels | {"web": {}}
-        self.notes.append("Channel web, the chat in the browser.")
+        self.document.data["channels"] = channels
 
     def add_model(self) -> bool:
         """Tells whether any variable names one."""
@@ -80,7 +80,7 @@ class Environment:
         self.notes.append(f"Model {model or MODELS[kind]} ({kind}), from {origin}.{hint}")
         return True
 
-    def _found(self, parent: Key, names: dict[str, str]) -> dict[str, str]:
+    def _found(self, parent: Key, names: Mapping[str, str]) -> dict[str, str]:
         return {key: value for key, name in names.items() if (value := self._get((*parent, key), name))}
 
     def _get(self, key: Key, name: str) -> str:

@@ -10,10 +10,11 @@ from pydantic import SecretStr
 
 from config.loading.document import Document, Unparsable, read_document
 from config.loading.environment import Environment
-from config.loading.mistakes import ConfigError, Mistake, Place, describe
-from config.loading.rules import broken_rules, doubts
+from config.loading.rules import broken_rules, warnings_about
 from config.loading.validation import validate
 from config.loading.variables import Stamp, Unreadable, Variables
+from config.mistakes import ConfigError, Mistake, Place, describe
+from config.platform import Platforms
 from config.schema.agents import AgentSettings
 from config.schema.root import TOUR, Settings
 
@@ -41,7 +42,7 @@ def named_file(path: Path | None) -> Path | None:
     return Path(name) if name else None
 
 
-def load(path: Path | None) -> Loaded:
+def load(path: Path | None, platforms: Platforms) -> Loaded:
     """With no path: `DRAFTWIRE_CONFIG`, else `draftwire.yaml` if present, else the variables. Raises `ConfigError`."""
     named = named_file(path)
     # Links stay unresolved: Kubernetes updates a ConfigMap by swapping one.
@@ -60,11 +61,11 @@ def load(path: Path | None) -> Loaded:
     environment = Environment(variables, document)
     environment.add_defaults()
     if not path:
-        environment.add_channels()
+        environment.add_channels(platforms)
         provider = "main" if environment.add_model() else TOUR
         document.data["agents"] = {"default": {"provider": provider, "tools": ["current_time"]}}
 
-    settings, invalid = validate(document.data)
+    settings, invalid = validate(document.data, platforms)
     mistakes += document.mistakes
     mistakes += _unexplained(invalid, mistakes)
     settings = _with_default_agent(settings, document)
@@ -72,7 +73,7 @@ def load(path: Path | None) -> Loaded:
     settings = _with_files(settings, variables, mistakes)
     if mistakes:
         raise ConfigError(describe(mistakes, document.places), tuple(variables.stamps))
-    warnings = [*document.doubts, *doubts(settings)]
+    warnings = [*document.warnings, *warnings_about(settings, platforms)]
     if not path and (misnamed := file.with_suffix(".yml")).exists():
         warnings.append(Mistake((), f"this file is not read; name it {file.name}", Place(str(misnamed))))
     if path and not settings.providers:

@@ -1,30 +1,18 @@
 """Rules that span several keys, and warnings about what is valid but seldom meant."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from config.loading.mistakes import Key, Mistake, suggestion
+from config.mistakes import Key, Mistake, suggestion
+from config.platform import Platforms
 from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
-from config.schema.channels import (
-    ChannelSettings,
-    ChatSettings,
-    DiscordSettings,
-    DraftChannelSettings,
-    SlackSettings,
-    TelegramSettings,
-)
+from config.schema.channels import ChannelSettings, IdFormat
 from config.schema.root import TOUR, Settings
 
 BUILT_IN_TOOLS = ("current_time", "fetch_url")
-USER_IDS = {
-    "telegram": (r"-?\d+", "12345678"),
-    "discord": (r"\d+", "80351110224678912"),
-    "slack": (r"[A-Z][A-Z0-9]+", "U012AB3CD"),
-    "matrix": (r"@.+:.+", '"@ada:example.org"'),
-}
-PLATFORM_TOKENS = ("token", "bot_token", "app_token", "access_token")
 
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
@@ -48,12 +36,14 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     yield from _tool_rules(settings.tools)
+    earlier: dict[str, dict[str, ChannelSettings]] = defaultdict(dict)
     for name, channel in settings.channels.items():
-        for at, scope in _scopes(name, channel):
+        for at, scope in channel.scopes():
             if scope.agent and (agents or len(providers) > 1):
-                yield from _unknown((*at, "agent"), "agent", scope.agent, agents)
-        yield from _channel_rules(name, channel)
-    yield from _clashes(settings)
+                yield from _unknown(("channels", name, *at, "agent"), "agent", scope.agent, agents)
+        for mistake in channel.mistakes(earlier[channel.type]):
+            yield Mistake(("channels", name, *mistake.key), mistake.message)
+        earlier[channel.type][name] = channel
 
 
 def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:
@@ -87,53 +77,18 @@ def _may_be_mcp(pattern: str, servers: Collection[str]) -> bool:
     return any(may_match(pattern, tool_name(f"{server}_")) for server in servers)
 
 
-def _scopes(name: str, channel: ChannelSettings) -> Iterator[tuple[Key, ChannelSettings | ChatSettings]]:
-    yield ("channels", name), channel
-    for chat_id, chat in channel.chats.items():
-        yield ("channels", name, "chats", chat_id), chat
-
-
-def _channel_rules(name: str, channel: ChannelSettings) -> Iterator[Mistake]:
-    at = ("channels", name)
-    both = isinstance(channel, DraftChannelSettings) and "stream_drafts" in channel.model_fields_set
-    if both and getattr(channel, "stream_drafts", None) != (channel.mode == "partial"):
-        yield Mistake((*at, "stream_mode"), "contradicts `stream_drafts`; keep one of the two")
-    if isinstance(channel, SlackSettings) and not (channel.app_token or channel.signing_secret):
-        yield Mistake(at, "set `app_token` (Socket Mode) or `signing_secret` (Events API), or no message can arrive")
-    if isinstance(channel, TelegramSettings) and not re.fullmatch(r"\d+:[\w-]+", channel.token.get_secret_value()):
-        yield Mistake((*at, "token"), "expected digits, a colon and letters, as BotFather gives it")
-    if isinstance(channel, DiscordSettings) and not channel.message_content_intent:
-        for key, scope in _scopes(name, channel):
-            if scope.respond in ("thread", "always"):
-                remedy = "set `message_content_intent: true` and switch it on in Discord's developer portal"
-                yield Mistake((*key, "respond"), f"`{scope.respond}` needs the message content intent; {remedy}")
-
-
-def _clashes(settings: Settings) -> Iterator[Mistake]:
-    owners: dict[object, str] = {}
-    for name, channel in settings.channels.items():
-        for key in PLATFORM_TOKENS:
-            if (token := getattr(channel, key, None)) and (owner := owners.setdefault((key, token), name)) != name:
-                yield Mistake(("channels", name, key), f"channel `{owner}` has the same token; each needs its own bot")
-    bots = [(name, channel) for name, channel in settings.channels.items() if isinstance(channel, DiscordSettings)]
-    for name, bot in bots[1:]:
-        for key in ("api_base_url", "gateway_url"):
-            if getattr(bot, key) != getattr(bots[0][1], key):
-                reason = "discord.py has one address for the whole process"
-                yield Mistake(("channels", name, key), f"must be the same as in channel `{bots[0][0]}`: {reason}")
-
-
-def doubts(settings: Settings) -> Iterator[Mistake]:
+def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake]:
     if not settings.channels:
-        yield Mistake(("channels",), "there is no channel, so nothing is answered; `web:` alone gives a chat")
+        hints = "".join(f"; `{name}:` alone gives a chat" for name, kind in platforms.items() if kind.default_as)
+        yield Mistake(("channels",), f"there is no channel, so nothing is answered{hints}")
     # One list may serve several platforms, as DRAFTWIRE_ALLOW_FROM does.
-    known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c.type))}
+    known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c))}
     for name, channel in settings.channels.items():
-        at, scopes = ("channels", name), [scope for _, scope in _scopes(name, channel)]
+        at, scopes = ("channels", name), [scope for _, scope in channel.scopes()]
         by_group = channel.allow_chats or channel.admitted_groups or any(c.allow_roles for c in channel.chats.values())
         if not by_group and not any(scope.allow_from for scope in scopes):
             yield Mistake((*at, "allow_from"), "nobody is allowed; write to the bot in private and it tells your id")
-        if channel.type not in USER_IDS:
+        if channel.user_id_format is None:
             continue
         people = {id for scope in scopes for id in scope.allow_from or ()}
         open_to_many = by_group or "*" in people or len(people) > 1
@@ -141,7 +96,7 @@ def doubts(settings: Settings) -> Iterator[Mistake]:
         asks = any(_asks(settings, scope.agent) for scope in scopes if scope.agent)
         if asks and ("*" in approvers or (open_to_many and not approvers)):
             yield Mistake(at, "everyone who is answered can approve their own tool calls; set `approvers` or `admins`")
-        yield from _odd_ids(name, channel, known)
+        yield from _odd_ids(name, channel, channel.user_id_format, known)
 
 
 def _asks(settings: Settings, agent_name: str) -> bool:
@@ -150,17 +105,17 @@ def _asks(settings: Settings, agent_name: str) -> bool:
     return "ask" in agent.tool_policy.values() or any(_may_be_mcp(tool, settings.tools.mcp) for tool in undecided)
 
 
-def _is_user_id(id: str, platform: str) -> bool:
-    return platform in USER_IDS and bool(re.fullmatch(USER_IDS[platform][0], id))
+def _is_user_id(id: str, channel: ChannelSettings) -> bool:
+    return channel.user_id_format is not None and channel.user_id_format.matches(id)
 
 
-def _odd_ids(name: str, channel: ChannelSettings, known: set[str]) -> Iterator[Mistake]:
-    _, example = USER_IDS[channel.type]
-    for at, scope in _scopes(name, channel):
+def _odd_ids(name: str, channel: ChannelSettings, id_format: IdFormat, known: set[str]) -> Iterator[Mistake]:
+    for at, scope in channel.scopes():
         for key in ("allow_from", "deny_from", "admins", "approvers"):
             ids = getattr(scope, key, None) or ()
-            if odd := [id for id in ids if id not in known and not _is_user_id(id, channel.type)]:
-                yield Mistake((*at, key), f"`{odd[0][:24]}` matches nobody: a user id here looks like {example}")
+            if odd := [id for id in ids if id not in known and not id_format.matches(id)]:
+                message = f"`{odd[0][:24]}` matches nobody: a user id here looks like {id_format.example}"
+                yield Mistake(("channels", name, *at, key), message)
     for key, chats in {"allow_chats": channel.allow_chats, "chats": tuple(channel.chats)}.items():
         if named := [chat for chat in chats if chat.startswith(("#", "@"))]:
             yield Mistake(("channels", name, key), f"`{named[0][:24]}` matches no chat: use its id, not its name")

@@ -6,8 +6,6 @@ from urllib.parse import urlsplit
 from config.schema.channels import ChannelSettings
 from config.schema.root import Settings
 
-ACCESS_KEYS = ("allow_chats", "allow_servers", "allow_roles", "allow_workspaces", "deny_from", "admins", "approvers")
-
 
 def summarise(settings: Settings) -> Iterator[str]:
     for name, provider in settings.providers.items():
@@ -20,7 +18,9 @@ def summarise(settings: Settings) -> Iterator[str]:
     for name, channel in settings.channels.items():
         facts = [f"agent {channel.agent}", streaming(settings, channel)]
         facts.append(f"allow_from: {_listed(channel.allow_from) or 'nobody'}")
-        facts += [f"{key}: {_listed(ids)}" for key in (*ACCESS_KEYS, "chats") if (ids := [*getattr(channel, key, ())])]
+        for key in ("allow_chats", *channel.group_keys, "deny_from", "admins", "approvers", "chats"):
+            if ids := list(getattr(channel, key)):
+                facts.append(f"{key}: {_listed(ids)}")
         yield f"channel {name} ({channel.type}): {'; '.join(facts)}"
     yield f"server: {settings.server.host}:{settings.server.port}, {'with a' if settings.server.token else 'no'} token"
     url = settings.storage.url.get_secret_value()
@@ -36,8 +36,7 @@ def streaming(settings: Settings, channel: ChannelSettings) -> str:
         return f"streaming off, because provider {provider} has `streaming: false`"
     if channel.mode == "multi_message":
         return f"multi_message, paragraphs {channel.message_delay_s * 1000:g} ms apart"
-    native = " (native drafts in private chats)" if getattr(channel, "native_drafts", False) else ""
-    native += " (native streams in threads)" if getattr(channel, "native_streams", False) else ""
+    native = f" ({channel.native_streaming})" if channel.native_streaming else ""
     return f"partial, drafts at least {channel.draft_interval_s * 1000:g} ms apart{native}"
 
 

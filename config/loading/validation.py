@@ -1,4 +1,4 @@
-"""Validates documents against the schema through pydantic-settings, and puts its errors in plain words."""
+"""Validates documents against the schema and puts pydantic's errors in plain words."""
 
 import re
 from copy import deepcopy
@@ -6,11 +6,10 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from config.loading.mistakes import Key, Mistake, closest, suggestion
-from config.schema.channels import CHANNEL_TYPES, channel_type
-from config.schema.root import Settings
+from config.mistakes import Key, Mistake, closest, suggestion
+from config.platform import Platforms
+from config.schema.root import Settings, channel_type, settings_model
 
 EXPECTED = {
     "dict_type": "`key: value` lines, indented under it",
@@ -24,34 +23,15 @@ EXPECTED = {
 }
 
 
-class _SourcedSettings(Settings, BaseSettings):
-    """Reads only the sources that it is given, so a stray variable such as SERVER sets nothing."""
-
-    model_config = SettingsConfigDict(defer_build=True, hide_input_in_errors=True)
-
-
-class _DocumentSource(PydanticBaseSettingsSource):
-    def __init__(self, data: dict[str, Any]) -> None:
-        super().__init__(_SourcedSettings)
-        self.data = data
-
-    def get_field_value(self, field: object, field_name: str) -> tuple[Any, str, bool]:
-        return self.data.get(field_name), field_name, False
-
-    def __call__(self) -> dict[str, Any]:
-        return self.data
-
-
-def validate(data: dict[str, Any]) -> tuple[Settings, list[Mistake]]:
+def validate(data: dict[str, Any], platforms: Platforms) -> tuple[Settings, list[Mistake]]:
     """With mistakes, the settings are what is left without them, so that checking can go on."""
     data, mistakes = deepcopy(data), list[Mistake]()
     while True:
-        sources = (_DocumentSource(data),)
         try:
-            return Settings.model_construct(**dict(_SourcedSettings(_build_sources=(sources, {})))), mistakes
+            return settings_model(platforms).model_validate(data), mistakes
         except ValidationError as failure:
             errors = [(_key(error), error) for error in failure.errors()]
-        mistakes = mistakes or _explained(errors, data)
+        mistakes = mistakes or _explained(errors, data, platforms)
         for parent, name in [_nearest(data, key) for key, _ in errors]:
             parent.pop(name, None)
 
@@ -68,15 +48,15 @@ def _nearest(data: dict[str, Any], key: Key) -> tuple[dict[str, Any], str]:
     return _nearest(child, tuple(rest)) if rest and isinstance(child, dict) and rest[0] in child else (data, str(name))
 
 
-def _explained(errors: list[tuple[Key, ErrorDetails]], data: dict[str, Any]) -> list[Mistake]:
+def _explained(errors: list[tuple[Key, ErrorDetails]], data: dict[str, Any], platforms: Platforms) -> list[Mistake]:
     mistakes, misspelt = [], set()
     for key, error in errors:
         if error["type"] == "extra_forbidden":
-            mistakes.append(_unknown_key(key, data))
-            misspelt.add((*key[:-1], closest(str(key[-1]), _keys_at(key[:-1], data))))
+            mistakes.append(_unknown_key(key, data, platforms))
+            misspelt.add((*key[:-1], closest(str(key[-1]), _keys_at(key[:-1], data, platforms))))
     for key, error in errors:
         if error["type"] == "union_tag_invalid":
-            hint = suggestion(error["ctx"]["tag"], CHANNEL_TYPES)
+            hint = suggestion(error["ctx"]["tag"], platforms)
             mistakes.append(Mistake((*key, "type"), f"unknown platform (`type` defaults to the name); {hint}"))
         elif error["type"] != "extra_forbidden" and not (error["type"] == "missing" and key in misspelt):
             own = tuple(part for part in key if not re.fullmatch(r"str|(function-\w+|dict)\[.*\]", str(part)))
@@ -96,27 +76,27 @@ def _message(error: ErrorDetails) -> str:
     return error["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
 
 
-def _unknown_key(key: Key, data: dict[str, Any]) -> Mistake:
+def _unknown_key(key: Key, data: dict[str, Any], platforms: Platforms) -> Mistake:
     name, parent = str(key[-1]), key[:-1]
     if "\xa0" in name:
         return Mistake(key, "this line has a non-breaking space; use ordinary spaces")
     if not re.fullmatch(r"[A-Za-z_ .-]{1,30}", name):  # as in `{token:secret}`
         return Mistake(parent, "has a key that is not a setting; write `key: value`, with a space after the colon")
-    known = _keys_at(parent, data)
-    if parent and name in _keys_at(parent[:-1], data):
+    known = _keys_at(parent, data, platforms)
+    if parent and name in _keys_at(parent[:-1], data, platforms):
         return Mistake(key, "unknown key here; it belongs one level up, so indent it less")
     if not closest(name, known) and key[0] == "channels" and len(key) == 3:
-        kinds = [kind for kind, model in CHANNEL_TYPES.items() if name in model.model_fields]
+        kinds = [kind for kind, platform in platforms.items() if name in platform.settings.model_fields]
         if kinds:
             return Mistake(key, f"this key is only for {', '.join(kinds)}")
     return Mistake(key, f"unknown key; {suggestion(name, known)}")
 
 
-def _keys_at(key: Key, data: dict[str, Any]) -> list[str]:
+def _keys_at(key: Key, data: dict[str, Any], platforms: Platforms) -> list[str]:
     kind: Any = Settings
     for depth, part in enumerate(map(str, key)):
         if key[0] == "channels" and depth == 1:
-            kind = CHANNEL_TYPES[channel_type(part, data["channels"][part])]
+            kind = platforms[channel_type(part, data["channels"][part])].settings
         else:
             kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
     return list(kind.model_fields) if get_origin(kind) is None and issubclass(kind, BaseModel) else []

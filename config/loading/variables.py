@@ -8,7 +8,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 from dotenv.variables import parse_variables
 
-from config.loading.mistakes import Mistake, Place
+from config.mistakes import Mistake, Place
 
 MAX_FILE_BYTES = 2**20
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -1,14 +1,24 @@
-"""The `channels` section: one entry for each bot."""
+"""The `channels` section: one entry for each bot. A platform adds its own keys in a subclass, in its own folder."""
 
 import re
-from typing import Annotated, ClassVar, Literal, get_args
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator
+from pydantic import Field, PositiveFloat, field_validator
 
-from config.schema.fields import AnyCase, BaseUrl, FalseIsOff, Ids, Section, Token, Url, url_with
+from config.mistakes import Key, Mistake
+from config.schema.fields import AnyCase, FalseIsOff, Ids, Section, TimeZone
 
 StreamMode = Literal["off", "partial", "multi_message"]
 Respond = Annotated[Literal["mention", "thread", "always"], AnyCase]
+
+
+class IdFormat(NamedTuple):
+    pattern: str
+    example: str
+
+    def matches(self, id: str) -> bool:
+        return bool(re.fullmatch(self.pattern, id))
 
 
 class Limits(Section):
@@ -20,6 +30,8 @@ class Limits(Section):
     """Tokens that the whole channel may spend in a day (UTC)."""
     concurrent_runs: int = Field(500, gt=0)
     """Replies made at once. Further ones wait their turn."""
+    concurrent_runs_per_chat: int = Field(8, gt=0)
+    """How many people in one conversation are answered side by side. 1 answers them in order."""
 
 
 class ChatSettings(Section):
@@ -28,11 +40,13 @@ class ChatSettings(Section):
     allow_from: Ids | None = None
     """Who is answered here, in place of the channel's rules."""
     allow_roles: Ids | None = None
-    """Discord roles that are answered here, in place of the channel's rules."""
+    """Roles that are answered here, in place of the channel's rules. Only for a platform that has roles."""
     deny_from: Ids = ()
     """Who is refused here, beside the channel's `deny_from`."""
     respond: Respond | None = None
     """What the bot answers here."""
+    timezone: TimeZone | None = None
+    """The time zone of this chat, in place of the channel's."""
 
 
 class ChannelSettings(Section):
@@ -40,6 +54,12 @@ class ChannelSettings(Section):
     supports_multi_message_streaming: ClassVar[bool] = False
     connection_keys: ClassVar[tuple[str, ...]] = ()
     """Keys whose change restarts the channel. Every other key applies live."""
+    token_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that identify the bot, so that two channels must not have the same value."""
+    group_keys: ClassVar[tuple[str, ...]] = ()
+    """The platform's own keys that admit groups of people. `draftwire check` lists their ids."""
+    user_id_format: ClassVar[IdFormat | None] = None
+    """What a user id looks like. None where the platform does not tell people apart by ids that one could list."""
 
     type: str
     """The platform. It defaults to the channel's name."""
@@ -67,6 +87,12 @@ class ChannelSettings(Section):
     """What a message does to a reply in progress."""
     show_reasoning: Annotated[Literal["off", "status", "full"], FalseIsOff] = "status"
     """`status` shows that the model is thinking; `full` shows its reasoning apart from the answer."""
+    show_transcription: bool = False
+    """Show in the reply what was heard in a voice note."""
+    timezone: TimeZone | None = None
+    """The time zone of this channel's chats, in place of the top-level `timezone`."""
+    max_reply_chars: int | None = Field(40_000, gt=0)
+    """The most characters in one reply. A longer one is cut short."""
     context_messages: int = Field(30, ge=0, le=100)
     """How many earlier messages of a thread or reply chain the bot reads when it is mentioned there."""
     max_attachment_mb: float = Field(10, gt=0, le=20)
@@ -111,8 +137,37 @@ class ChannelSettings(Section):
         """Who may be admitted by chat or group rather than by their own id."""
         return frozenset({"member"})
 
+    @property
+    def keeps_messages(self) -> bool:
+        """Whether the gateway stores what the bot sees in groups, because the platform offers no history."""
+        return False
 
-class ModalChannelSettings(ChannelSettings):
+    @property
+    def native_streaming(self) -> str:
+        """Where the platform's own way to stream is used, in a few words for `draftwire check`. Empty if nowhere."""
+        return ""
+
+    def scopes(self) -> Iterator[tuple[Key, "ChannelSettings | ChatSettings"]]:
+        """The channel itself and then each of its `chats`, with the key under the channel that leads to it."""
+        yield (), self
+        for chat_id, chat in self.chats.items():
+            yield ("chats", chat_id), chat
+
+    def mistakes(self, earlier: Mapping[str, Self]) -> Iterator[Mistake]:
+        """Checks the rules that span several keys. The keys of the mistakes are relative to the channel.
+
+        `earlier` holds the channels of the same platform that come before this one in the file, by name.
+        """
+        for key in self.token_keys:
+            token = getattr(self, key)
+            owners = [name for name, other in earlier.items() if token and getattr(other, key) == token]
+            if owners:
+                yield Mistake((key,), f"channel `{owners[0]}` has the same token; each needs its own bot")
+
+
+class StreamModeChannelSettings(ChannelSettings):
+    """For a platform that can both edit a draft and send paragraph by paragraph. `stream_mode` chooses."""
+
     supports_draft_updates: ClassVar[bool] = True
     supports_multi_message_streaming: ClassVar[bool] = True
 
@@ -131,6 +186,8 @@ class ModalChannelSettings(ChannelSettings):
 
 
 class DraftChannelSettings(ChannelSettings):
+    """For a platform that streams only by editing a draft. `stream_drafts` turns that on or off."""
+
     supports_draft_updates: ClassVar[bool] = True
 
     stream_drafts: bool = True
@@ -149,125 +206,7 @@ class DraftChannelSettings(ChannelSettings):
     def mode(self) -> StreamMode:
         return self.stream_mode or ("partial" if self.stream_drafts else "off")
 
-
-class TelegramSettings(ModalChannelSettings):
-    connection_keys: ClassVar[tuple[str, ...]] = ("token", "api_base_url", "webhook_url", "webhook_secret")
-
-    type: Literal["telegram"] = "telegram"
-    token: Token
-    """The bot's token, from BotFather."""
-    api_base_url: BaseUrl = "https://api.telegram.org"
-    """The Bot API's address."""
-    native_drafts: bool = False
-    """Stream with Telegram's own drafts in private chats. The default interval is then 300."""
-    webhook_url: Url | None = None
-    """The public address of this gateway's `/webhooks/<channel name>`. Unset polls instead."""
-    webhook_secret: Token | None = None
-    """What Telegram must send with each webhook call. The default is derived from the token."""
-
-    @property
-    def draft_interval_s(self) -> float:
-        if self.native_drafts and "draft_update_interval_ms" not in self.model_fields_set:
-            return 0.3
-        return super().draft_interval_s
-
-
-class DiscordSettings(ModalChannelSettings):
-    connection_keys: ClassVar[tuple[str, ...]] = ("token", "api_base_url", "gateway_url", "message_content_intent")
-
-    type: Literal["discord"] = "discord"
-    token: Token
-    """The bot's token."""
-    api_base_url: BaseUrl = "https://discord.com/api/v10"
-    """The REST API's address. All Discord channels must agree on it."""
-    gateway_url: Annotated[str, url_with("wss", "ws")] = "wss://gateway.discord.gg"
-    """The gateway's address. All Discord channels must agree on it."""
-    message_content_intent: bool = False
-    """Request the privileged intent, which `respond: thread`, `respond: always` and reading earlier messages need."""
-    auto_thread: bool = False
-    """Open a thread for each question in a server channel."""
-    allow_servers: Ids = ()
-    """Servers whose members are answered."""
-    allow_roles: Ids = ()
-    """Role ids whose holders are answered."""
-
-    @property
-    def admitted_groups(self) -> frozenset[str]:
-        return frozenset([*(f"server:{id}" for id in self.allow_servers), *(f"role:{id}" for id in self.allow_roles)])
-
-
-class SlackSettings(DraftChannelSettings):
-    connection_keys: ClassVar[tuple[str, ...]] = ("bot_token", "app_token", "signing_secret", "api_base_url")
-
-    type: Literal["slack"] = "slack"
-    bot_token: Token
-    """The bot token (`xoxb-`)."""
-    app_token: Token | None = None
-    """The app-level token (`xapp-`), for Socket Mode."""
-    signing_secret: Token | None = None
-    """The signing secret, for the Events API at `/webhooks/<channel name>`."""
-    api_base_url: BaseUrl = "https://slack.com/api"
-    """The Web API's address."""
-    native_streams: bool = True
-    """Use Slack's own streams in threads. `false` always edits."""
-    draft_update_interval_ms: int = Field(1200, gt=0)
-    """The least time between two updates of a draft."""
-    allow_workspaces: Ids = ()
-    """Workspaces (team ids) whose members are answered."""
-    allow_guests: bool = False
-    """Let a workspace or chat rule admit guests too."""
-    allow_external: bool = False
-    """Let a workspace or chat rule admit members of other organisations too."""
-
-    @property
-    def admitted_groups(self) -> frozenset[str]:
-        return frozenset(f"workspace:{id}" for id in self.allow_workspaces)
-
-    @property
-    def admitted_standings(self) -> frozenset[str]:
-        standings = {"member": True, "guest": self.allow_guests, "external": self.allow_external}
-        return frozenset(standing for standing, admitted in standings.items() if admitted)
-
-
-class MatrixSettings(ModalChannelSettings):
-    connection_keys: ClassVar[tuple[str, ...]] = ("homeserver", "access_token")
-
-    type: Literal["matrix"] = "matrix"
-    homeserver: BaseUrl
-    """The address of the homeserver's client API."""
-    access_token: Token
-    """The access token of the bot's account."""
-    draft_update_interval_ms: int = Field(1500, gt=0)
-    """The least time between two updates of a draft."""
-
-
-class WebSettings(DraftChannelSettings):
-    type: Literal["web"] = "web"
-    allow_from: Ids = ("*",)
-    """Who is answered. The server has already admitted whoever reaches the page."""
-    draft_update_interval_ms: int = Field(50, gt=0)
-    """The least time between two updates of a draft."""
-
-
-AnyChannel = Annotated[
-    TelegramSettings | DiscordSettings | SlackSettings | MatrixSettings | WebSettings, Field(discriminator="type")
-]
-CHANNEL_TYPES: dict[str, type[ChannelSettings]] = {
-    model.model_fields["type"].default: model for model in get_args(get_args(AnyChannel)[0])
-}
-
-
-def channel_type(name: str, channel: dict[str, object] | None) -> str:
-    return str((channel or {}).get("type") or name).strip().lower()
-
-
-def _typed(channels: object) -> object:
-    if not isinstance(channels, dict):
-        return channels
-    return {
-        name: {**(channel or {}), "type": channel_type(name, channel)} if isinstance(channel, dict | None) else channel
-        for name, channel in channels.items()
-    }
-
-
-Channels = Annotated[dict[str, AnyChannel], BeforeValidator(_typed)]
+    def mistakes(self, earlier: Mapping[str, Self]) -> Iterator[Mistake]:
+        yield from super().mistakes(earlier)
+        if "stream_drafts" in self.model_fields_set and self.stream_drafts != (self.mode == "partial"):
+            yield Mistake(("stream_mode",), "contradicts `stream_drafts`; keep one of the two")

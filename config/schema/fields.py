@@ -3,8 +3,11 @@
 import re
 from typing import Annotated
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
+
+from config.mistakes import closest
 
 EMPTY_MEANS_NONE = {"allow_from": (None, ""), "system_prompt": ("",)}
 
@@ -64,6 +67,23 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _time_zone(written: str) -> str:
+    name = written.strip()
+    try:
+        return ZoneInfo(name).key
+    except (LookupError, ValueError, OSError):
+        # Listing the zones opens hundreds of files, so it is done only for a name that is not exactly right.
+        zones = {zone.lower(): zone for zone in sorted(available_timezones())}
+    if name.lower() in zones:
+        return zones[name.lower()]
+    # Etc/GMT+2 is two hours behind UTC, so it would be a bad suggestion for someone who wrote GMT+2.
+    places = {lowered: zone for lowered, zone in zones.items() if not re.search(r"\d", zone)}
+    places = {lowered.rpartition("/")[2]: zone for lowered, zone in places.items()} | places
+    match = None if re.search(r"\d", name) else closest(name, places)
+    hint = f"did you mean `{places[match]}`?" if match else "use an IANA name such as Europe/Berlin"
+    raise ValueError(f"unknown time zone; {hint}")
+
+
 def url_with(*schemes: str) -> AfterValidator:
     def checked(value: str | SecretStr) -> str | SecretStr:
         url = (value if isinstance(value, str) else value.get_secret_value()).strip()
@@ -86,5 +106,6 @@ Names = Annotated[tuple[str, ...], Listed]
 """A list of names. One value, or several with commas between, is a list too."""
 Ids = Annotated[Names, AfterValidator(_ids)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Url = Annotated[str, url_with("https", "http")]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]

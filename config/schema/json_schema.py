@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from config.schema.channels import CHANNEL_TYPES
-from config.schema.root import Settings
+from config.platform import Platforms
+from config.schema.root import settings_model
 
 Schema = dict[str, Any]
 VARIABLE = {"type": "string", "pattern": r"\$\{"}
@@ -11,10 +11,10 @@ NOTHING = {"type": "null"}
 ANNOTATIONS = ("description", "default")
 
 
-def json_schema() -> Schema:
-    strict = Settings.model_json_schema()
+def json_schema(platforms: Platforms) -> Schema:
+    strict = settings_model(platforms).model_json_schema()
     sections = {name: _loose(section) for name, section in strict.pop("$defs").items()}
-    by_name = {kind: {"$ref": f"#/$defs/{model.__name__}"} for kind, model in CHANNEL_TYPES.items()}
+    by_name = {kind: {"$ref": f"#/$defs/{platform.settings.__name__}"} for kind, platform in platforms.items()}
     by_type = [
         {"if": {"required": ["type"], "properties": {"type": {"pattern": _any_case(kind)}}}, "then": channel}
         for kind, channel in by_name.items()
@@ -27,7 +27,7 @@ def json_schema() -> Schema:
             kind: {"if": {"type": "object", "required": ["type"]}, "then": typed, "else": channel}
             for kind, channel in by_name.items()
         },
-        "additionalProperties": typed | {"properties": {"type": _loose({"enum": list(CHANNEL_TYPES)})}},
+        "additionalProperties": typed | {"properties": {"type": _loose({"enum": list(platforms)})}},
     }
     root = _loose(strict)
     root["properties"]["channels"] = channels

@@ -1,13 +1,16 @@
 """The whole configuration tree."""
 
+import operator
 import re
-from typing import Annotated, Literal
+from functools import cache, reduce
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, create_model, field_validator
 
+from config.platform import Platforms
 from config.schema.agents import AgentSettings, ToolSettings
-from config.schema.channels import Channels
-from config.schema.fields import AnyCase, Names, Section
+from config.schema.channels import ChannelSettings
+from config.schema.fields import AnyCase, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
 
 TOUR = "tour"
@@ -65,13 +68,15 @@ class LoggingSettings(Section):
 
 
 class Settings(Section):
+    timezone: TimeZone = "UTC"
+    """The time zone in which the bot tells and understands times, as an IANA name such as `Europe/Berlin`."""
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     """Models by name."""
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
     """Agents by name. A channel uses `default` unless it sets `agent`."""
     tools: ToolSettings = Field(default_factory=ToolSettings)
     """Where tools come from, and their caps."""
-    channels: Channels = Field(default_factory=dict)
+    channels: dict[str, ChannelSettings] = Field(default_factory=dict)
     """Bots by name."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """The HTTP listener."""
@@ -81,3 +86,35 @@ class Settings(Section):
     """What happens across a stop or a crash."""
     logging: LoggingSettings = Field(default_factory=LoggingSettings)
     """The log."""
+
+    def timezone_of(self, channel: ChannelSettings, chat_id: str) -> str:
+        """The chat's time zone, or else the channel's, or else the top-level one."""
+        chat = channel.chats.get(chat_id)
+        return (chat.timezone if chat else None) or channel.timezone or self.timezone
+
+
+def settings_model(platforms: Platforms) -> type[Settings]:
+    """A subclass of `Settings` that validates each channel with the keys of its platform."""
+    return _settings_model(*(platform.settings for platform in platforms.values()))
+
+
+@cache
+def _settings_model(*models: type[ChannelSettings]) -> type[Settings]:
+    any_channel: Any = Annotated[reduce(operator.or_, models), Field(discriminator="type")]
+    channels = Annotated[dict[str, any_channel], BeforeValidator(_with_types)]
+    field = Field(default_factory=dict, description=Settings.model_fields["channels"].description)
+    return create_model("Settings", __base__=Settings, channels=(channels, field))
+
+
+def channel_type(name: str, channel: dict[str, object] | None) -> str:
+    """A channel's `type` defaults to its name."""
+    return str((channel or {}).get("type") or name).strip().lower()
+
+
+def _with_types(channels: object) -> object:
+    if not isinstance(channels, dict):
+        return channels
+    return {
+        name: {**(channel or {}), "type": channel_type(name, channel)} if isinstance(channel, dict | None) else channel
+        for name, channel in channels.items()
+    }

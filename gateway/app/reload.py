@@ -12,6 +12,7 @@ from pathlib import Path
 
 import structlog
 
+from channels.registry import installed_platforms
 from config.loading.loader import ConfigError, Loaded, load
 from config.loading.variables import Stamp, stamp
 
@@ -29,7 +30,7 @@ async def watch(loaded: Loaded, apply: Callable[[Loaded], Awaitable[None]], fail
         while True:
             seen = await _saved(seen, hangup)
             try:
-                fresh = await asyncio.to_thread(load, loaded.path)
+                fresh = await asyncio.to_thread(load, loaded.path, installed_platforms())
                 _refuse_if_cut_short(fresh, loaded)
                 seen = fresh.stamps
                 await apply(fresh)

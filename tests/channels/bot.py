@@ -3,11 +3,8 @@
 import asyncio
 import contextlib
 
-from pydantic import TypeAdapter
-
 from channels.base import Content
-from channels.registry import create_channel
-from config.schema.channels import AnyChannel
+from channels.registry import create_channel, installed_platforms
 from tests.daemon import until
 from tests.fakes.platform import PRIVATE
 
@@ -21,7 +18,7 @@ def words(text, *buttons):
 
 def channel_for(platform, **settings):
     config = platform.config() | {"allow_from": ["*"]} | settings
-    return create_channel("bot", TypeAdapter(AnyChannel).validate_python(config))
+    return create_channel("bot", installed_platforms()[config["type"]].settings.model_validate(config))
 
 
 class Bot:

@@ -3,6 +3,7 @@ from textwrap import dedent
 
 import pytest
 
+from channels.registry import installed_platforms
 from config.loading.loader import load
 
 
@@ -22,6 +23,6 @@ def load_text(tmp_path):
         for name, content in {"bot.yaml": text, **beside}.items():
             data = content if isinstance(content, bytes) else dedent(content).encode()
             (folder / {"dotenv": ".env"}.get(name, name)).write_bytes(data)
-        return load(folder / "bot.yaml")
+        return load(folder / "bot.yaml", installed_platforms())
 
     return loaded

@@ -4,21 +4,22 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
-from config.reference import pages
+from channels.registry import installed_platforms
 from config.schema.json_schema import json_schema
+from scripts.reference import pages
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
 def accepts():
-    Draft202012Validator.check_schema(schema := json_schema())
+    Draft202012Validator.check_schema(schema := json_schema(installed_platforms()))
     return lambda text: Draft202012Validator(schema).is_valid(YAML(typ="safe", pure=True).load(text))
 
 
 def test_the_generated_pages_are_current():
     for name, text in pages().items():
-        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "run: python -m config.reference"
+        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "run: python -m scripts.reference"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import config
+from channels.registry import installed_platforms
 from config.loading.loader import load
 from config.schema.root import TOUR
 
@@ -128,18 +129,18 @@ def test_paths_resolve_against_the_file(load_text, tmp_path):
 
 
 def test_which_file_is_read(environ, tmp_path):
-    assert load(None).path is None
-    assert tmp_path / "draftwire.yaml" in load(None).watched
+    assert load(None, installed_platforms()).path is None
+    assert tmp_path / "draftwire.yaml" in load(None, installed_platforms()).watched
     for name in ("draftwire.yaml", "named.yaml"):
         (tmp_path / name).write_text("channels: {web: }")
-    assert load(None).path == tmp_path / "draftwire.yaml"
+    assert load(None, installed_platforms()).path == tmp_path / "draftwire.yaml"
     environ["DRAFTWIRE_CONFIG"] = "named.yaml"
-    assert load(None).path == tmp_path / "named.yaml"
-    assert load(Path("draftwire.yaml")).path == tmp_path / "draftwire.yaml"
+    assert load(None, installed_platforms()).path == tmp_path / "named.yaml"
+    assert load(Path("draftwire.yaml"), installed_platforms()).path == tmp_path / "draftwire.yaml"
 
 
 def test_with_nothing_at_all_the_tour_answers_on_the_web():
-    loaded = load(None)
+    loaded = load(None, installed_platforms())
     agent = loaded.settings.agents["default"]
     assert (agent.provider, agent.tools, loaded.settings.providers) == (TOUR, ("current_time",), {})
     assert list(loaded.settings.channels) == ["web"]
@@ -149,7 +150,7 @@ def test_with_nothing_at_all_the_tour_answers_on_the_web():
 def test_channels_from_the_usual_variables(environ, tmp_path):
     (tmp_path / ".env").write_text("TELEGRAM_BOT_TOKEN=1:hidden\nDRAFTWIRE_ALLOW_FROM=1,U2\n")
     environ |= {"DISCORD_BOT_TOKEN": "d", "SLACK_BOT_TOKEN": "xoxb-1", "SLACK_APP_TOKEN": "xapp-1"}
-    loaded = load(None)
+    loaded = load(None, installed_platforms())
     allowed = {name: channel.allow_from for name, channel in loaded.settings.channels.items()}
     assert allowed == dict.fromkeys(("telegram", "discord", "slack"), ("1", "U2")) | {"web": ("*",)}
     assert "Channel telegram, from TELEGRAM_BOT_TOKEN." in loaded.notes
@@ -172,7 +173,7 @@ def test_channels_from_the_usual_variables(environ, tmp_path):
 )
 def test_a_model_from_the_usual_variables(environ, variables, kind, base_url):
     environ |= variables
-    settings = load(None).settings
+    settings = load(None, installed_platforms()).settings
     provider = settings.providers[settings.agents["default"].provider]
     assert (provider.type, provider.base_url) == (kind, base_url)
     assert provider.model == variables.get("DRAFTWIRE_MODEL", provider.model)
@@ -216,4 +217,4 @@ def test_a_tab_at_a_lines_end_and_a_lone_server_tool_are_read(load_text):
 
 def test_a_file_with_the_other_extension_is_not_ignored_in_silence(tmp_path):
     (tmp_path / "draftwire.yml").write_text("channels: {web: }")
-    assert any("draftwire.yml: this file is not read" in line for line in load(None).warnings)
+    assert any("draftwire.yml: this file is not read" in line for line in load(None, installed_platforms()).warnings)

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import config
+from channels.registry import installed_platforms
 from config.loading.loader import ConfigError, load
 
 EXAMPLE, DOTENV = ((Path(config.__file__).parent / name).read_text() for name in ("example.yaml", "example.env"))
@@ -150,7 +151,7 @@ def test_a_bad_line_in_dotenv_is_named_without_its_value(mistakes):
 
 def test_a_named_file_must_exist(tmp_path):
     with pytest.raises(ConfigError, match=r"gone\.yaml: cannot read the file"):
-        load(tmp_path / "gone.yaml")
+        load(tmp_path / "gone.yaml", installed_platforms())
 
 
 @pytest.mark.parametrize(
@@ -165,7 +166,7 @@ def test_a_named_file_must_exist(tmp_path):
 def test_with_no_file_a_mistake_names_its_variable(environ, name, cause):
     environ[name] = "s3cr3t"
     with pytest.raises(ConfigError, match=cause) as error:
-        load(None)
+        load(None, installed_platforms())
     assert "s3cr3t" not in str(error.value)
 
 

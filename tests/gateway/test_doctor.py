@@ -1,5 +1,6 @@
 import asyncio
 
+from channels.registry import installed_platforms
 from config.loading.loader import load
 from gateway.app.doctor import examine
 from tests.daemon import DRAFTWIRE, Daemon
@@ -46,7 +47,7 @@ async def test_a_silent_model_is_given_up_on(tmp_path):
     held, url = [], f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}"
     path = Daemon(tmp_path, {"providers": {"main": {"model": "m", "base_url": url}}}).path
     async with silent:
-        report = await examine(load(path).settings, timeout_s=0.5)
+        report = await examine(load(path, installed_platforms()).settings, timeout_s=0.5)
         for writer in held:
             writer.close()
     ((level, message),) = report["provider main"]
@@ -57,6 +58,8 @@ async def test_a_silent_model_is_given_up_on(tmp_path):
 async def test_a_model_is_asked_as_its_agents_would_ask(tmp_path, model):
     providers = {name: model.config() | {"model": name} for name in ("plain", "spare")}
     agents = {"default": {"provider": "tour", "fallback": ["spare"], "tools": ["fetch_url"]}}
-    await examine(load(Daemon(tmp_path, {"providers": providers, "agents": agents}).path).settings)
+    await examine(
+        load(Daemon(tmp_path, {"providers": providers, "agents": agents}).path, installed_platforms()).settings
+    )
     asked = {body["model"]: (body["stream"], "tools" in body) for body in model.requests}
     assert asked == {"plain": (True, False), "spare": (True, True)}

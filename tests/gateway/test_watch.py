@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from channels.registry import installed_platforms
 from config.loading.loader import load
 from gateway.app import reload
 from tests.daemon import until
@@ -18,7 +19,9 @@ class Watcher:
         self.prompts, self.failures, self.task = [], [], None
 
     def start(self, path):
-        self.task = asyncio.create_task(reload.watch(load(path), self.apply, self.failures.append))
+        self.task = asyncio.create_task(
+            reload.watch(load(path, installed_platforms()), self.apply, self.failures.append)
+        )
 
     async def apply(self, loaded):
         prompt = loaded.settings.agents["default"].system_prompt

@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 from channels.matrix.adapter import MatrixChannel
-from config.schema.channels import MatrixSettings
+from channels.matrix.settings import MatrixSettings
 from tests.daemon import until
 from tests.fakes.matrix import FakeMatrix
 from tests.real.ollama import ollama  # noqa: F401

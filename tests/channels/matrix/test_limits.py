@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from channels.inbound import Route
 from channels.matrix.adapter import MatrixChannel
-from config.schema.channels import MatrixSettings
+from channels.matrix.settings import MatrixSettings
 
 SETTINGS = MatrixSettings(homeserver="http://127.0.0.1", access_token="token")
 LIMITS = MatrixChannel("bot", SETTINGS).limits("edit", Route("!room"))

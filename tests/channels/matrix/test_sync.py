@@ -2,7 +2,7 @@ import pytest
 
 from channels.errors import OutcomeUnknown
 from channels.matrix import sync
-from config.schema.channels import MatrixSettings
+from channels.matrix.settings import MatrixSettings
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
 

@@ -1,7 +1,8 @@
 import pytest
 
+from channels.discord.settings import DiscordSettings
 from channels.inbound import Inbound, Route, Sender
-from config.schema.channels import DiscordSettings, SlackSettings
+from channels.slack.settings import SlackSettings
 from gateway import access
 
 MEMBER = Sender("1", groups=("server:10", "role:20"))

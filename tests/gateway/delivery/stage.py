@@ -9,7 +9,7 @@ from importlib import import_module
 from channels.base import Button, Channel, Content, Limit
 from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
 from channels.inbound import Route
-from config.schema.channels import WebSettings
+from channels.web.settings import WebSettings
 from gateway.agent.events import AgentEvent
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Display, Reply

@@ -1,4 +1,4 @@
-"""Writes the docs' pages that follow from the schema. Run `python -m config.reference` in the project's root."""
+"""Writes the docs' pages that follow from the schema. Run `python -m scripts.reference` in the project's root."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,13 +7,16 @@ from typing import Any
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_json
 
+from channels.registry import installed_platforms
 from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, ToolSettings
-from config.schema.channels import CHANNEL_TYPES, ChannelSettings, ChatSettings, Limits
+from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
-from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, StorageSettings
+from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
 
-GENERATED = "<!-- Generated from the schema by `python -m config.reference`. Edit config/, not this page. -->"
+GENERATED = "<!-- Generated from the schema by `python -m scripts.reference`. Do not edit this page. -->"
+CHANNEL_TYPES = {name: platform.settings for name, platform in installed_platforms().items()}
 SECTIONS: dict[str, type[BaseModel]] = {
+    "The top level": Settings,
     "`providers.<name>`": ProviderSettings,
     "`agents.<name>`": AgentSettings,
     "`tools`": ToolSettings,

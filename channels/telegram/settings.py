@@ -1,0 +1,48 @@
+"""The keys of a channel with `type: telegram`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, Literal, Self
+
+from config.mistakes import Mistake
+from config.schema.channels import IdFormat, StreamModeChannelSettings
+from config.schema.fields import BaseUrl, Token, Url
+
+
+class TelegramSettings(StreamModeChannelSettings):
+    connection_keys: ClassVar[tuple[str, ...]] = ("token", "api_base_url", "webhook_url", "webhook_secret")
+    token_keys: ClassVar[tuple[str, ...]] = ("token",)
+    user_id_format: ClassVar[IdFormat] = IdFormat(r"-?\d+", example="12345678")
+
+    type: Literal["telegram"] = "telegram"
+    token: Token
+    """The bot's token, from BotFather."""
+    api_base_url: BaseUrl = "https://api.telegram.org"
+    """The Bot API's address."""
+    native_drafts: bool = False
+    """Stream with Telegram's own drafts in private chats. The default interval is then 300."""
+    webhook_url: Url | None = None
+    """The public address of this gateway's `/webhooks/<channel name>`. Unset polls instead."""
+    webhook_secret: Token | None = None
+    """What Telegram must send with each webhook call. The default is derived from the token."""
+    keep_messages: bool = False
+    """Store what the bot sees in groups, so that it can read the recent messages there."""
+
+    @property
+    def draft_interval_s(self) -> float:
+        if self.native_drafts and "draft_update_interval_ms" not in self.model_fields_set:
+            return 0.3
+        return super().draft_interval_s
+
+    @property
+    def keeps_messages(self) -> bool:
+        return self.keep_messages
+
+    @property
+    def native_streaming(self) -> str:
+        return "native drafts in private chats" if self.native_drafts else ""
+
+    def mistakes(self, earlier: Mapping[str, Self]) -> Iterator[Mistake]:
+        yield from super().mistakes(earlier)
+        if not re.fullmatch(r"\d+:[\w-]+", self.token.get_secret_value()):
+            yield Mistake(("token",), "expected digits, a colon and letters, as BotFather gives it")

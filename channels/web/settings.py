@@ -1,0 +1,18 @@
+"""The keys of a channel with `type: web`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from config.schema.channels import DraftChannelSettings
+from config.schema.fields import Ids
+
+
+class WebSettings(DraftChannelSettings):
+    type: Literal["web"] = "web"
+    allow_from: Ids = ("*",)
+    """Who is answered. The server has already admitted whoever reaches the page."""
+    draft_update_interval_ms: int = Field(50, gt=0)
+    """The least time between two updates of a draft."""
+    max_reply_chars: int | None = Field(None, gt=0)
+    """The most characters in one reply. Unset is no limit."""
