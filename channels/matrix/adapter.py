@@ -6,10 +6,12 @@ from uuid import uuid4
 
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import Forbidden, Gone, Misconfigured
+from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
-from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json
+from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json, NotMatrix
 from channels.matrix.dialect import DIALECT
-from channels.matrix.events import BOT_MARK, field, replied_to
+from channels.matrix.events import field, replied_to
+from channels.matrix.outbound import file_message, relation, replacement, text_message
 from channels.matrix.rooms import Rooms
 from channels.matrix.settings import MatrixSettings
 from channels.matrix.sync import POLL_S, Sync
@@ -45,8 +47,11 @@ class MatrixChannel(Channel[MatrixSettings]):
             bot = field(str, await self._api.call("GET", "v3", "account", "whoami"), "user_id")
         except (Gone, Forbidden) as error:
             raise Misconfigured(f"check `homeserver` and `access_token` ({error})") from None
+        except NotMatrix as error:
+            raise Misconfigured(f"{NO_HOMESERVER} ({error})") from None
         if not bot:
             raise Misconfigured(NO_HOMESERVER)
+        self.clock_ahead_s = self._api.clock_ahead_s()
         self._rooms = Rooms(self._api, bot)
         return bot
 
@@ -69,26 +74,17 @@ class MatrixChannel(Channel[MatrixSettings]):
         return (_TYPING,) if op == "typing" else _EVENT_LIMITS
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
-        message = _message(content)
-        if route.thread:
-            message["m.relates_to"] = {
-                "rel_type": "m.thread",
-                "event_id": route.thread,
-                "m.in_reply_to": {"event_id": route.reply_to or route.thread},
-                "is_falling_back": route.private or not route.reply_to,
-            }
-        elif route.reply_to and not route.private:
-            message["m.relates_to"] = {"m.in_reply_to": {"event_id": route.reply_to}}
-        return await self._put(route, "send", "m.room.message", nonce, body=message)
+        return await self._put(route, "send", "m.room.message", nonce, body=text_message(content) | relation(route))
+
+    async def send_file(self, route: Route, file: File, nonce: str) -> str:
+        # A repeated call uploads the bytes again, but its nonce keeps it from making a second message.
+        message = file_message(file, await self._api.upload(file))
+        return await self._put(route, "send", "m.room.message", nonce, body=message | relation(route))
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
         if message_id in self._rooms.redacted:
             raise Gone("the message was redacted")
-        replacement = _message(Content(None, f"* {content.plain}")) | {
-            "m.new_content": _message(content),
-            "m.relates_to": {"rel_type": "m.replace", "event_id": message_id},
-        }
-        await self._put(route, "send", "m.room.message", uuid4().hex, body=replacement)
+        await self._put(route, "send", "m.room.message", uuid4().hex, body=replacement(message_id, content))
 
     async def delete(self, route: Route, message_id: str) -> None:
         await self._put(route, "redact", message_id, uuid4().hex, body={})
@@ -110,7 +106,7 @@ class MatrixChannel(Channel[MatrixSettings]):
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         if not (address := _MEDIA.fullmatch(attachment.ref)):
             raise Gone("the file has no Matrix address")
-        return await self._api.media(address[1], address[2], max_bytes)
+        return await self._api.download(address[1], address[2], max_bytes)
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
         if not limit or not (message.route.thread or message.quoted):
@@ -152,11 +148,3 @@ class MatrixChannel(Channel[MatrixSettings]):
                 continue
             findings.append(Finding("warning", f"{room} is encrypted: make a room with encryption off"))
         return findings
-
-
-def _message(content: Content) -> Json:
-    # No notice: clients grey those out or set them in italics. Empty mentions turn off pings by name and `@room`.
-    message: Json = {"msgtype": "m.text", "body": content.plain, "m.mentions": {}, BOT_MARK: True}
-    if content.text is not None:
-        message |= {"format": "org.matrix.custom.html", "formatted_body": content.text}
-    return message

@@ -1,5 +1,7 @@
 """One call to the client-server API, with its failure translated. No write is retried."""
 
+import contextlib
+import io
 from typing import Any
 from urllib.parse import quote
 
@@ -7,6 +9,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from channels.clock import clock_ahead_s
 from channels.download import download
 from channels.errors import (
     BadMarkup,
@@ -17,8 +20,11 @@ from channels.errors import (
     OutcomeUnknown,
     RetryAfter,
     TooLong,
+    Unavailable,
     transport_error,
 )
+from channels.files import File
+from channels.matrix.outbound import media_type_of
 from channels.matrix.settings import MatrixSettings
 
 Json = dict[str, Any]
@@ -26,6 +32,7 @@ Json = dict[str, Any]
 EVENTS = "events"
 """The scope of the homeserver's limit, which counts all of an account's events in all rooms."""
 TIMEOUT_S = 20.0
+UPLOAD_TIMEOUT_S = 120.0
 DEFAULT_PAUSE_S = 5.0
 NO_HOMESERVER = (
     "`homeserver` does not answer as a Matrix client API: "
@@ -33,11 +40,20 @@ NO_HOMESERVER = (
 )
 
 
+class NotMatrix(Unavailable):
+    """Something else answered in the homeserver's place, such as its reverse proxy during a restart."""
+
+
 class Api:
     def __init__(self, settings: MatrixSettings) -> None:
-        self._base = f"{settings.homeserver}/_matrix/client"
+        self._base = f"{settings.homeserver}/_matrix"
         self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"}
         self._session = aiohttp.ClientSession()
+        self._last_date: str | None = None
+
+    def clock_ahead_s(self) -> float:
+        """Valid just after a call."""
+        return clock_ahead_s(self._last_date)
 
     async def close(self) -> None:
         await self._session.close()
@@ -52,16 +68,22 @@ class Api:
         timeout_s: float = TIMEOUT_S,
     ) -> Json:
         """`path` begins with the API's version. `scope` is what a 429 pauses."""
+        payload = None if body is None else aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
+        return await self._request(method, self._url("client", *path).with_query(query), payload, scope, timeout_s)
+
+    async def _request(
+        self, method: str, url: URL, payload: aiohttp.Payload | None, scope: str, timeout_s: float
+    ) -> Json:
         try:
             async with self._session.request(
                 method,
-                self._url(*path),
-                params=query,
-                data=None if body is None else orjson.dumps(body),
-                headers=self._authorization | {"Content-Type": "application/json"},
+                url,
+                data=payload,
+                headers=self._authorization,
                 timeout=aiohttp.ClientTimeout(total=timeout_s),
                 middlewares=() if method == "GET" else (_only_once,),
             ) as response:
+                self._last_date = response.headers.get("Date")
                 raw = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise transport_error(error) from None
@@ -80,8 +102,20 @@ class Api:
         except (Gone, Forbidden, BadMarkup):
             return {}
 
-    async def media(self, server: str, media_id: str, max_bytes: int) -> bytes:
-        url = self._url("v1", "media", "download", server, media_id)
+    async def upload(self, file: File) -> str:
+        """Gives the file's `mxc://` address."""
+        # Asked first, because a homeserver may hang up on a file that is too large without saying why.
+        with contextlib.suppress(Forbidden, Gone, NotMatrix):
+            limit = (await self.call("GET", "v1", "media", "config", scope=EVENTS)).get("m.upload.size")
+            if isinstance(limit, int) and len(file.content) > limit:
+                raise TooLong(f"the homeserver takes files of at most {limit} bytes")
+        url = self._url("media", "v3", "upload").with_query(filename=file.name)
+        payload = aiohttp.BytesIOPayload(io.BytesIO(file.content), content_type=media_type_of(file))
+        answer = await self._request("POST", url, payload, EVENTS, UPLOAD_TIMEOUT_S)
+        return str(answer["content_uri"])
+
+    async def download(self, server: str, media_id: str, max_bytes: int) -> bytes:
+        url = self._url("client", "v1", "media", "download", server, media_id)
         return await download(self._session, str(url), max_bytes, headers=self._authorization)
 
     def _url(self, *path: str) -> URL:
@@ -110,10 +144,10 @@ def _failure(response: aiohttp.ClientResponse, answer: Json, scope: str) -> Chan
         return OutcomeUnknown(cause)
     if status == 413 or code == "M_TOO_LARGE":
         return TooLong(cause)
+    if code is None:
+        return NotMatrix(f"something other than the homeserver answered, with HTTP {status}")
     if status == 401:
         return Misconfigured(f"`access_token` was refused; log in again for a new token ({cause})")
-    if code is None:
-        return Misconfigured(f"{NO_HOMESERVER} ({cause})")
     if code == "M_NOT_FOUND":
         return Gone(cause)
     return BadMarkup(cause) if status == 400 else Forbidden(cause)

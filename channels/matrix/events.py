@@ -9,12 +9,11 @@ from urllib.parse import unquote
 
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.matrix.api import Json
+from channels.matrix.outbound import BOT_MARK
 
 T = TypeVar("T")
 
 ENCRYPTED = "This room is encrypted, and I can only read unencrypted rooms. Please invite me to one."
-BOT_MARK = "draftwire.bot"
-"""Marks our messages, so that two gateways in one room do not answer each other."""
 NOT_FILES = {
     "m.location": "location",
     "m.sticker": "sticker",

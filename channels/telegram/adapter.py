@@ -12,12 +12,13 @@ import structlog
 from aiohttp import web
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.errors import ChannelError, Gone, TooLong, Unavailable
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, TooLong, Unavailable
+from channels.files import File
 from channels.inbound import Attachment, Route
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
-from channels.telegram.outbound import message_args, text_args
+from channels.telegram.outbound import file_args, file_kind, message_args, text_args
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.transport import BotApi
 from config.finding import Finding
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 POLL_S = 10
 POLL_GRACE_S = 5.0
 CLICK_ANSWER_TIMEOUT_S = 2.0
+UPLOAD_TIMEOUT_S = 120.0
 WEBHOOK_CHECK_S = 15.0
 WEBHOOK_ERROR_FRESH_S = 300
 OVERALL = Limit("bot", 30, 1)
@@ -35,6 +37,7 @@ OVERALL = Limit("bot", 30, 1)
 class TelegramChannel(Channel[TelegramSettings]):
     dialect = DIALECT
     silence_limit_s = 45.0
+    splits_messages = True
 
     def __init__(self, name: str, settings: TelegramSettings) -> None:
         super().__init__(name, settings)
@@ -48,6 +51,7 @@ class TelegramChannel(Channel[TelegramSettings]):
             api = BotApi(self.settings.api_base_url, self.settings.token.get_secret_value(), self.call_timeout_s)
             on_failure.push_async_callback(api.close)
             me = await api.call("getMe", {})
+            self.clock_ahead_s = api.clock_ahead_s()
             self._opened = api, Identity(me["id"], me["username"])
             on_failure.pop_all()
         return str(me["id"])
@@ -164,11 +168,25 @@ class TelegramChannel(Channel[TelegramSettings]):
         return writes if route.private else (*writes, Limit(scope, 20, 60))
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
-        args = self._destination(route) | message_args(content)
+        return await self._post("sendMessage", route, message_args(content))
+
+    async def send_file(self, route: Route, file: File, nonce: str) -> str:
+        if not file.content:
+            raise Forbidden("Telegram takes no empty files")
+        kind = file_kind(file)
+        if kind != "document":
+            # Telegram refuses very long or narrow photos, and a chat may forbid photos or voice notes alone.
+            with contextlib.suppress(BadMarkup, Forbidden, TooLong):
+                return await self._post(f"send{kind.title()}", route, file_args(file, kind), UPLOAD_TIMEOUT_S)
+        return await self._post("sendDocument", route, file_args(file, "document"), UPLOAD_TIMEOUT_S)
+
+    async def _post(self, method: str, route: Route, body: Json, timeout_s: float = 0) -> str:
+        """Makes a new message and gives its id."""
+        args = self._destination(route) | body
         moved = route.chat in self._supergroups
         if route.reply_to and not route.private and not moved:
             args["reply_parameters"] = {"message_id": int(route.reply_to), "allow_sending_without_reply": True}
-        sent = await self._write("sendMessage", route, args)
+        sent = await self._write(method, route, args, timeout_s)
         # A supergroup numbers its messages afresh, so there the id also says which chat it belongs to.
         return f"{args['chat_id']}:{sent['message_id']}" if moved else str(sent["message_id"])
 
@@ -196,9 +214,9 @@ class TelegramChannel(Channel[TelegramSettings]):
         chat = self._supergroups.get(route.chat, route.chat)
         return {"chat_id": int(chat), "message_thread_id": int(route.thread) if route.thread else None}
 
-    async def _write(self, method: str, route: Route, args: Json) -> Any:
+    async def _write(self, method: str, route: Route, args: Json, timeout_s: float = 0) -> Any:
         try:
-            return await self._api.call(method, args, scope=_scope(route))
+            return await self._api.call(method, args, scope=_scope(route), timeout_s=timeout_s)
         except Migrated as migrated:
             log.warning("a group became a supergroup", channel=self.name, old_id=route.chat, new_id=migrated.chat)
             self._supergroups[route.chat] = migrated.chat

@@ -69,6 +69,8 @@ def translate(refusal: Refusal, method: str, scope: str) -> ChannelError:
         return RetryAfter(refusal.parameters.get("retry_after", UNSTATED_WAIT_S), scope)
     if chat := refusal.parameters.get("migrate_to_chat_id"):
         return Migrated(str(chat))
+    if status == 413:
+        return TooLong("the file is larger than Telegram takes")
     if status == 401:
         return Misconfigured("Telegram refused the token: copy it from @BotFather into `token`")
     if status == 404 and method == "getMe":

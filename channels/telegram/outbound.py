@@ -1,12 +1,19 @@
-"""`Content` as the Bot API's arguments."""
+"""Text and files as the Bot API's arguments."""
 
 import re
 from typing import Any
 
+from telegram import InputFile
+
 from channels.base import Content
+from channels.files import File
 
 MAX_ENTITIES = 100
 MENTION = re.compile(r"(?<!\w)@\w+", re.ASCII)
+MAX_PHOTO_BYTES = 10 * 2**20
+PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
+MUSIC_TYPES = ("audio/mpeg", "audio/mp3", "audio/mp4", "audio/x-m4a")
+VOICE_TYPES = ("audio/ogg", "audio/opus", *MUSIC_TYPES)
 
 
 def text_args(content: Content) -> dict[str, Any]:
@@ -20,6 +27,28 @@ def message_args(content: Content) -> dict[str, Any]:
     row = [{"text": button.label, "callback_data": button.command} for button in content.buttons]
     keyboard = {"inline_keyboard": [row]} if row else None
     return text_args(content) | {"link_preview_options": {"is_disabled": True}, "reply_markup": keyboard}
+
+
+def file_kind(file: File) -> str:
+    """How Telegram shows the file best. `photo`, for example, is both an argument and the method `sendPhoto`."""
+    media_type = file.media_type.partition(";")[0].strip().lower()
+    if file.voice and media_type in VOICE_TYPES:
+        return "voice"
+    if media_type in MUSIC_TYPES:
+        return "audio"
+    if media_type in PHOTO_TYPES and len(file.content) <= MAX_PHOTO_BYTES:
+        return "photo"
+    return "document"
+
+
+def file_args(file: File, kind: str) -> dict[str, Any]:
+    # The name travels in a header, which cannot hold control characters.
+    name = "".join(character if character.isprintable() else " " for character in file.name)
+    args: dict[str, Any] = {kind: InputFile(file.content, name)}
+    if kind == "document":
+        # Telegram would otherwise turn some files into stickers or silent videos.
+        args["disable_content_type_detection"] = True
+    return args
 
 
 def _muted_mentions(text: str) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """python-telegram-bot's `Bot` on aiohttp, which costs a fraction of httpx's CPU under load."""
 
+import io
 import json
 import logging
 from typing import Any
@@ -11,22 +12,24 @@ from telegram import Bot
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
 
+from channels.clock import clock_ahead_s
 from channels.download import download
 from channels.errors import transport_error
 from channels.telegram.errors import Refusal, translate
 
 CONNECT_TIMEOUT_S = 10.0
-JSON_BODY = {"Content-Type": "application/json"}
 
 # At debug level the SDK logs the token and every message's text.
 logging.getLogger("telegram").setLevel(logging.INFO)
 
 
 class AiohttpRequest(BaseRequest):
-    """Posts JSON on a session that it does not own. It uploads no files."""
+    """Posts the SDK's requests on a session that it does not own."""
 
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self._session = session
+        self.last_date: str | None = None
+        """The `Date` header of the latest response."""
 
     @property
     def read_timeout(self) -> None:
@@ -48,9 +51,10 @@ class AiohttpRequest(BaseRequest):
         connect_timeout: Any = None,
         pool_timeout: Any = None,
     ) -> tuple[int, bytes]:
-        body = json.dumps(request_data.parameters if request_data else {}, ensure_ascii=False).encode(errors="replace")
+        body = _body(request_data or RequestData())
         timeout = aiohttp.ClientTimeout(total=read_timeout, connect=CONNECT_TIMEOUT_S)
-        async with self._session.request(method, url, data=body, headers=JSON_BODY, timeout=timeout) as response:
+        async with self._session.request(method, url, data=body, timeout=timeout) as response:
+            self.last_date = response.headers.get("Date")
             payload = await response.read()
         if not payload.startswith(b"{"):
             # A proxy's page may repeat the address, token and all.
@@ -58,6 +62,18 @@ class AiohttpRequest(BaseRequest):
         if response.status != 200:
             raise Refusal(response.status, json.loads(payload))
         return response.status, payload
+
+
+def _body(request: RequestData) -> aiohttp.Payload | aiohttp.FormData:
+    """JSON, or a multipart form when the request uploads a file."""
+    if not request.contains_files:
+        text = json.dumps(request.parameters, ensure_ascii=False)
+        return aiohttp.BytesPayload(text.encode(errors="replace"), content_type="application/json")
+    form = aiohttp.FormData(request.json_parameters, quote_fields=False)
+    for field, (name, content, media_type) in request.multipart_data.items():
+        stream = io.BytesIO(content) if isinstance(content, bytes) else content
+        form.add_field(field, stream, filename=name, content_type=media_type)
+    return form
 
 
 class QuietBot(Bot):
@@ -76,9 +92,13 @@ class BotApi:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy
         )
-        request = AiohttpRequest(self._session)
+        self._request = request = AiohttpRequest(self._session)
         self._bot = QuietBot(token, f"{base_url}/bot", f"{base_url}/file/bot", request, get_updates_request=request)
         self._timeout_s = timeout_s
+
+    def clock_ahead_s(self) -> float:
+        """Valid just after a call."""
+        return clock_ahead_s(self._request.last_date)
 
     async def close(self) -> None:
         await self._session.close()

@@ -67,6 +67,7 @@ class FakeMatrix(FakePlatform):
         self.me, self.token = f"@bot{bot}:fake.test", f"syt_fake_{bot}_0123456789abcdef"
         self.log, self.events, self.media = [], {}, {}
         """Every event in order. A sync token is a length of `log`."""
+        self.max_upload_bytes = 50 * 2**20
         self.invited, self.typing = set(), set()
         self._members, self._transactions, self._threads = {}, {}, {}
         self._news = asyncio.Event()
@@ -92,7 +93,7 @@ class FakeMatrix(FakePlatform):
         self._publish(event)
         return event["event_id"]
 
-    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False):
+    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False):
         content = {"msgtype": "m.notice" if bot else "m.text", "body": text, "m.mentions": {}}
         if place.group and mention:
             content |= {"body": f"Draft Bot: {text}", "m.mentions": {"user_ids": [self.me]}}
@@ -106,6 +107,8 @@ class FakeMatrix(FakePlatform):
                 "url": f"mxc://fake.test/{media_id}",
                 "info": {"mimetype": media_type, "size": len(data)},
             }
+        if voice:
+            content |= {"msgtype": "m.audio", "org.matrix.msc3245.voice": {}}
         if place.thread is not None:
             root = self.thread_root(place)
             relation = {"rel_type": "m.thread", "event_id": root, "is_falling_back": not reply_to}
@@ -115,6 +118,20 @@ class FakeMatrix(FakePlatform):
         if place.group:
             self.members(place).setdefault(self.user_id(user), f"User {user}")
         return self.post(place, content, sender=self.user_id(user))
+
+    async def edit(self, message_id, text, *, user=None):
+        """The message goes on mentioning the bot if it did. A server passes on anybody's edit of any message."""
+        original = self.events[message_id]
+        content = {key: value for key, value in original["content"].items() if key != "m.relates_to"}
+        content["body"] = f"Draft Bot: {text}" if content["body"].startswith("Draft Bot: ") else text
+        # The outer `m.mentions` names only those whom the edit adds.
+        fallback = {"msgtype": content["msgtype"], "body": f"* {content['body']}", "m.mentions": {}}
+        edit = fallback | {"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": message_id}}
+        sender = self.user_id(user) if user else original["sender"]
+        edit_id = self.post(self._place(original["room_id"]), edit, sender=sender)
+        if sender == original["sender"]:
+            original["unsigned"] = {"m.relations": {"m.replace": self.events[edit_id]}}
+        return edit_id
 
     def thread_root(self, place):
         """A numbered thread is already under way, and hangs from an old message of the bot's."""
@@ -166,18 +183,23 @@ class FakeMatrix(FakePlatform):
             ("GET", room + "/event/{event}", "history", lambda request, _: self._find(request)),
             ("GET", room + "/state/m.room.encryption/", "state", self._encryption),
             ("GET", "v1/rooms/{room}/relations/{event}/m.thread", "history", self._relations),
+            ("GET", "v1/media/config", "media_config", lambda *_: {"m.upload.size": self.max_upload_bytes}),
             ("GET", "v1/media/download/fake.test/{media}", "download", self._download),
             ("PUT", room + "/send/m.room.message/{txn}", "send", self._write),
             ("PUT", room + "/redact/{event}/{txn}", "delete", self._write),
             ("PUT", room + "/typing/{user}", "typing", self._typing),
         ]
-        return [web.route(verb, f"/_matrix/client/{path}", self._endpoint(*rest)) for verb, path, *rest in endpoints]
+        client = [web.route(verb, f"/_matrix/client/{path}", self._endpoint(*rest)) for verb, path, *rest in endpoints]
+        return [*client, web.post("/_matrix/media/v3/upload", self._endpoint("upload", self._upload))]
 
     def _endpoint(self, op, handler):
         async def endpoint(request):
             if request.headers.get("Authorization") != f"Bearer {self.token}":
                 return error(401, "M_UNKNOWN_TOKEN", "Invalid access token passed.")
-            args = dict(request.query) if request.method == "GET" else await request.json()
+            if op == "upload":
+                args = {"data": await request.read()}
+            else:
+                args = dict(request.query) if request.method == "GET" else await request.json()
             room, relation = request.match_info.get("room"), args.get("m.relates_to", {})
             target = request.match_info.get("event") or relation.get("event_id")
             place = self.screen[target].place if target in self.screen else room and self._place(room, target)
@@ -190,9 +212,9 @@ class FakeMatrix(FakePlatform):
                 result = handler(request, call)
                 return web.json_response(result) if isinstance(result, dict) else result
 
-            return await self.serve(
-                request, "edit" if relation.get("rel_type") == "m.replace" else op, place, args, answer
-            )
+            if relation.get("rel_type") == "m.replace":
+                return await self.serve(request, "edit", place, args, answer)
+            return await self.serve(request, "send_file" if "url" in args else op, place, args, answer)
 
         return endpoint
 
@@ -276,6 +298,12 @@ class FakeMatrix(FakePlatform):
         data = self.media.get(request.match_info["media"])
         return error(404, "M_NOT_FOUND", "Not found") if data is None else web.Response(body=data)
 
+    def _upload(self, request, call):
+        if len(call.args["data"]) > self.max_upload_bytes:
+            raise Refused(error(413, "M_TOO_LARGE", "Upload request body is too large"))
+        self.media[media_id := f"media{next(self.ids)}"] = call.args["data"]
+        return {"content_uri": f"mxc://fake.test/{media_id}"}
+
     def _typing(self, request, call):
         if request.match_info["user"] != self.me:
             raise Refused(error(403, "M_FORBIDDEN", "Cannot set another user's typing state"))
@@ -288,7 +316,7 @@ class FakeMatrix(FakePlatform):
             if size + ENVELOPE_BYTES > MAX_EVENT_BYTES:
                 raise Refused(error(413, "M_TOO_LARGE", "event too large"))
             self._take_token(call)
-            apply = {"send": self._send, "edit": self._edit, "delete": self._delete}[call.op]
+            apply = {"send": self._send, "send_file": self._send, "edit": self._edit, "delete": self._delete}[call.op]
             self._transactions[request.path] = apply(request, call.place, call.args)
         return {"event_id": self._transactions[request.path]}
 
@@ -316,7 +344,13 @@ class FakeMatrix(FakePlatform):
         if root := content.get("m.relates_to", {}).get("event_id"):
             self._find(request, root)
         text, raw = self._read(content)
-        self.show(shown := Shown(self.post(place, content, sender=self.me), place, text, raw))
+        shown = Shown(self.post(place, content, sender=self.me), place, text, raw)
+        if "url" in content:
+            name = content.get("filename", text)
+            shown.file = name, content["info"]["mimetype"], self.media[content["url"].removeprefix("mxc://fake.test/")]
+            # The body is a caption only where it differs from the file's name.
+            shown.text = shown.raw = "" if text == name else text
+        self.show(shown)
         return shown.id
 
     def _edit(self, request, place, content):

@@ -21,6 +21,11 @@ OPS = {
     "deleteMessage": "delete",
     "sendChatAction": "typing",
     "sendMessageDraft": "draft",
+} | dict.fromkeys(("sendPhoto", "sendDocument", "sendAudio", "sendVoice"), "send_file")
+MAX_UPLOAD_BYTES = 50 * 2**20
+SIGNATURES = {
+    "photo": re.compile(rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP", re.DOTALL),
+    "voice": re.compile(rb"OggS|ID3|\xff[\xe0-\xff]|....ftyp", re.DOTALL),
 }
 NO_MENTIONS_INSIDE = {f"textEntityType{kind}" for kind in ("Code", "Pre", "PreCode", "TextUrl")}
 
@@ -60,6 +65,18 @@ def entities_in(text):
     ]
 
 
+async def arguments_of(request):
+    """From a JSON body or from a form, whose files become (name, media type, bytes)."""
+    if request.content_type != "multipart/form-data":
+        return await request.json()
+    return {
+        key: (value.filename, value.content_type, value.file.read())
+        if isinstance(value, web.FileField)
+        else json.loads(value)
+        for key, value in (await request.post()).items()
+    }
+
+
 class FakeTelegram(FakePlatform):
     """Beside the writes, `fail` takes any other method by its name, such as `getUpdates`."""
 
@@ -71,6 +88,8 @@ class FakeTelegram(FakePlatform):
         self.username = f"fake{bot}_bot"
         self.privacy_mode = False
         self.offers_drafts = True
+        self.forbidden_kinds = set()
+        """What the chats' permissions forbid, out of `photo`, `document`, `audio` and `voice`."""
         self.supergroups = {}
         """The place that each upgraded group moved to."""
         self.updates = []
@@ -115,14 +134,12 @@ class FakeTelegram(FakePlatform):
 
     # What people do
 
-    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False):
+    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False):
         text = f"@{self.username} {text}" if place.group and mention else text
         message = self._message(place, self._user(user) | {"is_bot": bot})
         if file:
-            message |= self._upload(*file)
-        if text:
-            keys = ("caption", "caption_entities") if file else ("text", "entities")
-            message |= {key: value for key, value in zip(keys, (text, entities_in(text)), strict=True) if value}
+            message |= self._upload(*file, voice=voice)
+        message = self._with_words(message, text)
         if reply_to:
             message["reply_to_message"] = self._wire[reply_to]
         elif place.thread:
@@ -131,6 +148,14 @@ class FakeTelegram(FakePlatform):
         self._wire[str(message["message_id"])] = message
         self.push(message=message)
         return str(message["message_id"])
+
+    async def edit(self, message_id, text):
+        """The message goes on mentioning the bot if it did."""
+        message, mention = self._wire[message_id], f"@{self.username} "
+        if (message.get("text") or message.get("caption", "")).startswith(mention):
+            text = mention + text
+        self._wire[message_id] = self._with_words(message, text) | {"edit_date": int(time.time())}
+        self.push(edited_message=self._wire[message_id])
 
     async def repeat(self, message_id):
         self.push(message=self._wire[message_id])
@@ -170,9 +195,17 @@ class FakeTelegram(FakePlatform):
             "from": author,
         } | topic
 
-    def _upload(self, name, media_type, data):
+    def _with_words(self, message, text):
+        has_file = message.keys() & {"photo", "document", "voice"}
+        text_key, entities_key = ("caption", "caption_entities") if has_file else ("text", "entities")
+        fields = message | {text_key: text, entities_key: entities_in(text)}
+        return {key: value for key, value in fields.items() if value}
+
+    def _upload(self, name, media_type, data, voice=False):
         self._files[file_id := f"file{next(self.ids)}"] = data
         file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
+        if voice:
+            return {"voice": file | {"duration": 2, "mime_type": media_type}}
         if media_type != "image/jpeg":
             return {"document": file | {"file_name": name, "mime_type": media_type}}
         thumbnail = {"file_id": "thumbnail", "file_unique_id": "thumbnail", "width": 90, "height": 60}
@@ -186,7 +219,7 @@ class FakeTelegram(FakePlatform):
         return web.Response(body=self._files[request.match_info["id"]])
 
     async def _handle(self, request):
-        method, args = request.match_info["method"], await request.json()
+        method, args = request.match_info["method"], await arguments_of(request)
         if not re.fullmatch(r"\d+:.+", request.match_info["token"]):
             return failure(404, "Not Found")
         if request.match_info["token"] != self.token:
@@ -244,13 +277,37 @@ class FakeTelegram(FakePlatform):
 
     def _on_send(self, call):
         body = self._parse(call.args)
+        return self._display(self._new_message(call), call, body)
+
+    def _on_send_file(self, call):
+        [kind] = call.args.keys() & {"photo", "document", "audio", "voice"}
+        _, _, data = file = call.args[kind]
+        if len(data) > MAX_UPLOAD_BYTES:
+            raise Refused(failure(413, "Request Entity Too Large"))
+        require(data, "file must be non-empty")
+        require(kind not in self.forbidden_kinds, f"not enough rights to send {kind}s to the chat")
+        if kind == "photo":
+            require(len(data) <= 10 * 2**20, f"file of size {len(data)} bytes is too big for a photo")
+            require(SIGNATURES["photo"].match(data), "IMAGE_PROCESS_FAILED")
+        if kind == "photo" and data.startswith(b"\x89PNG"):
+            short, long = sorted((int.from_bytes(data[16:20]), int.from_bytes(data[20:24])))
+            require(short + long <= 10_000 and long <= 20 * short, "PHOTO_INVALID_DIMENSIONS")
+        message = self._new_message(call)
+        message |= self._upload(*file, voice=kind == "voice" and SIGNATURES["voice"].match(data))
+        self._wire[message_id := str(message["message_id"])] = message
+        self.show(shown := Shown(message_id, call.place, ""))
+        shown.file = file
+        return message
+
+    def _new_message(self, call):
         if (quote := call.args.get("reply_parameters")) and not quote.get("allow_sending_without_reply"):
             require(str(quote["message_id"]) in self._wire, "message to be replied not found")
         self.screen.pop(f"draft:{call.place}", None)
-        return self._display(self._message(call.place, self._me()), call, body)
+        return self._message(call.place, self._me())
 
     def _on_edit(self, call):
         message_id = self._own(call, "edit")
+        require(message_id in self._bodies, "there is no text in the message to edit")
         body = self._parse(call.args)
         require(body != self._bodies[message_id], "message is not modified: specified new message content is the same")
         return self._display(self._wire[message_id], call, body)

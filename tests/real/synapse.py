@@ -33,6 +33,12 @@ class Account:
             assert response.ok, await response.text()
             return await response.json()
 
+    async def download(self, address):
+        url = f"{self.url}/_matrix/client/v1/media/download/{address.removeprefix('mxc://')}"
+        headers = {"Authorization": f"Bearer {self.token}"}
+        async with self._session.get(url, headers=headers, raise_for_status=True) as response:
+            return await response.read()
+
     async def create_room(self, *guests, encrypted=False):
         state = [{"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}] * encrypted
         body = {"invite": [guest.id for guest in guests], "initial_state": state}

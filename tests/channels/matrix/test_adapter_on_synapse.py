@@ -4,6 +4,7 @@ import pytest
 
 from channels.base import Content
 from channels.errors import Forbidden, Gone, Misconfigured, RetryAfter, TooLong
+from channels.files import File
 from channels.inbound import Route
 from channels.matrix import sync
 from tests.daemon import until
@@ -86,6 +87,29 @@ async def test_files_come_by_authenticated_media(ann, bot, room):
     assert await bot.channel.download(message.attachments[0], 12) == b"twelve bytes"
     with pytest.raises(TooLong):
         await bot.channel.download(message.attachments[0], 11)
+
+
+@pytest.mark.parametrize(
+    ("file", "kind"),
+    [
+        (File("Übersicht & 100%.csv", b"a,b", "text/csv; charset=utf-8"), "m.file"),
+        (File("chart.png", b"\x89PNG", "image/png"), "m.image"),
+        (File("answer.ogg", b"OggS", "audio/ogg", voice=True), "m.audio"),
+    ],
+)
+async def test_a_file_arrives_once_however_often_it_is_sent(ann, account, bot, room, file, kind):
+    asked = await bot.hears(await ann.say(room, "send it", thread=await ann.say(room, "root")))
+    sent = await bot.channel.send_file(asked.route, file, "nonce")
+    assert await bot.channel.send_file(asked.route, file, "nonce") == sent
+    [shown] = (await ann.sees(room, account)).values()
+    assert (shown["msgtype"], shown["body"], shown["m.relates_to"]["event_id"]) == (kind, file.name, asked.route.thread)
+    assert ("org.matrix.msc3245.voice" in shown) is file.voice
+    assert await ann.download(shown["url"]) == file.content
+
+
+async def test_a_file_over_the_servers_limit_is_refused(bot, room):
+    with pytest.raises(TooLong, match="at most 52428800 bytes"):
+        await bot.channel.send_file(Route(room), File("big.bin", bytes(50 * 2**20 + 1)), "nonce")
 
 
 async def test_refusals_are_translated(ann, account, bot, room, connect):
