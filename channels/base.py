@@ -1,5 +1,6 @@
 """The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -86,7 +87,11 @@ class Channel(ABC, Generic[SettingsT]):
     idempotent_sends: ClassVar[bool] = False
     """A send repeated with its nonce makes no second message."""
     typing_lasts_s: ClassVar[float] = 5.0
+    native_lasts_s: ClassVar[float] = math.inf
+    """How long a native draft can be relied on after its last update, or a native stream after its start."""
     call_timeout_s: ClassVar[float] = 20.0
+    upload_timeout_s: ClassVar[float] = 120.0
+    """The time limit on `send_file`."""
     silence_limit_s: ClassVar[float | None] = None
     """With no `Sink.alive` for this long the channel is not ready. None where silence is normal."""
     command_prefix: ClassVar[str] = "/"

@@ -40,6 +40,10 @@ class Forbidden(ChannelError):
     """The bot may not do this in this chat, and trying again will not help."""
 
 
+class Refused(ChannelError):
+    """The platform said no with a code that the adapter does not know. A plainer way of writing may pass."""
+
+
 class Unavailable(ChannelError):
     """The call certainly had no effect, and may pass later."""
 

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from tests.fakes.server import LoopbackServer
 
-WRITES = ("send", "edit", "delete", "draft", "start_stream", "append_stream", "stop_stream")
+WRITES = ("send", "edit", "delete", "draft", "start_stream", "append_stream", "stop_stream", "send_file")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Shown:
     """Data by label."""
     open: bool = False
     """A native draft, or a stream that was not stopped."""
+    file: tuple[str, str, bytes] | None = None
+    """Its name, media type and bytes."""
 
 
 @dataclass
