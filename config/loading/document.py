@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from config.loading.syntax import QUOTE_IT, explain
 from config.loading.variables import Unreadable, Variables
 from config.mistakes import Key, Mistake, Place
 
@@ -23,24 +24,10 @@ CORE = "tag:yaml.org,2002:"
 FREE_FORM = {"extra_body", "server_tools"}
 """No schema types these keys' values, so YAML does."""
 
-# YAML would take the braces in `[${ME}]` for its own, so references are hidden from it.
+# YAML would take the braces in `[${ME}]` for its own. So each reference is replaced by its number, between two
+# private-use characters, and is put back after parsing.
 REFERENCE = re.compile(r"""\$\{[^{}\n"'\\]*\}""")
-HIDDEN = re.compile("\U0010fffd([0-9]+)\U0010fffd")
-STARTS_VALUE = r"(?:^\s*|[-:]\s+|[\[{,]\s*)"
-QUOTE_IT = 'put a value that starts with {0} in quotes: "{0}…"'
-SYNTAX_HINTS = {
-    "^```": "remove this Markdown code fence, and the one at the end",
-    r"^ *\t|[:-] *\t|\t *#": "YAML takes no tabs here; use spaces",
-    r"^ *\xa0|[:-]\xa0": "this line has a non-breaking space; use ordinary spaces",
-    STARTS_VALUE + r"\*": 'an unquoted * starts a YAML alias; quote it: "*"',
-    STARTS_VALUE + "@": QUOTE_IT.format("@"),
-    STARTS_VALUE + "!": QUOTE_IT.format("!"),
-    r"[\[,]\s*#\S": QUOTE_IT.format("#"),
-    r'"[^"]*\\[^"\\nt]': "in double quotes a backslash starts an escape; use single quotes",
-    r"^\s*\w+:[^\s:]": "put a space after the colon",
-    r"^\s*\w+\s*=": "write `key: value`, with a colon",
-    r"^\s*\w+: +[^\s\"'\[{].*:(\s|$)": "put a value that holds a colon in quotes",
-}
+HIDDEN = re.compile("\U0010fffd[0-9]+\U0010fffd")
 
 
 @dataclass
@@ -72,8 +59,8 @@ class _Reader:
         self.source, self.variables = str(path), variables
         self.document = Document({(): Place(self.source)})
         self.yaml = YAML(typ="safe", pure=True)
-        self.yaml.composer.warn_double_anchors = False  # the warning would quote the file
-        self.references: list[str] = []
+        self.yaml.composer.warn_double_anchors = False  # The warning would quote the file.
+        self.references: dict[str, str] = {}
         text = REFERENCE.sub(self._hide, variables.read(path, "the file"))
         # YAML allows a tab at the end of a line, where nobody sees it, but ruamel does not.
         self.lines = [line.rstrip("\t") for line in text.split("\n")]
@@ -84,11 +71,11 @@ class _Reader:
         try:
             roots = [root for root in self.yaml.compose_all(self.text) if not _is_null(root)]
         except MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
+            raise Unparsable(*explain(error, self.lines)) from None
         except ReaderError as error:
             line = self.text.count("\n", 0, error.position) + 1
             raise Unparsable("this line has a control character; save the file as UTF-8 text", line) from None
-        except (ValueError, OverflowError, AssertionError):  # how ruamel refuses these two
+        except (ValueError, OverflowError, AssertionError):  # ruamel has no error class for these two.
             raise Unparsable("not valid YAML: a \\U escape or a %YAML version is out of range") from None
         if not roots:
             raise Unparsable("the file is empty; `draftwire init` writes one to start from")
@@ -100,26 +87,14 @@ class _Reader:
         return self.document
 
     def _hide(self, reference: re.Match[str]) -> str:
-        self.references.append(reference[0])
-        return f"\U0010fffd{len(self.references) - 1}\U0010fffd"
+        placeholder = f"\U0010fffd{len(self.references)}\U0010fffd"
+        self.references[placeholder] = reference[0]
+        return placeholder
 
-    def _text(self, node: Node) -> str:
-        hidden = range(len(self.references))
-        return HIDDEN.sub(lambda mark: self.references[n] if (n := int(mark[1])) in hidden else "", node.value)
+    def _unhidden(self, node: Node) -> str:
+        return HIDDEN.sub(lambda placeholder: self.references.get(placeholder[0], ""), node.value)
 
-    def _syntax_error(self, error: Any) -> Unparsable:
-        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
-        unclosed = any(kind in (error.context or "") for kind in ("flow", "quoted", "simple key"))
-        at = marks[-1] if unclosed else marks[0]
-        for line in (marks[0], at, max(at - 1, 0)):
-            for pattern, hint in SYNTAX_HINTS.items():
-                if re.search(pattern, "".join(self.lines[line : line + 1])[:1000]):
-                    return Unparsable(hint, line + 1)
-        problem = re.sub(r"'[^'<]{16,}'", "…", error.problem or "")
-        hint = "check this line's quotes, brackets and colon" if unclosed else "check the indentation here and above"
-        return Unparsable(f"not valid YAML ({problem}); {hint}", at + 1)
-
-    def _note(self, key: Key, message: str, node: Node | None = None) -> None:
+    def _mistake(self, key: Key, message: str, node: Node | None = None) -> None:
         self.document.mistakes.append(Mistake(key, message, Place(self.source, _line(node)) if node else None))
 
     def _count(self, node: Node, depth: int) -> None:
@@ -131,7 +106,7 @@ class _Reader:
     def _value(self, node: Node, key: Key) -> Any:
         self._count(node, len(key))
         if not str(node.tag).startswith(CORE):
-            self._note(key, QUOTE_IT.format("!"))
+            self._mistake(key, QUOTE_IT.format("!"))
             return None
         if isinstance(node, MappingNode):
             mapping = {}
@@ -154,22 +129,24 @@ class _Reader:
                     if isinstance(base, MappingNode):
                         merged = self._entries(base, key, depth + 1) | merged
                     else:
-                        self._note(key, "`<<` takes the alias of a mapping", name_node)
+                        self._mistake(key, "`<<` takes the alias of a mapping", name_node)
             elif not isinstance(name_node, ScalarNode):
-                self._note(key, "a key must be plain text; a variable is written ${NAME}", name_node)
+                self._mistake(key, "a key must be plain text; a variable is written ${NAME}", name_node)
             elif not str(name_node.tag).startswith(CORE):
-                self._note(key, QUOTE_IT.format("!"), name_node)
+                self._mistake(key, QUOTE_IT.format("!"), name_node)
             elif (name := self._expanded(name_node, key)) in own:
-                self._note((*key, name), f"duplicate key; it is already set on line {_line(own[name][0])}", name_node)
+                self._mistake(
+                    (*key, name), f"duplicate key; it is already set on line {_line(own[name][0])}", name_node
+                )
             elif name is not None:
                 own[name] = name_node, child
         return merged | own
 
     def _expanded(self, node: Node, key: Key) -> str | None:
         try:
-            text = self.variables.expand(self._text(node))
+            text = self.variables.expand(self._unhidden(node))
         except Unreadable as error:
-            self._note(key, str(error), node)
+            self._mistake(key, str(error), node)
             return None
         self.characters += len(text)
         return text
@@ -178,15 +155,15 @@ class _Reader:
         if _is_null(node):
             holds_ids = re.match("allow_|deny_|admins|approvers", str(key[-1])) or isinstance(key[-1], int)
             if holds_ids and re.search(r"[:-]\s+#\w\S*\s*$", self.lines[self.document.places[key].line - 1][:1000]):
-                self._note(key, f"YAML reads this as a comment; {QUOTE_IT.format('#')}")
+                self._mistake(key, f"YAML reads this as a comment; {QUOTE_IT.format('#')}")
             return None
         text = self._expanded(node, key)
         if re.fullmatch(r"\$[A-Z][A-Z_]{2,40}", node.value) and "args" not in key:
-            self._note(key, f"a variable needs braces: ${{{node.value[1:]}}}")
+            self._mistake(key, f"a variable needs braces: ${{{node.value[1:]}}}")
         if text is None or node.style:
             return text
         if re.match("[“”„‘’]", text) and key[-1] != "system_prompt":
-            self._note(key, 'these are typographic quotes; use straight ones (")')
+            self._mistake(key, 'these are typographic quotes; use straight ones (")')
         if key[-1] == "system_prompt" and re.match(r" +#\w", self.lines[node.end_mark.line][node.end_mark.column :]):
             self.document.warnings.append(Mistake(key, "YAML drops the rest of the line from # on; put it in quotes"))
         if key[0] == "providers" and FREE_FORM.intersection(key[2:3]):

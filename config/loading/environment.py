@@ -2,12 +2,24 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from config.loading.document import Document
 from config.loading.variables import Unreadable, Variables
 from config.mistakes import Key, Mistake, Place
 from config.platform import Platforms
+
+
+class Vendor(NamedTuple):
+    type: str
+    default_model: str
+    model_names: str | None
+    """A pattern for the names that are plainly this vendor's."""
+    chosen_by: Mapping[str, str]
+    """The variable for each key. Any one of them makes the vendor available."""
+    optional: Mapping[str, str]
+    """Variables that are read only once the vendor is chosen."""
+
 
 DEFAULTS = {
     ("server", "host"): "DRAFTWIRE_HOST",
@@ -15,19 +27,41 @@ DEFAULTS = {
     ("server", "token"): "DRAFTWIRE_TOKEN",
     ("storage", "url"): "DRAFTWIRE_STORAGE_URL",
 }
-PROVIDERS = {
-    "openai_compatible": {"api_key": "OPENAI_API_KEY", "base_url": "OPENAI_BASE_URL"},
-    "anthropic": {"api_key": "ANTHROPIC_API_KEY"},
-    "gemini": {"api_key": "GEMINI_API_KEY"},
-    "ollama": {"base_url": "OLLAMA_HOST"},
-}
-MODELS = {
-    "openai_compatible": "gpt-5.6-luna",
-    "anthropic": "claude-sonnet-5-6",
-    "gemini": "gemini-flash-latest",
-    "ollama": "llama3.2",
-}
-MODEL_NAMES = {"anthropic": "claude", "gemini": "gemini", "ollama": r"llama|[\w.-]+:[\w.-]+$"}
+_GEMINI = Vendor(
+    type="gemini",
+    default_model="gemini-flash-latest",
+    model_names="gemini",
+    chosen_by={"api_key": "GEMINI_API_KEY"},
+    optional={"base_url": "GOOGLE_GEMINI_BASE_URL"},
+)
+VENDORS = (
+    Vendor(
+        type="openai_compatible",
+        default_model="gpt-5.6-luna",
+        model_names=None,
+        chosen_by={"api_key": "OPENAI_API_KEY", "base_url": "OPENAI_BASE_URL"},
+        optional={},
+    ),
+    Vendor(
+        type="anthropic",
+        default_model="claude-sonnet-5-6",
+        model_names="claude",
+        chosen_by={"api_key": "ANTHROPIC_API_KEY"},
+        optional={"base_url": "ANTHROPIC_BASE_URL"},
+    ),
+    _GEMINI,
+    Vendor(
+        type="ollama",
+        default_model="llama3.2",
+        model_names=r"llama|[\w.-]+:[\w.-]+$",
+        chosen_by={"base_url": "OLLAMA_HOST"},
+        optional={"api_key": "OLLAMA_API_KEY"},
+    ),
+    # This key is often set for Google's other services, so it comes last.
+    _GEMINI._replace(chosen_by={"api_key": "GOOGLE_API_KEY"}),
+)
+NEEDS_RESPONSES_API = re.compile(r"gpt-([6-9]|\d\d)|(gpt-|o\d).*-(pro|codex)\b")
+"""OpenAI's models that cannot call tools on Chat Completions, or only with their reasoning turned off."""
 
 
 class Environment:
@@ -40,44 +74,51 @@ class Environment:
     def add_defaults(self) -> None:
         for (section, key), name in DEFAULTS.items():
             given = self.document.data.get(section) or {}
-            if isinstance(given, dict) and not given.get(key) and (value := self._get((section, key), name)):
-                self.document.data[section] = given | {key: value}
+            if not isinstance(given, dict) or given.get(key):
+                continue
+            if found := self._found((section,), {key: name}):
+                self.document.data[section] = given | found
 
     def add_channels(self, platforms: Platforms) -> None:
         channels: dict[str, Any] = {}
         for kind, platform in platforms.items():
-            names = platform.variables
+            at = ("channels", kind)
+            found = self._found(at, platform.variables)
+            missing = [name for key, name in platform.variables.items() if key not in found]
             if platform.default_as:
-                channels[kind] = {}
+                channels[kind] = found
                 self.notes.append(f"Channel {kind}, {platform.default_as}.")
-            if not (found := self._found(("channels", kind), names)):
-                continue
-            if missing := [name for key, name in names.items() if key not in found]:
-                self.document.mistakes.append(Mistake(("channels", kind), f"set {missing[0]} too"))
-                continue
-            channels[kind] = found | {"allow_from": self._get(("channels", kind, "allow_from"), "DRAFTWIRE_ALLOW_FROM")}
-            self.notes.append(f"Channel {kind}, from {' and '.join(names.values())}.")
+            elif found and missing:
+                self.document.mistakes.append(Mistake(at, f"set {missing[0]} too"))
+            elif found:
+                channels[kind] = found | self._found(at, {"allow_from": "DRAFTWIRE_ALLOW_FROM"})
+                self.notes.append(f"Channel {kind}, from {' and '.join(platform.variables.values())}.")
         self.document.data["channels"] = channels
 
     def add_model(self) -> bool:
-        """Tells whether any variable names one."""
-        model = self._get(("providers", "main", "model"), "DRAFTWIRE_MODEL")
-        offered = [kind for kind, names in PROVIDERS.items() if self._found(("providers", kind), names)]
-        if not offered:
+        """Adds the provider `main`, and tells whether any variable named one."""
+        at = ("providers", "main")
+        asked = self._get((*at, "model"), "DRAFTWIRE_MODEL")
+        available = [vendor for vendor in VENDORS if self._found(at, vendor.chosen_by)]
+        if not available:
             names = "OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY or OLLAMA_HOST"
             self.notes.append(f"No model, so a scripted tour answers. For a real one set {names}.")
             return False
-        kind = next(
-            (kind for kind in offered if kind in MODEL_NAMES and re.match(MODEL_NAMES[kind], model)), offered[0]
-        )
-        found = self._found(("providers", "main"), PROVIDERS[kind])
-        origin = " and ".join(PROVIDERS[kind][key] for key in found)
-        if kind == "ollama" and "://" not in (host := found["base_url"].rstrip("/")):
-            host = f"127.0.0.1{host}" if host.startswith(":") else host
-            found["base_url"] = f"http://{host}" if host.rpartition(":")[2].isdigit() else f"http://{host}:11434"
-        self.document.data["providers"] = {"main": found | {"type": kind, "model": model or MODELS[kind]}}
-        hint = "" if model else " DRAFTWIRE_MODEL picks another."
-        self.notes.append(f"Model {model or MODELS[kind]} ({kind}), from {origin}.{hint}")
+        fitting = [vendor for vendor in available if vendor.model_names and re.match(vendor.model_names, asked)]
+        vendor = (fitting or available)[0]
+        variables = {**vendor.chosen_by, **vendor.optional}
+        found = self._found(at, variables)
+        kind, model = vendor.type, asked or vendor.default_model
+        if kind == "ollama":
+            found["base_url"] = _ollama_url(found["base_url"])
+        # Another server at OPENAI_BASE_URL may not have the Responses API at all.
+        at_openai = found.get("base_url", "https://api.openai.com").startswith("https://api.openai.com")
+        if kind == "openai_compatible" and at_openai and NEEDS_RESPONSES_API.match(model):
+            kind = "openai_responses"
+        self.document.data["providers"] = {"main": found | {"type": kind, "model": model}}
+        origin = " and ".join(variables[key] for key in found)
+        hint = "" if asked else " DRAFTWIRE_MODEL picks another."
+        self.notes.append(f"Model {model} ({kind}), from {origin}.{hint}")
         return True
 
     def _found(self, parent: Key, names: Mapping[str, str]) -> dict[str, str]:
@@ -90,3 +131,19 @@ class Environment:
         except Unreadable as error:
             self.document.mistakes.append(Mistake((), str(error), Place(name)))
             return ""
+
+
+def _ollama_url(value: str) -> str:
+    """Reads OLLAMA_HOST as Ollama does: the scheme, the host and the port may each be left out."""
+    if "://" in value:
+        return value
+    address, slash, path = value.rstrip("/").partition("/")
+    if address == "ollama.com":
+        return f"https://{address}{slash}{path}"
+    if address.count(":") > 1 and not address.startswith("["):  # A bare IPv6 address.
+        address = f"[{address}]"
+    if address.startswith(":"):
+        address = f"127.0.0.1{address}"
+    if not re.search(r":\d+$", address):
+        address = f"{address}:11434"
+    return f"http://{address}{slash}{path}"

@@ -58,6 +58,7 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
             raise ConfigError(describe(mistakes, {}), tuple(variables.stamps)) from None
     else:
         document = Document({(): Place("environment")})
+    token_written_at = document.places.get(("server", "token"))
     environment = Environment(variables, document)
     environment.add_defaults()
     if not path:
@@ -76,6 +77,9 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
     warnings = [*document.warnings, *warnings_about(settings, platforms)]
     if not path and (misnamed := file.with_suffix(".yml")).exists():
         warnings.append(Mistake((), f"this file is not read; name it {file.name}", Place(str(misnamed))))
+    if token_written_at and not settings.server.token:
+        message = "this is empty, so the pages ask for no sign-in; a token that starts with # needs quotes"
+        warnings.append(Mistake(("server", "token"), message, token_written_at))
     if path and not settings.providers:
         warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
     described = tuple(describe(warnings, document.places))

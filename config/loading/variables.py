@@ -5,13 +5,10 @@ import os
 import re
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-from dotenv.variables import parse_variables
-
+from config.loading.sources import NAME, read_variables, read_with_dotenv
 from config.mistakes import Mistake, Place
 
 MAX_FILE_BYTES = 2**20
-NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}\n]*)\})?")
 Stamp = tuple[int, ...] | None
 
@@ -34,7 +31,7 @@ class Variables:
         self.folder = folder
         self.stamps: dict[Path, Stamp] = {}
         """Every file that was looked for, as it was just before."""
-        self._values = {name: value for name, value in os.environ.items() if value.strip()}
+        self._values = read_variables()
 
     def path(self, name: str | Path) -> Path:
         return self.folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
@@ -63,18 +60,9 @@ class Variables:
             text = self.read(path, "the file") if self.exists(path) else ""
         except Unreadable as error:
             return [Mistake((), str(error), Place(str(path)))]
-        mistakes, values = [], dict[str, str]()
-        for name, value, (source, line), failed in parse_stream(io.StringIO(text)):
-            if failed or (name and not NAME.fullmatch(name)):
-                line += source[: -len(source.lstrip())].count("\n")
-                mistakes.append(Mistake((), "write this line as NAME=value, quotes closed", Place(str(path), line)))
-            elif name and value:
-                literal = source.partition("=")[2].lstrip().startswith("'")
-                known = values | self._values if "${" in value else {}
-                values[name] = value if literal else "".join(part.resolve(known) for part in parse_variables(value))
-                if len(values[name]) > MAX_FILE_BYTES:
-                    return [Mistake((), f"{name} is larger than the limit of 1 MiB", Place(str(path), line))]
-        self._values = values | self._values
+        if not text.strip():
+            return []
+        self._values, mistakes = read_with_dotenv(path, text, self._values)
         return mistakes
 
     def get(self, name: str) -> str:

@@ -98,6 +98,45 @@ def test_variables_come_from_the_environment_then_dotenv_then_files(load_text, e
     assert set(loaded.watched) == {tmp_path / "etc" / name for name in ("bot.yaml", ".env", "c", "d")}
 
 
+@pytest.mark.parametrize(
+    ("dotenv", "value"),
+    [
+        ('V="two\nlines"', "two\nlines"),
+        ("V=a#b # comment", "a#b"),
+        ("v=lower\nV=upper", "upper"),
+        ("V=first\nV=last", "last"),
+        ("V=a\nV=${V}b", "ab"),
+        ("export V='pa${ss}word'", "pa${ss}word"),
+        ("A='${B}'\nV=${A}${B:-c}", "${B}c"),
+        ("model_config=x\n_env_file=y\nV=1", "1"),
+    ],
+)
+def test_dotenv_values(load_text, environ, dotenv, value):
+    environ |= {"V": " ", "not a name \udcff": "\udcff", "NOT_UTF8": "\udcff"}
+    loaded = load_text("agents: {default: {provider: tour, system_prompt: '${V}'}}", dotenv=dotenv)
+    assert loaded.settings.agents["default"].system_prompt == value
+
+
+def test_the_time_zone_is_the_chats_then_the_channels_then_the_top_levels(load_text):
+    text = """
+        timezone: europe/berlin
+        channels:
+          web:
+          b: {type: web, timezone: Asia/Tokyo, chats: {1: {timezone: America/New_York}, 2: {respond: always}}}
+    """
+    settings = load_text(text).settings
+    web, other = settings.channels.values()
+    zones = [settings.timezone_of(*where) for where in ((web, "1"), (other, "1"), (other, "2"), (other, "3"))]
+    assert zones == ["Europe/Berlin", "America/New_York", "Asia/Tokyo", "Asia/Tokyo"]
+    assert load_text("server:").settings.timezone == "UTC"
+
+
+@pytest.mark.parametrize(("token", "warned"), [("#abc", True), ("", True), ('""', True), ('"#abc"', False)])
+def test_an_empty_server_token_is_warned_of(load_text, token, warned):
+    warnings = load_text(f"server:\n  token: {token}\n").warnings
+    assert any("bot.yaml:2: server.token: this is empty" in line for line in warnings) == warned
+
+
 def test_stray_variables_set_nothing(load_text, environ):
     clean = load_text(TELEGRAM).settings
     environ |= {"SERVER": '{"port": 1}', "server__port": "1", "LOGGING": "x", "DISCORD_BOT_TOKEN": "x"}
@@ -169,6 +208,18 @@ def test_channels_from_the_usual_variables(environ, tmp_path):
         ({"OLLAMA_HOST": "box:1", "OPENAI_API_KEY": "k", "DRAFTWIRE_MODEL": "qwen3:8b"}, "ollama", "http://box:1"),
         ({"OLLAMA_HOST": "box:1"}, "ollama", "http://box:1"),
         ({"OLLAMA_HOST": "https://box"}, "ollama", "https://box"),
+        ({"OLLAMA_HOST": "box/ollama/"}, "ollama", "http://box:11434/ollama"),
+        ({"OLLAMA_HOST": "box:1/ollama"}, "ollama", "http://box:1/ollama"),
+        ({"OLLAMA_HOST": "::1"}, "ollama", "http://[::1]:11434"),
+        ({"OLLAMA_HOST": "[::1]:1"}, "ollama", "http://[::1]:1"),
+        ({"OLLAMA_HOST": "ollama.com", "OLLAMA_API_KEY": "k"}, "ollama", "https://ollama.com"),
+        ({"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": "http://h"}, "anthropic", "http://h"),
+        ({"GEMINI_API_KEY": "k", "ANTHROPIC_BASE_URL": "http://h"}, "gemini", None),
+        ({"GOOGLE_API_KEY": "k", "GOOGLE_GEMINI_BASE_URL": "http://h"}, "gemini", "http://h"),
+        ({"GOOGLE_API_KEY": "for maps", "OLLAMA_HOST": "box"}, "ollama", "http://box:11434"),
+        ({"OPENAI_API_KEY": "k", "DRAFTWIRE_MODEL": "gpt-6-luna"}, "openai_responses", None),
+        ({"OPENAI_API_KEY": "k", "DRAFTWIRE_MODEL": "gpt-5-pro"}, "openai_responses", None),
+        ({"OPENAI_BASE_URL": "http://h/v1", "DRAFTWIRE_MODEL": "gpt-6-luna"}, "openai_compatible", "http://h/v1"),
     ],
 )
 def test_a_model_from_the_usual_variables(environ, variables, kind, base_url):
@@ -177,6 +228,19 @@ def test_a_model_from_the_usual_variables(environ, variables, kind, base_url):
     provider = settings.providers[settings.agents["default"].provider]
     assert (provider.type, provider.base_url) == (kind, base_url)
     assert provider.model == variables.get("DRAFTWIRE_MODEL", provider.model)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"OLLAMA_HOST": "box", "OLLAMA_API_KEY": "right"},
+        {"GOOGLE_API_KEY": "right"},
+        {"GOOGLE_API_KEY": "wrong", "GEMINI_API_KEY": "right"},
+    ],
+)
+def test_the_key_comes_from_the_vendors_variable(environ, variables):
+    environ |= variables
+    assert load(None, installed_platforms()).settings.providers["main"].api_key.get_secret_value() == "right"
 
 
 MCP = "\ntools: {mcp: {fs: {command: x}}}\nagents: {default: {provider: main, tools: [fs_*], tool_policy: {%s}}}"

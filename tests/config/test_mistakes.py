@@ -72,6 +72,16 @@ def test_every_mistake_is_listed_at_once_in_the_order_of_the_file(mistakes):
         ("allow_from: [1, 2", "brackets"),
         ("\tallow_from: [1]", "tabs"),
         ("stream_mode:partial", "space after the colon"),
+        ("\xa0\xa0allow_from: [1]", "non-breaking"),
+        ("stream_mode = partial", "`key: value`"),
+        ('agent: "C:\\data"', "backslash"),
+        ("allow_chats: [1, #general]", "starts with #"),
+        ("timezone: Europe/Berln", "did you mean `Europe/Berlin`?"),
+        ("timezone: New York", "did you mean `America/New_York`?"),
+        ("timezone: GMT+2", "use an IANA name"),
+        ("timezone: Europe", "unknown time zone"),
+        ("timezone: ../zone", "unknown time zone"),
+        ("limits: {concurrent_runs_per_chat: 0}", "greater than 0"),
         ("agent: a: b", "colon in quotes"),
         ("agent: \x00", "control character"),
         ("webhook_secret: $HOOK_SECRET", "needs braces: ${HOOK_SECRET}"),
@@ -147,6 +157,35 @@ def test_a_mistake_is_named_once(mistakes, text, cause):
 def test_a_bad_line_in_dotenv_is_named_without_its_value(mistakes):
     (mistake,) = mistakes("server:", dotenv="A=1\n\nB: s3cr3t\n")
     assert mistake.startswith(".env:3: write this line as NAME=value")
+
+
+@pytest.mark.parametrize(
+    ("dotenv", "said"),
+    [
+        ("A=1\n# comment\n\nmy-name=s3cr3t", ".env:4: write this line as NAME=value"),
+        ('A=1\r\n\r\n\r\nB="s3cr3t\r\nC=1', ".env:4: write this line as NAME=value, quotes closed"),
+        pytest.param("A=1\n" * 6000, ".env: the file is past the limit of 5,000 lines", id="long"),
+        pytest.param(
+            "A0=s3cr3t\n" + "".join(f"A{n + 1}=${{A{n}}}${{A{n}}}\n" for n in range(60)), "1 MiB", id="doubling"
+        ),
+    ],
+)
+def test_a_dotenv_that_cannot_be_read_is_named(mistakes, caplog, dotenv, said):
+    (mistake,) = mistakes("server:", dotenv=dotenv.encode())
+    assert said in mistake
+    assert caplog.records == []
+
+
+@pytest.mark.parametrize("unclosed", ['agent: "helper', "agent: 'helper", 'admins: ["1]'])
+@pytest.mark.parametrize("later", ["", """allow_from: ["*", '*']""", """webhook_url: "http://h" # it's mine"""])
+def test_an_unclosed_quote_is_reported_where_it_opens(mistakes, unclosed, later):
+    (mistake,) = mistakes(f"{TELEGRAM}{unclosed}\n    respond: always\n\n    {later}\nserver:\n  port: 1\n")
+    assert mistake.startswith("bot.yaml:4: a quote opens on this line")
+
+
+def test_a_quoted_value_of_several_lines_is_not_blamed_for_a_later_mistake(mistakes):
+    (mistake,) = mistakes('agents:\n  a:\n    system_prompt: "one\n      two"\n    tools: [*]')
+    assert mistake.startswith("bot.yaml:5: an unquoted *")
 
 
 def test_a_named_file_must_exist(tmp_path):
