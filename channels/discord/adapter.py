@@ -16,6 +16,8 @@ from channels.discord.dialect import DIALECT
 from channels.discord.errors import (
     FAILURES,
     GLOBAL,
+    MISSING_PERMISSIONS,
+    NO_FILES,
     NO_INTENT,
     REPLY_NEEDS_HISTORY,
     THREAD_EXISTS,
@@ -26,13 +28,14 @@ from channels.discord.inbound import Payload
 from channels.discord.reader import Reader, target
 from channels.discord.settings import DiscordSettings
 from channels.download import download
-from channels.errors import ChannelError, Forbidden, Misconfigured, Unavailable
+from channels.errors import BadMarkup, ChannelError, Forbidden, Misconfigured, Unavailable
+from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from config.finding import Finding
 
 log = structlog.get_logger()
 
-# Discord allows 50. The rest is left for reading history and opening threads.
+# Discord allows 50. The rest is left for reading history.
 ALL_CALLS = Limit(GLOBAL, 48, 1, burst=5)
 MAX_WAITING_EVENTS = 10_000
 THREAD_TIMEOUT_S = 5
@@ -143,8 +146,8 @@ class DiscordChannel(Channel[DiscordSettings]):
             log.warning("slash commands not registered; they work as text", channel=self.name, cause=str(error))
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
-        # Each kind of call has a bucket of its own in each channel.
-        return Limit(target(route), 5, 5, kind=op), ALL_CALLS
+        # Each kind of call has a bucket of its own in each channel. To Discord, a file is an ordinary message.
+        return Limit(target(route), 5, 5, kind="send" if op == "send_file" else op), ALL_CALLS
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         body = outbound.message_body(content) | outbound.once(nonce)
@@ -165,12 +168,25 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def delete(self, route: Route, message_id: str) -> None:
         await self._write("DELETE", MESSAGES + "/{id}", channel_id=target(route), id=message_id)
 
+    async def send_file(self, route: Route, file: File, nonce: str) -> str:
+        form = outbound.file_form(file, nonce)
+        try:
+            message = await self._write("POST", MESSAGES, form=form, channel_id=target(route))
+        except (Forbidden, BadMarkup) as error:
+            if file.voice:
+                # Where voice messages are not allowed, the same audio may still be attached.
+                return await self.send_file(route, replace(file, voice=False), nonce)
+            if code_of(error) == MISSING_PERMISSIONS:
+                raise Forbidden(NO_FILES) from error
+            raise
+        return str(message["id"])
+
     async def typing(self, route: Route, status: str) -> None:
         await self._write("POST", "/channels/{channel_id}/typing", channel_id=target(route))
 
-    async def _write(self, method: str, path: str, body: Payload | None = None, **ids: Any) -> Any:
+    async def _write(self, method: str, path: str, body: Payload | None = None, form: Any = None, **ids: Any) -> Any:
         address = discord.http.Route(method, path, **ids)
-        options: Payload = {"json": body} if body else {}
+        options: Payload = {"json": body} if body else {"form": form}
         scope = ids.get("channel_id", GLOBAL)
         return await self._client.calls.write(lambda: self._client.http.request(address, **options), scope)
 

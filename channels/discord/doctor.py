@@ -15,6 +15,8 @@ PERMISSIONS = {
     "send_messages": "Send Messages",
     "send_messages_in_threads": "Send Messages in Threads",
     "read_message_history": "Read Message History",
+    "attach_files": "Attach Files",
+    "send_voice_messages": "Send Voice Messages",
     "create_public_threads": "Create Public Threads",
 }
 

@@ -21,12 +21,14 @@ GLOBAL = "global"
 FAILURES = (discord.DiscordException, aiohttp.ClientError, OSError)
 
 UNKNOWN_MEMBER, UNKNOWN_MESSAGE = 10007, 10008
-EMPTY_MESSAGE, INVALID_BODY = 50006, 50035
+EMPTY_MESSAGE, MISSING_PERMISSIONS, INVALID_BODY = 50006, 50013, 50035
+REQUEST_TOO_LARGE, FILE_TOO_LARGE = 40005, 50045
 REPLY_NEEDS_HISTORY, THREAD_EXISTS = 160002, 160004
 
 BAD_TOKEN = (
     "Discord refused the token: reset it on the Bot page of the Developer Portal, and set `token` to the new one"
 )
+NO_FILES = "the bot needs the Attach Files permission in this channel"
 NO_INTENT = (
     "Discord does not grant the message content intent: switch on Message Content Intent on the Bot page "
     "of the Developer Portal, or set `message_content_intent: false`"
@@ -63,6 +65,8 @@ def _refusal(error: discord.HTTPException, scope: str) -> ChannelError:
     cause = f"Discord refused: {error.text[:200]} ({error.code or error.status})"
     if error.code == UNKNOWN_MESSAGE:
         return Gone(cause)
+    if error.status == 413 or error.code in (REQUEST_TOO_LARGE, FILE_TOO_LARGE):
+        return TooLong(cause)
     if error.code == INVALID_BODY and "fewer in length" in error.text:
         return TooLong(cause)
     if error.code in (INVALID_BODY, EMPTY_MESSAGE):

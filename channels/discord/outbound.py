@@ -1,13 +1,21 @@
 """The bodies of the bot's requests."""
 
+import base64
 import hashlib
+import io
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from channels.base import Content
+import orjson
 
-SUPPRESS_EMBEDS, EPHEMERAL = 1 << 2, 1 << 6
+from channels.base import Content
+from channels.files import File
+
+SUPPRESS_EMBEDS, EPHEMERAL, IS_VOICE_MESSAGE = 1 << 2, 1 << 6, 1 << 13
+OPUS_SAMPLES_PER_S = 48_000
+# Discord requires a waveform. Drawing the real one would mean decoding the audio, so it is a level line.
+WAVEFORM = base64.b64encode(bytes([96] * 64)).decode()
 NO_PINGS = {"parse": [], "replied_user": False}
 BUTTONS_IN_A_ROW = 5
 # An address is left alone, because a backslash in one would show.
@@ -29,6 +37,30 @@ def message_body(content: Content) -> dict[str, Any]:
         "allowed_mentions": NO_PINGS,
         "flags": SUPPRESS_EMBEDS,
     }
+
+
+def file_form(file: File, nonce: str) -> list[dict[str, Any]]:
+    """The multipart fields of a message that is one file. Only Ogg Opus can be shown as a voice message."""
+    name = " ".join(file.name.split()) or "file"
+    attachment: dict[str, Any] = {"id": 0, "filename": name}
+    body = {"attachments": [attachment], "allowed_mentions": NO_PINGS} | once(nonce)
+    media_type = "application/octet-stream"  # Discord goes by the name.
+    if file.voice and (seconds := _opus_duration_s(file.content)):
+        attachment |= {"duration_secs": seconds, "waveform": WAVEFORM}
+        body["flags"], media_type = IS_VOICE_MESSAGE, "audio/ogg"
+    return [
+        {"name": "payload_json", "value": orjson.dumps(body).decode()},
+        {"name": "files[0]", "value": io.BytesIO(file.content), "filename": name, "content_type": media_type},
+    ]
+
+
+def _opus_duration_s(audio: bytes) -> float:
+    """Gives 0 for anything but Ogg Opus, whose last page says how many samples there are."""
+    if not audio.startswith(b"OggS") or b"OpusHead" not in audio[:64]:
+        return 0
+    last_page = audio.rfind(b"OggS\0")
+    samples = int.from_bytes(audio[last_page + 6 : last_page + 14], "little", signed=True)
+    return max(samples, 0) / OPUS_SAMPLES_PER_S
 
 
 def once(nonce: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from yarl import URL
 from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
 from channels.download import download
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured
+from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.slack.api import Json, WebApi, rate_scope
 from channels.slack.blocks import chunks, new_message, whole_message
@@ -27,15 +28,18 @@ from config.finding import Finding
 
 log = structlog.get_logger()
 
-RATES: dict[Op, tuple[str, int, float]] = {
-    "send": ("chat.postMessage", 5, 5),
-    "edit": ("chat.update", 50, 60),
-    "delete": ("chat.delete", 50, 60),
-    "typing": ("agents.sessions.setStatus", 50, 60),
-    "start_stream": ("chat.startStream", 20, 60),
-    "append_stream": ("chat.appendStream", 100, 60),
-    "stop_stream": ("chat.stopStream", 20, 60),
+POSTS = ("chat.postMessage", 5, 5)
+RATES: dict[Op, list[tuple[str, int, float]]] = {
+    "send": [POSTS],
+    "edit": [("chat.update", 50, 60)],
+    "delete": [("chat.delete", 50, 60)],
+    "typing": [("agents.sessions.setStatus", 50, 60)],
+    "start_stream": [("chat.startStream", 20, 60)],
+    "append_stream": [("chat.appendStream", 100, 60)],
+    "stop_stream": [("chat.stopStream", 20, 60)],
+    "send_file": [("files.getUploadURLExternal", 100, 60), ("files.completeUploadExternal", 100, 60), POSTS],
 }
+"""The methods whose limits each kind of call counts against: so many calls in so many seconds."""
 SCOPES = {
     "chat:write": "answer at all",
     "im:history": "hear direct messages",
@@ -45,6 +49,7 @@ SCOPES = {
     "mpim:history": "read threads in group messages",
     "users:read": "learn names, or admit people by workspace or chat",
     "files:read": "read files",
+    "files:write": "send files",
     "commands": "offer /draftwire",
     "assistant:write": "appear as an agent, with Slack's Stop button",
 }
@@ -114,10 +119,9 @@ class SlackChannel(Channel[SlackSettings]):
                 await sink.receive(message)
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
-        if op not in RATES or (op == "typing" and not route.thread):
+        if op == "typing" and not route.thread:
             return ()
-        method, count, seconds = RATES[op]
-        return (Limit(rate_scope(method, route.chat), count, seconds),)
+        return tuple(Limit(rate_scope(method, route.chat), calls, span) for method, calls, span in RATES.get(op, ()))
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         answer = await self._api.write(
@@ -134,7 +138,21 @@ class SlackChannel(Channel[SlackSettings]):
         await self._api.write("chat.update", channel=route.chat, ts=message_id, **whole_message(content))
 
     async def delete(self, route: Route, message_id: str) -> None:
-        await self._api.write("chat.delete", channel=route.chat, ts=message_id)
+        if message_id.startswith("F"):
+            await self._api.read("files.delete", file=message_id)
+        else:
+            await self._api.write("chat.delete", channel=route.chat, ts=message_id)
+
+    async def send_file(self, route: Route, file: File, nonce: str) -> str:
+        """Gives the file's id, because Slack posts the message later and does not say which one it is."""
+        file_id = await self._api.upload(file)
+        await self._api.write(
+            "files.completeUploadExternal",
+            files=[{"id": file_id, "title": file.name}],
+            channel_id=route.chat,
+            thread_ts=route.thread or None,
+        )
+        return file_id
 
     async def typing(self, route: Route, status: str) -> None:
         """Only an agent app's threads have a status. It takes no words, and brings Slack's Stop button."""

@@ -1,5 +1,6 @@
 """The Web API through slack-sdk: one session, no retries, and only `ChannelError`s."""
 
+import io
 import logging
 from typing import Any
 
@@ -8,13 +9,15 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from channels.errors import ChannelError, OutcomeUnknown, RetryAfter, transport_error
+from channels.errors import ChannelError, OutcomeUnknown, RetryAfter, TooLong, Unavailable, transport_error
+from channels.files import File
 from channels.slack.errors import refusal
 
 Json = dict[str, Any]
 
 PAGE_SIZE = 200
 MAX_PAGES = 10
+UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 
 
 def rate_scope(method: str, chat: str = "") -> str:
@@ -55,6 +58,22 @@ class WebApi:
             if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
                 break
         return [found[ts] for ts in sorted(found)]
+
+    async def upload(self, file: File) -> str:
+        """Gives the id of the uploaded file. Nobody sees it until it is shared, so any failure is safe to retry."""
+        try:
+            ticket = await self.read("files.getUploadURLExternal", filename=file.name, length=len(file.content))
+            body = io.BytesIO(file.content)
+            async with self.session.post(ticket["upload_url"], data=body, timeout=UPLOAD_TIMEOUT) as response:
+                status = response.status
+        except OutcomeUnknown as error:
+            raise Unavailable(str(error)) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(str(transport_error(error))) from None
+        if status != 200:
+            kind = TooLong if status == 413 else Unavailable
+            raise kind(f"Slack answered the upload with HTTP {status}")
+        return str(ticket["file_id"])
 
     async def _call(self, method: str, encoding: str, arguments: Json) -> AsyncSlackResponse:
         request: Json = {encoding: {name: value for name, value in arguments.items() if value is not None}}

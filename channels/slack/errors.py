@@ -15,9 +15,9 @@ from channels.errors import (
 )
 
 KINDS: dict[type[ChannelError], set[str]] = {
-    Gone: {"message_not_found", "thread_not_found", "cant_update_message", "edit_window_closed"},
+    Gone: {"message_not_found", "thread_not_found", "file_deleted", "cant_update_message", "edit_window_closed"},
     BadMarkup: {"invalid_blocks", "invalid_blocks_format", "invalid_chunks", "invalid_arguments", "no_text"},
-    TooLong: {"msg_too_long", "msg_blocks_too_long"},
+    TooLong: {"msg_too_long", "msg_blocks_too_long", "file_upload_size_restricted"},
     NativeRefused: {"message_not_in_streaming_state", "stopped_by_user", "streaming_state_conflict"},
     OutcomeUnknown: {"internal_error", "fatal_error", "request_timeout", "service_unavailable", "update_failed"},
 }

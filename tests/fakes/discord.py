@@ -1,13 +1,15 @@
 """Discord's REST API, as strict as Discord documents it."""
 
+import base64
 import json
+import mimetypes
 import re
 import time
 
 from aiohttp import web
 
 from tests.fakes.discord_markdown import read
-from tests.fakes.discord_server import SERVER, DiscordServer
+from tests.fakes.discord_server import IS_VOICE_MESSAGE, SERVER, DiscordServer
 from tests.fakes.platform import Refused, Shown
 
 PING = re.compile(r"@everyone|@here|<@[&!]?\d+>")
@@ -39,10 +41,23 @@ def throttled(seconds, *, everywhere=False):
     return reply(body, 429, {"Retry-After": str(int(seconds) + 1), "X-RateLimit-Scope": scope})
 
 
+async def read_arguments(request):
+    """A message with files is a form, whose parts are given as `files`: a name, a media type and bytes for each."""
+    if request.content_type != "multipart/form-data":
+        return await request.json() if request.can_read_body else dict(request.query)
+    args, files = {}, {}
+    async for part in await request.multipart():
+        if part.name == "payload_json":
+            args = json.loads(await part.read())
+        else:
+            files[part.name] = part.filename, part.headers["Content-Type"], bytes(await part.read())
+    return args | {"files": files}
+
+
 class FakeDiscord(DiscordServer):
     def __init__(self, bot=4242):
         super().__init__(bot)
-        self.bucket_s = 5
+        self.bucket_s, self.max_file_bytes = 5, 10 * 2**20
         self._buckets, self._nonces = {}, {}
 
     def routes(self):
@@ -80,7 +95,7 @@ class FakeDiscord(DiscordServer):
         async def handle(request):
             if op != "acknowledge" and request.headers.get("Authorization") != f"Bot {self.token}":
                 return error(401, 0, "401: Unauthorized")
-            args = await request.json() if request.can_read_body else dict(request.query)
+            args = await read_arguments(request)
             channel = request.match_info.get("channel")
 
             def metered(call):
@@ -91,7 +106,9 @@ class FakeDiscord(DiscordServer):
                 response.headers.update(headers)
                 return response
 
-            response = await self.serve(request, op, self.places.get(channel), args, metered)
+            response = await self.serve(
+                request, "send_file" if "files" in args else op, self.places.get(channel), args, metered
+            )
             await self.gateway.flush()
             return response
 
@@ -107,15 +124,15 @@ class FakeDiscord(DiscordServer):
             raise Refused(throttled(json.loads(refused.response.body)["retry_after"], everywhere=True), "429") from None
         if not channel:
             return {}
-        now = time.monotonic()
-        reset, left = self._buckets.get((call.op, channel), (0, 0))
+        now, bucket = time.monotonic(), "send" if call.op == "send_file" else call.op
+        reset, left = self._buckets.get((bucket, channel), (0, 0))
         if reset <= now:
             reset, left = now + self.bucket_s, 5
         if not left:
             raise Refused(throttled(reset - now), "429")
-        self._buckets[call.op, channel] = reset, left - 1
+        self._buckets[bucket, channel] = reset, left - 1
         state = {"Limit": 5, "Remaining": left - 1, "Reset-After": reset - now, "Reset": time.time() + reset - now}
-        return {f"X-RateLimit-{name}": str(value) for name, value in (state | {"Bucket": call.op}).items()}
+        return {f"X-RateLimit-{name}": str(value) for name, value in (state | {"Bucket": bucket}).items()}
 
     def _may(self, call, permission):
         return not (call.place and call.place.group) or permission in self.permissions
@@ -167,6 +184,8 @@ class FakeDiscord(DiscordServer):
         require(len(nonce) <= 25, invalid("nonce", "Must be 25 or fewer characters long."))
         if call.args.get("enforce_nonce") and nonce in self._nonces:
             return reply(self._nonces[nonce])
+        if "files" in call.args:
+            return reply(self._send_file(call, channel, nonce))
         self._check(call.args)
         question = None
         if reference := call.args.get("message_reference"):
@@ -181,6 +200,33 @@ class FakeDiscord(DiscordServer):
         self._write(call, message)
         self._announce(message)
         return reply(message)
+
+    def _send_file(self, call, channel, nonce):
+        self._need(call, "files")
+        [described] = call.args["attachments"]
+        require(f"files[{described['id']}]" in call.args["files"], invalid("attachments", "Attachment data not found"))
+        [(name, declared_type, data)] = call.args["files"].values()
+        require(len(data) <= self.max_file_bytes, error(413, 40005, "Request entity too large"))
+        if (flags := call.args.get("flags", 0)) & IS_VOICE_MESSAGE:
+            self._need(call, "voice", error(400, 50173, "You cannot send voice messages in this channel."))
+            require(
+                not call.args.get("content"), error(400, 50159, "Voice messages do not support additional content.")
+            )
+            require(
+                declared_type.startswith("audio/"),
+                error(400, 50160, "Voice messages must have a single audio attachment."),
+            )
+            complete = (
+                described.get("duration_secs") and 0 < len(base64.b64decode(described.get("waveform", ""))) <= 256
+            )
+            require(complete, error(400, 50161, "Voice messages must have supporting metadata."))
+        name = described.get("filename", name)
+        file = name, mimetypes.guess_type(name)[0] or declared_type, data
+        message = self._nonces[nonce] = self._post(channel, self._user(self.bot), "")
+        message |= {"attachments": [described | self.attachment(*file)], "flags": flags}
+        self.show(Shown(message["id"], call.place, "", file=file))
+        self._announce(message)
+        return message
 
     def _edit(self, call, channel, key):
         message = self._find(channel, key)

@@ -10,6 +10,8 @@ from tests.fakes.platform import PRIVATE, FakePlatform, Place
 
 SERVER, BOT_ROLE = "77", "78"
 PERMISSIONS = {"view": 1 << 10, "send": 1 << 11, "history": 1 << 16, "open_threads": 1 << 35, "in_threads": 1 << 38}
+PERMISSIONS |= {"files": 1 << 15, "voice": 1 << 46}
+IS_VOICE_MESSAGE = 1 << 13
 DIRECT_BASE, CHANNEL_BASE, THREAD_BASE = 10**6, 2 * 10**6, 10**12
 EPOCH_MS, LONG_AGO = 1420070400000, "2020-01-01T00:00:00+00:00"
 
@@ -52,15 +54,17 @@ class DiscordServer(FakePlatform):
 
     # What people do
 
-    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False, **fields):
+    async def say(
+        self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False, **fields
+    ):
         """`fields` go into the message as they are."""
         content = f"<@{self.bot}> {text}" if mention and place.group else text
         message = self._post(self._visit(place), self._user(user, bot), content, reply_to)
         if file:
-            name, media_type, self._files[message["id"]] = file
-            url = f"{self.url}/attachments/{message['id']}?hm=signature"
-            details = {"filename": name, "content_type": media_type, "size": len(file[2]), "url": url, "proxy_url": url}
-            message["attachments"] = [{"id": message["id"]} | details]
+            message["attachments"] = [self.attachment(*file)]
+        if voice:
+            message["flags"] = IS_VOICE_MESSAGE
+            message["attachments"][0] |= {"duration_secs": 1.0, "waveform": "AAAA"}
         message |= fields
         await self.repeat(message["id"])
         return message["id"]
@@ -98,6 +102,19 @@ class DiscordServer(FakePlatform):
         return key
 
     # The server and its objects
+
+    def attachment(self, name, media_type, data):
+        """Stores a file, and gives Discord's description of it."""
+        self._files[key := self._snowflake()] = data
+        url = f"{self.url}/attachments/{key}?hm=signature"
+        return {
+            "id": key,
+            "filename": name,
+            "content_type": media_type,
+            "size": len(data),
+            "url": url,
+            "proxy_url": url,
+        }
 
     def greet(self, session):
         guilds = [{"id": SERVER, "unavailable": True}]

@@ -6,6 +6,7 @@ import hmac
 import html
 import json
 import math
+import mimetypes
 import re
 import time
 from collections import defaultdict
@@ -33,8 +34,12 @@ METHODS = {
     "chat.startStream": ("start_stream", "chat:write", 20),
     "chat.appendStream": ("append_stream", "chat:write", 100),
     "chat.stopStream": ("stop_stream", "chat:write", 20),
+    "files.getUploadURLExternal": ("upload_url", "files:write", 100),
+    "files.completeUploadExternal": ("send_file", "files:write", 100),
+    "files.delete": ("delete_file", "files:write", 50),
 }
-SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "users:read"}
+TAKE_JSON = ("chat.", "agents.", "assistant.", "files.completeUploadExternal")
+SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "files:write", "users:read"}
 SCOPES |= {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)[^>]*>|<@[UW]\w+[^>]*>")
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
@@ -81,6 +86,8 @@ class FakeSlack(FakePlatform):
         """An error code by op."""
         self.history = defaultdict(dict)
         self.streams, self.statuses, self.files = {}, {}, {}
+        self.uploads, self.max_file_bytes = {}, 2**30
+        """The name and the length of each file that may be uploaded and has not been shared yet."""
         self.stream_life_s, self.stream_bytes, self.ack_timeout_s, self.page_size = 300, 11_000, 3, 200
         self.socket, self.answers_pings, self.unacknowledged = None, True, {}
         self._threads, self._last_ts, self._retries = {}, 0, set()
@@ -99,6 +106,7 @@ class FakeSlack(FakePlatform):
             web.route("*", "/api/{method}", self._api),
             web.get("/socket", self._socket),
             web.get("/files/{id}", self._file),
+            web.post("/upload/{id}", self._upload),
         ]
 
     def user_id(self, user):
@@ -138,9 +146,17 @@ class FakeSlack(FakePlatform):
             message["thread_ts"] = thread_ts
         return ts
 
+    def file_entry(self, file_id, name, media_type, data):
+        """Stores a file, and gives Slack's description of it."""
+        self.files[file_id] = data
+        entry = {"id": file_id, "name": name, "mimetype": media_type, "size": len(data)}
+        return entry | {"url_private_download": f"{self.url}/files/{file_id}"}
+
     # What people do
 
-    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False, **fields):
+    async def say(
+        self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False, **fields
+    ):
         """`raw` is text in Slack's own syntax. Other `fields` are added to the event."""
         chat, text = self.chat_id(place), fields.pop("raw", html.escape(text, quote=False))
         message = {"user": self.user_id(user), "team": self.users[user].get("team_id", TEAM)}
@@ -148,10 +164,10 @@ class FakeSlack(FakePlatform):
         if bot:
             message["bot_id"] = f"B{user}"
         if file:
-            name, media_type, data = file
-            self.files[id := f"F{next(self.ids)}"] = data
-            entry = {"id": id, "name": name, "mimetype": media_type, "size": len(data)}
-            message |= {"subtype": "file_share", "files": [entry | {"url_private_download": f"{self.url}/files/{id}"}]}
+            entry = self.file_entry(f"F{next(self.ids)}", *file)
+            if voice:
+                entry |= {"subtype": "slack_audio", "media_display_type": "audio"}
+            message |= {"subtype": "file_share", "files": [entry]}
         thread_ts = self.history[chat][reply_to].get("thread_ts", reply_to) if reply_to else self.thread_ts(place)
         ts = self._record(chat, message | fields, thread_ts)
         await self.repeat(ts)
@@ -264,6 +280,17 @@ class FakeSlack(FakePlatform):
             return web.Response(text="<!DOCTYPE html><title>Sign in</title>", content_type="text/html")
         return web.Response(body=self.files[request.match_info["id"]])
 
+    async def _upload(self, request):
+        file_id, data = request.match_info["id"], await request.content.read()
+
+        def answer(call):
+            if len(data) != self.uploads[file_id][1]:
+                raise Refused(web.Response(status=400))
+            self.files[file_id] = data
+            return web.Response(text=f"OK - {len(data)}")
+
+        return await self.serve(request, "upload", None, {}, answer)
+
     # The Web API
 
     def refusal(self, fault, call):
@@ -278,7 +305,7 @@ class FakeSlack(FakePlatform):
         if (method := request.match_info["method"]) not in METHODS:
             return error("unknown_method")
         op, scope, per_minute = METHODS[method]
-        takes_json = request.content_type == "application/json" and method.startswith(("chat.", "agents."))
+        takes_json = request.content_type == "application/json" and method.startswith(TAKE_JSON)
         args = dict(request.query) | (await request.json() if takes_json else dict(await request.post()))
         chat = args.get("channel") or args.get("channel_id")
         thread_ts = args.get("thread_ts") or self.history[chat].get(args.get("ts"), {}).get("thread_ts")
@@ -353,6 +380,31 @@ class FakeSlack(FakePlatform):
 
     def _on_delete(self, args, place):
         del self.screen[self._mine(args).id], self.history[args["channel"]][args["ts"]]
+
+    def _on_upload_url(self, args, place):
+        require(args.get("filename") and int(args.get("length", 0)), "missing_argument")
+        require(int(args["length"]) <= self.max_file_bytes, "file_upload_size_restricted")
+        self.uploads[file_id := f"F{next(self.ids)}"] = args["filename"], int(args["length"])
+        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+
+    def _on_send_file(self, args, place):
+        """Works once for each file. The answer has no `ts`, so the file is on the screen under its own id."""
+        [entry] = args["files"]
+        require(entry["id"] in self.uploads and entry["id"] in self.files, "file_not_found")
+        name, _ = self.uploads.pop(entry["id"])
+        file = name, mimetypes.guess_type(name)[0] or "application/octet-stream", self.files[entry["id"]]
+        message = {
+            "user": self.me,
+            "bot_id": f"B{self.bot}",
+            "text": "",
+            "files": [self.file_entry(entry["id"], *file)],
+        }
+        self._record(args["channel_id"], message, args.get("thread_ts"))
+        self.show(Shown(entry["id"], place, "", file=file))
+        return {"files": [entry]}
+
+    def _on_delete_file(self, args, place):
+        require(self.screen.pop(args["file"], None), "file_deleted")
 
     def _on_start_stream(self, args, place):
         require(args.get("thread_ts"), "invalid_arguments")

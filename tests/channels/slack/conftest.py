@@ -1,5 +1,6 @@
 import pytest
 
+from tests.channels.bot import Bot
 from tests.fakes.slack import FakeSlack
 
 
@@ -7,3 +8,11 @@ from tests.fakes.slack import FakeSlack
 async def slack():
     async with FakeSlack() as fake:
         yield fake
+
+
+@pytest.fixture
+async def bot(slack, request):
+    """An adapter that is listening. Its settings are the fixture's parameter."""
+    async with Bot(slack, **getattr(request, "param", {})) as bot:
+        await bot.listen()
+        yield bot

@@ -13,13 +13,6 @@ THREAD = Place(2, group=True, thread=7)
 
 
 @pytest.fixture
-async def bot(slack):
-    async with Bot(slack) as bot:
-        await bot.listen()
-        yield bot
-
-
-@pytest.fixture
 async def route(bot):
     return await bot.route(THREAD)
 

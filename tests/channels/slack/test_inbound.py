@@ -15,13 +15,6 @@ THREAD = Place(2, group=True, thread=7)
 BY_WORKSPACE = {"allow_from": [], "allow_workspaces": ["T1"]}
 
 
-@pytest.fixture
-async def bot(slack, request):
-    async with Bot(slack, **getattr(request, "param", {})) as bot:
-        await bot.listen()
-        yield bot
-
-
 def configured(**settings):
     return pytest.mark.parametrize("bot", [settings], indirect=True, ids=[""])
 

@@ -25,13 +25,6 @@ class Hook(LoopbackServer):
 
 
 @pytest.fixture
-async def bot(slack):
-    async with Bot(slack) as bot:
-        await bot.listen()
-        yield bot
-
-
-@pytest.fixture
 async def hooked():
     """A bot on the Events API, whose `listen` was never called."""
     async with FakeSlack(events_api=True) as slack, Bot(slack) as bot, Hook(bot) as hook:
