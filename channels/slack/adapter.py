@@ -58,6 +58,8 @@ NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events 
 
 class SlackChannel(Channel[SlackSettings]):
     dialect = DIALECT
+    native_lasts_s = 240.0
+    """Slack ends a stream after about five minutes."""
     typing_lasts_s: ClassVar[float] = 3600.0
     command_prefix: ClassVar[str] = "/draftwire "
 

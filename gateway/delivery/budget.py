@@ -13,7 +13,7 @@ from channels.base import Limit
 SHORT_WINDOW_S = 5.0
 """A window this short frees a slot so soon that none is held back for final writes."""
 OPENING_SHARE = 2 / 3
-"""Of a scarce window. The rest is for the drafts that were written before the rush."""
+"""The share of an edit limit that new drafts may claim. The rest covers edits that were already being made."""
 TIMER_SLACK_S = 0.01
 SWEEP_INTERVAL_S = 30.0
 
@@ -28,7 +28,8 @@ class Priority(IntEnum):
 def for_opening(send: Sequence[Limit], edit: Sequence[Limit]) -> list[Limit]:
     """The limits on sending a draft, which will need a last edit.
 
-    Where edits are the scarcer, no more drafts are opened than can be closed. The other replies are sent whole.
+    Where edits have the tighter limit, only as many drafts are opened as can get that edit. Other replies wait and are
+    sent whole.
     """
     scarce = [limit for limit in edit if limit.seconds > SHORT_WINDOW_S and limit not in send]
     return [*send, *(Limit(f"{s.scope}/openings", math.ceil(s.calls * OPENING_SHARE), s.seconds) for s in scarce)]
@@ -85,7 +86,7 @@ class Window:
         return min(self.limit.burst, self._draft_slots())
 
     def _period(self) -> float:
-        # At this pace a burst and the drafts after it never use the window up, so drafts never stall.
+        # Drafts are spaced so that a burst and the drafts after it never fill the window, which would stall them.
         return self.seconds / (self._draft_slots() - self._burst() + 1)
 
 
@@ -181,7 +182,7 @@ class Budget:
 
     def _dispatch(self) -> None:
         now, next_at = self._loop.time(), math.inf
-        # What is closed to one slot is closed to all behind it, whose priority is no higher.
+        # A window with no room for one slot has none for those behind it either, because their priority is no higher.
         closed: set[Window] = set()
         waiting = []
         for slot in self._queue:

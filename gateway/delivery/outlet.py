@@ -15,6 +15,11 @@ from gateway.delivery.budget import Budget
 
 T = TypeVar("T")
 LONG_PAUSE_S = 3.0
+"""A pause of this length is stored, so that it still holds after a restart."""
+MAX_UPLOADS = 4
+"""How many files one bot holds in memory and uploads at a time."""
+SLOW_DRAFTS_FOR_S = 300.0
+MAX_DRAFT_SLOWDOWN = 8
 log = structlog.get_logger()
 
 
@@ -32,17 +37,21 @@ class Outlet:
         self._store_pause, self._owned = store_pause, owned
         self._closed = False
         self._creating = 0
+        self._uploads = asyncio.Semaphore(MAX_UPLOADS)
+        self._slowed: dict[str, tuple[int, float]] = {}
+        """For each chat whose drafts are slowed: by what factor, and until when."""
 
     async def call(self, op: Op, make: Callable[[], Awaitable[T]]) -> T:
         if not self._owned():
             await _until_cancelled()
         outcome = "ok"
+        timeout_s = self.channel.upload_timeout_s if op == "send_file" else self.channel.call_timeout_s
         try:
             try:
-                async with asyncio.timeout(self.channel.call_timeout_s):
+                async with asyncio.timeout(timeout_s):
                     return await make()
             except TimeoutError:
-                raise OutcomeUnknown(f"no answer in {self.channel.call_timeout_s:g} s") from None
+                raise OutcomeUnknown(f"no answer in {timeout_s:g} s") from None
         except ChannelError as error:
             outcome = re.sub(r"\B([A-Z])", r"_\1", type(error).__name__).lower()
             if isinstance(error, RetryAfter):
@@ -65,7 +74,23 @@ class Outlet:
         finally:
             self._creating -= 1
 
+    def uploading(self) -> asyncio.Semaphore:
+        """Held from before a file is loaded until its call has ended."""
+        return self._uploads
+
+    def slow_drafts(self, chat: str, pause_s: float) -> None:
+        """Halves a chat's pace for a while. A 429 on an edit shows that its real limit is below the declared one."""
+        now = asyncio.get_running_loop().time()
+        factor = min(2 * self.draft_slowdown(chat), MAX_DRAFT_SLOWDOWN)
+        self._slowed = {other: (by, until) for other, (by, until) in self._slowed.items() if until > now}
+        self._slowed[chat] = factor, now + pause_s + SLOW_DRAFTS_FOR_S
+
+    def draft_slowdown(self, chat: str) -> int:
+        factor, until = self._slowed.get(chat, (1, 0.0))
+        return factor if asyncio.get_running_loop().time() < until else 1
+
     async def close(self, timeout_s: float) -> None:
+        """Admits no more writes, and waits for the sends that are under way."""
         self._closed = True
         for _ in range(int(timeout_s / 0.02)):
             if not self._creating:

@@ -1,10 +1,11 @@
 """What the chat should say, as it grows from agent events."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from channels.base import Button, ToolStatus
+from channels.files import StoredFile
 from channels.markup.page import Segment
 from gateway.agent.events import AgentEvent
 from gateway.delivery.filters import redact, split_thinking
@@ -12,6 +13,7 @@ from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
 
 MAX_TOOL_NAME = 64
+MAX_TOOL_UPDATE = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +42,12 @@ class Reply:
 
     def __init__(self, display: Display, buttons: tuple[Button, ...] = ()) -> None:
         self.buttons = buttons
-        """Shown until the reply is final."""
+        """Shown until the text is final."""
+        self.text_final = False
         self.final = False
+        """Neither text nor files will be added."""
+        self.files: list[StoredFile] = []
+        self.page_limit: int | None = None
         self.writing = False
         """The model's text is flowing."""
         self.tools: dict[str, ToolStatus] = {}
@@ -51,6 +57,7 @@ class Reply:
         self._finished: list[Segment] = []
         self._attempt: list[_Passage] = []
         self._discarded: list[_Passage] = []
+        self._tool_updates: dict[str, str] = {}
         self._thinking = False
         self._has_text = False
 
@@ -67,9 +74,26 @@ class Reply:
         """What it would say if it were finished now with these segments."""
         return [*self._after_finished(self._render(self._current(), growing=False)), *map(self._filtered, segments)]
 
+    def attach(self, file: StoredFile) -> None:
+        """Adds a file, which is sent once the text is final. The same file under the same name is sent once."""
+        file = replace(file, name=redact(file.name, self._display.secrets))
+        if file not in self.files:
+            self.files.append(file)
+            self.watcher(self.text_final)
+
+    def cut(self, pages: int) -> None:
+        """Shows at most this many pages and begins no more files. If that leaves anything out, a last note says so."""
+        self.page_limit = pages if self.page_limit is None else min(pages, self.page_limit)
+        self.watcher(True)
+
     def finish(self, *segments: Segment) -> None:
-        self._close(self._current())
         self.final = True
+        self.complete_text(*segments)
+
+    def complete_text(self, *segments: Segment) -> None:
+        """Makes the text final, so that its last write need not wait for files that are still being made."""
+        self._close(self._current())
+        self.text_final = True
         for tool in self.running_tools:
             self._tool(tool.id, tool.name, "failed")
         self.add(*segments)
@@ -81,6 +105,8 @@ class Reply:
             self._on_end(event.message, event.discarded)
         elif event.tool_call and event.type == "tool_execution_start":
             self._tool(event.tool_call.id, event.tool_call.name, "running")
+        elif event.tool_call and event.type == "tool_execution_update":
+            self._on_tool_update(event.tool_call.id, event.update)
         elif event.tool_call and event.result:
             self._tool(event.tool_call.id, event.tool_call.name, "failed" if event.result.is_error else "done")
 
@@ -91,7 +117,9 @@ class Reply:
     @property
     def status(self) -> str:
         if names := dict.fromkeys(tool.name for tool in self.running_tools):
-            return f"Running {', '.join(names)}…"
+            running = f"Running {', '.join(names)}…"
+            latest_update = next(reversed(self._tool_updates.values()), "")
+            return f"{running} {latest_update}".rstrip()
         return "Thinking…" if self._thinking and self._display.show_reasoning == "status" else ""
 
     def segments(self, *, with_status: bool = False) -> list[Segment]:
@@ -103,8 +131,10 @@ class Reply:
             self._attempt.append(_Passage())
         if event.type == "text_delta":
             self._attempt[-1].text.append(event.delta)
-            first, self._has_text, self.writing, self._thinking = not self._has_text, True, True, False
-            self.watcher(first)
+            first_words = not self._has_text
+            self._has_text = self.writing = True
+            self._thinking = False
+            self.watcher(first_words)
         elif event.type in ("thinking_start", "thinking_delta"):
             self._attempt[-1].reasoning.append(event.delta or "")
             changed = self._display.show_reasoning == "full" or not self._thinking
@@ -136,6 +166,17 @@ class Reply:
         if discarded or message.tool_calls:
             self.watcher(False)
 
+    def _on_tool_update(self, call_id: str, update: str) -> None:
+        if call_id not in self.tools or self.tools[call_id].state != "running":
+            return
+        # Secrets are filtered first, because shortening could leave a part of one that no longer matches.
+        line = " ".join(redact(update, self._display.secrets).split(maxsplit=MAX_TOOL_UPDATE))
+        if len(line) > MAX_TOOL_UPDATE:
+            line = line[: MAX_TOOL_UPDATE - 1] + "…"
+        self._tool_updates.pop(call_id, None)
+        self._tool_updates[call_id] = line
+        self.watcher(False)
+
     def _end_server_tools(self) -> None:
         # While a stream is open no local tool runs, so whatever is running is the provider's.
         for tool in self.running_tools:
@@ -143,6 +184,7 @@ class Reply:
 
     def _tool(self, call_id: str, name: str, state: Literal["running", "done", "failed"]) -> None:
         self.tools[call_id] = ToolStatus(call_id, redact(name, self._display.secrets)[:MAX_TOOL_NAME], state)
+        self._tool_updates.pop(call_id, None)
         self.writing = self._thinking = False
         self.watcher(False)
 

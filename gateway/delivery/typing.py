@@ -1,4 +1,4 @@
-"""The sign of life while no text is flowing."""
+"""Shows the typing indicator while a reply is being worked on and no text is flowing."""
 
 import asyncio
 from contextlib import suppress
@@ -9,8 +9,8 @@ from gateway.delivery.budget import Priority
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Reply
 
-GLANCE_S = 0.4
-"""Also the wait before the first sign, which a quick answer never needs."""
+CHECK_INTERVAL_S = 0.4
+"""The first check also waits this long, so a quick answer costs no typing call."""
 CLEAR_TIMEOUT_S = 2.0
 
 
@@ -21,23 +21,25 @@ class Typing:
         self._expires_at = 0.0
 
     def interrupted(self) -> None:
-        """A new message ends the sign on most platforms."""
+        """A new message ends the indicator on most platforms."""
         self._expires_at = 0.0
 
     async def run(self) -> None:
         loop, shown_status = asyncio.get_running_loop(), ""
         while True:
-            await asyncio.sleep(GLANCE_S)
+            await asyncio.sleep(CHECK_INTERVAL_S)
             if not self._wanted():
                 continue
             status = self._reply.status or "Working…"
-            worded = self._outlet.channel.typing_lingers(self._route)
-            if loop.time() >= self._expires_at or (worded and status != shown_status):
-                await self._show(shown_status := status)
-                self._expires_at = loop.time() + self._outlet.channel.typing_lasts_s - 2 * GLANCE_S
+            # The indicators that linger are also those that show the status in words.
+            shows_words = self._outlet.channel.typing_lingers(self._route)
+            if loop.time() >= self._expires_at or (shows_words and status != shown_status):
+                shown_status = status
+                await self._show(status)
+                self._expires_at = loop.time() + self._outlet.channel.typing_lasts_s - 2 * CHECK_INTERVAL_S
 
     async def clear(self, *, left_behind: bool) -> None:
-        """The sign may also be left behind by a dead process, or by a native stream not stopped in good order."""
+        """`left_behind` says that a dead process or a lost native stream may have left an indicator showing."""
         if (self._shown or left_behind) and self._outlet.channel.typing_lingers(self._route):
             with suppress(TimeoutError):
                 async with asyncio.timeout(CLEAR_TIMEOUT_S):

@@ -1,13 +1,39 @@
 """What is stored of a delivery: enough to find its messages again after a crash."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
+
+UploadState = Literal["sending", "sent", "too_large", "forbidden", "missing", "failed"]
+"""`sending` means that a call was begun and may have taken effect. The last four say why a file will not be sent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    """What became of one of a reply's files."""
+
+    key: str
+    """Tells the reply's files apart."""
+    state: UploadState
+    message: str = ""
+    """The id of the message that holds it, if the platform gave one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
     messages: tuple[str, ...] = ()
+    """The ids of the messages that hold the text, in order."""
     streams: tuple[str, ...] = ()
+    """Those of them that are open streams."""
     sends: int = 0
-    """How many messages were ever created. The next nonce follows from it."""
+    """How many text messages were ever created. The next nonce follows from it."""
     sending: bool = False
     """A send was begun, and may have taken effect."""
+    uploads: tuple[Upload, ...] = ()
+
+    def for_new_answer(self) -> "Progress":
+        """Where another delivery starts when it replaces this one's answer in the same messages.
+
+        The old files get keys that match no file, so they are deleted, and the new ones come after the new text.
+        """
+        old_files = tuple(replace(old, key=f"replaced/{old.message}") for old in self.uploads if old.message)
+        return Progress(self.messages, self.streams, uploads=old_files)

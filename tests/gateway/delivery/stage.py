@@ -50,6 +50,7 @@ class Stage(Channel):
         super().__init__("stage", WebSettings())
         self.platform, self.dialect = platform, import_module(f"channels.{platform}.dialect").DIALECT
         self.idempotent_sends, self._limits, self._native = idempotent, limits, native
+        self.native_lasts_s = {"draft": 20, "stream": 240}.get(native)
         self.chats = defaultdict(dict)
         self.streams, self.drafts, self.tools = {}, {}, {}
         self.calls, self.stored_pauses = [], []

@@ -1,0 +1,151 @@
+"""Turns a reply into the pages and files that the chat should show, within its length limit and its cut. No I/O."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+from channels.files import StoredFile
+from channels.markup.dialect import Dialect
+from channels.markup.page import Page, Segment
+from channels.markup.pager import Pager
+from gateway.delivery.reply import Reply
+from gateway.delivery.step import file_key
+from gateway.store.progress import Upload
+
+SLICE_CHARS = 2000
+REASONING_SHARE = 0.1
+"""Shown reasoning may take this share of the length limit, on top of the answer."""
+UNSETTLED_PAGES = 2
+"""More text can still change this many pages at the end of a reply."""
+WHOLE_TEXT_NAME = "reply.md"
+STOPPED = Segment("note", "Stopped.")
+TOO_LONG = Segment("note", f"This reply is too long for the chat. The whole text comes as the file {WHOLE_TEXT_NAME}.")
+NOT_SENT = {
+    "too_large": "{name} was not sent: it is too large for this chat.",
+    "forbidden": "{name} was not sent: the bot has no permission to send files here.",
+    "missing": "{name} was not sent: it is no longer stored.",
+    "failed": "{name} was not sent: the upload failed.",
+}
+_LAST_WORD = re.compile(r"\s\S{0,80}\Z")
+
+
+class Layout:
+    def __init__(
+        self, reply: Reply, uploads: Mapping[str, Upload], dialect: Dialect, max_chars: int | None, by_paragraph: bool
+    ) -> None:
+        self._reply, self._uploads = reply, uploads
+        self._dialect, self._max_chars, self._by_paragraph = dialect, max_chars, by_paragraph
+        self._scale = 1.0
+        self._pager = self._new_pager()
+        self._paged_chars = 0
+        self._past_cut = False
+        """The text that has been paged reaches past the cut, so the rest is never looked at."""
+        self._whole_text_file: StoredFile | None = None
+
+    def shrink_pages(self) -> None:
+        """For when the platform refuses a page that is within the limit that we know."""
+        self._scale *= 0.7
+        self._pager, self._paged_chars = self._new_pager(), 0
+
+    def page_slice(self) -> bool:
+        """Pages one more slice of a flood of text. Gives False when `pages` has little left to do."""
+        segments, limit = self._segments(with_status=False), self._reply.page_limit
+        size = sum(len(segment.text) for segment in segments)
+        self._paged_chars, self._past_cut = min(size, self._paged_chars + SLICE_CHARS), False
+        if self._paged_chars == size:
+            return False
+        pages = self._pager.pages(_beginning(segments, self._paged_chars), final=False)
+        self._past_cut = limit is not None and len(pages) > limit + UNSETTLED_PAGES
+        return not self._past_cut
+
+    def pages(self, *, with_status: bool) -> tuple[list[Page], bool]:
+        """Gives the pages, and whether they hold any of the answer and not only notes and reasoning."""
+        final, limit = self._reply.text_final, self._reply.page_limit
+        segments = self._segments(with_status=with_status)
+        has_answer = any(segment.kind == "answer" for segment in segments)
+        if self._past_cut:
+            segments = _beginning(segments, self._paged_chars)
+        pages = self._pager.pages(segments, final=final)
+        if limit is None or not final:
+            return pages[:limit], has_answer
+        files_left_out = len(self.files()) < len(self._all_files())
+        if len(pages) > limit or (files_left_out and STOPPED not in segments):
+            pages = pages[:limit] + self._new_pager().pages([STOPPED], final=True)
+        return pages, has_answer
+
+    def files(self) -> tuple[StoredFile, ...]:
+        """There are none until the text is final. After a cut, there are only those that were dealt with before."""
+        files = self._all_files()
+        if self._reply.page_limit is not None:
+            files = [file for file in files if self._state(file) != "sending"]
+        return tuple(files)
+
+    def made_content(self, file: StoredFile) -> bytes | None:
+        """The bytes of the file that holds the whole text, or None for any other file."""
+        return _whole_text(self._reply.segments()) if file == self._whole_text_file else None
+
+    def _all_files(self) -> list[StoredFile]:
+        if not self._reply.text_final:
+            return []
+        segments = self._reply.segments()
+        if self._max_chars is None or sum(len(s.text) for s in segments if _is_text(s)) <= self._max_chars:
+            return self._reply.files
+        if not self._whole_text_file:
+            content = _whole_text(segments)
+            digest = hashlib.sha256(content).hexdigest()
+            self._whole_text_file = StoredFile(digest, WHOLE_TEXT_NAME, "text/markdown", len(content))
+        return [self._whole_text_file, *self._reply.files]
+
+    def _state(self, file: StoredFile) -> str:
+        upload = self._uploads.get(file_key(file))
+        return upload.state if upload else "sending"
+
+    def _segments(self, *, with_status: bool) -> list[Segment]:
+        segments = self._reply.segments(with_status=with_status)
+        if self._max_chars is not None:
+            segments = _shortened(segments, self._max_chars)
+        files = self.files()
+        if self._whole_text_file and self._whole_text_file not in files:
+            segments = [segment for segment in segments if segment != TOO_LONG]
+        refused = [(NOT_SENT[state], file) for file in files if (state := self._state(file)) in NOT_SENT]
+        return segments + [Segment("note", words.format(name=file.name)) for words, file in refused]
+
+    def _new_pager(self) -> Pager:
+        return Pager(self._dialect, by_paragraph=self._by_paragraph, scale=self._scale)
+
+
+def _is_text(segment: Segment) -> bool:
+    return segment.kind in ("answer", "code")
+
+
+def _whole_text(segments: list[Segment]) -> bytes:
+    return "\n\n".join(segment.text for segment in segments if _is_text(segment)).encode(errors="replace")
+
+
+def _shortened(segments: list[Segment], max_chars: int) -> list[Segment]:
+    """Keeps the beginning of the answer, a shorter beginning of the reasoning, and every note."""
+    room = {"answer": max_chars, "reasoning": int(max_chars * REASONING_SHARE)}
+    kept = []
+    for segment in segments:
+        if segment.kind == "note":
+            kept.append(segment)
+            continue
+        kind = "answer" if _is_text(segment) else "reasoning"
+        if len(segment.text) <= room[kind]:
+            kept.append(segment)
+        elif room[kind] >= 0:
+            beginning = _LAST_WORD.sub("", segment.text[: room[kind]])
+            if kind == "answer":
+                kept += [Segment(segment.kind, beginning), TOO_LONG]
+            else:
+                kept.append(Segment(segment.kind, f"{beginning} …"))
+        room[kind] -= len(segment.text)
+    return kept
+
+
+def _beginning(segments: list[Segment], chars: int) -> list[Segment]:
+    for index, segment in enumerate(segments):
+        if chars < len(segment.text):
+            return [*segments[:index], Segment(segment.kind, segment.text[:chars], growing=True)]
+        chars -= len(segment.text)
+    return segments

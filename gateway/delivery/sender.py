@@ -1,0 +1,171 @@
+"""Makes the call that a step names, tells the screen what came of it, and stores what a restart must know."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import replace
+
+import structlog
+
+from channels.base import Content
+from channels.errors import ChannelError, Forbidden, Misconfigured, OutcomeUnknown, TooLong, Unchanged
+from channels.files import File, StoredFile
+from channels.inbound import Route
+from gateway import metrics
+from gateway.delivery.outlet import Outlet
+from gateway.delivery.screen import Screen
+from gateway.delivery.step import FileStep, Step, TextStep
+from gateway.store.progress import Progress, Upload, UploadState
+
+MAX_SLOW_UPLOADS = 3
+"""An upload that keeps failing only after a long time is given up, because each try may have posted the file."""
+log = structlog.get_logger()
+
+Save = Callable[[Progress], Awaitable[None]]
+Load = Callable[[StoredFile], Awaitable[bytes]]
+
+
+class Sender:
+    def __init__(self, outlet: Outlet, route: Route, screen: Screen, delivery_id: str, save: Save, load: Load) -> None:
+        self._outlet, self._channel, self._route = outlet, outlet.channel, route
+        self._screen, self._delivery_id, self._save, self._load = screen, delivery_id, save, load
+        self._stored = screen.progress
+        self._slow_uploads = 0
+
+    async def perform(self, step: Step) -> None:
+        """Raises the `ChannelError` that the call met, once the screen has been corrected for it.
+
+        `Forbidden` is raised only if the reply can never be shown.
+        """
+        await self._outlet.admit()
+        with self._outlet.creating() if step.op in ("send", "start_stream", "send_file") else nullcontext():
+            try:
+                if isinstance(step, TextStep):
+                    await self._write_text(step)
+                elif step.file:
+                    await self._send_file(step.key, step.file)
+                else:
+                    await self._delete_file(step)
+            except ChannelError:
+                await self._store(self._screen.progress)
+                raise
+            await self._store(self._screen.progress)
+
+    async def _write_text(self, step: TextStep) -> None:
+        try:
+            if step.op in ("send", "start_stream"):
+                await self._create(step)
+            else:
+                await self._change(step)
+        except ChannelError as error:
+            self._screen.failed(step, error)
+            if isinstance(error, Forbidden):
+                # Only this kind of call is forbidden, and the screen has already chosen a plainer one.
+                raise ChannelError(str(error)) from None
+            raise
+
+    async def _create(self, step: TextStep) -> None:
+        channel, route, screen = self._channel, self._route_for(first=step.index == 0), self._screen
+        await self._store(replace(screen.progress, sending=True))
+        if step.op == "send":
+            nonce = self._nonce(screen.sends)
+            message_id = await self._outlet.call("send", lambda: channel.send(route, _content(step), nonce))
+        else:
+            message_id = await self._outlet.call(step.op, lambda: channel.start_stream(route, step.text, step.tools))
+        if screen.send_in_doubt:
+            self._note_repeat()
+        screen.created(step, message_id, _now())
+
+    async def _change(self, step: TextStep) -> None:
+        try:
+            await self._outlet.call(step.op, lambda: self._call_for(step))
+        except Unchanged:
+            log.debug("already shown")
+        self._screen.changed(step, _now())
+
+    def _call_for(self, step: TextStep) -> Awaitable[None]:
+        channel, route = self._channel, self._route
+        if step.op == "draft":
+            draft_id = int(self._nonce(self._screen.sends)[:7], 16) + 1
+            return channel.draft(route, draft_id, _content(step))
+        message_id = self._screen.posted[step.index].id
+        if step.op == "edit":
+            return channel.edit(route, message_id, _content(step))
+        if step.op == "delete":
+            return channel.delete(route, message_id)
+        if step.op == "stop_stream":
+            return channel.stop_stream(route, message_id, step.text, step.tools)
+        return channel.append_stream(route, message_id, step.text, step.tools)
+
+    async def _send_file(self, key: str, stored: StoredFile) -> None:
+        screen, route = self._screen, self._route_for(first=not self._screen.message_count)
+        try:
+            file = File(stored.name, await self._load(stored), stored.media_type, stored.voice)
+        except LookupError:
+            return self._give_up_file(key, "missing", "it is no longer stored")
+        repeated = key in screen.uploads
+        screen.record_upload(Upload(key, "sending"))
+        await self._store(screen.progress)
+        nonce, began_at = self._nonce(key), _now()
+        try:
+            message_id = await self._outlet.call("send_file", lambda: self._channel.send_file(route, file, nonce))
+        except ChannelError as error:
+            if _now() - began_at > self._channel.call_timeout_s:
+                self._slow_uploads += 1
+            if not error.transient or self._slow_uploads >= MAX_SLOW_UPLOADS:
+                return self._give_up_file(key, _state_after(error), str(error))
+            if not repeated and not isinstance(error, OutcomeUnknown):
+                screen.forget_upload(key)
+            raise
+        if repeated:
+            self._note_repeat()
+        self._slow_uploads = 0
+        return screen.record_upload(Upload(key, "sent", message_id))
+
+    def _give_up_file(self, key: str, state: UploadState, cause: str) -> None:
+        log.warning("file not sent", reason=state, cause=cause)
+        self._slow_uploads = 0
+        self._screen.record_upload(Upload(key, state))
+
+    async def _delete_file(self, step: FileStep) -> None:
+        message_id = self._screen.uploads[step.key].message
+        try:
+            await self._outlet.call("delete", lambda: self._channel.delete(self._route, message_id))
+        except ChannelError as error:
+            if error.transient:
+                raise
+            log.warning("a replaced file was not deleted", cause=str(error))
+        self._screen.forget_upload(step.key)
+
+    def _note_repeat(self) -> None:
+        if not self._channel.idempotent_sends:
+            metrics.POSSIBLE_DUPLICATES.labels(self._channel.name).inc()
+            log.warning("possible duplicate: an earlier send had no known outcome")
+
+    async def _store(self, progress: Progress) -> None:
+        if progress != self._stored:
+            await self._save(progress)
+            self._stored = progress
+
+    def _route_for(self, *, first: bool) -> Route:
+        """Only a reply's first message points at the question."""
+        return self._route if first else replace(self._route, reply_to="")
+
+    def _nonce(self, which: int | str) -> str:
+        return hashlib.sha256(f"{self._delivery_id}/{which}".encode()).hexdigest()[:24]
+
+
+def _state_after(error: ChannelError) -> UploadState:
+    if isinstance(error, TooLong):
+        return "too_large"
+    return "forbidden" if isinstance(error, Forbidden | Misconfigured) else "failed"
+
+
+def _content(step: TextStep) -> Content:
+    assert step.content
+    return step.content
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -1,0 +1,35 @@
+"""One call to the platform, as the plan names it."""
+
+from dataclasses import dataclass
+
+from channels.base import Content, Op, ToolStatus
+from channels.files import StoredFile
+
+
+@dataclass(frozen=True, slots=True)
+class TextStep:
+    op: Op
+    index: int
+    """The message's place among those that hold the reply's text."""
+    content: Content | None = None
+    """What the message shows afterwards, where that is a whole page."""
+    text: str = ""
+    """What a stream gains."""
+    tools: tuple[ToolStatus, ...] = ()
+    final: bool = False
+    """It writes the reply's final text."""
+
+
+@dataclass(frozen=True, slots=True)
+class FileStep:
+    op: Op
+    key: str
+    file: StoredFile | None = None
+    """The file to send. A step that deletes one has only its key."""
+
+
+Step = TextStep | FileStep
+
+
+def file_key(file: StoredFile) -> str:
+    return f"{file.blob}/{file.name}"
