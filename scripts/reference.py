@@ -12,6 +12,7 @@ from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSetti
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
+from config.schema.speech import SpeakSettings, TranscribeSettings
 
 GENERATED = "<!-- Generated from the schema by `python -m scripts.reference`. Do not edit this page. -->"
 CHANNEL_TYPES = {name: platform.settings for name, platform in installed_platforms().items()}
@@ -26,6 +27,8 @@ SECTIONS: dict[str, type[BaseModel]] = {
     **{f"`channels.<name>` with `type: {kind}`": model for kind, model in CHANNEL_TYPES.items()},
     "`channels.<name>.chats.<id>`": ChatSettings,
     "`channels.<name>.limits`": Limits,
+    "`speech.transcribe`": TranscribeSettings,
+    "`speech.speak`": SpeakSettings,
     "`server`": ServerSettings,
     "`storage`": StorageSettings,
     "`recovery`": RecoverySettings,

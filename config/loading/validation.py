@@ -2,6 +2,7 @@
 
 import re
 from copy import deepcopy
+from types import UnionType
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -99,4 +100,6 @@ def _keys_at(key: Key, data: dict[str, Any], platforms: Platforms) -> list[str]:
             kind = platforms[channel_type(part, data["channels"][part])].settings
         else:
             kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
+        if get_origin(kind) is UnionType:  # It is an optional section.
+            kind = get_args(kind)[0]
     return list(kind.model_fields) if get_origin(kind) is None and issubclass(kind, BaseModel) else []

@@ -12,6 +12,7 @@ from config.schema.agents import AgentSettings, ToolSettings
 from config.schema.channels import ChannelSettings
 from config.schema.fields import AnyCase, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
+from config.schema.speech import SpeechSettings
 
 TOUR = "tour"
 """The provider that the gateway itself supplies: a script, for when there is no model."""
@@ -78,6 +79,8 @@ class Settings(Section):
     """Where tools come from, and their caps."""
     channels: dict[str, ChannelSettings] = Field(default_factory=dict)
     """Bots by name."""
+    speech: SpeechSettings = Field(default_factory=SpeechSettings)
+    """Voice notes, in and out."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """The HTTP listener."""
     storage: StorageSettings = Field(default_factory=StorageSettings)
