@@ -1,5 +1,6 @@
 """Builds an assistant message piece by piece, and queues an event for each step."""
 
+import re
 import secrets
 from collections import deque
 from dataclasses import replace
@@ -12,6 +13,7 @@ from providers.events import Checkpoint, EventType, StreamEvent, with_text
 from providers.messages import (
     AssistantMessage,
     Block,
+    Citation,
     ImageContent,
     Json,
     ServerToolCall,
@@ -23,7 +25,10 @@ from providers.messages import (
 )
 
 MAX_REPLY_CHARS = 2_000_000
+MAX_REPLY_CHARS_WITH_FILES = 16_000_000
 MAX_BLOCKS = 5_000
+MAX_CITATIONS = 100
+_WEB_ADDRESS = re.compile(r"https?://\S{1,2000}", re.I)
 
 
 class MessageBuilder:
@@ -40,12 +45,15 @@ class MessageBuilder:
         self._pieces: list[str] = []
         self._arguments: dict[int, list[str]] = {}
         self._call_ids: set[str] = set()
+        self._citations: dict[str, Citation] = {}
         self._size = 0
+        self._max_size = MAX_REPLY_CHARS
         self._emit("start")
 
     @property
     def message(self) -> AssistantMessage:
-        return replace(self._state.message(len(self._pieces)), extra_usage=self.extra_usage)
+        message = self._state.message(len(self._pieces))
+        return replace(message, extra_usage=self.extra_usage, citations=tuple(self._citations.values()))
 
     @property
     def usage(self) -> Usage | None:
@@ -130,6 +138,14 @@ class MessageBuilder:
         self.end()
         return self._last
 
+    def cite(self, url: object, title: object = None) -> None:
+        """Adds a source, once. Anything but a web address is ignored, such as the name of an uploaded document."""
+        if not isinstance(url, str) or not _WEB_ADDRESS.fullmatch(url):
+            return
+        known = self._citations.get(url)
+        if len(self._citations) < MAX_CITATIONS and not (known and known.title):
+            self._citations[url] = Citation(url, title[:500] if isinstance(title, str) else "")
+
     def report_usage(self, input_tokens: int | None, output_tokens: int | None) -> None:
         usage = Usage(input_tokens or 0, output_tokens or 0)
         if (input_tokens, output_tokens) != (None, None) and usage != self.usage:
@@ -164,8 +180,12 @@ class MessageBuilder:
         if delta.__class__ is not str:
             raise TypeError("a delta is not text")
         self._size += len(delta)
-        if self._size > MAX_REPLY_CHARS:
-            raise ProviderError("too_large", f"The reply is longer than {MAX_REPLY_CHARS:,} characters")
+        if self._size <= self._max_size:
+            return
+        if ";base64," in self.message.text + delta:  # One picture written as a `data:` address can be this long.
+            self._max_size = MAX_REPLY_CHARS_WITH_FILES
+        if self._size > self._max_size:
+            raise ProviderError("too_large", f"The reply is longer than {self._max_size:,} characters")
 
     def _append(self, block: Block) -> None:
         self.end()

@@ -70,6 +70,14 @@ Block = TextContent | ImageContent | ThinkingContent | ToolCall | ServerToolCall
 
 
 @dataclass(frozen=True, slots=True)
+class Citation:
+    """A web page on which an answer draws."""
+
+    url: str
+    title: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Usage:
     input_tokens: int
     output_tokens: int
@@ -103,6 +111,9 @@ class AssistantMessage:
     extra_usage: Usage | None = None
     """Billed, but left out of the vendor's own counts: Anthropic's cached input, and Gemini's and xAI's reasoning."""
     role: Literal["assistant"] = "assistant"
+    citations: tuple[Citation, ...] = ()
+    is_unparsed_call: bool = False
+    """The whole answer is JSON that calls one of the offered tools, which the server passed on as text."""
 
     @property
     def text(self) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import structlog
 
@@ -10,6 +11,8 @@ from gateway.agent.events import AgentEvent
 from gateway.agent.run import AgentRun
 from providers.base import Provider
 from providers.http.failover import with_failover
+from providers.inline.reasoning import split_reasoning
+from providers.inline.tool_calls import is_json_call, without_tagged_calls
 from providers.messages import AssistantMessage, Message, ToolSpec
 from providers.stream import MessageStream
 
@@ -35,7 +38,7 @@ class ModelCall:
                 message = await with_failover(providers, self._attempt, self._discard)
             run.on_abort = None
             if not run.signal.is_set():
-                return message
+                return self._checked_for_unparsed_calls(message)
         if not self._started:
             await run.emit(AgentEvent("message_start", AssistantMessage()))
         return replace(await self._so_far(), stop_reason="aborted", error_message=None, error_kind=None)
@@ -55,6 +58,15 @@ class ModelCall:
             log.exception("provider raised")
             return replace(await self._so_far(), stop_reason="error", error_message=f"{type(error).__name__}: {error}")
 
+    def _checked_for_unparsed_calls(self, message: AssistantMessage) -> AssistantMessage:
+        if message.tool_calls:
+            return message
+        _, answer = split_reasoning(message.text, ended_normally=message.stop_reason == "stop")
+        is_call = is_json_call(answer, [tool.name for tool in self.tools])
+        if is_call or without_tagged_calls(answer)[1]:
+            _warn_once_of_unparsed_calls(message.origin)
+        return replace(message, is_unparsed_call=True) if is_call else message
+
     async def _discard(self, message: AssistantMessage) -> None:
         self._started, self._stream = False, None
         await self.run.emit(AgentEvent("message_end", message, discarded=True))
@@ -68,3 +80,13 @@ class ModelCall:
             return AssistantMessage()
         await (self._closing or self._stream.aclose())
         return await self._stream.result()
+
+
+@lru_cache(maxsize=256)
+def _warn_once_of_unparsed_calls(origin: str) -> None:
+    log.warning(
+        "the server is not parsing tool calls: the model wrote one as text, and it was not run",
+        origin=origin,
+        remedy="Start vLLM with --enable-auto-tool-choice and --tool-call-parser, or llama.cpp with --jinja, "
+        "or choose a model that supports tools.",
+    )

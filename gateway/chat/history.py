@@ -7,9 +7,9 @@ from itertools import groupby, pairwise
 import structlog
 
 from gateway.agent.agent import Agent
-from gateway.delivery.filters import split_thinking
 from gateway.store.records import Remembered
 from providers.base import Provider
+from providers.inline.reasoning import split_reasoning as split_thinking
 from providers.messages import (
     AssistantMessage,
     Block,

@@ -1,28 +1,24 @@
-"""What is taken out of a model's text before any page is made of it.
+"""What is taken out of a model's text before any page is made of it, and before it is stored.
 
 Each filter sees the whole text so far, so it does not matter where the deltas were cut.
 """
 
-import base64
-import mimetypes
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from channels.files import File
-from providers.messages import AssistantMessage, Block, ImageContent, TextContent, ThinkingContent
+from gateway.delivery.data_urls import InlineFile, without_data_urls
+from providers.inline.citation_markers import without_citation_markers
+from providers.inline.reasoning import split_reasoning
+from providers.inline.tool_calls import may_become_json_call, without_tagged_calls
+from providers.messages import AssistantMessage, Block, ImageContent, ServerToolCall, TextContent, ThinkingContent
 
 REDACTED = "[redacted]"
-TELLING_PREFIX = 12
+MIN_SECRET_PREFIX = 12
 """A text that ends in this much of a secret has been cut off inside it."""
-THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
-
-
-def _overlap(text: str, marker: str) -> int:
-    """The length of the longest end of `text` with which `marker` begins."""
-    at = text.find(marker[0], max(0, len(text) - len(marker) + 1))
-    while at >= 0 and not marker.startswith(text[at:]):
-        at = text.find(marker[0], at + 1)
-    return len(text) - at if at >= 0 else 0
+MAX_FILES = 20
+CALL_NOT_RUN = "(The model tried to use a tool, but its server passed the call on as text, so it was not run.)"
 
 
 def redact(text: str, secrets: Collection[str], *, growing: bool = False) -> str:
@@ -32,33 +28,100 @@ def redact(text: str, secrets: Collection[str], *, growing: bool = False) -> str
     held = max((_overlap(text, secret) for secret in secrets), default=0)
     if growing:
         return text[: len(text) - held]
-    return text[:-held] + REDACTED if held >= TELLING_PREFIX else text
+    return text[:-held] + REDACTED if held >= MIN_SECRET_PREFIX else text
 
 
-def split_thinking(text: str, *, growing: bool = False) -> tuple[str, str]:
-    """Gives (reasoning, answer) for a text that may open with a `<think>` block."""
-    opening = text.lstrip()
-    if not opening.startswith(THINK_OPEN):
-        return "", "" if growing and THINK_OPEN.startswith(opening) else text
-    reasoning, closed, answer = opening.removeprefix(THINK_OPEN).partition(THINK_CLOSE)
-    if not closed:
-        reasoning = reasoning[: len(reasoning) - _overlap(reasoning, THINK_CLOSE)]
-    return reasoning.strip(), answer.lstrip()
+def _overlap(text: str, secret: str) -> int:
+    """The length of the longest end of `text` with which `secret` begins."""
+    at = text.find(secret[0], max(0, len(text) - len(secret) + 1))
+    while at >= 0 and not secret.startswith(text[at:]):
+        at = text.find(secret[0], at + 1)
+    return len(text) - at if at >= 0 else 0
+
+
+class Filtered(NamedTuple):
+    reasoning: str
+    answer: str
+    files: list[InlineFile]
+
+
+def filter_text(
+    text: str, *, inline_thinking: bool, growing: bool = False, ending: AssistantMessage | None = None
+) -> Filtered:
+    """Sorts what a model wrote. `ending` is the finished message, if this text is the last in it."""
+    reasoning, answer = "", text
+    if inline_thinking:
+        ended_normally = ending is not None and ending.stop_reason == "stop" and not ending.tool_calls
+        reasoning, answer = split_reasoning(text, growing=growing, ended_normally=ended_normally)
+    answer = _without_calls(answer, growing, ending)
+    answer, files = without_data_urls(without_citation_markers(answer, growing=growing), growing=growing)
+    return Filtered(reasoning, answer, files)
+
+
+def filter_reasoning(text: str, *, growing: bool = False) -> str:
+    return without_data_urls(without_citation_markers(text, growing=growing), growing=growing)[0]
+
+
+def _without_calls(answer: str, growing: bool, ending: AssistantMessage | None) -> str:
+    if growing and may_become_json_call(answer):
+        return ""
+    if ending and ending.is_unparsed_call:
+        return CALL_NOT_RUN
+    rest, had_calls = without_tagged_calls(answer, growing=growing)
+    # Some servers parse a call and leave it in the text as well.
+    if had_calls and ending and not ending.tool_calls:
+        return f"{rest.rstrip()}\n\n{CALL_NOT_RUN}".lstrip()
+    return rest
 
 
 def tidy(message: AssistantMessage, *, inline_thinking: bool) -> tuple[AssistantMessage, list[File]]:
     """Gives a finished message as the transcript should keep it, and the files that were taken out of it."""
     content: list[Block] = []
-    files: list[File] = []
-    for block in message.content:
+    found: list[InlineFile] = []
+    passages = list(_passages(message.content))
+    for blocks in passages:
+        text = "".join(block.text for block in blocks if isinstance(block, TextContent))
+        ending = message if blocks is passages[-1] else None
+        filtered = filter_text(text, inline_thinking=inline_thinking, ending=ending)
+        content += blocks if filtered.answer == text else _with_text(blocks, filtered)
+        found += [file for file in filtered.files if not file.may_be_cut or message.stop_reason in ("stop", "tool_use")]
+    for index, block in enumerate(content):
         if isinstance(block, ImageContent):
-            name = f"image-{len(files) + 1}{mimetypes.guess_extension(block.media_type) or ''}"
-            files.append(File(name, base64.b64decode(block.data), block.media_type))
-            content.append(TextContent(f"[image: {name}]"))
-        elif isinstance(block, TextContent) and inline_thinking:
-            inline_thinking = False
-            reasoning, answer = split_thinking(block.text)
-            content += [block] if answer == block.text else [ThinkingContent(reasoning), replace(block, text=answer)]
-        else:
-            content.append(block)
-    return replace(message, content=content), files
+            found.append(InlineFile(block.media_type, block.data))
+            content[index] = TextContent(f"\n\n{found[-1].note}\n\n" if message.text else found[-1].note)
+    files = _decoded(found)
+    if len(files) > MAX_FILES:
+        content.append(TextContent(f"\n\n(Only the first {MAX_FILES} files are attached.)"))
+    return replace(message, content=content, is_unparsed_call=False), files[:MAX_FILES]
+
+
+def _passages(content: list[Block]) -> Iterator[list[Block]]:
+    """Cuts a message before each tool that the provider ran, as a live reply does. A marker may span text blocks."""
+    passage: list[Block] = []
+    for block in content:
+        if isinstance(block, ServerToolCall):
+            yield passage
+            passage = []
+        passage.append(block)
+    yield passage
+
+
+def _with_text(blocks: list[Block], filtered: Filtered) -> Iterator[Block]:
+    """Puts the filtered text where the first text block was, and drops the other text blocks."""
+    first = next((block for block in blocks if isinstance(block, TextContent)), None)
+    for block in blocks:
+        if block is first:
+            if filtered.reasoning:
+                yield ThinkingContent(filter_reasoning(filtered.reasoning))
+            yield TextContent(filtered.answer, block.native)
+        elif not isinstance(block, TextContent):
+            yield block
+
+
+def _decoded(found: list[InlineFile]) -> list[File]:
+    """Leaves out invalid data and repeats: a model often shows an image and then links it for download."""
+    by_content: dict[bytes, File] = {}
+    for file in found:
+        if (content := file.content()) and content not in by_content:
+            by_content[content] = File(file.name(len(by_content) + 1), content, file.media_type)
+    return list(by_content.values())

@@ -8,7 +8,8 @@ from channels.base import Button, ToolStatus
 from channels.files import StoredFile
 from channels.markup.page import Segment
 from gateway.agent.events import AgentEvent
-from gateway.delivery.filters import redact, split_thinking
+from gateway.delivery.filters import filter_reasoning, filter_text, redact
+from gateway.delivery.sources import source_list
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
 
@@ -30,6 +31,8 @@ class _Passage:
 
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
+    ending: AssistantMessage | None = None
+    """The finished message, on the last passage of a model call."""
 
 
 def _joined(deltas: list[str]) -> str:
@@ -67,7 +70,7 @@ class Reply:
 
     def replay(self, message: AssistantMessage) -> None:
         """Adds a whole message that was not streamed."""
-        self._attempt = [_Passage([message.text], [message.reasoning])]
+        self._attempt = [_Passage([message.text], [message.reasoning], message)]
         self._close(self._attempt)
 
     def ended(self, *segments: Segment) -> list[Segment]:
@@ -153,6 +156,8 @@ class Reply:
 
     def _on_end(self, message: AssistantMessage, discarded: bool) -> None:
         self._end_server_tools()
+        if self._attempt and not discarded:
+            self._attempt[-1].ending = message
         if discarded:
             self._discarded, self._attempt = self._current(), []
             self.writing = self._thinking = False
@@ -213,16 +218,20 @@ class Reply:
         return segments
 
     def _passage(self, passage: _Passage, growing: bool) -> Iterable[Segment]:
-        reasoning, answer = _joined(passage.reasoning), _joined(passage.text)
-        if self._display.inline_thinking:
-            inline, answer = split_thinking(answer, growing=growing)
-            reasoning += inline
-            if growing and inline:
-                self._thinking = not answer
-        if reasoning.strip() and self._display.show_reasoning == "full":
-            yield self._filtered(Segment("reasoning", reasoning, growing and not answer))
+        inline, answer, _ = filter_text(
+            _joined(passage.text), inline_thinking=self._display.inline_thinking, growing=growing, ending=passage.ending
+        )
+        if growing and inline:
+            self._thinking = not answer
+        if self._display.show_reasoning == "full":
+            still_thinking = growing and not answer
+            reasoning = filter_reasoning(_joined(passage.reasoning) + inline, growing=still_thinking)
+            if reasoning.strip():
+                yield self._filtered(Segment("reasoning", reasoning, still_thinking))
         if answer.strip():
             yield self._filtered(Segment("answer", answer, growing))
+        if passage.ending and (sources := source_list(passage.ending)):
+            yield self._filtered(Segment("answer", sources))
 
     def _filtered(self, segment: Segment) -> Segment:
         return segment._replace(text=redact(segment.text, self._display.secrets, growing=segment.growing))

@@ -288,6 +288,8 @@ class MessagesDecoder(Decoder):
             self.builder.amend(block.index, native=block.start | {"input": arguments})
         elif block.citations:
             self.builder.amend(block.index, native={"citations": block.citations})
+            for citation in block.citations:
+                self.builder.cite(citation.get("url") or citation.get("source"), citation.get("title"))
         self.builder.end()
 
 

@@ -117,6 +117,9 @@ class GeminiDecoder(Decoder):
         candidate = (payload.get("candidates") or [{}])[0]
         for part in (candidate.get("content") or {}).get("parts") or ():
             self._part(part)
+        for chunk in (candidate.get("groundingMetadata") or {}).get("groundingChunks") or ():
+            source = chunk.get("web") or chunk.get("maps") or chunk.get("retrievedContext") or {}
+            self.builder.cite(source.get("uri"), source.get("title"))
         if usage := payload.get("usageMetadata"):
             self.builder.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
             if any(extra := [usage.get(key) or 0 for key in ("toolUsePromptTokenCount", "thoughtsTokenCount")]):
@@ -152,6 +155,9 @@ class GeminiDecoder(Decoder):
             builder.add(ServerToolCall(self._server_call_id, call.get("toolType", "code_execution").lower(), part))
         elif result := part.get("codeExecutionResult") or part.get("toolResponse"):
             builder.add(ServerToolResult(result.get("id") or self._server_call_id, part))
+        elif (inline := part.get("inlineData")) and inline.get("mimeType", "").startswith("image/"):
+            if not part.get("thought"):  # An image among the thoughts is a sketch.
+                builder.add(ImageContent(inline["data"], inline["mimeType"]))
         elif "thoughtSignature" in part:  # A signed part goes back as it came, joined to no other.
             native = present(thought=part.get("thought"), thoughtSignature=part["thoughtSignature"])
             builder.add((ThinkingContent if part.get("thought") else TextContent)(text or "", native))

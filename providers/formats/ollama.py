@@ -4,7 +4,7 @@ import re
 
 from providers.builder import MessageBuilder
 from providers.http.framing import JsonLines
-from providers.messages import AssistantMessage, ImageContent, Json, Message, ToolResultMessage
+from providers.messages import AssistantMessage, ImageContent, Json, Message, ToolResultMessage, images_in
 from providers.wire import Decoder, Format, Request, function_spec, present
 
 _THINKING_LEVELS = {"minimal": "low", "xhigh": "high"}
@@ -40,10 +40,7 @@ def _message(message: Message) -> Json:
         ]
         role, extra = "assistant", present(thinking=message.reasoning, tool_calls=calls)
     else:
-        role, extra = (
-            "user",
-            present(images=[block.data for block in message.content if isinstance(block, ImageContent)]),
-        )
+        role, extra = "user", present(images=[image.data for image in images_in(message)])
     return {"role": role, "content": message.text, **extra}
 
 
@@ -60,6 +57,8 @@ class OllamaDecoder(Decoder):
                 builder.begin("thinking", {"field": "thinking"})
             builder.thinking(thought)
         builder.text(message.get("content") or "")
+        for image in message.get("images") or ():
+            builder.add(ImageContent(image, "image/jpeg" if image.startswith("/9j/") else "image/png"))
         for call in message.get("tool_calls") or ():
             index = builder.begin_call(call.get("id"), call["function"]["name"])
             builder.call_arguments(index, call["function"].get("arguments"))

@@ -10,6 +10,7 @@ from providers.builder import MessageBuilder
 from providers.errors import ProviderError, refusal, reported
 from providers.messages import (
     AssistantMessage,
+    ImageContent,
     Json,
     Message,
     ServerToolCall,
@@ -112,6 +113,7 @@ class ChatDecoder(Decoder):
         self._thinking_block: int | None = None
         self._details: list[tuple[Json, dict[str, list[str]]]] = []
         self._executed: dict[Any, bool] = {}
+        self._sources: list[Any] = []
 
     def feed(self, payload: Json) -> None:
         for choice in payload.get("choices") or ():
@@ -126,6 +128,8 @@ class ChatDecoder(Decoder):
                     self._delta(delta)
             if finish := choice.get("finish_reason"):
                 self._finish, self.may_end = finish, True
+        if "citations" in payload or "search_results" in payload:  # Perplexity repeats these in every chunk.
+            self._sources = [*(payload.get("citations") or ()), *(payload.get("search_results") or ())] or self._sources
         groq = payload.get("x_groq")
         if groq and groq.get("error"):
             raise reported(groq)
@@ -148,6 +152,8 @@ class ChatDecoder(Decoder):
         self.ended = True
 
     def close(self) -> None:
+        for source in self._sources:
+            self._cite(source)
         if self._thinking_block is not None and self._details:
             details = [entry | {key: "".join(text) for key, text in texts.items()} for entry, texts in self._details]
             self.builder.amend(self._thinking_block, native={"reasoning_details": details})
@@ -174,6 +180,10 @@ class ChatDecoder(Decoder):
                 self._part(part)
         elif content:
             self.builder.text(content)
+        for part in delta.get("images") or ():
+            self._part(part)
+        for annotation in delta.get("annotations") or ():
+            self._cite(annotation.get("url_citation") or annotation)
         if declined := delta.get("refusal"):
             self._refused = True
             self.builder.text(declined)
@@ -191,6 +201,20 @@ class ChatDecoder(Decoder):
             self._think(thought if isinstance(thought, str) else "".join(item.get("text", "") for item in thought))
         elif part.get("type") == "text":
             self.builder.text(part["text"])
+        elif image := part.get("image_url"):
+            self._image(image if isinstance(image, str) else image["url"])
+
+    def _image(self, url: str) -> None:
+        if inline := re.match(r"data:(image/[\w.+-]+);base64,", url):
+            self.builder.add(ImageContent(url[inline.end() :], inline[1]))
+        else:
+            self.builder.text(f"\n\n{url}\n\n")  # An address that a model names is shown, and never fetched.
+
+    def _cite(self, source: Any) -> None:
+        if isinstance(source, dict):
+            self.builder.cite(source.get("url"), source.get("title"))
+        else:
+            self.builder.cite(source)
 
     def _keep_detail(self, detail: Json) -> None:
         """OpenRouter wants its details back with the pieces of each joined, and encrypted ones untouched."""
@@ -207,6 +231,9 @@ class ChatDecoder(Decoder):
     def _executed_tool(self, tool: Json) -> None:
         """Groq repeats an entry under its index when the output is known."""
         index = tool.get("index")
+        if isinstance(found := tool.get("search_results"), dict):
+            for source in found.get("results") or ():
+                self._cite(source)
         if index not in self._executed:
             self._executed[index] = False
             self.builder.add(ServerToolCall(f"executed_{index}", tool.get("type") or tool.get("name") or "tool"))

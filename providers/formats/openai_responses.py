@@ -123,6 +123,8 @@ class ResponsesDecoder(Decoder):
             self._write(
                 "function_call", item, payload.get("delta") or ("" if item.streamed else payload.get("arguments"))
             )
+        elif event == "response.output_text.annotation.added":
+            self._cite(payload.get("annotation") or {})
         elif event == "response.output_item.added":
             self._by_position.pop((payload["item"]["type"], payload.get("output_index")), None)
             self._begin(payload["item"], payload)
@@ -186,15 +188,31 @@ class ResponsesDecoder(Decoder):
         if item.block is None:
             return
         if kind == "message":
+            for part in native.get("content") or ():
+                for annotation in part.get("annotations") or ():
+                    self._cite(annotation)
             self.builder.amend(item.block, native=present(id=native.get("id"), phase=native.get("phase")))
         elif kind == "function_call":
             self.builder.amend(item.block, **present(id=native.get("call_id"), name=native.get("name")))
             self.builder.amend(item.block, native=present(id=native.get("id")))
             self.builder.end_call(item.block)
         else:
-            self.builder.amend(item.block, native=native)
+            self.builder.amend(item.block, native=None if kind == "image_generation_call" else native)
             if kind.endswith("_call"):
                 self.builder.add(ServerToolResult(native.get("id") or ""))
+            if kind == "image_generation_call" and native.get("result"):
+                self.builder.add(ImageContent(native["result"], f"image/{native.get('output_format') or 'png'}"))
+
+    def _cite(self, annotation: Json) -> None:
+        self.builder.cite(annotation.get("url"), annotation.get("title"))
+
+    def close(self) -> None:
+        # The item that made an image is too large to keep, and the server rejects the other items without it.
+        message = self.builder.message
+        if images_in(message):
+            for index, block in enumerate(message.content):
+                if block.native:
+                    self.builder.amend(index, native=None)
 
     def _finish(self, response: Json) -> None:
         if response.get("error") or response.get("status") in ("failed", "cancelled"):
