@@ -31,16 +31,19 @@ async def platform(request):
 
 @pytest.fixture
 async def launch(tmp_path, model):
-    """`await launch(platform, {channel settings}, other sections...)` gives a connected daemon, channel `bot`."""
+    """`await launch(platform, {channel settings}, other sections...)` gives a connected daemon, channel `bot`.
+
+    With `warm=True` it is forked from a process that has done the imports, which is much quicker.
+    """
     daemons = []
 
-    async def start(platform, channel=None, *, home="home", wait=True, **sections):
+    async def start(platform, channel=None, *, home="home", wait=True, warm=False, **sections):
         config = {
             "providers": {"main": model.config()},
             "agents": {"default": {"provider": "main", "tools": ["current_time"]}},
             "channels": {"bot": platform.config() | {"allow_from": ["*"]} | (channel or {})},
         }
-        daemons.append(daemon := Daemon(tmp_path / home, merged(config, sections)))
+        daemons.append(daemon := Daemon(tmp_path / home, merged(config, sections), warm=warm))
         await daemon.start(*[platform] * wait)
         return daemon
 

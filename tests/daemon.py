@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+from tests.warm import start_warm
+
 DRAFTWIRE = str(Path(sys.executable).with_name("draftwire"))
 
 
@@ -36,8 +38,9 @@ def merged(base, extra):
 
 
 class Daemon:
-    def __init__(self, home, config):
-        self.home, self.path, self.process = home, home / "draftwire.yaml", None
+    def __init__(self, home, config, *, warm=False):
+        """A `warm` daemon starts much sooner, but says nothing true about imports, start-up time or memory."""
+        self.home, self.path, self.process, self.warm = home, home / "draftwire.yaml", None, warm
         self.config = {"server": {"port": free_port()}}
         home.mkdir(exist_ok=True)
         self.configure(config)
@@ -58,14 +61,14 @@ class Daemon:
         """Starts the process and waits until it has connected to each platform."""
         for platform in platforms:
             platform.connected.clear()
+        command, env = (DRAFTWIRE, "run", "--config", self.path), {"PATH": os.environ["PATH"], "HOME": str(self.home)}
         with (self.home / "log").open("a") as log:
-            self.process = await asyncio.create_subprocess_exec(
-                *(DRAFTWIRE, "run", "--config", self.path),
-                cwd=self.home,
-                env={"PATH": os.environ["PATH"], "HOME": str(self.home)},
-                stdout=log,
-                stderr=log,
-            )
+            if self.warm:
+                self.process = await start_warm(*command, cwd=self.home, env=env, log=log.name)
+            else:
+                self.process = await asyncio.create_subprocess_exec(
+                    *command, cwd=self.home, env=env, stdout=log, stderr=log
+                )
         await until(lambda: self.process.returncode is not None or all(p.connected.is_set() for p in platforms), 60)
         assert self.process.returncode is None, self.log
 

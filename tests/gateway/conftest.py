@@ -44,11 +44,11 @@ class Scene:
 
 @pytest.fixture
 def begin(launch, platform):
-    """Like `launch`, but quick: no rate limits on either side unless `metered`. Gives a `Scene`."""
+    """Like `launch`, but quick: a warm daemon, and no rate limits on either side unless `metered`. Gives a `Scene`."""
 
-    async def start(channel=None, *, metered=False, **sections):
+    async def start(channel=None, *, metered=False, warm=True, **sections):
         platform.metered = metered
         quick = {} if metered else {"rate_limit": False, "draft_update_interval_ms": 50}
-        return Scene(platform, await launch(platform, quick | (channel or {}), **sections))
+        return Scene(platform, await launch(platform, quick | (channel or {}), warm=warm, **sections))
 
     return start
