@@ -1,7 +1,11 @@
 """Draftwire's Python API. This is the only import that is kept stable."""
 
+from channels.files import File
 from gateway.agent.agent import Agent
 from gateway.agent.events import AgentEvent
+from gateway.tools.context import ToolContext
+from gateway.tools.errors import ToolError
+from gateway.tools.gate import Approval, Gate
 from gateway.tools.tool import Tool
 from providers.base import Provider
 from providers.errors import ProviderError
@@ -26,7 +30,10 @@ from providers.stream import MessageStream
 __all__ = [
     "Agent",
     "AgentEvent",
+    "Approval",
     "AssistantMessage",
+    "File",
+    "Gate",
     "ImageContent",
     "Message",
     "MessageStream",
@@ -39,6 +46,8 @@ __all__ = [
     "ThinkingContent",
     "Tool",
     "ToolCall",
+    "ToolContext",
+    "ToolError",
     "ToolResultMessage",
     "ToolSpec",
     "Usage",

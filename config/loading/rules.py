@@ -12,7 +12,7 @@ from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_ma
 from config.schema.channels import ChannelSettings, IdFormat
 from config.schema.root import TOUR, Settings
 
-BUILT_IN_TOOLS = ("current_time", "fetch_url")
+BUILT_IN_TOOLS = ("current_time", "fetch_url", "send_file")
 
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:

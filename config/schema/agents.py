@@ -65,9 +65,13 @@ class McpServerSettings(Section):
     cwd: Path | None = None
     """Its working directory."""
     url: Url | None = None
-    """The address of a server on streamable HTTP."""
+    """The address of a server on streamable HTTP, or on the older HTTP with SSE."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Headers sent to that address."""
+    send_context: bool = False
+    """Tells the server who is asking and in which chat, in the `_meta` of each call."""
+    send_files: bool = True
+    """Posts the images, audio and resources that its tools return in the chat."""
 
 
 class FetchUrlSettings(Section):

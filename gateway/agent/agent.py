@@ -8,6 +8,7 @@ from gateway.agent.batch import INTERRUPTED, Batch
 from gateway.agent.events import AgentEvent
 from gateway.agent.model_call import ModelCall
 from gateway.agent.run import AgentRun, Listener
+from gateway.tools.context import ToolContext, current_context
 from gateway.tools.gate import Gate, error_result
 from gateway.tools.tool import Tool
 from providers.base import Provider
@@ -27,10 +28,11 @@ class Agent:
         fallback: Iterable[Provider] = (),
         gate: Gate | None = None,
         max_tool_rounds: int = 10,
+        context: ToolContext | None = None,
     ) -> None:
         self.messages = list(messages)
         self._providers = [provider, *fallback]
-        self._system_prompt = system_prompt
+        self._context = context
         self._gate = gate or Gate()
         self._max_tool_rounds = max_tool_rounds
         self._listeners: dict[object, Listener] = {}
@@ -40,6 +42,8 @@ class Agent:
             tool = given if isinstance(given, Tool) else Tool.from_function(given)
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Two tools are named {tool.name!r}")
+        instructions = dict.fromkeys(tool.instructions for tool in self._tools.values())
+        self._system_prompt = "\n\n".join(filter(None, [system_prompt, *instructions]))
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Returns the function that unsubscribes."""
@@ -69,6 +73,7 @@ class Agent:
         if self._run:
             raise RuntimeError("The agent is already running: await that run, or abort it, first")
         run = self._run = AgentRun(tuple(self._listeners.values()))
+        earlier_context = current_context.set(self._context or current_context.get())
         try:
             await run.emit(AgentEvent("agent_start"))
             await run.emit(AgentEvent("turn_start"))
@@ -86,6 +91,7 @@ class Agent:
         finally:
             await run.emit(AgentEvent("agent_end"))
             self._run = None
+            current_context.reset(earlier_context)
             run.raise_if_cancelled()
 
     async def _round(self, run: AgentRun) -> tuple[AssistantMessage, bool]:

@@ -75,7 +75,7 @@ class Batch:
         if self._reports.qsize() >= MAX_WAITING_UPDATES or self._tasks[index].done():
             return
         if threading.get_ident() == self._thread:
-            self._reports.put_nowait((index, str(update)))
+            self._reports.put_nowait((index, update))
         else:
             self._loop.call_soon_threadsafe(self._on_update, index, update)
 

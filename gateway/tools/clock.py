@@ -8,14 +8,16 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field
 
 from gateway.tasks import in_thread
-from gateway.tools.tool import ToolError
+from gateway.tools.context import context_or_default
+from gateway.tools.errors import ToolError
 
 
 async def current_time(
-    timezone: Annotated[str | None, Field(description="An IANA name such as Europe/Paris; UTC if left out.")] = None,
+    timezone: Annotated[str | None, Field(description="An IANA name, such as Asia/Tokyo. Default: the chat's.")] = None,
 ) -> str:
     """The current date and time."""
-    wanted = (timezone or "").strip().lower().replace(" ", "_")
+    timezone = (timezone or "").strip() or context_or_default().timezone
+    wanted = timezone.lower().replace(" ", "_")
     zone: tzinfo = UTC
     if wanted not in ("", "utc"):
         names = await in_thread(_zone_names)

@@ -2,26 +2,37 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from channels.files import File
+from gateway.tools.errors import ToolError
 
 
-@dataclass(frozen=True, slots=True)
+async def _refuse_file(file: File) -> None:
+    raise ToolError("There is no chat to send a file to.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ToolContext:
-    channel: str
+    """The defaults describe a call from outside any chat."""
+
+    channel: str = ""
     """The channel's name in the configuration."""
-    platform: str
-    chat: str
-    thread: str
-    private: bool
-    user_id: str
-    user_name: str
-    timezone: str
+    platform: str = ""
+    chat: str = ""
+    thread: str = ""
+    private: bool = False
+    user_id: str = ""
+    user_name: str = ""
+    timezone: str = "UTC"
     """An IANA name, such as Europe/Berlin."""
-    attach: Callable[[File], Awaitable[None]]
+    attach: Callable[[File], Awaitable[None]] = field(default=_refuse_file, repr=False)
     """Adds a file to the reply. Raises `ToolError` if the reply cannot take it."""
 
 
 current_context: ContextVar[ToolContext | None] = ContextVar("current_context", default=None)
-"""None where an `Agent` is used as a library, outside any chat."""
+"""None where an `Agent` is used as a library and was given no context."""
+
+
+def context_or_default() -> ToolContext:
+    return current_context.get() or ToolContext()

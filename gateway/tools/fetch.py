@@ -1,7 +1,6 @@
 """The built-in tool `fetch_url`."""
 
 import asyncio
-import re
 import socket
 from collections.abc import Sequence
 from functools import partial
@@ -9,25 +8,28 @@ from functools import partial
 import aiohttp
 from aiohttp.abc import AbstractResolver
 
+from channels.files import is_text_type
 from gateway.tasks import in_thread
 from gateway.tools.addresses import Network, is_reachable
+from gateway.tools.errors import ToolError
 from gateway.tools.readable import readable
-from gateway.tools.tool import Tool, ToolError
+from gateway.tools.tool import Tool
 
 MAX_BYTES = 2_000_000
 MAX_REDIRECTS = 5
 TIMEOUT_S = 30
-_TEXTUAL = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|javascript)")
+MAX_HEADER_BYTES = 128_000
+"""Some large sites send a content security policy of tens of kilobytes."""
 _HEADERS = {"User-Agent": "Draftwire", "Accept": "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1"}
 
 
 class _NotPublicError(OSError):
-    """An OSError, so that the host's other addresses are still tried."""
+    """This is an OSError so that aiohttp goes on to try the host's other addresses."""
 
 
 def fetch_tool(allowed: Sequence[Network] = (), resolver: AbstractResolver | None = None) -> Tool:
     def guarded_socket(target: aiohttp.AddrInfoType) -> socket.socket:
-        # Every connection starts here, after any name lookup, redirect or reading of a literal.
+        # The check is made here because every connection needs a socket, whatever lookup or redirect led to it.
         family, kind, protocol, _, address = target
         if not is_reachable(str(address[0]), allowed):
             raise _NotPublicError("not a public address")
@@ -42,7 +44,12 @@ def fetch_tool(allowed: Sequence[Network] = (), resolver: AbstractResolver | Non
         try:
             async with (
                 asyncio.timeout(TIMEOUT_S),
-                aiohttp.ClientSession(connector=connector, headers=_HEADERS) as session,
+                aiohttp.ClientSession(
+                    connector=connector,
+                    headers=_HEADERS,
+                    max_line_size=MAX_HEADER_BYTES,
+                    max_field_size=MAX_HEADER_BYTES,
+                ) as session,
                 session.get(url, max_redirects=MAX_REDIRECTS + 1) as response,
             ):
                 return await _text_of(response)
@@ -57,15 +64,20 @@ def fetch_tool(allowed: Sequence[Network] = (), resolver: AbstractResolver | Non
 async def _text_of(response: aiohttp.ClientResponse) -> str:
     if not response.ok:
         raise ToolError(f"The server answered with HTTP {response.status}.")
-    if not _TEXTUAL.fullmatch(response.content_type):
+    if not is_text_type(response.content_type):
         raise ToolError(f"The content is {response.content_type}, not text.")
     body = bytearray()
     while len(body) <= MAX_BYTES and (chunk := await response.content.read(2**16)):
         body += chunk
-    text = body[:MAX_BYTES].decode(response.charset or "utf-8-sig", errors="replace")
-    if "html" in response.content_type:
-        text = await in_thread(partial(readable, text, str(response.url)))
+    text: str = await in_thread(partial(_decoded, bytes(body[:MAX_BYTES]), response))
     return f"[Only the first {MAX_BYTES} bytes were read.]\n{text}" if len(body) > MAX_BYTES else text
+
+
+def _decoded(body: bytes, response: aiohttp.ClientResponse) -> str:
+    from w3lib.encoding import html_to_unicode
+
+    _, text = html_to_unicode(response.headers.get("Content-Type"), body)
+    return readable(text, str(response.url)) if "html" in response.content_type else text
 
 
 def _explained(error: aiohttp.ClientError) -> str:

@@ -1,4 +1,4 @@
-"""Importing the Python functions that the configuration names."""
+"""Imports the Python functions that the configuration names."""
 
 import sys
 from hashlib import sha256
@@ -6,11 +6,8 @@ from importlib import import_module, util
 from pathlib import Path
 from types import ModuleType
 
+from gateway.tools.errors import ToolSetupError
 from gateway.tools.tool import Tool
-
-
-class ToolSetupError(Exception):
-    """A configured tool cannot be used. The message names the key and the cause."""
 
 
 def import_tool(name: str, target: str) -> Tool:
@@ -25,7 +22,7 @@ def import_tool(name: str, target: str) -> Tool:
         raise ToolSetupError(f"{key}: {source} has no function {attribute!r}")
     try:
         return Tool.from_function(function, name=name)
-    except Exception as error:  # So does evaluating annotations.
+    except Exception as error:  # Evaluating the annotations runs someone else's code too.
         cause = str(error).partition("\n")[0]
         raise ToolSetupError(f"{key}: cannot make a tool of {attribute}: {cause}") from error
 

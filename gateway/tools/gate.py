@@ -10,7 +10,10 @@ from typing import NamedTuple
 import structlog
 
 from config.schema.agents import Policy
-from gateway.tools.tool import OnUpdate, Tool, ToolError
+from gateway.tools.errors import ToolError
+from gateway.tools.output import OnUpdate, ToolOutput, distribute
+from gateway.tools.schemas import fault_in
+from gateway.tools.tool import Tool
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 
 log = structlog.get_logger()
@@ -43,15 +46,16 @@ class Gate:
         try:
             admitted = await self._admit(call, tool)
             async with capacity or nullcontext():
-                text, is_error = await self._run_in_time(call, admitted, on_update), False
+                output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
+                text, images = await distribute(output)
         except ToolError as error:
-            text, is_error = str(error), True
+            return error_result(call, self._presentable(str(error)))
         except (Exception, SystemExit) as error:
             # An exception's message may quote the arguments, so only the debug level has it.
             log.warning("tool failed", tool=call.name, call=call.id, error=type(error).__name__)
             log.debug("tool traceback", tool=call.name, exc_info=True)
-            text, is_error = f"{type(error).__name__}: {error}", True
-        return ToolResultMessage(call.id, call.name, [TextContent(self._presentable(text))], is_error)
+            return error_result(call, self._presentable(f"{type(error).__name__}: {error}"))
+        return ToolResultMessage(call.id, call.name, [TextContent(self._presentable(text)), *images])
 
     def policy_for(self, tool: Tool) -> Policy:
         """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
@@ -71,7 +75,10 @@ class Gate:
             if tool is None:
                 decision = "unknown"
                 raise ToolError(f"There is no tool named {call.name!r}.")
-            if fault := _fault_in_arguments(call, tool):
+            if call.malformed_arguments is not None:
+                decision = "invalid"
+                raise ToolError("Invalid arguments: they are not a valid JSON object.")
+            if fault := fault_in(call.arguments, tool.parameters):
                 decision = "invalid"
                 raise ToolError(f"Invalid arguments: {fault}")
             policy = self.policy_for(tool)
@@ -95,7 +102,7 @@ class Gate:
                 "tool decision", tool=call.name, call=call.id, decision=decision, asker=self.asker, approver=approver
             )
 
-    async def _run_in_time(self, call: ToolCall, tool: Tool, on_update: OnUpdate) -> str:
+    async def _run_in_time(self, call: ToolCall, tool: Tool, on_update: OnUpdate) -> ToolOutput:
         try:
             async with asyncio.timeout(self.timeout_s) as limit:
                 return await tool.run(call.arguments, on_update)
@@ -107,23 +114,14 @@ class Gate:
                 f"The call timed out after {self.timeout_s:g} s. It may or may not have taken effect."
             ) from None
 
+    def _redacted(self, text: object) -> str:
+        return self.redact(str(text)) if self.redact else str(text)
+
     def _presentable(self, text: str) -> str:
         # Redaction comes first: half a secret would no longer be recognised.
-        text = self.redact(text) if self.redact else text
+        text = self._redacted(text)
         if len(text) > self.max_output_chars:
             notice = f"\n[Truncated: the whole result has {len(text)} characters.]"
             text = (text[: max(0, self.max_output_chars - len(notice))] + notice)[: self.max_output_chars]
         # A lone surrogate, as in an undecodable file name, could be neither stored nor sent.
         return text.encode(errors="replace").decode() or "(no output)"
-
-
-def _fault_in_arguments(call: ToolCall, tool: Tool) -> str | None:
-    from jsonschema import Draft202012Validator, exceptions, validators
-    from referencing import Registry
-
-    if call.malformed_arguments is not None:
-        return "they are not a valid JSON object."
-    kind = validators.validator_for(tool.parameters, default=Draft202012Validator)
-    # With the default registry, a remote $ref would be downloaded.
-    error = exceptions.best_match(kind(tool.parameters, registry=Registry()).iter_errors(call.arguments))
-    return f"{error.message} (at {error.json_path})" if error else None

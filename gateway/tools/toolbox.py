@@ -11,9 +11,11 @@ from config.finding import Finding
 from config.schema.agents import ToolSettings, may_match
 from gateway.tasks import in_thread
 from gateway.tools.clock import current_time
+from gateway.tools.errors import ToolSetupError
 from gateway.tools.fetch import fetch_tool
-from gateway.tools.functions import ToolSetupError, import_tool
-from gateway.tools.mcp_server import McpServer
+from gateway.tools.files import send_file
+from gateway.tools.functions import import_tool
+from gateway.tools.mcp.server import McpServer
 from gateway.tools.tool import Tool
 
 __all__ = ["ToolSetupError", "Toolbox"]
@@ -35,9 +37,13 @@ class Toolbox:
     async def reconfigure(self, settings: ToolSettings) -> None:
         """Changes nothing if it raises."""
         local = [await in_thread(partial(import_tool, *entry)) for entry in settings.python.items()]
-        built_in = Tool.from_function(current_time), fetch_tool(settings.fetch_url.allow_networks)
+        built_in = [
+            Tool.from_function(current_time),
+            fetch_tool(settings.fetch_url.allow_networks),
+            Tool.from_function(send_file),
+        ]
         local += (tool for tool in built_in if tool.name not in settings.python)
-        # An old process goes before its successor starts: they may need the same port or lock.
+        # An old process is stopped before the new one starts, because both may need the same port or lock.
         await asyncio.gather(
             *(server.close() for name, server in self._servers.items() if settings.mcp.get(name) != server.settings)
         )
@@ -90,10 +96,9 @@ class Toolbox:
 async def _examined(server: McpServer) -> Finding:
     key = f"tools.mcp.{server.name}"
     try:
-        await server.tried.wait()
+        await server.first_attempt_over.wait()
         if server.failure:
-            remedy = "its command, args and env" if server.settings.command else "its url and headers"
-            return Finding("error", f"{key}: cannot connect: {server.failure}. Check {remedy}.")
+            return Finding("error", f"{key}: cannot connect: {server.failure}")
         if not server.tools:
             return Finding("warning", f"{key}: connected, but it offers no tools")
         return Finding("ok", f"{key}: offers {', '.join(tool.name for tool in server.tools)}")

@@ -13,7 +13,12 @@ import asyncio
 import json
 import os
 import socket
+from base64 import b64decode, b64encode
+from contextlib import asynccontextmanager
 from pathlib import Path
+
+DOT = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC")
+"""A PNG image of one red pixel."""
 
 
 def config(record_file=None, **env):
@@ -27,11 +32,12 @@ def append(note):
         file.write(f"{note}\n")
 
 
-def build():
+def build(**options):
+    from mcp import types
     from mcp.server.mcpserver import Context, Image, MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
 
-    server = MCPServer("fake", log_level="WARNING")
+    server = MCPServer("fake", log_level="WARNING", **options)
 
     @server.tool()
     def record(note: str) -> str:
@@ -77,9 +83,41 @@ def build():
     @server.tool(name="draw.picture")
     def draw():
         """Give text and an image."""
-        return ["a dot", Image(data=b"dot", format="png")]
+        return ["a dot", Image(data=DOT, format="png")]
+
+    @server.tool()
+    def respond(result: dict) -> types.CallToolResult:
+        """Give exactly this result."""
+        return types.CallToolResult.model_validate(result)
+
+    @server.tool()
+    def export(size: int):
+        """Give a resource of so many bytes."""
+        resource = types.BlobResourceContents(uri="exports://all.bin", blob=b64encode(bytes(size)).decode())
+        return types.EmbeddedResource(resource=resource)
+
+    @server.tool()
+    def asker(ctx: Context) -> str:
+        """What the client said about who is asking."""
+        return json.dumps((ctx.request_context.meta or {}).get("draftwire/context"))
 
     return server
+
+
+@asynccontextmanager
+async def serving(make_app):
+    """Serves the ASGI app `make_app(address)` on loopback in this process, and yields the address."""
+    import uvicorn
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server = uvicorn.Server(uvicorn.Config(make_app(address), log_config=None, timeout_graceful_shutdown=1))
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield address
+    finally:
+        server.should_exit = True
+        await task
 
 
 if __name__ == "__main__":

@@ -444,7 +444,7 @@ async def test_a_batch_asks_for_approval_together_and_waiting_holds_up_no_other_
 
 
 async def test_a_function_that_hangs_holds_a_bounded_number_of_threads(monkeypatch):
-    monkeypatch.setattr("gateway.tools.tool.MAX_THREADS", 2)
+    monkeypatch.setattr("gateway.tools.typed_function.MAX_THREADS", 2)
     started, released = [], threading.Event()
 
     def hang():

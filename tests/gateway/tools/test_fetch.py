@@ -141,6 +141,29 @@ async def test_time_is_bounded(site, monkeypatch):
         await get(site.url)
 
 
+async def test_a_very_long_header_is_no_obstacle(site):
+    site.respond = lambda request: web.Response(text="hello", headers={"Content-Security-Policy": "a" * 40_000})
+    assert await get(site.url) == "hello"
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "declared", "meta"),
+    [
+        ("สวัสดี", "cp874", "; charset=windows-874", ""),
+        ("こんにちは①", "cp932", "; charset=Windows-31J", ""),
+        ("“quoted”", "cp1252", "; charset=ISO-8859-1", ""),
+        ("Привет", "cp1251", "", '<meta charset="windows-1251">'),
+        ("Привет", "koi8-r", "", '<meta http-equiv="Content-Type" content="text/html; charset=koi8-r">'),
+        ("Привет", "utf-16", "", ""),
+        ("Привет", "utf-8", "; charset=utf8mb4", ""),
+    ],
+)
+async def test_a_page_is_decoded_as_a_browser_would(site, text, codec, declared, meta):
+    body = f"{meta}<p>{text}".encode(codec)
+    site.respond = lambda request: web.Response(body=body, headers={"Content-Type": f"text/html{declared}"})
+    assert await get(site.url) == text
+
+
 async def test_a_page_becomes_readable_text(site):
     page = """<title>Café</title><style>p {}</style><script>"<p>no"</script><svg><title>icon</title></svg>
         <h2>Menu</h2><p>Tea  &amp;\n <b>cake</b>, <a href="/more">more</a><ul><li><p>one<li>two</ul>

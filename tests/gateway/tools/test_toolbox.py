@@ -9,12 +9,11 @@ from aiohttp import web
 from structlog.testing import capture_logs
 
 from config.schema.agents import TOOL_NAME, ToolSettings
-from gateway.tools import mcp_server as supervision
-from gateway.tools.gate import Gate
+from gateway.tools.mcp import server as supervision
 from gateway.tools.toolbox import Toolbox, ToolSetupError
-from providers.messages import ToolCall
 from tests.fakes import mcp_server
 from tests.fakes.server import LoopbackServer
+from tests.gateway.tools.calling import call, names, started, until
 
 SILENT = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
 # A server from before `server/discover`, which is what most deployed ones are.
@@ -46,16 +45,6 @@ def patient(monkeypatch):
 
 
 @asynccontextmanager
-async def started(**settings):
-    toolbox = Toolbox(ToolSettings(**settings))
-    await toolbox.start()
-    try:
-        yield toolbox
-    finally:
-        await toolbox.close()
-
-
-@asynccontextmanager
 async def http_server(port=0):
     process = await asyncio.create_subprocess_exec(
         sys.executable, mcp_server.__file__, "--http", str(port), stdout=asyncio.subprocess.PIPE
@@ -67,21 +56,6 @@ async def http_server(port=0):
         await process.wait()
 
 
-async def call(toolbox, name, on_update=lambda update: None, **arguments):
-    [tool] = await toolbox.select([name])
-    return await Gate({"*": "allow"}).run(ToolCall("1", name, arguments), tool, on_update)
-
-
-async def names(toolbox, *patterns):
-    return [tool.name for tool in await toolbox.select(patterns)]
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
 def children():
     return {child.pid for child in psutil.Process().children()}
 
@@ -89,7 +63,7 @@ def children():
 async def test_an_agent_has_only_the_tools_that_it_lists():
     async with started() as toolbox:
         assert await names(toolbox) == []
-        assert await names(toolbox, "*") == ["current_time", "fetch_url"]
+        assert await names(toolbox, "*") == ["current_time", "fetch_url", "send_file"]
         assert await names(toolbox, "fetch_url", "f*", "missing") == ["fetch_url"]
         assert await toolbox.select(["*"]) is await toolbox.select(["*"])
 
@@ -128,16 +102,19 @@ async def test_a_bad_function_is_explained_and_changes_nothing(tmp_path, source,
 
 async def test_a_stdio_server(tmp_path, monkeypatch):
     monkeypatch.setenv("GATEWAY_SECRET", "private")
+    for variable in ("https_proxy", "HTTP_PROXY", "NODE_EXTRA_CA_CERTS"):
+        monkeypatch.setenv(variable, "inherited")
     record, updates = tmp_path / "record", []
     with capture_logs() as logs:
-        async with started(mcp={"fake": mcp_server.config(record, OWN="mine")}) as toolbox:
+        async with started(mcp={"fake": mcp_server.config(record, OWN="mine", HTTPS_PROXY="own")}) as toolbox:
             assert {tool.policy for tool in await toolbox.select(["fake_*"])} == {"ask"}
             assert (await call(toolbox, "fake_add", a=1, b=2)).text == "3"
-            assert (await call(toolbox, "fake_draw_picture")).text == "a dot\n\n[image content left out]"
             failure = await call(toolbox, "fake_fail")
             assert failure.is_error and "out of paper" in failure.text
             about = json.loads((await call(toolbox, "fake_about")).text)
             assert about["env"]["OWN"] == "mine" and "GATEWAY_SECRET" not in about["env"]
+            assert about["env"]["HTTP_PROXY"] == about["env"]["NODE_EXTRA_CA_CERTS"] == "inherited"
+            assert about["env"]["HTTPS_PROXY"] == "own" and "https_proxy" not in about["env"]
             await call(toolbox, "fake_slow", updates.append, steps=2)
             assert updates == ["step 1", "step 2"]
 
@@ -177,7 +154,7 @@ async def test_an_http_server_gets_its_headers_and_may_come_back():
 async def test_an_older_server_with_a_paged_and_changing_list():
     async with started(mcp={"old": OLD}) as toolbox:
         assert await names(toolbox, "old_*") == ["old_first", "old_second"]
-        assert (await toolbox.select(["old_*"]))[0].parameters == {"type": "object", "properties": {}}
+        assert (await toolbox.select(["old_*"]))[0].spec.parameters == {"type": "object", "properties": {}}
         assert json.loads((await call(toolbox, "old_first")).text) == {"grown": True}
         async with asyncio.timeout(60):
             while "old_third" not in await names(toolbox, "old_*"):
@@ -191,7 +168,7 @@ async def test_dead_and_silent_servers_do_not_stop_replies(tmp_path, monkeypatch
             assert await names(toolbox, "current_time", "dead_*") == ["current_time"]
     monkeypatch.setattr(supervision, "MAX_WAIT_S", 0.05)
     async with started(mcp={"silent": SILENT}) as toolbox, asyncio.timeout(50):
-        assert await names(toolbox, "*") == ["current_time", "fetch_url"]
+        assert await names(toolbox, "*") == ["current_time", "fetch_url", "send_file"]
     assert children() == before
 
 

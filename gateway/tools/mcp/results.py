@@ -1,0 +1,87 @@
+"""Turns the result of an MCP call into a tool's output. Nothing that a result links to is fetched."""
+
+import binascii
+import json
+import mimetypes
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from mcp import types
+
+from channels.files import File
+from gateway.tools.errors import ToolError
+from gateway.tools.output import Part
+from providers.messages import ImageContent
+
+
+def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callable[[str], str]) -> list[Part]:
+    """Raises `ToolError` if the result is an error."""
+    parts: list[Part] = []
+    for block in result.content:
+        audience = block.annotations.audience if block.annotations else None
+        for_chat = send_files and (not audience or "user" in audience)
+        try:
+            parts += _parts_of(block, for_chat, redact)
+        except (binascii.Error, ValueError):
+            parts.append(f"[The {block.type} content was left out, because it is not valid base64.]")
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    if result.structured_content is not None and not _is_repeated(result.structured_content, texts):
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    parts = [redact(part) if isinstance(part, str) else part for part in parts]
+    if result.is_error:
+        raise ToolError("\n\n".join(part for part in parts if isinstance(part, str)))
+    return parts
+
+
+def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str], str]) -> Iterator[Part]:
+    if isinstance(block, types.TextContent):
+        yield block.text
+    elif isinstance(block, types.ResourceLink):
+        yield f"{block.name}: {block.uri}"
+    elif not isinstance(block, types.EmbeddedResource):
+        yield _binary(block.type, block.data, block.mime_type, for_chat)
+    elif isinstance(resource := block.resource, types.BlobResourceContents):
+        yield _binary(_last_segment(resource.uri), resource.blob, resource.mime_type or "", for_chat)
+    else:
+        yield resource.text
+        if for_chat:
+            media_type = resource.mime_type or ""
+            name = _with_extension(_last_segment(resource.uri), media_type or "text/plain")
+            yield File(name, redact(resource.text), media_type)
+
+
+def _binary(name: str, data: str, media_type: str, for_chat: bool) -> Part:
+    file = File(_with_extension(name, media_type), b64decode(data), media_type)
+    if for_chat:
+        return file
+    if file.media_type.startswith("image/"):
+        return ImageContent(data, file.media_type)
+    return f"[The file {file.name} was left out.]"
+
+
+def _last_segment(uri: str) -> str:
+    path = uri.partition("?")[0].partition("#")[0]
+    return unquote(path.rstrip("/").rpartition("/")[2])
+
+
+def _with_extension(name: str, media_type: str) -> str:
+    if PurePosixPath(name).suffix:
+        return name
+    kind = media_type.partition(";")[0].strip()
+    subtype = kind.partition("/")[2]
+    # Python does not know every common type. It lacks audio/wav, for example.
+    return name + (mimetypes.guess_extension(kind) or (f".{subtype}" if subtype.isalnum() else ""))
+
+
+def _is_repeated(structured: object, texts: list[str]) -> bool:
+    """Servers are advised to repeat structured content as text, and the model need not read it twice."""
+    values: list[object] = []
+    for text in texts:
+        with suppress(ValueError, RecursionError):
+            values.append(json.loads(text))
+    # The Python SDK wraps a result that is not an object, and gives each item of a list a text of its own.
+    wrapped = [{"result": value} for value in (*texts, *values, texts, values)] if texts else []
+    return structured in (*values, *wrapped)

@@ -1,0 +1,76 @@
+"""Opens the streams to an MCP server: a subprocess, streamable HTTP, or the older HTTP with SSE."""
+
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, TextIO
+
+import httpx2
+import structlog
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from config.schema.agents import McpServerSettings
+from gateway.tools.files import MAX_FILE_BYTES
+
+log = structlog.get_logger()
+
+Streams = tuple[Any, Any]
+
+MAX_EVENT_BYTES = 2 * MAX_FILE_BYTES
+"""A result is one event, and holds its files in base64."""
+NETWORK_VARIABLES = frozenset({
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+})  # fmt: skip
+"""A subprocess inherits these. Behind a company's proxy, `npx` and `uvx` could not even download it otherwise."""
+
+
+@asynccontextmanager
+async def over_stdio(name: str, settings: McpServerSettings) -> AsyncIterator[Streams]:
+    own = {key: value.get_secret_value() for key, value in settings.env.items()}
+    # Programs read `https_proxy` and `HTTPS_PROXY` alike, so setting either replaces both.
+    inheritable = NETWORK_VARIABLES - {key.upper() for key in own}
+    env = {key: value for key, value in os.environ.items() if key.upper() in inheritable} | own
+    server = StdioServerParameters(command=settings.command or "", args=list(settings.args), env=env, cwd=settings.cwd)
+    with _logged_pipe(name) as errors:
+        async with stdio_client(server, errlog=errors) as streams:
+            yield streams
+
+
+def http_client(settings: McpServerSettings, auth: httpx2.Auth | None) -> httpx2.AsyncClient:
+    headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
+    # No read timeout: the gate limits a call, and a stream of notifications may be silent for days.
+    return httpx2.AsyncClient(headers=headers, auth=auth, timeout=httpx2.Timeout(30, read=None))
+
+
+@asynccontextmanager
+async def over_http(url: str, client: httpx2.AsyncClient) -> AsyncIterator[Streams]:
+    transport = streamable_http_client(
+        url, http_client=client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
+    )
+    async with client, transport as streams:
+        yield streams
+
+
+@asynccontextmanager
+async def over_sse(url: str, client: httpx2.AsyncClient) -> AsyncIterator[Streams]:
+    def factory(*defaults: object, **more_defaults: object) -> httpx2.AsyncClient:
+        return client
+
+    async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=MAX_EVENT_BYTES) as streams:
+        yield streams
+
+
+def _logged_pipe(server: str) -> TextIO:
+    read_end, write_end = os.pipe()
+
+    def relay() -> None:
+        with os.fdopen(read_end, encoding="utf-8", errors="replace") as pipe:
+            while line := pipe.readline(2**16):
+                log.info("mcp server stderr", server=server, line=line.rstrip())
+
+    threading.Thread(target=relay, daemon=True).start()
+    return os.fdopen(write_end, "w")

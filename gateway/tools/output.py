@@ -1,0 +1,59 @@
+"""What a tool may return, and how that is shared out between the chat and the model."""
+
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+
+from channels.files import File
+from gateway.tools.context import context_or_default
+from gateway.tools.errors import ToolError
+from gateway.tools.files import checked
+from providers.messages import ImageContent
+
+OnUpdate = Callable[[str], None]
+Part = str | File | ImageContent
+"""Text is for the model. A file is for the chat, and for the model too if it is an image. `ImageContent` is for the
+model alone."""
+ToolOutput = Part | Sequence[Part]
+
+MAX_FILES_PER_CALL = 10
+
+
+async def distribute(output: ToolOutput) -> tuple[str, list[ImageContent]]:
+    """Attaches the files to the reply, and returns the text and the images for the model.
+
+    A file that cannot be sent does not fail the call, because the tool has run. The text says what became of it.
+    """
+    parts = [output] if isinstance(output, Part) else output
+    files = [part for part in parts if not isinstance(part, str)]
+    notes, images = [], []
+    for file in files[:MAX_FILES_PER_CALL]:
+        if isinstance(file, File):
+            notes.append(await _attach(file))
+        try:
+            if image := await _image_for_model(file):
+                images.append(image)
+        except ToolError as error:
+            notes.append(f"[You cannot be shown this image. {error}]")
+    if len(files) > MAX_FILES_PER_CALL:
+        notes.append(f"[Only the first {MAX_FILES_PER_CALL} of {len(files)} files were kept.]")
+    # The notes come first, so that they survive when a long result is cut.
+    return "\n\n".join([*notes, *(part for part in parts if isinstance(part, str))]), images
+
+
+async def _attach(file: File) -> str:
+    try:
+        file = checked(file)
+        await context_or_default().attach(file)
+    except ToolError as error:
+        return f"[The file {file.name} was not sent. {error}]"
+    return f"[The file {file.name} is attached to your reply.]"
+
+
+async def _image_for_model(file: File | ImageContent) -> ImageContent | None:
+    if isinstance(file, ImageContent):
+        return file
+    if file.media_type not in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+        return None
+    if len(file.content) > 3_750_000:
+        raise ToolError("It is too large.")
+    return ImageContent(b64encode(file.content).decode(), file.media_type)
