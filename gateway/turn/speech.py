@@ -58,7 +58,6 @@ async def transcribe(settings: TranscribeSettings, recording: File) -> str:
                     raise
         return await _transcribe_as("json", settings, recording.content)
     except ProviderError as error:
-        log.warning("recording not transcribed", cause=error.cause)
         raise SpeechError(f"{recording.name} could not be transcribed", error) from None
 
 

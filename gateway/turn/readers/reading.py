@@ -1,8 +1,16 @@
-"""What a reader makes of one file."""
+"""What a reader is asked, and what it makes of one file."""
 
 from dataclasses import dataclass
 
 from channels.files import File
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    file: File
+    """Its media type is the kind that its bytes show."""
+    max_chars: int
+    takes_images: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,4 +24,16 @@ class Reading:
 
 
 class Unreadable(Exception):
-    """Its message is one line that names the file and tells the person why."""
+    """Its message is one line that names the file and tells the person why. `cause` is for the owner only."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def unsupported(name: str) -> Unreadable:
+    return Unreadable(f"This is not supported: {name}. I can read text, images, PDF, Word, Excel and PowerPoint files.")
+
+
+def locked(name: str) -> Unreadable:
+    return Unreadable(f"{name} is protected by a password. Send a copy that has none.")
