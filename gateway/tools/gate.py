@@ -11,7 +11,7 @@ import structlog
 
 from config.schema.agents import Policy
 from gateway.tools.errors import ToolError
-from gateway.tools.output import OnUpdate, ToolOutput, distribute
+from gateway.tools.output import OnUpdate, PrepareImage, ToolOutput, distribute, unscaled_image
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
 from providers.messages import TextContent, ToolCall, ToolResultMessage
@@ -38,6 +38,7 @@ class Gate:
     asker: str = ""
     redact: Callable[[str], str] | None = None
     max_parallel_calls: int = 8
+    prepare_image: PrepareImage = unscaled_image
 
     async def run(
         self, call: ToolCall, tool: Tool | None, on_update: OnUpdate, capacity: asyncio.Semaphore | None = None
@@ -47,7 +48,7 @@ class Gate:
             admitted = await self._admit(call, tool)
             async with capacity or nullcontext():
                 output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
-                text, images = await distribute(output)
+                text, images = await distribute(output, self.prepare_image)
         except ToolError as error:
             return error_result(call, self._presentable(str(error)))
         except (Exception, SystemExit) as error:

@@ -96,6 +96,16 @@ async def test_an_image_file_goes_to_both_and_image_content_to_the_model_alone()
     assert [b64decode(image.data) for image in images_in(result)] == [DOT, DOT]
 
 
+async def test_the_model_gets_no_image_that_would_fail_its_request():
+    mislabelled, broken, drawing = File("dot.jpg", DOT), File("broken.png", b"no image"), File("a.svg", "<svg/>")
+    heavy = File("heavy.png", DOT + bytes(4_000_000))
+    with in_chat() as files:
+        result = await call(lambda: [mislabelled, broken, drawing, heavy])
+    assert files == [mislabelled, broken, drawing, heavy]
+    assert [image.media_type for image in images_in(result)] == ["image/png"]
+    assert "not a readable" in result.text and "too large" in result.text
+
+
 async def test_a_refused_file_is_explained_even_when_the_text_is_cut():
     async def refuse(file):
         raise ToolError("The reply is full.")
