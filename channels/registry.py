@@ -4,6 +4,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
+from config.mistakes import ConfigError
 from config.platform import Platform, Platforms
 from config.schema.channels import ChannelSettings
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:  # The protocol imports aiohttp, which `draftwire check` does 
 @cache
 def installed_platforms() -> Platforms:
     found: list[Platform] = [entry.load() for entry in entry_points(group="draftwire.channels")]
+    if not found:
+        raise ConfigError(["no platform is installed; install Draftwire again, with `uv sync` in a checkout"])
     return {platform.name: platform for platform in sorted(found, key=lambda platform: platform.name)}
 
 

@@ -47,3 +47,11 @@ def test_check_with_no_file_says_what_was_chosen_and_writes_nothing(draftwire, t
 def test_schema_and_version(draftwire):
     assert "channels" in json.loads(draftwire("schema").stdout)["properties"]
     assert draftwire("--version").stdout.startswith("draftwire 0.")
+
+
+@pytest.mark.parametrize(("command", "unneeded"), [("--help", "pydantic"), ("check", "aiohttp|telegram|sqlalchemy")])
+def test_a_command_imports_only_what_it_needs(draftwire, command, unneeded):
+    done = draftwire(command, PYTHONPROFILEIMPORTTIME="1", TELEGRAM_BOT_TOKEN="1:a")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert imported.isdisjoint(unneeded.split("|"))

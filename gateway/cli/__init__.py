@@ -1,0 +1,30 @@
+"""The `draftwire` command. Each subcommand imports what it needs only when it runs, so that none pays for another."""
+
+from typing import Annotated
+
+import typer
+
+from gateway.cli import checking, running, starting, store
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"draftwire {version('draftwire')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Streams a model's replies live into Telegram, Discord, Slack and Matrix."""
+
+
+for command in (running.run, checking.check, checking.doctor, starting.schema, starting.init, store.copy_store):
+    app.command()(command)

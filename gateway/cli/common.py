@@ -1,0 +1,37 @@
+"""What the commands share: the `--config` option, loading the settings, and exiting with a message."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from config.loading.loader import Loaded
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="The YAML file. Default: DRAFTWIRE_CONFIG, else draftwire.yaml."),
+]
+
+
+def load_or_exit(path: Path | None) -> "Loaded":
+    from channels.registry import installed_platforms
+    from config.loading.loader import ConfigError, load
+
+    try:
+        return load(path, installed_platforms())
+    except ConfigError as error:
+        refuse(str(error))
+
+
+def start_log(loaded: "Loaded") -> None:
+    from config.loading.secrets import secrets_of
+    from gateway.logs import configure_logging
+
+    configure_logging(loaded.settings.logging, secrets_of(loaded.settings))
+
+
+def refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    raise typer.Exit(2)
