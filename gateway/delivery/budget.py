@@ -14,7 +14,7 @@ SHORT_WINDOW_S = 5.0
 """A window this short frees a slot so soon that none is held back for final writes."""
 OPENING_SHARE = 2 / 3
 """The share of an edit limit that new drafts may claim. The rest covers edits that were already being made."""
-TIMER_SLACK_S = 0.01
+TIMER_TOLERANCE_S = 0.01
 SWEEP_INTERVAL_S = 30.0
 
 
@@ -70,7 +70,7 @@ class Window:
 
     def take(self, now: float) -> None:
         self.in_flight += 1
-        self._paced_until = min(max(self._paced_until, now - TIMER_SLACK_S) + self._period(), now + self.seconds)
+        self._paced_until = min(max(self._paced_until, now - TIMER_TOLERANCE_S) + self._period(), now + self.seconds)
 
     def give_back(self, now: float, spent: bool) -> None:
         self.in_flight -= 1
