@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import aclosing
 from uuid import uuid4
 
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import Forbidden, Gone, Misconfigured
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
-from channels.matrix.api import EVENTS, NO_HOMESERVER, Api, Json, NotMatrix
+from channels.matrix import history
+from channels.matrix.api import EVENTS, NO_HOMESERVER, ClientApi, Json, NotMatrix
+from channels.matrix.content import value_at
 from channels.matrix.dialect import DIALECT
-from channels.matrix.events import field, replied_to
+from channels.matrix.events import thread_of
 from channels.matrix.outbound import file_message, relation, replacement, text_message
-from channels.matrix.rooms import Rooms
+from channels.matrix.rooms import RoomCache
 from channels.matrix.settings import MatrixSettings
-from channels.matrix.sync import POLL_S, Sync
+from channels.matrix.sync import POLL_S, SyncLoop
 from config.finding import Finding
 
 # Synapse's default lets an account send 10 events at once, and gives one back every 5 s. The one window
@@ -36,15 +39,16 @@ class MatrixChannel(Channel[MatrixSettings]):
     typing_lasts_s = 25.0
     silence_limit_s = 3.0 * POLL_S
     command_prefix = "!"
+    offers_history = True
 
-    _api: Api
-    _rooms: Rooms
+    _api: ClientApi
+    _rooms: RoomCache
 
     async def open(self) -> str:
         await self.close()
-        self._api = Api(self.settings)
+        self._api = ClientApi(self.settings)
         try:
-            bot = field(str, await self._api.call("GET", "v3", "account", "whoami"), "user_id")
+            bot = value_at(str, await self._api.call("GET", "v3", "account", "whoami"), "user_id")
         except (Gone, Forbidden) as error:
             raise Misconfigured(f"check `homeserver` and `access_token` ({error})") from None
         except NotMatrix as error:
@@ -52,7 +56,7 @@ class MatrixChannel(Channel[MatrixSettings]):
         if not bot:
             raise Misconfigured(NO_HOMESERVER)
         self.clock_ahead_s = self._api.clock_ahead_s()
-        self._rooms = Rooms(self._api, bot)
+        self._rooms = RoomCache(self._api, bot)
         return bot
 
     async def close(self) -> None:
@@ -60,7 +64,7 @@ class MatrixChannel(Channel[MatrixSettings]):
             await self._api.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        await Sync(self._api, self._rooms, sink, self._welcome).run()
+        await SyncLoop(self._api, self._rooms, sink, self._welcome).run()
 
     def _welcome(self, room: str, inviter: str) -> bool:
         settings, chat = self.settings, self.settings.chats.get(room)
@@ -92,7 +96,7 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     async def _put(self, route: Route, *path: str, body: Json) -> str:
         answer = await self._api.call("PUT", "v3", "rooms", route.chat, *path, body=body, scope=EVENTS)
-        return field(str, answer, "event_id")
+        return value_at(str, answer, "event_id")
 
     async def typing(self, route: Route, status: str) -> None:
         body = {"typing": True, "timeout": _TYPING_TIMEOUT_MS} if status else {"typing": False}
@@ -109,30 +113,30 @@ class MatrixChannel(Channel[MatrixSettings]):
         return await self._api.download(address[1], address[2], max_bytes)
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
-        if not limit or not (message.route.thread or message.quoted):
+        route = message.route
+        if limit and route.thread:
+            events = await history.thread_before(self._api, route.chat, route.thread, route.reply_to, limit)
+        elif limit and message.quoted:
+            events = await history.reply_chain(self._api, route.chat, message.quoted.id, limit)
+        else:
             return []
-        events = await (self._thread if message.route.thread else self._reply_chain)(message, limit)
-        room = await self._rooms.get(message.route.chat)
-        found = [earlier for event in events if event.get("sender") != room.bot and (earlier := room.earlier(event))]
+        return (await self._by_others(route, events))[:limit][::-1]
+
+    async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
+        route = message.route
+        if not limit or not route.reply_to:
+            return []
+        found: list[Earlier] = []
+        async with aclosing(history.timeline_before(self._api, route.chat, route.reply_to, self._rooms.bot)) as pages:
+            async for page in pages:
+                found += await self._by_others(route, [event for event in page if not thread_of(event)])
+                if len(found) >= limit:
+                    break
         return found[:limit][::-1]
 
-    async def _thread(self, message: Inbound, limit: int) -> list[Json]:
-        """Newest first. Asks for more than `limit`, as the bot's own messages and later ones are among them."""
-        room, root = message.route.chat, message.route.thread
-        query = {"dir": "b", "limit": str(2 * limit + 20)}
-        answer = await self._api.call("GET", "v1", "rooms", room, "relations", root, "m.thread", query=query)
-        events: list[Json] = answer["chunk"]
-        ids = [event["event_id"] for event in events]
-        before = events[ids.index(message.key) + 1 :] if message.key in ids else []
-        return before if answer.get("next_batch") else [*before, await self._api.event(room, root)]
-
-    async def _reply_chain(self, message: Inbound, limit: int) -> list[Json]:
-        events: list[Json] = []
-        parent = message.quoted.id if message.quoted else ""
-        while parent and len(events) < 2 * limit:
-            events.append(await self._api.event(message.route.chat, parent))
-            parent = replied_to(events[-1])
-        return events
+    async def _by_others(self, route: Route, events: list[Json]) -> list[Earlier]:
+        room = await self._rooms.get(route.chat)
+        return [earlier for event in events if event.get("sender") != room.bot and (earlier := room.earlier(event))]
 
     async def diagnose(self) -> list[Finding]:
         rooms = (await self._api.call("GET", "v3", "joined_rooms"))["joined_rooms"]

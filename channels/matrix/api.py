@@ -44,7 +44,7 @@ class NotMatrix(Unavailable):
     """Something else answered in the homeserver's place, such as its reverse proxy during a restart."""
 
 
-class Api:
+class ClientApi:
     def __init__(self, settings: MatrixSettings) -> None:
         self._base = f"{settings.homeserver}/_matrix"
         self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"}

@@ -1,64 +1,74 @@
-"""Reads room events. A server checks their envelope only: `content` is whatever JSON the sender chose."""
+"""Room events as `Inbound` and `Earlier` messages."""
 
 import html
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
+from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.matrix.api import Json
+from channels.matrix.content import POLL_TYPES, Body, body_of, html_of, value_at
 from channels.matrix.outbound import BOT_MARK
 
-T = TypeVar("T")
-
 ENCRYPTED = "This room is encrypted, and I can only read unencrypted rooms. Please invite me to one."
-NOT_FILES = {
-    "m.location": "location",
-    "m.sticker": "sticker",
-    "m.poll.start": "poll",
-    "org.matrix.msc3381.poll.start": "poll",
-}
-FILES = ("m.image", "m.file", "m.audio", "m.video")
-SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker", "m.poll.start", "org.matrix.msc3381.poll.start")
+READABLE_TYPES = ("m.room.message", "m.sticker", *POLL_TYPES)
+MESSAGE_TYPES = (*READABLE_TYPES, "m.room.encrypted")
 
-_REPLY_FALLBACK = re.compile(r"\A> (?:\* )?<@.*\n(?:>.*\n)*\n?")
+# Most bots write notices, and a verification request is meant for the client, not for its user.
+_NOT_FROM_PEOPLE = ("m.notice", "m.key.verification.request")
 _PILL = re.compile(r"""href=["']https://matrix\.to/#/([^"'?<>]{1,800})[^<>]{0,800}>([^<]{0,800})</a>""")
 
 
-def field(kind: type[T], value: Any, *path: str) -> T:
-    """The value at `path`, or an empty one where it is missing or of another kind."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, kind) else kind()
-
-
 def thread_of(event: Json) -> str:
-    relation = field(dict, event, "content", "m.relates_to")
-    return field(str, relation, "event_id") if relation.get("rel_type") == "m.thread" else ""
+    return _related_by("m.thread", event)
+
+
+def replaced_by(event: Json) -> str:
+    """The id of the message that this event edits, or an empty string if it is no edit."""
+    return _related_by("m.replace", event)
+
+
+def _related_by(rel_type: str, event: Json) -> str:
+    relation = value_at(dict, event, "content", "m.relates_to")
+    return value_at(str, relation, "event_id") if relation.get("rel_type") == rel_type else ""
 
 
 def replied_to(event: Json) -> str:
-    relation = field(dict, event, "content", "m.relates_to")
-    event_id = field(str, relation, "m.in_reply_to", "event_id")
+    relation = value_at(dict, event, "content", "m.relates_to")
+    event_id = value_at(str, relation, "m.in_reply_to", "event_id")
     # In a thread, clients name the previous message for those that cannot show threads. That is no reply,
     # except in the thread's first message, which makes sense only beside the root.
     meant = not relation.get("is_falling_back") or event_id == thread_of(event)
     return event_id if meant and event_id.startswith("$") else ""
 
 
-def is_spoken(event: Json, bot: str) -> bool:
-    """A person's new message: no edit, no redacted one, and no notice, which is how most bots speak."""
+def is_from_person(event: Json, bot: str) -> bool:
+    """Whether it is a message or an edit that a person wrote, and that has not been redacted."""
     return (
-        event["type"] in SPOKEN_TYPES
+        event["type"] in MESSAGE_TYPES
         and event["sender"] != bot
         and "state_key" not in event
         and bool(event["content"])
-        and field(str, event, "content", "msgtype") != "m.notice"
+        and value_at(str, event, "content", "msgtype") not in _NOT_FROM_PEOPLE
         and BOT_MARK not in event["content"]
-        and field(str, event, "content", "m.relates_to", "rel_type") != "m.replace"
     )
+
+
+def with_edit(original: Json, edit: Json) -> Json | None:
+    """The original as it reads after the edit, or None where a client would ignore that edit.
+
+    A homeserver passes on anybody's edit of any message, so it is for the reader to compare the senders.
+    """
+    new_content = value_at(dict, edit, "content", "m.new_content")
+    if not new_content or not original.get("content") or replaced_by(original) or "state_key" in original:
+        return None
+    if edit.get("sender") != original["sender"] or edit.get("type") != original["type"]:
+        return None
+    # An edit cannot move a message to another thread, and older clients do not repeat its mentions.
+    mentions = {"m.mentions": original["content"].get("m.mentions")}
+    relation = {"m.relates_to": original["content"].get("m.relates_to")}
+    return original | {"content": mentions | new_content | relation}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,39 +82,47 @@ class Room:
         """`parent` is the event that it replies to, or empty."""
         key, private = event["event_id"], len(self.members) <= 2
         sender = Sender(event["sender"], self._name(event["sender"]))
-        sent_at = event["origin_server_ts"] / 1000
         if event["type"] == "m.room.encrypted":
-            return Inbound(key, Route(self.id, private=private), sender, "", sent_at, unreadable=ENCRYPTED)
-        attachment = _attachment(event)
-        body = _body(event)
-        if attachment and (not attachment.media_type or body == attachment.name):
-            body = ""
-        text, mentioned = self._without_mention(body, event["content"])
+            return Inbound(key, Route(self.id, private=private), sender, "", _time(event), unreadable=ENCRYPTED)
+        body = self.body(event)
+        text, mentioned = self._without_mention(body.text, event["content"])
         return Inbound(
             key,
             Route(self.id, thread_of(event), private, reply_to=key),
             sender,
             text,
-            sent_at,
+            _time(event),
             addressed=private or mentioned or parent.get("sender") == self.bot,
             quoted=self.earlier(parent),
-            attachments=(attachment,) if attachment else (),
+            attachments=body.attachments,
         )
 
+    def inbound_edit(self, edit: Json, reworded: Json, parent: Json) -> Inbound:
+        """`reworded` is the original with the edit applied."""
+        return replace(self.inbound(reworded, parent), key=edit["event_id"], sent_at=_time(edit), edited=True)
+
     def earlier(self, event: Json) -> Earlier | None:
-        """The message as last edited, or None if it has no text."""
-        edit = field(dict, event, "unsigned", "m.relations", "m.replace")
-        text = field(str, edit, "content", "m.new_content", "body") or _body(event)
-        return Earlier(event["event_id"], self._name(event["sender"]), text) if text else None
+        """The message as last edited, or None for an event that shows nothing of its own."""
+        if event.get("type") not in READABLE_TYPES or not event["content"] or replaced_by(event):
+            return None
+        body = self.body(with_edit(event, value_at(dict, event, "unsigned", "m.relations", "m.replace")) or event)
+        if not body.text and not body.attachments:
+            return None
+        author = event["sender"]
+        return Earlier(event["event_id"], self._name(author), body.text, body.attachments, author, _time(event))
+
+    def body(self, event: Json) -> Body:
+        return body_of(event, self._name(event["sender"]))
 
     def _name(self, user: str) -> str:
         return self.members.get(user) or user
 
     def _without_mention(self, text: str, content: Json) -> tuple[str, bool]:
-        markup = field(str, content, "formatted_body").rpartition("</mx-reply>")[2]
-        # In `body`, a pill is only its label.
-        labels = [html.unescape(label) for target, label in _PILL.findall(markup) if unquote(target) == self.bot]
-        listed = self.bot in field(list, content, "m.mentions", "user_ids")
+        """Takes out the first mention of the bot, in whichever form the client wrote it, and says if there was one."""
+        # A pill is a link to a user in the HTML. In `body` there is only its label.
+        pills = _PILL.findall(html_of(content))
+        labels = [html.unescape(label) for target, label in pills if unquote(target) == self.bot]
+        listed = self.bot in value_at(list, content, "m.mentions", "user_ids")
         bot = re.escape(self.bot)
         forms = [rf"\[[^\[\]\n]*\]\(https://matrix\.to/#/{bot}\)", rf"{bot}(?![\w-]|[.:]\w)"]
         forms += [rf"(?<![\w@])@?{re.escape(label)}(?!\w)" for label in labels[:1] if label]
@@ -117,21 +135,5 @@ class Room:
         return text.strip(), listed or bool(labels)
 
 
-def _body(event: Json) -> str:
-    body = field(str, event, "content", "body")
-    return _REPLY_FALLBACK.sub("", body) if field(dict, event, "content", "m.relates_to", "m.in_reply_to") else body
-
-
-def _attachment(event: Json) -> Attachment | None:
-    content = event["content"]
-    kind = field(str, content, "msgtype") if event["type"] == "m.room.message" else event["type"]
-    if kind in NOT_FILES:
-        return Attachment(NOT_FILES[kind], "")
-    if kind not in FILES:
-        return None
-    return Attachment(
-        field(str, content, "filename") or _body(event),
-        field(str, content, "info", "mimetype") or "application/octet-stream",
-        field(int, content, "info", "size"),
-        field(str, content, "url"),
-    )
+def _time(event: Json) -> float:
+    return float(event["origin_server_ts"] / 1000)

@@ -10,9 +10,11 @@ import structlog
 from channels.base import Sink
 from channels.errors import BadMarkup, Forbidden, Gone, OutcomeUnknown, RetryAfter, Unavailable
 from channels.inbound import Inbound
-from channels.matrix.api import TIMEOUT_S, Api, Json
-from channels.matrix.events import SPOKEN_TYPES, field, is_spoken, replied_to
-from channels.matrix.rooms import Rooms
+from channels.matrix.api import TIMEOUT_S, ClientApi, Json
+from channels.matrix.content import value_at
+from channels.matrix.events import MESSAGE_TYPES, Room, is_from_person, replaced_by, replied_to, with_edit
+from channels.matrix.history import wording_before
+from channels.matrix.rooms import RoomCache
 
 log = structlog.get_logger()
 
@@ -21,7 +23,7 @@ PAGE = 100
 MAX_GAP_PAGES = 20
 MAX_INVITATIONS = 100
 JOIN_PAUSE_S = 60.0
-_TYPES = [*SPOKEN_TYPES, "m.room.member", "m.room.redaction"]
+_TYPES = [*MESSAGE_TYPES, "m.room.member", "m.room.redaction"]
 _NOTHING = {"not_types": ["*"]}
 
 
@@ -31,8 +33,8 @@ def _filter(**timeline: object) -> str:
     return orjson.dumps({"room": room | quiet, "presence": _NOTHING, "account_data": _NOTHING}).decode()
 
 
-class Sync:
-    def __init__(self, api: Api, rooms: Rooms, sink: Sink, welcome: Callable[[str, str], bool]) -> None:
+class SyncLoop:
+    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, welcome: Callable[[str, str], bool]) -> None:
         self._api, self._rooms, self._sink, self._welcome = api, rooms, sink, welcome
         self._since = ""
         self._invitations: dict[str, str] = {}
@@ -79,14 +81,31 @@ class Sync:
         messages = []
         try:
             for event in await self._unread(room_id, timeline):
-                self._rooms.note(room_id, event)
-                if is_spoken(event, self._rooms.bot):
-                    room, parent_id = await self._rooms.get(room_id), replied_to(event)
-                    parent = await self._api.event(room_id, parent_id) if parent_id else {}
-                    messages.append(room.inbound(event, parent))
+                self._rooms.apply(room_id, event)
+                if not is_from_person(event, self._rooms.bot):
+                    continue
+                room = await self._rooms.get(room_id)
+                if not replaced_by(event):
+                    messages.append(room.inbound(event, await self._parent(room, event)))
+                elif edit := await self._edit(room, event):
+                    messages.append(edit)
         except (Forbidden, Gone) as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages
+
+    async def _parent(self, room: Room, event: Json) -> Json:
+        parent_id = replied_to(event)
+        return await self._api.event(room.id, parent_id) if parent_id else {}
+
+    async def _edit(self, room: Room, edit: Json) -> Inbound | None:
+        """None for an edit that is not valid, or that changes no words, such as the removal of a link preview."""
+        original = await self._api.event(room.id, replaced_by(edit))
+        reworded = with_edit(original, edit)
+        if not reworded or not is_from_person(original, room.bot):
+            return None
+        if room.body(reworded) == room.body(await wording_before(self._api, room.id, original, edit["event_id"])):
+            return None
+        return room.inbound_edit(edit, reworded, await self._parent(room, original))
 
     async def _unread(self, room: str, timeline: Json) -> list[Json]:
         """Walks back to the position or, in a room just joined, to the invitation: people write before the join."""
@@ -116,7 +135,8 @@ class Sync:
     def _own_membership(self, event: Json) -> tuple[str, str]:
         if event["type"] != "m.room.member" or event.get("state_key") != self._rooms.bot:
             return "", ""
-        return field(str, event, "unsigned", "prev_content", "membership"), field(str, event, "content", "membership")
+        before = value_at(str, event, "unsigned", "prev_content", "membership")
+        return before, value_at(str, event, "content", "membership")
 
     def _note_invitations(self, rooms: Json) -> None:
         for room in rooms.get("leave", {}):
@@ -125,9 +145,9 @@ class Sync:
             self._drop_invitation(room)
         for room, news in rooms.get("invite", {}).items():
             # The server puts the real invitation last, after state that the inviter chose.
-            for event in reversed(field(list, news, "invite_state", "events")):
-                if field(str, event, "state_key") == self._rooms.bot and event.get("type") == "m.room.member":
-                    self._invitations[room] = inviter = field(str, event, "sender")
+            for event in reversed(value_at(list, news, "invite_state", "events")):
+                if value_at(str, event, "state_key") == self._rooms.bot and event.get("type") == "m.room.member":
+                    self._invitations[room] = inviter = value_at(str, event, "sender")
                     if not self._welcome(room, inviter):
                         log.warning("invitation left pending: `allow_from` does not admit", user=inviter, chat=room)
                     break

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import hmac
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn
@@ -12,15 +13,17 @@ import structlog
 from aiohttp import web
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, TooLong, Unavailable
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment, Route
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
-from channels.telegram.inbound import UPDATE_KINDS, Identity, Json, to_inbound
+from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_inbound
+from channels.telegram.local_files import read_local_file
 from channels.telegram.outbound import file_args, file_kind, message_args, text_args
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.transport import BotApi
+from channels.telegram.vocabulary import Identity, Json
 from config.finding import Finding
 
 log = structlog.get_logger()
@@ -29,6 +32,8 @@ POLL_S = 10
 POLL_GRACE_S = 5.0
 CLICK_ANSWER_TIMEOUT_S = 2.0
 UPLOAD_TIMEOUT_S = 120.0
+GET_FILE_TIMEOUT_S = 60.0
+"""A Bot API server answers `getFile` only when it has fetched the whole file from Telegram."""
 WEBHOOK_CHECK_S = 15.0
 WEBHOOK_ERROR_FRESH_S = 300
 OVERALL = Limit("bot", 30, 1)
@@ -46,6 +51,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         self._opened: tuple[BotApi, Identity] | None = None
         self._drafts_offered = True
         self._supergroups: dict[str, str] = {}
+        """The new id of each group that has become a supergroup."""
+        self._wordings = Wordings()
 
     async def open(self) -> str:
         await self.close()
@@ -127,8 +134,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         if not hmac.compare_digest(given.encode(errors="replace"), self._secret.encode()):
             raise web.HTTPForbidden
         try:
-            update = await request.json()
-        except ValueError:
+            update = json.loads(await request.read())
+        except (ValueError, RecursionError):
             update = None
         if not isinstance(update, dict):
             raise web.HTTPBadRequest(text="expected an update, as a JSON object")
@@ -146,9 +153,10 @@ class TelegramChannel(Channel[TelegramSettings]):
             try:
                 if click := update.get("callback_query"):
                     clicks.append(click["id"])
-                if message := to_inbound(update, self._opened[1]):
+                message = to_inbound(update, self._opened[1])
+                if message and self._wordings.is_news(message):
                     messages.append(message)
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
+            except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 kind = type(error).__name__
                 log.warning("unreadable update skipped", channel=self.name, update=update.get("update_id"), cause=kind)
         if messages:
@@ -199,6 +207,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         await self._write("deleteMessage", route, _message_at(route, message_id))
 
     async def typing(self, route: Route, status: str) -> None:
+        if route.thread.startswith(DIRECT_TOPIC):
+            return  # Telegram has no typing indicator in a channel's direct messages.
         await self._write("sendChatAction", route, self._destination(route) | {"action": "typing"})
 
     def native(self, route: Route) -> Literal["draft"] | None:
@@ -213,8 +223,12 @@ class TelegramChannel(Channel[TelegramSettings]):
             raise
 
     def _destination(self, route: Route) -> Json:
-        chat = self._supergroups.get(route.chat, route.chat)
-        return {"chat_id": int(chat), "message_thread_id": int(route.thread) if route.thread else None}
+        destination = {"chat_id": int(self._supergroups.get(route.chat, route.chat))}
+        if route.thread.startswith(DIRECT_TOPIC):
+            destination["direct_messages_topic_id"] = int(route.thread.removeprefix(DIRECT_TOPIC))
+        elif route.thread:
+            destination["message_thread_id"] = int(route.thread)
+        return destination
 
     async def _write(self, method: str, route: Route, args: Json, timeout_s: float = 0) -> Any:
         try:
@@ -229,10 +243,20 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         if attachment.size > max_bytes:
             raise TooLong(f"the file is larger than {max_bytes} bytes")
-        file = await self._api.call("getFile", {"file_id": attachment.ref})
+        file = await self._api.call("getFile", {"file_id": attachment.ref}, timeout_s=GET_FILE_TIMEOUT_S)
         if "file_path" not in file:
             raise Gone("Telegram no longer has the file")
-        return await self._api.fetch(file["file_path"], max_bytes)
+        path, directory = file["file_path"], self.settings.local_files_dir
+        is_local = path.startswith("/")
+        if is_local and directory:
+            return await asyncio.to_thread(read_local_file, path, directory, max_bytes)
+        try:
+            # Even a local server's files may be offered, by a web server in front of it.
+            return await self._api.fetch(path, max_bytes)
+        except Gone:
+            if is_local:
+                raise Misconfigured("the Bot API server runs with --local, so `local_files_dir` must be set") from None
+            raise
 
     async def diagnose(self) -> list[Finding]:
         me, info = await self._api.call("getMe", {}), await self._api.call("getWebhookInfo", {})
@@ -245,8 +269,8 @@ class TelegramChannel(Channel[TelegramSettings]):
             return Finding("ok", "privacy mode is off: the bot sees every message in its groups")
         return Finding(
             "warning",
-            "privacy mode is on: in groups the bot gets commands and replies, but may miss mentions and sees nothing "
-            "else. Make it an admin, or disable /setprivacy in @BotFather and add it to each group again",
+            "privacy mode is on: in groups the bot gets commands and replies to its messages, but not mentions. "
+            "Make it an admin, or disable /setprivacy in @BotFather and add it to each group again",
         )
 
     def _webhook_finding(self, info: Json) -> Finding:

@@ -27,7 +27,12 @@ BY_PHRASE: tuple[tuple[type[ChannelError], tuple[str, ...]], ...] = (
     (TooLong, ("too long", "file is too big")),
     (Gone, ("to edit not found", "to delete not found", "can't be edited", "can't be deleted", "message id invalid")),
     (Forbidden, ("chat not found", "thread not found", "topic closed", "topic deleted", "rights", "forbidden")),
+    (Forbidden, ("peer id invalid", "channel invalid", "channel private", "chat restricted", "chat admin required")),
+    (Forbidden, ("frozen method", "user banned", "user is blocked", "user deactivated", "user is deactivated")),
+    # Telegram looks up the webhook's host during `setWebhook`, and that can fail for a moment.
+    (Unavailable, ("failed to resolve host",)),
 )
+# What a 400 with any other description most likely means.
 BY_METHOD: dict[str, type[ChannelError]] = {
     "sendMessage": BadMarkup,
     "editMessageText": BadMarkup,
@@ -36,7 +41,7 @@ BY_METHOD: dict[str, type[ChannelError]] = {
 }
 
 
-class Refusal(TelegramError):
+class ErrorResponse(TelegramError):
     """An answer other than success. The SDK's own errors drop the status, and take a 404 for a bad token."""
 
     def __init__(self, status: int, body: dict[str, Any]) -> None:
@@ -62,12 +67,12 @@ class WebhookActive(Unavailable):
     """Polling is refused while a webhook is set."""
 
 
-def translate(refusal: Refusal, method: str, scope: str) -> ChannelError:
-    status, said = refusal.status, f"Telegram answered {method} with {refusal.description or refusal.message}"
-    phrase = refusal.description.lower().replace("_", " ")
+def translate(response: ErrorResponse, method: str, scope: str) -> ChannelError:
+    status, said = response.status, f"Telegram answered {method} with {response.description or response.message}"
+    phrase = response.description.lower().replace("_", " ")
     if status == 429:
-        return RetryAfter(refusal.parameters.get("retry_after", UNSTATED_WAIT_S), scope)
-    if chat := refusal.parameters.get("migrate_to_chat_id"):
+        return RetryAfter(response.parameters.get("retry_after", UNSTATED_WAIT_S), scope)
+    if chat := response.parameters.get("migrate_to_chat_id"):
         return Migrated(str(chat))
     if status == 413:
         return TooLong("the file is larger than Telegram takes")

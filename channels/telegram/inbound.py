@@ -1,126 +1,159 @@
 """Telegram's updates as `Inbound` messages."""
 
-from typing import Any, NamedTuple
+import hashlib
+import re
+from dataclasses import replace
 
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
+from channels.telegram.body import body_of, origin_name
+from channels.telegram.formatting import with_entities
+from channels.telegram.media import attachments_of, description_of
+from channels.telegram.vocabulary import Identity, Json, name_of
 
-Json = dict[str, Any]
+UPDATE_KINDS = ["message", "edited_message", "callback_query", "stopped_message_generation"]
+DIRECT_TOPIC = "direct-"
+"""Begins the `Route.thread` of one person's direct messages to a broadcast channel."""
+SPLIT_FROM_UNITS = 3800
+"""A client splits a long text at a line or word that ends shortly before the limit of 4,096 UTF-16 units."""
+MAX_WORDINGS = 2000
 
-UPDATE_KINDS = ["message", "callback_query", "stopped_message_generation"]
-# An animation is also a document, and a venue also a location: the first match counts.
-FILE_KINDS = {
-    "animation": "video/mp4",
-    "document": "application/octet-stream",
-    "voice": "audio/ogg",
-    "audio": "audio/mpeg",
-    "video": "video/mp4",
-    "video_note": "video/mp4",
-}
-OTHER_KINDS = ("sticker", "venue", "location", "contact", "poll", "dice", "story", "game", "checklist", "paid_media")
-
-
-class Identity(NamedTuple):
-    id: int
-    username: str
-
-    def is_named(self, name: str) -> bool:
-        return name.lower() == self.username.lower()
+_COMMAND_FOR_A_BOT = re.compile(r"(/\w+)@(\w+)(?=\s|\Z)", re.ASCII)
 
 
 def to_inbound(update: Json, bot: Identity) -> Inbound | None:
     """None for what needs no answer. Keys avoid `update_id`, which starts afresh after a quiet week."""
     if message := update.get("message"):
         return _message(message, bot)
+    if message := update.get("edited_message"):
+        return _edit(message, bot)
     if (click := update.get("callback_query")) and "message" in click and "data" in click:
         route = _route(click["message"])
         return Inbound(f"click:{click['id']}", route, _sender(click["from"]), click["data"], 0, clicked=True)
     if stop := update.get("stopped_message_generation"):
-        # Drafts exist only in private chats, where the chat is the person.
+        # Drafts exist only in private chats, where the chat's id is the person's.
         route = Route(str(stop["chat"]["id"]), str(stop.get("message_thread_id", "")), private=True)
         key = f"stop:{route.chat}:{stop['draft_id']}:{update['update_id']}"
         return Inbound(key, route, _sender(stop["chat"]), "/stop", 0, clicked=True)
     return None
 
 
+class Wordings:
+    """Remembers what recent messages said, because Telegram also reports a new link preview as an edit."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str], tuple[str, str]] = {}
+        """By chat and message id: the digest of its wording, and the key of the `Inbound` that brought it."""
+
+    def is_news(self, message: Inbound) -> bool:
+        """False for an edit that changes no words. An update that is delivered again gets the same answer."""
+        if message.clicked:
+            return True
+        place, digest = (message.route.chat, message.route.reply_to), _digest(message)
+        known_digest, known_key = self._latest.get(place, ("", ""))
+        if message.edited and digest == known_digest:
+            return message.key == known_key
+        self._latest[place] = digest, message.key
+        if len(self._latest) > MAX_WORDINGS:
+            del self._latest[next(iter(self._latest))]
+        return True
+
+
 def _message(message: Json, bot: Identity) -> Inbound | None:
-    # An anonymous admin, or someone who writes as a channel, comes with a stand-in bot in `from`.
     author = _author(message)
     if author.get("is_bot") or message.get("is_automatic_forward"):
         return None
-    written, attachments = _written(message), _attachments(message)
-    if not written and not attachments:
+    body = body_of(message, bot)
+    if body is None:
         return None
-    text, addressed = _without_mentions(written, message.get("entities") or message.get("caption_entities", []), bot)
-    if _opens_with_command(message):
-        command = text.split()[0]
-        name, _, target = command.partition("@")
-        if target and not bot.is_named(target):
+    text, addressed = body.text, body.mentions_bot
+    if command := _COMMAND_FOR_A_BOT.match(text):
+        if not bot.is_named(command[2]):
             return None
-        text, addressed = name + text.removeprefix(command), addressed or bool(target)
-    route, quoted = _route(message), None
-    # In a topic, every message that replies to nothing else "replies" to the topic's opening.
-    if (parent := message.get("reply_to_message")) and "forum_topic_created" not in parent:
-        addressed = addressed or _author(parent)["id"] == bot.id
-        excerpt = message.get("quote", {}).get("text") or _written(parent)
-        quoted = Earlier(str(parent["message_id"]), _sender(_author(parent)).name, excerpt)
-        if "photo" in parent and not attachments:
-            attachments = _attachments(parent)
+        text, addressed = command[1] + text[command.end() :], True
+    route, quoted = _route(message), _quoted(message)
     return Inbound(
         key=f"{route.chat}:{route.reply_to}",
         route=route,
         sender=_sender(author),
         text=text,
         sent_at=message["date"],
-        addressed=addressed or route.private,
+        addressed=addressed or route.private or _replies_to(bot, message),
         quoted=quoted,
-        attachments=attachments,
+        attachments=body.attachments,
+        album=message.get("media_group_id", ""),
+        incomplete=_may_go_on(message),
+        forwarded="forward_origin" in message,
     )
 
 
+def _edit(message: Json, bot: Identity) -> Inbound | None:
+    # A live location is "edited" each time that it moves, and nobody can reword a forward.
+    if "edit_date" not in message or message.keys() & {"location", "poll", "checklist", "forward_origin"}:
+        return None
+    inbound = _message(message, bot)
+    if inbound is None:
+        return None
+    # The date counts whole seconds, so the wording tells two quick edits apart.
+    key = f"{inbound.key}:edit:{message['edit_date']}:{_digest(inbound)}"
+    return replace(inbound, key=key, sent_at=message["edit_date"], edited=True, incomplete=False)
+
+
+def _digest(message: Inbound) -> str:
+    # A file's id may differ between two reports of the same file, so its name and size stand for it.
+    files = [(attachment.name, attachment.size) for attachment in message.attachments]
+    return hashlib.sha256(ascii((message.text, message.addressed, files)).encode()).hexdigest()[:16]
+
+
+def _may_go_on(message: Json) -> bool:
+    units = len(message.get("text", "").encode("utf-16-le", "replace")) // 2
+    return units >= SPLIT_FROM_UNITS
+
+
+def _parent(message: Json) -> Json | None:
+    # In a topic, every message that replies to nothing else "replies" to the topic's opening.
+    parent: Json | None = message.get("reply_to_message")
+    return None if parent and "forum_topic_created" in parent else parent
+
+
+def _replies_to(bot: Identity, message: Json) -> bool:
+    parent = _parent(message)
+    return parent is not None and _author(parent)["id"] == bot.id
+
+
+def _quoted(message: Json) -> Earlier | None:
+    """What the message replies to. Where the sender picked a passage of it, the text is that passage."""
+    quote = message.get("quote", {})
+    passage, _ = with_entities(quote.get("text", ""), quote.get("entities", []), None)
+    # An id from another chat could be mistaken for one in this chat.
+    outside_id = f"quoted-by-{message['message_id']}"
+    if outside := message.get("external_reply"):
+        origin = outside["origin"]
+        text = passage or description_of(outside)
+        return Earlier(outside_id, origin_name(origin), text, attachments_of(outside), sent_at=origin["date"])
+    if story := message.get("reply_to_story"):
+        return Earlier(outside_id, name_of(story["chat"]), "", (Attachment("story", ""),))
+    if (parent := _parent(message)) and (body := body_of(parent)):
+        author, text = _sender(_author(parent)), passage or body.text
+        return Earlier(str(parent["message_id"]), author.name, text, body.attachments, author.id, parent["date"])
+    return None
+
+
 def _route(message: Json) -> Route:
-    # Outside topics `message_thread_id` names a chain of replies, to which nothing can be sent.
-    thread = str(message["message_thread_id"]) if message.get("is_topic_message") else ""
+    thread = ""
+    if topic := message.get("direct_messages_topic"):
+        thread = f"{DIRECT_TOPIC}{topic['topic_id']}"
+    elif message.get("is_topic_message"):
+        # Outside topics `message_thread_id` names a chain of replies, to which nothing can be sent.
+        thread = str(message["message_thread_id"])
     chat = message["chat"]
     return Route(str(chat["id"]), thread, chat["type"] == "private", str(message["message_id"]))
 
 
 def _author(message: Json) -> Json:
+    # An anonymous admin, or someone who writes as a channel, comes with a stand-in bot in `from`.
     author: Json = message.get("sender_chat") or message.get("from") or message["chat"]
     return author
 
 
-def _sender(who: Json) -> Sender:
-    return Sender(str(who["id"]), " ".join(who[part] for part in ("first_name", "last_name", "title") if part in who))
-
-
-def _written(message: Json) -> str:
-    return str(message.get("text") or message.get("caption", ""))
-
-
-def _opens_with_command(message: Json) -> bool:
-    return any(entity["type"] == "bot_command" and entity["offset"] == 0 for entity in message.get("entities", []))
-
-
-def _without_mentions(text: str, entities: list[Json], bot: Identity) -> tuple[str, bool]:
-    """Takes out the bot's mentions and says whether there was one. Spells out links that hide behind words."""
-    units, mentioned = bytearray(text.encode("utf-16-le", "replace")), False
-    for entity in sorted(entities, key=lambda entity: -entity["offset"]):
-        start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
-        by_name = entity["type"] == "mention" and bot.is_named(units[start + 2 : end].decode("utf-16-le"))
-        if by_name or (entity["type"] == "text_mention" and entity["user"]["id"] == bot.id):
-            mentioned = True
-            del units[start : end + 2 * units.startswith(b" \0", end)]
-        elif entity["type"] == "text_link":
-            units[end:end] = f" ({entity['url']})".encode("utf-16-le")
-    return units.decode("utf-16-le", "replace").strip(), mentioned
-
-
-def _attachments(message: Json) -> tuple[Attachment, ...]:
-    if sizes := message.get("photo"):
-        photo = max(sizes, key=lambda size: size["width"])
-        return (Attachment("photo.jpg", "image/jpeg", photo.get("file_size", 0), photo["file_id"]),)
-    for kind, usual_type in FILE_KINDS.items():
-        if file := message.get(kind):
-            name, media_type = file.get("file_name", kind.replace("_", " ")), file.get("mime_type", usual_type)
-            return (Attachment(name, media_type, file.get("file_size", 0), file["file_id"]),)
-    return tuple(Attachment(kind.replace("_", " "), "") for kind in OTHER_KINDS if kind in message)[:1]
+def _sender(user_or_chat: Json) -> Sender:
+    return Sender(str(user_or_chat["id"]), name_of(user_or_chat))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 from config.mistakes import Mistake
@@ -19,6 +20,8 @@ class TelegramSettings(StreamModeChannelSettings):
     """The bot's token, from BotFather."""
     api_base_url: BaseUrl = "https://api.telegram.org"
     """The Bot API's address."""
+    local_files_dir: Path | None = None
+    """The `--dir` of a Bot API server that runs with `--local`, as an absolute path. Files are read only from there."""
     native_drafts: bool = False
     """Stream with Telegram's own drafts in private chats. The default interval is then 300."""
     webhook_url: Url | None = None
@@ -46,3 +49,5 @@ class TelegramSettings(StreamModeChannelSettings):
         yield from super().mistakes(earlier)
         if not re.fullmatch(r"\d+:[\w-]+", self.token.get_secret_value()):
             yield Mistake(("token",), "expected digits, a colon and letters, as BotFather gives it")
+        if self.local_files_dir and not self.local_files_dir.is_absolute():
+            yield Mistake(("local_files_dir",), "expected an absolute path, the same as on the Bot API server")

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import warnings
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -11,11 +12,12 @@ import aiohttp
 from telegram import Bot
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
+from telegram.warnings import PTBUserWarning
 
 from channels.clock import clock_ahead_s
 from channels.download import download
 from channels.errors import transport_error
-from channels.telegram.errors import Refusal, translate
+from channels.telegram.errors import ErrorResponse, translate
 
 CONNECT_TIMEOUT_S = 10.0
 
@@ -58,9 +60,9 @@ class AiohttpRequest(BaseRequest):
             payload = await response.read()
         if not payload.startswith(b"{"):
             # A proxy's page may repeat the address, token and all.
-            raise Refusal(response.status, {})
+            raise ErrorResponse(response.status, {})
         if response.status != 200:
-            raise Refusal(response.status, json.loads(payload))
+            raise ErrorResponse(response.status, json.loads(payload))
         return response.status, payload
 
 
@@ -76,16 +78,12 @@ def _body(request: RequestData) -> aiohttp.Payload | aiohttp.FormData:
     return form
 
 
-class QuietBot(Bot):
-    @classmethod
-    def _warn(cls, *args: Any, **kwargs: Any) -> None:
-        """The SDK would advise its typed method on every `do_api_request`."""
-
-
 class BotApi:
     """Calls by name with plain dicts: building the SDK's objects for each edit would cost more than the call."""
 
     def __init__(self, base_url: str, token: str, timeout_s: float) -> None:
+        # The SDK advises its typed method whenever one is called by name.
+        warnings.filterwarnings("ignore", r"Please use 'Bot\.", PTBUserWarning)
         address = urlsplit(base_url)
         # Looked up once, as aiohttp's `trust_env` would do it in a thread on every call.
         proxy = None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
@@ -93,7 +91,7 @@ class BotApi:
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy
         )
         self._request = request = AiohttpRequest(self._session)
-        self._bot = QuietBot(token, f"{base_url}/bot", f"{base_url}/file/bot", request, get_updates_request=request)
+        self._bot = Bot(token, f"{base_url}/bot", f"{base_url}/file/bot", request, get_updates_request=request)
         self._timeout_s = timeout_s
 
     def clock_ahead_s(self) -> float:
@@ -107,7 +105,7 @@ class BotApi:
         """Arguments that are None are left out. A 429 pauses `scope`."""
         try:
             return await self._bot.do_api_request(method, args, read_timeout=timeout_s or self._timeout_s)
-        except Refusal as refusal:
+        except ErrorResponse as refusal:
             raise translate(refusal, method, scope or method) from None
         except (TelegramError, KeyError) as error:
             raise transport_error(error.__cause__ or error) from None

@@ -25,7 +25,7 @@ def error(status, code, message, **extra):
     return web.json_response({"errcode": code, "error": message} | extra, status=status)
 
 
-class Reader(HTMLParser):
+class ClientView(HTMLParser):
     """What a client shows of a formatted body. Unlike a server, it refuses tags that are unknown or unbalanced."""
 
     def __init__(self, markup):
@@ -166,6 +166,8 @@ class FakeMatrix(FakePlatform):
             return error(400, "M_BAD_JSON", "Invalid content")
         if fault == "blocked":
             return error(403, "M_FORBIDDEN", f"User {self.me} not in room")
+        if fault == "proxy":
+            return web.Response(status=404, text="404 page not found")
         seconds = float(fault.removeprefix("429:"))
         response = error(429, "M_LIMIT_EXCEEDED", "Too Many Requests", retry_after_ms=math.ceil(seconds * 1000))
         response.headers["Retry-After"] = str(math.ceil(seconds))
@@ -182,7 +184,8 @@ class FakeMatrix(FakePlatform):
             ("GET", room + "/messages", "history", self._history),
             ("GET", room + "/event/{event}", "history", lambda request, _: self._find(request)),
             ("GET", room + "/state/m.room.encryption/", "state", self._encryption),
-            ("GET", "v1/rooms/{room}/relations/{event}/m.thread", "history", self._relations),
+            ("GET", "v1/rooms/{room}/relations/{event}/{rel_type}", "history", self._relations),
+            ("GET", room + "/context/{event}", "history", self._context),
             ("GET", "v1/media/config", "media_config", lambda *_: {"m.upload.size": self.max_upload_bytes}),
             ("GET", "v1/media/download/fake.test/{media}", "download", self._download),
             ("PUT", room + "/send/m.room.message/{txn}", "send", self._write),
@@ -272,12 +275,20 @@ class FakeMatrix(FakePlatform):
 
     def _history(self, request, call):
         start, end = self._index(call.args.get("to", "s0")), self._index(call.args["from"])
-        events = self._timeline(request.match_info["room"], start, end, json.loads(call.args["filter"])["types"])
+        wanted = json.loads(call.args["filter"])
+        events = self._timeline(request.match_info["room"], start, end, wanted["types"])
+        events = [(n, event) for n, event in events if event["sender"] not in wanted.get("not_senders", ())]
         page = events[::-1][: int(call.args["limit"])]
         return {"chunk": [event for _, event in page]} | ({"end": f"s{page[-1][0]}"} if page else {})
 
+    def _context(self, request, call):
+        """Gives no neighbouring events, as is right for a `limit` of 0."""
+        index = self.log.index(event := self._find(request))
+        return {"event": event, "start": f"s{index}", "end": f"s{index + 1}", "events_before": [], "events_after": []}
+
     def _relations(self, request, call):
-        wanted, limit = {"rel_type": "m.thread", "event_id": self._find(request)["event_id"]}, int(call.args["limit"])
+        wanted = {"rel_type": request.match_info["rel_type"], "event_id": self._find(request)["event_id"]}
+        limit = int(call.args["limit"])
         events = [e for e in self.log[::-1] if wanted.items() <= e["content"].get("m.relates_to", {}).items()]
         return {"chunk": events[:limit]} | ({"next_batch": "more"} if events[limit:] else {})
 
@@ -338,7 +349,7 @@ class FakeMatrix(FakePlatform):
             self.pings += mentions.get("user_ids", []) + ["@room"] * mentions.get("room", False)
         if content.get("format") != "org.matrix.custom.html":
             return content["body"], content["body"]
-        return Reader(content["formatted_body"]).text.strip(), content["formatted_body"]
+        return ClientView(content["formatted_body"]).text.strip(), content["formatted_body"]
 
     def _send(self, request, place, content):
         if root := content.get("m.relates_to", {}).get("event_id"):

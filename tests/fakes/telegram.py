@@ -90,6 +90,10 @@ class FakeTelegram(FakePlatform):
         self.offers_drafts = True
         self.forbidden_kinds = set()
         """What the chats' permissions forbid, out of `photo`, `document`, `audio` and `voice`."""
+        self.local_dir = None
+        """Where the server keeps files if it runs with `--local`. It then offers no downloads."""
+        self.direct_messages_chats = set()
+        """The ids of the chats in which people write to a broadcast channel."""
         self.supergroups = {}
         """The place that each upgraded group moved to."""
         self.updates = []
@@ -268,10 +272,17 @@ class FakeTelegram(FakePlatform):
 
     def _on_getFile(self, call):
         require((file_id := call.args["file_id"]) in self._files, "invalid file_id")
-        require(len(self._files[file_id]) <= 20 * 2**20, "file is too big")
-        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+        if self.local_dir:
+            path = self.local_dir / self.token / "documents" / file_id
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self._files[file_id])
+        else:
+            require(len(self._files[file_id]) <= 20 * 2**20, "file is too big")
+            path = f"files/{file_id}"
+        return {"file_id": file_id, "file_unique_id": file_id, "file_path": str(path)}
 
     def _on_typing(self, call):
+        require(call.args["chat_id"] not in self.direct_messages_chats, "chat actions can't be sent to this chat")
         require(call.args["action"] == "typing", "wrong parameter action in request")
         return True
 
@@ -300,6 +311,8 @@ class FakeTelegram(FakePlatform):
         return message
 
     def _new_message(self, call):
+        if call.args["chat_id"] in self.direct_messages_chats:
+            require("direct_messages_topic_id" in call.args, "channel direct messages topic must be specified")
         if (quote := call.args.get("reply_parameters")) and not quote.get("allow_sending_without_reply"):
             require(str(quote["message_id"]) in self._wire, "message to be replied not found")
         self.screen.pop(f"draft:{call.place}", None)

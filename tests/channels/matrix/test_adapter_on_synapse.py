@@ -1,12 +1,16 @@
 """The adapter against a server that we did not write."""
 
+import time
+import types
+
 import pytest
 
+from channels import clock
 from channels.base import Content
 from channels.errors import Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.files import File
 from channels.inbound import Route
-from channels.matrix import sync
+from channels.matrix import history, sync
 from tests.daemon import until
 
 pytestmark = pytest.mark.synapse
@@ -79,6 +83,44 @@ async def test_a_thread_is_read_from_its_root(ann, bot, room):
     await ann.say(room, "later", thread=root)
     assert [earlier.text for earlier in await bot.channel.earlier(asked, 5)] == ["root", "one"]
     assert [earlier.text for earlier in await bot.channel.earlier(asked, 1)] == ["one"]
+
+
+async def test_an_edit_counts_if_its_sender_wrote_the_original_and_the_words_change(synapse, ann, bot, room):
+    bo = await synapse.register("Bo")
+    await ann.invite(room, bo)
+    await bo.call("POST", f"/_matrix/client/v3/rooms/{room}/join", json={})
+    root = await ann.say(room, "root")
+    asked = await ann.say(room, "one", thread=root)
+    for author, text in [(ann, "one"), (bo, "not hers"), (ann, "two"), (ann, "two"), (ann, "one")]:
+        new_content = {"msgtype": "m.text", "body": text}
+        relation = {"rel_type": "m.replace", "event_id": asked}
+        key = await author.post(room, new_content | {"m.new_content": new_content, "m.relates_to": relation})
+    last = await bot.hears(key)
+    assert bot.texts == ["root", "one", "two", "one"]
+    assert (last.edited, last.route.reply_to, last.route.thread) == (True, asked, root)
+    assert [earlier.text for earlier in await bot.channel.earlier(last, 5)] == ["root"]
+
+
+async def test_recent_messages_are_read_as_a_client_shows_them(ann, bot, room, monkeypatch):
+    monkeypatch.setattr(history, "PAGE", 3)
+    first = await ann.say(room, "frist")
+    fixed = {"msgtype": "m.text", "body": "first"}
+    await ann.post(room, fixed | {"m.new_content": fixed, "m.relates_to": {"rel_type": "m.replace", "event_id": first}})
+    await ann.say(room, "in a thread", thread=first)
+    await ann.redact(room, await ann.say(room, "deleted"))
+    await bot.channel.send(Route(room), plain("the bot's"), "nonce")
+    await ann.post(room, {"msgtype": "m.file", "body": "second", "filename": "a.txt", "url": "mxc://localhost/a"})
+    asked = await bot.hears(await ann.say(room, "summarise"))
+    await ann.say(room, "later")
+    one, two = await bot.channel.recent(asked, 10)
+    assert (one.text, two.text, two.attachments[0].name, two.author_id) == ("first", "second", "a.txt", ann.id)
+    assert one.sent_at <= two.sent_at <= asked.sent_at
+    assert await bot.channel.recent(asked, 1) == [two]
+
+
+async def test_a_wrong_clock_is_measured(account, connect, monkeypatch):
+    monkeypatch.setattr(clock, "time", types.SimpleNamespace(time=lambda: time.time() + 7200))
+    assert (await connect(account)).channel.clock_ahead_s == pytest.approx(7200, abs=60)
 
 
 async def test_files_come_by_authenticated_media(ann, bot, room):

@@ -1,6 +1,6 @@
 import pytest
 
-from channels.errors import OutcomeUnknown
+from channels.errors import OutcomeUnknown, Unavailable
 from channels.matrix import sync
 from channels.matrix.settings import MatrixSettings
 from tests.daemon import until
@@ -55,6 +55,27 @@ async def test_a_batch_that_fails_halfway_is_read_again(matrix, connect):
     await bot.start()
     await bot.hears(key)
     assert bot.texts == ["hi"]
+
+
+async def test_a_proxys_404_while_listening_is_an_outage_and_no_mistake_in_the_settings(matrix, connect):
+    bot = await connect(matrix)
+    matrix.fail("poll", "proxy")
+    key = await matrix.say("hi")
+    with pytest.raises(Unavailable, match="404"):
+        await bot.task
+    await bot.start()
+    await bot.hears(key)
+
+
+async def test_edits_voice_notes_and_recent_messages(matrix, connect):
+    bot = await connect(matrix)
+    await matrix.say("", GROUP, user=2, mention=False, file=("note.ogg", "audio/ogg", b"OggS"), voice=True)
+    asked = await matrix.say("one", GROUP)
+    await matrix.edit(asked, "forged", user=2)
+    edit = await bot.hears(await matrix.edit(asked, "two"))
+    assert (bot.texts, edit.addressed, edit.route.reply_to) == (["", "one", "two"], True, asked)
+    [note] = await bot.channel.recent(edit, 5)
+    assert note.attachments[0].voice
 
 
 async def test_a_room_that_shuts_the_bot_out_does_not_stop_the_others(matrix, connect):

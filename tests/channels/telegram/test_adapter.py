@@ -1,9 +1,12 @@
 import asyncio
 import itertools
 import logging
+import time
+import types
 
 import pytest
 
+from channels import clock
 from channels.base import Button, Content
 from channels.errors import (
     BadMarkup,
@@ -122,6 +125,47 @@ async def test_polling_does_not_depend_on_the_command_menu(platform, fault):
         assert (await bot.hear("hello")).text == "hello"
 
 
+async def test_a_failed_lookup_of_the_webhooks_host_may_pass(platform):
+    platform.fail("setWebhook", "400:Bad Request: bad webhook: Failed to resolve host: Temporary failure")
+    async with Bot(platform, webhook_url="http://127.0.0.1:1/") as bot:
+        with pytest.raises(Unavailable, match="resolve host"):
+            await bot.channel.listen(bot, COMMANDS)
+
+
+async def test_a_wrong_clock_is_measured(platform, monkeypatch):
+    monkeypatch.setattr(clock, "time", types.SimpleNamespace(time=lambda: time.time() + 7200))
+    async with Bot(platform) as bot:
+        assert bot.channel.clock_ahead_s == pytest.approx(7200, abs=60)
+
+
+async def test_calls_by_name_cause_no_warning(platform, recwarn):
+    async with Bot(platform):
+        assert [warning for warning in recwarn if "do_api_request" in str(warning.message)] == []
+
+
+async def test_an_edit_arrives_only_if_it_changes_the_words(bot, platform):
+    asked = await platform.say("one", GROUP)
+    await platform.edit(asked, "one")
+    await platform.edit(asked, "two")
+    await bot.heard(lambda message: message.text == "two")
+    heard = [(message.text, message.edited, message.route.reply_to) for message in bot.received]
+    assert heard == [("one", False, asked), ("two", True, asked)]
+
+
+async def test_each_person_who_writes_to_a_channel_is_answered_in_their_own_topic(bot, platform):
+    platform.direct_messages_chats.add(int(platform.chat_id(GROUP)))
+    for user in (7, 8):
+        topic = {"direct_messages_topic": {"topic_id": user, "user": platform._user(user)}}
+        platform.push(message=platform._message(GROUP, platform._user(user)) | topic | {"text": f"from {user}"})
+    await bot.heard(lambda message: message.text == "from 8")
+    first, second = (message.route for message in bot.received)
+    assert first.thread != second.thread
+    await bot.channel.typing(second, "")
+    await bot.channel.send(second, words("hello"), "")
+    assert last_args(platform, "send")["direct_messages_topic_id"] == 8
+    assert "message_thread_id" not in last_args(platform, "send")
+
+
 async def test_clicks_are_answered(bot, platform):
     await bot.channel.send(await bot.route(), words("working", Button("Stop", "/stop")), "")
     await platform.click(platform.messages()[0], "Stop")
@@ -170,6 +214,9 @@ async def test_refused_content(bot, content, kind):
         ("400:Bad Request: message thread not found", Forbidden),
         ("400:Bad Request: TOPIC_CLOSED", Forbidden),
         ("400:Bad Request: not enough rights to send text messages to the chat", Forbidden),
+        ("400:Bad Request: PEER_ID_INVALID", Forbidden),
+        ("400:Bad Request: CHAT_RESTRICTED", Forbidden),
+        ("400:Bad Request: FROZEN_METHOD_INVALID", Forbidden),
         ("400:Bad Request: something new", BadMarkup),
         ("403:", Unavailable),
         ("429:3", RetryAfter),

@@ -1,13 +1,12 @@
 import pytest
 
-from channels.errors import Forbidden, TooLong
+from channels.errors import Forbidden, Gone, Misconfigured, TooLong
 from channels.files import File
 from channels.inbound import Route
+from channels.telegram.local_files import read_local_file
 from tests.channels.bot import Bot
 from tests.fakes import telegram as fake
 from tests.fakes.platform import Place
-
-pytestmark = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
 CHAT = Route("1", private=True)
 
@@ -19,6 +18,12 @@ def png(width, height):
 def kinds_tried(platform):
     kinds = ("photo", "document", "audio", "voice")
     return [kind for call in platform.calls for kind in kinds if kind in call.args]
+
+
+@pytest.fixture
+async def platform():
+    async with fake.FakeTelegram() as platform:
+        yield platform
 
 
 @pytest.fixture
@@ -69,3 +74,35 @@ async def test_refusals_for_permission_size_and_emptiness(bot, platform, monkeyp
         await bot.channel.send_file(CHAT, File("a.txt", bytes(11)), "")
     with pytest.raises(Forbidden, match="empty"):
         await bot.channel.send_file(CHAT, File("a.txt", b""), "")
+
+
+async def test_a_local_servers_files_are_read_from_its_directory(platform, tmp_path):
+    platform.local_dir = tmp_path
+    async with Bot(platform, local_files_dir=tmp_path) as bot, Bot(platform) as without_the_key:
+        await bot.listen()
+        [note] = (await bot.hear("listen", file=("note.ogg", "audio/ogg", b"OggS"), voice=True)).attachments
+        assert (note.voice, await bot.channel.download(note, 100)) == (True, b"OggS")
+        with pytest.raises(Misconfigured, match="local_files_dir"):
+            await without_the_key.channel.download(note, 100)
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        ("outside", Forbidden),
+        ("files/../outside", Forbidden),
+        ("files/link", Forbidden),
+        ("files/a\0b", Forbidden),
+        ("files", Gone),
+        ("files/missing", Gone),
+        ("files/large", TooLong),
+    ],
+)
+def test_only_plain_files_inside_the_directory_are_read(tmp_path, path, kind):
+    (tmp_path / "files").mkdir()
+    (tmp_path / "outside").write_text("mine")
+    (tmp_path / "files/link").symlink_to(tmp_path / "outside")
+    (tmp_path / "files/large").write_bytes(bytes(11))
+    with pytest.raises(kind) as raised:
+        read_local_file(f"{tmp_path}/{path}", tmp_path / "files", 10)
+    assert str(tmp_path) not in str(raised.value)

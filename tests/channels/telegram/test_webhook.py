@@ -63,7 +63,10 @@ async def test_a_wrong_secret_is_refused(bot, front, secret):
     assert await front.post("{}", secret) == 403
 
 
-@pytest.mark.parametrize(("body", "status"), [("{", 400), ("[]", 400), (b"\xff", 400), ('{"message": 1}', 200)])
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [("{", 400), ("[]", 400), (b"\xff", 400), pytest.param("[" * 10**6, 400, id="deep"), ('{"message": 1}', 200)],
+)
 async def test_a_malformed_body(bot, platform, front, body, status):
     assert await front.post(body, platform.webhook["secret_token"]) == status
     assert bot.received == []

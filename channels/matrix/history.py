@@ -1,0 +1,66 @@
+"""Fetches what came before a message. Every list here is newest first, as the homeserver gives it."""
+
+from collections.abc import AsyncGenerator
+
+import orjson
+
+from channels.errors import BadMarkup, Forbidden, Gone
+from channels.matrix.api import ClientApi, Json
+from channels.matrix.events import READABLE_TYPES, replied_to, with_edit
+
+MAX_PAGES = 5
+PAGE = 100
+
+
+async def thread_before(api: ClientApi, room: str, root: str, event_id: str, limit: int) -> list[Json]:
+    # This asks for more than `limit`, because the bot's own messages and later ones are among them.
+    events, has_more = await _relations(api, room, root, "m.thread", 2 * limit + 20)
+    before = _before(event_id, events)
+    return before if has_more else [*before, await api.event(room, root)]
+
+
+async def reply_chain(api: ClientApi, room: str, parent: str, limit: int) -> list[Json]:
+    events: list[Json] = []
+    # Every other message in a chain is usually the bot's.
+    while parent and len(events) < 2 * limit:
+        events.append(await api.event(room, parent))
+        parent = replied_to(events[-1])
+    return events
+
+
+async def timeline_before(api: ClientApi, room: str, event_id: str, bot: str) -> AsyncGenerator[list[Json], None]:
+    """A few pages of what others wrote. The bot's events are filtered out, or its edits would fill the pages."""
+    wanted = orjson.dumps({"types": READABLE_TYPES, "not_senders": [bot], "lazy_load_members": True}).decode()
+    context = await api.call("GET", "v3", "rooms", room, "context", event_id, query={"limit": "0", "filter": wanted})
+    token = context.get("start")
+    for _ in range(MAX_PAGES):
+        if not token:
+            return
+        query = {"dir": "b", "from": token, "limit": str(PAGE), "filter": wanted}
+        answer = await api.call("GET", "v3", "rooms", room, "messages", query=query)
+        yield answer["chunk"]
+        token = answer.get("end")
+
+
+async def wording_before(api: ClientApi, room: str, original: Json, edit_id: str) -> Json:
+    """The message as it read just before this edit."""
+    try:
+        edits, _ = await _relations(api, room, original["event_id"], "m.replace", 20)
+    except (Gone, Forbidden, BadMarkup):
+        return original
+    for edit in _before(edit_id, edits):
+        if reworded := with_edit(original, edit):
+            return reworded
+    return original
+
+
+async def _relations(api: ClientApi, room: str, event_id: str, rel_type: str, limit: int) -> tuple[list[Json], bool]:
+    """The events that relate to this one, and whether there are older ones."""
+    query = {"dir": "b", "limit": str(limit)}
+    answer = await api.call("GET", "v1", "rooms", room, "relations", event_id, rel_type, query=query)
+    return answer["chunk"], bool(answer.get("next_batch"))
+
+
+def _before(event_id: str, events: list[Json]) -> list[Json]:
+    ids = [event["event_id"] for event in events]
+    return events[ids.index(event_id) + 1 :] if event_id in ids else []
