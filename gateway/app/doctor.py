@@ -1,7 +1,7 @@
-"""Tries every token, model, tool source and the store for real, and says how to mend what fails."""
+"""Tries every token, model, tool source and the store for real, and says how to fix what fails."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 
 from channels.errors import ChannelError
 from channels.registry import create_channel
@@ -9,8 +9,6 @@ from config.finding import Finding
 from config.loading.summary import streaming
 from config.schema.root import Settings
 from gateway.store import database
-from gateway.tools.clock import current_time
-from gateway.tools.tool import Tool
 from gateway.tools.toolbox import Toolbox
 from providers.factory import create_provider
 from providers.messages import TextContent, UserMessage
@@ -20,12 +18,18 @@ Findings = AsyncGenerator[Finding, None]
 
 
 async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str, list[Finding]]:
-    """The findings for each part. The parts are tried side by side, and none can hide another's."""
-    checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
-    checks |= {f"provider {name}": _provider(name, settings) for name in settings.providers}
-    checks |= {"tools": _tools(settings), "storage": _storage(settings)}
-    findings = await asyncio.gather(*(_bounded(check, timeout_s) for check in checks.values()))
-    return dict(zip(checks, findings, strict=True))
+    """Returns the findings for each part. The parts are tried in parallel, and one that fails stops no other."""
+    toolbox = Toolbox(settings.tools)
+    async with asyncio.TaskGroup() as group:
+        tools = group.create_task(_bounded(_tools(toolbox, timeout_s), 2 * timeout_s))
+        # Providers are asked with the real tools. A tool source that hangs must leave them time to answer.
+        tools_tried = group.create_task(asyncio.wait([tools], timeout=timeout_s / 2))
+        checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
+        for name in settings.providers:
+            checks[f"provider {name}"] = _provider(name, settings, toolbox, asyncio.shield(tools_tried))
+        tasks = {part: group.create_task(_bounded(check, timeout_s)) for part, check in checks.items()}
+        tasks |= {"tools": tools, "storage": group.create_task(_bounded(_storage(settings), timeout_s))}
+    return {part: task.result() for part, task in tasks.items()}
 
 
 async def _bounded(check: Findings, timeout_s: float) -> list[Finding]:
@@ -54,22 +58,36 @@ async def _channel(name: str, settings: Settings) -> Findings:
         await channel.close()
 
 
-async def _provider(name: str, settings: Settings) -> Findings:
-    """Asks as a reply would, because a server may refuse only streams, or only tools."""
+async def _provider(name: str, settings: Settings, toolbox: Toolbox, tools_tried: Awaitable[object]) -> Findings:
+    """Asks as each agent would, because a server may refuse only streams, or only one tool's schema."""
     source = settings.providers[name]
-    agents = [agent for agent in settings.agents.values() if name in (agent.provider, *agent.fallback, *agent.models)]
-    tools = [Tool.from_function(current_time).spec] if any(agent.tools for agent in agents) else []
+    patterns = {
+        agent.tools: agent_name
+        for agent_name, agent in settings.agents.items()
+        if agent.tools and name in (agent.provider, *agent.fallback, *agent.models)
+    }
+    if patterns:
+        await tools_tried
+    failed = False
     async with create_provider(source.model_copy(update={"max_retries": 0})) as provider:
-        stream = await provider.stream([UserMessage([TextContent("Reply with the one word: ok")])], tools=tools)
-        answer = await stream.result()
-    if answer.stop_reason == "error":
-        yield Finding("error", answer.error_message or "the call failed")
-    else:
+        for wanted in patterns or [()]:
+            tools = [tool.spec for tool in toolbox.matching(wanted)]
+            stream = await provider.stream([UserMessage([TextContent("Reply with the one word: ok")])], tools=tools)
+            answer = await stream.result()
+            if answer.stop_reason != "error":
+                continue
+            failed, cause = True, answer.error_message or "the call failed"
+            if not tools or answer.error_kind not in ("bad_request", "context_overflow", "too_large"):
+                yield Finding("error", cause)
+                return
+            yield Finding("error", f"with the {len(tools)} tools of the agent {patterns[wanted]}: {cause}")
+    if not failed:
         yield Finding("ok", f"{source.model} answers")
 
 
-async def _tools(settings: Settings) -> Findings:
-    for finding in await Toolbox(settings.tools).diagnose():
+async def _tools(toolbox: Toolbox, timeout_s: float) -> Findings:
+    """Each MCP server has the time limit to itself, so that a silent one is named and the others are still reported."""
+    for finding in await toolbox.diagnose(timeout_s):
         yield finding
 
 

@@ -37,12 +37,7 @@ class Toolbox:
     async def reconfigure(self, settings: ToolSettings) -> None:
         """Changes nothing if it raises."""
         local = [await in_thread(partial(import_tool, *entry)) for entry in settings.python.items()]
-        built_in = [
-            Tool.from_function(current_time),
-            fetch_tool(settings.fetch_url.allow_networks),
-            Tool.from_function(send_file),
-        ]
-        local += (tool for tool in built_in if tool.name not in settings.python)
+        local += _built_in(settings)
         # An old process is stopped before the new one starts, because both may need the same port or lock.
         await asyncio.gather(
             *(server.close() for name, server in self._servers.items() if settings.mcp.get(name) != server.settings)
@@ -62,7 +57,7 @@ class Toolbox:
             if any(may_match(pattern, server.prefix) for pattern in wanted):
                 await server.wait_for_startup()
         if wanted not in self._selections:
-            self._selections[wanted] = self._matching(wanted)
+            self._selections[wanted] = self.matching(wanted)
         return self._selections[wanted]
 
     async def close(self) -> None:
@@ -70,18 +65,21 @@ class Toolbox:
         self._selections.clear()
         await asyncio.gather(*(server.close() for server in servers.values()))
 
-    async def diagnose(self) -> list[Finding]:
-        """Tries every configured source once, and leaves nothing running."""
+    async def diagnose(self, timeout_s: float = 60) -> list[Finding]:
+        """Tries every source once, in place of `start`. It leaves nothing running, and keeps the tools it found."""
         findings = []
         for name, target in self.settings.python.items():
             try:
-                await in_thread(partial(import_tool, name, target))
+                self._local.append(await in_thread(partial(import_tool, name, target)))
                 findings.append(Finding("ok", f"tools.python.{name}: imported"))
             except ToolSetupError as error:
                 findings.append(Finding("error", str(error)))
-        return findings + await asyncio.gather(*(_examined(McpServer(*entry)) for entry in self.settings.mcp.items()))
+        self._local += _built_in(self.settings)
+        self._servers = {name: McpServer(name, wanted) for name, wanted in self.settings.mcp.items()}
+        return findings + await asyncio.gather(*(_examined(server, timeout_s) for server in self._servers.values()))
 
-    def _matching(self, patterns: tuple[str, ...]) -> list[Tool]:
+    def matching(self, patterns: tuple[str, ...]) -> list[Tool]:
+        """The matches among the tools that are known so far. Unlike `select`, this waits for no server."""
         chosen: dict[str, Tool] = {}
         for tool in (*self._local, *(tool for server in self._servers.values() for tool in server.tools)):
             matches = any(fnmatchcase(tool.name, pattern) for pattern in patterns)
@@ -93,14 +91,26 @@ class Toolbox:
         return list(chosen.values())
 
 
-async def _examined(server: McpServer) -> Finding:
+def _built_in(settings: ToolSettings) -> list[Tool]:
+    """A configured function replaces the built-in tool of the same name."""
+    tools = [
+        Tool.from_function(current_time),
+        fetch_tool(settings.fetch_url.allow_networks),
+        Tool.from_function(send_file),
+    ]
+    return [tool for tool in tools if tool.name not in settings.python]
+
+
+async def _examined(server: McpServer, timeout_s: float) -> Finding:
     key = f"tools.mcp.{server.name}"
     try:
-        await server.first_attempt_over.wait()
+        await asyncio.wait_for(server.first_attempt_over.wait(), timeout_s)
         if server.failure:
             return Finding("error", f"{key}: cannot connect: {server.failure}")
         if not server.tools:
             return Finding("warning", f"{key}: connected, but it offers no tools")
         return Finding("ok", f"{key}: offers {', '.join(tool.name for tool in server.tools)}")
+    except TimeoutError:
+        return Finding("error", f"{key}: no answer within {timeout_s:g} s")
     finally:
         await server.close()
