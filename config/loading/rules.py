@@ -16,13 +16,13 @@ BUILT_IN_TOOLS = ("current_time", "fetch_url", "send_file")
 
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
-    """`written` also has the entries that failed validation, whose names are not unknown."""
+    """`written` is the file's data. It still has the entries that failed validation, so that their names stay known."""
     providers = _names(written, "providers") or list(settings.providers)
     agents = _names(written, "agents") or list(settings.agents)
     tools, servers = [*BUILT_IN_TOOLS, *_names(written, "tools", "python")], _names(written, "tools", "mcp")
     for name, source in settings.providers.items():
-        meant = re.search("anthropic|claude|gemini|ollama", f"{name} {source.model}")
-        if meant and not source.base_url and "type" not in source.model_fields_set:
+        names_another_vendor = re.search("anthropic|claude|gemini|ollama", f"{name} {source.model}")
+        if names_another_vendor and not source.base_url and "type" not in source.model_fields_set:
             yield Mistake(("providers", name, "type"), "set this key; without it the calls and the key go to OpenAI")
     for name, agent in settings.agents.items():
         for key, used in {"provider": [agent.provider], "fallback": agent.fallback, "models": agent.models}.items():
@@ -93,13 +93,13 @@ def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake
         people = {id for scope in scopes for id in scope.allow_from or ()}
         open_to_many = by_group or "*" in people or len(people) > 1
         approvers = channel.approvers or channel.admins
-        asks = any(_asks(settings, scope.agent) for scope in scopes if scope.agent)
+        asks = any(_needs_approval(settings, scope.agent) for scope in scopes if scope.agent)
         if asks and ("*" in approvers or (open_to_many and not approvers)):
             yield Mistake(at, "everyone who is answered can approve their own tool calls; set `approvers` or `admins`")
-        yield from _odd_ids(name, channel, channel.user_id_format, known)
+        yield from _ids_that_match_nothing(name, channel, channel.user_id_format, known)
 
 
-def _asks(settings: Settings, agent_name: str) -> bool:
+def _needs_approval(settings: Settings, agent_name: str) -> bool:
     agent = settings.agents[agent_name]
     undecided = [tool for tool in agent.tools if not any(fnmatchcase(tool, rule) for rule in agent.tool_policy)]
     return "ask" in agent.tool_policy.values() or any(_may_be_mcp(tool, settings.tools.mcp) for tool in undecided)
@@ -109,7 +109,9 @@ def _is_user_id(id: str, channel: ChannelSettings) -> bool:
     return channel.user_id_format is not None and channel.user_id_format.matches(id)
 
 
-def _odd_ids(name: str, channel: ChannelSettings, id_format: IdFormat, known: set[str]) -> Iterator[Mistake]:
+def _ids_that_match_nothing(
+    name: str, channel: ChannelSettings, id_format: IdFormat, known: set[str]
+) -> Iterator[Mistake]:
     for at, scope in channel.scopes():
         for key in ("allow_from", "deny_from", "admins", "approvers"):
             ids = getattr(scope, key, None) or ()

@@ -32,21 +32,26 @@ def validate(data: dict[str, Any], platforms: Platforms) -> tuple[Settings, list
             return settings_model(platforms).model_validate(data), mistakes
         except ValidationError as failure:
             errors = [(_key(error), error) for error in failure.errors()]
+        # Only the first round counts. Later errors come from the keys that were removed here.
         mistakes = mistakes or _explained(errors, data, platforms)
         for parent, name in [_nearest(data, key) for key, _ in errors]:
             parent.pop(name, None)
 
 
 def _key(error: ErrorDetails) -> Key:
-    loc = error["loc"]
-    return (*loc[:2], *loc[3:]) if loc[0] == "channels" else loc  # the third part is the union's tag
+    location = error["loc"]
+    if location[0] == "channels":  # After a channel's name pydantic inserts its `type`, which is not a key in the file.
+        return (*location[:2], *location[3:])
+    return location
 
 
 def _nearest(data: dict[str, Any], key: Key) -> tuple[dict[str, Any], str]:
     """The last mapping on the way to `key` that has the next part of it, and that part."""
     name, *rest = key
     child = data.get(str(name))
-    return _nearest(child, tuple(rest)) if rest and isinstance(child, dict) and rest[0] in child else (data, str(name))
+    if rest and isinstance(child, dict) and rest[0] in child:
+        return _nearest(child, tuple(rest))
+    return data, str(name)
 
 
 def _explained(errors: list[tuple[Key, ErrorDetails]], data: dict[str, Any], platforms: Platforms) -> list[Mistake]:
@@ -60,6 +65,7 @@ def _explained(errors: list[tuple[Key, ErrorDetails]], data: dict[str, Any], pla
             hint = suggestion(error["ctx"]["tag"], platforms)
             mistakes.append(Mistake((*key, "type"), f"unknown platform (`type` defaults to the name); {hint}"))
         elif error["type"] != "extra_forbidden" and not (error["type"] == "missing" and key in misspelt):
+            # pydantic also names the member of a union that failed, which means nothing in the file.
             own = tuple(part for part in key if not re.fullmatch(r"str|(function-\w+|dict)\[.*\]", str(part)))
             mistakes.append(Mistake(own, _message(error)))
     return mistakes

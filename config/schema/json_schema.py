@@ -35,6 +35,7 @@ def json_schema(platforms: Platforms) -> Schema:
 
 
 def _loose(strict: Schema) -> Schema:
+    """Widens a schema to all that the loader accepts: variables, empty values, any letter case and quoted numbers."""
     schema = {key: value for key, value in strict.items() if key not in ("title", "format", "writeOnly", *ANNOTATIONS)}
     notes = {key: strict[key] for key in ANNOTATIONS if key in strict and "writeOnly" not in strict}
     notes |= {"description": strict["description"]} if "description" in strict else {}
@@ -43,7 +44,9 @@ def _loose(strict: Schema) -> Schema:
         schema["anyOf"] = [_loose(option) for option in schema["anyOf"]]
     elif choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
         spelt = {"type": "string", "pattern": _any_case(*choices)}
-        schema = {"anyOf": [{"enum": choices}, spelt, VARIABLE, NOTHING, *[{"const": False}] * ("off" in choices)]}
+        schema = {"anyOf": [{"enum": choices}, spelt, VARIABLE, NOTHING]}
+        if "off" in choices:  # An editor's YAML parser may read an unquoted `off` as false.
+            schema["anyOf"].append({"const": False})
     elif kind == "object":
         schema["type"] = ["object"] if "required" in schema else ["object", "null"]
         if "properties" in schema:

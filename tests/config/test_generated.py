@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from ruamel.yaml import YAML
 
 from channels.registry import installed_platforms
 from config.schema.json_schema import json_schema
-from scripts.reference import pages
+from scripts.reference import SECTIONS, pages
 
 ROOT = Path(__file__).parents[2]
 
@@ -20,6 +21,20 @@ def accepts():
 def test_the_generated_pages_are_current():
     for name, text in pages().items():
         assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "run: python -m scripts.reference"
+
+
+def test_the_reference_has_a_table_for_every_section():
+    documented = {model.__name__ for model in SECTIONS.values()}
+    assert set(json_schema(installed_platforms())["$defs"]) <= documented
+
+
+def test_the_manuals_examples_load(load_text):
+    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    (dotenv,) = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert examples
+    for example in examples:
+        assert load_text(example, dotenv=dotenv + "TELEGRAM_BOT_TOKEN=1:a").settings.channels
 
 
 @pytest.mark.parametrize(
