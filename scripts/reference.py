@@ -12,7 +12,7 @@ from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSetti
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
-from config.schema.speech import SpeakSettings, TranscribeSettings
+from config.schema.speech import SpeakSettings, SpeechSettings, TranscribeSettings
 
 GENERATED = "<!-- Generated from the schema by `python -m scripts.reference`. Do not edit this page. -->"
 CHANNEL_TYPES = {name: platform.settings for name, platform in installed_platforms().items()}
@@ -27,6 +27,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     **{f"`channels.<name>` with `type: {kind}`": model for kind, model in CHANNEL_TYPES.items()},
     "`channels.<name>.chats.<id>`": ChatSettings,
     "`channels.<name>.limits`": Limits,
+    "`speech`": SpeechSettings,
     "`speech.transcribe`": TranscribeSettings,
     "`speech.speak`": SpeakSettings,
     "`server`": ServerSettings,

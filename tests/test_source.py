@@ -53,7 +53,8 @@ def test_every_imported_library_is_declared():
 
 @pytest.mark.parametrize("platform", installed_platforms())
 def test_a_platform_is_named_only_in_its_own_folder(platform):
-    homes, pattern = (f"channels/{platform}/",), f"(?i){platform}"
+    # The PDF library has a method named get_matrix.
+    homes, pattern = (f"channels/{platform}/",), f"(?i)(?<!get_){platform}"
     if platform == "web":
         # The HTTP server serves this channel's page. "web" is also an ordinary word, and a module of aiohttp.
         homes, pattern = (

@@ -139,10 +139,11 @@ def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake
     speech = settings.speech
     # A local model is given by its published name or by its folder.
     if speech.transcribe and speech.transcribe.type == "local":
-        folder = variables.path(speech.transcribe.model)
+        model = speech.transcribe.model
+        folder = variables.path(model)
         if folder.is_dir():
             transcribe = speech.transcribe.model_copy(update={"model": str(folder)})
             speech = speech.model_copy(update={"transcribe": transcribe})
-        elif speech.transcribe.model.startswith((".", "/", "~")):
+        elif model.startswith((".", "/", "~")):
             mistakes.append(Mistake(("speech", "transcribe", "model"), f"there is no folder {folder}"))
     return settings.model_copy(update={"agents": agents, "tools": tools, "storage": storage, "speech": speech})

@@ -105,7 +105,7 @@ def settings_model(platforms: Platforms) -> type[Settings]:
 def _settings_model(*models: type[ChannelSettings]) -> type[Settings]:
     any_channel: Any = Annotated[reduce(operator.or_, models), Field(discriminator="type")]
     channels = Annotated[dict[str, any_channel], BeforeValidator(_with_types)]
-    field = Field(default_factory=dict, description=Settings.model_fields["channels"].description)
+    field: Any = Field(default_factory=dict, description=Settings.model_fields["channels"].description)
     return create_model("Settings", __base__=Settings, channels=(channels, field))
 
 
