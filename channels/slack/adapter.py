@@ -1,29 +1,31 @@
-"""Slack: edits in direct messages, and Slack's own append-only streams in threads."""
+"""The Slack adapter. A reply grows by edits at a chat's top level, and as one of Slack's own streams in a thread."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import ClassVar, Literal
 from weakref import WeakValueDictionary
 
 import structlog
 from aiohttp import web
-from yarl import URL
 
 from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
-from channels.download import download
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured
+from channels.clock import clock_ahead_s
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
-from channels.slack.api import Json, WebApi, rate_scope
-from channels.slack.blocks import chunks, new_message, whole_message
+from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi, rate_scope
+from channels.slack.blocks import chunks, command_response, new_message, whole_message
 from channels.slack.dialect import DIALECT
-from channels.slack.errors import NoStreams, missing_scope
-from channels.slack.inbound import Reader, chat_of
+from channels.slack.doctor import scope_findings
+from channels.slack.errors import NoStreams, NotInChat
+from channels.slack.events_api import verified_payload
+from channels.slack.files import Files
+from channels.slack.history import History
+from channels.slack.inbound import EventMapper, chat_of
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
-from channels.slack.transport import serve_socket, serve_webhook
+from channels.slack.socket_mode import SocketMode
 from config.finding import Finding
 
 log = structlog.get_logger()
@@ -40,19 +42,8 @@ RATES: dict[Op, list[tuple[str, int, float]]] = {
     "send_file": [("files.getUploadURLExternal", 100, 60), ("files.completeUploadExternal", 100, 60), POSTS],
 }
 """The methods whose limits each kind of call counts against: so many calls in so many seconds."""
-SCOPES = {
-    "chat:write": "answer at all",
-    "im:history": "hear direct messages",
-    "app_mentions:read": "hear mentions where it cannot read the history",
-    "channels:history": "read threads in public channels",
-    "groups:history": "read threads in private channels",
-    "mpim:history": "read threads in group messages",
-    "users:read": "learn names, or admit people by workspace or chat",
-    "files:read": "read files",
-    "files:write": "send files",
-    "commands": "offer /draftwire",
-    "assistant:write": "appear as an agent, with Slack's Stop button",
-}
+COMMAND_RESPONSE = "response"
+"""Stands for the id of a message that was written through a `response_url`, which has none."""
 NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events API"
 
 
@@ -62,16 +53,17 @@ class SlackChannel(Channel[SlackSettings]):
     """Slack ends a stream after about five minutes."""
     typing_lasts_s: ClassVar[float] = 3600.0
     command_prefix: ClassVar[str] = "/draftwire "
+    offers_history: ClassVar[bool] = True
 
     _api: WebApi
-    _reader: Reader
+    _files: Files
+    _mapper: EventMapper
+    _history: History
 
     def __init__(self, name: str, settings: SlackSettings) -> None:
         super().__init__(name, settings)
-        self._scopes: str | None = None
         self._streams_refused = False
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._searched_since: dict[str, float] = {}
+        self._chat_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def open(self) -> str:
         await self.close()
@@ -81,9 +73,11 @@ class SlackChannel(Channel[SlackSettings]):
             raise Misconfigured(
                 "bot_token is not a bot's: copy the Bot User OAuth Token (xoxb-) from OAuth & Permissions"
             )
+        self.clock_ahead_s = clock_ahead_s(auth.headers.get("Date"))
         me = Identity(auth["user_id"], auth["team_id"], auth["enterprise_id"] or "")
-        self._scopes = auth.headers.get("X-OAuth-Scopes")
-        self._reader = Reader(me, People(self._api, me), lambda: self.settings)
+        self._files = Files(self._api)
+        self._mapper = EventMapper(me, People(self._api, me), self._files, lambda: self.settings)
+        self._history = History(self._api, self._mapper, lambda: self.settings)
         return me.user
 
     async def close(self) -> None:
@@ -92,33 +86,61 @@ class SlackChannel(Channel[SlackSettings]):
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
         """The one slash command is declared in the app's manifest, so there is nothing to register."""
-        while self.settings.app_token:
-            self._searched_since.clear()
-            await serve_socket(self._api.session, await self._socket_url(), sink, self._receive)
-            log.debug("slack asked for a fresh connection", channel=self.name)
-        if not self.settings.signing_secret:
+
+        def catch_up() -> None:
+            self._history.begin_catching_up()
+            sink.catch_up()
+
+        if self.settings.app_token:
+            await SocketMode(
+                self._api.session,
+                new_url=self._socket_url,
+                handle=lambda payload: self._receive(payload, sink),
+                alive=sink.alive,
+                catch_up=catch_up,
+            ).run()
+        elif self.settings.signing_secret:
+            sink.alive()
+            catch_up()
+            await asyncio.Event().wait()
+        else:
             raise Misconfigured(NO_TRANSPORT)
-        self._searched_since.clear()
-        sink.alive()
-        sink.catch_up()
-        await asyncio.Event().wait()
 
     async def webhook(self, request: web.Request, sink: Sink) -> web.StreamResponse:
         if not self.settings.signing_secret:
             raise web.HTTPNotFound
-        if not hasattr(self, "_reader"):
+        if not hasattr(self, "_mapper"):
             raise web.HTTPServiceUnavailable
-        return await serve_webhook(request, self.settings.signing_secret.get_secret_value(), sink, self._receive)
+        payload = await verified_payload(request, self.settings.signing_secret.get_secret_value())
+        sink.alive()
+        if payload.get("type") == "url_verification":
+            return web.Response(text=payload["challenge"])
+        await self._receive(payload, sink)
+        return web.Response()
 
     async def _socket_url(self) -> str:
         token = self.settings.app_token and self.settings.app_token.get_secret_value().strip()
         return str((await self._api.read("apps.connections.open", token=token))["url"])
 
     async def _receive(self, payload: Json, sink: Sink) -> None:
-        # A chat's payloads take turns, so that a look-up neither reorders them nor holds up other chats.
-        async with self._turns.setdefault(chat_of(payload), asyncio.Lock()):
-            if message := await self._reader.payload(payload):
+        event = payload.get("event", {})
+        if event.get("type") == "app_home_opened" and event.get("tab") == "messages":
+            await self._suggest_prompts(event["channel"])
+            return
+        # A lock for each chat keeps a slow look-up from reordering that chat's messages or holding up other chats.
+        async with self._chat_locks.setdefault(chat_of(payload), asyncio.Lock()):
+            if message := await self._mapper.payload(payload):
                 await sink.receive(message)
+
+    async def _suggest_prompts(self, chat: str) -> None:
+        prompts = [{"title": prompt, "message": prompt} for prompt in self.settings.suggested_prompts]
+        if not prompts:
+            return
+        try:
+            async with asyncio.timeout(BEFORE_ACK_TIMEOUT_S):
+                await self._api.write("assistant.threads.setSuggestedPrompts", channel_id=chat, prompts=prompts)
+        except (ChannelError, TimeoutError) as error:
+            log.warning("suggested prompts not shown", channel=self.name, cause=str(error) or "timed out")
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         if op == "typing" and not route.thread:
@@ -126,28 +148,41 @@ class SlackChannel(Channel[SlackSettings]):
         return tuple(Limit(rate_scope(method, route.chat), calls, span) for method, calls, span in RATES.get(op, ()))
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
-        answer = await self._api.write(
-            "chat.postMessage",
-            channel=route.chat,
-            thread_ts=route.thread or None,
-            unfurl_links=False,
-            unfurl_media=False,
-            **new_message(content),
-        )
+        try:
+            answer = await self._api.write(
+                "chat.postMessage",
+                channel=route.chat,
+                thread_ts=route.thread or None,
+                unfurl_links=False,
+                unfurl_media=False,
+                **new_message(content),
+            )
+        except NotInChat:
+            # A slash command can be typed in any chat, and brings an address that answers it there.
+            if not route.extra.get("response_url"):
+                raise
+            await self._api.respond(route.extra["response_url"], command_response(content))
+            return COMMAND_RESPONSE
         return str(answer["ts"])
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
-        await self._api.write("chat.update", channel=route.chat, ts=message_id, **whole_message(content))
+        if message_id != COMMAND_RESPONSE:
+            await self._api.write("chat.update", channel=route.chat, ts=message_id, **whole_message(content))
+        elif not content.buttons:
+            # The address takes too few calls to spend any on drafts, which are the edits that have a Stop button.
+            await self._api.respond(route.extra["response_url"], command_response(content) | {"replace_original": True})
 
     async def delete(self, route: Route, message_id: str) -> None:
-        if message_id.startswith("F"):
+        if message_id == COMMAND_RESPONSE:
+            await self._api.respond(route.extra["response_url"], {"delete_original": True})
+        elif message_id.startswith("F"):
             await self._api.read("files.delete", file=message_id)
         else:
             await self._api.write("chat.delete", channel=route.chat, ts=message_id)
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         """Gives the file's id, because Slack posts the message later and does not say which one it is."""
-        file_id = await self._api.upload(file)
+        file_id = await self._files.upload(file, self.upload_timeout_s)
         await self._api.write(
             "files.completeUploadExternal",
             files=[{"id": file_id, "title": file.name}],
@@ -159,7 +194,7 @@ class SlackChannel(Channel[SlackSettings]):
     async def typing(self, route: Route, status: str) -> None:
         """Only an agent app's threads have a status. It takes no words, and brings Slack's Stop button."""
         if route.thread:
-            with suppress(Forbidden, Gone, BadMarkup, Misconfigured):
+            with suppress(Forbidden, Refused, Gone, BadMarkup, Misconfigured):
                 await self._api.write(
                     "agents.sessions.setStatus",
                     channel_id=route.chat,
@@ -180,7 +215,8 @@ class SlackChannel(Channel[SlackSettings]):
                 channel=route.chat,
                 thread_ts=route.thread,
                 chunks=chunks(text, tools) or None,
-                **route.extra,
+                recipient_user_id=route.extra.get("recipient_user_id"),
+                recipient_team_id=route.extra.get("recipient_team_id"),
             )
         except NoStreams as error:
             self._streams_refused = True
@@ -196,67 +232,19 @@ class SlackChannel(Channel[SlackSettings]):
         await self._api.write("chat.stopStream", channel=route.chat, ts=message_id, chunks=chunks(text, tools) or None)
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        if not self._is_slack(attachment.ref):
-            raise Forbidden("the file is not kept by Slack")
-        headers = {"Authorization": f"Bearer {self.settings.bot_token.get_secret_value().strip()}"}
-        data = await download(self._api.session, attachment.ref, max_bytes, headers=headers)
-        if len(data) != attachment.size and data[:14].lower() == b"<!doctype html":  # Slack's sign-in page.
-            raise Misconfigured(missing_scope("files:read"))
-        return data
-
-    def _is_slack(self, address: str) -> bool:
-        try:
-            origin = URL(address).origin()
-        except ValueError:
-            return False
-        own = origin.scheme == "https" and f".{origin.host}".endswith((".slack.com", ".slack-gov.com"))
-        return own or origin == URL(self.settings.api_base_url).origin()
+        return await self._files.download(attachment, max_bytes)
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
-        route = message.route
-        if not limit or route.thread in ("", route.reply_to):
-            return []
-        thread = await self._api.messages(
-            "conversations.replies", channel=route.chat, ts=route.thread, latest=route.reply_to or None
-        )
-        before = [item for item in thread if item["ts"] != route.reply_to and self._reader.is_context(item)]
-        return await self._reader.earlier(before[-limit:])
+        return await self._history.earlier(message, limit)
+
+    async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
+        return await self._history.recent(message, limit)
 
     async def missed(self, route: Route, cursor: str, not_before: float) -> list[Inbound]:
-        since = max(float(cursor or 0), not_before)
-        found: list[Inbound] = []
-        if route.thread:
-            with suppress(Gone):
-                found += await self._since(since, "conversations.replies", route.chat, ts=route.thread)
-        if route.private and not route.thread:
-            found += await self._since(since, "conversations.history", route.chat)
-        # New questions in a channel open new threads. One search serves all of its known threads.
-        if not route.private and since < self._searched_since.get(route.chat, float("inf")):
-            always = self._reader.respond(route.chat) == "always"
-            top = await self._since(since, "conversations.history", route.chat)
-            found += [message for message in top if always or message.addressed]
-            self._searched_since[route.chat] = since
-        return sorted({message.key: message for message in found}.values(), key=lambda message: message.sent_at)
-
-    async def _since(self, since: float, method: str, chat: str, **arguments: str) -> list[Inbound]:
-        events = await self._api.messages(method, channel=chat, oldest=f"{since:.6f}", **arguments)
-        messages = [await self._reader.message(chat, event) for event in events if float(event["ts"]) > since]
-        return [replace(message, sent_at=float(message.cursor)) for message in messages if message]
+        return await self._history.missed(route, cursor, not_before)
 
     async def diagnose(self) -> list[Finding]:
-        return [*self._scope_findings(), await self._transport_finding()]
-
-    def _scope_findings(self) -> list[Finding]:
-        if self._scopes is None:
-            return [Finding("warning", "Slack did not list the token's scopes, so they were not checked")]
-        granted = {scope.strip() for scope in self._scopes.split(",")}
-        by_standing = self.settings.allow_workspaces or self.settings.allow_chats
-        essential = {"chat:write", "users:read"} if by_standing else {"chat:write"}
-        return [
-            Finding("error" if scope in essential else "warning", f"the bot cannot {use}, as {missing_scope(scope)}")
-            for scope, use in SCOPES.items()
-            if scope not in granted
-        ] or [Finding("ok", "the bot token has every scope")]
+        return [*scope_findings(self.settings, self._api.scopes), await self._transport_finding()]
 
     async def _transport_finding(self) -> Finding:
         if self.settings.app_token:

@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from channels.base import Content, ToolStatus
 from channels.slack.api import Json
@@ -10,8 +11,6 @@ from channels.slack.api import Json
 PREVIEW_CHARS = 300
 TASK_FIELD_CHARS = 256
 TASK_STATES = {"running": "in_progress", "done": "complete", "failed": "error"}
-# A section holds 3,000 characters. Cut at a line, else at a word, else anywhere but inside an escape.
-SECTION = re.compile(r".{1,3000}\Z|.{1,2999}\n|.{1,2999} |.{2995}(?:[^&]{5}|[^&]{0,4})", re.DOTALL)
 
 
 def new_message(content: Content) -> Json:
@@ -24,8 +23,9 @@ def whole_message(content: Content) -> Json:
     """Names every block, as an edit may keep those that it is silent about. `text` is for notifications."""
     blocks: list[Json]
     if content.text is None:
-        sections = SECTION.findall(_escaped(content.plain))
-        blocks = [{"type": "section", "text": _literal(text)} for text in sections if text.strip()]
+        # Rich text is literal and pings nobody. It is also the only block that may replace a stream or Markdown.
+        section = {"type": "rich_text_section", "elements": [{"type": "text", "text": content.plain}]}
+        blocks = [{"type": "rich_text", "elements": [section]}]
     else:
         blocks = [{"type": "markdown", "text": content.text}]
     if content.buttons:
@@ -35,6 +35,11 @@ def whole_message(content: Content) -> Json:
         ]
         blocks.append({"type": "actions", "elements": buttons})
     return {"blocks": blocks, "text": _escaped(content.plain[:PREVIEW_CHARS]), "parse": "none"}
+
+
+def command_response(content: Content) -> Json:
+    """A message that only the sender of a slash command sees."""
+    return whole_message(replace(content, text=None)) | {"response_type": "ephemeral"}
 
 
 def chunks(text: str, tools: Sequence[ToolStatus]) -> list[Json]:

@@ -1,38 +1,27 @@
-"""Slack's events, clicks and slash commands, as `Inbound` messages."""
+"""Maps Slack's events, clicks and slash commands to `Inbound` messages."""
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
 
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.slack.api import Json
+from channels.slack.files import Files, attachments_of
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
+from channels.slack.text import MENTION, body_of, forwarded_message, is_forward, labelled_card, readable, whole_text
 
-SPOKEN = (None, "file_share", "thread_broadcast", "me_message")
-"""The subtypes that somebody wrote. The rest are edits, joins and the like."""
+SYSTEM_USERS = ("USLACKBOT", "USLACK")
+SYSTEM_SUBTYPE = re.compile(
+    r"(app_conversation|channel|group|huddle|joiner|reminder|sh_room|tabbed_canvas)_.*"
+    r"|message_(changed|deleted|replied)|(un)?pinned_item|bot_(add|remove|enable|disable)|(document|file)_mention"
+    r"|assistant_app_thread|ekm_access_denied|slackbot_response|tombstone"
+)
+"""Slack's own notices, such as a join. A subtype that is not known here is taken for something that a person wrote."""
 MAX_NAMED = 10
 """How many of the people mentioned in one message are looked up."""
-MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
-REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
-
-
-def readable(text: str, names: Mapping[str, str]) -> str:
-    """Slack's links, mentions and escapes, as the writer saw them."""
-
-    def spelled(match: re.Match[str]) -> str:
-        target, label = match[1], match[2]
-        if target[0] in "@#":
-            return target[0] + (names.get(target[1:]) or label or target[1:])
-        if target in ("!here", "!channel", "!everyone"):
-            return f"@{target[1:]}"
-        if target[0] == "!":
-            return label or f"@{target[1:]}"
-        if label and label not in (target, target.partition(":")[2].removeprefix("//")):
-            return f"[{label}]({target})"
-        return label or target
-
-    return REFERENCE.sub(spelled, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def chat_of(payload: Json) -> str:
@@ -41,82 +30,108 @@ def chat_of(payload: Json) -> str:
     return str(chat.get("id", "") if isinstance(chat, dict) else chat)
 
 
-class Reader:
-    def __init__(self, me: Identity, people: People, settings: Callable[[], SlackSettings]) -> None:
-        self._me, self._people, self._settings = me, people, settings
+def is_system(message: Json) -> bool:
+    return bool(message.get("hidden") or SYSTEM_SUBTYPE.fullmatch(message.get("subtype") or ""))
+
+
+class EventMapper:
+    def __init__(self, me: Identity, people: People, files: Files, settings: Callable[[], SlackSettings]) -> None:
+        self.me = me
+        self._people, self._files, self._settings = people, files, settings
         self._my_mention = re.compile(rf"<@{me.user}(?:\|[^<>]*)?>[:,]? ?")
 
     async def payload(self, payload: Json) -> Inbound | None:
-        """Reads what either transport delivered. None when nobody spoke."""
+        """Maps what either transport delivered. Gives None if no person said or did anything."""
         chat, event = chat_of(payload), payload.get("event", {})
+        if event.get("subtype") == "message_changed":
+            message, previous = event.get("message", {}), event.get("previous_message", {})
+            # Slack also reports a link's preview or a new reply in this way.
+            edited = "edited" in message and _typed(message) != _typed(previous)
+            return await self._edit(chat, message) if edited else None
+        if event.get("type") == "app_mention" and "edited" in event:
+            return await self._edit(chat, event)
         if event.get("type") in ("message", "app_mention"):
             return await self.message(chat, event)
         if event.get("type") == "agent_session_stopped":
             route = self._route(chat, event.get("thread_ts", ""), event["user"], event.get("team"))
             return await self._command(f"stop:{event['event_ts']}", route, event["user"], "/stop", clicked=True)
         if payload.get("type") == "block_actions" and "value" in (action := payload["actions"][0]):
-            user, message = payload["user"], payload["message"]
+            user, message = payload["user"], payload.get("message", {})
             route = self._route(chat, _thread(message), user["id"], user.get("team_id"))
             return await self._command(f"click:{action['action_ts']}", route, user["id"], action["value"], clicked=True)
         if "command" in payload:
             text = "/" + (readable(payload.get("text", ""), {}).strip().lstrip("/!") or "help")
-            route = self._route(chat, "", payload["user_id"], payload.get("team_id"))
+            route = Route(chat, private=_is_direct(chat), extra={"response_url": payload.get("response_url", "")})
             return await self._command(f"command:{payload['trigger_id']}", route, payload["user_id"], text)
         return None
 
     async def message(self, chat: str, event: Json) -> Inbound | None:
         """Reads only the fields that `message`, `app_mention` and history share, so that all three agree."""
-        user, ts, text = event.get("user"), event["ts"], event.get("text") or ""
-        is_bot = user in (self._me.user, "USLACKBOT") or event.get("bot_id")
-        if not user or is_bot or event.get("subtype") not in SPOKEN:
+        user, ts = event.get("user"), event["ts"]
+        if not user or user in (self.me.user, *SYSTEM_USERS) or event.get("bot_id") or is_system(event):
             return None
-        private = chat.startswith("D")
-        thread = _thread(event) or ("" if private else ts)
+        private = _is_direct(chat)
+        opens_thread = not private or self._settings().direct_message_threads
+        thread = _thread(event) or (ts if opens_thread else "")
         route = self._route(chat, thread, user, event.get("user_team") or event.get("team"), ts)
-        addressed = private or bool(self._my_mention.search(text)) or event.get("parent_user_id") == self._me.user
-        text = self._my_mention.sub("", text).strip()
+
+        body, cards = body_of(event), event.get("attachments") or []
+        addressed = private or bool(self._my_mention.search(body)) or event.get("parent_user_id") == self.me.user
+        forward = next(filter(is_forward, cards), None)
+        parts = [
+            self._my_mention.sub("", body).strip(),
+            *(labelled_card(card) for card in cards if card is not forward),
+        ]
+        text = "\n\n".join(filter(None, parts))
+        files = [file for card in cards if card is not forward for file in card.get("files") or ()]
+        files = [*(event.get("files") or ()), *files]
+
         # Talk that the gateway will drop is not worth a look-up. A typed command may count without a mention.
-        heard = addressed or text.startswith(("/", "!")) or self.respond(chat) != "mention"
+        if addressed or text.startswith(("/", "!")) or self.respond(chat) != "mention":
+            sender, text, files = await asyncio.gather(
+                self._sender(user, route), self._with_names(text), self._files.described(files)
+            )
+        else:
+            sender, text = self._stranger(user), readable(text, {})
+        attachments = tuple(attachments_of(files))
+        if not (body or text or attachments or forward):
+            attachments = (Attachment("this kind of message", ""),)
         return Inbound(
             key=f"{chat}:{ts}",
             route=route,
-            sender=await self._sender(user, route) if heard else self._stranger(user),
-            text=await self._named(text) if heard else readable(text, {}),
+            sender=sender,
+            text=text,
             sent_at=0,
             addressed=addressed,
-            quoted=_quoted(event),
-            attachments=tuple(map(_attachment, event.get("files", ()))),
+            quoted=_earlier(forwarded_message(forward), {}) if forward else None,
+            attachments=attachments,
             cursor=ts,
         )
 
-    def is_context(self, message: Json) -> bool:
-        """Other bots count: a thread often hangs from an alert."""
-        return message.get("user") != self._me.user and message.get("subtype") in (*SPOKEN, "bot_message")
-
     async def earlier(self, messages: list[Json]) -> list[Earlier]:
-        names = await self._names({message["user"] for message in messages if "user" in message})
-        found = []
-        for message in messages:
-            user = message.get("user", "")
-            parts = [
-                await self._named(message.get("text") or ""),
-                *map(_card_text, message.get("attachments", ())),
-                *(f"[file: {_attachment(file).name}]" for file in message.get("files", ())),
-            ]
-            author = names.get(user) or message.get("username") or user
-            found.append(Earlier(message["ts"], author, "\n".join(filter(None, parts))))
-        return found
+        mentioned = [user for message in messages for user in MENTION.findall(whole_text(message))]
+        authors = [message["user"] for message in messages if "user" in message]
+        names = await self._names({*mentioned[-MAX_NAMED:], *authors})
+        return [_earlier(message, names) for message in messages]
 
     def respond(self, chat: str) -> str:
         settings = self._settings()
         return (chat in settings.chats and settings.chats[chat].respond) or settings.respond
 
+    async def _edit(self, chat: str, event: Json) -> Inbound | None:
+        message = await self.message(chat, event)
+        if message is None:
+            return None
+        # An edit's time has whole seconds only, so the words tell two quick edits apart.
+        version = f"{event['edited']['ts']}:{zlib.crc32(body_of(event).encode())}"
+        return replace(message, key=f"{message.key}:{version}", cursor="", edited=True)
+
     async def _command(self, key: str, route: Route, user: str, text: str, clicked: bool = False) -> Inbound:
         return Inbound(f"{route.chat}:{user}:{key}", route, await self._sender(user, route), text, 0, clicked=clicked)
 
     def _route(self, chat: str, thread: str, user: str, team: str | None, reply_to: str = "") -> Route:
-        recipient = {"recipient_user_id": user, "recipient_team_id": team or self._me.team}
-        return Route(chat, thread, chat.startswith("D"), reply_to, recipient)
+        recipient = {"recipient_user_id": user, "recipient_team_id": team or self.me.team}
+        return Route(chat, thread, _is_direct(chat), reply_to, recipient)
 
     async def _sender(self, user: str, route: Route) -> Sender:
         """A direct message needs no name, so it waits for a look-up only where access depends on one."""
@@ -129,32 +144,41 @@ class Reader:
 
     def _stranger(self, user: str) -> Sender:
         """Somebody who was not looked up gets a standing that the settings do not admit, if there is one."""
-        groups = (f"workspace:{self._me.team}",)
+        groups = (f"workspace:{self.me.team}",)
         return Sender(user, "", groups, "guest" if self._settings().allow_external else "external")
 
-    async def _named(self, text: str) -> str:
+    async def _with_names(self, text: str) -> str:
         return readable(text, await self._names(set(MENTION.findall(text)[:MAX_NAMED])))
 
     async def _names(self, users: set[str]) -> dict[str, str]:
         return {sender.id: sender.name for sender in await asyncio.gather(*map(self._people.find, users)) if sender}
 
 
+def _is_direct(chat: str) -> bool:
+    return chat.startswith("D")
+
+
 def _thread(message: Json) -> str:
     """The thread that a message is inside. Its first message names it too, once there are replies."""
-    return "" if message.get("thread_ts") in (None, message["ts"]) else str(message["thread_ts"])
+    thread = message.get("thread_ts") or ""
+    return "" if thread == message.get("ts") else str(thread)
 
 
-def _quoted(event: Json) -> Earlier | None:
-    """A message that was forwarded or linked."""
-    card = next((card for card in event.get("attachments", ()) if card.get("is_msg_unfurl")), None)
-    return Earlier(card.get("ts", ""), card.get("author_name", ""), _card_text(card)) if card else None
+def _typed(message: Json) -> list[str]:
+    """What the sender wrote or pasted, without the previews that Slack adds to links."""
+    cards = message.get("attachments") or ()
+    return [body_of(message), *(labelled_card(card) for card in cards if "from_url" not in card)]
 
 
-def _card_text(card: Json) -> str:
-    return readable(card.get("text") or card.get("fallback", ""), {})
-
-
-def _attachment(file: Json) -> Attachment:
-    url = file.get("url_private_download") or file.get("url_private", "")
-    media_type = file.get("mimetype", "") if url and not file.get("is_external") else ""
-    return Attachment(file.get("name") or "file", media_type, file.get("size", 0), url)
+def _earlier(message: Json, names: dict[str, str]) -> Earlier:
+    user, ts = message.get("user", ""), message["ts"]
+    cards = message.get("attachments") or ()
+    files = [file for part in (message, *cards) for file in part.get("files") or ()]
+    return Earlier(
+        id=ts,
+        author=message.get("username") or names.get(user) or message.get("bot_profile", {}).get("name") or user,
+        text=readable(whole_text(message), names),
+        attachments=tuple(attachments_of(files)),
+        author_id=user or message.get("bot_id", ""),
+        sent_at=float(ts or 0),
+    )

@@ -1,4 +1,4 @@
-"""Who is behind a user id: `users.info`, remembered for a while."""
+"""Looks up who is behind a user id with `users.info`, and remembers it for a while."""
 
 import asyncio
 import time
@@ -8,13 +8,12 @@ import structlog
 
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Sender
-from channels.slack.api import Json, WebApi
+from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi
 
 log = structlog.get_logger()
 
 CACHE_SIZE = 4096
 CACHE_S = 600
-LOOKUP_TIMEOUT_S = 2  # Slack wants each event acknowledged within 3 s.
 MISCONFIGURED_PAUSE_S = 60
 
 
@@ -41,7 +40,7 @@ class People:
         if now < self._paused_until:
             return None
         try:
-            async with asyncio.timeout(LOOKUP_TIMEOUT_S):
+            async with asyncio.timeout(BEFORE_ACK_TIMEOUT_S):
                 answer = await self._api.read("users.info", user=user)
         except (ChannelError, TimeoutError) as error:
             if isinstance(error, RetryAfter | Misconfigured):
@@ -61,7 +60,7 @@ class People:
         ours = self._me.team in teams or self._me.enterprise == (organisation.get("enterprise_id") or None)
         standing: Literal["member", "guest", "external"] = "member"
         if info.get("is_stranger") or not ours:
-            # Present in this workspace through a shared channel, so its rule applies once outsiders are let in.
+            # They write in this workspace through a shared channel, so `allow_external` extends its rule to them.
             standing, teams = "external", teams | {self._me.team}
         elif info.get("is_restricted") or info.get("is_ultra_restricted"):
             standing = "guest"

@@ -1,7 +1,7 @@
 """The keys of a channel with `type: slack`."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -27,6 +27,10 @@ class SlackSettings(DraftChannelSettings):
     """The Web API's address."""
     native_streams: bool = True
     """Use Slack's own streams in threads. `false` always edits."""
+    direct_message_threads: bool = False
+    """Answer each direct message in a thread of its own, where Slack offers native streams and its Stop button."""
+    suggested_prompts: tuple[Annotated[str, Field(min_length=1)], ...] = Field((), max_length=4)
+    """Up to four questions that Slack offers to a person who opens the app."""
     draft_update_interval_ms: int = Field(1200, gt=0)
     """The least time between two updates of a draft."""
     allow_workspaces: Ids = ()

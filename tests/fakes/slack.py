@@ -36,6 +36,8 @@ METHODS = {
     "chat.stopStream": ("stop_stream", "chat:write", 20),
     "files.getUploadURLExternal": ("upload_url", "files:write", 100),
     "files.completeUploadExternal": ("send_file", "files:write", 100),
+    "assistant.threads.setSuggestedPrompts": ("prompts", "assistant:write", 100),
+    "files.info": ("file_info", "files:read", 100),
     "files.delete": ("delete_file", "files:write", 50),
 }
 TAKE_JSON = ("chat.", "agents.", "assistant.", "files.completeUploadExternal")
@@ -48,6 +50,31 @@ MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethr
 def read_markdown(source):
     text = html.unescape(re.sub(r"<[^>]*>", "", MARKDOWN.render(source).replace("</p>\n", "\n\n")))
     return re.sub(r"\n{3,}", "\n\n", re.sub("[\u200b\u2060]", "", text)).strip("\n")
+
+
+def expand(markdown):
+    """The kinds of block that Slack makes of Markdown. A table has at most 100 rows of 20 cells."""
+    kinds, rows, cells = [], 0, 0
+    for token in MARKDOWN.parse(markdown):
+        if token.level == 0 and token.nesting >= 0:
+            kind = {"heading_open": "header", "hr": "divider", "table_open": "table"}.get(token.type, "rich_text")
+            if kind != "rich_text" or kinds[-1:] != [kind]:
+                kinds.append(kind)
+            rows = 0
+        elif token.type == "tr_open":
+            rows, cells = rows + 1, 0
+        elif token.type in ("th_open", "td_open"):
+            cells += 1
+        require(rows <= 100 and cells <= 20, "invalid_blocks")
+    return kinds
+
+
+def stored_kinds(args):
+    """The kinds of block that a message is stored as."""
+    blocks = (
+        [{"type": "markdown", "text": args["markdown_text"]}] if "markdown_text" in args else args.get("blocks", [])
+    )
+    return [kind for one in blocks for kind in (expand(one["text"]) if one["type"] == "markdown" else [one["type"]])]
 
 
 def error(code, **details):
@@ -84,13 +111,19 @@ class FakeSlack(FakePlatform):
         """What `users.info` adds for a user's number, such as `is_restricted`."""
         self.refuse = {}
         """An error code by op."""
+        self.strange_chats = set()
+        """The numbers of the chats that the bot is no member of."""
+        self.responses = defaultdict(list)
+        """What was posted to each slash command's `response_url`."""
+        self.prompts = {}
+        """The suggested prompts by place."""
         self.history = defaultdict(dict)
         self.streams, self.statuses, self.files = {}, {}, {}
         self.uploads, self.max_file_bytes = {}, 2**30
         """The name and the length of each file that may be uploaded and has not been shared yet."""
         self.stream_life_s, self.stream_bytes, self.ack_timeout_s, self.page_size = 300, 11_000, 3, 200
         self.socket, self.answers_pings, self.unacknowledged = None, True, {}
-        self._threads, self._last_ts, self._retries = {}, 0, set()
+        self._threads, self._last_ts, self._retries, self._kinds, self._file_entries = {}, 0, set(), {}, {}
 
     async def __aexit__(self, *error):
         for task in self._retries:
@@ -107,6 +140,7 @@ class FakeSlack(FakePlatform):
             web.get("/socket", self._socket),
             web.get("/files/{id}", self._file),
             web.post("/upload/{id}", self._upload),
+            web.post("/commands/{chat}/{trigger}", self._respond),
         ]
 
     def user_id(self, user):
@@ -150,7 +184,8 @@ class FakeSlack(FakePlatform):
         """Stores a file, and gives Slack's description of it."""
         self.files[file_id] = data
         entry = {"id": file_id, "name": name, "mimetype": media_type, "size": len(data)}
-        return entry | {"url_private_download": f"{self.url}/files/{file_id}"}
+        self._file_entries[file_id] = entry | {"url_private_download": f"{self.url}/files/{file_id}"}
+        return dict(self._file_entries[file_id])
 
     # What people do
 
@@ -173,8 +208,34 @@ class FakeSlack(FakePlatform):
         await self.repeat(ts)
         return ts
 
+    async def edit(self, message_id, text):
+        """A person edits their message. A mention of the bot at its start stays."""
+        chat = self._chat_of(message_id)
+        before = self.history[chat][message_id]
+        mention = f"<@{self.me}> " if before["text"].startswith(f"<@{self.me}>") else ""
+        edited = {"user": before["user"], "ts": f"{int(time.time())}.000000"}
+        await self.change(message_id, text=mention + html.escape(text, quote=False), edited=edited)
+        if mention and chat[0] == "C":
+            await self.event(self.history[chat][message_id] | {"type": "app_mention", "channel": chat})
+
+    async def change(self, message_id, **fields):
+        """Changes a message, as an edit or a link's preview does."""
+        chat, ts = self._chat_of(message_id), self._ts()
+        before = self.history[chat][message_id]
+        self.history[chat][message_id] = after = before | fields
+        event = {"type": "message", "subtype": "message_changed", "hidden": True, "channel": chat, "ts": ts}
+        if self._history_scope(chat) in self.scopes:
+            await self.event(event | {"event_ts": ts, "message": after, "previous_message": before})
+
+    async def open_app(self, tab="messages", place=PRIVATE, *, user=1):
+        event = {"type": "app_home_opened", "user": self.user_id(user), "channel": self.chat_id(place), "tab": tab}
+        await self.event(event | {"event_ts": self._ts()})
+
+    def _chat_of(self, message_id):
+        return next(chat for chat, messages in self.history.items() if message_id in messages)
+
     async def repeat(self, message_id):
-        chat = next(chat for chat, messages in self.history.items() if message_id in messages)
+        chat = self._chat_of(message_id)
         event = self.history[chat][message_id] | {"channel": chat, "event_ts": message_id}
         if self._history_scope(chat) in self.scopes:
             await self.event(event | {"channel_type": "im" if chat[0] == "D" else "channel"})
@@ -189,6 +250,7 @@ class FakeSlack(FakePlatform):
 
     async def slash(self, text, place=PRIVATE, *, user=1):
         payload = {"command": "/draftwire", "text": text, "trigger_id": self._ts(), "team_id": TEAM}
+        payload["response_url"] = f"{self.url}/commands/{self.chat_id(place)}/{payload['trigger_id']}"
         await self.deliver(
             "slash_commands", payload | {"user_id": self.user_id(user), "channel_id": self.chat_id(place)}
         )
@@ -226,10 +288,10 @@ class FakeSlack(FakePlatform):
                 self._retries.add(task := asyncio.create_task(self._redeliver(envelope)))
                 task.add_done_callback(self._retries.discard)
 
-    async def post(self, kind, payload, *, secret=None, age_s=0):
+    async def post(self, kind, payload, *, secret=None, age_s=0, body=None):
         """One signed request of the Events API. Gives the answer's status and text."""
         forms = {"interactive": {"payload": json.dumps(payload)}, "slash_commands": payload}
-        body = urlencode(forms[kind]) if kind in forms else json.dumps(payload)
+        body = body or (urlencode(forms[kind]) if kind in forms else json.dumps(payload))
         at = str(int(time.time() - age_s))
         digest = hmac.new((secret or self.signing_secret).encode(), f"v0:{at}:{body}".encode(), hashlib.sha256)
         headers = {"X-Slack-Request-Timestamp": at, "X-Slack-Signature": f"v0={digest.hexdigest()}"}
@@ -238,9 +300,11 @@ class FakeSlack(FakePlatform):
             return response.status, await response.text()
 
     async def disconnect(self, reason=None):
-        """Asks the app to leave or, with no reason, drops its socket."""
+        """Asks the app to leave or, with no reason, drops its socket. After a warning, the socket still works."""
         self.connected.clear()
-        socket, self.socket = self.socket, None
+        socket = self.socket
+        if reason != "warning":
+            self.socket = None
         await (socket.send_json({"type": "disconnect", "reason": reason}) if reason else socket.close())
 
     async def _push(self, envelope):
@@ -291,6 +355,22 @@ class FakeSlack(FakePlatform):
 
         return await self.serve(request, "upload", None, {}, answer)
 
+    async def _respond(self, request):
+        """A slash command's `response_url`, which needs no token and no membership, and works five times."""
+        args, trigger = await request.json(), request.match_info["trigger"]
+
+        def answer(call):
+            if len(self.responses[trigger]) == 5:
+                raise Refused(web.Response(status=404, text="used_url"))
+            if args.get("replace_original") or args.get("delete_original"):
+                self.screen.popitem()
+            self.responses[trigger].append(args)
+            if not args.get("delete_original"):
+                self.show(Shown(self._ts(), call.place, *self._content(args)))
+            return web.Response(text="ok")
+
+        return await self.serve(request, "respond", self.place(request.match_info["chat"]), args, answer)
+
     # The Web API
 
     def refusal(self, fault, call):
@@ -318,6 +398,8 @@ class FakeSlack(FakePlatform):
             require((token == self.app_token) == (op == "connect"), "not_allowed_token_type")
             needed = self._history_scope(chat) if method.startswith("conversations.") else scope
             require(needed in (None, *self.scopes), "missing_scope", needed=needed)
+            if place and place.chat in self.strange_chats:
+                raise Refused(error("not_in_channel" if place.group else "channel_not_found"))
             require(op not in self.refuse, self.refuse.get(op))
             self.spend(call, *[(chat, 5, 5)] * (op == "send"), *[(method, per_minute, 60)] * bool(per_minute))
             body = {"ok": True} | (getattr(self, f"_on_{op}")(args, place) or {})
@@ -341,6 +423,17 @@ class FakeSlack(FakePlatform):
         number = int(args["user"][1:])
         profile = {"display_name": "", "real_name": f"User {number}"}
         return {"user": {"id": args["user"], "team_id": TEAM, "profile": profile} | self.users[number]}
+
+    def _on_file_info(self, args, place):
+        require(args["file"] in self._file_entries, "file_not_found")
+        return {"file": self._file_entries[args["file"]] | {"file_access": "visible"}}
+
+    def _on_prompts(self, args, place):
+        """For an agent app, a call that names a thread passes and does nothing."""
+        complete = all(prompt.get("title") and prompt.get("message") for prompt in args["prompts"])
+        require(complete and len(args["prompts"]) <= 4, "invalid_arguments")
+        if "thread_ts" not in args:
+            self.prompts[place] = [prompt["message"] for prompt in args["prompts"]]
 
     def _on_history(self, args, place):
         messages = self.history[args["channel"]].values()
@@ -369,13 +462,17 @@ class FakeSlack(FakePlatform):
 
     def _on_send(self, args, place):
         content = self._content(args)
-        return self._write(Shown(self._post(args), place, *content))
+        self._kinds[ts := self._post(args)] = stored_kinds(args)
+        return self._write(Shown(ts, place, *content))
 
     def _on_edit(self, args, place):
         before = self._mine(args)
         require(not self._streaming(before.id), "streaming_state_conflict")
         require(len(args.get("text", "").encode()) <= 4000, "msg_too_long")
         text, raw, buttons = self._content(args)
+        kinds, all_rich_text = stored_kinds(args), set(self._kinds[before.id]) == {"rich_text"}
+        require(not (all_rich_text and kinds and "rich_text" not in kinds), "block_mismatch")
+        self._kinds[before.id] = kinds
         return self._write(Shown(before.id, place, text, raw, buttons if "blocks" in args else before.buttons))
 
     def _on_delete(self, args, place):
@@ -413,6 +510,7 @@ class FakeSlack(FakePlatform):
         stream = Stream(time.monotonic() + self.stream_life_s)
         raw = self._grown(stream, "", args)
         self.streams[ts := self._post(args)], self.statuses[place] = stream, "processing"
+        self._kinds[ts] = ["rich_text"]
         return self._write(Shown(ts, place, read_markdown(raw), raw, open=True))
 
     def _on_append_stream(self, args, place):
@@ -458,7 +556,7 @@ class FakeSlack(FakePlatform):
         markdown, blocks, text = args.get("markdown_text"), args.get("blocks", []), args.get("text", "")
         require(not (markdown and (blocks or text)), "markdown_text_conflict")
         require(markdown or blocks or text, "no_text")
-        require(len(blocks) <= 50, "invalid_blocks")
+        require(len(stored_kinds(args)) <= 50, "invalid_blocks")
         self.pings += PING.findall(text)
         parts, buttons = [], {}
         for block in [{"type": "markdown", "text": markdown}] if markdown else blocks:
@@ -466,6 +564,11 @@ class FakeSlack(FakePlatform):
                 require(block["text"], "invalid_blocks")
                 require(len(block["text"]) <= 12_000, "msg_too_long")
                 parts.append((read_markdown(block["text"]), block["text"]))
+            elif block["type"] == "rich_text":
+                spans = [span for section in block["elements"] for span in section["elements"]]
+                require(spans and all(span["type"] == "text" and span["text"] for span in spans), "invalid_blocks")
+                literal = "".join(span["text"] for span in spans)
+                parts.append((literal, html.escape(literal, quote=False)))
             elif block["type"] == "section":
                 raw = block["text"]["text"]
                 require(block["text"]["type"] == "plain_text" and 0 < len(raw) <= 3000, "invalid_blocks")

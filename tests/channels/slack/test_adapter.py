@@ -1,13 +1,15 @@
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from ruamel.yaml import YAML
 
-from channels.base import Content, ToolStatus
-from channels.errors import NativeRefused, OutcomeUnknown, RetryAfter, TooLong
-from channels.slack.adapter import SCOPES
+from channels.base import Button, Content, ToolStatus
+from channels.errors import BadMarkup, Forbidden, NativeRefused, OutcomeUnknown, Refused, RetryAfter, TooLong
+from channels.slack.doctor import SCOPES
 from tests.channels.bot import Bot, words
-from tests.fakes.platform import Place
+from tests.fakes.platform import GROUP, PRIVATE, Place
 
 THREAD = Place(2, group=True, thread=7)
 
@@ -72,6 +74,63 @@ async def test_long_plain_text_fits_and_stays_whole(bot, slack, route, text):
     ts = await bot.channel.send(route, Content(None, text), "nonce")
     await bot.channel.edit(route, ts, Content(None, text))
     assert slack.frames == [text, text]
+
+
+async def test_plain_text_can_replace_a_stream_that_a_lone_heading_cannot(bot, slack, route):
+    ts = await bot.channel.start_stream(route, "one", [])
+    await bot.channel.stop_stream(route, ts, "", [])
+    with pytest.raises(BadMarkup, match="block_mismatch"):
+        await bot.channel.edit(route, ts, Content("# Heading", "Heading"))
+    await bot.channel.edit(route, ts, Content(None, "Heading <!here>"))
+    assert (slack.text(THREAD), slack.pings) == ("Heading <!here>", [])
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    ["# Part\n\ntext\n\n" * 26, "|a|\n|-|\n" + "|b|\n" * 100, "|a" * 21 + "|\n" + "|-" * 21 + "|"],
+    ids=["blocks", "rows", "columns"],
+)
+async def test_markdown_that_becomes_too_much_is_bad_markup(bot, route, markdown):
+    with pytest.raises(BadMarkup):
+        await bot.channel.send(route, Content(markdown, "plain"), "nonce")
+
+
+@pytest.mark.parametrize(
+    ("op", "code", "kind"),
+    [
+        ("edit", "a_code_of_the_future", Refused),
+        ("edit", "is_inactive", Forbidden),
+        ("stop_stream", "user_not_found", Refused),
+        ("stop_stream", "not_in_channel", Refused),
+    ],
+)
+async def test_only_a_known_code_ends_the_reply(bot, slack, route, op, code, kind):
+    ts = await bot.channel.start_stream(route, "one", [])
+    slack.refuse[op] = code
+    with pytest.raises(kind, match=code):
+        await (
+            bot.channel.edit(route, ts, words("two")) if op == "edit" else bot.channel.stop_stream(route, ts, "", [])
+        )
+
+
+@pytest.mark.parametrize("place", [GROUP, PRIVATE])
+async def test_a_slash_command_is_answered_where_the_bot_is_no_member(bot, slack, place):
+    slack.strange_chats.add(place.chat)
+    await slack.slash("help", place)
+    route = (await bot.heard(lambda message: message.text == "/help")).route
+    sent = await bot.channel.send(route, words("first"), "nonce")
+    for number in range(9):
+        await bot.channel.edit(route, sent, words(f"draft {number}", Button("Stop", "/stop")))
+    await bot.channel.edit(route, sent, words("final"))
+    assert slack.text(place) == "final"
+    await bot.channel.delete(route, sent)
+    assert slack.messages(place) == []
+
+
+async def test_the_clock_is_compared_with_slacks(slack, monkeypatch):
+    monkeypatch.setattr("channels.clock.time", SimpleNamespace(time=lambda: time.time() + 7200))
+    async with Bot(slack) as bot:
+        assert bot.channel.clock_ahead_s == pytest.approx(7200, abs=60)
 
 
 async def test_a_status_is_shown_only_in_a_thread(bot, slack, route):

@@ -1,9 +1,11 @@
 import pytest
 
-from channels.errors import Misconfigured, OutcomeUnknown, RetryAfter, TooLong, Unavailable
+from channels.errors import Forbidden, Misconfigured, OutcomeUnknown, RetryAfter, TooLong, Unavailable
 from channels.files import File
+from channels.inbound import Attachment
 from tests.channels.bot import words
 from tests.fakes.platform import PRIVATE, Place
+from tests.fakes.slack import FakeSlack
 
 REPORT = File("Bericht März.csv", b"a,b\n" * 400_000, "text/csv")
 
@@ -50,3 +52,53 @@ async def test_an_app_without_the_scope_is_told_which_and_still_answers(bot, sla
         await bot.channel.send_file(route, REPORT, "nonce")
     await bot.channel.send(route, words("answer"), "nonce")
     assert slack.text() == "answer"
+
+
+async def test_a_file_without_the_scope_names_it(bot, slack):
+    page = b"<!DOCTYPE html><p>a real page"
+    [file] = (await bot.hear("look", file=("page.html", "text/plain", page))).attachments
+    assert await bot.channel.download(file, 1000) == page
+    slack.scopes.remove("files:read")
+    with pytest.raises(Misconfigured, match="files:read"):
+        await bot.channel.download(file, 1000)
+
+
+async def test_the_token_goes_to_no_other_server(bot):
+    async with FakeSlack() as other:
+        other.files["F1"] = b"served only to the token's bearer"
+        for address in (f"{other.url}/files/F1", "", "/files/F1"):
+            with pytest.raises(Forbidden, match="not kept by Slack"):
+                await bot.channel.download(Attachment("a.txt", "text/plain", ref=address), 1000)
+
+
+@pytest.mark.parametrize(("fault", "name"), [(None, "stock.csv"), ("502", "file")])
+async def test_a_file_from_another_organisation_is_looked_up(bot, slack, fault, name):
+    slack.file_entry("F1", "stock.csv", "text/csv", b"Quince,14")
+    slack.fail("file_info", fault)
+    stub = {
+        "id": "F1",
+        "mode": "file_access",
+        "file_access": "check_file_info",
+        "created": 0,
+        "timestamp": 0,
+        "user": "",
+    }
+    [file] = (await bot.hear("look", subtype="file_share", files=[stub])).attachments
+    assert (file.name, bool(file.media_type), await bot.channel.download(file, 100)) == (name, True, b"Quince,14")
+
+
+async def test_a_clip_is_a_voice_note(bot):
+    clip = ("audio_message.m4a", "audio/mp4", b"sound")
+    assert (await bot.hear("spoken", file=clip, voice=True)).attachments[0].voice
+    assert not (await bot.hear("uploaded", file=clip)).attachments[0].voice
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"id": "F1", "mode": "tombstone"},
+        {"is_external": True, "mimetype": "text/html", "url_private": "https://a.example"},
+    ],
+)
+async def test_a_file_without_bytes_has_no_media_type(bot, file):
+    assert [one.media_type for one in (await bot.hear("look", files=[file])).attachments] == [""]

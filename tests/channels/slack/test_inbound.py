@@ -1,15 +1,11 @@
-import time
-
 import pytest
 
-from channels.errors import Forbidden, Misconfigured
-from channels.inbound import Attachment, Earlier
+from channels.inbound import Earlier
 from channels.slack import people
-from channels.slack.inbound import readable
+from channels.slack.text import readable
 from tests.channels.bot import Bot, words
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
-from tests.fakes.slack import FakeSlack
 
 THREAD = Place(2, group=True, thread=7)
 BY_WORKSPACE = {"allow_from": [], "allow_workspaces": ["T1"]}
@@ -58,16 +54,19 @@ async def test_a_thread_under_the_bots_message_is_addressed(bot, slack):
     assert (await bot.hear("thanks", GROUP, mention=False, reply_to=ts)).addressed
 
 
-async def test_edits_and_joins_are_left_out(bot, slack):
-    await slack.say("joined", GROUP, mention=False, subtype="channel_join")
+async def test_slacks_own_notices_are_left_out(bot, slack):
+    for subtype in "channel_join", "pinned_item", "huddle_thread", "assistant_app_thread":
+        await slack.say("a notice", mention=False, subtype=subtype)
+    for user in "USLACKBOT", "USLACK":
+        await slack.event({"type": "message", "channel": "D00000001", "user": user, "ts": "1.1", "text": "Welcome"})
     await slack.event({"type": "message", "subtype": "message_changed", "channel": "C00000002", "ts": "1.1"})
     await bot.hear("real", GROUP)
     assert {message.text for message in bot.received} == {"real"}
 
 
 async def test_a_shared_message_is_quoted(bot):
-    shared = {"is_msg_unfurl": True, "ts": "1.1", "author_name": "Ann", "text": "a &amp; b"}
-    assert (await bot.hear("is it so?", attachments=[shared])).quoted == Earlier("1.1", "Ann", "a & b")
+    shared = {"is_msg_unfurl": True, "ts": "1.1", "author_name": "Ann", "author_id": "U7", "text": "a &amp; b"}
+    assert (await bot.hear("is it so?", attachments=[shared])).quoted == Earlier("1.1", "Ann", "a & b", (), "U7", 1.1)
 
 
 @pytest.mark.parametrize(("typed", "text"), [("stop", "/stop"), (" model big", "/model big"), ("", "/help")])
@@ -135,69 +134,53 @@ async def test_a_slow_look_up_keeps_its_chat_in_order_and_holds_no_other(bot, sl
     assert [message.text for message in bot.received] == ["elsewhere", "first", "first", "second"]
 
 
-async def test_earlier_gives_the_end_of_the_thread(bot, slack):
-    slack.page_size = 2
-    root = await slack.say("", GROUP, user=9, bot=True, mention=False, attachments=[{"fallback": "disk full"}])
-    asked = await bot.hear("note 0", GROUP, reply_to=root)
-    await bot.channel.send(asked.route, words("mine"), "nonce")
-    for number in (1, 2, 3):
-        await slack.say(f"note {number}", GROUP, user=3, mention=False, reply_to=root)
-    message = await bot.hear("summarise", GROUP, reply_to=root)
-    await slack.say("later", GROUP, mention=False, reply_to=root)
-    last = await bot.channel.earlier(message, 2)
-    assert [(item.author, item.text) for item in last] == [("User 3", "note 2"), ("User 3", "note 3")]
-    whole = await bot.channel.earlier(message, 30)
-    assert (whole[0].text, len(whole)) == ("disk full", 5)
+@pytest.mark.parametrize("place", [PRIVATE, GROUP, THREAD])
+async def test_an_edit_is_a_new_wording_in_the_same_place(bot, slack, place):
+    first = await bot.hear("2 + 2", place)
+    await slack.edit(first.cursor, "2 + 3")
+    await slack.edit(first.cursor, "2 + 4")
+    await bot.hear("done", place)
+    edits = {message.key: message for message in bot.received if message.edited}
+    assert [(edit.text, edit.route, edit.cursor) for edit in edits.values()] == [
+        ("2 + 3", first.route, ""),
+        ("2 + 4", first.route, ""),
+    ]
+    assert first.key not in edits
 
 
-async def test_earlier_makes_no_call_outside_a_thread(bot, slack):
-    for place in (PRIVATE, GROUP):
-        assert await bot.channel.earlier(await bot.hear(f"in {place.chat}", place), 30) == []
-    assert slack.count(op="replies") == 0
+async def test_a_change_that_alters_no_words_is_no_edit(bot, slack):
+    ts = await slack.say("see https://a.example", edited={"ts": "1.000000"})
+    await slack.change(ts, attachments=[{"from_url": "https://a.example", "title": "A page"}])
+    await slack.change(ts, reply_count=1, thread_ts=ts)
+    await bot.hear("done")
+    assert [message.edited for message in bot.received] == [False, False]
 
 
-async def test_earlier_names_the_missing_scope(bot, slack):
-    slack.scopes.remove("channels:history")
-    with pytest.raises(Misconfigured, match="channels:history"):
-        await bot.channel.earlier(await bot.hear("summarise", THREAD), 30)
-
-
-async def test_missed_direct_messages(bot, slack):
-    slack.page_size = 2
-    last = await bot.hear("seen")
-    await bot.channel.send(last.route, words("mine"), "nonce")
+@configured(direct_message_threads=True)
+async def test_direct_messages_can_each_open_a_thread(bot, slack):
+    first = await bot.hear("one")
+    assert (first.route.thread, first.route.private, bot.channel.native(first.route)) == (first.cursor, True, "stream")
     await bot.hang_up()
-    sent = [await slack.say(f"missed {number}") for number in range(5)]
-    missed = await bot.channel.missed(last.route, last.cursor, 0)
-    assert [(message.cursor, message.sent_at) for message in missed] == [(ts, float(ts)) for ts in sent]
-    assert {message.route.thread for message in missed} == {""}
-    assert await bot.channel.missed(last.route, last.cursor, time.time() + 60) == []
+    ts = await slack.say("two")
+    [missed] = await bot.channel.missed(first.route, first.cursor, 0)
+    assert (missed.text, missed.route.thread) == ("two", ts)
 
 
-async def test_missed_replies_and_new_mentions_in_a_channel(bot, slack):
-    first, second = await bot.hear("one", GROUP), await bot.hear("two", GROUP)
-    await bot.hang_up()
-    await slack.say("follow-up", GROUP, reply_to=second.cursor)
-    await slack.say("chatter", GROUP, mention=False)
-    await slack.say("new question", GROUP)
-    found = [await bot.channel.missed(known.route, known.cursor, 0) for known in (first, second)]
-    assert [[message.text for message in part] for part in found] == [["two", "new question"], ["follow-up"]]
-    assert found[0][0].key == second.key
-    assert slack.count(op="history") == 1
+@pytest.mark.parametrize(
+    ("prompts", "tab", "shown"),
+    [(["Why?", "How?"], "messages", True), (["Why?"], "home", False), ([], "messages", False)],
+)
+async def test_prompts_are_suggested_to_whoever_opens_the_messages_tab(slack, prompts, tab, shown):
+    async with Bot(slack, suggested_prompts=prompts) as bot:
+        await bot.listen()
+        await slack.open_app(tab)
+        await until(lambda: not slack.unacknowledged)
+    assert slack.prompts == ({PRIVATE: prompts} if shown else {})
 
 
-async def test_a_file_without_the_scope_names_it(bot, slack):
-    page = b"<!DOCTYPE html><p>a real page"
-    [file] = (await bot.hear("look", file=("page.html", "text/plain", page))).attachments
-    assert await bot.channel.download(file, 1000) == page
-    slack.scopes.remove("files:read")
-    with pytest.raises(Misconfigured, match="files:read"):
-        await bot.channel.download(file, 1000)
-
-
-async def test_the_token_goes_to_no_other_server(bot):
-    async with FakeSlack() as other:
-        other.files["F1"] = b"served only to the token's bearer"
-        for address in (f"{other.url}/files/F1", "", "/files/F1"):
-            with pytest.raises(Forbidden, match="not kept by Slack"):
-                await bot.channel.download(Attachment("a.txt", "text/plain", ref=address), 1000)
+@configured(suggested_prompts=["Why?"])
+async def test_refused_prompts_are_harmless(bot, slack):
+    slack.refuse["prompts"] = "not_agent_app"
+    await slack.open_app()
+    await until(lambda: not slack.unacknowledged)
+    assert slack.count(op="prompts", outcome="refused") == 1

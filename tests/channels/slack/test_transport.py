@@ -1,11 +1,13 @@
 import asyncio
+import time
 
+import aiohttp
 import pytest
 from aiohttp import web
 
 from channels.base import Button
 from channels.errors import Misconfigured, Unavailable
-from channels.slack import transport
+from channels.slack import socket_mode
 from tests.channels.bot import Bot, words
 from tests.daemon import until
 from tests.fakes.server import LoopbackServer
@@ -50,7 +52,21 @@ async def test_a_malformed_event_does_not_end_the_connection(bot, slack):
     assert (await bot.hear("after")).text == "after"
 
 
-async def test_a_refresh_reconnects_and_catches_up(bot, slack):
+async def test_a_refresh_with_a_warning_loses_nothing_and_needs_no_catching_up(bot, slack):
+    await bot.hear("before")
+    asked, old = asyncio.Event(), slack.socket
+    bot.catch_up = asked.set
+    await slack.disconnect("warning")
+    await bot.hear("meanwhile")
+    await until(slack.connected.is_set)
+    await bot.hear("on the new socket")
+    await old.send_json({"type": "disconnect", "reason": "refresh_requested"})
+    await until(lambda: old.closed)
+    await bot.hear("after")
+    assert (asked.is_set(), bot.faults, slack.count(op="connect"), len(bot.received)) == (False, [], 2, 4)
+
+
+async def test_a_refresh_without_a_warning_reconnects_and_catches_up(bot, slack):
     await bot.hear("before")
     asked = asyncio.Event()
     bot.catch_up = asked.set
@@ -68,7 +84,7 @@ async def test_a_lost_socket_is_raised(bot, slack, reason, kind):
 
 
 async def test_a_silent_socket_is_given_up(slack, monkeypatch):
-    monkeypatch.setattr(transport, "HEARTBEAT_S", 0.05)
+    monkeypatch.setattr(socket_mode, "HEARTBEAT_S", 0.05)
     slack.answers_pings = False
     async with Bot(slack) as bot:
         with pytest.raises(Unavailable):
@@ -76,7 +92,7 @@ async def test_a_silent_socket_is_given_up(slack, monkeypatch):
 
 
 async def test_pongs_are_signs_of_life(slack, monkeypatch):
-    monkeypatch.setattr(transport, "HEARTBEAT_S", 1)
+    monkeypatch.setattr(socket_mode, "HEARTBEAT_S", 1)
     async with Bot(slack) as bot:
         await bot.listen()
         await until(lambda: bot.signs_of_life > 1)
@@ -121,6 +137,17 @@ async def test_a_bad_signature_is_refused(hooked, flaw):
 
 async def test_a_body_that_is_no_payload_is_refused(hooked):
     assert (await hooked[1].post("events_api", ["list"]))[0] == 400
+
+
+async def test_a_body_of_a_million_brackets_is_refused(hooked):
+    assert (await hooked[1].post("events_api", None, body="[" * 1_000_000))[0] == 400
+
+
+@pytest.mark.parametrize(("timestamp", "body"), [("soon", b"{}"), ("9" * 400, b"{}"), (None, b"\xff")])
+async def test_a_malformed_request_is_refused_as_unsigned(hooked, timestamp, body):
+    headers = {"X-Slack-Request-Timestamp": timestamp or str(int(time.time())), "X-Slack-Signature": "v0=0"}
+    async with aiohttp.request("POST", hooked[1].webhook_url, data=body, headers=headers) as response:
+        assert response.status == 401
 
 
 async def test_there_is_no_webhook_without_a_signing_secret(bot, slack):

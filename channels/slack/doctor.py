@@ -1,0 +1,32 @@
+"""Compares the scopes that the bot token has with those that the bot uses."""
+
+from channels.slack.errors import missing_scope
+from channels.slack.settings import SlackSettings
+from config.finding import Finding
+
+SCOPES = {
+    "chat:write": "answer at all",
+    "im:history": "hear direct messages",
+    "app_mentions:read": "hear mentions where it cannot read the history",
+    "channels:history": "read earlier messages in public channels",
+    "groups:history": "read earlier messages in private channels",
+    "mpim:history": "read earlier messages in group messages",
+    "users:read": "learn names, or admit people by workspace or chat",
+    "files:read": "read files",
+    "files:write": "send files",
+    "commands": "offer /draftwire",
+    "assistant:write": "appear as an agent, with Slack's Stop button and suggested prompts",
+}
+
+
+def scope_findings(settings: SlackSettings, granted: set[str] | None) -> list[Finding]:
+    if granted is None:
+        return [Finding("warning", "Slack did not list the token's scopes, so they were not checked")]
+    admits_by_standing = settings.allow_workspaces or settings.allow_chats
+    essential = {"chat:write", "users:read"} if admits_by_standing else {"chat:write"}
+    findings = [
+        Finding("error" if scope in essential else "warning", f"the bot cannot {use}, as {missing_scope(scope)}")
+        for scope, use in SCOPES.items()
+        if scope not in granted
+    ]
+    return findings or [Finding("ok", "the bot token has every scope")]
