@@ -3,7 +3,9 @@
 import asyncio
 import json
 import re
+import wave
 from collections.abc import Iterator
+from io import BytesIO
 
 import aiohttp
 import structlog
@@ -85,6 +87,14 @@ def spoken(markdown: str) -> str:
         return text
     sentences = re.match(r".*([.!?](?=\s)|[。！？\n])", text[:MAX_SPOKEN_CHARS], re.DOTALL)
     return sentences[0].strip() if sentences and sentences.end() > MAX_SPOKEN_CHARS / 2 else text[:MAX_SPOKEN_CHARS]
+
+
+def silence() -> bytes:
+    """A recording of one silent second, with which to try a transcriber."""
+    with wave.open(buffer := BytesIO(), "wb") as recording:
+        recording.setparams((1, 2, 16_000, 0, "NONE", ""))
+        recording.writeframes(bytes(32_000))
+    return buffer.getvalue()
 
 
 def _spoken_lines(markdown: str) -> Iterator[str]:

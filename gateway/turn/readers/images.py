@@ -12,7 +12,8 @@ from gateway.turn.readers.reading import Reading, Request, Unreadable
 MAX_EDGE = 1568
 """Providers scale a larger image down to about this themselves."""
 MAX_BYTES = 1_000_000
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = 52_000_000
+"""Phones take up to 50 megapixels. A JPEG may have more, because it is never decoded at its full size."""
 MAX_IMAGES = 10
 """From one file."""
 MAX_UNDECODED_BYTES = 1000
@@ -64,9 +65,10 @@ def fitted(image: Image.Image, name: str) -> File:
     image.draft(None, (max(1, round(image.width * scale)), max(1, round(image.height * scale))))
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(name)
-    image = _without_transparency(_in_eight_bits(image))
+    image = _in_eight_bits(image)
     image.thumbnail((MAX_EDGE, MAX_EDGE), Image.Resampling.LANCZOS)
     ImageOps.exif_transpose(image, in_place=True)
+    image = _without_transparency(image)
     stem = PurePosixPath(name).stem
     # PNG keeps small print sharp, where it is not too large.
     if not is_photo and len(png := _encoded(image, "PNG", compress_level=3)) <= MAX_BYTES:
@@ -121,7 +123,6 @@ def _without_transparency(image: Image.Image) -> Image.Image:
     is_light = ImageStat.Stat(image.convert("L"), alpha).extrema[0][0] > 200
     flat = Image.new("RGB", image.size, "dimgray" if is_light else "white")
     flat.paste(image, mask=alpha)
-    flat.info = image.info
     return flat
 
 

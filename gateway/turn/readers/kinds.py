@@ -2,6 +2,7 @@
 
 import re
 
+UNKNOWN = "application/octet-stream"
 PDF = "application/pdf"
 ZIP = "application/zip"
 OLE = "application/x-ole-storage"
@@ -34,9 +35,9 @@ _WEBM_HEADER_BYTES = 65_536
 
 
 def kind_of(content: bytes) -> str:
-    """The media type that the bytes begin like. Text has no signature, so it gives an empty string."""
+    """The media type that the bytes begin like. Text has no signature, so it gives `UNKNOWN`."""
     start = content[:1024]
-    kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), "")
+    kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), UNKNOWN)
     if kind == "audio/mp4" and _MP4_TRACK + b"vide" in content:
         return "video/mp4"
     if kind == "audio/webm" and re.search(rb"\x86.V_(VP|AV1|MPEG)", content[:_WEBM_HEADER_BYTES], re.DOTALL):

@@ -8,7 +8,7 @@ from gateway.turn.readers.kinds import OLE, PDF, ZIP
 from gateway.turn.readers.reading import Reading, Request, Unreadable, locked, unsupported
 from gateway.turn.readers.serving import serve
 
-MAX_MEMORY_BYTES = 640 * 2**20
+MAX_MEMORY_BYTES = 448 * 2**20
 """Of address space. It is enough for a phone's 48-megapixel HEIC photo."""
 MAX_UNPACKED_BYTES = 200_000_000
 

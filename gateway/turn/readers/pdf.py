@@ -62,7 +62,7 @@ class _Pages:
                     yield f"[Page {number}]\n{text}", f"up to page {number} of {count}"
 
     def _read(self, page: pdfium.PdfPage) -> str:
-        text = "\n".join((*_lines(page), *_annotations(self._document, page))).strip()
+        text = "\n".join((*_lines(page), *_annotations(self._document, page))).rstrip()
         shares = _picture_shares(page)
         if any(char.isalnum() for char in text):
             is_scan = sum(shares) > 0.5 and len(text) <= MAX_STAMP_CHARS

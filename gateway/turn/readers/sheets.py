@@ -7,23 +7,26 @@ from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
 
-from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from gateway.tools.readable import table_row
 from gateway.turn.readers.excerpt import Part, excerpt, left_out
 from gateway.turn.readers.kinds import ZIP
-from gateway.turn.readers.reading import Reading, Request, locked
+from gateway.turn.readers.reading import Reading, Request, Unreadable, locked
 
 _WITHOUT_VALUE = re.compile(rb'</f>(?:<v ?/>|<v></v>)?</c>|t="e"')
 
 
 def read(request: Request) -> Reading:
     try:
-        workbook = CalamineWorkbook.from_filelike(BytesIO(request.file.content))
+        with CalamineWorkbook.from_filelike(BytesIO(request.file.content)) as workbook:
+            reading = excerpt(request, _parts(workbook))
     except PasswordError:
         raise locked(request.file.name) from None
-    with workbook:
-        reading = excerpt(request, _parts(workbook))
+    except CalamineError as error:
+        if "Cell limit" not in str(error):
+            raise
+        raise Unreadable(f"{request.file.name} is too large: a sheet spans too many rows and columns.") from None
     return replace(reading, notes=reading.notes + _unread(request)) if request.file.media_type == ZIP else reading
 
 

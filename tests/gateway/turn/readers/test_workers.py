@@ -1,0 +1,101 @@
+import asyncio
+import subprocess
+import sys
+from io import BytesIO
+
+import psutil
+import pytest
+from PIL import Image
+
+from channels.files import File
+from gateway.turn.readers.reading import Request, Unreadable
+from gateway.turn.readers.workers import Workers
+from tests.daemon import until
+
+READER = """
+import os, time
+from gateway.turn.readers.reading import Reading
+from gateway.turn.readers.serving import serve
+
+def read(request):
+    print("what a library prints", flush=True)
+    match request.file.name:
+        case "slow":
+            open(request.file.content, "w").write(str(os.getpid()))
+            time.sleep(600)
+        case "crash":
+            os.abort()
+        case "environment":
+            return Reading(repr(os.environ))
+    return Reading(str(os.getpid()))
+
+serve(read)
+"""
+
+
+@pytest.fixture
+async def workers(tmp_path, monkeypatch):
+    (tmp_path / "scripted_reader.py").write_text(READER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    workers = Workers("scripted_reader", count=2, idle_s=600)
+    yield workers
+    await workers.close()
+
+
+async def ask(workers, name, content=b"", timeout_s=60):
+    return (await workers.read(Request(File(name, content), 100, True), timeout_s)).text
+
+
+async def test_a_process_is_reused_and_ends_when_idle(workers):
+    pid = await ask(workers, "a")
+    workers._idle_s = 0.01
+    assert await ask(workers, "b") == pid
+    await until(lambda: not psutil.pid_exists(int(pid)))
+    assert await ask(workers, "c") != pid
+
+
+async def test_many_files_at_once_share_the_processes(workers):
+    pids = set(await asyncio.gather(*(ask(workers, "a", bytes(1_000_000)) for _ in range(10))))
+    assert len(pids) == 2
+    await workers.close()
+    assert not any(psutil.pid_exists(int(pid)) for pid in pids)
+
+
+async def test_a_slow_file_holds_up_no_other_and_cancelling_ends_its_process(workers, tmp_path):
+    mark = tmp_path / "pid"
+    slow = asyncio.create_task(ask(workers, "slow", bytes(mark)))
+    pid = await until(lambda: mark.exists() and mark.read_text())
+    assert await ask(workers, "other") != pid
+    slow.cancel()
+    await until(lambda: not psutil.pid_exists(int(pid)))
+
+
+async def test_a_timeout_or_a_crash_costs_one_file(workers, tmp_path):
+    with pytest.raises(Unreadable, match="slow took too long"):
+        await ask(workers, "slow", bytes(tmp_path / "pid"), timeout_s=0.2)
+    with pytest.raises(Unreadable, match="crash could not be read"):
+        await ask(workers, "crash")
+    assert await ask(workers, "a")
+
+
+async def test_a_process_gets_no_secrets(workers, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-parsers")
+    environment = await ask(workers, "environment")
+    assert "PYTHONPATH" in environment
+    assert "sk-not-for-parsers" not in environment
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+async def test_a_file_that_needs_too_much_memory_costs_only_itself(read_with):
+    read = read_with()
+    # Its pixels are within the limit, but it takes three copies of them to scale it.
+    Image.new("LA", (7200, 7200)).save(buffer := BytesIO(), "PNG", compress_level=1)
+    with pytest.raises(Unreadable, match="too much memory"):
+        await read("huge.png", buffer.getvalue())
+    assert (await read("next", b"fine")).text == "fine"
+
+
+def test_the_gateway_itself_imports_no_parser():
+    code = "import sys, gateway.turn.readers.readers; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not imported & {"PIL", "pypdfium2", "mammoth", "pptx", "python_calamine", "charset_normalizer", "numpy"}
