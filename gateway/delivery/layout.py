@@ -19,7 +19,8 @@ UNSETTLED_PAGES = 2
 """More text can still change this many pages at the end of a reply."""
 WHOLE_TEXT_NAME = "reply.md"
 STOPPED = Segment("note", "Stopped.")
-TOO_LONG = Segment("note", f"This reply is too long for the chat. The whole text comes as the file {WHOLE_TEXT_NAME}.")
+TOO_LONG = Segment("note", "This reply is too long for the chat.")
+SEE_FILE = Segment("note", f"{TOO_LONG.text} The whole text comes as the file {WHOLE_TEXT_NAME}.")
 NOT_SENT = {
     "too_large": "{name} was not sent: it is too large for this chat.",
     "forbidden": "{name} was not sent: the bot has no permission to send files here.",
@@ -104,9 +105,9 @@ class Layout:
         segments = self._reply.segments(with_status=with_status)
         if self._max_chars is not None:
             segments = _shortened(segments, self._max_chars)
-        files = self.files()
-        if self._whole_text_file and self._whole_text_file not in files:
-            segments = [segment for segment in segments if segment != TOO_LONG]
+        files, whole = self.files(), self._whole_text_file
+        if whole and (whole not in files or self._state(whole) in NOT_SENT):
+            segments = [TOO_LONG if segment == SEE_FILE else segment for segment in segments]
         refused = [(NOT_SENT[state], file) for file in files if (state := self._state(file)) in NOT_SENT]
         return segments + [Segment("note", words.format(name=file.name)) for words, file in refused]
 
@@ -136,7 +137,7 @@ def _shortened(segments: list[Segment], max_chars: int) -> list[Segment]:
         elif room[kind] >= 0:
             beginning = _LAST_WORD.sub("", segment.text[: room[kind]])
             if kind == "answer":
-                kept += [Segment(segment.kind, beginning), TOO_LONG]
+                kept += [Segment(segment.kind, beginning), SEE_FILE]
             else:
                 kept.append(Segment(segment.kind, f"{beginning} …"))
         room[kind] -= len(segment.text)

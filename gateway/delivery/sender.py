@@ -9,7 +9,7 @@ from dataclasses import replace
 import structlog
 
 from channels.base import Content
-from channels.errors import ChannelError, Forbidden, Misconfigured, OutcomeUnknown, TooLong, Unchanged
+from channels.errors import ChannelError, Forbidden, Misconfigured, OutcomeUnknown, Refused, TooLong, Unchanged
 from channels.files import File, StoredFile
 from channels.inbound import Route
 from gateway import metrics
@@ -62,7 +62,7 @@ class Sender:
             self._screen.failed(step, error)
             if isinstance(error, Forbidden):
                 # Only this kind of call is forbidden, and the screen has already chosen a plainer one.
-                raise ChannelError(str(error)) from None
+                raise Refused(str(error)) from None
             raise
 
     async def _create(self, step: TextStep) -> None:

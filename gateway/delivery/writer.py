@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 import structlog
 
 from channels.base import Op
-from channels.errors import ChannelError, Forbidden, Misconfigured, RetryAfter, TooLong
+from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.files import StoredFile
 from channels.inbound import Route
 from config.schema.channels import StreamMode
@@ -27,7 +27,7 @@ from gateway.delivery.layout import Layout
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, next_step
 from gateway.delivery.reply import Reply
-from gateway.delivery.screen import Screen
+from gateway.delivery.screen import REFUSALS, Screen
 from gateway.delivery.sender import Load, Save, Sender
 from gateway.delivery.step import Step, TextStep
 from gateway.delivery.typing import Typing
@@ -254,11 +254,14 @@ class Writer:
         if isinstance(error, Forbidden):
             raise error
         log.warning("write failed", op=step.op, kind=type(error).__name__, cause=str(error))
+        if isinstance(error, Gone) or (step.op == "delete" and isinstance(error, REFUSALS)):
+            # The screen has dropped that message, so the next step is another one.
+            return None
         if not self._failures:
             self._failing_since = self._loop.time()
         self._failures += 1
-        # A refused delete is not tried again, and the operator may yet mend a configuration.
-        if not error.transient and step.op != "delete" and not isinstance(error, Misconfigured):
+        # A misconfiguration is waited out like an outage, because the operator may yet mend it.
+        if not error.transient and not isinstance(error, Misconfigured):
             self._refusals += 1
         if self._refusals > MAX_REFUSALS or self._loop.time() - self._failing_since > self._style.give_up_s:
             raise Forbidden(f"gave up after {self._failures} failures: {error}")

@@ -4,6 +4,9 @@ import asyncio
 import dataclasses
 import time
 import traceback
+from collections import defaultdict
+from itertools import cycle, islice
+from types import SimpleNamespace
 
 import pytest
 from pydantic import TypeAdapter
@@ -20,6 +23,7 @@ from channels.errors import (
     Unavailable,
     Unchanged,
 )
+from channels.files import File
 from channels.inbound import Inbound
 from tests.channels.bot import Bot, channel_for, words
 from tests.daemon import until
@@ -28,6 +32,8 @@ from tests.fakes.platform import GROUP, PRIVATE, Place
 THREAD = Place(2, group=True, thread=7)
 PLACES = pytest.mark.parametrize("place", [PRIVATE, GROUP, THREAD], ids=["private", "group", "thread"])
 PINGS = "@everyone @here @room @somebody <@1> <@U1> <@&2> <!channel> <!here> @user1:localhost"
+TABLE = File("Übersicht 2024.csv", "name,count\r\n🦊,1\r\n".encode(), "text/csv")
+ARCHIVE = File("data.zip", bytes(range(256)) * 400, "application/zip")
 
 
 @pytest.fixture
@@ -52,6 +58,8 @@ async def write(bot, op):
     route = await bot.route()
     if op == "send":
         return route, lambda: bot.channel.send(route, words("second"), "nonce2")
+    if op == "send_file":
+        return route, lambda: bot.channel.send_file(route, TABLE, "nonce2")
     message_id = await bot.channel.send(route, words("first"), "nonce1")
     if op == "edit":
         return route, lambda: bot.channel.edit(route, message_id, words("second"))
@@ -214,7 +222,7 @@ async def test_a_file_is_downloaded_up_to_the_cap(bot, platform):
             await bot.channel.download(claimed, len(data) - 1)
 
 
-@pytest.mark.parametrize("op", ["send", "edit", "delete"])
+@pytest.mark.parametrize("op", ["send", "edit", "delete", "send_file"])
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [("blocked", Forbidden), ("502", OutcomeUnknown), ("reset", OutcomeUnknown), ("429:50", RetryAfter)],
@@ -274,9 +282,115 @@ async def test_a_lost_answer_leaves_one_message(bot, platform):
 
 
 @PLACES
-async def test_declared_limits_are_not_looser_than_the_platform(bot, platform, place):
+@pytest.mark.parametrize("file", [TABLE, ARCHIVE], ids=["text", "bytes"])
+async def test_a_file_arrives_as_it_is_and_can_be_deleted(bot, platform, place, file):
     route = await bot.route(place)
-    platform.metered = True
-    for number in range(min(limit.calls for limit in bot.channel.limits("send", route))):
-        await bot.channel.send(route, words(f"message {number}"), f"nonce{number}")
-    assert platform.count(outcome="429") == 0
+    message_id = await bot.channel.send_file(route, file, "nonce")
+    assert [shown.file for shown in platform.messages(place)] == [(file.name, file.media_type, file.content)]
+    await bot.channel.delete(route, message_id)
+    assert platform.messages(place) == []
+    assert platform.count(outcome="refused") == 0
+
+
+async def test_a_file_name_pings_nobody(bot, platform):
+    await bot.channel.send_file(await bot.route(GROUP), dataclasses.replace(TABLE, name=f"{PINGS}.csv"), "nonce")
+    assert len(platform.messages(GROUP)) == 1
+    assert platform.pings == []
+
+
+async def test_a_lost_answer_leaves_one_file(bot, platform):
+    _, call = await write(bot, "send_file")
+    platform.fail("send_file", "lost")
+    with pytest.raises(OutcomeUnknown):
+        await call()
+    if bot.channel.idempotent_sends:
+        assert await call() == await call()
+    assert [shown.file[2] for shown in platform.messages()] == [TABLE.content]
+
+
+@pytest.fixture
+def clock(platform, monkeypatch):
+    """Lets a test move the clock by which the platform counts calls."""
+    clock, serve = SimpleNamespace(**vars(time), now=1000.0), platform.serve
+    clock.monotonic = lambda: clock.now
+    for module in ("tests.fakes.platform", type(platform).__module__):
+        monkeypatch.setattr(f"{module}.time", clock)
+
+    async def serve_without_hints(*arguments):
+        # An SDK that is told to wait would do so by the real clock.
+        response = await serve(*arguments)
+        for name in [name for name in response.headers if name.lower().startswith("x-ratelimit")]:
+            del response.headers[name]
+        return response
+
+    monkeypatch.setattr(platform, "serve", serve_without_hints)
+    return clock
+
+
+async def prepared(channel, op, route, number):
+    """Makes the message that a call needs, and gives the call."""
+    content, nonce = words(f"message {number}"), f"nonce{number}"
+    if op in ("edit", "delete"):
+        message_id = await channel.send(route, words("first"), nonce)
+    elif op in ("append_stream", "stop_stream"):
+        message_id = await channel.start_stream(route, "first", ())
+    return {
+        "send": lambda: channel.send(route, content, nonce),
+        "send_file": lambda: channel.send_file(route, TABLE, nonce),
+        "edit": lambda: channel.edit(route, message_id, content),
+        "delete": lambda: channel.delete(route, message_id),
+        "typing": lambda: channel.typing(route, "Working"),
+        "draft": lambda: channel.draft(route, 1, content),
+        "start_stream": lambda: channel.start_stream(route, "first", ()),
+        "append_stream": lambda: channel.append_stream(route, message_id, " more", ()),
+        "stop_stream": lambda: channel.stop_stream(route, message_id, " end", ()),
+    }[op]
+
+
+async def rush(channel, platform, clock, calls):
+    """Makes each (op, route) at the first moment that its declared limits allow. Gives those refused for rate."""
+    clock.now += 1000
+    times, refused = defaultdict(list), set()
+    for op, route in calls:
+        platform.metered = False
+        limits = channel.limits(op, route)
+        for limit in limits:
+            if len(times[limit]) >= limit.calls:
+                clock.now = max(clock.now, times[limit][-limit.calls] + limit.seconds + 0.001)
+        for limit in limits:
+            times[limit].append(clock.now)
+        call = await prepared(channel, op, route, len(platform.calls))
+        platform.metered = True
+        try:
+            await call()
+        except RetryAfter:
+            refused.add(op)
+    platform.metered = False
+    return refused
+
+
+def ops_of(channel, route):
+    native = {"draft": ["draft"], "stream": ["start_stream", "append_stream", "stop_stream"], None: []}
+    return ["send", "send_file", "edit", "delete", "typing", *native[channel.native(route)]]
+
+
+@pytest.mark.parametrize(
+    "places", [[PRIVATE], [THREAD], [Place(chat) for chat in range(10, 22)]], ids=["private", "thread", "many"]
+)
+async def test_declared_limits_are_not_looser_than_the_platform(bot, platform, clock, places):
+    channel, routes = bot.channel, [await bot.route(place) for place in places]
+    if platform.type == "telegram":
+        channel.settings = channel.settings.model_copy(update={"native_drafts": True})
+    ops = ops_of(channel, routes[0])
+    # Each kind of call goes alone, and then all go together, which shows the windows that they share.
+    for mix in (*([op] for op in ops), ops):
+        # That is more than any declared window holds, and enough to meet a window that was not declared at all.
+        count = 2 + max([60, *(limit.calls for op in mix for limit in channel.limits(op, routes[0]))])
+        calls = islice(cycle((op, route) for route in routes for op in mix), count)
+        assert await rush(channel, platform, clock, calls) == set()
+
+
+async def test_limits_that_are_too_loose_are_noticed(bot, platform, clock):
+    route, declared = await bot.route(), bot.channel.limits
+    bot.channel.limits = lambda op, route: [limit._replace(calls=limit.calls + 2) for limit in declared(op, route)]
+    assert await rush(bot.channel, platform, clock, [("send", route)] * 14) == {"send"}

@@ -1,27 +1,33 @@
 """A platform in memory and a reply to write on it, for the engine's tests on a virtual clock."""
 
 import asyncio
+import hashlib
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
-from importlib import import_module
+from functools import cache
 
-from channels.base import Button, Channel, Content, Limit
+from channels.base import Button, Channel, Content
 from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
+from channels.files import File, StoredFile
 from channels.inbound import Route
 from channels.web.settings import WebSettings
 from gateway.agent.events import AgentEvent
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Style, Writer
+from gateway.store.codec import PROGRESS
 from gateway.store.progress import Progress
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
+from tests.channels.bot import channel_for
+from tests.conftest import fake_platform
 from tests.virtual_time import now
 
 LOST = "lost"
 """A fault: the call takes effect, and its answer never arrives."""
 STOP = Button("Stop", "/stop")
+BLOBS = {}
 
 
 @dataclass
@@ -34,23 +40,27 @@ class Call:
     outcome: str = "ok"
 
 
-def telegram_limits(op, route):
-    if op in ("typing", "draft"):
-        return [Limit(route.chat, 20, 5, "action"), Limit(route.chat, 40, 30, "action", burst=20)]
-    return [Limit(route.chat, 5, 5), Limit("bot", 30, 1), *([] if route.private else [Limit(route.chat, 20, 60)])]
+@cache
+def adapter(platform):
+    """The real adapter, never opened. The stage takes its dialect, limits and lifetimes from it."""
+    fake = fake_platform(platform)
+    fake.url = "http://127.0.0.1:1"
+    return channel_for(fake)
 
 
-def slack_limits(op, route):
-    per_minute = {"edit": 50, "delete": 50, "append_stream": 100, "start_stream": 20, "stop_stream": 20, "typing": 600}
-    return [Limit(op, per_minute[op], 60)] if op in per_minute else [Limit(route.chat, 5, 5)]
+def stored(name, content=None, **fields):
+    """A file in the store, which `load` finds."""
+    content = content or name.encode()
+    BLOBS[blob := hashlib.sha256(content).hexdigest()] = content
+    return StoredFile(blob, name, "text/plain", len(content), **fields)
 
 
 class Stage(Channel):
-    def __init__(self, platform="telegram", *, limits=telegram_limits, native=None, idempotent=False):
+    def __init__(self, platform="telegram", *, limits=None, native=None, idempotent=False):
         super().__init__("stage", WebSettings())
-        self.platform, self.dialect = platform, import_module(f"channels.{platform}.dialect").DIALECT
-        self.idempotent_sends, self._limits, self._native = idempotent, limits, native
-        self.native_lasts_s = {"draft": 20, "stream": 240}.get(native)
+        real = adapter(platform)
+        self.platform, self.dialect, self.native_lasts_s = platform, real.dialect, real.native_lasts_s
+        self.idempotent_sends, self._limits, self._native = idempotent, limits or real.limits, native
         self.chats = defaultdict(dict)
         self.streams, self.drafts, self.tools = {}, {}, {}
         self.calls, self.stored_pauses = [], []
@@ -65,7 +75,14 @@ class Stage(Channel):
         self.fault = lambda call: fault if call.op == op and skip <= next(seen) < skip + times else before(call)
 
     def texts(self, chat="1"):
-        return [content.text or content.plain for content in self.chats[chat].values()]
+        return [shown.text or shown.plain for shown in self.chats[chat].values() if isinstance(shown, Content)]
+
+    def files(self, chat="1"):
+        return [shown for shown in self.chats[chat].values() if isinstance(shown, File)]
+
+    def outline(self, chat="1"):
+        """The whole chat in order, with each file as its name in brackets."""
+        return [f"[{shown.name}]" if isinstance(shown, File) else shown.plain for shown in self.chats[chat].values()]
 
     def made(self, *ops, chat=None):
         return [call for call in self.calls if call.op in ops and chat in (None, call.route.chat)]
@@ -97,10 +114,20 @@ class Stage(Channel):
 
         return await self._call("send", route, content.plain, apply)
 
+    async def send_file(self, route, file, nonce):
+        def apply():
+            if not self.idempotent_sends or nonce not in self._nonces:
+                self._nonces[nonce] = str(next(self._ids))
+                self.chats[route.chat][self._nonces[nonce]] = file
+            return self._nonces[nonce]
+
+        return await self._call("send_file", route, file.name, apply)
+
     async def edit(self, route, message_id, content):
         def apply():
             if message_id in self.streams:
                 raise NativeRefused("still streaming")
+            assert isinstance(self._existing(route, message_id), Content), "a file's message is never edited"
             if self._existing(route, message_id) == content:
                 raise Unchanged
             self._show(route, message_id, content)
@@ -222,13 +249,15 @@ class Speaker:
 class Live(Speaker):
     """A reply with its writer at work."""
 
-    def __init__(self, stage, route=None, *, display=None, progress=None, mode="partial", **style):
+    def __init__(self, stage, route=None, *, display=None, progress=None, id="", mode="partial", **style):
         super().__init__(display)
         self.route = route or Route("1", private=True)
         self.progress = progress or Progress()
         style = Style(mode, answering=True, **style)
-        writer = Writer(stage.outlet, self.route, self.reply, style, repr(self.route), self.progress, self._save)
-        self.task = asyncio.create_task(writer.run())
+        self.loads = []
+        id += repr(self.route)
+        self.writer = Writer(stage.outlet, self.route, self.reply, style, id, self.progress, self._save, self._load)
+        self.task = asyncio.create_task(self.writer.run())
 
     async def finish(self):
         self.end()
@@ -236,4 +265,8 @@ class Live(Speaker):
         return await self.task
 
     async def _save(self, progress):
-        self.progress = progress
+        self.progress = PROGRESS.load(PROGRESS.dump(progress))
+
+    async def _load(self, file):
+        self.loads.append(file.name)
+        return BLOBS[file.blob]

@@ -10,7 +10,7 @@ from channels.base import Limit
 from channels.inbound import Route
 from gateway.delivery.budget import Budget, Priority
 from tests.fakes.model import prose, words
-from tests.gateway.delivery.stage import Live, Stage, slack_limits
+from tests.gateway.delivery.stage import Live, Stage
 from tests.virtual_time import now, on_virtual_clock
 
 
@@ -111,14 +111,14 @@ async def test_overload_for_minutes_costs_drafts_only_even_with_jitter():
 
 @on_virtual_clock
 async def test_drafts_leave_room_for_final_writes_under_per_minute_limits():
-    first, final = await crowd(Stage("slack", limits=slack_limits), private_chats(20), spread_s=2, seconds=150)
+    first, final = await crowd(Stage("slack"), private_chats(20), spread_s=2, seconds=150)
     assert first < 0.2
     assert final < 2
 
 
 @on_virtual_clock
 async def test_replies_past_the_allowance_of_streams_are_edited_rather_than_kept_waiting():
-    stage = Stage("slack", limits=slack_limits, native="stream")
+    stage = Stage("slack", native="stream")
     first, _ = await crowd(stage, private_chats(30), spread_s=2, seconds=20)
     assert first < 0.2
     assert (len(stage.made("start_stream")), len(stage.made("send"))) == (20, 10)
@@ -126,7 +126,7 @@ async def test_replies_past_the_allowance_of_streams_are_edited_rather_than_kept
 
 @on_virtual_clock
 async def test_no_more_drafts_are_opened_than_edits_can_close():
-    stage = Stage("slack", limits=slack_limits)
+    stage = Stage("slack")
     first, final = await crowd(stage, private_chats(225), spread_s=150, seconds=15)
     assert first < 15.1
     assert final < 5

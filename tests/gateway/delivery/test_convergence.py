@@ -6,20 +6,20 @@ from itertools import pairwise
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from channels.errors import NativeRefused, OutcomeUnknown, RetryAfter, Unavailable
+from channels.errors import NativeRefused, OutcomeUnknown, Refused, RetryAfter, Unavailable
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
 from tests.channels.markup.strategies import markdown, ordinary_markdown, words
 from tests.fakes.telegram import tdlib, utf16_length
-from tests.gateway.delivery.stage import LOST, Live, Stage, slack_limits
+from tests.gateway.delivery.stage import LOST, Live, Stage, stored
 from tests.virtual_time import on_virtual_clock
 
-FAULTS = [None, None, "502", "down", "429", "ban", "deleted", "no native", LOST, LOST]
+FAULTS = [None, None, "502", "down", "429", "ban", "deleted", "no native", "unknown", LOST, LOST]
 STAGES = {
     "telegram": lambda: Stage("telegram"),
     "telegram drafts": lambda: Stage("telegram", native="draft"),
     "discord": lambda: Stage("discord", idempotent=True),
-    "slack streams": lambda: Stage("slack", limits=slack_limits, native="stream"),
+    "slack streams": lambda: Stage("slack", native="stream"),
 }
 
 
@@ -31,7 +31,7 @@ def visible(platform, text):
         text = parsed["text"]
         assert utf16_length(text) <= 4096
     elif platform == "discord":
-        assert len(text) <= 2000
+        assert utf16_length(text) <= 2000
     else:
         assert len(text.encode()) <= 11_000
     assert text.strip()
@@ -47,14 +47,17 @@ class Mishaps:
 
     def __call__(self, call):
         stage, fault = self.stage, next(self.faults, None)
-        if fault == LOST and call.op in ("send", "start_stream") and not stage.idempotent_sends:
+        if fault == LOST and call.op in ("send", "start_stream", "send_file") and not stage.idempotent_sends:
             self.orphans.add(len(stage.calls) - 1)
         if fault == "deleted" and call.op == "edit" and self.deletions < 3 and call.message_id in stage.chats["1"]:
             self.deletions += 1
             stage.remove(call.message_id)
         if fault == "no native":
             return NativeRefused() if call.op in ("draft", "start_stream") else None
-        scope = stage.limits(call.op, call.route)[0].scope
+        if fault == "unknown":
+            # A refused send or edit may cost the markup, and a refused file is not sent. Other tests cover those.
+            return Refused() if call.op in ("draft", "start_stream", "append_stream", "stop_stream") else None
+        scope = next((limit.scope for limit in stage.limits(call.op, call.route)), "none")
         errors = {
             "502": OutcomeUnknown(),
             "down": Unavailable(),
@@ -64,7 +67,7 @@ class Mishaps:
         return errors.get(fault, fault)
 
 
-@settings(max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(
     text=markdown,
     cuts=st.lists(st.floats(0, 1), max_size=25),
@@ -73,9 +76,13 @@ class Mishaps:
     platform=st.sampled_from(sorted(STAGES)),
     mode=st.sampled_from(["partial", "partial", "partial", "multi_message", "off"]),
     false_start=st.none() | ordinary_markdown,
+    files=st.lists(st.sampled_from(["a.txt", "b.png", "c.csv"]), unique=True),
+    page_limit=st.sampled_from([None, None, None, 1, 2, 4]),
 )
 @on_virtual_clock
-async def test_the_chat_ends_as_exactly_the_reply(text, cuts, gap_s, faults, platform, mode, false_start):
+async def test_the_chat_ends_as_exactly_the_reply(
+    text, cuts, gap_s, faults, platform, mode, false_start, files, page_limit
+):
     stage, text = STAGES[platform](), text + "\n\nend"
     stage.check = lambda content: visible(stage.platform, content.text)
     stage.fault = mishaps = Mishaps(stage, faults)
@@ -85,15 +92,22 @@ async def test_the_chat_ends_as_exactly_the_reply(text, cuts, gap_s, faults, pla
         live.end(stop_reason="error", discarded=True)
     ends = sorted({0, len(text), *(int(cut * len(text)) for cut in cuts)})
     await live.say([text[start:end] for start, end in pairwise(ends)], gap_s)
+    for name in files:
+        live.reply.attach(stored(name))
+    if page_limit:
+        live.reply.cut(page_limit)
     assert await asyncio.wait_for(live.finish(), 50_000)
 
-    orphans = {stage.calls[index].message_id for index in mishaps.orphans}
-    shown = {id: content for id, content in stage.chats["1"].items() if id not in orphans}
-    pager = Pager(stage.dialect, by_paragraph=mode == "multi_message")
-    assert [c.text for c in shown.values()] == [
-        page.text for page in pager.pages([Segment("answer", text)], final=True)
-    ]
-    assert words("\n".join(visible(stage.platform, content.text) for content in shown.values())) == words(text)
-    assert not any(content.buttons for content in shown.values())
     assert not stage.drafts
-    assert orphans.issuperset(stage.streams)
+    for orphan in {stage.calls[index].message_id for index in mishaps.orphans} & set(stage.chats["1"]):
+        stage.remove(orphan)
+    assert not stage.streams
+    pager = Pager(stage.dialect, by_paragraph=mode == "multi_message")
+    pages = [page.text for page in pager.pages([Segment("answer", text)], final=True)]
+    if page_limit and (len(pages) > page_limit or files):
+        assert (stage.texts()[:-1], stage.outline()[-1], stage.files()) == (pages[:page_limit], "Stopped.", [])
+    else:
+        assert stage.texts() == pages
+        assert words("\n".join(visible(stage.platform, page) for page in stage.texts())) == words(text)
+        assert stage.outline()[len(pages) :] == [f"[{name}]" for name in files]
+    assert not any(getattr(shown, "buttons", ()) for shown in stage.chats["1"].values())

@@ -6,7 +6,7 @@ from channels.markup.page import Segment
 from gateway.agent.events import AgentEvent
 from gateway.delivery.reply import Display
 from providers.events import StreamEvent
-from providers.messages import AssistantMessage, ServerToolCall, TextContent, ToolCall
+from providers.messages import AssistantMessage, ServerToolCall, TextContent, ToolCall, ToolResultMessage
 from tests.gateway.delivery.stage import Speaker
 
 KEY = "sk-live-0123456789abcdef"
@@ -114,3 +114,21 @@ def test_a_message_that_was_not_streamed_is_taken_whole():
     speaker = Speaker()
     speaker.reply.on_event(AgentEvent("message_end", AssistantMessage([TextContent("Whole.")])))
     assert said(speaker) == [("answer", "Whole.")]
+
+
+def test_a_tools_progress_is_one_short_filtered_line_that_ends_with_the_call():
+    speaker, call = Speaker(Display(secrets=[KEY])), ToolCall("1", "build", {})
+    reply = speaker.reply
+    reply.on_event(AgentEvent("tool_execution_start", tool_call=call))
+
+    def status_after(update):
+        reply.on_event(AgentEvent("tool_execution_update", tool_call=call, update=update))
+        return reply.status
+
+    assert status_after("step 1\n\tof 3") == "Running build… step 1 of 3"
+    assert status_after("x" * 69 + KEY) == f"Running build… {'x' * 69}[redacted]"
+    assert status_after("word\n" * 1000) == f"Running build… {'word ' * 15}word…"
+    reply.on_event(AgentEvent("tool_execution_end", tool_call=call, result=ToolResultMessage("1", "build", [])))
+    assert status_after("late") == ""
+    reply.on_event(AgentEvent("tool_execution_start", tool_call=ToolCall("2", "test", {})))
+    assert reply.status == "Running test…"

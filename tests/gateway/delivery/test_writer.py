@@ -6,12 +6,21 @@ from itertools import pairwise
 import pytest
 
 from channels.base import Limit
-from channels.errors import BadMarkup, Forbidden, NativeRefused, OutcomeUnknown, RetryAfter, TooLong, Unavailable
+from channels.errors import (
+    BadMarkup,
+    Forbidden,
+    NativeRefused,
+    OutcomeUnknown,
+    Refused,
+    RetryAfter,
+    TooLong,
+    Unavailable,
+)
 from channels.inbound import Route
 from gateway import metrics
 from gateway.delivery.reply import Display
 from tests.fakes.model import prose, words
-from tests.gateway.delivery.stage import LOST, STOP, Live, Stage, slack_limits
+from tests.gateway.delivery.stage import LOST, STOP, Live, Stage
 from tests.virtual_time import now, on_virtual_clock
 
 
@@ -34,7 +43,7 @@ def gaps(calls):
 
 
 def slack_thread():
-    return Stage("slack", limits=slack_limits, native="stream")
+    return Stage("slack", native="stream")
 
 
 @on_virtual_clock
@@ -157,7 +166,8 @@ async def test_a_lost_send_elsewhere_is_repeated_and_counted():
 @on_virtual_clock
 async def test_a_ban_silences_that_chat_alone_and_loses_nothing():
     stage = Stage()
-    stage.fault = lambda call: RetryAfter(50, "1") if call is next(iter(stage.made("edit", chat="1")), None) else None
+    chat = stage.limits("edit", Route("1"))[0].scope
+    stage.fault = lambda call: RetryAfter(50, chat) if call is next(iter(stage.made("edit", chat="1")), None) else None
     live = Live(stage)
     other = asyncio.create_task(play(stage, prose(400, 2), route=Route("2", private=True)))
     await live.say(prose(60))
@@ -168,7 +178,7 @@ async def test_a_ban_silences_that_chat_alone_and_loses_nothing():
     assert now() < banned_at + 15
     await live.finish()
     assert not [call for call in stage.calls if call.route.chat == "1" and 0 < call.at - banned_at < 50]
-    assert stage.stored_pauses == [("1", 50)]
+    assert stage.stored_pauses == [(chat, 50)]
     assert_exact(stage, prose(80))
 
 
@@ -322,7 +332,7 @@ async def test_a_native_draft_is_not_held_open(pause):
 @pytest.mark.parametrize(("native", "op"), [("draft", "draft"), ("stream", "start_stream")])
 @on_virtual_clock
 async def test_a_refused_native_way_falls_back_to_edits(native, op):
-    stage = Stage("slack", limits=slack_limits if native == "stream" else lambda *_: [], native=native)
+    stage = Stage("slack", limits=None if native == "stream" else lambda *_: [], native=native)
     stage.fail(op, NativeRefused())
     await play(stage, prose(200))
     assert len(stage.made(op)) == 1
@@ -410,3 +420,76 @@ async def test_a_sign_that_lingers_is_ended_when_the_reply_is_given_up():
     await live.say(prose(40))
     assert not await live.finish()
     assert [call.text for call in stage.made("typing")] == ["Working…", ""]
+
+
+def refusing(error, *ops):
+    return lambda call: error if call.op in ops else None
+
+
+@pytest.mark.parametrize(
+    ("stage_of", "ops"),
+    [
+        (Stage, ["edit"]),
+        (lambda: Stage(native="draft"), ["draft"]),
+        (slack_thread, ["start_stream"]),
+        (slack_thread, ["append_stream"]),
+        (slack_thread, ["stop_stream"]),
+        (slack_thread, ["append_stream", "stop_stream", "edit"]),
+    ],
+)
+@pytest.mark.parametrize("length", [100, 3000])
+@on_virtual_clock
+async def test_an_unknown_refusal_is_met_with_a_plainer_way_of_writing(stage_of, ops, length):
+    stage = stage_of()
+    stage.fault = refusing(Refused("never_seen"), *ops)
+    await play(stage, prose(length))
+    assert len([call for call in stage.calls if call.outcome == "Refused"]) <= 6
+    assert all(content.text for content in stage.chats["1"].values())
+
+
+@on_virtual_clock
+async def test_an_unknown_refusal_of_markup_is_met_with_plain_text_in_the_same_message():
+    def refuse_markup(content):
+        if content.text is not None:
+            raise Refused("never_seen")
+
+    stage = Stage()
+    stage.check = refuse_markup
+    await play(stage, prose(100))
+    assert not stage.made("delete")
+
+
+@pytest.mark.parametrize("error", [Refused("user_not_found"), Forbidden("user_not_found"), NativeRefused()])
+@on_virtual_clock
+async def test_a_stream_that_can_be_neither_stopped_nor_deleted_is_followed_by_the_whole_text(error):
+    live = Live(stage := slack_thread())
+    stage.fault = refusing(error, "stop_stream", "delete")
+    await live.say(deltas := prose(100))
+    assert await live.finish()
+    _unfinished, whole = stage.texts()
+    assert words(whole) == words(deltas)
+
+
+@on_virtual_clock
+async def test_a_reply_is_given_up_once_every_way_is_refused():
+    live = Live(stage := slack_thread())
+    stage.fault = lambda call: Refused("never_seen")
+    await live.say(prose(100))
+    assert not await live.finish()
+    assert len(stage.made("start_stream", "send")) == 9
+
+
+@on_virtual_clock
+async def test_a_429_on_an_edit_slows_that_chats_drafts_for_a_while():
+    stage = Stage()
+    stage.fail("edit", RetryAfter(2, "1"))
+
+    async def draft_gap(chat):
+        stage.calls.clear()
+        stage.chats.clear()
+        await play(stage, prose(400), route=Route(chat, private=True), draft_interval_s=1.5)
+        return round(gaps(stage.made("edit"))[-2], 1)
+
+    assert [await draft_gap("1"), await draft_gap("1"), await draft_gap("2")] == [3, 3, 1.5]
+    await asyncio.sleep(300)
+    assert await draft_gap("1") == 1.5
