@@ -6,11 +6,11 @@ from contextlib import aclosing
 from uuid import uuid4
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.errors import Forbidden, Gone, Misconfigured
+from channels.errors import Gone, Misconfigured
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from channels.matrix import history
-from channels.matrix.api import EVENTS, NO_HOMESERVER, ClientApi, Json, NotMatrix
+from channels.matrix.api import EVENTS, NO_HOMESERVER, REFUSALS, ClientApi, Json, NotMatrix
 from channels.matrix.content import value_at
 from channels.matrix.dialect import DIALECT
 from channels.matrix.events import thread_of
@@ -20,8 +20,9 @@ from channels.matrix.settings import MatrixSettings
 from channels.matrix.sync import POLL_S, SyncLoop
 from config.finding import Finding
 
-# Synapse's default lets an account send 10 events at once, and gives one back every 5 s. The one window
-# "10 in 50 s" would fit, but silence the bot for most of a minute after a burst. These steps follow the refill.
+# By default Synapse lets an account send 10 events at once, and then one more every 5 s. A single window of
+# "10 in 50 s" would obey that, but would silence the bot for most of a minute after a burst. So there is a ladder
+# of windows (10 in 10 s, 12 in 20 s, 14 in 30 s and so on), which allows events about as fast as Synapse does.
 _EVENT_LIMITS = (
     *(Limit(EVENTS, count, 5.0 * (count - 8), burst=5) for count in range(10, 30, 2)),
     Limit(EVENTS, 30, 150.0, burst=5),
@@ -49,7 +50,7 @@ class MatrixChannel(Channel[MatrixSettings]):
         self._api = ClientApi(self.settings)
         try:
             bot = value_at(str, await self._api.call("GET", "v3", "account", "whoami"), "user_id")
-        except (Gone, Forbidden) as error:
+        except REFUSALS as error:
             raise Misconfigured(f"check `homeserver` and `access_token` ({error})") from None
         except NotMatrix as error:
             raise Misconfigured(f"{NO_HOMESERVER} ({error})") from None
@@ -82,7 +83,7 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         # A repeated call uploads the bytes again, but its nonce keeps it from making a second message.
-        message = file_message(file, await self._api.upload(file))
+        message = file_message(file, await self._api.upload(file, self.upload_timeout_s))
         return await self._put(route, "send", "m.room.message", nonce, body=message | relation(route))
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:

@@ -18,6 +18,7 @@ from channels.errors import (
     Gone,
     Misconfigured,
     OutcomeUnknown,
+    Refused,
     RetryAfter,
     TooLong,
     Unavailable,
@@ -32,8 +33,9 @@ Json = dict[str, Any]
 EVENTS = "events"
 """The scope of the homeserver's limit, which counts all of an account's events in all rooms."""
 TIMEOUT_S = 20.0
-UPLOAD_TIMEOUT_S = 120.0
 DEFAULT_PAUSE_S = 5.0
+REFUSALS = (BadMarkup, Forbidden, Gone, Refused)
+"""The homeserver has said no to this one request, and would say so again."""
 NO_HOMESERVER = (
     "`homeserver` does not answer as a Matrix client API: "
     "use the `base_url` in https://<server name>/.well-known/matrix/client"
@@ -99,19 +101,19 @@ class ClientApi:
         """An empty event stands for one that the bot may not see."""
         try:
             return await self.call("GET", "v3", "rooms", room, "event", event_id)
-        except (Gone, Forbidden, BadMarkup):
+        except REFUSALS:
             return {}
 
-    async def upload(self, file: File) -> str:
+    async def upload(self, file: File, timeout_s: float) -> str:
         """Gives the file's `mxc://` address."""
         # Asked first, because a homeserver may hang up on a file that is too large without saying why.
-        with contextlib.suppress(Forbidden, Gone, NotMatrix):
+        with contextlib.suppress(NotMatrix, *REFUSALS):
             limit = (await self.call("GET", "v1", "media", "config", scope=EVENTS)).get("m.upload.size")
             if isinstance(limit, int) and len(file.content) > limit:
                 raise TooLong(f"the homeserver takes files of at most {limit} bytes")
         url = self._url("media", "v3", "upload").with_query(filename=file.name)
         payload = aiohttp.BytesIOPayload(io.BytesIO(file.content), content_type=media_type_of(file))
-        answer = await self._request("POST", url, payload, EVENTS, UPLOAD_TIMEOUT_S)
+        answer = await self._request("POST", url, payload, EVENTS, timeout_s)
         return str(answer["content_uri"])
 
     async def download(self, server: str, media_id: str, max_bytes: int) -> bytes:
@@ -150,4 +152,4 @@ def _failure(response: aiohttp.ClientResponse, answer: Json, scope: str) -> Chan
         return Misconfigured(f"`access_token` was refused; log in again for a new token ({cause})")
     if code == "M_NOT_FOUND":
         return Gone(cause)
-    return BadMarkup(cause) if status == 400 else Forbidden(cause)
+    return {400: BadMarkup, 403: Forbidden}.get(status, Refused)(cause)

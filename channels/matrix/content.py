@@ -11,7 +11,7 @@ from channels.matrix.outbound import VOICE_MARK
 T = TypeVar("T")
 
 POLL_TYPES = ("m.poll.start", "org.matrix.msc3381.poll.start")
-TEXT_KINDS = ("m.text", "m.notice", "m.emote")
+TEXT_KINDS = ("m.text", "m.notice")
 FILE_KINDS = ("m.image", "m.file", "m.audio", "m.video")
 
 _REPLY_FALLBACK = re.compile(r"\A> (?:\* )?<@.*\n(?:>.*\n)*\n?")
@@ -47,6 +47,8 @@ def body_of(event: Json, author: str) -> Body:
         return Body(_location(content, words))
     if kind == "m.emote":
         return Body(f"* {author} {words}")
+    if kind in TEXT_KINDS:
+        return Body(words)
     if kind in FILE_KINDS or "url" in content:
         file = _file(content)
         # The body is a caption only where it differs from the file's name.
@@ -54,7 +56,7 @@ def body_of(event: Json, author: str) -> Body:
     if gallery := value_at(list, content, "itemtypes"):
         return Body(words, tuple(_file(item) for item in gallery if isinstance(item, dict)))
     # A client shows the body of a kind that it does not know.
-    if words or kind in TEXT_KINDS:
+    if words:
         return Body(words)
     return Body("", (Attachment("this kind of message", ""),))
 

@@ -4,8 +4,7 @@ from collections.abc import AsyncGenerator
 
 import orjson
 
-from channels.errors import BadMarkup, Forbidden, Gone
-from channels.matrix.api import ClientApi, Json
+from channels.matrix.api import REFUSALS, ClientApi, Json
 from channels.matrix.events import READABLE_TYPES, replied_to, with_edit
 
 MAX_PAGES = 5
@@ -46,7 +45,7 @@ async def wording_before(api: ClientApi, room: str, original: Json, edit_id: str
     """The message as it read just before this edit."""
     try:
         edits, _ = await _relations(api, room, original["event_id"], "m.replace", 20)
-    except (Gone, Forbidden, BadMarkup):
+    except REFUSALS:
         return original
     for edit in _before(edit_id, edits):
         if reworded := with_edit(original, edit):

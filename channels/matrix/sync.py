@@ -8,9 +8,9 @@ import orjson
 import structlog
 
 from channels.base import Sink
-from channels.errors import BadMarkup, Forbidden, Gone, OutcomeUnknown, RetryAfter, Unavailable
+from channels.errors import BadMarkup, OutcomeUnknown, RetryAfter, Unavailable
 from channels.inbound import Inbound
-from channels.matrix.api import TIMEOUT_S, ClientApi, Json
+from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi, Json
 from channels.matrix.content import value_at
 from channels.matrix.events import MESSAGE_TYPES, Room, is_from_person, replaced_by, replied_to, with_edit
 from channels.matrix.history import wording_before
@@ -89,7 +89,7 @@ class SyncLoop:
                     messages.append(room.inbound(event, await self._parent(room, event)))
                 elif edit := await self._edit(room, event):
                     messages.append(edit)
-        except (Forbidden, Gone) as error:
+        except REFUSALS as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages
 
@@ -108,7 +108,11 @@ class SyncLoop:
         return room.inbound_edit(edit, reworded, await self._parent(room, original))
 
     async def _unread(self, room: str, timeline: Json) -> list[Json]:
-        """Walks back to the position or, in a room just joined, to the invitation: people write before the join."""
+        """The room's events since the stored position, oldest first.
+
+        A sync gives only the newest events, so this walks back through the rest. In a room that the bot has just
+        joined it walks back to the invitation, because people write before the bot has joined.
+        """
         events: list[Json] = []
         page, token, gap = timeline.get("events", [])[::-1], timeline.get("prev_batch"), timeline.get("limited")
         joined_at = None
@@ -133,6 +137,7 @@ class SyncLoop:
         return events[:joined_at][::-1]
 
     def _own_membership(self, event: Json) -> tuple[str, str]:
+        """The bot's membership before and after this event. Both are empty if the event is not about that."""
         if event["type"] != "m.room.member" or event.get("state_key") != self._rooms.bot:
             return "", ""
         before = value_at(str, event, "unsigned", "prev_content", "membership")
@@ -167,7 +172,7 @@ class SyncLoop:
                 self._join_after[room] = time.monotonic() + pause_s
                 log.warning("cannot join a room yet", chat=room, cause=str(error))
                 continue
-            except (Forbidden, Gone, BadMarkup) as error:
+            except REFUSALS as error:
                 log.warning("cannot join a room", chat=room, cause=str(error))
             self._drop_invitation(room)
 

@@ -13,7 +13,7 @@ import structlog
 from aiohttp import web
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, TooLong, Unavailable
+from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment, Route
 from channels.telegram.dialect import DIALECT
@@ -31,7 +31,6 @@ log = structlog.get_logger()
 POLL_S = 10
 POLL_GRACE_S = 5.0
 CLICK_ANSWER_TIMEOUT_S = 2.0
-UPLOAD_TIMEOUT_S = 120.0
 GET_FILE_TIMEOUT_S = 60.0
 """A Bot API server answers `getFile` only when it has fetched the whole file from Telegram."""
 WEBHOOK_CHECK_S = 15.0
@@ -186,9 +185,9 @@ class TelegramChannel(Channel[TelegramSettings]):
         kind = file_kind(file)
         if kind != "document":
             # Telegram refuses very long or narrow photos, and a chat may forbid photos or voice notes alone.
-            with contextlib.suppress(BadMarkup, Forbidden, TooLong):
-                return await self._post(f"send{kind.title()}", route, file_args(file, kind), UPLOAD_TIMEOUT_S)
-        return await self._post("sendDocument", route, file_args(file, "document"), UPLOAD_TIMEOUT_S)
+            with contextlib.suppress(Forbidden, Refused, TooLong):
+                return await self._post(f"send{kind.title()}", route, file_args(file, kind), self.upload_timeout_s)
+        return await self._post("sendDocument", route, file_args(file, "document"), self.upload_timeout_s)
 
     async def _post(self, method: str, route: Route, body: Json, timeout_s: float = 0) -> str:
         """Makes a new message and gives its id."""

@@ -12,6 +12,7 @@ from channels.errors import (
     Misconfigured,
     NativeRefused,
     OutcomeUnknown,
+    Refused,
     RetryAfter,
     TooLong,
     Unavailable,
@@ -32,10 +33,8 @@ BY_PHRASE: tuple[tuple[type[ChannelError], tuple[str, ...]], ...] = (
     # Telegram looks up the webhook's host during `setWebhook`, and that can fail for a moment.
     (Unavailable, ("failed to resolve host",)),
 )
-# What a 400 with any other description most likely means.
+# For these methods, a 400 with any other description has only one likely cause.
 BY_METHOD: dict[str, type[ChannelError]] = {
-    "sendMessage": BadMarkup,
-    "editMessageText": BadMarkup,
     "sendMessageDraft": NativeRefused,
     "setWebhook": Misconfigured,
 }
@@ -90,6 +89,6 @@ def translate(response: ErrorResponse, method: str, scope: str) -> ChannelError:
         return Forbidden(said)
     if status == 400 and phrase:
         known = (kind for kind, phrases in BY_PHRASE if any(part in phrase for part in phrases))
-        return next(known, BY_METHOD.get(method, Forbidden))(said)
+        return next(known, BY_METHOD.get(method, Refused))(said)
     # What is left comes from a failing server, or from a proxy in front of it.
     return Unavailable(said) if 400 <= status < 500 else OutcomeUnknown(said)

@@ -66,7 +66,8 @@ def with_entities(text: str, entities: list[Json], bot: Identity | None) -> tupl
 def _utf16_cells(text: str) -> list[str]:
     """One string for each UTF-16 unit, which is what offsets count. Marks are added inside cells, so none moves."""
     cells = []
-    for character in text:
+    # Half of a surrogate pair could not be stored, so it is replaced.
+    for character in text.encode(errors="replace").decode():
         cells.append(character)
         if ord(character) > 0xFFFF:
             cells.append("")

@@ -306,8 +306,7 @@ class FakeTelegram(FakePlatform):
         message = self._new_message(call)
         message |= self._upload(*file, voice=kind == "voice" and SIGNATURES["voice"].match(data))
         self._wire[message_id := str(message["message_id"])] = message
-        self.show(shown := Shown(message_id, call.place, ""))
-        shown.file = file
+        self.show(Shown(message_id, call.place, "", file=file))
         return message
 
     def _new_message(self, call):

@@ -110,6 +110,7 @@ POLL = {"question": {"m.text": [{"body": "Lunch?"}]}, "answers": [{"m.id": "1", 
         ("org.matrix.msc3381.poll.start", {"org.matrix.msc3381.poll.start": OLD_POLL}, "[Poll: Lunch?]\n- Yes"),
         ("m.poll.start", {"m.poll": POLL}, "[Poll: Lunch?]\n- Yes"),
         ("m.sticker", {"body": "👍", "url": "mxc://a/b", "info": {"mimetype": "video/webm"}}, "[Sticker: 👍]"),
+        ("m.room.message", {"msgtype": "m.text", "body": "News", "url": "https://a.org"}, "News"),
         ("m.room.message", {"msgtype": "m.emote", "body": "waves"}, "* Ann waves"),
         ("m.room.message", {"msgtype": "nic.custom.confetti", "body": "Done!"}, "Done!"),
         (

@@ -48,6 +48,10 @@ def test_formatting_becomes_markdown(markup, text):
     assert body_of(formatted(markup), BOT).text == text
 
 
+def test_half_a_character_is_replaced():
+    assert body_of({"text": "a\ud83eb"}).text == "a?b"
+
+
 def rich(*blocks):
     return body_of({"rich_message": {"blocks": list(blocks)}}, BOT)
 
