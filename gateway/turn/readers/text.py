@@ -15,6 +15,8 @@ ENCODINGS = [
     "koi8_r", *(f"cp{number}" for number in range(1250, 1259)),
 ]  # fmt: skip
 """What people still save in. A short file fits many rarer encodings by chance."""
+MAX_NUL_SHARE = 0.05
+"""Text may have a stray NUL. Many of them mean UTF-16 or binary data."""
 MAX_SOURCE_CHARS = 50_000
 """Longer markup is that of a saved page, which would fill the history with styles and scripts."""
 _PAGE = re.compile(
@@ -34,12 +36,12 @@ def read(request: Request) -> Reading:
 
 def _decode(request: Request) -> tuple[str, tuple[str, ...]]:
     name, content = request.file.name, request.file.content
-    # Valid UTF-8 is not left to a guess, which takes "€5" for UTF-16. A NUL near the start is UTF-16 or binary data.
-    if b"\0" not in content[:1000]:
+    # Valid UTF-8 is not left to a guess, which takes "€5" for UTF-16.
+    if content.count(b"\0") <= MAX_NUL_SHARE * len(content):
         with suppress(UnicodeDecodeError):
             return content.decode("utf-8-sig"), ()
     match = from_bytes(content, cp_isolation=ENCODINGS).best()
-    if match is None or "\0" in str(match)[:1000]:
+    if match is None or str(match).count("\0") > MAX_NUL_SHARE * len(str(match)):
         raise unsupported(name)
     note = f"{name} is not UTF-8, so I guessed its encoding: {match.encoding}. If letters look wrong, save it as UTF-8."
     return str(match), () if match.bom else (note,)

@@ -49,6 +49,10 @@ async def test_a_guessed_encoding_is_named(read, encoding, text):
     assert f"guessed its encoding: {encoding}" in reading.notes[0]
 
 
+async def test_a_stray_nul_is_dropped(read):
+    assert await read("a.log", b"The disk filled\0 up at noon.") == Reading("The disk filled up at noon.")
+
+
 async def test_a_long_file_is_cut_after_a_whole_line(read):
     reading = await read("a.log", b"123456789\n" * 100, max_chars=255)
     assert reading.text == "\n".join(["123456789"] * 25)
