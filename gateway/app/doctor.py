@@ -4,12 +4,17 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable
 
 from channels.errors import ChannelError
+from channels.files import File
 from channels.registry import create_channel
 from config.finding import Finding
 from config.loading.summary import streaming
 from config.schema.root import Settings
+from config.schema.speech import SpeakSettings
 from gateway.store import database
 from gateway.tools.toolbox import Toolbox
+from gateway.turn.readers.readers import Readers
+from gateway.turn.readers.reading import Unreadable
+from gateway.turn.speech import SpeechError, silence, speak
 from providers.factory import create_provider
 from providers.messages import TextContent, UserMessage
 
@@ -27,6 +32,10 @@ async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str,
         checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
         for name in settings.providers:
             checks[f"provider {name}"] = _provider(name, settings, toolbox, asyncio.shield(tools_tried))
+        if settings.speech.transcribe:
+            checks["speech.transcribe"] = _transcribe(settings)
+        if settings.speech.speak:
+            checks["speech.speak"] = _speak(settings.speech.speak)
         tasks = {part: group.create_task(_bounded(check, timeout_s)) for part, check in checks.items()}
         tasks |= {"tools": tools, "storage": group.create_task(_bounded(_storage(settings), timeout_s))}
     return {part: task.result() for part, task in tasks.items()}
@@ -83,6 +92,31 @@ async def _provider(name: str, settings: Settings, toolbox: Toolbox, tools_tried
             yield Finding("error", f"with the {len(tools)} tools of the agent {patterns[wanted]}: {cause}")
     if not failed:
         yield Finding("ok", f"{source.model} answers")
+
+
+async def _transcribe(settings: Settings) -> Findings:
+    """This downloads a local model, as the first voice note would."""
+    readers = Readers(lambda: settings)
+    try:
+        await readers.transcribe(File("a test recording", silence(), "audio/wav"))
+    except Unreadable as error:
+        yield Finding("error", f"{error} ({error.cause})")
+    else:
+        yield Finding("ok", "a test recording was transcribed")
+    finally:
+        await readers.close()
+
+
+async def _speak(settings: SpeakSettings) -> Findings:
+    try:
+        audio = await speak(settings, "ok")
+    except SpeechError as error:
+        yield Finding("error", f"{error} ({error.cause})")
+        return
+    if audio and audio.voice:
+        yield Finding("ok", f"{settings.model} speaks as {settings.voice}")
+    else:
+        yield Finding("warning", "the endpoint does not give Opus, so answers come as audio files, not voice notes")
 
 
 async def _tools(toolbox: Toolbox, timeout_s: float) -> Findings:

@@ -2,9 +2,11 @@ import asyncio
 
 from channels.registry import installed_platforms
 from config.loading.loader import load
+from config.schema.root import Settings
 from gateway.app.doctor import examine
 from tests.daemon import DRAFTWIRE, Daemon
 from tests.fakes.model import Answer
+from tests.fakes.speech import FakeSpeech
 from tests.fakes.telegram import FakeTelegram
 
 
@@ -63,3 +65,15 @@ async def test_a_model_is_asked_as_its_agents_would_ask(tmp_path, model):
     )
     asked = {body["model"]: (body["stream"], "tools" in body) for body in model.requests}
     assert asked == {"plain": (True, False), "spare": (True, True)}
+
+
+async def test_speech_is_tried_in_both_directions(tmp_path):
+    async with FakeSpeech() as endpoint:
+        settings = Settings(speech=endpoint.config(), storage={"url": f"sqlite:///{tmp_path}/a.db"})
+        healthy = await examine(settings)
+        endpoint.formats.clear()
+        faulty = await examine(settings)
+    assert [level for part in ("transcribe", "speak") for level, _ in healthy[f"speech.{part}"]] == ["ok", "ok"]
+    ((level, message),) = faulty["speech.transcribe"]
+    assert level == "error"
+    assert "The model does not exist" in message
