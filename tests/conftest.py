@@ -49,5 +49,6 @@ async def launch(tmp_path, model):
 
     yield start
     for daemon in daemons:
-        await daemon.kill()
+        if daemon.process:
+            await daemon.kill()
         print(daemon.log[-6000:])

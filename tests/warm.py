@@ -18,6 +18,9 @@ import threading
 from functools import cache
 from importlib import import_module
 
+from channels.imports import import_without
+from channels.registry import installed_platforms
+
 PRELOADED = (
     "gateway.cli", "gateway.app.daemon", "alembic.command", "asyncpg", "jsonschema", "mcp",
     "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", "sqlalchemy.ext.asyncio",
@@ -80,12 +83,12 @@ def _forker():
 
 
 def _preload():
-    import_module("config.imports").import_without("structlog", "rich")
+    import_without("structlog", "rich")
     for module in PRELOADED:
         import_module(module)
     for module in pkgutil.iter_modules(import_module("providers.formats").__path__):
         import_module(f"providers.formats.{module.name}")
-    for platform in import_module("channels.registry").installed_platforms().values():
+    for platform in installed_platforms().values():
         platform.load_adapter()
     # Otherwise each child's first collection would touch, and so copy, every page of memory.
     gc.freeze()
