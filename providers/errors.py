@@ -22,14 +22,16 @@ _OVERFLOW = re.compile(
     "context_length_exceeded|maximum context length|context window|prompt is too long|input token count"
     "|maximum prompt length|reduce the length|context size|exceeds? (the )?context (length|limit)"
     "|input is too long|exceeded model token limit|maximum model length"
+    "|(longer|greater) than the (maximum )?context length|context length of only|n_keep.{0,20}n_ctx"
 )
+_LARGER_THAN_THE_RATE_LIMIT = re.compile("request too large.*must be reduced", re.S)
+_ABOUT_IMAGES = re.compile(r"(?<![a-z])(images?|vision|multi-?modal|mmproj)(?![a-z])")
 _QUOTA = re.compile(
     "insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit)|spend(ing)?[_ ](limit|cap)"
     "|api usage limits|(requests|tokens)(permodel)?perday"
 )
 _BAD_KEY = re.compile("api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key")
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown|not a valid) model|model.{0,80}(not found|not exist)")
-_REASONING = re.compile("signature|encrypted|thinking|reasoning|container", re.I)
 _STATUS_OF_NAME = {
     "rate_limit": 429, "resource_exhausted": 429, "authentication": 401, "permission": 403, "not_found": 404,
     "invalid_request": 400, "invalid_argument": 400, "invalid_prompt": 400,
@@ -43,6 +45,7 @@ class ProviderError(Exception):
         super().__init__(cause)
         self.kind: ErrorKind = kind
         self.cause = cause
+        self.remedy = REMEDIES.get(kind, "")
         self.transient = is_transient(kind)
         self.retry_after_s: float | None = None
         self.retries_spent = 0
@@ -52,9 +55,13 @@ def is_transient(kind: ErrorKind | None) -> bool:
     return kind in ("rate_limit", "unavailable", "truncated")
 
 
-def blames_reasoning(error: ProviderError) -> bool:
-    """Whether a rejection may be about the opaque data that was sent back."""
-    return error.kind in ("bad_request", "unknown_model") and bool(_REASONING.search(error.cause))
+def blames_images(error: ProviderError, model: str) -> bool:
+    """Whether the failure of a request with images is about them. Servers say so with any status, even 404 or 500."""
+    said = re.sub(rf"(?<!\w){re.escape(model.lower())}(?!\w)", "", error.cause.lower())  # The name may say "vision".
+    if error.kind in ("rate_limit", "quota", "refusal") or _OVERFLOW.search(said):
+        return False
+    is_from_server = said.startswith(("http ", "the server reported"))
+    return is_from_server and bool(_ABOUT_IMAGES.search(said))
 
 
 def refusal(reason: str) -> ProviderError:
@@ -88,8 +95,8 @@ def _implied_status(error: Any, text: str) -> int | None:
 def _kind(status: int | None, text: str) -> ErrorKind:
     if status == 402 or _QUOTA.search(text):
         return "quota"
-    if status == 429:  # Before overflow: a limit on tokens per minute also asks for a shorter prompt.
-        return "rate_limit"
+    if status == 429:  # This comes before overflow, because a limit on tokens a minute also asks for a shorter prompt.
+        return "context_overflow" if _LARGER_THAN_THE_RATE_LIMIT.search(text) else "rate_limit"
     if status == 413 or _OVERFLOW.search(text):
         return "context_overflow"
     if "content_filter" in text or "content_policy" in text:

@@ -25,7 +25,7 @@ from providers.wire import Request
 _IMAGE_NOTE = TextContent("[An image was attached, which this model cannot see.]")
 _GENERATED_IMAGE_NOTE = TextContent("[An image was generated.]")
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_MISTRAL = "stral"  # Also Codestral, Devstral and Magistral.
+_MISTRAL = ("mistral", "mixtral", "codestral", "devstral", "magistral", "ministral", "pixtral", "voxtral")
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
@@ -40,7 +40,7 @@ def replayable(request: Request, *, images_in_results: bool = True) -> list[Mess
             case [AssistantMessage() as earlier], AssistantMessage():
                 gap = [TextContent("\n\n")] if earlier.text and message.text else []
                 history[-1] = replace(message, content=[*earlier.content, *gap, *message.content])
-            case [ToolResultMessage()], UserMessage() if request.is_for(_MISTRAL):
+            case [ToolResultMessage()], UserMessage() if request.is_for(*_MISTRAL):
                 history += [AssistantMessage([TextContent("[The reply ended here.]")]), message]
             case _:
                 history.append(message)
@@ -49,11 +49,6 @@ def replayable(request: Request, *, images_in_results: bool = True) -> list[Mess
     if history and isinstance(last := history[-1], AssistantMessage) and last.stop_reason != "stop":
         history.append(UserMessage([TextContent("[Your reply was cut off. Continue it.]")]))
     return history
-
-
-def as_foreign(messages: Iterable[Message]) -> list[Message]:
-    """As if another provider had made them, so that only their text and calls are sent."""
-    return [replace(each, origin="") if isinstance(each, AssistantMessage) else each for each in messages]
 
 
 def _repaired(request: Request) -> Iterator[Message]:
@@ -131,7 +126,7 @@ def _take_result(request: Request, call: ToolCall, results: list[ToolResultMessa
 
 def _portable_id(request: Request, call_id: str, used_ids: set[str]) -> str:
     """Derived rather than random, so that the prompt stays the same from call to call and can be cached."""
-    accepted = _MISTRAL_ID if request.is_for(_MISTRAL) else _PORTABLE_ID
+    accepted = _MISTRAL_ID if request.is_for(*_MISTRAL) else _PORTABLE_ID
     if accepted.fullmatch(call_id) and call_id not in used_ids:
         return call_id
     return hashlib.sha256(f"{len(used_ids)}:{call_id}".encode()).hexdigest()[:9]

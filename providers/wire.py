@@ -23,9 +23,9 @@ class Request:
     def server_tools(self, by_name: Mapping[str, Json]) -> list[Json]:
         return [by_name[tool] if isinstance(tool, str) else tool for tool in self.settings.server_tools]
 
-    def is_for(self, vendor: str) -> bool:
-        """Whether the address or the model's name mentions a vendor whose rules differ."""
-        return vendor in self.origin.lower()
+    def is_for(self, *names: str) -> bool:
+        """Whether the address or the model's name contains one of these names, of a vendor whose rules differ."""
+        return any(name in self.origin.lower() for name in names)
 
 
 class Decoder(ABC):

@@ -25,13 +25,13 @@ class ProviderSettings(Section):
     streaming: bool = True
     """`false` makes whole-reply calls, and the chat gets the finished reply."""
     temperature: float | None = Field(None, ge=0)
-    """The sampling temperature. Unset leaves it to the server."""
+    """The sampling temperature. It is left out for models that reject one."""
     max_tokens: int | None = Field(None, gt=0)
     """The most tokens in one answer."""
     reasoning_effort: Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None, AnyCase] = None
     """How much reasoning to request. Unset leaves it to the server."""
     inline_thinking: bool = True
-    """Treat a `<think>` block that opens an answer as reasoning."""
+    """Treat `<think>` blocks and their other spellings before an answer as reasoning."""
     images: bool = True
     """Whether the model takes images."""
     prompt_caching: bool = True

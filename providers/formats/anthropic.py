@@ -31,6 +31,9 @@ SERVER_TOOLS: dict[str, Json] = {
 DEFAULT_MAX_TOKENS = 8192
 THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 23000}
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(?![-.][6-9]))")
+_TAKES_TEMPERATURE = re.compile(r"claude-(3|[a-z]+-4(?![-.][7-9]))")
+_THINKS_BY_DEFAULT = re.compile(r"fable|mythos|claude-[a-z]+-[5-9]")
+_ALWAYS_THINKS = re.compile(r"fable|mythos|claude-[a-z]+-(5[-.][5-9]|[6-9])")
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -44,12 +47,13 @@ def _body(request: Request) -> Json:
                 blocks[-1] = blocks[-1] | _CACHED
     reasoning = _reasoning(request, turns)
     thinks = reasoning.get("thinking", {}).get("type") in ("enabled", "adaptive")
+    takes_temperature = "claude" not in request.model or _TAKES_TEMPERATURE.search(request.model)
     return present(
         model=request.model,
         system=system,
         messages=turns,
         stream=request.stream,
-        temperature=None if thinks else settings.temperature,
+        temperature=settings.temperature if takes_temperature and not thinks else None,
         **_tools(request),
         **{"max_tokens": settings.max_tokens or DEFAULT_MAX_TOKENS} | reasoning,
     )
@@ -68,7 +72,7 @@ def _tools(request: Request) -> Json:
 def _effort(request: Request) -> str | None:
     """The configured effort, or the nearest that the model has."""
     match request.settings.reasoning_effort:
-        case "none" if re.search("fable|mythos", request.model):
+        case "none" if _ALWAYS_THINKS.search(request.model):
             return "low"
         case "xhigh" if re.search(r"claude-\w+-4[-.]6", request.model):
             return "high"
@@ -77,6 +81,10 @@ def _effort(request: Request) -> str | None:
 
 def _reasoning(request: Request, turns: list[Json]) -> Json:
     effort = _effort(request)
+    if effort is None and _THINKS_BY_DEFAULT.search(request.model):
+        # Its thinking counts toward `max_tokens`, and arrives as empty blocks unless a summary is asked for.
+        limit = request.settings.max_tokens or DEFAULT_MAX_TOKENS + THINKING_BUDGETS["high"]
+        return {"thinking": {"type": "adaptive", "display": "summarized"}, "max_tokens": limit}
     if effort is None:
         return {}
     if effort == "none":

@@ -23,7 +23,8 @@ from providers.wire import Decoder, Format, Request, present
 
 SERVER_TOOLS: dict[str, Json] = {"web_search": {"googleSearch": {}}, "code_execution": {"codeExecution": {}}}
 THINKING_BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
-_THINKING_LEVELS = {"none": "low", "xhigh": "high"}  # From Gemini 3 on thinking is never off, and few take `minimal`.
+_THINKING_LEVELS = {"none": "low", "xhigh": "high"}  # From Gemini 3 on, thinking is never off.
+_TAKES_MINIMAL_THINKING = re.compile(r"gemini-3(\.[0-6])?-flash")
 _REFUSALS = re.compile("SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED|SPII")
 
 
@@ -59,6 +60,8 @@ def _thinking(request: Request) -> Json | None:
     shown: Json = {} if effort == "none" else {"includeThoughts": True}
     if "gemini-2" in request.model:
         return shown | {"thinkingBudget": max(THINKING_BUDGETS[effort], 128 if "-pro" in request.model else 0)}
+    if effort == "minimal" and not _TAKES_MINIMAL_THINKING.search(request.model):
+        effort = "low"
     return shown | {"thinkingLevel": _THINKING_LEVELS.get(effort, effort).upper()}
 
 
@@ -94,6 +97,8 @@ def _parts(message: Message, ids_from_server: set[str]) -> Iterator[Json]:
 
 def _part(block: Block) -> Json:
     match block:
+        case ImageContent(media_type="image/gif"):
+            return {"text": "[A GIF image was attached, which this model cannot see.]"}
         case ImageContent():
             return {"inlineData": {"mimeType": block.media_type, "data": block.data}}
         case TextContent():

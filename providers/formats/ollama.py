@@ -7,6 +7,8 @@ from providers.http.framing import JsonLines
 from providers.messages import AssistantMessage, ImageContent, Json, Message, ToolResultMessage, images_in
 from providers.wire import Decoder, Format, Request, function_spec, present
 
+CONTEXT_TOKENS = 32_768
+"""Holds an agent's default `history_tokens`. Ollama's own default is 4,096 on most machines."""
 _THINKING_LEVELS = {"minimal": "low", "xhigh": "high"}
 
 
@@ -19,7 +21,10 @@ def _body(request: Request) -> Json:
         stream=request.stream,
         tools=[{"type": "function", "function": function_spec(tool)} for tool in request.tools],
         think=_think(request),
-        options=present(temperature=settings.temperature, num_predict=settings.max_tokens),
+        # Otherwise Ollama silently drops the oldest part of a prompt, or of a prompt and its answer, that does not fit.
+        truncate=False,
+        shift=False,
+        options=present(num_ctx=CONTEXT_TOKENS, temperature=settings.temperature, num_predict=settings.max_tokens),
     )
 
 

@@ -8,6 +8,7 @@ import orjson
 
 from providers.builder import MessageBuilder
 from providers.errors import ProviderError, refusal, reported
+from providers.formats.openai_models import always_reasons, effort_for, reasons_by_default, temperature_for
 from providers.messages import (
     AssistantMessage,
     ImageContent,
@@ -23,25 +24,28 @@ from providers.messages import (
 )
 from providers.wire import Decoder, Format, Request, data_url, function_spec, present
 
+_TOKEN_LIMIT_REASONS = ("length", "model_length", "max_tokens", "max_output_tokens")
+
 
 def _body(request: Request) -> Json:
     settings = request.settings
     system = [{"role": "system", "content": request.system_prompt}] if request.system_prompt else []
     functions = [{"type": "function", "function": function_spec(tool)} for tool in request.tools]
-    # For GPT-5.6 this API refuses tools unless reasoning is switched off in so many words.
-    default_effort = "none" if functions and request.model.startswith("gpt-5.6") else None
+    effort = effort_for(request)
+    if effort is None and functions and reasons_by_default(request.model) and not always_reasons(request.model):
+        effort = "none"
     body = present(
         model=request.model,
         messages=system + [_message(request, message) for message in request.messages],
         stream=request.stream,
         stream_options={"include_usage": True} if request.stream else None,
         tools=functions + [tool for tool in settings.server_tools if isinstance(tool, dict)],
-        temperature=settings.temperature,
-        reasoning_effort=settings.reasoning_effort or default_effort,
+        temperature=temperature_for(request, effort),
+        reasoning_effort=effort,
     )
     if settings.max_tokens:
         # OpenAI's reasoning models reject the old name, and many other servers ignore the new one.
-        renamed = request.is_for("api.openai.com") or request.is_for("openai.azure.com")
+        renamed = request.is_for("api.openai.com", "openai.azure.com", "cognitiveservices.azure.com")
         renamed = renamed or bool(re.match(r"o\d|gpt-[5-9]", request.model))
         body["max_completion_tokens" if renamed else "max_tokens"] = settings.max_tokens
     if "web_search" in settings.server_tools:
@@ -68,8 +72,8 @@ def _message(request: Request, message: Message) -> Json:
 
 def _assistant(request: Request, message: AssistantMessage) -> Json:
     turn: Json = {"role": "assistant", "content": message.text}
-    # These servers, and Google's below, reject a turn without their own reasoning data, as another provider's is.
-    if request.is_for("api.deepseek.com") or request.is_for("api.moonshot."):
+    # These servers, and Google's below, reject a turn that has no reasoning data, so another provider's gets a filler.
+    if request.is_for("api.deepseek.com", "api.moonshot."):
         turn["reasoning_content"] = " "
     if calls := message.tool_calls:
         turn["content"] = message.text or None
@@ -90,9 +94,19 @@ def _assistant(request: Request, message: AssistantMessage) -> Json:
         if isinstance(block, ThinkingContent) and block.native:
             if details := block.native.get("reasoning_details"):
                 turn["reasoning_details"] = details
-            elif field := block.native.get("field"):
-                turn[field] = message.reasoning
+            elif block.native.get("field") == "reasoning_content":
+                turn["reasoning_content"] = message.reasoning
+            elif calls:  # The other servers use reasoning again only to go on after a tool.
+                turn |= _reasoning_before_calls(message, block.native.get("field"))
     return turn
+
+
+def _reasoning_before_calls(message: AssistantMessage, field: str | None) -> Json:
+    """Reasoning goes back in the field that it came in. Mistral's comes as parts of `content`."""
+    if field != "content":
+        return {"reasoning": message.reasoning}
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": message.reasoning}]}
+    return {"content": [thinking, {"type": "text", "text": message.text}] if message.text else [thinking]}
 
 
 @dataclass(slots=True)
@@ -128,6 +142,8 @@ class ChatDecoder(Decoder):
                     self._delta(delta)
             if finish := choice.get("finish_reason"):
                 self._finish, self.may_end = finish, True
+                # Some gateways follow the model's own finish reason with a plain "stop".
+                self.builder.cut_short |= str(finish).lower() in _TOKEN_LIMIT_REASONS
         if "citations" in payload or "search_results" in payload:  # Perplexity repeats these in every chunk.
             self._sources = [*(payload.get("citations") or ()), *(payload.get("search_results") or ())] or self._sources
         groq = payload.get("x_groq")
@@ -161,14 +177,13 @@ class ChatDecoder(Decoder):
             raise refusal("refusal" if self._refused else "content filter")
         if self._finish in ("error", "network_error", "insufficient_system_resource", "abort"):
             raise ProviderError("unavailable", f"The server gave up mid-reply ({self._finish})")
-        self.builder.cut_short = self._finish in ("length", "model_length", "max_tokens")
 
     def _delta(self, delta: Json) -> None:
         details = delta.get("reasoning_details") or ()
         if thought := delta.get("reasoning_content"):
             self._think(thought, {"field": "reasoning_content"})
         elif thought := delta.get("reasoning"):
-            self._think(thought)
+            self._think(thought, {"field": "reasoning"})
         elif details:
             self._think("".join(detail.get("text") or detail.get("summary") or "" for detail in details))
         for detail in details:
@@ -198,7 +213,8 @@ class ChatDecoder(Decoder):
     def _part(self, part: Json) -> None:
         if part.get("type") == "thinking":
             thought = part.get("thinking") or ""
-            self._think(thought if isinstance(thought, str) else "".join(item.get("text", "") for item in thought))
+            text = thought if isinstance(thought, str) else "".join(item.get("text", "") for item in thought)
+            self._think(text, {"field": "content"})
         elif part.get("type") == "text":
             self.builder.text(part["text"])
         elif image := part.get("image_url"):

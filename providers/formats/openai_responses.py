@@ -8,6 +8,7 @@ import orjson
 
 from providers.builder import MessageBuilder
 from providers.errors import refusal, reported
+from providers.formats.openai_models import effort_for, temperature_for
 from providers.messages import (
     AssistantMessage,
     Block,
@@ -38,7 +39,7 @@ _REASONING_DELTAS = (
 
 
 def _body(request: Request) -> Json:
-    settings, effort = request.settings, request.settings.reasoning_effort
+    settings, effort = request.settings, effort_for(request)
     # Strict mode is the default here, and would make every optional parameter required.
     functions = [{"type": "function", **function_spec(tool), "strict": False} for tool in request.tools]
     cannot_reason = re.match(r"(ft:)?(gpt-[34]|chatgpt)", request.model)
@@ -50,7 +51,7 @@ def _body(request: Request) -> Json:
         store=False,
         include=None if cannot_reason else ["reasoning.encrypted_content"],
         tools=functions + request.server_tools(SERVER_TOOLS),
-        temperature=settings.temperature,
+        temperature=temperature_for(request, effort),
         max_output_tokens=settings.max_tokens,
         reasoning=effort and present(effort=effort, summary=None if effort == "none" else "auto"),
     )
@@ -234,7 +235,7 @@ class ResponsesDecoder(Decoder):
 
 FORMAT = Format(
     default_url="https://api.openai.com/v1",
-    path=lambda base, request: base.removesuffix("/responses") + "/responses",
+    path=lambda base, request: base.removesuffix("/responses").removesuffix("/chat/completions") + "/responses",
     body=_body,
     decoder=ResponsesDecoder,
     takes_images_in_results=True,

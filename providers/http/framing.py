@@ -1,6 +1,7 @@
 """Cuts a response body into JSON payloads: server-sent events, or one object a line."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ import orjson
 from providers.errors import ProviderError
 
 MAX_PAYLOAD_BYTES = 8 * 2**20
+_FIRST_HALF_ENDS_A_STRING = re.compile('[\ud800-\udbff](?=")')
+_SECOND_HALF_BEGINS_A_STRING = re.compile('(?<=")[\udc00-\udfff]')
 DONE = object()
 """Stands for `data: [DONE]`."""
 
@@ -17,9 +20,12 @@ def parse(data: bytes | bytearray) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        # A server that splits a character between two tokens should cost that character, not the reply.
-        value = json.loads(data.decode(errors="replace"), strict=False)
-        return orjson.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        return orjson.loads(_normalised(data).encode(errors="replace"))
+
+
+def _normalised(data: bytes | bytearray) -> str:
+    """Reads JSON leniently and writes it again, so that a broken character costs only itself and not the reply."""
+    return json.dumps(json.loads(data.decode(errors="replace"), strict=False), ensure_ascii=False)
 
 
 def check_size(size: int) -> None:
@@ -31,9 +37,23 @@ class JsonLines:
     def __init__(self) -> None:
         self._rest = bytearray()
         self._after_cr = False
+        self._first_half = ""
 
     def feed(self, chunk: bytes) -> Iterator[Any]:
-        return (parse(line) for line in self._lines(chunk) if line.strip())
+        return (self._parse(line) for line in self._lines(chunk) if line.strip())
+
+    def _parse(self, data: bytes | bytearray) -> Any:
+        """Some servers cut an emoji between its two surrogates. The first is then moved to the next payload."""
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:
+            text = _SECOND_HALF_BEGINS_A_STRING.sub(lambda second: self._first_half + second[0], _normalised(data))
+        first = _FIRST_HALF_ENDS_A_STRING.search(text)
+        self._first_half = first[0] if first else ""
+        text = _FIRST_HALF_ENDS_A_STRING.sub("", text)
+        # A trip through UTF-16 joins the halves that are now side by side.
+        whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return orjson.loads(whole.encode(errors="replace"))
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         if self._after_cr:
@@ -95,7 +115,7 @@ class ServerSentEvents(JsonLines):
     def _joined(self) -> Iterator[Any]:
         data, self._data = self._data.strip(), bytearray()
         if data.startswith(b"{"):
-            yield _as_error(parse(data)) if self._is_error else parse(data)
+            yield _as_error(parse(data)) if self._is_error else self._parse(data)
         elif self._is_error:
             yield _as_error(data.decode(errors="replace"))
 

@@ -13,12 +13,13 @@ from yarl import URL
 from config.schema.providers import ProviderSettings
 from providers.base import Provider
 from providers.builder import MessageBuilder
-from providers.errors import REMEDIES, ProviderError, blames_reasoning, reported
-from providers.history import as_foreign, replayable
+from providers.errors import ProviderError, blames_images, reported
+from providers.history import replayable
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 from providers.http.retry import RETRIES_SPENT, retrying
 from providers.http.transport import Body, Transport
-from providers.messages import AssistantMessage, Json, Message, ToolSpec
+from providers.messages import AssistantMessage, Json, Message, ToolSpec, images_in
+from providers.rejections import Rejections
 from providers.stream import MessageStream, Source
 from providers.wire import Decoder, Format, Request
 
@@ -36,6 +37,7 @@ class RemoteProvider(Provider):
         self.max_retries = settings.max_retries
         self.idle_timeout_s = settings.idle_timeout_s or wire.idle_timeout_s
         self._wire = wire
+        self._rejections = Rejections()
         self._url = URL(settings.base_url or wire.default_url)
         self._address = str(self._url.with_user(None).with_query(None)).rstrip("/")
         key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
@@ -99,17 +101,23 @@ class RemoteProvider(Provider):
                     _decode_end(decoder, framing.feed(b"\n\n"))
                 decoder.close()
             except ProviderError as error:
-                raise self._explained(error, retries) from None
+                raise self._explained(_checked_for_images(error, request), retries) from None
             except _UNREADABLE as error:
                 cause = f"The response is not in the {self.settings.type} format ({type(error).__name__})"
                 raise self._explained(ProviderError("unavailable", cause), retries) from None
             finally:
                 body.close(complete=decoder.ended)
             if not decoder.paused:
+                builder.cut_short |= self._ran_out_of_tokens(builder)
                 return
             yield None
             paused = [builder.message]
         builder.cut_short = True
+
+    def _ran_out_of_tokens(self, builder: MessageBuilder) -> bool:
+        """Some servers report a normal end at the token limit, as Ollama's Responses API does."""
+        is_at_limit = builder.usage is not None and builder.usage.output_tokens == self.settings.max_tokens
+        return is_at_limit and not builder.message.tool_calls
 
     async def _open(self, request: Request, paused: list[Message], retries_spent: int) -> tuple[Body, int]:
         """The response's body, and the retries spent by then."""
@@ -118,23 +126,7 @@ class RemoteProvider(Provider):
         if settings.api_version:
             query["api-version"] = settings.api_version
         url = self._url.with_path(self._wire.path(self._url.path.rstrip("/"), request)).with_query(query)
-        data = self._encoded(request, [*request.messages, *paused])
-
-        async def post() -> Body:
-            nonlocal data
-            try:
-                return await self._transport.post(url, data, limit_s, streaming=request.stream)
-            except ProviderError as error:
-                # Signatures expire, or are bound to a key, a prompt or turns that have since been summarised.
-                # Sent again on every turn, one would end the conversation for good.
-                if not blames_reasoning(error):
-                    raise
-                rejected, data = data, self._encoded(request, [*as_foreign(request.messages), *paused])
-                if data == rejected:
-                    raise
-            log.info("earlier reasoning was rejected, asking without it")
-            return await self._transport.post(url, data, limit_s, streaming=request.stream)
-
+        post = partial(self._post, url, limit_s, request, paused)
         retry = retrying(self.max_retries - RETRIES_SPENT.get() - retries_spent)
         try:
             body: Body = await retry(post)
@@ -144,22 +136,54 @@ class RemoteProvider(Provider):
             raise self._explained(error, self.max_retries) from None
         return body, retries_spent + retry.statistics["attempt_number"] - 1
 
-    def _encoded(self, request: Request, messages: list[Message]) -> bytes:
-        history = replayable(replace(request, messages=messages), images_in_results=self._wire.takes_images_in_results)
+    async def _post(self, url: URL, limit_s: float, request: Request, paused: list[Message]) -> Body:
+        """Posts the request, and again without any part that the server rejects and that it can do without."""
+        suspects: set[int] = set()
+        data = self._encoded(request, paused, suspects)
+        while True:
+            try:
+                body = await self._transport.post(url, data, limit_s, streaming=request.stream)
+            except ProviderError as error:
+                rejected = data
+                while data == rejected:
+                    if not (more := self._rejections.suspects(error, request, suspects)):
+                        raise _checked_for_images(error, request) from None
+                    suspects |= more
+                    data = self._encoded(request, paused, suspects)
+                cause = self._redacted(error.cause)
+                log.warning("the server rejected earlier reasoning or a tool's schema, asking without it", cause=cause)
+            else:
+                self._rejections.remember(suspects)
+                return body
+
+    def _encoded(self, request: Request, paused: list[Message], suspects: set[int]) -> bytes:
+        request = self._rejections.avoided(request, suspects)
+        request = replace(request, messages=[*request.messages, *paused])
+        history = replayable(request, images_in_results=self._wire.takes_images_in_results)
         fields = _merged(self._wire.body(replace(request, messages=history)), self.settings.extra_body)
         try:
             return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         except TypeError as error:
-            raise self._explained(ProviderError("bad_request", f"The request is not valid JSON: {error}"), 0) from None
+            raise ProviderError("bad_request", f"The request is not valid JSON: {error}") from None
 
     def _explained(self, error: ProviderError, retries_spent: int) -> ProviderError:
-        cause = error.cause
-        for secret in self._secrets:
-            cause = cause.replace(secret, "[redacted]")
-        cause = " ".join(cause[:600].split()).rstrip(".")
-        explained = ProviderError(error.kind, f"{self._address}: {cause}. {REMEDIES[error.kind]}")
+        explained = ProviderError(error.kind, f"{self._address}: {self._redacted(error.cause)}. {error.remedy}")
         explained.retries_spent = retries_spent
         return explained
+
+    def _redacted(self, cause: str) -> str:
+        for secret in self._secrets:
+            cause = cause.replace(secret, "[redacted]")
+        return " ".join(cause[:600].split()).rstrip(".")
+
+
+def _checked_for_images(error: ProviderError, request: Request) -> ProviderError:
+    """Makes an error about images the fault of this one request, which is not retried and rests no provider."""
+    if not (request.settings.images and blames_images(error, request.model) and any(map(images_in, request.messages))):
+        return error
+    rejection = ProviderError("bad_request", error.cause)
+    rejection.remedy = "The model rejected an image. If it takes none, set images: false for this provider."
+    return rejection
 
 
 def _decode(decoder: Decoder, payloads: Iterable[Any]) -> bool:

@@ -1,4 +1,10 @@
-"""The one retry policy for model calls."""
+"""The retry policy for model calls.
+
+It is applied in two places. A provider retries a request that fails before its response begins, so that it is reliable
+without an agent too. Only the agent can retry a stream that breaks, because it must take back the text that was shown.
+The two share one allowance, `max_retries`: the agent tells the provider what is used up through `RETRIES_SPENT`, and
+the provider reports what it used in the failed message's `retries_spent`.
+"""
 
 import re
 import time
@@ -20,13 +26,13 @@ log = structlog.get_logger()
 
 
 def retrying(max_retries: int, before_retry: Callable[[], Awaitable[None]] | None = None) -> AsyncRetrying:
-    """Retries a transient `ProviderError`. Retries that it says were spent further in count against the allowance."""
-    spent_further_in = 0
+    """Retries a transient `ProviderError`. Its `retries_spent` count toward `max_retries`."""
+    spent_by_provider = 0
 
     def exhausted(state: RetryCallState) -> bool:
-        nonlocal spent_further_in
-        spent_further_in += _error(state).retries_spent
-        return state.attempt_number + spent_further_in > max_retries
+        nonlocal spent_by_provider
+        spent_by_provider += _error(state).retries_spent
+        return state.attempt_number + spent_by_provider > max_retries
 
     async def announce(state: RetryCallState) -> None:
         log.warning("model call failed, retrying", kind=_error(state).kind, wait_s=round(state.upcoming_sleep, 2))
@@ -34,7 +40,7 @@ def retrying(max_retries: int, before_retry: Callable[[], Awaitable[None]] | Non
             await before_retry()
 
     return AsyncRetrying(
-        retry=retry_if_exception(_may_pass), stop=exhausted, wait=_wait, before_sleep=announce, reraise=True
+        retry=retry_if_exception(_is_worth_retrying), stop=exhausted, wait=_wait, before_sleep=announce, reraise=True
     )
 
 
@@ -49,7 +55,7 @@ def requested_wait_s(headers: Mapping[str, str], body: str) -> float | None:
     return float(delay[1]) if delay else None
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_worth_retrying(error: BaseException) -> bool:
     return isinstance(error, ProviderError) and error.transient and (error.retry_after_s or 0) <= LONGEST_WAIT_S
 
 

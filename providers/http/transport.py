@@ -35,7 +35,8 @@ class Body:
         try:
             chunk = await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            # aiohttp raises ahead of the bytes that came before the break, and has no public way to reach them.
+            # aiohttp raises while bytes from before the break are still unread, and has no public way to reach them.
+            # They often hold the end marker, and without it a complete reply would be asked for and paid for again.
             if not (chunk := self._response.content._read_nowait(-1)):
                 raise ProviderError("truncated", f"The connection broke mid-reply ({type(error).__name__})") from None
         self._waiting_since = None

@@ -37,6 +37,21 @@ class Answer:
     usage: bool = True
 
 
+def _fault_in(messages):
+    """OpenAI wants one result for each call, before any other message."""
+    waiting = []
+    for message in [*messages, {"role": "assistant"}]:
+        if message["role"] == "tool":
+            if message.get("tool_call_id") not in waiting:
+                return "A message with role 'tool' must be a response to a preceding message with 'tool_calls'."
+            waiting.remove(message["tool_call_id"])
+        elif waiting:
+            return f"An assistant message with 'tool_calls' must be followed by tool messages. Missing: {waiting}"
+        else:
+            waiting = [call["id"] for call in message.get("tool_calls") or ()]
+    return None
+
+
 class FakeModel(LoopbackServer):
     def __init__(self):
         super().__init__()
@@ -54,6 +69,8 @@ class FakeModel(LoopbackServer):
 
     async def _complete(self, request):
         self.requests.append(body := await request.json())
+        if fault := _fault_in(body["messages"]):
+            return web.json_response({"error": {"message": fault, "type": "invalid_request_error"}}, status=400)
         answer = self.script.pop(0) if self.script else self.respond(body)
         if answer.status != 200:
             return web.json_response({"error": {"message": answer.error}}, status=answer.status)

@@ -25,7 +25,7 @@ def check(kind, body):
         # The SDK wraps each image, and predates the ids that the server gives to calls.
         messages = [m | {"images": [{"value": image} for image in m.get("images", ())]} for m in body["messages"]]
         ChatRequest.model_validate(body | {"messages": messages})
-        assert set(body) <= set(ChatRequest.model_fields)
+        assert set(body) <= {*ChatRequest.model_fields, "truncate", "shift"}  # The server has two more than the SDK.
     else:
         assert not (found := mismatch(body, _request_type(kind))), found
 

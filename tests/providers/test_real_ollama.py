@@ -6,10 +6,12 @@ from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResu
 from tests.providers.wire import WEATHER, ask
 from tests.real.ollama import ollama  # noqa: F401
 
-pytestmark = [
-    pytest.mark.ollama,
-    pytest.mark.parametrize("kind", ["ollama", "openai_compatible", "openai_responses", "anthropic"]),
-]
+pytestmark = pytest.mark.ollama
+
+
+@pytest.fixture(params=["ollama", "openai_compatible", "openai_responses", "anthropic"])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture
@@ -52,3 +54,9 @@ async def test_a_tool_round(provider):
 async def test_an_unknown_model_is_named(provider):
     message = await ask(provider, model="absent")
     assert message.error_kind == "unknown_model" and "absent" in message.error_message
+
+
+async def test_a_history_that_does_not_fit_is_refused_and_not_trimmed(ollama, connect):  # noqa: F811
+    history = [UserMessage([TextContent("cat " * 40_000)]), AssistantMessage([TextContent("Yes.")]), question("Oslo")]
+    message = await ask(connect("ollama", base_url=ollama.url, model=ollama.model, max_tokens=1), history)
+    assert message.error_kind == "context_overflow"

@@ -282,3 +282,22 @@ async def test_the_public_api_streams_by_itself_and_under_an_agent(server):
         await agent.prompt("hello")
     assert [message.text for message in agent.messages] == ["hello", "", "sunny in Oslo", "Sunny."]
     assert (heard[0], heard[-1]) == ("agent_start", "agent_end")
+
+
+async def test_an_emoji_that_is_cut_between_two_deltas_is_whole(kind, server, connect):
+    halves = {b"FIRST": rb"\ud83d", b"SECOND": rb"\ude00"}
+    data = text(kind, "aFIRST") + text(kind, "SECONDFIRST") + text(kind, "SECONDb")
+    for name, half in halves.items():
+        data = data.replace(name, half)
+    server.send(data, end(kind))
+    assert [event.delta async for event in await connect(kind).stream(HELLO) if event.delta] == ["a", "😀", "😀b"]
+
+
+async def test_the_token_limit_is_reported_although_the_server_hides_it(kind, server, connect):
+    server.send(text(kind, "a"), end(kind))
+    assert [(await ask(connect(kind, max_tokens=n))).stop_reason for n in (5, 6)] == ["length", "stop"]
+
+
+async def test_a_second_finish_reason_does_not_hide_the_token_limit(server, connect):
+    server.send(chat({"content": "a"}, "length"), end("openai_compatible"))
+    assert (await ask(connect())).stop_reason == "length"
