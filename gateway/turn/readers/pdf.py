@@ -17,10 +17,11 @@ from gateway.turn.readers.reading import Reading, Request, locked
 MAX_PAGES = 1000
 MAX_STAMP_CHARS = 200
 """A scanner may add this much text to a page that is otherwise one picture."""
-MIN_PICTURE_SHARE = 0.05
-"""Of a page's area. Anything smaller is a logo or an ornament."""
+MIN_PICTURE_SHARE = 0.01
+"""Of a page's area. Anything smaller is an icon or an ornament."""
 CHAR_WIDTH = 5.0
 """In points. Columns are lined up as if every character were this wide."""
+MAX_COLUMN = 250
 
 
 def read(request: Request) -> Reading:
@@ -96,14 +97,18 @@ def _lines(page: pdfium.PdfPage) -> Iterator[str]:
     with closing(page.get_textpage()) as text_page:
         # Taken one by one, the characters keep the indexes by which their positions are asked.
         text = "".join(chr(raw.FPDFText_GetUnicode(text_page, index)) for index in range(text_page.count_chars()))
-        for line in re.finditer(r"[^\r\n]+", text):
-            aligned = _aligned(text_page, line[0], line.start())
-            # PDFium gives UTF-16 code units, and marks a hyphen at the end of a line with a control character.
-            yield aligned.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\x02", "-")
+        is_after_row = False
+        # PDFium gives a hyphen at the end of a line as a control character, with no line break after it.
+        for line in re.finditer(r"[^\r\n\x02]+\x02?", text):
+            cells = _cells(text_page, line[0].replace("\x02", "-"), line.start())
+            shown = _aligned(cells) if len(cells) > 1 or is_after_row else "".join(cell for _, cell in cells)
+            is_after_row = len(cells) > 1
+            # A character such as an emoji comes as two UTF-16 code units.
+            yield shown.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _aligned(text_page: pdfium.PdfTextPage, line: str, offset: int) -> str:
-    """A PDF has no tables, only positions. Wide gaps become spaces, so that each cell stays under its heading."""
+def _cells(text_page: pdfium.PdfTextPage, line: str, offset: int) -> list[tuple[float, str]]:
+    """A PDF has no tables, only positions. A line is split at its wide gaps, and each part has its left edge."""
     cells: list[tuple[float, list[str]]] = []
     previous_right = None
     for word in re.finditer(r"\S+", line):
@@ -112,12 +117,15 @@ def _aligned(text_page: pdfium.PdfTextPage, line: str, offset: int) -> str:
             cells.append((left, []))
         cells[-1][1].append(word[0])
         previous_right = text_page.get_charbox(offset + word.end() - 1, loose=True)[2]
-    if len(cells) < 2:
-        return line.strip()
-    aligned = ""
-    for left, words in cells:
-        aligned = aligned.ljust(min(round(left / CHAR_WIDTH), 250)) + " ".join(words) + "  "
-    return aligned.rstrip()
+    return [(left, " ".join(words)) for left, words in cells]
+
+
+def _aligned(cells: list[tuple[float, str]]) -> str:
+    """Pads with spaces, so that a cell stays under its heading when the cells before it are empty."""
+    line = ""
+    for left, cell in cells:
+        line = line.ljust(min(round(left / CHAR_WIDTH), MAX_COLUMN)) + cell + "  "
+    return line.rstrip()
 
 
 def _annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage) -> Iterator[str]:
