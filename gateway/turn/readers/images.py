@@ -4,7 +4,7 @@ from io import BytesIO
 from pathlib import PurePosixPath
 from typing import cast
 
-from PIL import ExifTags, Image, ImageOps, ImageStat
+from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, ImageStat
 
 from channels.files import File
 from gateway.turn.readers.reading import Reading, Request, Unreadable
@@ -22,6 +22,8 @@ _PHOTO_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 _MODEL_KINDS = ("image/jpeg", "image/png")
 # Pillow would count a JPEG's pixels before `draft` has reduced them, so `fitted` counts them instead.
 Image.MAX_IMAGE_PIXELS = None
+# A thread for each core would use up the process's address space on a large machine.
+AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 
 
 def read(request: Request) -> Reading:
