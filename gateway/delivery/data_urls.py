@@ -18,7 +18,9 @@ _EXTENSIONS = {"image/webp": ".webp", "image/jpg": ".jpg", "text/markdown": ".md
 _SCHEME = Markers(["data:"])
 _HEADER = re.compile(r"data:(?P<type>[\w.+-]{1,40}/[\w.+-]{1,100}|(?=;))(?P<options>(?:;[\w.+=%-]{1,100}){0,5}),")
 _HEADER_SO_FAR = re.compile(r"data:[\w.+/;=%-]{0,200}\Z")
-_BASE64 = re.compile(r"(?:[\w+/-]{20,100}+\r?\n(?=[\w+/=-]++(?:[\r\n\"']|\Z)))*+(?:[\w+/=-]|%[23][BbDdFf])*+", re.A)
+# Base64 may be wrapped. The next line is more of it if it is long or padded, or if it is all that the line holds.
+_WRAPPED_LINE = r"[\w+/-]{20,100}+\r?\n(?=[\w+/-]{20}|[\w+/-]*+=|[\w+/-]++(?:[\r\n\"'`)]|\Z))"
+_BASE64 = re.compile(rf"(?:{_WRAPPED_LINE})*+(?:[\w+/=-]++|%[23][BbDdFf])*+", re.A)
 _BASE64_IN_LINK = re.compile(r"[\w+/=%\r\n-]++(?=\)|\Z)", re.A)
 _TEXT = re.compile(r"[^\s\"`)>]*+")
 _TEXT_IN_LINK = re.compile(r"(?:[^()\n]++|\([^()\n]*+\)?)*+")
@@ -90,6 +92,18 @@ def without_data_urls(text: str, *, growing: bool = False) -> tuple[str, list[In
         unfinished = _HEADER_SO_FAR.search(rest, max(0, len(rest) - 210))
         rest = rest[: unfinished.start()] if unfinished else _SCHEME.held_back(rest)
     return "".join([*kept, rest]), files
+
+
+def with_short_data(text: str, files: list[InlineFile]) -> str:
+    """Cuts the middle out of each long file in a text. What is shown stays the same, however the text goes on."""
+    for file in files:
+        data = file.data
+        if file.is_base64 and len(data) > 2 * MIN_CHARS_IN_CODE and "%" not in data:
+            # Data that is wrapped is cut between its lines, so that they keep their length.
+            start = max(MIN_CHARS_IN_CODE, data.find("\n", MIN_CHARS_IN_CODE, MIN_CHARS_IN_CODE + 200))
+            end = max(len(data) - 400, data.find("\n", -400, -200))
+            text = text.replace(data, data[:start] + data[end:], 1)
+    return text
 
 
 def _end_of_data(text: str, start: int, is_base64: bool, in_markdown_link: bool) -> int:

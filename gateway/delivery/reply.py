@@ -8,6 +8,7 @@ from channels.base import Button, ToolStatus
 from channels.files import StoredFile
 from channels.markup.page import Segment
 from gateway.agent.events import AgentEvent
+from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import filter_reasoning, filter_text, redact
 from gateway.delivery.sources import source_list
 from providers.events import StreamEvent
@@ -218,9 +219,11 @@ class Reply:
         return segments
 
     def _passage(self, passage: _Passage, growing: bool) -> Iterable[Segment]:
-        inline, answer, _ = filter_text(
+        inline, answer, files = filter_text(
             _joined(passage.text), inline_thinking=self._display.inline_thinking, growing=growing, ending=passage.ending
         )
+        if files:  # The chat shows only a note, and every later draft would search all their data again.
+            passage.text = [with_short_data(_joined(passage.text), files)]
         if growing and inline:
             self._thinking = not answer
         if self._display.show_reasoning == "full":

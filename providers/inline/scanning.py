@@ -19,7 +19,8 @@ class CodeRanges:
 
     @cached_property
     def _edges(self) -> list[int]:
-        return list(_starts_and_ends(self._text))
+        may_have_code = "`" in self._text or "~~~" in self._text
+        return list(_starts_and_ends(self._text)) if may_have_code else []
 
 
 def _starts_and_ends(text: str) -> Iterator[int]:

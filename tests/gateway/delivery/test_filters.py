@@ -177,6 +177,23 @@ def test_a_looping_model_costs_no_more_than_linear_time(unit):
     assert len(filter_text(f"![a](data:image/png;base64,{text}", inline_thinking=True).answer) <= len(text) + 20
 
 
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+@pytest.mark.parametrize(("around", "shown"), [("![]({})", "(image)"), ("{}", "(image)"), ("`{}`", "`(image)`")])
+def test_a_streaming_pictures_data_is_not_searched_again_for_each_draft(encode, around, shown, monkeypatch):
+    searched = []
+
+    def counting(text, **options):
+        searched.append(len(text))
+        return filter_text(text, **options)
+
+    monkeypatch.setattr("gateway.delivery.reply.filter_text", counting)
+    data = encode(random.Random(2).randbytes(200_000)).decode().strip()
+    text = f"Here: {around.format(f'data:image/png;base64,{data}')} Enjoy."
+    drafts, final = streamed([text[start : start + 997] for start in range(0, len(text), 997)])
+    assert final == [("answer", f"Here: {shown} Enjoy.")]
+    assert max(map(len, drafts)) < 30 and max(searched) < 6000
+
+
 def test_sources_are_links_live_and_from_the_store():
     citations = (Citation("https://a.example/x_(y)", "A ](https://b.example) *b* <i>"), Citation("https://c.example"))
     ending = replace(message("```\nSix[2]."), citations=citations)
