@@ -11,7 +11,7 @@ from itertools import islice
 
 from providers.errors import ProviderError
 from providers.messages import AssistantMessage, Message, ToolSpec, UserMessage
-from providers.tool_schemas import is_awkward, simplified
+from providers.tool_schemas import simplified
 from providers.wire import Request
 
 MAX_REMEMBERED = 20_000
@@ -38,7 +38,7 @@ class Rejections:
             return key in self._keys or key in suspects
 
         if not self._keys and not suspects:  # Hashing every part would be wasted.
-            return replace(request, tools=[simplified(tool) if is_awkward(tool) else tool for tool in request.tools])
+            return request
         takes_none = is_rejected(_key_of_all_reasoning(request))
         messages = [
             # Only the text and the calls of another origin's message are sent.
@@ -47,7 +47,7 @@ class Rejections:
             else each
             for each in request.messages
         ]
-        tools = [simplified(tool) if is_awkward(tool) or is_rejected(_key_of(tool)) else tool for tool in request.tools]
+        tools = [simplified(tool) if is_rejected(_key_of(tool)) else tool for tool in request.tools]
         return replace(request, messages=messages, tools=tools)
 
     def suspects(self, error: ProviderError, request: Request, tried: Collection[int]) -> set[int]:

@@ -6,7 +6,7 @@ import pytest
 
 from providers.messages import AssistantMessage, TextContent, ThinkingContent, ToolCall, ToolSpec
 from tests.providers.sdk_types import check
-from tests.providers.test_requests import result, sent, tool_round, user
+from tests.providers.test_requests import result, tool_round, user
 from tests.providers.wire import HELLO, WEATHER, ask, dumps, end
 
 CHAT = "openai_compatible"
@@ -61,24 +61,6 @@ async def test_a_server_that_does_not_know_the_field_is_sent_no_more_reasoning(s
 
 
 @pytest.mark.parametrize(
-    "schema",
-    [
-        {"anyOf": [{"properties": {"id": {"type": "string"}}}, {"properties": {"url": {"type": "string"}}}]},
-        {"$ref": "#/$defs/A", "$defs": {"A": {"type": "object", "properties": {"id": {"type": "string"}}}}},
-        {"type": "object", "properties": {"id": {"type": "string", "pattern": r"^\p{L}+$"}}},
-    ],
-    ids=["combinator", "reference", "pattern"],
-)
-async def test_a_schema_that_vendors_reject_moves_to_the_description(schema, kind, server, connect):
-    body = await sent(kind, server, connect(kind), tools=[WEATHER, ToolSpec("find", "Finds.", schema)])
-    check(kind, body)
-    offered = json.dumps(body["tools"])
-    assert '{"type": "object", "properties": {"id": {"type": "string"}' in offered
-    assert json.dumps(json.dumps(schema, separators=(",", ":")))[1:] in offered
-    assert json.dumps(schema) not in offered and json.dumps(WEATHER.parameters) in offered
-
-
-@pytest.mark.parametrize(
     ("kind", "said", "simplified"),
     [
         (CHAT, "Invalid schema for function 'find': array schema missing items", 1),
@@ -95,3 +77,4 @@ async def test_a_schema_that_a_server_rejects_is_simplified_from_then_on(kind, s
         assert (await ask(provider, tools=[WEATHER, find])).stop_reason == "stop"
     assert [json.dumps(body).count("must match this JSON Schema") for body in server.bodies] == [0, *[simplified] * 2]
     assert '"ids": {"type": "array", "items": {}}' in json.dumps(server.bodies[-1])
+    check(kind, server.bodies[-1])
