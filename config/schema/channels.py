@@ -92,7 +92,7 @@ class ChannelSettings(Section):
     timezone: TimeZone | None = None
     """The time zone of this channel's chats, in place of the top-level `timezone`."""
     max_reply_chars: int | None = Field(40_000, gt=0)
-    """The most characters in one reply. A longer one is cut short."""
+    """The most characters of a reply that the chat shows. The whole text of a longer one comes as a file."""
     context_messages: int = Field(30, ge=0, le=100)
     """How many earlier messages of a thread or reply chain the bot reads when it is mentioned there."""
     max_attachment_mb: float = Field(10, gt=0, le=20)

@@ -48,7 +48,7 @@ def test_the_engines_wait_longer_than_a_shutdown_takes():
 
 
 async def test_the_health_check_follows_the_port_and_outlives_a_mistake(tmp_path):
-    daemon = Daemon(tmp_path, {"channels": {"web": {}}})
+    daemon = Daemon(tmp_path, {"channels": {"web": {}}}, warm=True)
     port = str(daemon.config["server"]["port"])
 
     def check(port_variable):
@@ -74,7 +74,7 @@ async def test_pods_stay_ready_without_a_platform_but_not_without_the_store(tmp_
         revoked = telegram.config() | {"token": "4242:revoked"}
         local = {"providers": {"main": model.config()}, "channels": {"telegram": revoked}}
         config = merged(yaml.load(CONFIGS["kubernetes"]), local) | {"storage": {"url": postgres.create_database()}}
-        pods = [Daemon(tmp_path / name, config) for name in ("one", "two")]
+        pods = [Daemon(tmp_path / name, config, warm=True) for name in ("one", "two")]
         for pod in pods:
             await pod.start()
         try:

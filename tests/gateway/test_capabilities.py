@@ -56,7 +56,7 @@ def test_multi_message_is_refused_with_the_reason_where_it_is_not_claimed(name):
 async def test_a_chat_gets_what_the_table_claims(platform, model, launch):
     claims = claims_of(platform.type)
     platform.metered = False
-    daemon = await launch(platform, {"rate_limit": False})
+    daemon = await launch(platform, {"rate_limit": False}, warm=True)
 
     async def writes_of_a_reply(place, duration_s=0.5):
         """Asks for three paragraphs, checks that they arrive whole, and gives the calls that wrote them."""

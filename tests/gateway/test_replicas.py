@@ -59,7 +59,15 @@ async def test_the_other_replica_finishes_a_killed_owners_message(platform, mode
 async def test_a_frozen_owner_makes_no_call_once_it_thaws(platform, model, pair):
     owner, other = await pair()
     draft = await drafting(owner, model)
-    owner.daemon.process.send_signal(signal.SIGSTOP)
+
+    def freeze_at_an_edit(call):
+        # A process that is frozen between checking its lease and writing a request cannot help making that call.
+        # One that has just made an edit is past that point, and finds answers waiting when it thaws.
+        if call.op == "edit":
+            owner.daemon.process.send_signal(signal.SIGSTOP)
+            platform.fault = lambda call: None
+
+    platform.fault = freeze_at_an_edit
     await other.finished()
     await readiness(other.daemon, 200)
     await other.ask("next")

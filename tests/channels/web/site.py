@@ -36,7 +36,7 @@ async def sites(home, model):
             "agents": {"default": {"provider": "main", "tools": ["current_time"]}},
             "channels": {"web": web or {}},
         }
-        started.append(site := Site(home / f"home{len(started)}", merged(config, sections)))
+        started.append(site := Site(home / f"home{len(started)}", merged(config, sections), warm=True))
         await site.start()
         return site
 
