@@ -1,17 +1,17 @@
-"""Discord, on discord.py."""
+"""The Discord adapter. A reply grows by edits."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import aiohttp
-import discord
 import structlog
+from discord.http import Route as Endpoint
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.discord import doctor, inbound, outbound
-from channels.discord.connection import Connection
+from channels.discord import doctor, outbound
+from channels.discord.client import GatewayClient
 from channels.discord.dialect import DIALECT
 from channels.discord.errors import (
     FAILURES,
@@ -24,11 +24,15 @@ from channels.discord.errors import (
     code_of,
     translate,
 )
-from channels.discord.inbound import Payload
-from channels.discord.reader import Reader, target
+from channels.discord.history import History
+from channels.discord.listener import Listener
+from channels.discord.mapper import EventMapper
+from channels.discord.outbound import target
+from channels.discord.rest import MESSAGES
 from channels.discord.settings import DiscordSettings
+from channels.discord.text import Payload
 from channels.download import download
-from channels.errors import BadMarkup, ChannelError, Forbidden, Misconfigured, Unavailable
+from channels.errors import BadMarkup, ChannelError, Forbidden, Misconfigured, Refused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route
 from config.finding import Finding
@@ -37,9 +41,7 @@ log = structlog.get_logger()
 
 # Discord allows 50. The rest is left for reading history.
 ALL_CALLS = Limit(GLOBAL, 48, 1, burst=5)
-MAX_WAITING_EVENTS = 10_000
 THREAD_TIMEOUT_S = 5
-MESSAGES = "/channels/{channel_id}/messages"
 
 
 class DiscordChannel(Channel[DiscordSettings]):
@@ -48,21 +50,26 @@ class DiscordChannel(Channel[DiscordSettings]):
     typing_lasts_s = 10.0
     call_timeout_s = 40.0  # The SDK holds a call for up to 30 s when Discord's headers say that its bucket is empty.
     silence_limit_s = 100.0  # Two heartbeats and a margin.
+    offers_history = True
+    splits_messages = True
 
-    _client: Connection
-    _reader: Reader
+    _client: GatewayClient
+    _mapper: EventMapper
+    _history: History
     _files: aiohttp.ClientSession | None = None
 
     async def open(self) -> str:
         await self.close()
-        self._client = Connection(self.settings)
-        self._reader = Reader(self._client)
+        self._client = GatewayClient(self.settings)
+        self._mapper = EventMapper(self._client)
+        self._history = History(self._client, self._mapper)
         self._files = aiohttp.ClientSession()
         try:
             async with asyncio.timeout(self.call_timeout_s):
                 await self._client.login(self.settings.token.get_secret_value())
         except FAILURES as error:
             raise translate(error) from error
+        self.clock_ahead_s = self._client.clock_ahead_s
         return self._client.bot_id
 
     async def close(self) -> None:
@@ -72,78 +79,11 @@ class DiscordChannel(Channel[DiscordSettings]):
             await files.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        # Asked first, since each refused connection counts towards the daily 1,000 after which the token is reset.
+        # This is asked first, because each refused connection counts towards the 1,000 a day after which Discord
+        # resets the token.
         if self.settings.message_content_intent and not doctor.may_read_content(await self._application()):
             raise Misconfigured(NO_INTENT)
-        # Events wait here in order, so that a slow store holds up neither heartbeats nor the answer to a click.
-        events: asyncio.Queue[Payload] = asyncio.Queue(MAX_WAITING_EVENTS)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._register(commands))
-                tasks.create_task(self._hand_over(events, sink))
-                await self._collect(events, sink)
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-
-    async def _collect(self, events: asyncio.Queue[Payload], sink: Sink) -> None:
-        def keep(event: Payload) -> None:
-            if events.full():
-                raise Unavailable("messages arrive faster than they can be stored")
-            events.put_nowait(event)
-
-        def on_message(message: Payload) -> None:
-            if inbound.from_person(message):
-                keep(message)
-
-        def on_interaction(interaction: Payload) -> None:
-            if interaction["type"] in (inbound.SLASH_COMMAND, inbound.CLICK):
-                keep(interaction)
-                self._client.calls.spawn(self._acknowledge(interaction))
-
-        handlers = {"MESSAGE_CREATE": on_message, "INTERACTION_CREATE": on_interaction}
-        try:
-            await self._client.stream(sink, handlers)
-        except ChannelError as error:
-            sink.disconnected(str(error))
-            await events.join()  # The next session will not send them again.
-            raise
-
-    async def _hand_over(self, events: asyncio.Queue[Payload], sink: Sink) -> None:
-        while True:
-            batch = [await events.get(), *(events.get_nowait() for _ in range(events.qsize()))]
-            if messages := [message for event in batch if (message := await self._map(event, sink))]:
-                await sink.receive(*messages)
-            for _ in batch:
-                events.task_done()
-
-    async def _map(self, event: Payload, sink: Sink) -> Inbound | None:
-        try:
-            place = await self._reader.place(event)
-            if "author" in event:
-                return await self._reader.message(event, place)
-            return inbound.from_interaction(event, place)
-        except ChannelError as error:
-            # Without the parent of a thread, its access rules are unknown.
-            log.warning("message skipped: cannot look up its channel", channel=self.name, cause=str(error))
-            if error.transient:
-                sink.catch_up()
-            return None
-
-    async def _acknowledge(self, interaction: Payload) -> None:
-        body = outbound.acknowledgement(inbound.command_of(interaction), clicked=interaction["type"] == inbound.CLICK)
-        path = "/interactions/{webhook_id}/{webhook_token}/callback"
-        try:
-            async with asyncio.timeout(self.call_timeout_s):
-                await self._write("POST", path, body, webhook_id=interaction["id"], webhook_token=interaction["token"])
-        except (ChannelError, TimeoutError) as error:
-            log.warning("interaction not acknowledged", channel=self.name, cause=str(error))
-
-    async def _register(self, commands: Mapping[str, str]) -> None:
-        client, body = self._client, cast(Any, outbound.slash_commands(commands))
-        try:
-            await client.calls.read(lambda: client.http.bulk_upsert_global_commands(client.application_id or 0, body))
-        except ChannelError as error:
-            log.warning("slash commands not registered; they work as text", channel=self.name, cause=str(error))
+        await Listener(self.name, self._client, self._mapper, sink).run(commands)
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         # Each kind of call has a bucket of its own in each channel. To Discord, a file is an ordinary message.
@@ -151,11 +91,12 @@ class DiscordChannel(Channel[DiscordSettings]):
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         body = outbound.message_body(content) | outbound.once(nonce)
-        if route.reply_to and not route.private:
+        # A question that the thread was opened on lies outside the thread, where a reply cannot refer to it.
+        if route.reply_to not in ("", route.thread) and not route.private:
             body["message_reference"] = {"message_id": route.reply_to, "fail_if_not_exists": False}
         try:
             message = await self._write("POST", MESSAGES, body, channel_id=target(route))
-        except Forbidden as error:
+        except (Forbidden, Refused) as error:
             if code_of(error) != REPLY_NEEDS_HISTORY or not route.reply_to:
                 raise
             return await self.send(replace(route, reply_to=""), content, nonce)
@@ -171,8 +112,8 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         form = outbound.file_form(file, nonce)
         try:
-            message = await self._write("POST", MESSAGES, form=form, channel_id=target(route))
-        except (Forbidden, BadMarkup) as error:
+            message = await self._client.rest.write(Endpoint("POST", MESSAGES, channel_id=target(route)), form=form)
+        except (Forbidden, Refused, BadMarkup) as error:
             if file.voice:
                 # Where voice messages are not allowed, the same audio may still be attached.
                 return await self.send_file(route, replace(file, voice=False), nonce)
@@ -184,15 +125,14 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def typing(self, route: Route, status: str) -> None:
         await self._write("POST", "/channels/{channel_id}/typing", channel_id=target(route))
 
-    async def _write(self, method: str, path: str, body: Payload | None = None, form: Any = None, **ids: Any) -> Any:
-        address = discord.http.Route(method, path, **ids)
-        options: Payload = {"json": body} if body else {"form": form}
-        scope = ids.get("channel_id", GLOBAL)
-        return await self._client.calls.write(lambda: self._client.http.request(address, **options), scope)
+    async def _write(self, method: str, path: str, body: Payload | None = None, **ids: Any) -> Any:
+        options = {"json": body} if body else {}
+        return await self._client.rest.write(Endpoint(method, path, **ids), **options)
 
     def wants_thread(self, message: Inbound) -> bool:
         route = message.route
-        return self.settings.auto_thread and not route.private and not route.thread and bool(route.reply_to)
+        asked_in_channel = bool(route.reply_to) and not route.private and not route.thread
+        return self.settings.auto_thread and asked_in_channel and not message.edited
 
     async def open_thread(self, message: Inbound) -> Inbound:
         route = message.route
@@ -204,22 +144,26 @@ class DiscordChannel(Channel[DiscordSettings]):
             if code_of(error) != THREAD_EXISTS:
                 log.warning("no thread opened; answering in the channel", channel=self.name, cause=str(error))
                 return message
-        # The thread takes the question's id. The question stays outside it, where a reply cannot refer.
-        return replace(message, route=replace(route, thread=route.reply_to, reply_to=""))
+        # The thread takes the question's id.
+        return replace(message, route=replace(route, thread=route.reply_to))
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         assert self._files
         return await download(self._files, attachment.ref, max_bytes)
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
-        return await self._reader.earlier(message, limit) if limit else []
+        return await self._history.earlier(message, limit) if limit else []
+
+    async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
+        return await self._history.recent(message, limit) if limit else []
 
     async def missed(self, route: Route, cursor: str, not_before: float) -> list[Inbound]:
-        return await self._reader.missed(route, cursor, not_before, overhears=doctor.overhears(self.settings))
+        answers_unaddressed = doctor.answers_unaddressed(self.settings)
+        return await self._history.missed(route, cursor, not_before, answers_unaddressed=answers_unaddressed)
 
     async def diagnose(self) -> list[Finding]:
-        servers = await self._client.calls.read(lambda: self._client.http.get_guilds(200, with_counts=False))
+        servers = await self._client.rest.get("/users/@me/guilds")
         return list(doctor.findings(self.settings, await self._application(), servers))
 
     async def _application(self) -> Payload:
-        return dict(await self._client.calls.read(self._client.http.application_info))
+        return dict(await self._client.rest.get("/oauth2/applications/@me"))

@@ -6,8 +6,8 @@ from typing import Any
 import discord
 
 from channels.discord.errors import NO_INTENT
-from channels.discord.inbound import Payload
 from channels.discord.settings import DiscordSettings
+from channels.discord.text import Payload
 from config.finding import Finding
 
 PERMISSIONS = {
@@ -26,7 +26,7 @@ def may_read_content(application: Payload) -> bool:
     return bool(application.get("flags", 0) & granted.value)
 
 
-def overhears(settings: DiscordSettings) -> bool:
+def answers_unaddressed(settings: DiscordSettings) -> bool:
     """Whether any chat is answered without a mention."""
     return not {settings.respond, *(chat.respond for chat in settings.chats.values())} <= {"mention", None}
 
@@ -53,7 +53,7 @@ def _intent(settings: DiscordSettings, granted: bool) -> Finding:
     if settings.message_content_intent:
         return Finding("ok", "the message content intent is granted") if granted else Finding("error", NO_INTENT)
     remedy = "switch on Message Content Intent in the Developer Portal and set `message_content_intent: true`"
-    if overhears(settings):
+    if answers_unaddressed(settings):
         return Finding("error", f"`respond` asks for messages that Discord hides from the bot: {remedy}")
     if settings.auto_thread:
         return Finding("warning", f"in the bot's threads each message must still mention it: {remedy}")

@@ -10,6 +10,7 @@ from channels.errors import (
     Gone,
     Misconfigured,
     OutcomeUnknown,
+    Refused,
     RetryAfter,
     TooLong,
     Unavailable,
@@ -24,6 +25,8 @@ UNKNOWN_MEMBER, UNKNOWN_MESSAGE = 10007, 10008
 EMPTY_MESSAGE, MISSING_PERMISSIONS, INVALID_BODY = 50006, 50013, 50035
 REQUEST_TOO_LARGE, FILE_TOO_LARGE = 40005, 50045
 REPLY_NEEDS_HISTORY, THREAD_EXISTS = 160002, 160004
+CLOSED_CHAT = (50007, 50083, 50278, 160005)
+"""The person takes no direct messages from the bot, or the thread is archived or locked."""
 
 BAD_TOKEN = (
     "Discord refused the token: reset it on the Bot page of the Developer Portal, and set `token` to the new one"
@@ -71,4 +74,6 @@ def _refusal(error: discord.HTTPException, scope: str) -> ChannelError:
         return TooLong(cause)
     if error.code in (INVALID_BODY, EMPTY_MESSAGE):
         return BadMarkup(cause)
-    return Forbidden(cause)
+    if error.status in (403, 404) or error.code in CLOSED_CHAT:
+        return Forbidden(cause)
+    return Refused(cause)

@@ -1,28 +1,25 @@
 """Maps Discord's messages and interactions, as raw JSON, to `Inbound`."""
 
 import re
-import time
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple
 
+from channels.discord.text import NameOf, Payload, attachments_of, display_name, text_of
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 
-Payload = dict[str, Any]
-
-WRITTEN = (0, 19, 20, 23)
-"""Plain messages, replies and answers to commands, as against notices of a pin, a join or the like."""
-THREAD_STARTER = 21
+WRITTEN_TYPES = (0, 19, 20, 23)
+"""Plain messages, replies and answers to commands. The other known types are notices of a pin, a join or the like."""
+THREAD_STARTER, LAST_KNOWN_TYPE = 21, 46
 SLASH_COMMAND, CLICK = 2, 3
 HIDDEN = (
     "Discord hides this message from me. Mention me by name in each message, "
     "or ask whoever runs me to switch on `message_content_intent`."
 )
-_USER_MENTION = re.compile(r"<@!?(\d+)>")
-_NO_FILES = {"sticker_items": "sticker", "poll": "poll"}
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Location:
     """What a message does not say about where it was written."""
 
     chat: str
@@ -30,55 +27,77 @@ class Place:
     server: str = ""
     """Empty in a direct message."""
     opened_by: str = ""
+    title: str = ""
+    """The thread's name."""
 
     def route(self, reply_to: str = "") -> Route:
         return Route(self.chat, self.thread, private=not self.server, reply_to=reply_to)
 
 
+class Viewer(NamedTuple):
+    """The bot, as the reader of a message."""
+
+    id: str
+    role: str
+    """The role that Discord made for the bot. It has the bot's name, so people mention it by mistake."""
+    has_content_intent: bool
+    name_of: NameOf
+
+
+def is_written(message: Payload) -> bool:
+    """Whether it is not one of Discord's own notices. A type that is too new to know counts if it shows anything."""
+    return message["type"] in WRITTEN_TYPES or (message["type"] > LAST_KNOWN_TYPE and not is_blank(message))
+
+
 def from_person(message: Payload) -> bool:
-    return message["type"] in WRITTEN and not message["author"].get("bot") and "webhook_id" not in message
+    return is_written(message) and not message["author"].get("bot") and "webhook_id" not in message
 
 
-def is_hidden(message: Payload) -> bool:
-    """No message is empty, so one that looks it had its content withheld for want of the intent."""
+def is_blank(message: Payload) -> bool:
+    """Without the message content intent, Discord empties every message that does not concern the bot."""
     parts = ("content", "attachments", "embeds", "components", "sticker_items", "poll", "message_snapshots")
     return not any(message.get(part) for part in parts)
 
 
-def from_message(message: Payload, place: Place, bot: str, bot_role: str) -> Inbound:
+def from_message(message: Payload, location: Location, bot: Viewer) -> Inbound:
     replied_to = message.get("referenced_message")
     addressed = (
-        not place.server
-        or place.opened_by == bot
-        or any(user["id"] == bot for user in message["mentions"])
-        or bot_role in message["mention_roles"]
-        or bool(replied_to and replied_to["author"]["id"] == bot)
+        not location.server
+        or location.opened_by == bot.id
+        or any(user["id"] == bot.id for user in message["mentions"])
+        or bot.role in message["mention_roles"]
+        or bool(replied_to and replied_to["author"]["id"] == bot.id)
     )
-    forwarded = [snapshot["message"] for snapshot in message.get("message_snapshots") or ()]
-    own_words = re.sub(rf"<@(!?{bot}|&{bot_role})> ?", "", message["content"])
-    texts = [_named(own_words, message).strip(), *(f"Forwarded message:\n{_text(part)}" for part in forwarded)]
+    content = re.sub(rf"<@(!?{bot.id}|&{bot.role})> ?", "", message["content"])
+    text = _titled(text_of(message | {"content": content}, bot.name_of), message, location)
+    attachments = attachments_of(message)
+    hidden = bool(location.server) and not bot.has_content_intent and is_blank(message)
+    if not (message["content"] or text or attachments or hidden):
+        attachments = [Attachment("this kind of message", "")]
     return Inbound(
         key=message["id"],
-        route=place.route(reply_to=message["id"]),
-        sender=sender(message["author"], message.get("member"), place),
-        text="\n\n".join(filter(None, texts)),
-        sent_at=time.time(),  # An event is live. History is dated by whoever reads it.
+        route=location.route(reply_to=message["id"]),
+        sender=sender(message["author"], message.get("member"), location),
+        text=text,
+        sent_at=0,
         addressed=addressed,
-        quoted=earlier(replied_to) if replied_to else None,
-        attachments=tuple(file for part in (message, *forwarded) for file in _attachments(part)),
+        quoted=earlier(replied_to, location, bot.name_of) if replied_to else None,
+        attachments=tuple(attachments),
         cursor=message["id"],
-        unreadable=HIDDEN if place.server and is_hidden(message) else "",
+        unreadable=HIDDEN if hidden else "",
+        # Discord sends the comment on a forward after it, as a message of its own.
+        incomplete=bool(message.get("message_snapshots")),
     )
 
 
-def from_interaction(interaction: Payload, place: Place) -> Inbound:
+def from_interaction(interaction: Payload, location: Location) -> Inbound:
     member = interaction.get("member")
     return Inbound(
         key=interaction["id"],
-        route=place.route(),
-        sender=sender(member["user"] if member else interaction["user"], member, place),
+        route=location.route(),
+        sender=sender(member["user"] if member else interaction["user"], member, location),
         text=command_of(interaction),
-        sent_at=time.time(),
+        sent_at=0,
         clicked=interaction["type"] == CLICK,
     )
 
@@ -90,41 +109,30 @@ def command_of(interaction: Payload) -> str:
     return " ".join([f"/{data['name']}", *(str(option["value"]) for option in data.get("options", ()))])
 
 
-def sender(user: Payload, member: Payload | None, place: Place) -> Sender:
+def sender(user: Payload, member: Payload | None, location: Location) -> Sender:
     if member is None:
-        return Sender(user["id"], _name(user))
-    groups = (f"server:{place.server}", *(f"role:{role}" for role in member["roles"]))
-    return Sender(user["id"], member.get("nick") or _name(user), groups)
+        return Sender(user["id"], display_name(user))
+    groups = (f"server:{location.server}", *(f"role:{role}" for role in member["roles"]))
+    return Sender(user["id"], member.get("nick") or display_name(user), groups)
 
 
-def earlier(message: Payload) -> Earlier:
-    files = [f"[{file.name}]" for file in _attachments(message)]
-    return Earlier(message["id"], _name(message["author"]), " ".join([_text(message), *files]).strip())
+def earlier(message: Payload, location: Location, name_of: NameOf) -> Earlier:
+    return Earlier(
+        id=message["id"],
+        author=display_name(message["author"]),
+        text=_titled(text_of(message, name_of), message, location),
+        attachments=tuple(attachments_of(message)),
+        author_id=message["author"]["id"],
+        sent_at=epoch_s(message["timestamp"]),
+    )
 
 
-def _name(user: Payload) -> str:
-    return str(user.get("global_name") or user["username"])
+def epoch_s(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
 
 
-def _text(message: Payload) -> str:
-    # Alerts and feeds say everything in embeds.
-    embedded = (embed.get(part) for embed in message.get("embeds", ()) for part in ("title", "description"))
-    return _named(message.get("content", ""), message) or "\n".join(filter(None, embedded))
-
-
-def _named(text: str, message: Payload) -> str:
-    names = {user["id"]: f"@{_name(user)}" for user in message.get("mentions", ())}
-    return _USER_MENTION.sub(lambda found: names.get(found[1], found[0]), text)
-
-
-def _attachments(message: Payload) -> list[Attachment]:
-    files = [
-        Attachment(
-            file["filename"],
-            (file.get("content_type") or "application/octet-stream").partition(";")[0],
-            file["size"],
-            file["url"],
-        )
-        for file in message.get("attachments", ())
-    ]
-    return files + [Attachment(name, "") for part, name in _NO_FILES.items() if message.get(part)]
+def _titled(text: str, message: Payload, location: Location) -> str:
+    """A forum post is a thread whose first message has the thread's own id, and whose name is the post's title."""
+    if message["id"] == message["channel_id"] and location.title:
+        return f"[Post title: {location.title}]\n{text}".strip()
+    return text

@@ -10,9 +10,11 @@ from typing import Any
 import orjson
 
 from channels.base import Content
+from channels.discord.text import IS_VOICE_MESSAGE
 from channels.files import File
+from channels.inbound import Route
 
-SUPPRESS_EMBEDS, EPHEMERAL, IS_VOICE_MESSAGE = 1 << 2, 1 << 6, 1 << 13
+SUPPRESS_EMBEDS, EPHEMERAL = 1 << 2, 1 << 6
 OPUS_SAMPLES_PER_S = 48_000
 # Discord requires a waveform. Drawing the real one would mean decoding the audio, so it is a level line.
 WAVEFORM = base64.b64encode(bytes([96] * 64)).decode()
@@ -20,6 +22,11 @@ NO_PINGS = {"parse": [], "replied_user": False}
 BUTTONS_IN_A_ROW = 5
 # An address is left alone, because a backslash in one would show.
 _MARKUP = re.compile(r"(https?://[^\s<]+)|[\\*_~`|<\[]|^( *)[>#-]|^( *\d+)\.", re.MULTILINE)
+
+
+def target(route: Route) -> str:
+    """To Discord, a thread is a channel of its own."""
+    return route.thread or route.chat
 
 
 def literal(text: str) -> str:
@@ -64,12 +71,12 @@ def _opus_duration_s(audio: bytes) -> float:
 
 
 def once(nonce: str) -> dict[str, Any]:
-    """Discord takes at most 25 characters."""
+    """Makes a repeated send give back the first message. The nonce is hashed to fit Discord's 25 characters."""
     return {"nonce": hashlib.blake2s(nonce.encode(), digest_size=12).hexdigest(), "enforce_nonce": True}
 
 
 def acknowledgement(command: str, *, clicked: bool) -> dict[str, Any]:
-    """Nothing for a click. A slash command needs a message, and a deferred one would be left "thinking"."""
+    """A click needs no visible answer. A slash command does, so it is shown back to its sender alone."""
     if clicked:
         return {"type": 6}
     return {"type": 4, "data": message_body(Content(None, command[:200])) | {"flags": SUPPRESS_EMBEDS | EPHEMERAL}}

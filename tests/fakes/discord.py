@@ -5,6 +5,7 @@ import json
 import mimetypes
 import re
 import time
+from datetime import UTC, datetime
 
 from aiohttp import web
 
@@ -86,6 +87,8 @@ class FakeDiscord(DiscordServer):
             return invalid("components", "Invalid component.")
         if fault == "blocked":
             return error(403, 50013, "Missing Permissions")
+        if fault == "unknown":
+            return error(400, 99999, "A refusal of the future")
         if fault == "banned":
             return web.Response(status=429, text="<html>error 1015</html>", headers={"Retry-After": "600"})
         kind, seconds = fault.split(":")
@@ -233,6 +236,8 @@ class FakeDiscord(DiscordServer):
         require(key in self.screen, error(403, 50005, "Cannot edit a message authored by another user"))
         self._check(message | call.args)
         self._write(call, message)
+        message["edited_timestamp"] = datetime.now(UTC).isoformat()
+        self._announce(message, "MESSAGE_UPDATE")
         return reply(message)
 
     def _delete(self, call, channel, key):

@@ -42,6 +42,12 @@ class Gateway:
             self._session = None
         await socket.close(code=code)
 
+    async def ask_to_reconnect(self):
+        """Discord's routine request to resume on another connection."""
+        socket, self._socket = self._socket, None
+        self.platform.connected.clear()
+        await socket.send_json({"op": 7, "d": None})
+
     async def handle(self, request):
         if not self.reachable:
             raise web.HTTPServiceUnavailable

@@ -33,6 +33,7 @@ class DiscordServer(FakePlatform):
         """The bot's answer by interaction id, or None."""
         self.history = {}
         self.threads = {}
+        self.forums = set()
         self.places = {}
         self._files, self._last_id = {}, 0
 
@@ -69,6 +70,26 @@ class DiscordServer(FakePlatform):
         await self.repeat(message["id"])
         return message["id"]
 
+    async def edit(self, message_id, text):
+        """A person edits their message. A mention of the bot at its start stays."""
+        mention = f"<@{self.bot}> " if self.history[message_id]["content"].startswith(f"<@{self.bot}>") else ""
+        await self.change(message_id, content=mention + text, edited_timestamp=datetime.now(UTC).isoformat())
+
+    async def change(self, message_id, **fields):
+        """Changes a message, as an edit, a pin or a link's preview does."""
+        self.history[message_id] |= fields
+        self._announce(self.history[message_id], "MESSAGE_UPDATE")
+        await self.gateway.flush()
+
+    async def post_in_forum(self, title, text, chat=3, *, user=1, mention=True):
+        """Gives the place of a new post, which is a thread whose first message has the thread's own id."""
+        self.forums.add(self.chat_id(Place(chat, group=True)))
+        place = Place(chat, group=True, thread=int(self._snowflake()))
+        key = self._visit(place, user, title)
+        self._post(key, self._user(user), f"<@{self.bot}> {text}" if mention else text, key=key)
+        await self.repeat(key)
+        return place
+
     async def repeat(self, message_id):
         self._announce(self.history[message_id])
         await self.gateway.flush()
@@ -90,6 +111,7 @@ class DiscordServer(FakePlatform):
         place = Place(self.places[self.history[message_id]["channel_id"]].chat, group=True, thread=int(message_id))
         starter = self._post(self._visit(place, user, name), self._user(user), "", message_id)
         starter |= {"type": 21, "mentions": []}
+        self._announce(self.history[message_id], "MESSAGE_UPDATE")
         return place
 
     async def _interact(self, kind, data, place, user, **fields):
@@ -151,7 +173,7 @@ class DiscordServer(FakePlatform):
         if not self.places[key].group:
             return {"id": key, "type": 1, "recipients": []}
         text = {"id": key, "type": 0, "guild_id": SERVER, "name": "general", "position": 0, "permission_overwrites": []}
-        return self.threads.get(key, text)
+        return self.threads.get(key, text | ({"type": 15} if key in self.forums else {}))
 
     def _visit(self, place, owner=1, name="a thread"):
         """Gives the channel's id, and makes the channel if it is new."""
@@ -170,10 +192,10 @@ class DiscordServer(FakePlatform):
             self._tell("THREAD_CREATE" if place.thread else "CHANNEL_CREATE", self._channel(key))
         return key
 
-    def _post(self, channel, author, content, reply_to=None):
-        message = {"id": self._snowflake(), "channel_id": channel, "author": author, "content": content}
+    def _post(self, channel, author, content, reply_to=None, key=None):
+        message = {"id": key or self._snowflake(), "channel_id": channel, "author": author, "content": content}
         message |= {"type": 19 if reply_to else 0, "timestamp": datetime.now(UTC).isoformat()}
-        message |= {"attachments": [], "embeds": [], "components": []}
+        message |= {"attachments": [], "embeds": [], "components": [], "edited_timestamp": None}
         message["mentions"] = [self._user(int(user)) for user in re.findall(r"<@!?(\d+)>", content)]
         message["mention_roles"] = re.findall(r"<@&(\d+)>", content)
         if reply_to:
@@ -194,13 +216,12 @@ class DiscordServer(FakePlatform):
             or not self.places[message["channel_id"]].group
         ):
             return message
-        return message | {"content": "", "attachments": [], "embeds": [], "components": []}
+        emptied = message | {"content": "", "attachments": [], "embeds": [], "components": []}
+        return {key: value for key, value in emptied.items() if key != "poll"}
 
-    def _announce(self, message):
+    def _announce(self, message, name="MESSAGE_CREATE"):
         in_server = self.places[message["channel_id"]].group
         if self.gateway.intents & (GUILD_MESSAGES if in_server else DIRECT_MESSAGES):
             member = {key: value for key, value in self._member(int(message["author"]["id"])).items() if key != "user"}
             event = self._seen(message, self.gateway.intents & MESSAGE_CONTENT)
-            self.gateway.dispatch(
-                "MESSAGE_CREATE", event | ({"guild_id": SERVER, "member": member} if in_server else {})
-            )
+            self.gateway.dispatch(name, event | ({"guild_id": SERVER, "member": member} if in_server else {}))

@@ -1,6 +1,9 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
-from channels.discord import adapter
+from channels.discord import listener
 from channels.errors import Misconfigured, Unavailable
 from tests.channels.bot import words
 from tests.daemon import until
@@ -20,12 +23,25 @@ async def test_heartbeats_are_signs_of_life(connect, platform):
     await until(lambda: bot.signs_of_life > before + 3)
 
 
-async def test_a_dropped_connection_is_resumed_with_nothing_lost(bot, platform):
+@pytest.mark.parametrize("how", ["drop", "ask_to_reconnect"])
+async def test_a_connection_that_is_resumed_at_once_loses_nothing_and_is_no_fault(bot, platform, how):
     await bot.hear("before")
-    await platform.gateway.drop()
+    await getattr(platform.gateway, how)()
     await bot.hear("meanwhile")
     assert [message.text for message in bot.received] == ["before", "meanwhile"]
-    assert (len(bot.faults), bot.sessions, platform.gateway.resumed) == (1, 1, 1)
+    assert (len(bot.faults), bot.sessions, platform.gateway.resumed) == (0, 1, 1)
+
+
+async def test_a_failed_attempt_to_resume_is_a_fault(bot, platform):
+    await bot.hear("before")
+    platform.gateway.reachable = False
+    await platform.gateway.ask_to_reconnect()
+    await until(lambda: bot.faults)
+
+
+async def test_the_clock_is_compared_with_discords(connect, monkeypatch):
+    monkeypatch.setattr("channels.clock.time", SimpleNamespace(time=lambda: time.time() + 7200))
+    assert (await connect(listen=False)).channel.clock_ahead_s == pytest.approx(7200, abs=60)
 
 
 async def test_a_session_that_cannot_be_resumed_asks_to_catch_up(bot, platform):
@@ -67,7 +83,7 @@ async def test_a_missing_intent_is_found_before_connecting_and_can_be_granted_la
 
 
 async def test_too_many_waiting_events_end_the_session_once_those_kept_are_stored(connect, platform, monkeypatch):
-    monkeypatch.setattr(adapter, "MAX_WAITING_EVENTS", 3)
+    monkeypatch.setattr(listener, "MAX_WAITING_EVENTS", 3)
     bot = await connect()
     bot.store_is_up.clear()
     await bot.hear("0")

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from channels.discord import reader
+from channels.discord import history
 from channels.errors import Misconfigured
 from tests.channels.bot import words
 from tests.fakes.discord_server import BOT_ROLE
@@ -37,7 +37,7 @@ async def test_missed_messages_are_paged_and_bounded(bot, platform, monkeypatch)
         await platform.say(str(number))
     assert texts(await bot.channel.missed(first.route, first.cursor, 0)) == [str(number) for number in range(250)]
     assert await bot.channel.missed(first.route, first.cursor, time.time() + 1) == []
-    monkeypatch.setattr(reader, "MISSED_PAGES", 2)
+    monkeypatch.setattr(history, "MISSED_PAGES", 2)
     assert len(await bot.channel.missed(first.route, first.cursor, 0)) == 200
 
 
@@ -59,9 +59,51 @@ async def test_a_thread_is_read_from_the_message_it_was_opened_on(bot, platform)
     question = await bot.hear("summarise", thread)
     await platform.say("afterwards", thread)
     earlier = await bot.channel.earlier(question, 30)
-    assert [(one.author, one.text) for one in earlier[:2]] == [("User 1", "topic"), ("User 3", "opinion [a.png]")]
+    assert [(one.author, one.text) for one in earlier[:2]] == [("User 1", "topic"), ("User 3", "opinion")]
+    assert (earlier[1].attachments[0].name, earlier[1].author_id) == ("a.png", "3")
+    assert earlier[1].sent_at == pytest.approx(time.time(), abs=120)
     assert len(earlier) == 3
-    assert await bot.channel.earlier(question, 2) == earlier[1:]
+    assert await bot.channel.earlier(question, 2) == [earlier[0], earlier[2]]
+
+
+async def test_a_long_thread_still_brings_its_first_file(bot, platform):
+    file = ("minutes.txt", "text/plain", b"7 to 2")
+    thread = platform.open_thread(await platform.say("", GROUP, mention=False, file=file))
+    for number in range(120):
+        await platform.say(str(number), thread, mention=False)
+    earlier = await bot.channel.earlier(await bot.hear("result?", thread), 3)
+    assert texts(earlier) == ["", "118", "119"]
+    assert await bot.channel.download(earlier[0].attachments[0], 100) == b"7 to 2"
+
+
+async def test_a_thread_on_the_bots_message_begins_with_it(bot, platform):
+    thread = platform.open_thread(await bot.channel.send(await bot.route(GROUP), words("the digest"), "nonce"))
+    assert texts(await bot.channel.earlier(await bot.hear("why?", thread), 30)) == ["the digest"]
+
+
+async def test_a_forum_posts_title_is_part_of_its_first_message(bot, platform):
+    post = await platform.post_in_forum("Printer offline", "see title")
+    first = await bot.heard(lambda message: True)
+    assert (first.text, await bot.channel.earlier(first, 30)) == ("[Post title: Printer offline]\nsee title", [])
+    [earlier] = await bot.channel.earlier(await bot.hear("any idea?", post), 30)
+    assert earlier.text.startswith("[Post title: Printer offline]\n")
+
+
+async def test_recent_gives_what_others_wrote_in_the_channel(bot, platform):
+    for number in range(3):
+        await platform.say(f"note {number}", GROUP, user=3, mention=False)
+    await platform.say("pinned", GROUP, mention=False, type=6)
+    await platform.say("aside", THREAD, mention=False)
+    question = await bot.hear("summarise", GROUP)
+    await platform.say("later", GROUP, mention=False)
+    assert texts(await bot.channel.recent(question, 2)) == ["note 1", "note 2"]
+
+
+async def test_recent_names_the_missing_intent_without_a_call(connect, platform):
+    bot = await connect(message_content_intent=False)
+    with pytest.raises(Misconfigured, match="Content Intent"):
+        await bot.channel.recent(await bot.hear("summarise", GROUP), 30)
+    assert platform.count(op="history") == 0
 
 
 @pytest.mark.parametrize("auto_thread", [False, True])

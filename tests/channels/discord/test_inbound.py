@@ -1,11 +1,10 @@
 import pytest
 
 from channels.base import Button
-from channels.inbound import Attachment, Earlier
 from tests.channels.bot import words
 from tests.daemon import until
 from tests.fakes.discord_gateway import GUILDS
-from tests.fakes.discord_server import BOT_ROLE, SERVER
+from tests.fakes.discord_server import BOT_ROLE, LONG_AGO, SERVER
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
 THREAD = Place(2, group=True, thread=7)
@@ -27,23 +26,38 @@ async def test_the_bots_own_role_addresses_it_and_another_does_not(bot, platform
 async def test_a_reply_to_the_bot_addresses_it_also_with_the_ping_off(bot, platform):
     answer = await bot.channel.send(await bot.route(GROUP), words("42"), "nonce")
     message = await bot.hear("why?", GROUP, mention=False, reply_to=answer, mentions=[])
-    assert (message.addressed, message.quoted) == (True, Earlier(answer, "User 4242", "42"))
+    assert (message.addressed, message.quoted.id, message.quoted.text) == (True, answer, "42")
 
 
-async def test_a_quoted_alert_is_read_from_its_embed(bot, platform):
-    embeds = [{"title": "Disk full", "description": "db1"}]
-    alert = await platform.say("", GROUP, user=9, bot=True, mention=False, embeds=embeds)
-    assert (await bot.hear("explain", GROUP, reply_to=alert)).quoted.text == "Disk full\ndb1"
+@pytest.mark.parametrize("place", [PRIVATE, GROUP, THREAD])
+async def test_an_edit_is_a_new_wording_in_the_same_place(bot, platform, place):
+    first = await bot.hear("2 + 2", place)
+    await platform.edit(first.key, "2 + 3")
+    await platform.change(first.key, embeds=[{"type": "link", "title": "A preview after the edit"}])
+    await platform.edit(first.key, "2 + 4")
+    await bot.hear("done", place)
+    edit, preview, second = bot.received[1:4]
+    assert (edit.text, edit.route, edit.cursor, edit.edited) == ("2 + 3", first.route, "", True)
+    assert edit.key == preview.key
+    assert len({first.key, edit.key, second.key}) == 3
 
 
-async def test_stickers_forwards_and_text_files(bot, platform):
-    await platform.say("", sticker_items=[{"id": "1", "name": "wave"}])
-    await platform.say("", message_snapshots=[{"message": {"content": "passed on"}}])
-    await bot.hear("read", file=("a.txt", "text/plain; charset=utf-8", b"x"))
-    sticker, forward, file = bot.received
-    assert sticker.attachments == (Attachment("sticker", ""),)
-    assert forward.text == "Forwarded message:\npassed on"
-    assert file.attachments[0].media_type == "text/plain"
+async def test_a_change_that_alters_no_words_is_no_edit(bot, platform):
+    sent = await platform.say("see https://a.example")
+    await platform.change(sent, embeds=[{"type": "link", "title": "A page"}])
+    await platform.change(sent, pinned=True, edited_timestamp=LONG_AGO)
+    route = await bot.route()
+    await bot.channel.edit(route, await bot.channel.send(route, words("a"), "nonce"), words("b"))
+    await bot.hear("done")
+    assert [message.edited for message in bot.received] == [False, False, False]
+
+
+async def test_an_edit_of_a_question_belongs_to_the_thread_that_was_opened_on_it(connect, platform):
+    bot = await connect(auto_thread=True)
+    route = await bot.route(GROUP)
+    await platform.edit(route.reply_to, "reworded")
+    edit = await bot.heard(lambda message: message.edited)
+    assert (edit.route, bot.channel.wants_thread(edit)) == (route, False)
 
 
 async def test_notices_and_webhooks_are_left_out(bot, platform):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from channels.base import Button
 from channels.discord.outbound import literal
-from channels.errors import OutcomeUnknown, RetryAfter
+from channels.errors import Forbidden, OutcomeUnknown, Refused, RetryAfter
 from tests.channels.bot import words
 from tests.daemon import until
 from tests.fakes.discord_markdown import read
@@ -92,6 +92,13 @@ async def test_every_429_goes_to_the_budget_with_its_scope(bot, platform, fault,
     assert (platform.text(GROUP), platform.count(op="send")) == ("two", 2)
 
 
+@pytest.mark.parametrize(("fault", "kind"), [("unknown", Refused), ("blocked", Forbidden)])
+async def test_only_a_known_refusal_ends_the_reply(bot, platform, fault, kind):
+    platform.fail("send", fault)
+    with pytest.raises(kind):
+        await bot.channel.send(await bot.route(), words("one"), "nonce")
+
+
 async def test_a_5xx_is_left_to_the_engine(bot, platform):
     platform.fail("send", "502")
     with pytest.raises(OutcomeUnknown):
@@ -124,7 +131,7 @@ async def test_a_thread_is_opened_once_for_a_question(connect, platform):
     bot = await connect(auto_thread=True)
     question = await bot.hear("why is\nthe sky blue? " + "x" * 200, GROUP)
     first, again = await bot.channel.open_thread(question), await bot.channel.open_thread(question)
-    assert first == again == replace(question, route=replace(question.route, thread=question.key, reply_to=""))
+    assert first == again == replace(question, route=replace(question.route, thread=question.key))
     [thread] = platform.threads.values()
     assert thread["name"].startswith("why is the sky blue? x")
     await bot.channel.send(first.route, words("scattering"), "nonce")

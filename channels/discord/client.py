@@ -1,35 +1,40 @@
-"""The SDK's client, cut down to a source of raw events."""
+"""discord.py's client, cut down to a source of raw events.
+
+It relies on three things that the SDK does not document, each explained where it is used: the two addresses, the table
+of event parsers, and when `connect` calls `dispatch` and `close`.
+"""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any
 
+import aiohttp
 import discord
 import yarl
 
 from channels.base import Sink
-from channels.discord.calls import Calls
+from channels.clock import clock_ahead_s
 from channels.discord.errors import FAILURES, translate
-from channels.discord.inbound import Payload
+from channels.discord.rest import RestApi, response_trace
 from channels.discord.settings import DiscordSettings
+from channels.discord.text import Payload
 from channels.errors import Unavailable
 
 # The SDK's pauses between attempts grow to a quarter of an hour, long after the session can be resumed.
 RESUME_ATTEMPTS = 6
 
 
-class Connection(discord.Client):
+class GatewayClient(discord.Client):
     """Caches servers, channels, threads and roles, but no members and no messages."""
 
     def __init__(self, settings: DiscordSettings) -> None:
-        # Both addresses are process-wide in the SDK.
+        # The SDK has no setting for these two addresses, so they hold for the whole process.
         discord.http.Route.BASE = settings.api_base_url.rstrip("/")
         discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(settings.gateway_url)
+        # The bot joins no voice channel, so warnings about the libraries for that would mislead.
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
-        self.calls = Calls()
-        self._sink: Sink | None = None
-        self._drops = 0
-        self._in_session = False
+        trace = response_trace()
+        trace.on_request_end.append(self._compare_clocks)
         super().__init__(
             intents=discord.Intents(guilds=True, messages=True, message_content=settings.message_content_intent),
             max_messages=None,
@@ -37,18 +42,28 @@ class Connection(discord.Client):
             chunk_guilds_at_startup=False,
             guild_ready_timeout=0,
             max_ratelimit_timeout=30,
-            enable_debug_events=True,  # The only way to see heartbeats.
-            http_trace=self.calls.trace,
+            enable_debug_events=True,  # This is the only way to see heartbeats.
+            http_trace=trace,
         )
+        self.rest = RestApi(self.http)
+        self.clock_ahead_s = 0.0
+        self._sink: Sink | None = None
+        self._drops = 0
+        self._in_session = False
 
     @property
     def bot_id(self) -> str:
-        return str(self._connection.self_id)
+        assert self.user, "the client has not logged in"
+        return str(self.user.id)
+
+    async def _compare_clocks(self, _: aiohttp.ClientSession, __: object, trace: aiohttp.TraceRequestEndParams) -> None:
+        self.clock_ahead_s = clock_ahead_s(trace.response.headers.get("Date"))
 
     async def stream(self, sink: Sink, handlers: dict[str, Callable[[Payload], None]]) -> None:
         """Calls the handlers in the gateway's order, from the first event on, until the session cannot be resumed."""
         self._sink, self._drops, self._in_session = sink, 0, False
-        # These replace the SDK's own parsers, whose models would be built only to be thrown away.
+        # These replace the SDK's own parsers, whose models would be built only to be thrown away, and which would
+        # end the connection on a message that they cannot parse.
         self._connection.parsers.update(handlers)
         try:
             await self.connect()
@@ -58,9 +73,10 @@ class Connection(discord.Client):
             self._sink = None
             socket, self.ws = self.ws, None  # type: ignore[assignment]
             if socket:
-                await asyncio.wait([self.calls.spawn(socket.close(code=1000))], timeout=1)
+                await asyncio.wait([self.rest.spawn(socket.close(code=1000))], timeout=1)
 
     def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
+        """Takes the SDK's events at once and in order. Its own `dispatch` would start a task for each."""
         if self._sink is None:
             return
         if event == "connect":
@@ -72,13 +88,15 @@ class Connection(discord.Client):
             # With no socket yet, the SDK's own retry ends in an AttributeError.
             if self.ws is None or self._drops > RESUME_ATTEMPTS:
                 raise Unavailable("Discord's gateway cannot be reached")
-            self._sink.disconnected("the connection to Discord's gateway dropped")
+            # Discord asks for a reconnect several times a day, so only a failed attempt to resume is a fault.
+            if self._drops > 1:
+                self._sink.disconnected("the connection to Discord's gateway dropped")
         if self._in_session:
             self._sink.alive()
 
     async def close(self) -> None:
-        """Does nothing: the SDK calls it when the gateway fails, and REST must go on working."""
+        """Does nothing: the SDK calls it when the gateway fails, and REST must go on working. See `release`."""
 
     async def release(self) -> None:
-        await self.calls.close()
+        await self.rest.close()
         await super().close()

@@ -1,0 +1,108 @@
+"""Takes events from the gateway, acknowledges interactions, and hands everything to the sink in order."""
+
+import asyncio
+from collections.abc import Mapping
+
+import structlog
+from discord.http import Route
+
+from channels.base import Sink
+from channels.discord import inbound, outbound
+from channels.discord.client import GatewayClient
+from channels.discord.mapper import EventMapper
+from channels.discord.text import Payload
+from channels.errors import ChannelError, Unavailable
+from channels.inbound import Inbound
+
+log = structlog.get_logger()
+
+MAX_WAITING_EVENTS = 10_000
+ACKNOWLEDGE_TIMEOUT_S = 10
+
+
+class Listener:
+    def __init__(self, channel_name: str, client: GatewayClient, mapper: EventMapper, sink: Sink) -> None:
+        self._name, self._client, self._mapper, self._sink = channel_name, client, mapper, sink
+        # Events wait here in order, so that a slow store holds up neither heartbeats nor the answer to a click.
+        self._events: asyncio.Queue[tuple[str, Payload]] = asyncio.Queue(MAX_WAITING_EVENTS)
+
+    async def run(self, commands: Mapping[str, str]) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._register(commands))
+                tasks.create_task(self._hand_over())
+                await self._collect()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _collect(self) -> None:
+        handlers = {
+            "MESSAGE_CREATE": self._on_message,
+            "MESSAGE_UPDATE": self._on_update,
+            "INTERACTION_CREATE": self._on_interaction,
+        }
+        try:
+            await self._client.stream(self._sink, handlers)
+        except ChannelError as error:
+            self._sink.disconnected(str(error))
+            await self._events.join()  # The next session will not send them again.
+            raise
+
+    def _on_message(self, message: Payload) -> None:
+        if inbound.from_person(message):
+            self._keep("MESSAGE_CREATE", message)
+
+    def _on_update(self, update: Payload) -> None:
+        if self._mapper.is_edit(update) and inbound.from_person(update):
+            self._keep("MESSAGE_UPDATE", update)
+
+    def _on_interaction(self, interaction: Payload) -> None:
+        if interaction["type"] in (inbound.SLASH_COMMAND, inbound.CLICK):
+            self._keep("INTERACTION_CREATE", interaction)
+            self._client.rest.spawn(self._acknowledge(interaction))
+
+    def _keep(self, name: str, event: Payload) -> None:
+        if self._events.full():
+            raise Unavailable("messages arrive faster than they can be stored")
+        self._events.put_nowait((name, event))
+
+    async def _hand_over(self) -> None:
+        while True:
+            batch = [await self._events.get()]
+            while not self._events.empty():
+                batch.append(self._events.get_nowait())
+            mapped = [await self._map(name, event) for name, event in batch]
+            if messages := [message for message in mapped if message]:
+                await self._sink.receive(*messages)
+            for _ in batch:
+                self._events.task_done()
+
+    async def _map(self, name: str, event: Payload) -> Inbound | None:
+        try:
+            return await self._mapper.event(name, event)
+        except ChannelError as error:
+            # Without the parent of a thread, its access rules are unknown.
+            log.warning("message skipped: cannot look up its channel", channel=self._name, cause=str(error))
+            if error.transient:
+                self._sink.catch_up()
+        except Exception:
+            # One payload of an unexpected shape must not end the connection and lose the events behind it.
+            log.exception("discord event not handled", channel=self._name, type=name)
+        return None
+
+    async def _acknowledge(self, interaction: Payload) -> None:
+        body = outbound.acknowledgement(inbound.command_of(interaction), clicked=interaction["type"] == inbound.CLICK)
+        path = "/interactions/{webhook_id}/{webhook_token}/callback"
+        route = Route("POST", path, webhook_id=interaction["id"], webhook_token=interaction["token"])
+        try:
+            async with asyncio.timeout(ACKNOWLEDGE_TIMEOUT_S):
+                await self._client.rest.write(route, json=body)
+        except (ChannelError, TimeoutError) as error:
+            log.warning("interaction not acknowledged", channel=self._name, cause=str(error))
+
+    async def _register(self, commands: Mapping[str, str]) -> None:
+        route = Route("PUT", "/applications/{id}/commands", id=self._client.application_id)
+        try:
+            await self._client.rest.request(route, json=outbound.slash_commands(commands))
+        except ChannelError as error:
+            log.warning("slash commands not registered; they work as text", channel=self._name, cause=str(error))

@@ -1,0 +1,103 @@
+"""Looks up what an event leaves out, in the SDK's cache or else over REST, and then maps the event."""
+
+import time
+from dataclasses import replace
+
+import discord
+
+from channels.discord import inbound
+from channels.discord.client import GatewayClient
+from channels.discord.inbound import Location, Viewer
+from channels.discord.outbound import target
+from channels.discord.text import NameOf, Payload
+from channels.inbound import Earlier, Inbound, Route
+
+THREAD_TYPES = (10, 11, 12)
+FRESH_EDIT_S = 300
+"""An update that names an older edit reports something else about that message, such as a pin."""
+
+
+class EventMapper:
+    def __init__(self, client: GatewayClient) -> None:
+        self._client = client
+
+    async def event(self, name: str, event: Payload) -> Inbound | None:
+        location = await self.location(event["channel_id"], event.get("guild_id"))
+        if name == "INTERACTION_CREATE":
+            return inbound.from_interaction(event, location)
+        if name == "MESSAGE_UPDATE":
+            return await self._edit(event, location)
+        return await self.message(event, location)
+
+    async def message(self, message: Payload, location: Location) -> Inbound | None:
+        """Gives None for one that the bot can neither read nor is asked to."""
+        role = await self._own_role(location.server) if message["mention_roles"] else ""
+        bot = Viewer(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
+        mapped = inbound.from_message(message, location, bot)
+        return None if mapped.unreadable and not mapped.addressed else mapped
+
+    def earlier(self, message: Payload, location: Location) -> Earlier:
+        return inbound.earlier(message, location, self._names_in(location))
+
+    def is_edit(self, update: Payload) -> bool:
+        """Discord also sends an update when it adds a link's preview, and when a message is pinned or gets a thread."""
+        if not update.get("edited_timestamp"):
+            return False
+        now = time.time() - self._client.clock_ahead_s
+        return now - inbound.epoch_s(update["edited_timestamp"]) < FRESH_EDIT_S
+
+    async def _edit(self, update: Payload, location: Location) -> Inbound | None:
+        message = await self.message(update, location)
+        if message is None or message.unreadable:
+            return None
+        route = message.route
+        # A thread that the bot opened on the question has the question's id, and holds the answer.
+        thread = self._cached_location(update["id"], location.server)
+        if thread and thread.opened_by == self._client.bot_id:
+            route = thread.route(reply_to=update["id"])
+        # A preview that follows an edit repeats that edit's time, so it gets the same key and is ignored.
+        key = f"{message.key}:{update['edited_timestamp']}"
+        return replace(message, key=key, route=route, cursor="", edited=True)
+
+    async def location(self, channel_id: str, server: str | None) -> Location:
+        if not server:
+            return Location(channel_id)
+        return self._cached_location(channel_id, server) or await self._fetch_location(channel_id)
+
+    async def location_of(self, route: Route) -> Location:
+        """A route does not name its server, so the cache of every server is searched."""
+        if route.private:
+            return Location(route.chat)
+        channel = self._client.get_channel(int(target(route)))
+        if isinstance(channel, discord.Thread | discord.abc.GuildChannel):
+            return await self.location(target(route), str(channel.guild.id))
+        return await self._fetch_location(target(route))
+
+    async def _fetch_location(self, channel_id: str) -> Location:
+        channel = await self._client.rest.get("/channels/{channel_id}", channel_id=channel_id)
+        if channel["type"] in THREAD_TYPES:
+            return Location(channel["parent_id"], channel_id, channel["guild_id"], channel["owner_id"], channel["name"])
+        return Location(channel_id, server=channel.get("guild_id", ""))
+
+    def _cached_location(self, channel_id: str, server: str) -> Location | None:
+        guild = self._client.get_guild(int(server or 0))
+        channel = guild.get_channel_or_thread(int(channel_id)) if guild else None
+        if isinstance(channel, discord.Thread):
+            return Location(str(channel.parent_id), channel_id, server, str(channel.owner_id), channel.name)
+        return Location(channel_id, server=server) if channel else None
+
+    def _names_in(self, location: Location) -> NameOf:
+        guild = self._client.get_guild(int(location.server or 0))
+
+        def name_of(id: str) -> str | None:
+            found = guild and (guild.get_channel_or_thread(int(id)) or guild.get_role(int(id)))
+            return found.name if found else None
+
+        return name_of
+
+    async def _own_role(self, server: str) -> str:
+        guild = self._client.get_guild(int(server))
+        if guild and not guild.unavailable:
+            return str(guild.self_role.id) if guild.self_role else ""
+        roles = await self._client.rest.get("/guilds/{guild_id}/roles", guild_id=server)
+        return next((str(one["id"]) for one in roles if one.get("tags", {}).get("bot_id") == self._client.bot_id), "")
