@@ -9,7 +9,7 @@ features:
   app_home:
     messages_tab_enabled: true
     messages_tab_read_only_enabled: false
-  # A workspace without agents needs this key, assistant:write and agent_session_stopped removed.
+  # If your workspace does not offer agents, remove this key, assistant:write and agent_session_stopped.
   agent_view:
     agent_description: Ask a question and watch the answer arrive.
   slash_commands:

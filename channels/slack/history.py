@@ -68,7 +68,7 @@ class History:
             self._searched_chats.add(route.chat)
         return sorted({message.key: message for message in found}.values(), key=lambda message: message.sent_at)
 
-    async def _since(self, since: float, method: str, chat: str, **arguments: str) -> list[Inbound]:
-        events = await self._api.messages(method, channel=chat, oldest=f"{since:.6f}", **arguments)
+    async def _since(self, since: float, method: str, chat: str, ts: str | None = None) -> list[Inbound]:
+        events = await self._api.messages(method, channel=chat, ts=ts, oldest=f"{since:.6f}")
         messages = [await self._mapper.message(chat, event) for event in events if float(event["ts"]) > since]
         return [replace(message, sent_at=float(message.cursor)) for message in messages if message]
