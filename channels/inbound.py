@@ -82,3 +82,5 @@ class Inbound:
     """A comment that its sender wrote with it arrives just before it, as a message of its own."""
     edited: bool = False
     """It is a new wording of the message `route.reply_to`. Each edit has a `key` of its own."""
+    overheard: bool = False
+    """Set by the gateway on a message that is not for the bot, but may be part of one that is."""

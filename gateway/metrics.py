@@ -2,6 +2,8 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from providers.messages import Usage
+
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 
 FIRST_WORDS = Histogram(
@@ -23,3 +25,8 @@ TOKENS = Counter("draftwire_tokens", "Tokens, estimated where unreported", ["cha
 TOOL_CALLS = Counter("draftwire_tool_calls", "Tool calls", ["channel", "tool", "outcome"])
 QUEUE_DEPTH = Gauge("draftwire_queue_depth", "Messages that wait for their turn", ["channel"])
 IN_FLIGHT = Gauge("draftwire_replies_in_flight", "Replies being made or delivered", ["channel"])
+
+
+def count_tokens(channel: str, usage: Usage) -> None:
+    TOKENS.labels(channel, "input").inc(usage.input_tokens)
+    TOKENS.labels(channel, "output").inc(usage.output_tokens)

@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
 import structlog
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 log = structlog.get_logger()
 
@@ -41,6 +42,19 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("task failed", exc_info=error)
+
+
+async def keep_running(name: str, work: Callable[[], Awaitable[None]]) -> None:
+    """For work that must not stay dead: after an unexpected error it is logged and begun again."""
+
+    def report(state: RetryCallState) -> None:
+        error = state.outcome.exception() if state.outcome else None
+        log.error("background task failed; restarting it", task=name, exc_info=error)
+
+    wait = wait_exponential(0.25, max=30)
+    async for attempt in AsyncRetrying(retry=retry_if_exception_type(Exception), wait=wait, before_sleep=report):
+        with attempt:
+            await work()
 
 
 async def in_thread(call: Callable[[], Any]) -> Any:

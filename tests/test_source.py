@@ -19,7 +19,6 @@ SOURCES = {
     for package in PACKAGES
     for path in sorted((ROOT / package).rglob("*.py"))
 }
-STILL_NAMING_ONE = ("gateway/chat/commands.py", "gateway/store/records.py")
 ONE_LINE_HELP = "Streams a model's replies live into"
 
 
@@ -64,7 +63,7 @@ def test_a_platform_is_named_only_in_its_own_folder(platform):
     found = [
         f"{path}:{number}: {line.strip()}"
         for path, source in SOURCES.items()
-        if not path.startswith(homes + STILL_NAMING_ONE)
+        if not path.startswith(homes)
         for number, line in enumerate(source.splitlines(), 1)
         if ONE_LINE_HELP not in line and re.search(pattern, line)
     ]

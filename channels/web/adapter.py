@@ -1,11 +1,9 @@
 """The web chat. Its platform is the pages that are open, so a write never fails and never waits."""
 
 import asyncio
-import base64
 from collections.abc import Mapping, Sequence
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.errors import TooLong
 from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.dialect import DIALECT
@@ -69,6 +67,5 @@ class WebChannel(Channel[WebSettings]):
         return True
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        if attachment.size > max_bytes:
-            raise TooLong
-        return base64.b64decode(attachment.ref)
+        """Only an empty file gets here, because the gateway stores the bytes of any other with their message."""
+        return b""

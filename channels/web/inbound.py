@@ -58,10 +58,11 @@ def _attachments(files: Any, max_bytes: int) -> tuple[Attachment, ...]:
 
 
 def _attachment(file: Any) -> Attachment:
-    """The content is the `ref`, so it is stored with the message and outlives a crash with it."""
+    """Its bytes come with the message, so they are stored with it and outlive a crash."""
     match file:
         case {"name": str(name), "type": str(media_type), "data": str(data)}:
             with suppress(ValueError):
-                size = len(base64.b64decode(data, validate=True))
-                return Attachment(name[-255:], media_type[:255] or "application/octet-stream", size, data)
+                content = base64.b64decode(data, validate=True)
+                media_type = media_type[:255] or "application/octet-stream"
+                return Attachment(name[-255:], media_type, len(content), content=content)
     raise Refused("A file could not be read.")

@@ -1,6 +1,7 @@
 """The loop: ask the model, run the tools that it calls, and ask again."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import takewhile
 from typing import Any
 
@@ -29,7 +30,10 @@ class Agent:
         gate: Gate | None = None,
         max_tool_rounds: int = 10,
         context: ToolContext | None = None,
+        prepare: Callable[[list[Message]], AbstractAsyncContextManager[list[Message]]] = nullcontext,
     ) -> None:
+        """`prepare` is entered for each model call, and turns `messages` into the messages that are sent."""
+        self._prepare = prepare
         self.messages = list(messages)
         self._providers = [provider, *fallback]
         self._context = context
@@ -97,7 +101,10 @@ class Agent:
     async def _round(self, run: AgentRun) -> tuple[AssistantMessage, bool]:
         """Calls the model and runs its tools. Returns its message, and whether it must be called again."""
         specs = [tool.spec for tool in self._tools.values()]
-        message = await ModelCall(run, list(self.messages), self._system_prompt, specs).get(self._providers)
+        async with self._prepare(list(self.messages)) as messages:
+            message = await ModelCall(run, messages, self._system_prompt, specs).get(self._providers)
+        # They may hold large images, which must not stay in memory while tools run.
+        del messages
         self.messages.append(message)
         await run.emit(AgentEvent("message_end", message))
         if not message.tool_calls:

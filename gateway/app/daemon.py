@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 from collections.abc import Mapping
+from functools import partial
 
 import structlog
 import uvloop
@@ -17,7 +18,7 @@ from gateway.http.server import Server
 from gateway.logs import configure_logging, redact
 from gateway.store.errors import StoreRefused
 from gateway.store.upkeep import prune
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, keep_running
 from gateway.tools.toolbox import ToolSetupError
 from gateway.turn.services import Services
 
@@ -74,9 +75,10 @@ class Daemon:
         log.info("listening", address=f"http://{f'[{host}]' if ':' in host else host}:{port}")
         self._server.announce_pages(host, port)
         self._apply_channels(settings.channels)
-        self._tasks.spawn(services.leases.run())
-        self._tasks.spawn(self._prune())
-        self._tasks.spawn(reload.watch(self._loaded, self._reload, self._reload_failed))
+        self._tasks.spawn(keep_running("leases", services.leases.run))
+        self._tasks.spawn(keep_running("upkeep", self._prune))
+        watch = partial(reload.watch, self._loaded, self._reload, self._reload_failed)
+        self._tasks.spawn(keep_running("reload", watch))
         self.serving = True
         # What has been imported by now lives for good, and the collector need not keep walking it.
         gc.freeze()
@@ -100,6 +102,9 @@ class Daemon:
         except ToolSetupError as error:
             log.error("settings not applied; the old ones stay", cause=str(error))
             return self._reload_failed(str(error))
+        if not self.serving:
+            # A stop began during the wait above, and no channel may start after it.
+            return None
         configure_logging(settings.logging, self.services.secrets)
         self._apply_channels(settings.channels)
         self.config_error = None
@@ -129,6 +134,7 @@ class Daemon:
     async def _prune(self) -> None:
         while True:
             await prune(self.services.database, self.services.settings.storage.retention_days)
+            await self.services.close_retired()
             await asyncio.sleep(PRUNE_INTERVAL_S)
 
 

@@ -7,14 +7,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import structlog
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Inbound
-from gateway.chat.command import COMMANDS
-from gateway.chat.intake import Intake
+from gateway.inbox.intake import Intake
+from gateway.inbox.orchestrator import Orchestrator
+from gateway.inbox.parsing import COMMANDS
 from gateway.logs import redact
-from gateway.store.journal import DAY_S, Journal
+from gateway.store.bot_store import BotStore
+from gateway.store.counters import DAY_S
 from gateway.tasks import Tasks
 from gateway.turn.services import Services
 
@@ -22,20 +25,27 @@ T = TypeVar("T")
 OPEN_TIMEOUT_S = 30.0
 MAX_BACKOFF_S = 30.0
 MISCONFIGURED_RETRY_S = 300.0
-"""Such a fault may be mended on the platform's side, but hammering it gets a bot banned."""
+"""The owner may mend such a fault on the platform's side, so it is tried again. Trying often can get a bot banned."""
+MAX_CLOCK_ERROR_S = 60.0
 CATCH_UP_CONVERSATIONS = 200
 CATCH_UP_ACTIVE_WITHIN_S = 30 * DAY_S
 log = structlog.get_logger()
 
 
 class Connection:
-    def __init__(self, channel: Channel[Any], services: Services) -> None:
+    def __init__(
+        self,
+        channel: Channel[Any],
+        services: Services,
+        owner: Callable[[], Orchestrator | None],
+        check_lease: Callable[[], None],
+    ) -> None:
+        """`owner` gives the bot's orchestrator while this replica runs its jobs."""
         self.channel = channel
         self.intake: Intake | None = None
         self.tasks = Tasks()
         self.last_error: str | None = None
-        self.on_life: Callable[[], None] = lambda: None
-        self._services = services
+        self._services, self._owner, self._check_lease = services, owner, check_lease
         self._alive_at: float | None = None
         self._failures = 0
         self._fetching: asyncio.Task[None] | None = None
@@ -51,7 +61,9 @@ class Connection:
                 return await self.channel.open()
 
         bot = f"{self.channel.settings.type}:{await self._persist(attempt)}"
-        self.intake = Intake(self.channel, Journal(self._services.database, bot))
+        if abs(ahead_s := self.channel.clock_ahead_s) > MAX_CLOCK_ERROR_S:
+            log.warning("this machine's clock differs from the platform's", ahead_s=round(ahead_s))
+        self.intake = Intake(self.channel, BotStore(self._services.database, bot), self._owner)
         return self.intake
 
     async def listen(self) -> None:
@@ -71,7 +83,10 @@ class Connection:
         if self._alive_at is None:
             log.info("channel connected", channel=self.channel.name)
         self._alive_at, self._failures = time.monotonic(), 0
-        self.on_life()
+        self._check_lease()
+        if (task := asyncio.current_task()) and task.cancelling():
+            # The lease is lost. Its cancellation would arrive at the next wait, after another poll had been sent.
+            raise asyncio.CancelledError
 
     def disconnected(self, cause: str) -> None:
         self._alive_at, self.last_error = None, redact(cause)
@@ -87,10 +102,10 @@ class Connection:
         self._fetching.add_done_callback(lambda _: setattr(intake, "catching_up", intake.catching_up - 1))
 
     async def position(self) -> str:
-        return await self._opened.journal.position()
+        return await self._opened.store.platform.position()
 
     async def save_position(self, position: str) -> None:
-        await self._opened.journal.save_position(position)
+        await self._opened.store.platform.save_position(position)
 
     @property
     def _opened(self) -> Intake:
@@ -98,30 +113,31 @@ class Connection:
         return self.intake
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        while True:
-            try:
-                return await attempt()
-            except Exception as error:
-                delay = _backoff_s(self._failures)
-                self.disconnected(str(error) or type(error).__name__)
-                if isinstance(error, Misconfigured):
-                    delay = MISCONFIGURED_RETRY_S
-                elif isinstance(error, RetryAfter):
-                    delay = error.seconds
-                elif not isinstance(error, ChannelError | TimeoutError):
-                    log.exception("internal error", channel=self.channel.name)
-            self._failures += 1
-            await asyncio.sleep(delay)
+        return await AsyncRetrying(retry=retry_if_exception_type(Exception), wait=self._after_failure)(attempt)
+
+    def _after_failure(self, state: RetryCallState) -> float:
+        """Reports the failure, and gives the wait before the next attempt."""
+        error = state.outcome.exception() if state.outcome else None
+        self.disconnected(str(error) or type(error).__name__)
+        if not isinstance(error, ChannelError | TimeoutError):
+            log.error("internal error", channel=self.channel.name, exc_info=error)
+        # The count is ours and not tenacity's, because a sign of life in the middle of an attempt resets it.
+        self._failures += 1
+        if isinstance(error, Misconfigured):
+            return MISCONFIGURED_RETRY_S
+        return error.seconds if isinstance(error, RetryAfter) else _backoff_s(self._failures - 1)
 
     async def _fetch_missed(self) -> None:
         """A conversation that cannot be read just now goes to the back, until what it missed would be too old."""
         began_at, max_age_s = time.time(), self._services.settings.recovery.max_age_s
-        waiting = deque(await self._opened.journal.cursors(began_at - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS))
+        conversations = self._opened.store.conversations
+        waiting = deque(await conversations.cursors(began_at - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS))
+        not_before = began_at - self.channel.clock_ahead_s - max_age_s
         failures = 0
         while waiting:
             route, cursor = waiting.popleft()
             try:
-                await self.receive(*await self.channel.missed(route, cursor, began_at - max_age_s))
+                await self.receive(*await self.channel.missed(route, cursor, not_before))
                 failures = 0
             except ChannelError as error:
                 log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))
@@ -129,6 +145,9 @@ class Connection:
                     waiting.append((route, cursor))
                     await asyncio.sleep(error.seconds if isinstance(error, RetryAfter) else _backoff_s(failures))
                     failures += 1
+            except Exception:
+                # One conversation's odd payload must not cost the others their missed messages.
+                log.exception("internal error", channel=self.channel.name, chat=route.chat)
 
 
 def _backoff_s(failures: int) -> float:

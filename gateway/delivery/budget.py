@@ -4,8 +4,8 @@ import asyncio
 import math
 from bisect import insort
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from enum import IntEnum
 
 from channels.base import Limit
@@ -171,6 +171,21 @@ class Budget:
                 self._queue.remove(slot)
             self._dispatch()
             self._sweep(now)
+
+    @asynccontextmanager
+    async def spend(self, limits: Sequence[Limit], priority: Priority = Priority.URGENT) -> AsyncIterator[None]:
+        """Waits for a slot, for a call that will not change while it waits."""
+        granted = asyncio.Event()
+        with self.slot(limits, priority, self._loop.time(), granted.set) as slot:
+            await granted.wait()
+            slot.spent = True
+            yield
+
+    def try_spend(self, limits: Sequence[Limit]) -> bool:
+        """Takes a slot only if one is free now."""
+        with self.slot(limits, Priority.URGENT, self._loop.time(), lambda: None) as slot:
+            slot.spent = slot.granted
+            return slot.granted
 
     def _windows_for(self, limits: Sequence[Limit]) -> list[Window]:
         if not self._scale:

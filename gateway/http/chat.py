@@ -11,8 +11,8 @@ from channels.web import inbound
 from channels.web.adapter import WebChannel
 from channels.web.rooms import Event, Viewer
 from gateway.bots.runner import Runner
-from gateway.chat.command import COMMANDS
 from gateway.http.history import stored_exchanges
+from gateway.inbox.parsing import COMMANDS
 from gateway.tasks import Tasks
 
 NOT_THE_OWNER = 4001

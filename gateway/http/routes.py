@@ -5,16 +5,13 @@ import re
 import secrets
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gateway.http import status
 from gateway.http.guard import SESSION_COOKIE, SESSION_S, Guard
-
-if TYPE_CHECKING:
-    from gateway.app.daemon import Daemon
+from gateway.http.host import Host
 
 BROWSER_COOKIE = "draftwire_browser"
 BROWSER_S = 400 * 86_400
@@ -31,9 +28,9 @@ HEADERS = {
 
 
 class Pages:
-    def __init__(self, daemon: "Daemon") -> None:
-        self.guard = Guard(lambda: daemon.services.settings.server)
-        self._daemon = daemon
+    def __init__(self, host: Host) -> None:
+        self.guard = Guard(lambda: host.services.settings.server)
+        self._host = host
 
     def routes(self) -> list[web.RouteDef]:
         guarded = self._guarded
@@ -50,7 +47,7 @@ class Pages:
         ]
 
     def web_channels(self) -> list[str]:
-        return [name for name, channel in self._daemon.services.settings.channels.items() if channel.type == "web"]
+        return [name for name, channel in self._host.services.settings.channels.items() if channel.type == "web"]
 
     def _guarded(self, handler: Handler, *, needs_token: bool = True) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
@@ -78,7 +75,7 @@ class Pages:
 
     async def _socket(self, request: web.Request) -> web.StreamResponse:
         name = self._channel_name(request)
-        if not (runner := self._daemon.runners.get(name)) or runner.channel.settings.type != "web":
+        if not (runner := self._host.runners.get(name)) or runner.channel.settings.type != "web":
             return web.Response(status=503 if name else 404, text="This web channel is not running.")
         if not (key := _browser_key(request)):
             return web.Response(status=400, text="The web chat needs cookies.")
@@ -92,7 +89,7 @@ class Pages:
         return _file("status.html")
 
     async def _status_report(self, request: web.Request) -> web.Response:
-        return web.json_response(status.report(self._daemon))
+        return web.json_response(status.report(self._host))
 
     async def _asset(self, request: web.Request) -> web.Response:
         return _file(request.match_info["name"])
@@ -124,7 +121,9 @@ def _file(name: str) -> web.Response:
 
 
 def _sign_in_form(*, wrong: bool = False) -> web.Response:
-    page = _text("sign-in.html").replace('role="alert" hidden', 'role="alert"', wrong)
+    page = _text("sign-in.html")
+    if wrong:
+        page = page.replace('role="alert" hidden', 'role="alert"')
     return web.Response(status=401, text=page, content_type="text/html", headers={"WWW-Authenticate": "Bearer"})
 
 

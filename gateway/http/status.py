@@ -1,25 +1,22 @@
 """What the status page shows. Totals are this process's, since it started."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from prometheus_client.metrics import MetricWrapperBase
 
 from gateway import metrics
 from gateway.bots.runner import Runner
+from gateway.http.host import Host
 from gateway.logs import redact
 
-if TYPE_CHECKING:
-    from gateway.app.daemon import Daemon
 
-
-def report(daemon: "Daemon") -> dict[str, object]:
-    database = daemon.services.database
+def report(host: Host) -> dict[str, object]:
+    database = host.services.database
     return {
-        "serving": daemon.serving,
-        "config_error": daemon.config_error,
+        "serving": host.serving,
+        "config_error": host.config_error,
         "store": {"type": "PostgreSQL" if database.shared else "SQLite", "error": redact(database.error or "") or None},
-        "channels": [_channel(name, runner) for name, runner in daemon.runners.items()],
+        "channels": [_channel(name, runner) for name, runner in host.runners.items()],
     }
 
 

@@ -6,9 +6,12 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import Discriminator, TypeAdapter
 
-from channels.inbound import Inbound, Route
-from channels.markup.page import Segment
+from channels.files import StoredFile
+from channels.inbound import Earlier, Route
+from gateway.job import Job
+from gateway.store.errors import UnreadableRow
 from gateway.store.progress import Progress
+from gateway.store.records import Exchange, Summary
 from providers.messages import Message
 
 VERSION = 1
@@ -24,17 +27,30 @@ class Codec(Generic[T]):
         return json.dumps({"v": VERSION, "value": value}, default=_fields, separators=(",", ":"))
 
     def load(self, stored: str) -> T:
-        value: T = self._adapter().validate_python(json.loads(stored)["value"])
+        """Raises `UnreadableRow`, whose message quotes nothing of what people wrote."""
+        try:
+            wrapped = json.loads(stored)
+            if wrapped["v"] != VERSION:
+                raise UnreadableRow("it has an unknown version")
+            value: T = self._adapter().validate_python(wrapped["value"])
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise UnreadableRow(type(error).__name__) from None
         return value
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    """Bytes are left out, because they are stored as blobs."""
+    fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    return {name: field for name, field in fields.items() if not isinstance(field, bytes)}
 
 
-INBOUND = Codec[Inbound](Inbound)
-ROUTE = Codec[Route](Route)
+JOB = Codec[Job](Annotated[Job, Discriminator("kind")])
 # A whole history is loaded before the first words, and picking the class by its role is the quicker way.
 MESSAGE = Codec[Message](Annotated[Message, Discriminator("role")])
+ROUTE = Codec[Route](Route)
 PROGRESS = Codec[Progress](Progress)
-ANSWER = Codec[list[Segment]](list[Segment])
+FILES = Codec[tuple[StoredFile, ...]](tuple[StoredFile, ...])
+IDS = Codec[tuple[str, ...]](tuple[str, ...])
+EXCHANGE = Codec[Exchange](Exchange)
+SUMMARY = Codec[Summary](Summary)
+EARLIER = Codec[Earlier](Earlier)

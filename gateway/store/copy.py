@@ -8,7 +8,7 @@ from gateway.store import schema
 from gateway.store.database import Sqlite, create_database
 from gateway.store.errors import StoreRefused, cause_of
 from gateway.store.leases import NOW
-from gateway.store.tables import leases, metadata, replicas
+from gateway.store.tables import blobs, leases, metadata, replicas
 
 BATCH = 200
 _COPIED = [table for table in metadata.sorted_tables if table not in (leases, replicas)]
@@ -47,10 +47,10 @@ def _copy(source: Connection, target: Connection) -> dict[str, int]:
         if target.execute(select(table).limit(1)).first():
             raise StoreRefused(f"the target database already holds data, in `{table.name}`; nothing was copied.")
         copied[table.name] = 0
-        for rows in source.execute(select(table)).mappings().partitions(BATCH):
+        for rows in source.execute(select(table)).mappings().partitions(1 if table is blobs else BATCH):
             target.execute(table.insert(), [dict(row) for row in rows])
             copied[table.name] += len(rows)
-    # The last id ever given, not the highest left: history names turns by the ids of inbox rows long deleted.
+    # The last id ever given, not the highest left: turns have the ids of inbox rows that are long deleted.
     for name, last_id in source.execute(text("SELECT name, seq FROM sqlite_sequence WHERE seq > 0")):
         target.execute(select(func.setval(func.pg_get_serial_sequence(name, "id"), last_id)))
     return copied

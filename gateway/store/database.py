@@ -12,10 +12,11 @@ from typing import IO, ClassVar, TypeVar
 import structlog
 from sqlalchemy import URL, Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from config.finding import Finding
 from gateway.store import schema
-from gateway.store.errors import StoreRefused, cause_of, code_of
+from gateway.store.errors import StoreDamaged, StoreRefused, cause_of, code_of
 from gateway.store.group_commit import GroupCommit
 
 T = TypeVar("T")
@@ -32,17 +33,21 @@ class Database(ABC):
     """How the codes begin of errors that the same transaction would always meet."""
     bad_setup: ClassVar[tuple[str, ...]]
     """How the codes begin of errors that, at the start, mean a wrong `storage.url`."""
+    damage_codes: ClassVar[tuple[str, ...]]
+    remedy: ClassVar[str]
+    """What to do about damage."""
     outages: tuple[type[Exception], ...] = (DBAPIError, OSError)
 
     def __init__(self, name: str) -> None:
         self.name = name
         """Fit for a message: it holds no password."""
         self._stalled: dict[object, str] = {}
+        self._damage: str | None = None
 
     @property
     def error(self) -> str | None:
-        """Why a transaction is waiting, if one is."""
-        return next(iter(self._stalled.values()), None)
+        """The damage that has been found, or else why a transaction is waiting, if one is."""
+        return self._damage or next(iter(self._stalled.values()), None)
 
     def claim(self) -> None:  # noqa: B027
         """Refuses a store that only one process may use, if another is using it."""
@@ -70,29 +75,55 @@ class Database(ABC):
     async def close(self) -> None: ...
 
     def refusal(self, error: Exception) -> StoreRefused:
+        if code_of(error).startswith(self.damage_codes):
+            return StoreDamaged(f"the store {self.name} is damaged: {cause_of(error)}. {self.remedy}")
         return StoreRefused(f"cannot use the store {self.name}: {cause_of(error)}. Check storage.url.")
 
-    async def _persist(self, attempt: Callable[[], Awaitable[T]], hopeless: tuple[str, ...]) -> T:
-        ticket, delay = object(), 0.05
+    async def _persist(self, attempt: Callable[[], Awaitable[T]], permanent: tuple[str, ...]) -> T:
+        """Waits out an outage. Damage, and an error whose code begins with one of `permanent`, are raised."""
+        ticket = object()
+
+        def is_outage(error: BaseException) -> bool:
+            if not isinstance(error, self.outages):
+                return False
+            if code_of(error).startswith(self.damage_codes):
+                raise self._damaged(error) from None
+            if code_of(error).startswith(permanent):
+                return False
+            if not self._stalled:
+                log.error("the store is unavailable; waiting for it", cause=cause_of(error))
+            self._stalled[ticket] = cause_of(error)
+            return True
+
         try:
-            while True:
-                try:
-                    return await attempt()
-                except self.outages as error:
-                    if code_of(error).startswith(hopeless):
-                        raise
-                    if not self._stalled:
-                        log.error("the store is unavailable; waiting for it", cause=cause_of(error))
-                    self._stalled[ticket] = cause_of(error)
-                await asyncio.sleep(delay := min(1.0, delay * 2))
+            # Nearly every transaction passes at once, and should not pay for setting up a retry.
+            try:
+                return await attempt()
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+            retrying = AsyncRetrying(retry=retry_if_exception(is_outage), wait=wait_exponential(0.1, max=1))
+            async for each in retrying:
+                with each:
+                    result = await attempt()
+            return result
         finally:
             self._stalled.pop(ticket, None)
+
+    def _damaged(self, error: Exception) -> StoreRefused:
+        refusal = self.refusal(error)
+        if not self._damage:
+            log.error("the store is damaged", cause=str(refusal))
+        self._damage = str(refusal)
+        return refusal
 
 
 class Sqlite(Database):
     shared = False
     bad_data = ("SQLITE_CONSTRAINT", "SQLITE_TOOBIG", "SQLITE_MISMATCH")
-    bad_setup = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_ERROR")
+    bad_setup = ("SQLITE_NOTADB", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_ERROR")
+    damage_codes = ("SQLITE_CORRUPT",)
+    remedy = "Stop Draftwire, then restore a backup or rebuild the file with sqlite3's `.recover` command."
 
     def __init__(self, url: URL) -> None:
         self.path = Path(url.database or "")
@@ -161,12 +192,20 @@ def _use_wal(connection: Connection) -> None:
         connection.exec_driver_sql(statement)
 
 
+def _first_fault(connection: Connection) -> str | None:
+    verdict = str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())
+    return None if verdict == "ok" else verdict.splitlines()[-1]
+
+
 class Postgres(Database):
     shared = True
     # SQLSTATE classes: bad data, a broken constraint, a limit passed.
     bad_data = ("22", "23", "54")
     # A refused login, an unknown database or schema, a missing privilege or an unknown option.
     bad_setup = ("28", "3D", "3F", "42")
+    # Corrupt data, and a corrupt index.
+    damage_codes = ("XX001", "XX002")
+    remedy = "Restore a backup, or run REINDEX if the cause names an index. Then restart Draftwire."
 
     def __init__(self, url: URL) -> None:
         import asyncpg
@@ -225,7 +264,10 @@ async def diagnose(url: str) -> Finding:
     try:
         if isinstance(database, Sqlite) and not database.path.exists():
             return Finding("ok", f"{database.path} will be created")
-        return Finding("ok", f"schema {await database.attempt(schema.revision_of) or 'not yet created'}")
+        revision = await database.attempt(schema.revision_of)
+        if isinstance(database, Sqlite) and (fault := await database.transact(_first_fault)):
+            return Finding("error", f"the store {database.name} is damaged: {fault}. {database.remedy}")
+        return Finding("ok", f"schema {revision or 'not yet created'}")
     except StoreRefused as error:
         return Finding("error", str(error))
     except database.outages as error:

@@ -5,6 +5,14 @@ class StoreRefused(Exception):
     """The store cannot be used as it is. The message says why, and what to do."""
 
 
+class StoreDamaged(StoreRefused):
+    """The database's own files are corrupt."""
+
+
+class UnreadableRow(Exception):
+    """One row does not hold what it should."""
+
+
 class LeaseLost(Exception):
     """Another replica has taken over the bot."""
 

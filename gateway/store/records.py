@@ -1,9 +1,11 @@
-"""What the store hands out."""
+"""What the store hands out, apart from jobs."""
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote
 
+from channels.files import StoredFile
 from channels.inbound import Inbound, Route
 from channels.markup.page import Segment
 from gateway.store.progress import Progress
@@ -12,60 +14,113 @@ from providers.messages import Message
 
 def conversation_key(bot: str, route: Route, sender: str = "") -> str:
     """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
-    return "/".join([bot, *map(_key_part, (route.chat, route.thread, sender))])
+    return "/".join([bot, *map(key_part, (route.chat, route.thread, sender))])
 
 
-def _key_part(platform_id: str) -> str:
-    # On Matrix a sender chooses a thread's id, and PostgreSQL indexes no key over 2,700 bytes.
+def key_part(platform_id: str) -> str:
+    # On some platforms a sender chooses a thread's id, and PostgreSQL indexes no key over 2,700 bytes.
     part = quote(platform_id, safe="", errors="surrogatepass")
     return part if len(part) <= 600 else hashlib.sha256(part.encode()).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A message in the inbox that has not been dealt with."""
+class Item(NamedTuple):
+    """One message of a turn, as the model reads or wrote it. Its images are kept apart, as blobs."""
+
+    message: Message
+    images: tuple[StoredFile, ...] = ()
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A turn as the people in the chat saw it."""
+
+    asked: tuple[Inbound, ...] = ()
+    asked_again_by: str = ""
+    """The platform's id of the `/retry` that began the turn, if one did."""
+    read_whole: bool = True
+    """Every file in the question could be read, so `/retry` need not read them again."""
+    notes: tuple[Segment, ...] = ()
+    """What is said before the answer, such as which files could not be read."""
+    answer: tuple[Segment, ...] = ()
+    """The whole reply, notes included, once it is complete."""
+    files: tuple[StoredFile, ...] = ()
+
+
+@dataclass(slots=True)
+class TurnRecord:
+    """One turn in the transcript. Its id is that of its job."""
 
     id: int
-    conversation: str
-    message: Inbound
-    received_at: float
-    nth_in_minute: int = 0
-    attempts: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Delivery:
-    id: str
-    conversation: str
-    route: Route
-    progress: Progress = field(default_factory=Progress)
-    answer: list[Segment] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Remembered:
-    turn: int
-    """The inbox id of the message that began the turn."""
-    message: Message
+    question_id: int
+    """The turn in which this question was first asked. A retry or an edit shares it."""
+    author: str
+    asked_at: float
+    base: int = 0
+    """The turn saw the conversation's turns up to this `sequence`."""
+    sequence: int | None = None
+    """Its place in the conversation, which it gets when it is complete."""
+    prefix: int = 0
+    """A checksum of all that the model had read before this turn."""
     sources: tuple[str, ...] = ()
+    """The platform's ids of the chat messages that it holds, so that none is read to the model twice."""
+    items: dict[int, Item] = field(default_factory=dict)
+    """By position. The question has position 0."""
+    exchange: Exchange = field(default_factory=Exchange)
+    """Not loaded for the turns of a `History`."""
+
+    @property
+    def ordered_items(self) -> list[Item]:
+        return [self.items[position] for position in sorted(self.items)]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    text: str = ""
+    through: int = 0
+    """It stands for the turns up to this `sequence`."""
+    since: float = 0.0
+    """When the oldest turn that it draws on was asked. It expires with that turn."""
+    sources: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class History:
+    """The part of a transcript that the model is given."""
+
+    summary: Summary = field(default_factory=Summary)
+    turns: list[TurnRecord] = field(default_factory=list)
+    images_after: int = 0
+    """The images of the turns up to this `sequence` are not sent, because the model refused them."""
 
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
     provider: str = ""
     """What `/model` chose, if anything."""
-    last_asker: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
     forgotten: tuple[str, ...] = ()
+    """The platform's ids of the messages before `/new`, which are not read as context again."""
+    sequence: int = 0
+    """That of its latest turn."""
+    images_after: int = 0
+
+
+class EarlierTurn(NamedTuple):
+    """A complete turn that may be answered again."""
+
+    record: TurnRecord
+    progress: Progress | None
+    """The chat messages that show its answer, while the inbox still knows them."""
 
 
 @dataclass(frozen=True, slots=True)
-class Opening:
+class Snapshot:
     """All that a turn needs from the store to begin."""
 
-    delivery: Delivery
-    history: list[Remembered]
-    conversation: Conversation
-    user_tokens: int
-    channel_tokens: int
+    conversation: Conversation = field(default_factory=Conversation)
+    history: History = field(default_factory=History)
+    unfinished: TurnRecord | None = None
+    """What an earlier attempt at this same turn recorded."""
+    user_tokens: int = 0
+    channel_tokens: int = 0

@@ -3,44 +3,80 @@
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Double, Table, and_, bindparam, case, select
+from sqlalchemy import Double, Table, bindparam, case, select
 from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 
-from gateway.store.tables import conversations, counters, deliveries, history, inbox, leases, pauses, positions
+from gateway.store.tables import (
+    blob_uses,
+    blobs,
+    conversations,
+    counters,
+    inbox,
+    is_pending,
+    items,
+    leases,
+    pauses,
+    positions,
+    summaries,
+    turns,
+)
 
 
 class Statements:
     def __init__(self, dialect: str) -> None:
         self._dialect = dialect
-        self.add_entry = self.insert(inbox).on_conflict_do_nothing().returning(inbox.c.id)
-        this_entry = and_(inbox.c.id == bindparam("entry"), inbox.c.message.is_not(None))
-        self.update_entry = inbox.update().where(this_entry)
-        self.count_attempt = self.update_entry.values(attempts=inbox.c.attempts + bindparam("change"))
+        self.add_job = self.insert(inbox).on_conflict_do_nothing().returning(inbox.c.id)
+        self.update_job = inbox.update().where(inbox.c.id == bindparam("entry"), is_pending)
+        self.rewrite_job = self.update_job.returning(inbox.c.id, inbox.c.progress)
+        self.update_unanswered_job = self.update_job.where(inbox.c.state != "answered")
+        self.find_recent_job = select(inbox.c.id).where(
+            inbox.c.received_at > bindparam("since"),
+            inbox.c.conversation == bindparam("conversation"),
+            inbox.c.author == bindparam("author"),
+        )
 
         self.touch_conversation = self.upsert(conversations, "route", "updated_at")
         self.advance_conversation = self.upsert(conversations, "route", "updated_at", "cursor")
         this_conversation = conversations.c.key == bindparam("conversation")
         self.update_conversation = conversations.update().where(this_conversation)
         self.read_conversation = select(
-            *conversations.c["provider", "last_asker", "input_tokens", "output_tokens", "forgotten"]
+            *conversations.c["provider", "input_tokens", "output_tokens", "forgotten", "sequence", "images_after"]
         ).where(this_conversation)
-        self.add_usage = self.update_conversation.values(
+        self.charge_conversation = self.update_conversation.values(
             input_tokens=conversations.c.input_tokens + bindparam("read"),
             output_tokens=conversations.c.output_tokens + bindparam("written"),
-        )
+            sequence=conversations.c.sequence + bindparam("step"),
+        ).returning(conversations.c.sequence, conversations.c.cleared)
 
-        self.remember = self.insert(history).on_conflict_do_nothing()
+        self.save_turn = self.upsert(turns, "sequence", "in_history", "prefix", "sources", "exchange")
+        self.add_item = self.upsert(items, "message", "images")
+        self.read_latest_turn = (
+            select(turns)
+            .where(
+                turns.c.conversation == bindparam("conversation"),
+                turns.c.sequence.is_not(None),
+                turns.c.asked_at >= bindparam("since"),
+            )
+            .order_by(turns.c.sequence.desc())
+            .limit(1)
+        )
+        self.read_latest_turn_by = self.read_latest_turn.where(turns.c.author == bindparam("author"))
+        self.read_summary = select(summaries).where(summaries.c.conversation == bindparam("conversation"))
         self.read_history = (
-            select(*history.c["turn", "message", "sources"])
-            .where(history.c.conversation == bindparam("conversation"))
-            .order_by(history.c.turn, history.c.position)
+            select(*(column for column in turns.c if column is not turns.c.exchange), items)
+            .join_from(turns, items, items.c.turn == turns.c.id)
+            .where(
+                turns.c.conversation == bindparam("conversation"),
+                turns.c.sequence > bindparam("after"),
+                turns.c.sequence <= bindparam("through"),
+                turns.c.in_history,
+            )
+            .order_by(turns.c.sequence, items.c.position)
         )
+        self.save_blob = self.upsert(blobs, "stored_at")
+        self.use_blob = self.insert(blob_uses).on_conflict_do_nothing()
 
-        self.open_delivery = self.upsert(deliveries, "answer").returning(deliveries.c.progress)
-        self.update_delivery = deliveries.update().where(deliveries.c.id == bindparam("delivery"))
-        self.close_delivery = deliveries.delete().where(deliveries.c.id == bindparam("delivery"))
-
-        self.bump = self._bump()
+        self.add_to_counter = self._add_to_counter()
         self.read_counter = select(counters.c.amount).where(
             counters.c.bot == bindparam("bot"),
             counters.c.name == bindparam("name"),
@@ -65,7 +101,7 @@ class Statements:
         changes = {name: insert.excluded[name] for name in columns}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
 
-    def _bump(self) -> Any:
+    def _add_to_counter(self) -> Any:
         insert = self.insert(counters)
         expired = counters.c.expires_at <= bindparam("now", type_=Double)
         changes = {

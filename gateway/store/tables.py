@@ -1,8 +1,20 @@
 """The schema. A change here needs a migration and a new `REVISIONS` entry."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Every schema that this release can open, oldest first."""
 
 metadata = MetaData()
@@ -15,16 +27,22 @@ inbox = Table(
     Column("bot", Text, nullable=False),
     Column("key", Text, nullable=False),
     Column("conversation", Text, nullable=False),
-    # Cleared once the message is dealt with. The row stays a while, to recognise a repeat.
-    Column("message", Text),
-    Column("nth_in_minute", Integer, nullable=False, server_default="0"),
+    # Cleared once the job is done. The row stays a while, to recognise a repeat.
+    Column("job", Text),
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("received_at", Double, nullable=False),
+    # Empty for a message that was not meant for the bot.
+    Column("author", Text, nullable=False, server_default=""),
+    # Queued, started or answered while there is a job, and then delivered or failed.
+    Column("state", Text, nullable=False, server_default="delivered"),
+    Column("progress", Text),
+    # A job that could not be read is kept here for the operator.
+    Column("set_aside", Text),
     UniqueConstraint("bot", "key", name="inbox_once"),
     sqlite_autoincrement=True,
 )
-_pending = inbox.c.message.is_not(None)
-Index("inbox_pending", inbox.c.bot, inbox.c.id, sqlite_where=_pending, postgresql_where=_pending)
+is_pending = inbox.c.job.is_not(None)
+Index("inbox_pending", inbox.c.bot, inbox.c.id, sqlite_where=is_pending, postgresql_where=is_pending)
 Index("inbox_age", inbox.c.received_at)
 
 conversations = Table(
@@ -37,43 +55,88 @@ conversations = Table(
     Column("route", Text, nullable=False),
     Column("cursor", Text, nullable=False),
     Column("provider", Text, nullable=False, server_default=""),
-    Column("last_asker", Text, nullable=False, server_default=""),
-    # The platform's ids of the messages before `/new`, which are not read as context again.
     Column("forgotten", Text, nullable=False, server_default="[]"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
     Column("output_tokens", BigInteger, nullable=False, server_default="0"),
     Column("updated_at", Double, nullable=False),
+    # Counts up with each complete turn and each `/new`. The next two columns hold values of it.
+    Column("sequence", BigInteger, nullable=False, server_default="0"),
+    Column("cleared", BigInteger, nullable=False, server_default="0"),
+    Column("images_after", BigInteger, nullable=False, server_default="0"),
     Index("conversations_recent", "bot", "updated_at"),
 )
 
-history = Table(
-    "history",
+# The transcript. `records.TurnRecord` explains the columns.
+turns = Table(
+    "turns",
     metadata,
-    Column("id", _Serial, primary_key=True),
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("conversation", Text, nullable=False),
-    Column("turn", BigInteger, nullable=False),
-    Column("position", Integer, nullable=False),
-    Column("message", Text, nullable=False),
-    # The platform's ids of the chat messages that it holds, so that none is read to the model twice.
-    Column("sources", Text, nullable=False, server_default="[]"),
-    # The same for a whole turn, so that retention never parts a call from its result.
-    Column("created_at", Double, nullable=False, index=True),
-    UniqueConstraint("conversation", "turn", "position", name="history_once"),
-    sqlite_autoincrement=True,
+    Column("question_id", BigInteger, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("asked_at", Double, nullable=False, index=True),
+    Column("base", BigInteger, nullable=False),
+    Column("sequence", BigInteger),
+    # False for a turn that is unfinished, was refused or has been answered again.
+    Column("in_history", Boolean, nullable=False),
+    Column("prefix", BigInteger, nullable=False),
+    Column("sources", Text, nullable=False),
+    Column("exchange", Text, nullable=False),
+    Index("turns_in_order", "conversation", "sequence"),
 )
 
-deliveries = Table(
-    "deliveries",
+items = Table(
+    "turn_items",
     metadata,
+    Column("turn", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("message", Text, nullable=False),
+    Column("images", Text),
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("summary", Text, nullable=False),
+    Column("through", BigInteger, nullable=False),
+    # Null once the summary has expired. `through` stays, so that the history does not grow back.
+    Column("since", Double, index=True),
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("stored_at", Double, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# A blob is kept while a job, or the turn with that job's id, uses it.
+blob_uses = Table(
+    "blob_uses",
+    metadata,
+    Column("job", BigInteger, primary_key=True),
+    Column("hash", Text, primary_key=True, index=True),
+)
+
+# What was said lately in shared chats, where the platform offers no history and the owner has opted in.
+recent_messages = Table(
+    "recent_messages",
+    metadata,
+    Column("place", Text, primary_key=True),
     Column("id", Text, primary_key=True),
-    Column("bot", Text, nullable=False, index=True),
-    # Empty for a side message, which does not wait for its conversation.
-    Column("conversation", Text, nullable=False),
-    Column("route", Text, nullable=False),
-    Column("progress", Text, nullable=False),
-    # Null until the answer is complete.
-    Column("answer", Text),
-    Column("created_at", Double, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("received_at", Double, nullable=False, index=True),
+)
+
+# What the gateway has been given by signing in, such as an MCP server's OAuth tokens.
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
 )
 
 counters = Table(

@@ -1,54 +1,210 @@
-"""Reads a conversation back for a chat that keeps no messages of its own."""
+"""What was said, by whom and when. The model's history is derived from it, so a summary deletes nothing."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
+from urllib.parse import unquote
 
-from sqlalchemy import Connection, select
+import structlog
+from sqlalchemy import ColumnElement, Connection, select
 
-from channels.inbound import Inbound
+from gateway.job import Job, Post
 from gateway.store import codec
-from gateway.store.database import Database
-from gateway.store.tables import history, inbox
-from providers.messages import Message
+from gateway.store.blobs import Blobs, release_blobs
+from gateway.store.conversations import Conversations
+from gateway.store.counters import Counters
+from gateway.store.errors import UnreadableRow
+from gateway.store.inbox import progress_of
+from gateway.store.records import EarlierTurn, History, Item, Snapshot, Summary, TurnRecord, key_part
+from gateway.store.scope import AnyRow, BotScope
+from gateway.store.tables import blob_uses, conversations, inbox, is_pending, items, summaries, turns
+from providers.messages import Usage
+
+log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class PastTurn:
-    messages: list[Message]
-    """The question comes first."""
-    sources: list[str]
-    asked_at: float
-    entry_key: str | None
-    """The key of the message that began the turn, while the inbox still knows it."""
-    began_at: float
-    """Later than `asked_at` when the question was answered again."""
-    finished: bool
+class Transcript:
+    def __init__(self, scope: BotScope, blobs: Blobs, counters: Counters, conversations: Conversations) -> None:
+        self._scope, self._sql = scope, scope.sql
+        self._blobs, self._counters, self._conversations = blobs, counters, conversations
+
+    async def snapshot(self, job: Job) -> Snapshot:
+        """A turn that was cut off gets the history that it began with, and any other gets the latest."""
+
+        def work(db: Connection) -> Snapshot:
+            conversation = self._conversations.read(db, job.conversation)
+            unfinished = None
+            if job.started:
+                unfinished = _whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
+            history = self._history(db, job.conversation, unfinished.base if unfinished else conversation.sequence)
+            history.images_after = conversation.images_after
+            tokens = (self._counters.read(db, name) for name in (f"tokens/{job.author.id}", "tokens"))
+            return Snapshot(conversation, history, unfinished, *tokens)
+
+        return await self._scope.run(work)
+
+    async def history(self, conversation: str) -> History:
+        return await self._scope.run(
+            lambda db: self._history(db, conversation, self._conversations.read(db, conversation).sequence)
+        )
+
+    async def latest_turn(self, conversation: str, author: str | None = None, since: float = 0) -> EarlierTurn | None:
+        """The turn that was completed last, by anyone or by this author, and not before `since`."""
+        query = self._sql.read_latest_turn if author is None else self._sql.read_latest_turn_by
+        wanted = {"conversation": conversation, "author": key_part(author or ""), "since": since}
+
+        def work(db: Connection) -> EarlierTurn | None:
+            if not (record := _whole_turn(db, db.execute(query, wanted).first())):
+                return None
+            job = db.execute(select(inbox.c.id, inbox.c.progress).where(inbox.c.id == record.id)).first()
+            return EarlierTurn(record, progress_of(job) if job else None)
+
+        return await self._scope.run(work)
+
+    async def exchanges(self, conversation: str, limit: int) -> list[TurnRecord]:
+        """The latest turns as people saw them, oldest first and without their items."""
+        query = select(turns).where(turns.c.conversation == conversation).order_by(turns.c.id.desc()).limit(limit)
+
+        def work(db: Connection) -> list[TurnRecord]:
+            return [record for row in reversed(db.execute(query).all()) if (record := _read(db, row, (), whole=True))]
+
+        return await self._scope.run(work)
+
+    async def save(self, job: Job, record: TurnRecord, positions: Sequence[int]) -> None:
+        """Stores an unfinished turn, and its items at these positions."""
+        await self._scope.run(lambda db: self._save(db, job, record, positions, in_history=False))
+
+    async def finish(
+        self, answer: Post, record: TurnRecord, positions: Sequence[int], usage: Usage, *, keep: bool, replaces: bool
+    ) -> None:
+        """Appends the turn whole. From here on its answer is only delivered, and never generated again.
+
+        With `keep` the turn joins the model's history. With `replaces`, earlier answers to its question leave it.
+        """
+        row = {"entry": answer.id, "job": codec.JOB.dump(answer), "state": "answered"}
+
+        def work(db: Connection) -> None:
+            if not db.execute(self._sql.update_unanswered_job, row).rowcount:
+                return
+            conversation = self._charge(db, answer, usage, step=1)
+            if not conversation or record.base < conversation.cleared:
+                # `/new` came while it was being answered, and it belongs to what was forgotten.
+                delete_turns(db, turns.c.id == record.id)
+                return
+            if replaces and record.question_id != record.id:
+                same = (turns.c.conversation == answer.conversation, turns.c.question_id == record.question_id)
+                db.execute(turns.update().where(*same).values(in_history=False))
+            self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=keep)
+            if record.exchange.read_whole and (uploads := _uploads(record) - _images_and_files(record)):
+                # The model's copies are stored by now, and the originals may be far larger.
+                release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.in_(uploads))
+
+        await self._scope.run(work)
+
+    async def summarise(self, job: Job, summary: Summary | None, usage: Usage) -> None:
+        """Charges the job's author, and keeps the summary unless a later one or `/new` has overtaken it."""
+        stored = select(summaries.c.through).where(summaries.c.conversation == job.conversation)
+
+        def work(db: Connection) -> None:
+            conversation = self._charge(db, job, usage, step=0)
+            if summary and conversation and summary.through > max(conversation.cleared, db.scalar(stored) or 0):
+                row = {"summary": codec.SUMMARY.dump(summary), "through": summary.through, "since": summary.since}
+                db.execute(self._sql.upsert(summaries, *row), row | {"conversation": job.conversation})
+
+        await self._scope.run(work)
+
+    async def clear(self, conversation: str, forgotten: Sequence[str]) -> None:
+        """Deletes what was said. A turn still in progress deletes itself when it ends."""
+        following = conversations.c.sequence + 1
+        fresh = conversations.update().where(conversations.c.key == conversation)
+        fresh = fresh.values(sequence=following, cleared=following, forgotten=json.dumps(forgotten))
+        in_progress = turns.c.sequence.is_(None) & turns.c.id.in_(select(inbox.c.id).where(is_pending))
+
+        def work(db: Connection) -> None:
+            db.execute(fresh.values(input_tokens=0, output_tokens=0))
+            delete_turns(db, turns.c.conversation == conversation, ~in_progress)
+            db.execute(summaries.delete().where(summaries.c.conversation == conversation))
+
+        await self._scope.run(work)
+
+    def _charge(self, db: Connection, job: Job, usage: Usage, step: int) -> AnyRow | None:
+        """Gives the conversation's `sequence` after `step`, and its `cleared`. Its row stays locked."""
+        spent = {"read": usage.input_tokens, "written": usage.output_tokens, "step": step}
+        conversation = db.execute(self._sql.charge_conversation, {"conversation": job.conversation} | spent).first()
+        if tokens := usage.input_tokens + usage.output_tokens:
+            self._counters.add_tokens(db, job.author.id, tokens)
+        return conversation
+
+    def _save(self, db: Connection, job: Job, record: TurnRecord, positions: Sequence[int], in_history: bool) -> None:
+        row = {name: getattr(record, name) for name in ("id", "question_id", "asked_at", "base", "sequence", "prefix")}
+        row |= {"conversation": job.conversation, "author": key_part(record.author), "in_history": in_history}
+        row |= {"sources": codec.IDS.dump(record.sources), "exchange": codec.EXCHANGE.dump(record.exchange)}
+        db.execute(self._sql.save_turn, row)
+        if positions:
+            db.execute(self._sql.add_item, [_item_row(record, position) for position in positions])
+        # A retry shares the files of the turn that it repeats, and must keep them when that turn expires.
+        self._blobs.keep(db, record.id, _uploads(record) | _images_and_files(record))
+
+    def _history(self, db: Connection, conversation: str, base: int) -> History:
+        if not base:
+            return History()
+        summary = Summary()
+        if stored := db.execute(self._sql.read_summary, {"conversation": conversation}).first():
+            try:
+                summary = codec.SUMMARY.load(stored.summary)
+            except UnreadableRow as error:
+                log.error("unreadable row set aside", table=summaries.name, row=conversation, cause=str(error))
+            summary = replace(summary, through=stored.through)
+        span = {"conversation": conversation, "after": summary.through, "through": base}
+        history = History(summary)
+        for _, group in groupby(db.execute(self._sql.read_history, span).all(), key=lambda row: row.id):
+            rows = list(group)
+            if record := _read(db, rows[0], rows, whole=False):
+                history.turns.append(record)
+        return history
 
 
-async def read_transcript(
-    database: Database, bot: str, conversation: str
-) -> tuple[list[PastTurn], list[tuple[Inbound, float]]]:
-    """The turns in the history, and the messages not yet dealt with, each with the time of its arrival."""
-    pending_query = select(inbox.c.message, inbox.c.received_at).where(
-        inbox.c.bot == bot, inbox.c.message.is_not(None), inbox.c.conversation == conversation
-    )
-    history_query = (
-        select(history, inbox.c.key, inbox.c.received_at, inbox.c.message.is_(None).label("finished"))
-        .outerjoin(inbox, inbox.c.id == history.c.turn)
-        .where(history.c.conversation == conversation)
-        .order_by(history.c.turn, history.c.position)
-    )
+def delete_turns(db: Connection, *conditions: ColumnElement[bool]) -> None:
+    """Deletes turns whole. The files of an answer that is still being delivered are left for the upkeep."""
+    ids = select(turns.c.id).where(*conditions)
+    release_blobs(db, blob_uses.c.job.in_(ids), blob_uses.c.job.not_in(select(inbox.c.id).where(is_pending)))
+    db.execute(items.delete().where(items.c.turn.in_(ids)))
+    db.execute(turns.delete().where(*conditions))
 
-    def work(db: Connection) -> tuple[list[PastTurn], list[tuple[Inbound, float]]]:
-        # In this order, a message that moves on meanwhile is read twice rather than not at all.
-        pending = [(codec.INBOUND.load(row.message), row.received_at) for row in db.execute(pending_query)]
-        turns = []
-        for _, group in groupby(db.execute(history_query), key=lambda row: row.turn):
-            first, *_ = rows = list(group)
-            messages, sources = [codec.MESSAGE.load(row.message) for row in rows], json.loads(first.sources)
-            began_at = first.received_at or first.created_at
-            turns.append(PastTurn(messages, sources, first.created_at, first.key, began_at, first.finished))
-        return turns, pending
 
-    return await database.run(work)
+def _whole_turn(db: Connection, row: AnyRow | None) -> TurnRecord | None:
+    return _read(db, row, db.execute(select(items).where(items.c.turn == row.id)).all(), whole=True) if row else None
+
+
+def _read(db: Connection, row: AnyRow, item_rows: Sequence[AnyRow], *, whole: bool) -> TurnRecord | None:
+    """A turn that cannot be read is left out of the history for good, and costs nothing else."""
+    author = unquote(row.author)
+    record = TurnRecord(row.id, row.question_id, author, row.asked_at, row.base, row.sequence, row.prefix)
+    try:
+        record.sources = codec.IDS.load(row.sources)
+        for item in item_rows:
+            images = codec.FILES.load(item.images) if item.images else ()
+            record.items[item.position] = Item(codec.MESSAGE.load(item.message), images)
+        if whole:
+            record.exchange = codec.EXCHANGE.load(row.exchange)
+    except UnreadableRow as error:
+        log.error("unreadable row set aside", table=turns.name, row=row.id, cause=str(error))
+        db.execute(turns.update().where(turns.c.id == row.id).values(in_history=False))
+        return None
+    return record
+
+
+def _item_row(record: TurnRecord, position: int) -> dict[str, object]:
+    message, images = record.items[position]
+    row = {"turn": record.id, "position": position, "message": codec.MESSAGE.dump(message)}
+    return row | {"images": codec.FILES.dump(images) if images else None}
+
+
+def _uploads(record: TurnRecord) -> set[str]:
+    return {file.blob for message in record.exchange.asked for file in message.attachments if file.blob}
+
+
+def _images_and_files(record: TurnRecord) -> set[str]:
+    images = [image for item in record.items.values() for image in item.images]
+    return {file.blob for file in (*images, *record.exchange.files)}

@@ -1,37 +1,80 @@
 """Deletes what has outlived its use."""
 
 import time
+from collections.abc import Callable
+from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, exists, select
 
+from gateway.store import codec
+from gateway.store.blobs import release_blobs
+from gateway.store.counters import DAY_S
 from gateway.store.database import Database
-from gateway.store.journal import DAY_S
-from gateway.store.tables import conversations, counters, history, inbox, pauses
+from gateway.store.records import Summary
+from gateway.store.tables import (
+    blob_uses,
+    conversations,
+    counters,
+    inbox,
+    is_pending,
+    pauses,
+    recent_messages,
+    summaries,
+    turns,
+)
+from gateway.store.transcript import delete_turns
 
 REPEATS_COME_WITHIN_S = 7 * DAY_S
-BATCH = 1000
+BATCH = 200
 
 
 async def prune(database: Database, retention_days: float | None) -> None:
     now = time.time()
-    await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, inbox.c.message.is_(None))
+    await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, ~is_pending)
     await _delete(database, counters.c.expires_at, now)
     await _delete(database, pauses.c.expires_at, now)
     if retention_days:
-        oldest = now - retention_days * DAY_S
-        unfinished = select(inbox.c.id).where(inbox.c.message.is_not(None))
-        await _delete(database, history.c.created_at, oldest, history.c.turn.not_in(unfinished))
-        await _delete(database, conversations.c.updated_at, oldest)
+        await _expire(database, now - retention_days * DAY_S)
+    of_a_turn = exists().where(turns.c.id == blob_uses.c.job)
+    of_a_job = exists().where(inbox.c.id == blob_uses.c.job, is_pending)
+    await database.run(lambda db: release_blobs(db, ~of_a_turn, ~of_a_job))
 
 
-async def _delete(database: Database, age: ColumnElement[float], before: float, *only: ColumnElement[bool]) -> None:
-    """In short transactions, so that replies never wait long. Rows of one age, such as a turn's, go together."""
-    assert isinstance(age, Column)
-    doomed, rows = (age < before, *only), age.table.delete()
+async def _expire(database: Database, oldest: float) -> None:
+    finished = turns.c.id.not_in(select(inbox.c.id).where(is_pending))
+    await _delete(database, turns.c.asked_at, oldest, finished, delete=delete_turns)
+    await _delete(database, recent_messages.c.received_at, oldest)
+    idle = conversations.c.key.not_in(select(inbox.c.conversation).where(is_pending))
+    await _delete(database, conversations.c.updated_at, oldest, idle, delete=_delete_conversations)
+    # A summary carries old content forward, so it goes with the oldest turn that it draws on.
+    emptied = summaries.update().where(summaries.c.since < oldest)
+    await database.run(lambda db: db.execute(emptied.values(summary=codec.SUMMARY.dump(Summary()), since=None)))
+
+
+def _delete_conversations(db: Connection, *conditions: ColumnElement[bool]) -> None:
+    keys = select(conversations.c.key).where(*conditions)
+    delete_turns(db, turns.c.conversation.in_(keys))
+    db.execute(summaries.delete().where(summaries.c.conversation.in_(keys)))
+    db.execute(conversations.delete().where(*conditions))
+
+
+async def _delete(
+    database: Database,
+    age: Column[Any],
+    before: float,
+    *only: ColumnElement[bool],
+    delete: Callable[..., None] | None = None,
+) -> None:
+    """Deletes the rows of `age`'s table that are older than `before`, in transactions too short to hold up a reply."""
+    expired = (age < before, *only)
 
     def batch(db: Connection) -> bool:
-        edge = db.scalar(select(age).where(*doomed).order_by(age).offset(BATCH).limit(1))
-        db.execute(rows.where(*doomed, age <= (before if edge is None else edge)))
+        edge = db.scalar(select(age).where(*expired).order_by(age).offset(BATCH).limit(1))
+        conditions = (*expired, age <= (before if edge is None else edge))
+        if delete:
+            delete(db, *conditions)
+        else:
+            db.execute(age.table.delete().where(*conditions))
         return edge is not None
 
     while await database.run(batch):

@@ -1,12 +1,20 @@
 """What all channels share. A reply takes what it needs when it begins, so a reload never changes it midway."""
 
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from config.loading.secrets import secrets_of
 from config.schema.root import TOUR, Settings
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
 from gateway.tools.toolbox import Toolbox
+from gateway.turn.byte_budget import ByteBudget
+from gateway.turn.readers.readers import Readers
 from providers.base import Provider
 from providers.factory import create_provider
+
+MAX_BYTES_IN_FLIGHT = 64_000_000
 
 
 class Services:
@@ -17,7 +25,13 @@ class Services:
         self.leases = Leases(self.database)
         self.toolbox = Toolbox(settings.tools)
         self._providers = {name: create_provider(each) for name, each in settings.providers.items()}
-        self._retired: list[Provider] = []
+        self.readers = Readers(lambda: self.settings)
+        self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
+        self._reloads = 0
+        self._users = Counter[int]()
+        """How much work is using providers, by the number of reloads before it began."""
+        self._retired: list[tuple[int, Provider]] = []
+        """Those that a reload replaced, each with the number of reloads before that one."""
 
     def provider(self, name: str) -> Provider:
         if name == TOUR and name not in self._providers:
@@ -26,16 +40,35 @@ class Services:
             return Tour()
         return self._providers[name]
 
+    @contextmanager
+    def providers_in_use(self) -> Iterator[None]:
+        """Keeps the present providers open for the block, even if a reload replaces them."""
+        began = self._reloads
+        self._users[began] += 1
+        try:
+            yield
+        finally:
+            self._users -= Counter([began])
+
+    async def close_retired(self) -> None:
+        oldest = min(self._users, default=self._reloads)
+        unused = [provider for reloads, provider in self._retired if reloads < oldest]
+        self._retired = [(reloads, provider) for reloads, provider in self._retired if reloads >= oldest]
+        for provider in unused:
+            await provider.close()
+
     async def reconfigure(self, settings: Settings) -> None:
         await self.toolbox.reconfigure(settings.tools)
         kept = {n: p for n, p in self._providers.items() if settings.providers.get(n) == self.settings.providers[n]}
-        # Replies in flight may still be using them.
-        self._retired += [provider for name, provider in self._providers.items() if name not in kept]
+        self._retired += [(self._reloads, each) for name, each in self._providers.items() if name not in kept]
+        self._reloads += 1
         self._providers = {name: kept.get(name) or create_provider(each) for name, each in settings.providers.items()}
         self.settings, self.secrets = settings, self.secrets | secrets_of(settings)
+        await self.close_retired()
 
     async def close(self) -> None:
         await self.toolbox.close()
-        for provider in (*self._providers.values(), *self._retired):
+        await self.readers.close()
+        for provider in (*self._providers.values(), *(provider for _, provider in self._retired)):
             await provider.close()
         await self.database.close()

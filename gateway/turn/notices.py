@@ -1,4 +1,4 @@
-"""What the gateway itself says in a chat. Causes in full go to the log, never here."""
+"""What the gateway itself says in a chat. The full cause of a fault goes to the log, and never to the chat."""
 
 from providers.messages import AssistantMessage, ErrorKind
 
@@ -6,7 +6,7 @@ STRANGER = "This bot is private. To use it, ask its owner to add your id to allo
 NO_DIRECT_MESSAGES = "This bot does not answer direct messages."
 TOO_FAST = "You are sending messages too quickly, so the latest were not read. Wait a minute, then send them again."
 QUEUE_FULL = "Too many messages are waiting, so the latest were not read. Send them again in a while."
-WAITING = "Many replies are being written right now. Yours is in the queue."
+WAITING = "Other replies are being written right now. Yours is in the queue."
 USER_TOKENS = "You have used up today's tokens. They come back at midnight UTC."
 CHANNEL_TOKENS = "This bot has used up today's tokens. They come back at midnight UTC."
 TOO_OLD = (
@@ -17,6 +17,13 @@ INTERNAL = "Something went wrong in the bot. Please try again."
 ADMINS_ONLY = "Only an admin can do that in a shared conversation."
 ASKER_ONLY = "Only the person who asked, or an admin, can do that."
 STOPPED = "Stopped."
+DAMAGED = "The bot's database is damaged, so it cannot answer here. Its owner needs to repair it."
+NOTHING_TO_RETRY = "There is nothing to answer again."
+EDITED_AFTER_TOOLS = (
+    "The answer to your first wording ran tools, so I have not answered the edit. "
+    "Send {prefix}retry to have it answered, which may run them again."
+)
+IMAGES_LEFT_OUT = "The model could not take the earlier images in this conversation, so they are now left out."
 
 _FAILURES: dict[ErrorKind | None, str] = {
     "auth": "The model's provider rejected the bot's key. Its owner needs to check it.",

@@ -1,1 +1,0 @@
-"""What happens to a message between the inbox and its reply."""

@@ -1,0 +1,140 @@
+"""What each command does, and who may give it. `/retry` is not here, because it is a question."""
+
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from channels.markup.page import Segment
+from gateway import access
+from gateway.inbox.lanes import Lanes
+from gateway.inbox.parsing import COMMANDS, CONTROLS
+from gateway.job import Command, Job, Post, Question
+from gateway.turn import notices
+from gateway.turn.backends.model import providers_for
+from gateway.turn.earlier import read_surroundings
+from gateway.turn.posting import button_id
+from gateway.turn.turn import Turns
+
+Answer = str | Segment | None
+log = structlog.get_logger()
+
+
+class Commands:
+    def __init__(self, turns: Turns, lanes: Lanes) -> None:
+        self._bot, self._turns, self._lanes = turns.bot, turns, lanes
+        self._handlers: dict[str, Callable[[Command], Awaitable[Answer]]] = {
+            "stop": self._stop,
+            "approve": self._decide,
+            "deny": self._decide,
+            "new": self._new,
+            "model": self._model,
+            "status": self._status,
+            "help": self._help,
+        }
+
+    async def run(self, command: Command) -> None:
+        log.info("command", command=command.name, sender=command.author.id)
+        answer = await self._handlers[command.name](command)
+        message, is_control = command.message, command.name in CONTROLS
+        # A stray click, or a "!stop" that may be meant for another bot, gets no answer.
+        if not answer or (is_control and (message.clicked or not message.addressed)):
+            await self._bot.store.inbox.close(command)
+        elif is_control:
+            # No limit counts these commands, so each answer to them is given only once in a while.
+            topic = f"refused/{command.author.id}/{answer}"
+            await self._turns.notifier.answer(command.as_notice(answer, topic=topic, quiet_s=30))
+        else:
+            await self._turns.notifier.answer(command.as_notice(answer, topic=f"/{command.name}"))
+
+    def make_way_for_new(self, command: Command) -> None:
+        """Drops the sender's waiting messages, and stops the replies in the conversation that they may stop."""
+        settings, user = self._bot.settings, command.author.id
+        if not access.may_manage(settings, command.route, user):
+            return
+        queued = self._lanes.queued(command.conversation)
+        if dropped := [job for job in queued if job.author.id == user and not job.started]:
+            self._lanes.remove(dropped)
+            self._bot.tasks.spawn(self._bot.store.inbox.drop(dropped))
+        self._turns.summaries.stop(command.conversation)
+        running = {job.id for job, _ in self._lanes.running(command.conversation)}
+        for job in self._replies():
+            begun = job.conversation == command.conversation and (job.started or job.id in running)
+            if begun and access.may_control(settings, user, job.author.id):
+                self._lanes.stop(job)
+
+    async def _stop(self, command: Command) -> Answer:
+        settings, user, summaries = self._bot.settings, command.author.id, self._turns.summaries
+        meant = self._meant_by(command)
+        allowed = [job for job in meant if access.may_control(settings, user, job.author.id)]
+        for job in allowed:
+            self._lanes.stop(job)
+        asker = None if command.message.clicked else summaries.asker(command.conversation)
+        if asker and access.may_control(settings, user, asker):
+            summaries.stop(command.conversation)
+            return None if allowed else notices.STOPPED
+        if not meant:
+            return "There is no reply to stop."
+        return None if allowed else notices.ASKER_ONLY
+
+    def _meant_by(self, stop: Command) -> list[Job]:
+        route, user = stop.route, stop.author.id
+        in_chat = [job for job in self._replies() if job.route.chat == route.chat]
+        if stop.message.clicked and stop.argument:
+            return [job for job in in_chat if button_id(self._bot, job) == stop.argument]
+        here = [job for job in in_chat if job.route.thread == route.thread]
+        meant = [job for job in here if job.author.id == user] or here
+        # Some platforms' slash commands name no thread, so from outside any it reaches the sender's own in all.
+        if not meant and route.thread in ("", route.reply_to):
+            return [job for job in in_chat if job.author.id == user]
+        return meant
+
+    def _replies(self) -> list[Job]:
+        return [job for job in self._lanes.current() if isinstance(job, Question | Post)]
+
+    async def _decide(self, command: Command) -> Answer:
+        return self._turns.approvals.decide(command)
+
+    async def _new(self, command: Command) -> Answer:
+        if not access.may_manage(self._bot.settings, command.route, command.author.id):
+            return notices.ADMINS_ONLY
+        around = await read_surroundings(self._bot, command.message, is_first=True)
+        forgotten = [*(earlier.id for earlier in around.messages), command.route.reply_to]
+        await self._bot.store.transcript.clear(command.conversation, forgotten)
+        return "Started a fresh conversation."
+
+    async def _model(self, command: Command) -> Answer:
+        bot, wanted = self._bot, command.argument.lower()
+        current, permitted = await providers_for(bot, command, await bot.store.conversations.get(command.conversation))
+        choices = f"Available: {', '.join(map(self._described, permitted))}."
+        if not wanted:
+            return f"The model is {self._described(current)}. {choices}"
+        if not access.may_manage(bot.settings, command.route, command.author.id):
+            return notices.ADMINS_ONLY
+        for name in permitted:
+            if wanted in (name.lower(), self._model_of(name).lower()):
+                await bot.store.conversations.choose_provider(command.conversation, name)
+                return f"The model is now {self._described(name)}."
+        return f"There is no such model here. {choices}"
+
+    async def _status(self, command: Command) -> Answer:
+        bot = self._bot
+        conversation = await bot.store.conversations.get(command.conversation)
+        current, _ = await providers_for(bot, command, conversation)
+        today = await bot.store.counters.tokens_today(command.author.id)
+        return (
+            f"Model: {self._described(current)}\n"
+            f"This conversation: {conversation.input_tokens:,} tokens in, {conversation.output_tokens:,} out\n"
+            f"You today: {today:,} of {bot.settings.limits.user_tokens_per_day:,} tokens"
+        )
+
+    async def _help(self, command: Command) -> Answer:
+        prefix = self._bot.channel.command_prefix
+        lines = [f"- `{prefix}{name}`: {description}" for name, description in COMMANDS.items()]
+        return Segment("answer", "Write to me and I will answer. Commands:\n\n" + "\n".join(lines))
+
+    def _model_of(self, provider: str) -> str:
+        settings = self._bot.services.settings.providers.get(provider)
+        return settings.model if settings else "scripted"
+
+    def _described(self, provider: str) -> str:
+        return f"{provider} ({self._model_of(provider)})"

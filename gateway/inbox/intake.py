@@ -1,0 +1,181 @@
+"""Turns each message into a job, or into nothing, and stores it before the platform hears that it arrived.
+
+This is the only place where a message is parsed as a command and its sender is judged. It works on any replica.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import structlog
+
+from channels.base import Channel
+from channels.inbound import Earlier, Inbound
+from channels.markup.page import Segment
+from gateway import access
+from gateway.inbox.orchestrator import Orchestrator
+from gateway.inbox.parsing import CONTROLS, parse_command
+from gateway.job import Command, Job, Question
+from gateway.store.blobs import hash_of
+from gateway.store.bot_store import BotStore
+from gateway.store.counters import DAY_S
+from gateway.store.inbox import Arrival
+from gateway.store.records import conversation_key
+from gateway.turn import notices
+
+STRANGERS_A_MINUTE = 20
+NEXT_PART_S = 0.25
+"""How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
+SAME_SEND_S = 3.0
+"""The parts of one Send are expected within this time, and only one of them may mention the bot."""
+log = structlog.get_logger()
+
+
+class Intake:
+    def __init__(self, channel: Channel[Any], store: BotStore, owner: Callable[[], Orchestrator | None]) -> None:
+        """`owner` gives the bot's orchestrator while this replica runs its jobs."""
+        self.store = store
+        self.catching_up = 0
+        """While missed messages are fetched no cursor advances, or a crash would skip them."""
+        self._channel, self._owner = channel, owner
+        self._strangers: set[tuple[str, bool]] = set()
+        self._strangers_since = 0.0
+
+    async def receive(self, *messages: Inbound) -> None:
+        kept: list[Arrival] = []
+        moved: list[Inbound] = []
+        for message in messages:
+            if arrival := await self._consider(message, kept):
+                kept.append(arrival)
+                if arrival.job.route.thread != message.route.thread:
+                    moved.append(message)
+        if not kept:
+            return
+        # A webhook may come before the owner has begun to fetch what was missed.
+        caught_up = self._owner() is not None and not self.catching_up
+        jobs = await self.store.inbox.receive(kept, advance=caught_up)
+        if owner := self._owner():
+            owner.dispatch(jobs)
+        for message in moved:
+            await self.store.conversations.mark_read(message.route, message.cursor, advance=caught_up)
+
+    async def _consider(self, message: Inbound, batch: Sequence[Arrival]) -> Arrival | None:
+        settings, sender = self._channel.settings, message.sender
+        command, argument = parse_command(message.text)
+        if command and message.text.startswith(self._channel.command_prefix):
+            # Other bots share the prefix, so only a command of our own needs no mention.
+            message = replace(message, addressed=True)
+        verdict = access.judge(settings, message.route, sender)
+        if verdict == "stranger" and command in CONTROLS and access.is_admin_or_approver(settings, sender.id):
+            verdict = "admitted"
+        if verdict != "denied" and not command:
+            await self._keep_as_recent(message)
+        if verdict != "admitted":
+            return self._refusal(message, verdict)
+        if message.edited and command:
+            return None
+        if message.unreadable:
+            return Arrival(self._unreadable(message), message.cursor)
+        if command not in CONTROLS and not message.addressed and not await self._answers_unasked(message, command):
+            return None if command else await self._possible_part(message, batch)
+        if not command:
+            message = await self._in_own_thread(message)
+        return self._request(message, command, argument)
+
+    def _request(self, message: Inbound, command: str, argument: str) -> Arrival:
+        blobs, files = {}, []
+        for file in message.attachments:
+            if file.content:
+                blobs[blob := hash_of(file.content)] = file.content
+                file = replace(file, content=b"", blob=blob)
+            files.append(file)
+        message = replace(message, attachments=tuple(files))
+        job: Job = self._question(message, retry=command == "retry")
+        if command and command != "retry":
+            job = Command(**job.envelope(), name=command, argument=argument, message=message)
+        if command in CONTROLS:
+            return Arrival(job)
+        too_fast = job.as_notice(notices.TOO_FAST, topic=f"too fast/{job.author.id}", quiet_s=60)
+        return Arrival(job, message.cursor, blobs, self._channel.settings.limits.user_messages_per_minute, too_fast)
+
+    def _question(self, message: Inbound, *, retry: bool = False) -> Question:
+        route, sender = message.route, message.sender
+        owner = access.history_owner(self._channel.settings, route, sender.id)
+        is_part = (message.album or message.incomplete) and not message.edited
+        return Question(
+            key=message.key,
+            conversation=conversation_key(self.store.bot, route, owner),
+            route=route,
+            author=sender,
+            not_before=time.time() + NEXT_PART_S if is_part else 0.0,
+            messages=(message,),
+            retry=retry,
+        )
+
+    async def _answers_unasked(self, message: Inbound, command: str) -> bool:
+        """Whether the chat's `respond` setting takes in a message that does not address the bot."""
+        settings, route = self._channel.settings, message.route
+        respond = access.chat_settings(settings, route).respond or settings.respond
+        if respond == "always":
+            return True
+        in_thread = bool(route.thread) and (respond == "thread" or bool(command))
+        return in_thread and await self.store.conversations.knows(route)
+
+    async def _possible_part(self, message: Inbound, batch: Sequence[Arrival]) -> Arrival | None:
+        """Keeps a message that may belong to one that mentions the bot. If it does not, its turn drops it."""
+        if not self._channel.splits_messages or message.edited:
+            return None
+        job = self._question(replace(message, overheard=True))
+        asker = job.conversation, job.author.id
+        asked = [each.job for each in batch if each.per_minute]
+        if any((other.conversation, other.author.id) == asker for other in asked):
+            return Arrival(job)
+        if await self.store.inbox.has_asked(*asker, SAME_SEND_S):
+            return Arrival(job)
+        # The caption that mentions the bot may be on a later part.
+        return Arrival(replace(job, not_before=time.time() + SAME_SEND_S)) if message.album else None
+
+    async def _in_own_thread(self, message: Inbound) -> Inbound:
+        """Opens no thread for a repeat or for a message past its sender's limit."""
+        channel, owner = self._channel, self._owner()
+        if not owner or not channel.wants_thread(message):
+            return message
+        per_minute = channel.settings.limits.user_messages_per_minute
+        if not await self.store.inbox.would_take(message.key, message.sender.id, per_minute):
+            return message
+        async with owner.bot.outlet.budget.spend(channel.limits("open_thread", message.route)):
+            return await channel.open_thread(message)
+
+    async def _keep_as_recent(self, message: Inbound) -> None:
+        if self._channel.settings.keeps_messages and not message.route.private and not message.clicked:
+            sender = message.sender
+            said = Earlier(message.route.reply_to, sender.name, message.text, message.attachments, sender.id)
+            await self.store.recent.keep(message.route, replace(said, sent_at=message.sent_at))
+
+    def _unreadable(self, message: Inbound) -> Job:
+        # One hidden message is explained to its sender each hour. A chat that is wholly unreadable is told once.
+        route = message.route
+        topic, quiet_s = (message.sender.id, 3600) if route.reply_to else (route.chat, 365 * DAY_S)
+        return self._question(message).as_notice(message.unreadable, topic=f"unreadable/{topic}", quiet_s=quiet_s)
+
+    def _refusal(self, message: Inbound, verdict: access.Verdict) -> Arrival | None:
+        """Only the notice is stored, and never what a stranger wrote."""
+        route, sender = message.route, message.sender.id
+        if not message.addressed or verdict == "denied" or not self._newly_refused(sender, route.private):
+            return None
+        log.info("message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict)
+        if not route.private or message.clicked:
+            return None
+        said = (notices.STRANGER, Segment("code", sender)) if verdict == "stranger" else (notices.NO_DIRECT_MESSAGES,)
+        notice = self._question(message).as_notice(*said, topic=f"stranger/{sender}", quiet_s=3600)
+        return Arrival(replace(notice, conversation=""))
+
+    def _newly_refused(self, sender: str, private: bool) -> bool:
+        """Keeps a raid of strangers out of the store, the log and the budget."""
+        if time.monotonic() - self._strangers_since > 60:
+            self._strangers, self._strangers_since = set(), time.monotonic()
+        if (sender, private) in self._strangers or len(self._strangers) >= STRANGERS_A_MINUTE:
+            return False
+        self._strangers.add((sender, private))
+        return True

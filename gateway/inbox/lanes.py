@@ -1,0 +1,184 @@
+"""Decides when each job of a conversation runs.
+
+A conversation with work to do has a lane. In a lane, each person has one job running at a time, so their messages stay
+in order, while different people's jobs run side by side. A question also needs room: there are limits on the questions
+answered at once in one lane and in all of them. Whenever a job arrives or ends, `_advance` starts whatever can start.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gateway.job import Job, Question
+from gateway.tasks import Tasks
+from gateway.turn.stop import StopScope
+
+MAX_WAITING_IN_LANE = 100
+MAX_WAITING = 20_000
+
+
+class Room(NamedTuple):
+    """How many questions may be answered at once."""
+
+    in_lane: int
+    in_all: int
+    last_attempt: int
+    """A question with this many attempts behind it is on its last."""
+
+
+class Running(NamedTuple):
+    job: Job
+    scope: StopScope
+
+
+@dataclass(slots=True)
+class _Lane:
+    conversation: str
+    queue: list[Job] = field(default_factory=list)
+    running: dict[str, Running] = field(default_factory=dict)
+    """By author."""
+    told: set[str] = field(default_factory=set)
+    """The authors who know that they are waiting."""
+    timer: asyncio.TimerHandle | None = None
+
+
+Run = Callable[[Job, Sequence[Job], StopScope], Awaitable[None]]
+"""Runs a job. It is also given the waiting jobs whose messages were merged into it."""
+
+
+class Lanes:
+    def __init__(self, tasks: Tasks, room: Callable[[], Room], run: Run, tell_waiting: Callable[[Job], None]) -> None:
+        self.waiting = 0
+        self.paused = False
+        """No further job is begun."""
+        self._tasks, self._room, self._run, self._tell_waiting = tasks, room, run, tell_waiting
+        self._lanes: dict[str, _Lane] = {}
+        self._short_of_room: dict[str, _Lane] = {}
+        """The lanes that wait for a question in another lane to end, in the order in which they began to wait."""
+        self._answering = 0
+        self._on_last_attempt = False
+
+    def is_full(self, conversation: str) -> bool:
+        return self.waiting >= MAX_WAITING or len(self.queued(conversation)) >= MAX_WAITING_IN_LANE
+
+    def add(self, job: Job) -> None:
+        """The job does not start before `advance`, so that messages which arrived together can be merged."""
+        self._lanes.setdefault(job.conversation, _Lane(job.conversation)).queue.append(job)
+        self.waiting += 1
+
+    def advance(self, conversation: str | None = None) -> None:
+        """Starts what can start in one conversation, or in all."""
+        for key in list(self._lanes) if conversation is None else [conversation]:
+            if lane := self._lanes.get(key):
+                self._advance(lane)
+
+    def queued(self, conversation: str) -> list[Job]:
+        return self._lanes[conversation].queue if conversation in self._lanes else []
+
+    def running(self, conversation: str | None = None) -> list[Running]:
+        lanes = self._lanes.values() if conversation is None else filter(None, [self._lanes.get(conversation)])
+        return [each for lane in lanes for each in lane.running.values()]
+
+    def current(self) -> Iterator[Job]:
+        """Each person's running job in each lane, or else the one that they are waiting to have started."""
+        for lane in self._lanes.values():
+            waiting = {job.author.id: job for job in reversed(lane.queue)}
+            yield from (waiting | {author: each.job for author, each in lane.running.items()}).values()
+
+    def stop(self, job: Job) -> None:
+        """Stops a job of `current`. One that waits is started stopped, which needs no room, to say so in the chat."""
+        lane = self._lanes[job.conversation]
+        if job.author.id not in lane.running:
+            self._start(lane, _burst(lane.queue, job))
+        lane.running[job.author.id].scope.stop()
+
+    def remove(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            self._lanes[job.conversation].queue.remove(job)
+            self.waiting -= 1
+
+    def _advance(self, lane: _Lane) -> None:
+        if self.paused:
+            return
+        busy, wakes = set(lane.running), []
+        for job in list(lane.queue):
+            if job.author.id in busy:
+                continue
+            busy.add(job.author.id)
+            burst = _burst(lane.queue, job)
+            if (wait_s := burst[-1].not_before - time.time()) > 0:
+                wakes.append(wait_s)
+            elif not isinstance(job, Question) or self._has_room(lane, job):
+                self._start(lane, burst)
+            elif job.author.id not in lane.told and not job.started:
+                lane.told.add(job.author.id)
+                self._tell_waiting(job)
+        if lane.timer:
+            lane.timer.cancel()
+        if wakes:
+            lane.timer = asyncio.get_running_loop().call_later(min(wakes), self.advance, lane.conversation)
+        if not lane.queue and not lane.running:
+            self._lanes.pop(lane.conversation, None)
+
+    def _has_room(self, lane: _Lane, question: Question) -> bool:
+        room = self._room()
+        if sum(isinstance(each.job, Question) for each in lane.running.values()) >= room.in_lane:
+            return False
+        # Last attempts run one at a time, so a message that kills the process does not use up another's.
+        if self._answering >= room.in_all or (self._on_last_attempt and self._is_last_attempt(question)):
+            self._short_of_room.setdefault(lane.conversation, lane)
+            return False
+        return True
+
+    def _is_last_attempt(self, job: Job) -> bool:
+        return job.attempts > 0 and job.attempts == self._room().last_attempt
+
+    def _start(self, lane: _Lane, burst: Sequence[Job]) -> None:
+        self.remove(burst)
+        job, merged = burst[0], burst[1:]
+        if isinstance(job, Question):
+            messages = (message for each in burst if isinstance(each, Question) for message in each.messages)
+            job = replace(job, messages=tuple(messages))
+            self._answering += 1
+        is_last_attempt = self._is_last_attempt(job) and not self._on_last_attempt
+        self._on_last_attempt |= is_last_attempt
+        lane.told.discard(job.author.id)
+        lane.running[job.author.id] = Running(job, scope := StopScope())
+
+        async def work() -> None:
+            try:
+                await self._run(job, merged, scope)
+            except Exception:
+                self._end(lane, job, is_last_attempt)
+                raise
+            # A cancelled job stays listed, so that the attempts which an orderly stop cut short can be refunded.
+            self._end(lane, job, is_last_attempt)
+
+        self._tasks.spawn(work())
+
+    def _end(self, lane: _Lane, job: Job, was_last_attempt: bool) -> None:
+        del lane.running[job.author.id]
+        if was_last_attempt:
+            self._on_last_attempt = False
+        if isinstance(job, Question):
+            self._answering -= 1
+        # The lanes that have been waiting for room come before this one.
+        for conversation in list(self._short_of_room):
+            if self._answering >= self._room().in_all:
+                break
+            self._short_of_room.pop(conversation)
+            self.advance(conversation)
+        self.advance(lane.conversation)
+
+
+def _burst(queue: Sequence[Job], first: Job) -> list[Job]:
+    """A question with those of its author that wait right behind it. They are answered as one."""
+    burst = [first]
+    if isinstance(first, Question) and not first.started:
+        for job in queue[queue.index(first) + 1 :]:
+            if not isinstance(job, Question) or job.author.id != first.author.id or job.retry != first.retry:
+                break
+            burst.append(job)
+    return burst

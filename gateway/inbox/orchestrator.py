@@ -1,0 +1,128 @@
+"""Works through one bot's inbox: it hands each job to the part that runs it, and answers for their faults."""
+
+from collections.abc import Awaitable, Sequence
+
+import structlog
+
+from gateway import access
+from gateway.inbox.commands import Commands
+from gateway.inbox.lanes import Lanes, Room
+from gateway.job import Command, Job, Notice, Post, Question
+from gateway.store.errors import LeaseLost, StoreDamaged
+from gateway.turn import notices, parts
+from gateway.turn.bot import Bot
+from gateway.turn.posting import button_id, deliver
+from gateway.turn.stop import StopScope
+from gateway.turn.turn import Turns
+
+LOAD_BATCH = 500
+log = structlog.get_logger()
+
+
+class Orchestrator:
+    def __init__(self, bot: Bot) -> None:
+        self.bot = bot
+        self.lanes = Lanes(bot.tasks, self._room, self._run_in_lane, self._tell_waiting)
+        self._turns = Turns(bot)
+        self._commands = Commands(self._turns, self.lanes)
+        self._taken: set[int] = set()
+        """The jobs that have been dispatched and may still be queued in the store, where a scan would find them."""
+
+    async def recover(self) -> None:
+        """Takes up all that an earlier owner left."""
+        for scope, seconds in (await self.bot.store.platform.pauses()).items():
+            self.bot.outlet.budget.pause(scope, seconds)
+        await self._load(await self.bot.store.inbox.pending_ids())
+
+    async def scan(self) -> None:
+        """Takes up the jobs that another replica has stored."""
+        taken_before = set(self._taken)
+        queued = await self.bot.store.inbox.pending_ids(queued_only=True)
+        self._taken -= taken_before.difference(queued)
+        await self._load([job_id for job_id in queued if job_id not in self._taken])
+
+    def dispatch(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if job.id not in self._taken:
+                self._taken.add(job.id)
+                self._dispatch(job)
+        for conversation in dict.fromkeys(job.conversation for job in jobs):
+            self.lanes.advance(conversation)
+
+    async def _load(self, ids: Sequence[int]) -> None:
+        for start in range(0, len(ids), LOAD_BATCH):
+            self.dispatch(await self.bot.store.inbox.load(ids[start : start + LOAD_BATCH]))
+
+    def _dispatch(self, job: Job) -> None:
+        if isinstance(job, Notice):
+            self._turns.notifier.enqueue(job)
+        elif isinstance(job, Command) and job.name != "new":
+            self._spawn(job, self._commands.run(job))
+        elif isinstance(job, Command):
+            # It changes the history, so it waits in the lane for its author's reply to end.
+            self._commands.make_way_for_new(job)
+            self.lanes.add(job)
+        elif isinstance(job, Question) and not job.started and self.lanes.is_full(job.conversation):
+            full = job.as_notice(notices.QUEUE_FULL, topic=f"queue full/{job.conversation}", quiet_s=60)
+            self._spawn(job, self._turns.notifier.answer(full))
+        else:
+            if isinstance(job, Question):
+                self._interrupt(job)
+            self.lanes.add(job)
+
+    def _interrupt(self, question: Question) -> None:
+        """Stops its author's reply in progress, if the new question takes that one's place."""
+        message = question.messages[0]
+        interrupts = self.bot.settings.on_busy == "interrupt" and not message.overheard and not message.edited
+        for job, scope in self.lanes.running(question.conversation):
+            if job.author.id != question.author.id or not isinstance(job, Question):
+                continue
+            if parts.revises(message, scope.question or job.messages):
+                scope.supersede()
+            elif interrupts or (question.retry and not job.retry):
+                scope.stop()
+
+    def _room(self) -> Room:
+        limits, recovery = self.bot.settings.limits, self.bot.services.settings.recovery
+        return Room(limits.concurrent_runs_per_chat, limits.concurrent_runs, recovery.max_attempts - 1)
+
+    def _tell_waiting(self, job: Job) -> None:
+        if isinstance(job, Question) and not job.messages[0].overheard and not job.messages[0].edited:
+            self.bot.tasks.spawn(self._turns.notifier.aside(job.as_notice(notices.WAITING), "waiting"))
+
+    async def _run_in_lane(self, job: Job, merged: Sequence[Job], scope: StopScope) -> None:
+        names = {"channel": self.bot.channel.name, "conversation": job.conversation, "run": button_id(self.bot, job)}
+        structlog.contextvars.bind_contextvars(**names)
+        await self._guarded(job, merged, self._run(job, merged, scope))
+
+    async def _run(self, job: Job, merged: Sequence[Job], scope: StopScope) -> None:
+        if isinstance(job, Post | Notice):
+            await deliver(self.bot, job, scope)
+            return
+        # The rules may have been reloaded while it waited.
+        if access.judge(self.bot.settings, job.route, job.author) != "admitted":
+            if not job.progress:
+                await self.bot.store.inbox.drop([job, *merged])
+                return
+            # Its draft from before a crash must still be closed.
+            scope.stop()
+        if isinstance(job, Question):
+            await self._turns.run(job, merged, scope)
+        else:
+            await self._commands.run(job)
+
+    def _spawn(self, job: Job, work: Awaitable[None]) -> None:
+        self.bot.tasks.spawn(self._guarded(job, (), work))
+
+    async def _guarded(self, job: Job, merged: Sequence[Job], work: Awaitable[None]) -> None:
+        """A fault of our own costs one reply, and is never met with silence."""
+        try:
+            await work
+        except LeaseLost:
+            return
+        except Exception as error:
+            log.exception("internal error", channel=self.bot.channel.name)
+            text = notices.DAMAGED if isinstance(error, StoreDamaged) else notices.INTERNAL
+            await self._turns.notifier.aside(job.as_notice(text), "fault")
+            for each in (job, *merged):
+                await self.bot.store.inbox.close(each, delivered=False)

@@ -1,0 +1,89 @@
+"""Everything that a bot does is a stored job.
+
+Its kind is decided once, where it enters. A job stays in the inbox until the chat shows its outcome: a question that
+has been answered becomes a `Post`, and a command that has been carried out becomes a `Notice`. So recovery after a
+crash is no more than running whatever the inbox holds.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from channels.files import StoredFile
+from channels.inbound import Inbound, Route, Sender
+from channels.markup.page import Segment
+from gateway.store.progress import Progress
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BaseJob:
+    key: str
+    """Unique for this bot, so that a job which arrives twice is stored once."""
+    conversation: str
+    route: Route
+    author: Sender
+    not_before: float = 0.0
+
+    # The store fills these in.
+    id: int = 0
+    received_at: float = 0.0
+    started: bool = False
+    attempts: int = 0
+    """How often it was begun and then cut off by a crash."""
+    progress: Progress | None = None
+    """The chat messages that it has written, if any."""
+
+    def as_post(self, *segments: Segment, files: tuple[StoredFile, ...] = ()) -> "Post":
+        """The same job, with nothing left to do but to deliver this answer."""
+        return Post(**self.envelope(), segments=segments, files=files)
+
+    def as_notice(self, *parts: str | Segment, topic: str = "", quiet_s: float = 0.0) -> "Notice":
+        """The same job, answered in the gateway's own words."""
+        segments = tuple(Segment("note", part) if isinstance(part, str) else part for part in parts)
+        return Notice(**self.envelope(), segments=segments, topic=topic or segments[0].text, quiet_s=quiet_s)
+
+    def envelope(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in BaseJob.__dataclass_fields__}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question(BaseJob):
+    """What one person sent, for an agent to answer."""
+
+    messages: tuple[Inbound, ...]
+    retry: bool = False
+    """It is a `/retry`, which stands for an earlier question."""
+    kind: Literal["question"] = "question"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Command(BaseJob):
+    name: str
+    argument: str = ""
+    message: Inbound
+    kind: Literal["command"] = "command"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Post(BaseJob):
+    """A complete text to deliver, such as a model's finished answer."""
+
+    segments: tuple[Segment, ...]
+    files: tuple[StoredFile, ...] = ()
+    max_pages: int | None = None
+    """Set when its delivery was stopped."""
+    kind: Literal["post"] = "post"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice(BaseJob):
+    """A refusal, or the answer to a command. It waits for no reply in progress."""
+
+    segments: tuple[Segment, ...]
+    topic: str
+    """Of several waiting notices on one topic, only the newest is shown."""
+    quiet_s: float = 0.0
+    """It is dropped if the bot has spoken on its topic within this time."""
+    kind: Literal["notice"] = "notice"
+
+
+Job = Question | Command | Post | Notice

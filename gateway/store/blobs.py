@@ -1,0 +1,52 @@
+"""The bytes of files, each stored once under its hash and kept while a job or a turn uses it."""
+
+import hashlib
+import time
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, exists, select
+
+from channels.files import File, StoredFile
+from gateway.store.scope import BotScope
+from gateway.store.tables import blob_uses, blobs
+
+
+def hash_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class Blobs:
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+
+    async def save(self, job_id: int, file: File) -> StoredFile:
+        blob = hash_of(file.content)
+        await self.save_as(job_id, blob, file.content)
+        return StoredFile(blob, file.name, file.media_type, len(file.content), file.voice)
+
+    async def save_as(self, job_id: int, blob: str, content: bytes) -> None:
+        """For what was derived from a file, under a name that was derived from that file's hash."""
+        await self._scope.run(lambda db: self.write(db, job_id, blob, content))
+
+    async def load(self, blob: str) -> bytes | None:
+        """None if it has been deleted."""
+        query = select(blobs.c.content).where(blobs.c.hash == blob)
+        content: bytes | None = await self._scope.run(lambda db: db.scalar(query))
+        return content
+
+    def write(self, db: Connection, job_id: int, blob: str, content: bytes) -> None:
+        db.execute(self._scope.sql.save_blob, {"hash": blob, "stored_at": time.time(), "content": content})
+        self.keep(db, job_id, [blob])
+
+    def keep(self, db: Connection, job_id: int, hashes: Collection[str]) -> None:
+        if hashes:
+            db.execute(self._scope.sql.use_blob, [{"job": job_id, "hash": blob} for blob in hashes])
+
+
+def release_blobs(db: Connection, *uses: ColumnElement[bool]) -> None:
+    """Ends the uses that meet these conditions, and deletes the blobs that nothing else uses."""
+    # A blob that another transaction saves again meanwhile gets a later `stored_at`, and so is spared.
+    began_at = time.time()
+    unused = ~exists().where(blob_uses.c.hash == blobs.c.hash)
+    for blob in set(db.scalars(blob_uses.delete().where(*uses).returning(blob_uses.c.hash))):
+        db.execute(blobs.delete().where(blobs.c.hash == blob, blobs.c.stored_at <= began_at, unused))

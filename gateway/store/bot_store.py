@@ -1,0 +1,27 @@
+"""One bot's records, by subject.
+
+In these classes an async method is one transaction. A method that takes `db` is a step inside another's transaction.
+"""
+
+from gateway.store.blobs import Blobs
+from gateway.store.conversations import Conversations
+from gateway.store.counters import Counters
+from gateway.store.database import Database
+from gateway.store.inbox import Inbox
+from gateway.store.platform_state import PlatformState
+from gateway.store.recent import RecentMessages
+from gateway.store.scope import BotScope
+from gateway.store.transcript import Transcript
+
+
+class BotStore:
+    def __init__(self, database: Database, bot: str, epoch: int | None = None) -> None:
+        self.bot = bot
+        scope = BotScope(database, bot, epoch)
+        self.blobs = Blobs(scope)
+        self.counters = Counters(scope)
+        self.conversations = Conversations(scope)
+        self.platform = PlatformState(scope)
+        self.recent = RecentMessages(scope)
+        self.inbox = Inbox(scope, self.blobs, self.counters, self.conversations)
+        self.transcript = Transcript(scope, self.blobs, self.counters, self.conversations)

@@ -1,0 +1,80 @@
+"""What is known of each conversation, apart from what was said in it."""
+
+import json
+import time
+
+import structlog
+from sqlalchemy import Connection, select
+
+from channels.inbound import Route
+from gateway.store import codec
+from gateway.store.errors import UnreadableRow
+from gateway.store.records import Conversation, conversation_key
+from gateway.store.scope import BotScope
+from gateway.store.tables import conversations
+
+log = structlog.get_logger()
+
+
+class Conversations:
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+
+    async def get(self, key: str) -> Conversation:
+        return await self._scope.run(lambda db: self.read(db, key))
+
+    async def knows(self, route: Route) -> bool:
+        place = conversation_key(self._scope.bot, route)
+        query = select(conversations.c.key).where(conversations.c.place == place).limit(1)
+        return await self._scope.run(lambda db: db.scalar(query)) is not None
+
+    async def cursors(self, since: float, limit: int) -> list[tuple[Route, str]]:
+        """How far each recently active chat or thread has been read, the latest first."""
+        active = (conversations.c.bot == self._scope.bot, conversations.c.updated_at > since)
+        query = (
+            select(*conversations.c["key", "place", "route", "cursor"])
+            .where(*active, conversations.c.cursor != "")
+            .order_by(conversations.c.updated_at.desc())
+            .limit(limit)
+        )
+        found: dict[str, tuple[Route, str]] = {}
+        for row in await self._scope.run(lambda db: db.execute(query).all()):
+            try:
+                found.setdefault(row.place, (codec.ROUTE.load(row.route), row.cursor))
+            except UnreadableRow as error:
+                log.error("unreadable row set aside", table="conversations", row=row.key, cause=str(error))
+        return list(found.values())
+
+    async def mark_read(self, route: Route, cursor: str, *, advance: bool) -> None:
+        """Keeps the cursor of the chat that a message came from, when it is answered elsewhere."""
+        key = conversation_key(self._scope.bot, route)
+        await self._scope.run(lambda db: self.touch(db, key, route, cursor, advance=advance))
+
+    async def choose_provider(self, key: str, provider: str) -> None:
+        # The new model may take the images that the old one refused.
+        await self._update(key, provider=provider, images_after=0)
+
+    async def leave_out_images(self, key: str, through: int) -> None:
+        await self._update(key, images_after=through)
+
+    def read(self, db: Connection, key: str) -> Conversation:
+        row = db.execute(self._scope.sql.read_conversation, {"conversation": key}).first()
+        if not row:
+            return Conversation()
+        try:
+            forgotten = tuple(json.loads(row.forgotten))
+        except (ValueError, TypeError) as error:
+            log.error("unreadable row set aside", table="conversations", row=key, cause=type(error).__name__)
+            forgotten = ()
+        tokens = row.input_tokens, row.output_tokens
+        return Conversation(row.provider, *tokens, forgotten, row.sequence, row.images_after)
+
+    def touch(self, db: Connection, key: str, route: Route, cursor: str, *, advance: bool) -> None:
+        sql, bot = self._scope.sql, self._scope.bot
+        statement = sql.advance_conversation if advance and cursor else sql.touch_conversation
+        row = {"key": key, "bot": bot, "place": conversation_key(bot, route), "route": codec.ROUTE.dump(route)}
+        db.execute(statement, row | {"cursor": cursor, "updated_at": time.time()})
+
+    async def _update(self, key: str, **values: object) -> None:
+        row = {"conversation": key, **values}
+        await self._scope.run(lambda db: db.execute(self._scope.sql.update_conversation, row))

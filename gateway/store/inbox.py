@@ -1,0 +1,204 @@
+"""A bot's jobs, from their arrival until the chat shows their outcome."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import structlog
+from sqlalchemy import Connection, select
+
+from gateway.job import Job, Notice, Question
+from gateway.store import codec
+from gateway.store.blobs import Blobs, release_blobs
+from gateway.store.conversations import Conversations
+from gateway.store.counters import Counters
+from gateway.store.errors import UnreadableRow
+from gateway.store.progress import Progress
+from gateway.store.records import key_part
+from gateway.store.scope import AnyRow, BotScope
+from gateway.store.tables import blob_uses, inbox, is_pending
+
+J = TypeVar("J", bound=Job)
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A new job, with what is stored in the same transaction."""
+
+    job: Job
+    cursor: str = ""
+    blobs: Mapping[str, bytes] = field(default_factory=dict)
+    """The files that came inside it, by hash."""
+    per_minute: int | None = None
+    """With a limit, it counts toward its author's messages in this minute."""
+    if_too_fast: Notice | None = None
+    """What is stored in its place past that limit."""
+
+
+class Inbox:
+    def __init__(self, scope: BotScope, blobs: Blobs, counters: Counters, conversations: Conversations) -> None:
+        self._scope, self._sql = scope, scope.sql
+        self._blobs, self._counters, self._conversations = blobs, counters, conversations
+
+    async def receive(self, arrivals: Sequence[Arrival], *, advance: bool = True) -> list[Job]:
+        """Gives the jobs that are to be run, which a repeat is not. `advance` moves their conversations' cursors."""
+
+        def work(db: Connection) -> list[Job]:
+            return [job for arrival in arrivals if (job := self._receive(db, arrival, advance))]
+
+        return await self._scope.run(work)
+
+    async def add(self, notice: Notice) -> Notice | None:
+        """Stores a notice that the caller delivers itself. None if it is a repeat, or its topic is no news."""
+
+        def work(db: Connection) -> Notice | None:
+            added = self._insert(db, replace(notice, started=True, progress=None))
+            return added if added and self._stays(db, added) else None
+
+        return await self._scope.run(work)
+
+    async def would_take(self, key: str, author: str, per_minute: int) -> bool:
+        """Whether a message would be neither a repeat nor past its author's limit."""
+        known = select(inbox.c.id).where(inbox.c.bot == self._scope.bot, inbox.c.key == key)
+
+        def work(db: Connection) -> bool:
+            return db.scalar(known) is None and self._counters.read(db, f"messages/{author}") < per_minute
+
+        return await self._scope.run(work)
+
+    async def has_asked(self, conversation: str, author: str, within_s: float) -> bool:
+        row = {"conversation": conversation, "author": key_part(author), "since": time.time() - within_s}
+        return await self._scope.run(lambda db: db.scalar(self._sql.find_recent_job, row)) is not None
+
+    async def pending_ids(self, *, queued_only: bool = False) -> list[int]:
+        query = select(inbox.c.id).where(inbox.c.bot == self._scope.bot, is_pending).order_by(inbox.c.id)
+        if queued_only:
+            query = query.where(inbox.c.state == "queued")
+        return await self._scope.run(lambda db: list(db.scalars(query)))
+
+    async def load(self, ids: Sequence[int]) -> list[Job]:
+        """A row that cannot be read is set aside, so that it costs only its own message."""
+        return await self._load(inbox.c.id.in_(ids))
+
+    async def pending_in(self, conversation: str) -> list[Job]:
+        return await self._load(inbox.c.conversation == conversation)
+
+    async def start(self, question: Question, merged: Sequence[Job] = ()) -> bool:
+        """Counts an attempt. `question` already holds the messages of the `merged` jobs. False if it is done."""
+        row: dict[str, object] = {"entry": question.id, "state": "started", "attempts": question.attempts + 1}
+        if merged:
+            row["job"] = codec.JOB.dump(question)
+
+        def work(db: Connection) -> bool:
+            if not db.execute(self._sql.update_unanswered_job, row).rowcount:
+                return False
+            if merged:
+                uploads = [file.blob for message in question.messages for file in message.attachments if file.blob]
+                self._blobs.keep(db, question.id, uploads)
+                self._drop(db, merged)
+            return True
+
+        return await self._scope.run(work)
+
+    async def refund_attempts(self, jobs: Sequence[Job]) -> None:
+        """Takes back the attempts that an orderly stop cut short."""
+        if rows := [{"entry": job.id, "attempts": job.attempts} for job in jobs]:
+            await self._scope.run(lambda db: db.execute(self._sql.update_job, rows))
+
+    async def rewrite(self, job: J, merged: Sequence[Job] = ()) -> J | None:
+        """Stores what a job has become, and gives it with its progress. None if nothing is left to do."""
+        row = {"entry": job.id, "state": "answered", "job": codec.JOB.dump(job)}
+
+        def work(db: Connection) -> J | None:
+            self._drop(db, merged)
+            stored = db.execute(self._sql.rewrite_job, row).first()
+            if stored and self._stays(db, job):
+                return replace(job, started=True, progress=progress_of(stored))
+            return None
+
+        return await self._scope.run(work)
+
+    async def save_progress(self, job_id: int, progress: Progress) -> None:
+        row = {"entry": job_id, "progress": codec.PROGRESS.dump(progress)}
+        await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
+
+    async def close(self, job: Job, *, delivered: bool = True) -> None:
+        row = {"entry": job.id, "job": None, "state": "delivered" if delivered else "failed"}
+        await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
+
+    async def drop(self, jobs: Sequence[Job]) -> None:
+        """Ends jobs that get no answer, and deletes the files that came with them."""
+        await self._scope.run(lambda db: self._drop(db, jobs))
+
+    def _receive(self, db: Connection, arrival: Arrival, advance: bool) -> Job | None:
+        if not (job := self._insert(db, arrival.job)):
+            return None
+        if job.conversation:
+            self._conversations.touch(db, job.conversation, job.route, arrival.cursor, advance=advance)
+        if arrival.per_minute and arrival.if_too_fast:
+            sent = self._counters.add(db, f"messages/{job.author.id}", 1, job.received_at + 60)
+            if sent > arrival.per_minute:
+                notice = replace(arrival.if_too_fast, id=job.id, received_at=job.received_at)
+                if not self._stays(db, notice):
+                    return None
+                db.execute(self._sql.update_job, {"entry": job.id, "job": codec.JOB.dump(notice)})
+                return notice
+        for blob, content in arrival.blobs.items():
+            self._blobs.write(db, job.id, blob, content)
+        return job if self._stays(db, job) else None
+
+    def _insert(self, db: Connection, job: J) -> J | None:
+        now = time.time()
+        overheard = isinstance(job, Question) and job.messages[0].overheard
+        row = {
+            "bot": self._scope.bot,
+            "key": job.key,
+            "conversation": job.conversation,
+            "author": "" if overheard else key_part(job.author.id),
+            "job": codec.JOB.dump(job),
+            "state": "started" if job.started else "queued",
+            "received_at": now,
+        }
+        job_id = db.scalar(self._sql.add_job, row)
+        return None if job_id is None else replace(job, id=job_id, received_at=now)
+
+    def _stays(self, db: Connection, job: Job) -> bool:
+        """Drops a notice on whose topic the bot has just spoken."""
+        if isinstance(job, Notice) and job.quiet_s and not self._counters.is_news(db, job.topic, job.quiet_s):
+            db.execute(self._sql.update_job, {"entry": job.id, "job": None, "state": "delivered"})
+            return False
+        return True
+
+    def _drop(self, db: Connection, jobs: Sequence[Job]) -> None:
+        if jobs:
+            db.execute(self._sql.update_job, [{"entry": job.id, "job": None, "state": "delivered"} for job in jobs])
+            release_blobs(db, blob_uses.c.job.in_([job.id for job in jobs]))
+
+    async def _load(self, condition: Any) -> list[Job]:
+        query = select(inbox).where(inbox.c.bot == self._scope.bot, is_pending, condition).order_by(inbox.c.id)
+
+        def work(db: Connection) -> list[Job]:
+            return [job for row in db.execute(query).all() if (job := self._read(db, row))]
+
+        return await self._scope.run(work)
+
+    def _read(self, db: Connection, row: AnyRow) -> Job | None:
+        try:
+            job = codec.JOB.load(row.job)
+        except UnreadableRow as error:
+            log.error("unreadable row set aside", table=inbox.name, row=row.id, key=row.key, cause=str(error))
+            db.execute(self._sql.update_job, {"entry": row.id, "job": None, "state": "failed", "set_aside": row.job})
+            return None
+        state = {"started": row.state != "queued", "attempts": row.attempts, "progress": progress_of(row)}
+        return replace(job, id=row.id, received_at=row.received_at, **state)
+
+
+def progress_of(row: AnyRow) -> Progress | None:
+    """Without readable progress a reply begins a new message, which is better than no reply."""
+    try:
+        return codec.PROGRESS.load(row.progress) if row.progress else None
+    except UnreadableRow as error:
+        log.error("unreadable progress ignored", table=inbox.name, row=row.id, cause=str(error))
+        return None

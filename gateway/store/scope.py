@@ -1,0 +1,28 @@
+"""Runs the transactions of one bot."""
+
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Row
+
+from gateway.store.database import Database, Work
+from gateway.store.errors import LeaseLost
+from gateway.store.statements import statements_for
+
+T = TypeVar("T")
+AnyRow = Row[*tuple[Any, ...]]
+
+
+class BotScope:
+    def __init__(self, database: Database, bot: str, epoch: int | None = None) -> None:
+        """With an `epoch`, every transaction first checks that the bot's lease is still that one."""
+        self.bot = bot
+        self.sql = statements_for("postgresql" if database.shared else "sqlite")
+        self._database, self._epoch = database, epoch
+
+    async def run(self, work: Work[T]) -> T:
+        def fenced(db: Connection) -> T:
+            if self._epoch is not None and db.scalar(self.sql.read_epoch, {"bot": self.bot}) != self._epoch:
+                raise LeaseLost(self.bot)
+            return work(db)
+
+        return await self._database.run(fenced)

@@ -1,0 +1,139 @@
+"""The first stage of a turn: count the attempt, find out what is being asked, and decide whether to answer it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import structlog
+
+from gateway import access
+from gateway.job import Job, Question
+from gateway.store.counters import DAY_S
+from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
+from gateway.turn import notices, parts
+from gateway.turn.bot import Bot
+from providers.messages import AssistantMessage
+
+LATE_PART_S = 60.0
+"""A further part of one Send may arrive this long after the first."""
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Admission:
+    job: Question
+    """With the progress to begin from, which for a revised question is that of the earlier answer."""
+    record: TurnRecord
+    snapshot: Snapshot
+    refusal: str | None = None
+    """What to say in place of an answer. Empty where it has been said before."""
+
+
+async def admit(bot: Bot, job: Question, merged: Sequence[Job] = ()) -> Admission | None:
+    """None where nothing is to be said, and the job has been closed. `job` holds the `merged` jobs' messages."""
+    # The attempt is committed before anything large is loaded, so a question that exhausts the memory is counted too.
+    if not await bot.store.inbox.start(job, merged):
+        return None
+    record = TurnRecord(job.id, job.id, job.author.id, job.received_at, exchange=Exchange(job.messages))
+    if job.attempts >= bot.services.settings.recovery.max_attempts:
+        log.error("message set aside", attempts=job.attempts)
+        conversation = await bot.store.conversations.get(job.conversation)
+        exchange = Exchange(() if job.retry else job.messages)
+        record = replace(record, base=conversation.sequence, exchange=exchange)
+        return Admission(job, record, Snapshot(conversation), notices.SET_ASIDE)
+
+    snapshot = await bot.store.transcript.snapshot(job)
+    admission = Admission(job, snapshot.unfinished or replace(record, base=snapshot.conversation.sequence), snapshot)
+    if job.retry:
+        await _repeat_earlier(bot, admission)
+    else:
+        await _join_parts(bot, admission)
+    if not admission.record.exchange.asked and not admission.refusal:
+        await bot.store.inbox.drop([job])
+        return None
+    # The model must not see the answer that this turn is to replace.
+    history = snapshot.history
+    history.turns = [turn for turn in history.turns if turn.question_id != admission.record.question_id]
+    admission.refusal = admission.refusal or _too_old(bot, job) or await _over_allowance(bot, job, snapshot)
+    return admission
+
+
+async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
+    """`/retry` means the conversation's last question or, where that is somebody else's, the sender's own last one."""
+    job, record, transcript = admission.job, admission.record, bot.store.transcript
+    if admission.snapshot.unfinished:
+        return
+    record.exchange = Exchange()
+    if not (earlier := await transcript.latest_turn(job.conversation)):
+        admission.refusal = notices.NOTHING_TO_RETRY
+        return
+    if not access.may_control(bot.settings, job.author.id, earlier.record.author):
+        earlier = await transcript.latest_turn(job.conversation, job.author.id)
+    if not earlier:
+        admission.refusal = notices.ASKER_ONLY
+        return
+    old = earlier.record
+    record.question_id = old.question_id
+    record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to)
+    if 0 in old.items and old.exchange.read_whole:
+        record.items[0], record.sources = old.items[0], old.sources
+
+
+async def _join_parts(bot: Bot, admission: Admission) -> None:
+    """A message that revises its author's latest question is answered in the chat messages of that one's answer."""
+    job, record = admission.job, admission.record
+    earlier, messages = await _revised_turn(bot, job), job.messages
+    if earlier and _ran_tools(earlier.record):
+        if not messages[0].edited:
+            # The tools must not run twice, so the late part becomes a question of its own.
+            earlier, messages = None, (replace(messages[0], overheard=False), *messages[1:])
+        elif len(messages) == 1:
+            admission.refusal = notices.EDITED_AFTER_TOOLS.format(prefix=bot.channel.command_prefix)
+        else:
+            earlier = None
+    if earlier:
+        messages = (*earlier.record.exchange.asked, *messages)
+        record.question_id = earlier.record.question_id
+        if earlier.progress and not job.progress and not admission.refusal:
+            admission.job = replace(job, progress=earlier.progress.for_new_answer())
+    if not admission.snapshot.unfinished:
+        record.exchange = Exchange(parts.join(messages))
+    if record.exchange.asked and messages[0].overheard:
+        # The reply refers to the question, and not to the chatter that happened to wait before it.
+        admission.job = replace(admission.job, route=record.exchange.asked[0].route)
+
+
+async def _revised_turn(bot: Bot, job: Question) -> EarlierTurn | None:
+    first = job.messages[0]
+    if not first.edited and not bot.channel.splits_messages:
+        return None
+    since = 0.0 if first.edited else job.received_at - LATE_PART_S
+    earlier = await bot.store.transcript.latest_turn(job.conversation, job.author.id, since)
+    return earlier if earlier and parts.revises(first, earlier.record.exchange.asked) else None
+
+
+def _ran_tools(record: TurnRecord) -> bool:
+    return any(isinstance(message, AssistantMessage) and message.tool_calls for message, _ in record.items.values())
+
+
+def _too_old(bot: Bot, job: Question) -> str | None:
+    sent_at = job.messages[-1].sent_at
+    age_s = time.time() - (sent_at + bot.channel.clock_ahead_s if sent_at else job.received_at)
+    if age_s <= bot.services.settings.recovery.max_age_s:
+        return None
+    log.warning("message too old to answer; if it is new, check this machine's clock", age_s=round(age_s))
+    return notices.TOO_OLD
+
+
+async def _over_allowance(bot: Bot, job: Question, snapshot: Snapshot) -> str | None:
+    limits = bot.settings.limits
+    if snapshot.channel_tokens >= limits.tokens_per_day:
+        topic, notice = f"tokens/{job.conversation}", notices.CHANNEL_TOKENS
+    elif snapshot.user_tokens >= limits.user_tokens_per_day:
+        topic, notice = f"tokens/{job.author.id}", notices.USER_TOKENS
+    else:
+        return None
+    log.warning("token limit reached", sender=job.author.id)
+    is_news = await bot.store.counters.first_time(topic, DAY_S - time.time() % DAY_S)
+    # After a crash there may be a draft, which must not be left without a word.
+    return notice if is_news or job.started else ""

@@ -1,0 +1,85 @@
+"""Downloads a question's files, has each one read, and stores the images that come of it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import structlog
+
+from channels.errors import ChannelError, TooLong
+from channels.files import File, StoredFile
+from channels.inbound import Attachment
+from gateway.store.blobs import hash_of
+from gateway.turn.backends.base import Backend
+from gateway.turn.context import TurnContext
+from gateway.turn.readers.reading import Reading, Unreadable
+
+MAX_FILES = 10
+MAX_NAME_CHARS = 80
+COPIES = 2
+"""A file is in memory twice over while it is downloaded, and again while it is handed to a reader."""
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class ReadFile:
+    name: str
+    text: str = ""
+    images: tuple[StoredFile, ...] = ()
+    notes: tuple[str, ...] = ()
+    """For both the person and the model."""
+    is_speech: bool = False
+    failed: bool = False
+
+
+async def read_files(context: TurnContext, backend: Backend, files: Sequence[Attachment]) -> list[ReadFile]:
+    """One result for each file, in order."""
+    wanted, surplus = files[:MAX_FILES], files[MAX_FILES:]
+    documents = sum(not file.media_type.startswith("image/") for file in wanted)
+    max_chars = backend.max_document_chars // max(1, documents)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(_read(context, file, max_chars, backend.takes_images)) for file in wanted]
+    too_many = (f"Only {MAX_FILES} files are read at a time.",)
+    return [task.result() for task in tasks] + [ReadFile(file.name, notes=too_many, failed=True) for file in surplus]
+
+
+async def _read(context: TurnContext, attachment: Attachment, max_chars: int, takes_images: bool) -> ReadFile:
+    bot, name = context.bot, attachment.name[:MAX_NAME_CHARS]
+    limit = int(bot.settings.max_attachment_mb * 1_000_000)
+    try:
+        if not attachment.media_type:
+            raise Unreadable(f"This is not supported: {name}.")
+        if attachment.size > limit:
+            raise TooLong
+        async with bot.services.bytes_in_flight.hold(COPIES * (attachment.size or limit)):
+            file = File(name, await _download(context, attachment, limit), attachment.media_type, attachment.voice)
+            reading = await _read_once(context, file, max_chars, takes_images)
+            images = [await bot.store.blobs.save(context.job.id, image) for image in reading.images]
+        return ReadFile(name, reading.text, tuple(images), reading.notes, reading.is_speech)
+    except Unreadable as error:
+        why = str(error)
+    except TooLong:
+        why = f"{name} is too large: the limit is {limit / 1e6:g} MB."
+    except ChannelError as error:
+        log.warning("file not downloaded", cause=str(error))
+        why = f"{name} could not be downloaded. Please send it again."
+    return ReadFile(name, notes=(why,), failed=True)
+
+
+async def _download(context: TurnContext, attachment: Attachment, limit: int) -> bytes:
+    if not attachment.blob:
+        return await context.bot.channel.download(attachment, limit)
+    if (content := await context.bot.store.blobs.load(attachment.blob)) is None:
+        raise ChannelError("the upload has been deleted")
+    return content
+
+
+async def _read_once(context: TurnContext, file: File, max_chars: int, takes_images: bool) -> Reading:
+    """A transcription is slow and paid for, so it is stored at once and a restart or a retry finds it again."""
+    blobs, heard = context.bot.store.blobs, f"{hash_of(file.content)}/heard"
+    if (text := await blobs.load(heard)) is not None:
+        return Reading(text.decode(), is_speech=True)
+    reading = await context.bot.services.readers.read(file, max_chars=max_chars, takes_images=takes_images)
+    if reading.is_speech:
+        await blobs.save_as(context.job.id, heard, "\n".join([reading.text, *reading.notes]).encode(errors="replace"))
+    return reading

@@ -1,0 +1,1 @@
+"""What answers a question: given a turn's context, a backend emits agent events."""

@@ -1,0 +1,31 @@
+"""What a turn needs from whatever answers it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from gateway.agent.events import AgentEvent
+from gateway.turn.context import TurnContext
+from gateway.turn.recorder import Recorder
+
+Emit = Callable[[AgentEvent], Awaitable[None] | None]
+"""If it gives something to await, the event is being stored, and the backend must not go on before that is done."""
+
+
+class Backend(Protocol):
+    """It is made for one turn, so a reload never changes it midway."""
+
+    streams: bool
+    takes_images: bool
+    inline_thinking: bool
+    """Its text may hold reasoning in tags."""
+    max_document_chars: int
+    """How much text the files of one question may bring."""
+
+    async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        """Answers the question in `recorder.record`, going on from whatever an earlier attempt recorded there.
+
+        A failure is an assistant message whose `stop_reason` is `error`. A stop cancels this call.
+        """
+
+    def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
+        """Is told that the turn has joined the history."""

@@ -1,0 +1,33 @@
+"""One bot, for as long as this process owns it: its platform, its records and its tasks."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from channels.base import Channel
+from channels.inbound import Route
+from config.schema.agents import AgentSettings
+from config.schema.channels import ChannelSettings
+from gateway.access import chat_settings
+from gateway.delivery.outlet import Outlet
+from gateway.store.bot_store import BotStore
+from gateway.tasks import Tasks
+from gateway.turn.services import Services
+
+
+class Bot:
+    def __init__(self, channel: Channel[Any], services: Services, store: BotStore, owned: Callable[[], bool]) -> None:
+        self.channel, self.services, self.store = channel, services, store
+        self.outlet = Outlet(channel, store.platform.pause, owned)
+        self.tasks = Tasks()
+        self.owned_since = time.time()
+        self.closing = False
+        """Its tasks are being cancelled. What they leave unfinished is recovered, so they record nothing more."""
+
+    @property
+    def settings(self) -> ChannelSettings:
+        settings: ChannelSettings = self.channel.settings
+        return settings
+
+    def agent_for(self, route: Route) -> AgentSettings:
+        return self.services.settings.agents[chat_settings(self.settings, route).agent or self.settings.agent]

@@ -1,0 +1,58 @@
+"""The messages that came before a question in its chat, which a person looking at the chat would also see."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+import structlog
+
+from channels.errors import ChannelError, Misconfigured
+from channels.inbound import Earlier, Inbound
+from gateway import access
+from gateway.turn.bot import Bot
+
+TIMEOUT_S = 10.0
+NOT_KEPT = "this platform gives a bot no history, and the bot's owner has not turned on keep_messages"
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Surroundings:
+    messages: list[Earlier] = field(default_factory=list)
+    """Oldest first."""
+    in_thread: bool = True
+    """They are the question's own thread or reply chain. Otherwise they are just the chat's latest."""
+    fault: str = ""
+    """Why they cannot be read."""
+
+
+async def read_surroundings(bot: Bot, message: Inbound, *, is_first: bool) -> Surroundings:
+    """Where the bot answers every message it has seen them all, apart from those before a thread's first question."""
+    route, limit = message.route, bot.settings.context_messages
+    mentioned = message.addressed and not route.private
+    found = Surroundings()
+    if not limit or not (mentioned or (is_first and route.thread)):
+        return found
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            found.messages = await bot.channel.earlier(message, limit)
+            if mentioned and not found.messages:
+                found.in_thread = False
+                found.messages = await _recent(bot, message, limit)
+    except (ChannelError, TimeoutError) as error:
+        # Most owners never grant the rights to read a whole chat, so their absence is not worth a warning.
+        if found.in_thread or not isinstance(error, Misconfigured):
+            log.warning("earlier messages not read", cause=str(error))
+        found.fault = str(error) if isinstance(error, Misconfigured) else "the platform did not give them just now"
+    found.messages = [each for each in found.messages if not access.is_denied(bot.settings, route, each.author_id)]
+    return found
+
+
+async def _recent(bot: Bot, message: Inbound, limit: int) -> list[Earlier]:
+    route = message.route
+    if bot.channel.offers_history:
+        begins_thread = not route.reply_to or route.thread == route.reply_to
+        return await bot.channel.recent(message, limit) if not route.thread or begins_thread else []
+    if not bot.settings.keeps_messages:
+        raise Misconfigured(NOT_KEPT)
+    kept = await bot.store.recent.latest(route, limit + 1)
+    return [each for each in kept if each.id != route.reply_to][-limit:]

@@ -1,0 +1,110 @@
+"""Derives the model's history from the transcript, and estimates its size. No I/O."""
+
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gateway.store.records import History, Item, TurnRecord
+from providers.messages import AssistantMessage, Message, TextContent, Usage, UserMessage
+
+BYTES_PER_TOKEN = 4
+TOKENS_PER_IMAGE = 1500
+MAX_IMAGES = 20
+MAX_IMAGE_BYTES = 12_000_000
+"""Of the earlier turns' images in one request. The newest are kept."""
+SUMMARY_HEADING = "[A summary of the conversation so far:]"
+IMAGE_LEFT_OUT = TextContent("[An image was here, which is no longer shown to you.]")
+
+
+def items_for_model(history: History, instructions: str) -> tuple[list[Item], int]:
+    """The items of the earlier turns, and the `prefix` of a turn that follows them.
+
+    Providers sign a model's reasoning together with all that came before it, and reject it after anything else: a
+    summary, other `instructions`, or a turn that ran side by side. So such data is sent only with its own prefix.
+    """
+    items = [Item(_summary_message(history.summary.text))] if history.summary.text else []
+    prefix = _checksum(instructions + history.summary.text, 1)
+    shown_from = _first_turn_with_images(history)
+    for index, turn in enumerate(history.turns):
+        own = turn.ordered_items
+        has_lost_images = index < shown_from and any(item.images for item in own)
+        if has_lost_images:
+            own = [_without_images(item) for item in own]
+        is_signed = turn.prefix == prefix and not has_lost_images
+        items += own if is_signed else map(_unsigned, own)
+        prefix = _checksum(f"{turn.id} {is_signed} {has_lost_images}", prefix)
+    return items, prefix
+
+
+def older_turns(turns: Sequence[TurnRecord], keep_tokens: int) -> list[TurnRecord]:
+    """All but the latest turn and as many before it as fit in `keep_tokens`. No cut parts a call from its result."""
+    older = list(turns)
+    kept = estimate_tokens(older.pop().items.values()) if older else 0
+    while older and (kept := kept + estimate_tokens(older[-1].items.values())) <= keep_tokens:
+        older.pop()
+    return older
+
+
+def size_of(history: History, current: TurnRecord) -> int:
+    """In tokens, of the history with one more turn."""
+    items = (item for turn in (*history.turns, current) for item in turn.items.values())
+    return estimate_tokens([Item(_summary_message(history.summary.text)), *items])
+
+
+def estimate_tokens(items: Iterable[Item]) -> int:
+    return sum(_tokens(message) + TOKENS_PER_IMAGE * len(images) for message, images in items)
+
+
+def usage_of(answer: AssistantMessage, prompt: Iterable[Item]) -> Usage:
+    """What the provider reported, or else an estimate."""
+    if answer.usage:
+        return answer.usage + (answer.extra_usage or Usage(0, 0))
+    return Usage(estimate_tokens(prompt), _tokens(answer)) if answer.content else Usage(0, 0)
+
+
+def gist(message: Message) -> str:
+    calls = message.tool_calls if isinstance(message, AssistantMessage) else []
+    return " ".join([message.text, *(f"[calls {call.name} {call.arguments}]" for call in calls)])
+
+
+def with_content(message: Message, *blocks: Any) -> Message:
+    return replace(message, content=[*message.content, *blocks])  # type: ignore[arg-type]
+
+
+def _tokens(message: Message) -> int:
+    # Bytes track tokens better than characters do outside English.
+    size = len(gist(message).encode(errors="replace"))
+    if isinstance(message, AssistantMessage):
+        # The results of a provider's own web search are sent back with every later request.
+        size += sum(len(json.dumps(block.native)) for block in message.content if block.type == "server_tool_result")
+    return size // BYTES_PER_TOKEN + 4
+
+
+def _first_turn_with_images(history: History) -> int:
+    """The index of the oldest turn whose images are still sent."""
+    count = size = 0
+    for index, turn in reversed(list(enumerate(history.turns))):
+        images = [image for item in turn.items.values() for image in item.images]
+        count, size = count + len(images), size + sum(image.size for image in images)
+        if count > MAX_IMAGES or size > MAX_IMAGE_BYTES or (turn.sequence or 0) <= history.images_after:
+            return index + 1
+    return 0
+
+
+def _unsigned(item: Item) -> Item:
+    """A provider is sent only the text and the calls of a message that is not its own."""
+    return Item(replace(item.message, origin="")) if isinstance(item.message, AssistantMessage) else item
+
+
+def _without_images(item: Item) -> Item:
+    return Item(with_content(item.message, IMAGE_LEFT_OUT)) if item.images else item
+
+
+def _summary_message(text: str) -> UserMessage:
+    return UserMessage([TextContent(f"{SUMMARY_HEADING}\n{text}")])
+
+
+def _checksum(text: str, previous: int) -> int:
+    return zlib.crc32(text.encode(errors="replace"), previous)

@@ -1,0 +1,44 @@
+"""The files that go out with a reply."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from channels.files import File, StoredFile
+from channels.markup.page import Segment
+from gateway.delivery.filters import REDACTED
+from gateway.job import Job
+from gateway.tools.files import checked
+from gateway.tools.tool import ToolError
+from gateway.turn.bot import Bot
+from gateway.turn.notifier import Notifier
+from gateway.turn.speech import SpeechError, speak
+
+MAX_FILES = 20
+"""In one reply."""
+TEXT_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
+
+
+async def store_outgoing(bot: Bot, job: Job, file: File, attached: Sequence[StoredFile]) -> StoredFile:
+    """Raises `ToolError` if the reply cannot take the file."""
+    if len(attached) >= MAX_FILES:
+        raise ToolError(f"A reply can carry at most {MAX_FILES} files, so the rest were not sent.")
+    file = checked(file)
+    return await bot.store.blobs.save(job.id, replace(file, content=_redacted(file.content, bot.services.secrets)))
+
+
+async def spoken_answer(bot: Bot, job: Job, segments: Sequence[Segment], notifier: Notifier) -> File | None:
+    if not (settings := bot.services.settings.speech.speak):
+        return None
+    try:
+        return await speak(settings, "\n\n".join(segment.text for segment in segments if segment.kind == "answer"))
+    except SpeechError as error:
+        await notifier.aside(job.as_notice(str(error), topic=f"speech/{job.conversation}", quiet_s=3600), "speech")
+        return None
+
+
+def _redacted(content: bytes, secrets: Collection[str]) -> bytes:
+    """Works on the bytes, so it needs no guess at whether the file is text."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        for encoding in TEXT_ENCODINGS:
+            content = content.replace(secret.encode(encoding, "replace"), REDACTED.encode(encoding))
+    return content

@@ -1,0 +1,97 @@
+"""Shows a job's reply in the chat through the delivery engine, and closes the job once it is there."""
+
+import asyncio
+import hashlib
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+from channels.files import StoredFile
+from gateway.delivery.reply import Display, Reply
+from gateway.delivery.writer import Style, Writer
+from gateway.job import Job, Notice, Post
+from gateway.store.progress import Progress
+from gateway.turn.bot import Bot
+from gateway.turn.stop import StopScope
+
+
+def delivery_id(bot: Bot, job: Job) -> str:
+    """The same after a restart, so that a platform can recognise a repeated send."""
+    return f"{bot.store.bot}/{job.key}/"
+
+
+def button_id(bot: Bot, job: Job) -> str:
+    """Names a job in its Stop button, which must outlive a crash and has room for little."""
+    return hashlib.sha256(delivery_id(bot, job).encode()).hexdigest()[:12]
+
+
+def style_for(bot: Bot, job: Job, *, streaming: bool) -> Style:
+    settings, channel = bot.settings, bot.channel
+    possible = {"partial": channel.supports_draft_updates, "multi_message": channel.supports_multi_message_streaming}
+    return Style(
+        mode=settings.mode if streaming and possible.get(settings.mode) else "off",
+        draft_interval_s=settings.draft_interval_s,
+        message_delay_s=settings.message_delay_s,
+        give_up_s=max(bot.services.settings.recovery.max_age_s, Style().give_up_s),
+        resumed=streaming and job.received_at < bot.owned_since,
+        max_chars=settings.max_reply_chars,
+    )
+
+
+class Posting:
+    """The writer works beside the `async with` block, so a slow platform never slows the model."""
+
+    def __init__(self, bot: Bot, job: Job, reply: Reply, style: Style, scope: StopScope | None = None) -> None:
+        self._bot, self._reply, self._scope = bot, reply, scope or StopScope()
+        progress, save = job.progress or Progress(), partial(bot.store.inbox.save_progress, job.id)
+        self.writer = Writer(bot.outlet, job.route, reply, style, delivery_id(bot, job), progress, save, self._load)
+
+    async def __aenter__(self) -> Self:
+        self._writing = asyncio.create_task(self._write())
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        if self._writing.cancel():
+            await asyncio.wait([self._writing])
+
+    async def close(self, job: Post | Notice) -> bool:
+        """Waits for the last write of a finished reply. False if the chat can never show it."""
+        inbox = self._bot.store.inbox
+        async with self._scope.until_stopped():
+            await asyncio.wait([self._writing])
+        if isinstance(job, Post) and job.max_pages is None and not self._writing.done():
+            # One more message is allowed, because its send may be under way.
+            max_pages = self.writer.message_count + 1
+            self._reply.cut(max_pages)
+            await inbox.rewrite(replace(job, max_pages=max_pages))
+        delivered = await self._writing
+        await inbox.close(job, delivered=delivered)
+        return delivered
+
+    async def _write(self) -> bool:
+        delivered = False
+        try:
+            delivered = await self.writer.run()
+            return delivered
+        finally:
+            if not delivered:
+                # Nobody would read the rest, so the model need not write it.
+                self._scope.stop()
+
+    async def _load(self, file: StoredFile) -> bytes:
+        if (content := await self._bot.store.blobs.load(file.blob)) is None:
+            raise LookupError(file.name)
+        return content
+
+
+async def deliver(bot: Bot, job: Post | Notice, scope: StopScope | None = None) -> bool:
+    """Delivers a stored text that is complete."""
+    reply = Reply(Display(bot.services.secrets))
+    if isinstance(job, Post):
+        for file in job.files:
+            reply.attach(file)
+        if job.max_pages is not None:
+            reply.cut(job.max_pages)
+    reply.finish(*job.segments)
+    async with Posting(bot, job, reply, style_for(bot, job, streaming=isinstance(job, Post)), scope) as posting:
+        return await posting.close(job)

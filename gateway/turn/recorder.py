@@ -1,0 +1,89 @@
+"""Writes a turn into the transcript as it happens, so that recovery never runs a tool twice."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import replace
+
+from channels.files import File, StoredFile
+from gateway.delivery.filters import tidy
+from gateway.job import Post, Question
+from gateway.store.bot_store import BotStore
+from gateway.store.records import History, Item, TurnRecord
+from gateway.turn.history import usage_of
+from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, Usage, images_in
+
+
+class Recorder:
+    """A question in plain words can be read again after a crash, so it is first stored with whatever follows it."""
+
+    def __init__(self, store: BotStore, job: Question, record: TurnRecord, history: History, *, stored: bool) -> None:
+        """`stored` says that the record's items come from the store, as they do after a crash."""
+        self.record, self.history = record, history
+        self.usage = Usage(0, 0)
+        self.last: AssistantMessage | None = None
+        """The model's latest message."""
+        self._store, self._job = store, job
+        self._saved = set(record.items) if stored else set()
+
+    @property
+    def messages(self) -> list[Message]:
+        return [item.message for item in self.record.ordered_items]
+
+    async def save(self) -> None:
+        positions = self._unsaved()
+        await self._store.transcript.save(self._job, self.record, positions)
+        self._saved.update(positions)
+
+    def count_usage(self, message: AssistantMessage) -> None:
+        self.usage += usage_of(message, self._all_items())
+
+    def add_answer(self, message: AssistantMessage, *, inline_thinking: bool) -> list[File]:
+        """Gives the files that the model made. A message with no calls may be tried again, so it waits in `last`."""
+        self.last, files = tidy(message, inline_thinking=inline_thinking)
+        if self.last.tool_calls:
+            self.record.items[self._next_position()] = Item(self.last)
+        return files
+
+    async def add_result(self, result: ToolResultMessage) -> None:
+        """Results come as they finish, and go into the places that were kept for them in the model's order."""
+        if (position := self._position_of(result)) is None:
+            return
+        text = replace(result, content=[block for block in result.content if isinstance(block, TextContent)])
+        self.record.items[position] = Item(text)
+        if images := [await self._save_image(image.data, image.media_type) for image in images_in(result)]:
+            self.record.items[position] = Item(text, tuple(images))
+        await self.save()
+
+    async def finish(self, answer: Post, *, keep: bool, replaces: bool) -> None:
+        if self.last and self.last.content and not self.last.tool_calls:
+            self.record.items[self._next_position()] = Item(self.last)
+        self.record.exchange.answer = answer.segments
+        transcript = self._store.transcript
+        await transcript.finish(answer, self.record, self._unsaved(), self.usage, keep=keep, replaces=replaces)
+
+    async def _save_image(self, data: str, media_type: str) -> StoredFile:
+        return await self._store.blobs.save(self._job.id, File("image", base64.b64decode(data), media_type))
+
+    def _unsaved(self) -> list[int]:
+        return [position for position in self.record.items if position not in self._saved]
+
+    def _all_items(self) -> Iterator[Item]:
+        for turn in (*self.history.turns, self.record):
+            yield from turn.items.values()
+
+    def _latest_calls(self) -> tuple[int, list[str]]:
+        """The position of the latest message that is not a result, and the ids of its tool calls."""
+        items = self.record.items
+        position = max(each for each in items if not isinstance(items[each].message, ToolResultMessage))
+        message = items[position].message
+        return position, [call.id for call in message.tool_calls] if isinstance(message, AssistantMessage) else []
+
+    def _next_position(self) -> int:
+        position, calls = self._latest_calls()
+        return position + len(calls) + 1
+
+    def _position_of(self, result: ToolResultMessage) -> int | None:
+        """None if that call already has its result."""
+        first, calls = self._latest_calls()
+        places = (place for place, call in enumerate(calls, first + 1) if call == result.tool_call_id)
+        return next((place for place in places if place not in self.record.items), None)

@@ -1,0 +1,79 @@
+"""How a question is written for the model.
+
+The time and the asker stand in the question, and not in the system prompt. So each request extends the one before it
+unchanged, and providers' prompt caches keep working.
+"""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from channels.inbound import Earlier, Inbound
+from gateway.turn.attachments import ReadFile
+from gateway.turn.context import TurnContext
+
+MAX_EARLIER_CHARS = 4000
+"""Of one earlier or quoted message."""
+
+
+def surroundings(messages: Sequence[Earlier], fault: str, timezone: str) -> str:
+    if fault:
+        return f"[You cannot see the earlier messages here. If you are asked about them, say why: {fault}]"
+    lines = [f"{_local(e.sent_at, timezone):%a %d %b %H:%M} {_said(e)}" if e.sent_at else _said(e) for e in messages]
+    return "\n".join(["[Earlier messages here:]", *lines]) if lines else ""
+
+
+def question(
+    context: TurnContext,
+    messages: Sequence[Inbound],
+    sent: Sequence[Sequence[ReadFile]],
+    referred: Sequence[ReadFile],
+) -> list[str]:
+    """The paragraphs of one person's messages. `sent` holds each message's own files."""
+    paragraphs = [_file(file, "from an earlier message") for file in referred]
+    previous: Inbound | None = None
+    for message, files in zip(messages, sent, strict=True):
+        lines = []
+        if message.quoted and not (previous and previous.quoted == message.quoted):
+            lines.append(f"[In reply to {_said(message.quoted)}]")
+        if not previous:
+            lines.append(_heading(context, message))
+        lines.append(message.text.strip() or ("" if files else "[mentions you]"))
+        paragraphs += ["\n".join(filter(None, lines)), *map(_file, files)]
+        previous = message
+    return paragraphs
+
+
+def _heading(context: TurnContext, message: Inbound) -> str:
+    sent_at = _local(message.sent_at or context.job.received_at, context.timezone)
+    place = f"{'a private' if context.private else 'a shared'} {context.platform} chat"
+    sender = _quoted(message.sender.name or message.sender.id)
+    return f"[From {sender} in {place}, on {sent_at:%A %Y-%m-%d at %H:%M} ({context.timezone})]"
+
+
+def _file(file: ReadFile, origin: str = "") -> str:
+    name = f"{_quoted(file.name)} {origin}".strip()
+    notes = [f"[Note: {_quoted(note)}]" for note in file.notes]
+    if file.failed:
+        return "\n".join([f"[File {name} was not read]", *notes])
+    if file.is_speech:
+        return "\n".join([f"[Recording {name}, transcribed]", file.text, "[End of recording]", *notes])
+    if file.text or not file.images:
+        return "\n".join([f"[File {name}]", file.text, "[End of file]", *notes])
+    return "\n".join([f"[Image {name}]", *notes])
+
+
+def _said(earlier: Earlier) -> str:
+    text = earlier.text[:MAX_EARLIER_CHARS] + ("… [cut off]" if len(earlier.text) > MAX_EARLIER_CHARS else "")
+    files = "".join(f" [with the file {_quoted(file.name)}]" for file in earlier.attachments)
+    return f"{_quoted(earlier.author)}: {_quoted(text)}{files}"
+
+
+def _quoted(text: str) -> str:
+    # On one line and in quotes, so that nobody's name or message can pose as another speaker.
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _local(moment: float, timezone: str) -> datetime:
+    return datetime.fromtimestamp(moment, UTC if timezone == "UTC" else ZoneInfo(timezone))
