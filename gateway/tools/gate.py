@@ -11,7 +11,8 @@ import structlog
 
 from config.schema.agents import Policy
 from gateway.tools.errors import ToolError
-from gateway.tools.output import OnUpdate, PrepareImage, ToolOutput, distribute, unscaled_image
+from gateway.tools.images import PrepareImage, unscaled_image
+from gateway.tools.output import OnUpdate, ToolOutput, distribute
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
 from providers.messages import TextContent, ToolCall, ToolResultMessage

@@ -106,6 +106,13 @@ async def test_the_model_gets_no_image_that_would_fail_its_request():
     assert "not a readable" in result.text and "too large" in result.text
 
 
+async def test_damaged_metadata_does_not_hide_an_image_from_the_model():
+    after_header = 33
+    damaged = DOT[:after_header] + b"\0\0\0\3tEXta\0b" + bytes(4) + DOT[after_header:]
+    [image] = images_in(await call(lambda: File("dot.png", damaged)))
+    assert b64decode(image.data) == DOT
+
+
 async def test_a_refused_file_is_explained_even_when_the_text_is_cut():
     async def refuse(file):
         raise ToolError("The reply is full.")
