@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import hmac
 import json
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
@@ -16,6 +15,7 @@ from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment, Route
+from channels.telegram.diagnosis import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_inbound
@@ -34,7 +34,6 @@ CLICK_ANSWER_TIMEOUT_S = 2.0
 GET_FILE_TIMEOUT_S = 60.0
 """A Bot API server answers `getFile` only when it has fetched the whole file from Telegram."""
 WEBHOOK_CHECK_S = 15.0
-WEBHOOK_ERROR_FRESH_S = 300
 OVERALL = Limit("bot", 30, 1)
 
 
@@ -114,7 +113,7 @@ class TelegramChannel(Channel[TelegramSettings]):
             info = await self._api.call("getWebhookInfo", {})
             if info["url"] != url:
                 raise Unavailable("another program with this token changed or removed the webhook; stop it")
-            if fault := _webhook_fault(info):
+            if fault := webhook_fault(info):
                 sink.disconnected(fault)
             else:
                 sink.alive()
@@ -259,28 +258,7 @@ class TelegramChannel(Channel[TelegramSettings]):
 
     async def diagnose(self) -> list[Finding]:
         me, info = await self._api.call("getMe", {}), await self._api.call("getWebhookInfo", {})
-        return [self._privacy_finding(me), self._webhook_finding(info)]
-
-    def _privacy_finding(self, me: Json) -> Finding:
-        if me.get("can_join_groups") is False:
-            return Finding("ok", "the bot cannot be added to groups (/setjoingroups in @BotFather)")
-        if me.get("can_read_all_group_messages"):
-            return Finding("ok", "privacy mode is off: the bot sees every message in its groups")
-        return Finding(
-            "warning",
-            "privacy mode is on: in groups the bot gets commands and replies to its messages, but not mentions. "
-            "Make it an admin, or disable /setprivacy in @BotFather and add it to each group again",
-        )
-
-    def _webhook_finding(self, info: Json) -> Finding:
-        wanted = self.settings.webhook_url or ""
-        if info["url"] and info["url"] != wanted:
-            return Finding("warning", "another webhook is set for this bot, and `draftwire run` will remove it")
-        if fault := _webhook_fault(info):
-            return Finding("error", fault)
-        if not wanted:
-            return Finding("ok", "updates come by polling")
-        return Finding("ok", "the webhook is set" if info["url"] else "`draftwire run` will set the webhook")
+        return [privacy_finding(me), webhook_finding(info, self.settings.webhook_url or "")]
 
 
 def _scope(route: Route) -> str:
@@ -290,10 +268,3 @@ def _scope(route: Route) -> str:
 def _message_at(route: Route, message_id: str) -> Json:
     chat, _, number = message_id.rpartition(":")
     return {"chat_id": int(chat or route.chat), "message_id": int(number)}
-
-
-def _webhook_fault(info: Json) -> str:
-    # Telegram goes on reporting its last error long after it has passed.
-    if info["pending_update_count"] and time.time() - info.get("last_error_date", 0) < WEBHOOK_ERROR_FRESH_S:
-        return f"Telegram cannot deliver to the webhook ({info.get('last_error_message')}): check `webhook_url`"
-    return ""
