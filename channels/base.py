@@ -10,7 +10,7 @@ from aiohttp import web
 
 from channels.errors import Forbidden, NativeRefused
 from channels.files import File
-from channels.inbound import Attachment, Earlier, Inbound, Route
+from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
 from config.finding import Finding
 from config.schema.channels import ChannelSettings
@@ -62,6 +62,9 @@ class Sink(Protocol):
 
     async def receive(self, *messages: Inbound) -> None:
         """Returns once they are stored, however long the store takes: acknowledge only then."""
+
+    def admits(self, route: Route, sender: Sender) -> bool:
+        """Whether the access rules let this person ask there. Only for what is no message, such as an invitation."""
 
     def alive(self) -> None:
         """Reports a real sign of life from the platform: a poll answered, a heartbeat, an event."""

@@ -65,15 +65,7 @@ class MatrixChannel(Channel[MatrixSettings]):
             await self._api.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        await SyncLoop(self._api, self._rooms, sink, self._welcome).run()
-
-    def _welcome(self, room: str, inviter: str) -> bool:
-        settings, chat = self.settings, self.settings.chats.get(room)
-        if {inviter, "*"} & {*settings.deny_from, *(chat.deny_from if chat else ())}:
-            return False
-        if chat and chat.allow_from is not None:
-            return bool({inviter, "*"} & set(chat.allow_from))
-        return room in settings.allow_chats or bool({inviter, "*"} & set(settings.allow_from))
+        await SyncLoop(self._api, self._rooms, sink).run()
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         return (_TYPING,) if op == "typing" else _EVENT_LIMITS

@@ -1,7 +1,6 @@
 """Follows `/sync` from the stored position: new messages, gaps in them, and invitations."""
 
 import time
-from collections.abc import Callable
 from uuid import uuid4
 
 import orjson
@@ -9,7 +8,7 @@ import structlog
 
 from channels.base import Sink
 from channels.errors import BadMarkup, OutcomeUnknown, RetryAfter, Unavailable
-from channels.inbound import Inbound
+from channels.inbound import Inbound, Route, Sender
 from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi, Json
 from channels.matrix.content import value_at
 from channels.matrix.events import MESSAGE_TYPES, Room, is_from_person, replaced_by, replied_to, with_edit
@@ -34,8 +33,8 @@ def _filter(**timeline: object) -> str:
 
 
 class SyncLoop:
-    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, welcome: Callable[[str, str], bool]) -> None:
-        self._api, self._rooms, self._sink, self._welcome = api, rooms, sink, welcome
+    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink) -> None:
+        self._api, self._rooms, self._sink = api, rooms, sink
         self._since = ""
         self._invitations: dict[str, str] = {}
         """Inviters by room. A sync names each only once, so they are stored with the position."""
@@ -153,16 +152,16 @@ class SyncLoop:
             for event in reversed(value_at(list, news, "invite_state", "events")):
                 if value_at(str, event, "state_key") == self._rooms.bot and event.get("type") == "m.room.member":
                     self._invitations[room] = inviter = value_at(str, event, "sender")
-                    if not self._welcome(room, inviter):
+                    if not self._admits(room, inviter):
                         log.warning("invitation left pending: `allow_from` does not admit", user=inviter, chat=room)
                     break
-        unwelcome = [room for room, inviter in self._invitations.items() if not self._welcome(room, inviter)]
-        for room in unwelcome[:-MAX_INVITATIONS]:
+        pending = [room for room, inviter in self._invitations.items() if not self._admits(room, inviter)]
+        for room in pending[:-MAX_INVITATIONS]:
             self._drop_invitation(room)
 
     async def _join(self) -> None:
         for room, inviter in list(self._invitations.items()):
-            if not self._welcome(room, inviter) or time.monotonic() < self._join_after.get(room, 0):
+            if not self._admits(room, inviter) or time.monotonic() < self._join_after.get(room, 0):
                 continue
             try:
                 await self._api.call("POST", "v3", "rooms", room, "join", body={})
@@ -175,6 +174,9 @@ class SyncLoop:
             except REFUSALS as error:
                 log.warning("cannot join a room", chat=room, cause=str(error))
             self._drop_invitation(room)
+
+    def _admits(self, room: str, inviter: str) -> bool:
+        return self._sink.admits(Route(room), Sender(inviter))
 
     def _drop_invitation(self, room: str) -> None:
         self._invitations.pop(room, None)

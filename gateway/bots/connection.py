@@ -11,7 +11,8 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured, RetryAfter
-from channels.inbound import Inbound
+from channels.inbound import Inbound, Route, Sender
+from gateway import access
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.parsing import COMMANDS
@@ -78,6 +79,9 @@ class Connection:
 
     async def receive(self, *messages: Inbound) -> None:
         await self._opened.receive(*messages)
+
+    def admits(self, route: Route, sender: Sender) -> bool:
+        return access.judge(self.channel.settings, route, sender) == "admitted"
 
     def alive(self) -> None:
         if self._alive_at is None:

@@ -75,6 +75,9 @@ class Bot:
         self.received += messages
         await self.store_is_up.wait()
 
+    def admits(self, route, sender):
+        return True
+
     def alive(self):
         self.signs_of_life += 1
 

@@ -5,6 +5,7 @@ import pytest
 
 from channels.matrix.adapter import MatrixChannel
 from channels.matrix.settings import MatrixSettings
+from gateway import access
 from tests.daemon import until
 from tests.fakes.matrix import FakeMatrix
 from tests.real.ollama import ollama  # noqa: F401
@@ -47,6 +48,9 @@ class Bot:
     async def receive(self, *messages):
         await self.store_is_up.wait()
         self.received += messages
+
+    def admits(self, route, sender):
+        return access.judge(self.channel.settings, route, sender) == "admitted"
 
     def alive(self):
         self.polls += 1
