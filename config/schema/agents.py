@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr
+from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr, model_validator
 
 from config.schema.fields import AnyCase, Listed, Names, Section, Url
 
@@ -32,6 +32,11 @@ def _function(target: str) -> str:
     return target
 
 
+def _split_at_spaces(scopes: tuple[str, ...]) -> tuple[str, ...]:
+    """OAuth itself writes a list of scopes with spaces between them, so that is how people copy one."""
+    return tuple(" ".join(scopes).split())
+
+
 class AgentSettings(Section):
     provider: str
     """The provider that answers."""
@@ -55,6 +60,27 @@ class AgentSettings(Section):
     """Past this estimated size, older turns are summarised."""
 
 
+class OAuthSettings(Section):
+    scopes: Annotated[Names, AfterValidator(_split_at_spaces)] = ()
+    """The scopes to ask for. By default, those that the server suggests."""
+    issuer: Url | None = None
+    """The authorization server. It is required with `client_id`, and otherwise discovered."""
+    client_id: str | None = None
+    """The id of an app that you registered yourself, for a server that does not register clients."""
+    client_secret: SecretStr | None = None
+    """That app's secret, if it has one."""
+    callback_port: int = Field(33418, ge=1, le=65535)
+    """The port on 127.0.0.1 that the browser is sent to after the sign-in."""
+
+    @model_validator(mode="after")
+    def _client_is_complete(self) -> Self:
+        if self.client_id and not self.issuer:
+            raise ValueError("`client_id` needs `issuer`, the address of the server that the app is registered with")
+        if self.client_secret and not self.client_id:
+            raise ValueError("`client_secret` needs `client_id`")
+        return self
+
+
 class McpServerSettings(Section):
     command: str | None = None
     """The program to start, for a server on stdio."""
@@ -68,6 +94,8 @@ class McpServerSettings(Section):
     """The address of a server on streamable HTTP, or on the older HTTP with SSE."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Headers sent to that address."""
+    oauth: OAuthSettings = Field(default_factory=OAuthSettings)
+    """Details for `draftwire mcp login`. Most servers need none."""
     send_context: bool = False
     """Tells the server who is asking and in which chat, in the `_meta` of each call."""
     send_files: bool = True

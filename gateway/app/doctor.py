@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
+from contextlib import AsyncExitStack
 
 from channels.errors import ChannelError
 from channels.files import File
@@ -11,6 +12,8 @@ from config.loading.summary import streaming
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
 from gateway.store import database
+from gateway.store.credentials import Credentials, open_credentials
+from gateway.store.errors import StoreRefused
 from gateway.tools.toolbox import Toolbox
 from gateway.turn.readers.readers import Readers
 from gateway.turn.readers.reading import Unreadable
@@ -24,8 +27,8 @@ Findings = AsyncGenerator[Finding, None]
 
 async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str, list[Finding]]:
     """Returns the findings for each part. The parts are tried in parallel, and one that fails stops no other."""
-    toolbox = Toolbox(settings.tools)
-    async with asyncio.TaskGroup() as group:
+    async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+        toolbox = Toolbox(settings.tools, await _credentials(settings, stack))
         tools = group.create_task(_bounded(_tools(toolbox, timeout_s), 2 * timeout_s))
         # Providers are asked with the real tools. A tool source that hangs must leave them time to answer.
         tools_tried = group.create_task(asyncio.wait([tools], timeout=timeout_s / 2))
@@ -117,6 +120,16 @@ async def _speak(settings: SpeakSettings) -> Findings:
         yield Finding("ok", f"{settings.model} speaks as {settings.voice}")
     else:
         yield Finding("warning", "the endpoint does not give Opus, so answers come as audio files, not voice notes")
+
+
+async def _credentials(settings: Settings, stack: AsyncExitStack) -> Credentials | None:
+    """None if no server could use them, or if the store is unusable, which the store's own check reports."""
+    if not any(server.url for server in settings.tools.mcp.values()):
+        return None
+    try:
+        return await stack.enter_async_context(open_credentials(settings.storage.url.get_secret_value(), create=False))
+    except StoreRefused:
+        return None
 
 
 async def _tools(toolbox: Toolbox, timeout_s: float) -> Findings:

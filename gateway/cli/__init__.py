@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import checking, running, starting, store
+from gateway.cli import checking, mcp, running, starting, store
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -28,3 +28,4 @@ def main(
 
 for command in (running.run, checking.check, checking.doctor, starting.schema, starting.init, store.copy_store):
     app.command()(command)
+app.add_typer(mcp.app, name="mcp")

@@ -8,7 +8,8 @@ from functools import partial
 import structlog
 
 from config.finding import Finding
-from config.schema.agents import ToolSettings, may_match
+from config.schema.agents import McpServerSettings, ToolSettings, may_match
+from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
 from gateway.tools.clock import current_time
 from gateway.tools.errors import ToolSetupError
@@ -24,8 +25,9 @@ log = structlog.get_logger()
 
 
 class Toolbox:
-    def __init__(self, settings: ToolSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: ToolSettings, credentials: Credentials | None = None) -> None:
+        """Without `credentials`, no MCP server is signed in to."""
+        self.settings, self._credentials = settings, credentials
         self._local: list[Tool] = []
         self._servers: dict[str, McpServer] = {}
         self._selections: dict[tuple[str, ...], list[Tool]] = {}
@@ -43,10 +45,7 @@ class Toolbox:
             *(server.close() for name, server in self._servers.items() if settings.mcp.get(name) != server.settings)
         )
         kept = {name: server for name, server in self._servers.items() if settings.mcp.get(name) == server.settings}
-        self._servers = {
-            name: kept.get(name) or McpServer(name, wanted, self._selections.clear)
-            for name, wanted in settings.mcp.items()
-        }
+        self._servers = {name: kept.get(name) or self._connect(name, wanted) for name, wanted in settings.mcp.items()}
         self.settings, self._local = settings, local
         self._selections.clear()
 
@@ -75,7 +74,7 @@ class Toolbox:
             except ToolSetupError as error:
                 findings.append(Finding("error", str(error)))
         self._local += _built_in(self.settings)
-        self._servers = {name: McpServer(name, wanted) for name, wanted in self.settings.mcp.items()}
+        self._servers = {name: self._connect(name, wanted) for name, wanted in self.settings.mcp.items()}
         return findings + await asyncio.gather(*(_examined(server, timeout_s) for server in self._servers.values()))
 
     def matching(self, patterns: tuple[str, ...]) -> list[Tool]:
@@ -89,6 +88,9 @@ class Toolbox:
             if not any(fnmatchcase(name, pattern) for name in chosen):
                 log.warning("no tool matches", pattern=pattern)
         return list(chosen.values())
+
+    def _connect(self, name: str, settings: McpServerSettings) -> McpServer:
+        return McpServer(name, settings, self._credentials, on_change=self._selections.clear)
 
 
 def _built_in(settings: ToolSettings) -> list[Tool]:

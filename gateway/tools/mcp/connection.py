@@ -16,10 +16,12 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from config.schema.agents import McpServerSettings
 from gateway.logs import REDACTED
+from gateway.store.credentials import Credentials
 from gateway.tools.context import ToolContext, context_or_default
 from gateway.tools.errors import SessionRejected, ToolError
 from gateway.tools.mcp import transports
 from gateway.tools.mcp.listing import list_tools, repair_tool_list
+from gateway.tools.mcp.oauth import auth_for, can_sign_in
 from gateway.tools.mcp.results import output_of
 from gateway.tools.output import OnUpdate, ToolOutput
 from providers.messages import Json, ToolSpec
@@ -38,9 +40,9 @@ _call_responses: ContextVar[list[httpx2.Response]] = ContextVar("call_responses"
 
 
 class McpConnection:
-    def __init__(self, name: str, settings: McpServerSettings) -> None:
+    def __init__(self, name: str, settings: McpServerSettings, credentials: Credentials | None) -> None:
         self._name, self._settings = name, settings
-        self._auth: httpx2.Auth | None = None
+        self._auth = auth_for(settings, credentials) if credentials and can_sign_in(settings) else None
         self._client: Client | None = None
         self._scope = anyio.CancelScope()
         self._check_now = asyncio.Event()
@@ -49,7 +51,7 @@ class McpConnection:
         self._http_status = 0
         self._tokens: deque[str] = deque(maxlen=4)
         """The bearer tokens that were sent last. A server may repeat one in a result or an error."""
-        self.is_open = False
+        self.takes_calls = False
 
     async def serve(self, on_listing: OnListing) -> None:
         """Connects and keeps reporting the server's tools. Returns after `close`, and raises on any other end."""
@@ -79,10 +81,12 @@ class McpConnection:
         try:
             result = await self._client.call_tool(tool, arguments, progress_callback=on_progress, meta=meta)
         except OAuthError as error:
-            self._check_now.set()
-            raise ToolError(f"The call did not run. Tell the user this: {self.explain(error)}") from None
+            self._hold_calls_until_checked()
+            raise ToolError(
+                f"The call did not run. The bot's owner needs to know this: {self.explain(error)}"
+            ) from None
         except MCPError as error:
-            self._check_now.set()
+            self._hold_calls_until_checked()
             cause = self._redact(str(error))
             if len(responses) == 1 and _rejects_session(responses[0]):
                 raise SessionRejected(f"The MCP server refused the call: {cause}") from None
@@ -94,18 +98,21 @@ class McpConnection:
 
     def explain(self, error: BaseException) -> str:
         """Gives the cause of a failure and what to do about it, without any secret."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first_in(error)
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
         if self._http_status >= 300 and not isinstance(error, OAuthError):
             cause = f"{cause.splitlines()[0]} (HTTP {self._http_status})"
-        if isinstance(error, AuthorizationRequiredError) or self._http_status == 401:
-            remedy = f"The bot's owner must sign in with `draftwire mcp login {self._name}`, or correct its headers."
+        if self.needs_sign_in(error):
+            remedy = f"Sign in with `draftwire mcp login {self._name}`, or put its key in its headers."
         else:
             remedy = "Check its command, args and env." if self._settings.command else "Check its url and headers."
         if self._settings.url:
             cause = cause.replace(self._settings.url, "its URL")  # Hosted servers often carry their key in the URL.
         return f"{self._redact(cause).rstrip('.')}. {remedy}"
+
+    def needs_sign_in(self, error: BaseException) -> bool:
+        refused = isinstance(_first_in(error), AuthorizationRequiredError) or self._http_status == 401
+        return refused and can_sign_in(self._settings)
 
     async def _serve(self, on_listing: OnListing) -> None:
         client = Client(
@@ -119,14 +126,16 @@ class McpConnection:
         with anyio.fail_after(CONNECT_TIMEOUT_S) as connecting:
             async with client:
                 connecting.deadline = float("inf")
-                self._client, self.is_open = client, True
+                self._client = client
                 self._check_now.clear()
                 try:
                     while True:
-                        on_listing(await list_tools(client), client.instructions or "")
+                        tools = await list_tools(client)
+                        self.takes_calls = True
+                        on_listing(tools, client.instructions or "")
                         await self._until_check_is_due()
                 finally:
-                    self.is_open = False
+                    self.takes_calls = False
 
     async def _until_check_is_due(self) -> None:
         """Listing the tools doubles as the health check. It is skipped while the server is busy with a call."""
@@ -151,8 +160,9 @@ class McpConnection:
         if request.method == "POST" and not response.is_redirect:
             _call_responses.get([]).append(response)
 
-    def _on_hang_up(self) -> None:
-        self.is_open = False
+    def _hold_calls_until_checked(self) -> None:
+        """A call that was sent on a failing connection could not be told whether it had run."""
+        self.takes_calls = False
         self._check_now.set()
 
     def _redact(self, text: str) -> str:
@@ -163,7 +173,7 @@ class McpConnection:
     @asynccontextmanager
     async def _watched_streams(self) -> AsyncIterator[transports.Streams]:
         async with self._transport() as (incoming, outgoing):
-            yield _WatchedStream(incoming, self._on_hang_up), outgoing
+            yield _WatchedStream(incoming, self._hold_calls_until_checked), outgoing
 
     def _transport(self) -> AbstractAsyncContextManager[transports.Streams]:
         if not self._settings.url:
@@ -186,6 +196,12 @@ class _WatchedStream(ObjectReceiveStream[Any]):
     async def aclose(self) -> None:
         self._on_close()
         await self._stream.aclose()
+
+
+def _first_in(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def _rejects_session(response: httpx2.Response) -> bool:

@@ -19,6 +19,7 @@ from gateway.tools.tool import Tool
 from providers.messages import Json, ToolSpec
 
 if TYPE_CHECKING:
+    from gateway.store.credentials import Credentials
     from gateway.tools.mcp.connection import McpConnection
 
 log = structlog.get_logger()
@@ -30,7 +31,9 @@ MAX_INSTRUCTION_CHARS = 8000
 
 
 class McpServer:
-    def __init__(self, name: str, settings: McpServerSettings, on_change: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, name: str, settings: McpServerSettings, credentials: "Credentials | None", on_change: Callable[[], None]
+    ) -> None:
         self.name, self.settings = name, settings
         self.prefix = tool_name(f"{name}_")
         self.tools: list[Tool] = []
@@ -40,7 +43,8 @@ class McpServer:
         self.first_attempt_over = asyncio.Event()
         self._startup_over = asyncio.Event()
         """Set when the first attempt to connect has ended, or has taken so long that replies go on without it."""
-        self._on_change = on_change
+        self._credentials, self._on_change = credentials, on_change
+        self._needs_sign_in = False
         self._listed: tuple[list[ToolSpec], str] | None = None
         self._connection: McpConnection | None = None
         self._next_report = asyncio.Event()
@@ -80,11 +84,11 @@ class McpServer:
             return False
         loop = asyncio.get_running_loop()
         began = loop.time()
-        self._connection = connection = McpConnection(self.name, self.settings)
+        self._connection = connection = McpConnection(self.name, self.settings, self._credentials)
         try:
             await connection.serve(self._on_listing)
         except Exception as error:
-            self.failure = connection.explain(error)
+            self.failure, self._needs_sign_in = connection.explain(error), connection.needs_sign_in(error)
             log.warning("mcp server unavailable", server=self.name, cause=self.failure)
             self._report()
         return not self._closing and loop.time() - began < LONGEST_PAUSE_S
@@ -126,19 +130,20 @@ class McpServer:
             return await connection.call(tool, arguments, on_update)
         except SessionRejected:
             # The call did not run, so it is safe to send again, once the health check has replaced the connection.
-            await self._next_report.wait()
-        connection = await self._open_connection()
-        return await connection.call(tool, arguments, on_update)
+            connection = await self._open_connection()
+            return await connection.call(tool, arguments, on_update)
 
     async def _open_connection(self) -> "McpConnection":
-        if not (self._connection and self._connection.is_open):
+        if not (self._connection and self._connection.takes_calls):
             self._end_pause.set()
         with suppress(TimeoutError):
             async with asyncio.timeout(MAX_WAIT_S):
                 while not self._closing:
-                    if self._connection and self._connection.is_open:
+                    if self._connection and self._connection.takes_calls:
                         return self._connection
                     await self._next_report.wait()
+                    if self.failure and self._needs_sign_in:
+                        raise ToolError(f"The call did not run. The bot's owner needs to know this: {self.failure}")
         raise ToolError(f"The MCP server {self.name!r} is not available, so the call did not run.")
 
 

@@ -10,8 +10,8 @@ from gateway.tools.toolbox import Toolbox
 
 
 @asynccontextmanager
-async def started(**settings):
-    toolbox = Toolbox(ToolSettings(**settings))
+async def started(credentials=None, **settings):
+    toolbox = Toolbox(ToolSettings(**settings), credentials)
     await toolbox.start()
     try:
         yield toolbox

@@ -1,0 +1,90 @@
+"""The commands that sign the gateway in to a remote MCP server, and out again."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.common import Config, load_or_exit, refuse, start_log
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import OAuthError, UserAuth
+
+app = typer.Typer(help="Sign in to remote MCP servers with OAuth.", no_args_is_help=True, rich_markup_mode=None)
+Server = Annotated[str, typer.Argument(metavar="SERVER", help="Its name under tools.mcp.")]
+
+
+@app.command()
+def login(
+    server: Server,
+    config: Config = None,
+    paste: Annotated[
+        bool, typer.Option("--paste", help="Use a browser on another machine, and paste its last address here.")
+    ] = False,
+) -> None:
+    """Sign in to a server. A running gateway uses the sign-in without a restart."""
+    from gateway.tools.mcp.oauth import sign_in
+
+    _with_auth(server, config, lambda auth: sign_in(auth, _ask_for_address if paste else None))
+    print(f"Signed in to {server}. A running gateway will have its tools within 30 seconds.")
+
+
+@app.command()
+def logout(server: Server, config: Config = None) -> None:
+    """Delete a server's tokens, and revoke them if the server allows it."""
+    _with_auth(server, config, lambda auth: auth.delete_tokens())
+    print(f"Signed out of {server}.")
+
+
+def _with_auth(name: str, config: Config, action: Callable[["UserAuth"], Awaitable[object]]) -> None:
+    import asyncio
+
+    from mcp.client.oauth import OAuthError
+
+    from gateway.logs import redact
+    from gateway.store.credentials import open_credentials
+    from gateway.store.errors import StoreRefused
+    from gateway.tools.mcp.oauth import auth_for, can_sign_in
+
+    loaded = load_or_exit(config)
+    start_log(loaded)
+    servers = loaded.settings.tools.mcp
+    if name not in servers:
+        refuse(f"draftwire: tools.mcp has no server `{name}`. It has: {', '.join(servers) or 'none'}.")
+    if not can_sign_in(servers[name]):
+        refuse(f"draftwire: tools.mcp.{name} needs a `url`, and no Authorization header or password, to use OAuth.")
+
+    async def run() -> None:
+        async with open_credentials(loaded.settings.storage.url.get_secret_value()) as credentials:
+            await action(auth_for(servers[name], credentials))
+
+    try:
+        asyncio.run(run())
+    except StoreRefused as error:
+        refuse(f"draftwire: {error}")
+    except OAuthError as error:
+        print(redact(f"draftwire: {_explained(error, name)}"), file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+async def _ask_for_address(sign_in_page: str) -> str:
+    from gateway.tasks import in_thread
+
+    print(f"Open this address in a browser, and sign in:\n\n{sign_in_page}\n")
+    print("The browser then fails to load a page on 127.0.0.1. Paste the address of that page here:", flush=True)
+    address: str = await in_thread(sys.stdin.readline)
+    return address.strip().strip("\"'<>")
+
+
+def _explained(error: "OAuthError", name: str) -> str:
+    from mcp.client.oauth import PreRegistrationRequiredError
+
+    if isinstance(error, PreRegistrationRequiredError):
+        return (
+            f"{name} does not register clients by itself. Register an app with {error.issuer}, with the redirect URI "
+            f"{error.redirect_uri}. Then set `issuer`, `client_id` and `client_secret` under tools.mcp.{name}.oauth."
+        )
+    if error.reason == "port_unavailable":
+        return f"{error}. Use --paste, or change tools.mcp.{name}.oauth.callback_port."
+    return f"the sign-in to {name} failed: {error}"

@@ -1,0 +1,73 @@
+"""Signs the gateway in to a remote MCP server. The SDK runs OAuth; this module gives it our settings and our store.
+
+The SDK reads the tokens from the store before each request, so a new sign-in reaches a running gateway at once. It
+refreshes them under a lock that it keeps in the stored value, so two replicas never spend the same refresh token.
+"""
+
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from mcp.client.oauth import (
+    InMemoryOAuthStore,
+    OAuthApp,
+    RegisteredClient,
+    ServerSettings,
+    StoreKey,
+    UserAuth,
+    authorize_in_browser,
+)
+
+from config.schema.agents import McpServerSettings
+from gateway.store.credentials import Credentials
+
+ACCOUNT = "gateway"
+"""The SDK keeps tokens for each user. Here one sign-in serves everyone who talks to the bot."""
+
+
+def can_sign_in(server: McpServerSettings) -> bool:
+    """A server that is given a key of its own does not use OAuth, whose token would replace that key."""
+    has_header = any(name.lower() == "authorization" for name in server.headers)
+    return bool(server.url) and not has_header and "@" not in urlsplit(server.url or "").netloc
+
+
+def auth_for(server: McpServerSettings, credentials: Credentials) -> UserAuth:
+    """Until someone has signed in, this sends requests without a token."""
+    url, oauth = server.url or "", server.oauth
+    client = None
+    if oauth.client_id and oauth.issuer:
+        secret = oauth.client_secret.get_secret_value() if oauth.client_secret else None
+        client = RegisteredClient(issuer=oauth.issuer, client_id=oauth.client_id, client_secret=secret)
+    settings = ServerSettings(client=client, issuer=oauth.issuer, scopes=oauth.scopes or None)
+    redirect_uri = f"http://127.0.0.1:{oauth.callback_port}/{{issuer_hash}}/callback"
+    app = OAuthApp("Draftwire", store=_Store(credentials), redirect_uri=redirect_uri, server_settings={url: settings})
+    return app.auth(url, user_id=ACCOUNT)
+
+
+async def sign_in(auth: UserAuth, visit: Callable[[str], Awaitable[str]] | None) -> None:
+    """Uses this machine's browser, unless `visit` is given.
+
+    `visit` gets the address of the sign-in page, and returns the address that the browser was then sent to.
+    """
+    if visit is None:
+        await authorize_in_browser(auth)
+        return
+    request = await auth.start_authorization(session_id=ACCOUNT)
+    await auth.finish_authorization(await visit(request.url), session_id=ACCOUNT)
+
+
+class _Store:
+    """Only tokens are worth keeping. The SDK's other values last no longer than one sign-in, so they stay in memory."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._memory = InMemoryOAuthStore()
+
+    async def get(self, key: StoreKey) -> str | None:
+        if key.kind != "tokens":
+            return await self._memory.get(key)
+        return await self._credentials.get(f"mcp/{key}")
+
+    async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
+        if key.kind != "tokens":
+            return await self._memory.compare_and_set(key, expected, value, ttl)
+        return await self._credentials.compare_and_set(f"mcp/{key}", expected, value)
