@@ -27,7 +27,7 @@ def login(
     from gateway.tools.mcp.oauth import sign_in
 
     _with_auth(server, config, lambda auth: sign_in(auth, _ask_for_address if paste else None))
-    print(f"Signed in to {server}. A running gateway will have its tools within 30 seconds.")
+    print(f"Signed in to {server}. A running gateway needs no restart.")
 
 
 @app.command()

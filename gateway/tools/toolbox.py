@@ -54,7 +54,7 @@ class Toolbox:
         wanted = tuple(patterns)
         for server in self._servers.values():
             if any(may_match(pattern, server.prefix) for pattern in wanted):
-                await server.wait_for_startup()
+                await server.wait_for_tools()
         if wanted not in self._selections:
             self._selections[wanted] = self.matching(wanted)
         return self._selections[wanted]

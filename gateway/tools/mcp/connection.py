@@ -100,6 +100,8 @@ class McpConnection:
         """Gives the cause of a failure and what to do about it, without any secret."""
         error = _first_in(error)
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        if isinstance(error.__cause__, httpx2.TransportError):
+            cause += f": {error.__cause__}"  # The SDK's own message does not tell a bad certificate from a closed port.
         if self._http_status >= 300 and not isinstance(error, OAuthError):
             cause = f"{cause.splitlines()[0]} (HTTP {self._http_status})"
         if self.needs_sign_in(error):
@@ -108,7 +110,7 @@ class McpConnection:
             remedy = "Check its command, args and env." if self._settings.command else "Check its url and headers."
         if self._settings.url:
             cause = cause.replace(self._settings.url, "its URL")  # Hosted servers often carry their key in the URL.
-        return f"{self._redact(cause).rstrip('.')}. {remedy}"
+        return f"{self._redact(cause).rstrip('.: ')}. {remedy}"
 
     def needs_sign_in(self, error: BaseException) -> bool:
         refused = isinstance(_first_in(error), AuthorizationRequiredError) or self._http_status == 401

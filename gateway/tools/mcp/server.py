@@ -26,6 +26,7 @@ log = structlog.get_logger()
 
 MAX_WAIT_S = 15
 """How long a reply waits for a server's first connection, and how long a call waits for it to come back."""
+SIGN_IN_CHECK_S = 5
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30
 MAX_INSTRUCTION_CHARS = 8000
 
@@ -54,8 +55,13 @@ class McpServer:
         self._task = asyncio.create_task(self._keep_connected(), name=f"mcp {name}")
         self._task.add_done_callback(self._on_end)
 
-    async def wait_for_startup(self) -> None:
+    async def wait_for_tools(self) -> None:
         await self._startup_over.wait()
+        if self.failure and self._needs_sign_in:
+            # Someone may have signed in since the last attempt, and expects the tools in the very next reply.
+            self._end_pause.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._next_report.wait(), SIGN_IN_CHECK_S)
 
     async def close(self) -> None:
         self._closing = True

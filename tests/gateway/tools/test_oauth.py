@@ -139,7 +139,6 @@ async def test_the_command_signs_a_running_gateway_in_and_no_token_is_shown(plat
         output = (await login.communicate())[0].decode()
         assert login.returncode == 0 and "Signed in to s" in output
 
-        await until(lambda: "mcp server ready" in daemon.log, 60)
         authority.expire_access_tokens()
         model.script = [Answer([], [("s_about", {})]), Answer(["Done."])]
         await platform.say("hello")
