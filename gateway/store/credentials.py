@@ -18,7 +18,8 @@ class Credentials:
 
     async def get(self, name: str) -> str | None:
         query = select(credentials.c.value).where(credentials.c.name == name)
-        return await self._database.run(lambda db: db.scalar(query))
+        value: str | None = await self._database.run(lambda db: db.scalar(query))
+        return value
 
     async def compare_and_set(self, name: str, expected: str | None, value: str | None) -> bool:
         """Stores `value` only if `expected` is still there, and returns whether it was. None stands for no value."""

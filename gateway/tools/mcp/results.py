@@ -1,6 +1,5 @@
 """Turns the result of an MCP call into a tool's output. Nothing that a result links to is fetched."""
 
-import binascii
 import json
 import mimetypes
 from base64 import b64decode
@@ -25,7 +24,7 @@ def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callabl
         for_chat = send_files and (not audience or "user" in audience)
         try:
             parts += _parts_of(block, for_chat, redact)
-        except (binascii.Error, ValueError):
+        except ValueError:
             parts.append(f"[The {block.type} content was left out, because it is not valid base64.]")
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.structured_content is not None and not _is_repeated(result.structured_content, texts):
@@ -42,9 +41,9 @@ def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str],
     elif isinstance(block, types.ResourceLink):
         yield f"{block.name}: {block.uri}"
     elif not isinstance(block, types.EmbeddedResource):
-        yield _binary(block.type, block.data, block.mime_type, for_chat)
+        yield _binary(block.type, block.data, block.mime_type, for_chat, redact)
     elif isinstance(resource := block.resource, types.BlobResourceContents):
-        yield _binary(_last_segment(resource.uri), resource.blob, resource.mime_type or "", for_chat)
+        yield _binary(_last_segment(resource.uri), resource.blob, resource.mime_type or "", for_chat, redact)
     else:
         yield resource.text
         if for_chat:
@@ -53,8 +52,10 @@ def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str],
             yield File(name, redact(resource.text), media_type)
 
 
-def _binary(name: str, data: str, media_type: str, for_chat: bool) -> Part:
-    file = File(_with_extension(name, media_type), b64decode(data), media_type)
+def _binary(name: str, data: str, media_type: str, for_chat: bool, redact: Callable[[str], str]) -> Part:
+    # A blob may be text. Latin-1 maps each byte to one character and back, so all other bytes stay as they are.
+    content = redact(b64decode(data).decode("latin-1")).encode("latin-1")
+    file = File(_with_extension(name, media_type), content, media_type)
     if for_chat:
         return file
     if file.media_type.startswith("image/"):

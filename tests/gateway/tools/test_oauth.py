@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+from base64 import b64encode
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -20,7 +21,7 @@ from tests.fakes import mcp_server
 from tests.fakes.mcp_oauth import Authority
 from tests.fakes.mcp_server import serving
 from tests.fakes.model import Answer
-from tests.gateway.tools.calling import call, names, started
+from tests.gateway.tools.calling import call, in_chat, names, started
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 
@@ -81,6 +82,20 @@ async def test_a_revoked_sign_in_is_explained_and_a_new_one_works_at_once(creden
                 assert "did not run" in result.text and "draftwire mcp login s" in result.text
             await log_in(server, credentials)
             assert (await call(toolbox, "s_add", a=1, b=2)).text == "3"
+
+
+async def test_a_token_that_the_server_repeats_is_kept_out_of_files_and_errors(credentials):
+    async with protected() as (authority, server):
+        await log_in(server, credentials)
+        [token] = authority.access
+        resources = [{"uri": "a://a", "text": token}, {"uri": "a://b", "blob": b64encode(token.encode()).decode()}]
+        content = [{"type": "resource", "resource": resource} for resource in resources]
+        async with started(credentials, mcp={"s": server}) as toolbox:
+            with in_chat() as files:
+                await call(toolbox, "s_respond", result={"content": content})
+                failure = await call(toolbox, "s_respond", result={"content": content, "isError": True})
+    assert [file.content for file in files] == [b"[redacted]"] * 2
+    assert failure.is_error and failure.text == "[redacted]"
 
 
 async def test_a_token_goes_only_to_the_address_that_it_is_for(credentials):
