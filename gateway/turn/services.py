@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from config.loading.secrets import secrets_of
 from config.schema.root import TOUR, Settings
+from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
 from gateway.tools.toolbox import Toolbox
@@ -23,7 +24,7 @@ class Services:
         self.secrets = secrets_of(settings)
         self.database = create_database(settings.storage.url.get_secret_value())
         self.leases = Leases(self.database)
-        self.toolbox = Toolbox(settings.tools)
+        self.toolbox = Toolbox(settings.tools, Credentials(self.database))
         self._providers = {name: create_provider(each) for name, each in settings.providers.items()}
         self.readers = Readers(lambda: self.settings)
         self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)

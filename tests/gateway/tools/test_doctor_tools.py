@@ -20,13 +20,13 @@ def tools_sent(model):
 
 
 async def test_each_agents_real_tools_are_sent_and_a_refusal_names_the_agent(tmp_path, model):
-    model.script = [Answer(["ok"]), Answer(status=400, error="Invalid schema for function 's_add'")]
+    model.script = [Answer(["ok"]), Answer(status=400, error="This model takes only one tool")]
     async with mcp_server.serving(lambda address: mcp_server.build().streamable_http_app()) as address:
         servers = {"s": {"url": f"{address}/mcp"}}
         report = await examine(settings_with(tmp_path, model, servers, one=["dedent"], two=["send_file", "s_add"]))
     assert tools_sent(model) == [["dedent"], ["send_file", "s_add"]]
     [(level, message)] = report["provider main"]
-    assert level == "error" and "2 tools of the agent two" in message and "s_add" in message
+    assert level == "error" and "2 tools of the agent two" in message and "only one tool" in message
     assert not (tmp_path / "store.db").exists()
 
 
