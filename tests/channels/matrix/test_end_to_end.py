@@ -35,7 +35,7 @@ async def test_a_reply_that_escaping_swells_fits_the_event_cap(matrix, model, la
     deltas = [f'r1w{n} "🦊" <&> ' + "\n\n" * (n % 50 == 49) for n in range(3000)]
     chunks = ["".join(deltas[n : n + 100]) for n in range(0, len(deltas), 100)]
     model.script = [Answer(chunks, delay_s=0.02)]
-    await launch(matrix, QUICK)
+    await launch(matrix, QUICK | {"max_reply_chars": 100_000})
     await matrix.say("hi")
     await until(lambda: words(matrix.text()) == words(deltas))
     assert len(matrix.messages()) > 1
@@ -73,3 +73,15 @@ async def test_a_question_asked_before_the_join_is_answered(matrix, model, launc
     await daemon.start(matrix)
     await until(lambda: matrix.text() == "ok")
     assert len(model.requests) == 1
+
+
+async def test_an_edited_question_is_answered_again_with_the_rooms_recent_messages(matrix, model, launch):
+    model.script = [Answer(["first"]), Answer(["second"])]
+    await launch(matrix, QUICK, warm=True)
+    await matrix.say("The ferry leaves at nine.", GROUP, user=2, mention=False)
+    asked = await matrix.say("when is the bus?", GROUP)
+    await until(lambda: matrix.text(GROUP) == "first")
+    await matrix.edit(asked, "when is the boat?")
+    await until(lambda: matrix.text(GROUP) == "second")
+    sent = str(model.requests[1]["messages"])
+    assert ("at nine" in sent, "the boat" in sent, "the bus" in sent) == (True, True, False)

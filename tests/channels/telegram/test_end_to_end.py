@@ -120,3 +120,12 @@ async def test_debug_logs_hold_neither_token_nor_text(platform, model, launch):
     await platform.say("this ends the poll")
     await until(lambda: "refused the token" in daemon.log)
     assert not [leak for leak in (secret, "confidential", "r1w0") if leak in daemon.log]
+
+
+async def test_a_forwarded_command_is_a_question_and_an_unknown_kind_gets_a_notice(platform, model, launch):
+    await launch(platform, warm=True)
+    origin = {"type": "hidden_user", "sender_user_name": "Robin", "date": 1}
+    platform.push(message=platform._message(PRIVATE, platform._user(1)) | {"text": "/help", "forward_origin": origin})
+    platform.push(message=platform._message(Place(2), platform._user(2)) | {"hologram": {"file_id": "f"}})
+    await until(lambda: platform.text() == "ok" and "this kind of message" in platform.text(Place(2)))
+    assert "Robin" in str(model.requests[0]["messages"][-1])
