@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from channels.errors import ChannelError, TooLong
+from channels.errors import ChannelError, Misconfigured, TooLong
 from channels.files import File, StoredFile
 from channels.inbound import Attachment
 from gateway.store.blobs import hash_of
@@ -62,7 +62,10 @@ async def _read(context: TurnContext, attachment: Attachment, max_chars: int, ta
         why = f"{name} is too large: the limit is {limit / 1e6:g} MB."
     except ChannelError as error:
         log.warning("file not downloaded", cause=str(error))
-        why = f"{name} could not be downloaded. Please send it again."
+        advice = (
+            f"The bot's owner must fix this: {error}." if isinstance(error, Misconfigured) else "Please send it again."
+        )
+        why = f"{name} could not be downloaded. {advice}"
     return ReadFile(name, notes=(why,), failed=True)
 
 

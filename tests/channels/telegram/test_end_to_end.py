@@ -129,3 +129,11 @@ async def test_a_forwarded_command_is_a_question_and_an_unknown_kind_gets_a_noti
     platform.push(message=platform._message(Place(2), platform._user(2)) | {"hologram": {"file_id": "f"}})
     await until(lambda: platform.text() == "ok" and "this kind of message" in platform.text(Place(2)))
     assert "Robin" in str(model.requests[0]["messages"][-1])
+
+
+async def test_a_local_server_without_its_directory_is_named_as_the_cause(platform, launch, tmp_path):
+    platform.local_dir = tmp_path / "server"
+    await launch(platform, warm=True)
+    await platform.say("", file=("notes.txt", "text/plain", b"text"))
+    await until(lambda: "local_files_dir" in platform.text())
+    assert platform.token not in platform.text()
