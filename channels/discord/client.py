@@ -5,6 +5,7 @@ of event parsers, and when `connect` calls `dispatch` and `close`.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -56,8 +57,14 @@ class GatewayClient(discord.Client):
         assert self.user, "the client has not logged in"
         return str(self.user.id)
 
+    def now(self) -> float:
+        """The time on Discord's clock."""
+        return time.time() - self.clock_ahead_s
+
     async def _compare_clocks(self, _: aiohttp.ClientSession, __: object, trace: aiohttp.TraceRequestEndParams) -> None:
-        self.clock_ahead_s = clock_ahead_s(trace.response.headers.get("Date"))
+        # Only the login is used. The header has whole seconds, so later readings would make the time jump about.
+        if self.user is None:
+            self.clock_ahead_s = clock_ahead_s(trace.response.headers.get("Date"))
 
     async def stream(self, sink: Sink, handlers: dict[str, Callable[[Payload], None]]) -> None:
         """Calls the handlers in the gateway's order, from the first event on, until the session cannot be resumed."""

@@ -53,14 +53,15 @@ class History:
         members: dict[str, Payload | None] = {}
         found = []
         for message in messages:
-            if not (mapped := await self._mapper.message(message, location)):
+            mapped = await self._mapper.message(message, location, inbound.epoch_s(message["timestamp"]))
+            if mapped is None:
                 continue
             # Unlike an event, history does not say which roles the author has.
             author = message["author"]
             if location.server and author["id"] not in members and (mapped.addressed or answers_unaddressed):
                 members[author["id"]] = await self._member(location.server, author["id"])
             sender = inbound.sender(author, members.get(author["id"]), location)
-            found.append(replace(mapped, sender=sender, sent_at=inbound.epoch_s(message["timestamp"])))
+            found.append(replace(mapped, sender=sender))
         return found
 
     async def _mapped(self, messages: list[Payload], route: Route) -> list[Earlier]:

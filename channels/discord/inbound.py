@@ -59,7 +59,7 @@ def is_blank(message: Payload) -> bool:
     return not any(message.get(part) for part in parts)
 
 
-def from_message(message: Payload, location: Location, bot: Viewer) -> Inbound:
+def from_message(message: Payload, location: Location, bot: Viewer, sent_at: float) -> Inbound:
     replied_to = message.get("referenced_message")
     addressed = (
         not location.server
@@ -79,7 +79,7 @@ def from_message(message: Payload, location: Location, bot: Viewer) -> Inbound:
         route=location.route(reply_to=message["id"]),
         sender=sender(message["author"], message.get("member"), location),
         text=text,
-        sent_at=0,
+        sent_at=sent_at,
         addressed=addressed,
         quoted=earlier(replied_to, location, bot.name_of) if replied_to else None,
         attachments=tuple(attachments),

@@ -1,6 +1,5 @@
 """Looks up what an event leaves out, in the SDK's cache or else over REST, and then maps the event."""
 
-import time
 from dataclasses import replace
 
 import discord
@@ -27,13 +26,13 @@ class EventMapper:
             return inbound.from_interaction(event, location)
         if name == "MESSAGE_UPDATE":
             return await self._edit(event, location)
-        return await self.message(event, location)
+        return await self.message(event, location, self._client.now())
 
-    async def message(self, message: Payload, location: Location) -> Inbound | None:
+    async def message(self, message: Payload, location: Location, sent_at: float) -> Inbound | None:
         """Gives None for one that the bot can neither read nor is asked to."""
         role = await self._own_role(location.server) if message["mention_roles"] else ""
         bot = Viewer(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
-        mapped = inbound.from_message(message, location, bot)
+        mapped = inbound.from_message(message, location, bot, sent_at)
         return None if mapped.unreadable and not mapped.addressed else mapped
 
     def earlier(self, message: Payload, location: Location) -> Earlier:
@@ -43,11 +42,10 @@ class EventMapper:
         """Discord also sends an update when it adds a link's preview, and when a message is pinned or gets a thread."""
         if not update.get("edited_timestamp"):
             return False
-        now = time.time() - self._client.clock_ahead_s
-        return now - inbound.epoch_s(update["edited_timestamp"]) < FRESH_EDIT_S
+        return self._client.now() - inbound.epoch_s(update["edited_timestamp"]) < FRESH_EDIT_S
 
     async def _edit(self, update: Payload, location: Location) -> Inbound | None:
-        message = await self.message(update, location)
+        message = await self.message(update, location, self._client.now())
         if message is None or message.unreadable:
             return None
         route = message.route

@@ -52,11 +52,11 @@ class WebApi:
         """For the methods that take no JSON."""
         return await self._call(method, "params", arguments)
 
-    async def messages(self, method: str, max_pages: int = MAX_PAGES, **arguments: object) -> list[Json]:
+    async def messages(self, method: str, **arguments: object) -> list[Json]:
         """A bounded number of pages of a history or a thread, oldest first."""
         found: dict[str, Json] = {}  # By ts, as each page of a thread repeats its first message.
         cursor = None
-        for _ in range(max_pages):
+        for _ in range(MAX_PAGES):
             page = await self.read(method, limit=PAGE_SIZE, cursor=cursor, **arguments)
             found |= {message["ts"]: message for message in page["messages"]}
             if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from channels.errors import Gone, Misconfigured
 from channels.inbound import Earlier, Inbound, Route
-from channels.slack.api import Json, WebApi
+from channels.slack.api import PAGE_SIZE, Json, WebApi
 from channels.slack.errors import missing_scope
 from channels.slack.inbound import EventMapper, is_system
 from channels.slack.settings import SlackSettings
@@ -38,10 +38,12 @@ class History:
             return []
         if scopes is not None and not scopes & SHARED_CHAT_SCOPES:
             raise Misconfigured(missing_scope("channels:history"))
-        page = await self._api.messages(
-            "conversations.history", max_pages=1, channel=route.chat, latest=route.reply_to or None
+        # Twice as many are read, because the bot's own messages and Slack's notices are left out.
+        page = await self._api.read(
+            "conversations.history", channel=route.chat, latest=route.reply_to or None, limit=min(2 * limit, PAGE_SIZE)
         )
-        return await self._mapper.earlier(list(filter(self._is_context, page))[-limit:])
+        newest_first = list(filter(self._is_context, page["messages"]))[:limit]
+        return await self._mapper.earlier(newest_first[::-1])
 
     def _is_context(self, message: Json) -> bool:
         """Other bots count, because people often ask about an alert."""

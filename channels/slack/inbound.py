@@ -44,10 +44,7 @@ class EventMapper:
         """Maps what either transport delivered. Gives None if no person said or did anything."""
         chat, event = chat_of(payload), payload.get("event", {})
         if event.get("subtype") == "message_changed":
-            message, previous = event.get("message", {}), event.get("previous_message", {})
-            # Slack also reports a link's preview or a new reply in this way.
-            edited = "edited" in message and _typed(message) != _typed(previous)
-            return await self._edit(chat, message) if edited else None
+            return await self._change(chat, event.get("message", {}), event.get("previous_message", {}))
         if event.get("type") == "app_mention" and "edited" in event:
             return await self._edit(chat, event)
         if event.get("type") in ("message", "app_mention"):
@@ -76,7 +73,7 @@ class EventMapper:
         route = self._route(chat, thread, user, event.get("user_team") or event.get("team"), ts)
 
         body, cards = body_of(event), event.get("attachments") or []
-        addressed = private or bool(self._my_mention.search(body)) or event.get("parent_user_id") == self.me.user
+        addressed = self._addresses_me(chat, event)
         forward = next(filter(is_forward, cards), None)
         parts = [
             self._my_mention.sub("", body).strip(),
@@ -118,6 +115,20 @@ class EventMapper:
         settings = self._settings()
         return (chat in settings.chats and settings.chats[chat].respond) or settings.respond
 
+    async def _change(self, chat: str, after: Json, before: Json) -> Inbound | None:
+        # Slack also reports a link's preview or a new reply as a change.
+        if "edited" not in after or _typed(after) == _typed(before):
+            return None
+        if self.respond(chat) == "mention" and self._addresses_me(chat, after) and not self._addresses_me(chat, before):
+            # The sender has added a mention that they forgot, so this is the first time that the bot is asked.
+            message = await self.message(chat, after)
+            return message and replace(message, cursor="")
+        return await self._edit(chat, after)
+
+    def _addresses_me(self, chat: str, message: Json) -> bool:
+        mentions_me = bool(self._my_mention.search(body_of(message)))
+        return _is_direct(chat) or mentions_me or message.get("parent_user_id") == self.me.user
+
     async def _edit(self, chat: str, event: Json) -> Inbound | None:
         message = await self.message(chat, event)
         if message is None:
@@ -151,7 +162,7 @@ class EventMapper:
         return readable(text, await self._names(set(MENTION.findall(text)[:MAX_NAMED])))
 
     async def _names(self, users: set[str]) -> dict[str, str]:
-        return {sender.id: sender.name for sender in await asyncio.gather(*map(self._people.find, users)) if sender}
+        return dict(zip(users, await asyncio.gather(*map(self._people.name, users)), strict=True))
 
 
 def _is_direct(chat: str) -> bool:

@@ -54,6 +54,11 @@ class People:
             del self._known[next(iter(self._known))]
         return sender
 
+    async def name(self, user: str) -> str:
+        """An old name will do, which leaves Slack's rate limit to the look-ups that access depends on."""
+        sender = self._known[user][1] if user in self._known else await self.find(user)
+        return sender.name if sender else ""
+
     def _sender(self, user: str, info: Json) -> Sender:
         profile, organisation = info.get("profile") or {}, info.get("enterprise_user") or {}
         teams = {info.get("team_id") or self._me.team, *organisation.get("teams", ())}

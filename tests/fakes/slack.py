@@ -208,11 +208,11 @@ class FakeSlack(FakePlatform):
         await self.repeat(ts)
         return ts
 
-    async def edit(self, message_id, text):
+    async def edit(self, message_id, text, *, add_mention=False):
         """A person edits their message. A mention of the bot at its start stays."""
         chat = self._chat_of(message_id)
         before = self.history[chat][message_id]
-        mention = f"<@{self.me}> " if before["text"].startswith(f"<@{self.me}>") else ""
+        mention = f"<@{self.me}> " if add_mention or before["text"].startswith(f"<@{self.me}>") else ""
         edited = {"user": before["user"], "ts": f"{int(time.time())}.000000"}
         await self.change(message_id, text=mention + html.escape(text, quote=False), edited=edited)
         if mention and chat[0] == "C":

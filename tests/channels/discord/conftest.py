@@ -2,6 +2,7 @@ import pytest
 
 from tests.channels.bot import Bot
 from tests.fakes.discord import FakeDiscord
+from tests.gateway.conftest import begin  # noqa: F401
 
 
 class CatchingUpBot(Bot):

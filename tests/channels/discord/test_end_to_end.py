@@ -22,7 +22,7 @@ async def answered(platform, text, place):
 
 async def test_a_long_reply_streams_into_its_own_thread_within_the_limits(platform, model, launch):
     platform.metered = True
-    await launch(platform, {"auto_thread": True})
+    await launch(platform, {"auto_thread": True}, warm=True)
     deltas = prose(600)
     model.script = [Answer(deltas), Answer(["second"])]
     question = await platform.say("first question", GROUP)
@@ -37,7 +37,7 @@ async def test_a_long_reply_streams_into_its_own_thread_within_the_limits(platfo
 
 async def test_a_role_admits_in_its_server_and_deny_from_wins(platform, model, launch):
     platform.roles |= {1: ["5"], 2: ["6"], 3: ["5"]}
-    await launch(platform, {"allow_from": [], "allow_roles": ["5"], "deny_from": [3]})
+    await launch(platform, {"allow_from": [], "allow_roles": ["5"], "deny_from": [3]}, warm=True)
     await platform.say("other role", THREAD, user=2)
     await platform.say("denied", THREAD, user=3)
     await platform.say("in private", PRIVATE, user=1)
@@ -48,7 +48,7 @@ async def test_a_role_admits_in_its_server_and_deny_from_wins(platform, model, l
 
 
 async def test_slash_commands_are_registered_and_answered(platform, model, launch):
-    await launch(platform, {"allow_from": [], "allow_servers": [SERVER]})
+    await launch(platform, {"allow_from": [], "allow_servers": [SERVER]}, warm=True)
     await until(lambda: platform.commands)
     assert {"stop", "new", "retry", "model", "status", "help"} <= set(platform.commands)
     key = await platform.slash("model", GROUP, name="main")
@@ -59,7 +59,7 @@ async def test_slash_commands_are_registered_and_answered(platform, model, launc
 
 
 async def test_the_stop_button_ends_the_reply(platform, model, launch):
-    await launch(platform)
+    await launch(platform, warm=True)
     model.script = [Answer(["so far ", asyncio.Event(), "never"])]
     await platform.say("question", THREAD)
     draft = await until(lambda: next((m for m in platform.messages(THREAD) if "so far" in m.text), None))
@@ -70,7 +70,7 @@ async def test_the_stop_button_ends_the_reply(platform, model, launch):
 
 async def test_what_was_said_while_it_was_down_is_answered_once(platform, model, launch):
     platform.roles[1] = ["5"]
-    daemon = await launch(platform, {"allow_from": [], "allow_roles": ["5"]})
+    daemon = await launch(platform, {"allow_from": [], "allow_roles": ["5"]}, warm=True)
     model.script = [Answer(["one"]), Answer(["two"]), Answer(["three"])]
     await platform.say("before", THREAD)
     await answered(platform, "one", THREAD)
@@ -87,7 +87,7 @@ async def test_what_was_said_while_it_was_down_is_answered_once(platform, model,
 
 
 async def test_a_question_missed_in_a_channel_gets_its_thread(platform, launch):
-    daemon = await launch(platform, {"auto_thread": True})
+    daemon = await launch(platform, {"auto_thread": True}, warm=True)
     first = await platform.say("before", GROUP)
     await answered(platform, "ok", Place(GROUP.chat, True, int(first)))
     await daemon.stop()
@@ -108,7 +108,7 @@ async def test_the_debug_log_has_no_token_and_no_text(platform, launch):
 
 
 async def test_a_thread_can_be_summarised(platform, model, launch):
-    await launch(platform)
+    await launch(platform, warm=True)
     await platform.say("we should ship on Friday", THREAD, user=2, mention=False)
     await platform.say("summarise this thread", THREAD)
     await answered(platform, "ok", THREAD)
@@ -118,7 +118,7 @@ async def test_a_thread_can_be_summarised(platform, model, launch):
 
 async def test_without_the_intent_a_mention_is_answered_and_the_lack_is_told(platform, model, launch):
     platform.content_granted = False
-    await launch(platform)
+    await launch(platform, warm=True)
     await platform.say("we should ship on Friday", THREAD, user=2, mention=False)
     await platform.say("summarise this thread", THREAD)
     await until(lambda: "ok" in platform.text(THREAD).split())
@@ -127,7 +127,7 @@ async def test_without_the_intent_a_mention_is_answered_and_the_lack_is_told(pla
 
 async def test_each_person_whose_message_is_hidden_is_told(platform, launch):
     platform.content_granted = False
-    await launch(platform)
+    await launch(platform, warm=True)
     for user in (1, 2):
         await platform.say(f"<@&{BOT_ROLE}> hello", GROUP, user=user, mention=False)
     await until(lambda: platform.text(GROUP).count("Discord hides this message") == 2)

@@ -2,6 +2,7 @@ import pytest
 
 from tests.channels.bot import Bot
 from tests.fakes.slack import FakeSlack
+from tests.gateway.conftest import begin  # noqa: F401
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ async def held_half_way(slack, model):
 
 async def test_a_mention_is_answered_once_by_a_stream_with_its_tool_as_a_task(slack, model, launch):
     model.script = [Answer(prose(20), calls=[("current_time", {})]), Answer(prose(40, first=20))]
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     ts = await slack.say("what time is it?", GROUP)
     await finished(slack, GROUP, prose(60))
     [shown] = slack.messages(GROUP)
@@ -54,7 +54,7 @@ async def test_a_mention_is_answered_once_by_a_stream_with_its_tool_as_a_task(sl
 
 async def test_a_full_stream_rolls_over(slack, model, launch):
     model.script = [Answer(deltas := prose(2500), delay_s=0.001)]
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     await slack.say("at length", THREAD)
     await finished(slack, THREAD, deltas)
     assert slack.count(op="start_stream") > 1
@@ -62,7 +62,7 @@ async def test_a_full_stream_rolls_over(slack, model, launch):
 
 
 async def test_an_expired_stream_is_finished(slack, model, launch):
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     deltas, gate = await held_half_way(slack, model)
     slack.expire_streams()
     gate.set()
@@ -70,7 +70,7 @@ async def test_an_expired_stream_is_finished(slack, model, launch):
 
 
 async def test_a_lost_append_is_never_repeated(slack, model, launch):
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     deltas, gate = await held_half_way(slack, model)
     slack.fail("append_stream", "lost")
     gate.set()
@@ -81,7 +81,7 @@ async def test_a_lost_append_is_never_repeated(slack, model, launch):
 
 async def test_a_refused_stream_gives_way_to_edits_and_is_not_tried_again(slack, model, launch):
     slack.refuse["start_stream"] = "unknown_method"
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     for job in (1, 2):
         model.script = [Answer(deltas := prose(60, job))]
         await slack.say("go", place := Place(2, group=True, thread=job))
@@ -90,7 +90,7 @@ async def test_a_refused_stream_gives_way_to_edits_and_is_not_tried_again(slack,
 
 
 async def test_slacks_stop_button_closes_the_model_and_keeps_the_text(slack, model, launch):
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     await held_half_way(slack, model)
     await slack.press_stop(THREAD)
     await until(lambda: model.hung_up)
@@ -106,7 +106,7 @@ async def test_a_member_stops_a_reply_without_a_mention(slack, model, launch):
 
 
 async def test_the_status_ends_after_slacks_stop_button(slack, model, launch):
-    daemon = await launch(slack, QUICK)
+    daemon = await launch(slack, QUICK, warm=True)
     await held_half_way(slack, model)
     await slack.press_stop(THREAD)
     await until(lambda: "reply finished" in daemon.log)
@@ -115,7 +115,7 @@ async def test_the_status_ends_after_slacks_stop_button(slack, model, launch):
 
 
 async def test_a_stream_left_open_by_a_kill_is_finished(slack, model, launch):
-    daemon = await launch(slack, QUICK)
+    daemon = await launch(slack, QUICK, warm=True)
     await held_half_way(slack, model)
     await daemon.kill()
     model.script = [Answer(deltas := prose(80))]
@@ -156,7 +156,7 @@ async def test_a_workspace_admits_guests_and_outsiders_only_by_choice(slack, mod
 
 async def test_what_was_said_during_downtime_is_answered_once(slack, model, launch):
     model.respond = lambda body: Answer(words(json.dumps(body["messages"][-1]))[-1:])
-    daemon = await launch(slack, QUICK)
+    daemon = await launch(slack, QUICK, warm=True)
     for place, word in ((PRIVATE, "r1w0"), (GROUP, "r2w0")):
         root = await slack.say(word, place)
         await finished(slack, place, word)
@@ -172,7 +172,7 @@ async def test_what_was_said_during_downtime_is_answered_once(slack, model, laun
 
 
 async def test_summarise_this_thread(slack, model, launch):
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     await slack.say("the release is on Friday", THREAD, user=3, mention=False)
     await slack.say("summarise this thread", THREAD)
     await until(lambda: slack.text(THREAD) == "ok")
@@ -182,14 +182,14 @@ async def test_summarise_this_thread(slack, model, launch):
 
 async def test_a_thread_that_cannot_be_read_names_the_scope(slack, model, launch):
     slack.scopes.remove("channels:history")
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     await slack.say("summarise this thread", THREAD)
     await until(lambda: "channels:history" in slack.text(THREAD))
 
 
 @pytest.mark.parametrize("op", ["append_stream", "stop_stream"])
 async def test_a_stream_that_is_refused_for_any_reason_is_finished_by_an_edit(slack, model, launch, op):
-    await launch(slack, QUICK)
+    await launch(slack, QUICK, warm=True)
     deltas, gate = await held_half_way(slack, model)
     slack.fail(op, "blocked")
     gate.set()
