@@ -4,22 +4,23 @@ import re
 
 from channels.markup.as_markdown import MarkdownRenderer, special_characters
 from channels.markup.dialect import Dialect, defuse, utf16_length
-from channels.markup.pieces import STYLES, Span, Spans
-from channels.markup.renderer import PUBLIC_LINK
+from channels.markup.pieces import Spans
+from channels.markup.renderer import PUBLIC_LINK, without_bare_links
 
 _MENTION = re.compile(r"(?P<ping>@(?=everyone|here)|<(?=@))")
+# Discord takes an address as it stands, so a backslash would become part of it.
+_URL_TAIL = r"(?:(?<=http)|(?<=https))://[^\s<>`\[\]*\\|\0]*[^\s<>`\[\]*\\|\0_~.,:;!?'\"()]"
 
 
 class DiscordRenderer(MarkdownRenderer):
     linkable = PUBLIC_LINK
     heading_levels = 3
-    special = special_characters(r"-(?=#)", r"\|(?=\|)|(?<=\|)\||<(?=[#:]\S|/[^>\n]*:\d|[a-z]+:\S)")
+    special = special_characters(r"-(?=#)", r"\|(?=\|)|(?<=\|)\||<(?=[#:]\S|/[^>\n]*:\d|[a-z]+:\S)", _URL_TAIL)
     inner_fence = re.compile(r"``(?=`)")
 
     def restyle(self, spans: Spans) -> Spans:
         # Discord does not accept an address as a label.
-        bare = (Span(text, tuple(mark for mark in marks if mark in STYLES or mark != text)) for text, marks in spans)
-        return super().restyle(tuple(bare))
+        return super().restyle(without_bare_links(spans))
 
     def escape(self, text: str, line_start: bool) -> str:
         return super().escape(defuse(_MENTION, text), line_start)

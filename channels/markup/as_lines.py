@@ -1,6 +1,6 @@
 """Pieces as lines of text, for platforms without nested elements."""
 
-from channels.markup.pieces import BOLD, Path, Piece, Span, Spans, shared_depth, unmarked
+from channels.markup.pieces import BOLD, Box, Path, Piece, Spans, shared_depth, unmarked, with_mark
 from channels.markup.renderer import Renderer
 
 
@@ -39,11 +39,16 @@ class LineRenderer(Renderer):
         margin = ""
         for index, box in enumerate(path):
             if box.kind == "item" and (items or (blank and any(inner.kind == "quote" for inner in path[index:]))):
-                marker = self.bullet if box.number is None else f"{box.number}. "
-                margin += marker if index >= depth else " " * len(marker)
+                marker = self.marker(box)
+                margin += marker if index >= depth else " " * (len(marker) or len(self.bullet))
             elif box.kind in ("quote", "reasoning"):
                 margin += self.quote
         return margin
+
+    def marker(self, item: Box) -> str:
+        if item.number is not None:
+            return f"{item.number}. "
+        return "" if item.task else self.bullet
 
     def body(self, piece: Piece, *, first: bool) -> str:
         leaf, spans = piece.path[-1], piece.spans
@@ -53,10 +58,10 @@ class LineRenderer(Renderer):
             return self.code(piece.text, leaf.label if first else None)
         if leaf.kind == "table":
             return self.row(piece, first=first)
-        if leaf.kind == "heading" and leaf.number:
-            if leaf.number <= self.heading_levels:
-                return ("#" * leaf.number + " ") * first + self.inline(spans)
-            spans = tuple(Span(text, (BOLD, *(mark for mark in marks if mark != BOLD))) for text, marks in spans)
+        if leaf.kind == "heading" and leaf.number and leaf.number <= self.heading_levels:
+            return ("#" * leaf.number + " ") * first + self.inline(spans)
+        if leaf.kind in ("heading", "summary"):
+            spans = with_mark(BOLD, spans)
         return self.inline(spans, line_start=first or piece.join == "\n")
 
     def code(self, text: str, language: str | None) -> str:

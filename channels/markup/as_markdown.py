@@ -4,8 +4,7 @@ import re
 from typing import ClassVar
 
 from channels.markup.as_lines import LineRenderer
-from channels.markup.inline import URL_TAIL
-from channels.markup.pieces import BOLD, CODE, ITALIC, STRIKE, STYLES, Path, Span, Spans, link_of
+from channels.markup.pieces import BOLD, CODE, ITALIC, STRIKE, STYLES, Box, Path, Span, Spans, link_of
 from channels.markup.renderer import ZERO_WIDTH
 
 
@@ -16,6 +15,12 @@ class MarkdownRenderer(LineRenderer):
     tags: ClassVar = {BOLD: ("**", "**"), ITALIC: ("*", "*"), STRIKE: ("~~", "~~")}
     special: re.Pattern[str]
     inner_fence: re.Pattern[str]
+
+    def marker(self, item: Box) -> str:
+        if item.number is None:
+            return self.bullet
+        # The platform counts the items itself. A change of sign starts a new list, so a jump is shown.
+        return f"{item.number}) " if item.jumps % 2 else f"{item.number}. "
 
     def close(self, path: Path, depth: int = 0) -> str:
         if not path or path[-1].kind != "code":
@@ -50,13 +55,13 @@ class MarkdownRenderer(LineRenderer):
 
 
 def _escaped(found: re.Match[str]) -> str:
-    return found["url"] or f"{found[0][:-1]}\\{found[0][-1]}"
+    return found["kept"] or f"{found[0][:-1]}\\{found[0][-1]}"
 
 
-def special_characters(line_start: str, anywhere: str) -> re.Pattern[str]:
-    """Matches a bare URL, or up to a character that needs a backslash."""
+def special_characters(line_start: str, anywhere: str, kept: str = "(?!)") -> re.Pattern[str]:
+    """Matches up to a character that needs a backslash, or text that is to be `kept` as it is."""
     return re.compile(
         rf"\n[ \t]*(?:[0-9]+[.)](?!\S)|[-+*](?!\S)|#(?=#*(?!\S))|>|{line_start})"
-        rf"|(?=[:`\\*_~(|<&])(?:(?P<url>(?:(?<=http)|(?<=https)){URL_TAIL})|`|\\(?![A-Za-z0-9])|(?<=\S)\*|\*(?=\S)"
+        rf"|(?=[:`\\*_~(|<&])(?:(?P<kept>{kept})|`|\\(?![A-Za-z0-9])|(?<=\S)\*|\*(?=\S)"
         rf"|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|(?<=[~\0])~|~(?=[~\0])|(?<=\])\(|{anywhere})"
     )

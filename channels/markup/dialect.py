@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from channels.markup.pieces import Path, Piece
 from channels.markup.renderer import ZERO_WIDTH, Renderer
 
 
@@ -18,6 +19,10 @@ class Dialect:
     renderer_defuses: bool = False
     append_only: bool = False
     """Text once shown should not move to the next page."""
+    element_limits: tuple[int, ...] = ()
+    """For a platform that also limits the elements of a message. Being near one of these does not make a page full."""
+    count_elements: Callable[[Path, Piece], tuple[int, ...]] = lambda before, piece: ()
+    """What a piece adds to each of `element_limits`, given the path of the piece before it on the page."""
 
 
 def defuse(pings: re.Pattern[str] | None, text: str) -> str:

@@ -1,17 +1,17 @@
-"""A paragraph, code block or table that is being read. However long it is, it is handed on in bounded pieces."""
+"""A paragraph or code block that is being read. However long it is, it is handed on in pieces of bounded size."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
-from channels.markup.inline import parse_inline
-from channels.markup.pieces import ITALIC, Path, Piece, Span, Spans, unmarked
-from channels.markup.tables import Grid, split_row
-from channels.markup.unfinished import Unfinished
+from channels.markup.inline import Cut, Inline
+from channels.markup.maths import as_unicode
+from channels.markup.pieces import DISPLAY, ITALIC, MATH, Box, Path, Piece, Span, Spans, with_mark
+from channels.markup.renderer import Renderer
 
-_STRETCH = 300
+_PIECE = 300
 _LONGEST_PARAGRAPH = 1500  # Up to here a paragraph is parsed in one piece.
 _LONGEST_WAIT = 3000  # How far a marker's partner is waited for.
-_LONGEST_GRID = 2500  # Column widths are fixed for this much of a table at a time.
+_RECENT = 1000  # When older markers are given up, those this close to the end still wait.
 _FORCED_CUT = re.compile(r".*([ \t\n]|(?=[@<]))", re.S)  # Never inside something that must be defused.
 
 
@@ -21,7 +21,7 @@ class Leaf:
 
     path: Path
     join: str
-    linkable: re.Pattern[str]
+    renderer: Renderer
     text: str = ""
 
     def add(self, text: str) -> list[Piece]:
@@ -41,70 +41,108 @@ class Prose(Leaf):
     literal: bool = False
     started: bool = False
     """Part of it has been handed on."""
+    emphasis: tuple[str, ...] = ()
+    """The markers of emphasis that was open for so long that part of it has been handed on."""
     due: int = _LONGEST_PARAGRAPH
-    overdue: bool = False
-    """Markup has been open for so long that it is closed and reopened at each stretch."""
+    """The length at which `drain` next looks for a cut."""
 
     def add(self, text: str) -> list[Piece]:
         # The newest line is kept, as the next may make it a table's header.
         pieces = self.drain()
-        self.text += text.removeprefix("\n") if not self.started and not self.text else text
+        self.text += text if self.started or self.text else text.removeprefix("\n")
         return pieces
 
     def drain(self) -> list[Piece]:
-        if len(self.text) < self.due:
+        """Hand on the settled part of a long paragraph."""
+        length = len(self.text)
+        if length < self.due:
             return []
-        markup = Unfinished(self.text)
-        (start, end), emphasis = markup.gap, ""
-        self.overdue = len(self.text) - end > _LONGEST_WAIT or (self.overdue and not start)
-        if self.overdue:
-            start, end = markup.emphasized_gap
-            if len(self.text) - end > _LONGEST_WAIT // 3:
-                found = _FORCED_CUT.match(self.text, len(self.text) - 100)
-                start, end = found.span(1) if found else (len(self.text) - 20,) * 2
-            emphasis = "" if self.literal else Unfinished(self.text[:start]).emphasis
-        pieces = self._hand_on(start, end, emphasis)
-        self.due = len(self.text) + _STRETCH
+        overdue = length > _LONGEST_WAIT
+        cut = self._read(self.text, overdue=length - _RECENT if overdue else 0).cut()
+        if cut and length - cut.end <= _LONGEST_WAIT:
+            pieces = self._hand_on(cut)
+        elif overdue:
+            found = _FORCED_CUT.match(self.text, length - 100)
+            start, end = found.span(1) if found else (length - 20, length - 20)
+            head = self._read(self.text[:start], overdue=start)
+            pieces = self._hand_on(Cut(start, end, head.spans, (), head.open_emphasis))
+        else:
+            pieces = []
+        # Doubling keeps text that cannot be cut from being parsed again and again.
+        self.due = min(2 * len(self.text), _LONGEST_WAIT) + _PIECE
         return pieces
 
     def end(self) -> list[Piece]:
-        return self._pieces(self.text.rstrip(" \t\n"))
+        return self._pieces(self._read(self.text.rstrip(" \t\n")).spans)
 
     def preview(self, *, mid_line: bool) -> list[Piece]:
         self.text += "" if mid_line else "\n"
-        pieces = self._hand_on(*Unfinished(self.text).gap)
-        rest = self.text if self.literal else Unfinished(self.text).closed()
-        return pieces + self._pieces(rest.rstrip(), settled=False)
+        inline = self._read(self.text, growing=True)
+        cut = inline.cut()
+        pieces = self._hand_on(cut) if cut else []
+        return pieces + self._pieces(_stripped(cut.after if cut else inline.spans), settled=False)
 
-    def _hand_on(self, start: int, end: int, emphasis: str = "") -> list[Piece]:
-        if not start:
-            return []
-        pieces = self._pieces(self.text[:start] + emphasis[::-1])
-        gap = self.text[start:end]
+    def _read(self, source: str, *, growing: bool = False, overdue: int = 0) -> Inline:
+        line_start = self.path[-1].kind in ("paragraph", "lead") and (not self.started or self.join == "\n")
+        return Inline(
+            source,
+            self.renderer.linkable,
+            line_start=line_start,
+            growing=growing,
+            literal=self.literal,
+            inside=self.emphasis,
+            overdue=overdue,
+        )
+
+    def _hand_on(self, cut: Cut) -> list[Piece]:
+        pieces = self._pieces(cut.before)
+        gap = self.text[cut.start : cut.end]
         self.join = "\n" if "\n" in gap else gap
-        self.text, self.started = emphasis + self.text[end:], True
+        self.text, self.started, self.emphasis = self.text[cut.end :], True, cut.emphasis
         return pieces
 
-    def _pieces(self, source: str, *, settled: bool = True) -> list[Piece]:
+    def _pieces(self, spans: Spans, *, settled: bool = True) -> list[Piece]:
         if self.literal:  # A note may pass, so it is never settled.
-            return [Piece(self.path, self.join, (Span(source, (ITALIC,)),), settled=False)] if source else []
-        spans = parse_inline(source, self.linkable)
-        if self.path[-1].kind == "heading":
+            spans, settled = with_mark(ITALIC, spans), False
+        elif self.path[-1].kind == "heading":
             spans = tuple(Span(text.replace("\n", " "), marks) for text, marks in spans)
+        if any(DISPLAY in span.marks for span in spans):
+            return [piece._replace(settled=settled) for piece in self._around_formulas(spans)]
         return [Piece(self.path, self.join, spans, settled=settled)] if spans else []
+
+    def _around_formulas(self, spans: Spans) -> list[Piece]:
+        """A displayed formula interrupts the paragraph, unless it can be shown as a line of text."""
+        parts: list[tuple[Path, Spans]] = []
+        text: list[Span] = []
+        for span in spans:
+            if DISPLAY not in span.marks:
+                text.append(span if text or not parts else Span(span.text.lstrip(), span.marks))
+            elif not self.renderer.has_maths and as_unicode(span.text):
+                text.append(Span(span.text, (*span.marks[:-1], MATH)))
+            else:
+                kind, marks = (Box("formula"), (MATH,)) if self.renderer.has_maths else (Box("code"), ())
+                parts += [(self.path, _stripped(tuple(text))), ((*self.path[:-1], kind), (Span(span.text, marks),))]
+                text = []
+        parts = [(path, spans) for path, spans in (*parts, (self.path, tuple(text))) if any(s.text for s in spans)]
+        return [Piece(path, "\n" if index else self.join, spans) for index, (path, spans) in enumerate(parts)]
+
+
+def _stripped(spans: Spans) -> Spans:
+    """Without white space at the end."""
+    while spans and not spans[-1].text.strip():
+        spans = spans[:-1]
+    return (*spans[:-1], Span(spans[-1].text.rstrip(), spans[-1].marks)) if spans else ()
 
 
 @dataclass
 class Code(Leaf):
     """`text` starts with a line break unless it continues a line."""
 
-    fence: str = ""
-    """Empty for indented code."""
     started: bool = False
 
     def add(self, text: str) -> list[Piece]:
         pieces = []
-        if len(self.text) >= _STRETCH:
+        if len(self.text) >= _PIECE:
             # A long line is not cut inside something that would have to be defused.
             found = None if text.startswith("\n") else re.search(r"[@<`][^\n]{0,12}\Z", self.text[-13:])
             pieces = self._hand_on(len(self.text) - (len(found[0]) if found else 0))
@@ -125,64 +163,3 @@ class Code(Leaf):
         join = "\n" * text.startswith("\n") if self.started else self.join
         self.started = True
         return [Piece(self.path, join, (Span(text.removeprefix("\n")),))]
-
-
-@dataclass
-class Table(Leaf):
-    """A row is parsed when the next arrives; until then it is `text`."""
-
-    aligns: str = ""
-    header: bool = True
-
-    def add(self, text: str) -> list[Piece]:
-        pieces = self._take_row()
-        self.text = text
-        return pieces
-
-    def end(self) -> list[Piece]:
-        return self._take_row()
-
-    def preview(self, *, mid_line: bool) -> list[Piece]:
-        return self._take_row(growing=mid_line)
-
-    def _take_row(self, *, growing: bool = False) -> list[Piece]:
-        if not self.text:
-            return []
-        sources = split_row(self.text, len(self.aligns))
-        if growing:
-            sources[-1] = Unfinished(sources[-1]).closed()
-        pieces = self._row(tuple(parse_inline(source, self.linkable) for source in sources), settled=not growing)
-        self.text, self.header = "", False
-        return pieces
-
-    def _row(self, cells: tuple[Spans, ...], *, settled: bool) -> list[Piece]:
-        cells += ((),) * (len(self.aligns) - len(cells))
-        return [Piece(self.path, self.join if self.header else "\n", (), cells, self.header, settled)]
-
-
-@dataclass
-class MonospaceTable(Table):
-    grid: Grid = field(init=False)
-    shown_widths: list[int] | None = None
-
-    def __post_init__(self) -> None:
-        self.grid = Grid(self.aligns)
-
-    def end(self) -> list[Piece]:
-        return super().end() + self._hand_on()
-
-    def preview(self, *, mid_line: bool) -> list[Piece]:
-        return [piece._replace(settled=False) for piece in super().preview(mid_line=mid_line) + self._hand_on()]
-
-    def _row(self, cells: tuple[Spans, ...], *, settled: bool) -> list[Piece]:
-        self.grid = self.grid.with_row([unmarked(cell) for cell in cells])
-        return self._hand_on() if len(self.grid.text) > _LONGEST_GRID else []
-
-    def _hand_on(self) -> list[Piece]:
-        if not self.grid.text:
-            return []
-        if self.shown_widths not in (None, self.grid.widths):  # Rows that no longer line up get a block of their own.
-            self.path = (*self.path[:-1], replace(self.path[-1]))
-        piece = Piece(self.path, self.join, (Span(self.grid.text),))
-        self.join, self.shown_widths, self.grid = "\n", self.grid.widths, self.grid.continued()
-        return [piece]

@@ -1,12 +1,13 @@
 """Fills pages with pieces, and chooses where one ends."""
 
+import math
 import re
 import unicodedata
 from bisect import bisect_right
 from copy import copy
 from enum import IntEnum
 from functools import cache
-from operator import add, truediv
+from operator import add, gt, truediv
 from typing import NamedTuple
 
 from channels.markup.as_lines import PlainRenderer
@@ -43,6 +44,8 @@ class _Placed(NamedTuple):
     """The piece's path as this page shows it."""
     size: tuple[int, ...]
     """Of the page up to here."""
+    elements: tuple[int, ...]
+    """Likewise, for the dialect's `element_limits`."""
     fill: float
     """The share of the tightest limit that the page would use if it ended here."""
     text: str
@@ -93,7 +96,7 @@ class Packer:
                 waiting += reversed(self._overflow(placed.piece, placed.boundary))
 
     def _introduces(self) -> bool:
-        return self._placed[-1].path[-1].kind in ("heading", "rule")
+        return self._placed[-1].path[-1].kind in ("heading", "summary", "rule")
 
     def _boundary(self, piece: Piece) -> Boundary:
         if not self._placed:
@@ -119,9 +122,14 @@ class Packer:
         size = tuple(map(add, size, last.size)) if last else size
         end = dialect.renderer.close(shown.path)
         fill = max(map(truediv, map(add, size, dialect.size(end, "")) if end else size, self._limits))
+        elements = dialect.count_elements(before, shown)
+        if last and elements:
+            elements = tuple(map(add, elements, last.elements))
+            if any(map(gt, elements, dialect.element_limits)):
+                fill = math.inf
         length = len(text) + (last.length if last else 0)
         settled = length if piece.settled else last.settled if last else 0
-        return _Placed(piece, boundary, shown.path, size, fill, text, plain, settled, length)
+        return _Placed(piece, boundary, shown.path, size, elements, fill, text, plain, settled, length)
 
     def _put(self, placed: _Placed) -> None:
         self._placed.append(placed)

@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from channels.markup.maths import as_unicode
+
 BOLD, ITALIC, STRIKE, CODE = "b", "i", "s", "code"
-STYLES = (BOLD, ITALIC, STRIKE, CODE)
+MATH, DISPLAY = "math", "display"
+"""The text is TeX. `DISPLAY` asks for a line of its own, and becomes `MATH` before it is put in a piece."""
+STYLES = (BOLD, ITALIC, STRIKE, CODE, MATH, DISPLAY)
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _VISIBLE = re.compile(
@@ -18,11 +22,14 @@ _VISIBLE = re.compile(
 class Span(NamedTuple):
     text: str
     marks: tuple[str, ...] = ()
-    """Outermost first. Each is one of `STYLES` or else a link's address; `CODE` comes last."""
+    """Outermost first. Each is one of `STYLES` or else a link's address; `CODE` or `MATH` comes last."""
 
 
 Spans = tuple[Span, ...]
-BoxKind = Literal["reasoning", "quote", "item", "paragraph", "lead", "heading", "rule", "code", "table"]
+BoxKind = Literal[
+    "reasoning", "quote", "item", "details",  # These hold other boxes.
+    "paragraph", "lead", "summary", "heading", "rule", "code", "formula", "table",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,6 +43,12 @@ class Box:
     """An ordered item's number or a heading's level."""
     indent: int = 0
     """The columns by which an item's or a code block's content is indented in the source."""
+    task: bool = False
+    """The item's text begins with a check box."""
+    written: int | None = None
+    """An ordered item's number in the source, where every item may be `1.`."""
+    jumps: int = 0
+    """How often the numbers of the list have jumped, up to this item."""
 
 
 Path = tuple[Box, ...]
@@ -63,7 +76,9 @@ class Piece(NamedTuple):
             if offset >= end:
                 break
             if text := span.text[max(start - offset, 0) : end - offset]:
-                spans.append(Span(text, span.marks))
+                # Half a formula is not a formula.
+                halved = MATH in span.marks and text != span.text
+                spans.append(Span(text, (*span.marks[:-1], CODE) if halved else span.marks))
             offset += len(span.text)
         return self._replace(spans=tuple(spans))
 
@@ -82,11 +97,27 @@ def shared_depth(first: tuple[object, ...], second: tuple[object, ...]) -> int:
 def merged(spans: Iterable[Span]) -> Spans:
     result: list[Span] = []
     for span in spans:
-        if result and result[-1].marks == span.marks:
+        if result and result[-1].marks == span.marks and MATH not in span.marks:
             result[-1] = Span(result[-1].text + span.text, span.marks)
         elif span.text:
             result.append(span)
     return tuple(result)
+
+
+def with_mark(mark: str, spans: Iterable[Span]) -> Spans:
+    return tuple(Span(text, (mark, *(inner for inner in marks if inner != mark))) for text, marks in spans)
+
+
+def without_maths(spans: Spans) -> Spans:
+    """Each formula as Unicode if it is simple, and else as code."""
+    if not any(MATH in span.marks for span in spans):
+        return spans
+    return merged(_readable(span) if MATH in span.marks else span for span in spans)
+
+
+def _readable(formula: Span) -> Span:
+    text, marks = as_unicode(formula.text), formula.marks[:-1]
+    return Span(text, marks) if text else Span(formula.text.replace("\n", " "), (*marks, CODE))
 
 
 def link_of(marks: tuple[str, ...]) -> str:
@@ -102,8 +133,10 @@ def address_note(label: str, address: str) -> str:
 
 
 def unmarked(spans: Spans) -> str:
+    if len(spans) == 1 and not spans[0].marks:
+        return spans[0].text
     parts, label, address = [], "", ""
-    for text, marks in (*spans, Span("")):
+    for text, marks in (*without_maths(spans), Span("")):
         if (link := marks and link_of(marks)) or address:
             if link != address:
                 parts.append(address_note(label, address))

@@ -6,11 +6,15 @@ from typing import ClassVar
 
 from channels.markup.pieces import (
     CODE,
+    MATH,
     STYLES,
     Path,
     Piece,
+    Span,
     Spans,
+    merged,
     shared_depth,
+    without_maths,
 )
 
 GAP = "\0"
@@ -20,9 +24,18 @@ PUBLIC_LINK = re.compile(r"https?://[\w-]+(?:\.[\w-]+)+(?::[1-9]\d{0,3})?(?:[/?#
 """For platforms that refuse a link to a host without a dot, such as localhost."""
 
 
+def without_bare_links(spans: Spans) -> Spans:
+    """For a platform that finds addresses in text by itself."""
+    if not any(text in marks for text, marks in spans):
+        return spans
+    return merged(Span(text, tuple(mark for mark in marks if mark in STYLES or mark != text)) for text, marks in spans)
+
+
 class Renderer:
     linkable = re.compile(r"https?://[^/?#]|mailto:.", re.I)
-    has_tables = False
+    table_columns = 0
+    """The most that a table of the platform's own may have."""
+    has_maths = False
     tags: ClassVar[dict[str, tuple[str, str]]] = {}
 
     def render(self, before: Path, piece: Piece) -> str:
@@ -34,16 +47,17 @@ class Renderer:
         raise NotImplementedError
 
     def inline(self, spans: Spans, *, line_start: bool = False) -> str:
-        spans = self.restyle(spans)
+        spans = self.restyle(spans if self.has_maths else without_maths(spans))
         if len(spans) == 1 and not spans[0].marks:
             return self.escape(spans[0].text, line_start)
+        # Texts and markup alternate. The texts are escaped together, since an escape may depend on its neighbours.
         texts, markup = [""], []
         marks: tuple[str, ...] = ()
         space, kept = "", 0  # White space stays outside the marks that begin or end beside it.
         for span in (*spans, None):
             text, wanted = span or ("", ())
-            code = CODE in wanted
-            core, wanted = (text, wanted[:-1]) if code else (text.strip(), wanted)
+            verbatim = wanted[-1] if wanted and wanted[-1] in (CODE, MATH) else None
+            core, wanted = (text, wanted[:-1]) if verbatim else (text.strip(), wanted)
             kept = shared_depth(marks[:kept], wanted)
             if span and not core:
                 space += text
@@ -56,14 +70,21 @@ class Renderer:
             for mark in wanted[kept:]:
                 markup.append(self.tag(mark)[0])
                 texts.append("")
-            if code:
-                markup.append(self.code_span(core))
-            texts += [""] if code else [texts.pop() + core]
+            if verbatim:
+                markup.append(self.code_span(core) if verbatim == CODE else self.formula(core, display=False))
+                texts.append("")
+            else:
+                texts[-1] += core
             marks, kept, space = wanted, len(wanted), text[lead + len(core) :]
         escaped = self.escape(GAP.join(texts), line_start).split(GAP)
         return "".join(map(str.__add__, escaped, [*markup, ""]))
 
+    def formula(self, tex: str, *, display: bool) -> str:
+        """Only a renderer that `has_maths` is asked."""
+        raise NotImplementedError
+
     def restyle(self, spans: Spans) -> Spans:
+        """A chance to change marks that the platform would get wrong."""
         return spans
 
     def tag(self, mark: str) -> tuple[str, str]:

@@ -1,32 +1,39 @@
-"""CommonMark's block structure, read a line at a time.
+"""The block structure of Markdown, read a line at a time.
 
-markdown-it parses what is inside a block. Its own block parser cannot resume inside a list, quote, fence or table,
-and it drops extra cells and deeply nested text; the tests compare this one with it.
+The scanner holds the open quotes, list items and `<details>` as a path, and the open paragraph, code block or table as
+a leaf. Each line first continues as much of the path as it can, may then open new boxes, and gives the rest to a leaf.
+A CommonMark library cannot resume inside a list, quote, fence or table, so it would read the whole reply again for
+every frame. The tests compare this scanner with one.
 """
 
 import re
 from copy import copy
 
-from channels.markup.leaves import Code, Leaf, MonospaceTable, Prose, Table
+from channels.markup import fences
+from channels.markup.fences import Fence
+from channels.markup.formulas import LONGEST_FORMULA, awaited_closer
+from channels.markup.leaves import Code, Leaf, Prose
 from channels.markup.pieces import Box, Path, Piece, Span, clean
+from channels.markup.prefixes import RULE, after_quote, continued, dedent, indent, item_start
 from channels.markup.renderer import Renderer
-from channels.markup.tables import alignments, split_row
+from channels.markup.tables import Table, TextTable, alignments, split_row
 
 _LONGEST_LINE = 2000  # A longer one is read in parts, as prose or code.
 _LINE_PART = 300
 _DEEPEST = 8  # Markers nested deeper stay text.
 
 _LINE_END = re.compile(r"\r\n|\n|\r(?=[^\n])")
-_QUOTE = re.compile(r" {0,3}>")
-_ITEM = re.compile(r" {0,3}(?:([-+*])|([0-9]{1,9})([.)]))(?=[ \t]|$)")
-_RULE = re.compile(r"([-*_])[ \t]*(?:\1[ \t]*){2,}$")
-_FENCE = re.compile(r"(`{3,}+(?!.*`)|~{3,})[ \t]*(?:([\w+#.-]{1,30})(?!\S))?(.*)", re.ASCII)
 _HEADING = re.compile(r"(#{1,6})(?:[ \t]+|$)(.*)")
 _HEADING_END = re.compile(r"(?:^|[ \t])#+$")
-_UNDERLINE = re.compile(r"(=+|-+)[ \t]*$")
+_UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
 _ONLY_MARKERS = re.compile(r"[\s>#*+=_`~|:-]*")
-_HALF_FENCE = re.compile(r"[\s>]*[`~]*\s*")
+_HALF_FENCE = re.compile(r"[\s>]*(?:`+|~+)?\s*")
 _NO_ITEM = re.compile(r"[^\s0-9*+-]|[*+-]\S|[0-9]+[^0-9.)]")
+_NOT_TEX = re.compile(r"\s*(?:```|~~~|#{1,6} |\*\*\w)")
+_DETAILS = re.compile(r"<details(?: open)?>(?!\s+\w)")
+_END_TAG = re.compile(r"</(details|summary)>(?!`)")
+_BOLD_TAG = re.compile(r"</?(?:b|strong)>")
+_TAGS = ("<details>", "<details open>", "</details>", "<summary>", "</summary>")
 
 Event = Piece | None
 """None follows a top-level element, as soon as it is surely finished."""
@@ -44,6 +51,8 @@ class Scanner:
         self._mid_line = False
         self._last_line = ""
         self._blank_lines = 1
+        self._fence: Fence | None = None
+        self._formula_closer = ""  # Set while the paragraph is inside a displayed formula.
         self._bare = False  # The innermost quote or item has no content yet.
         self._events: list[Event] = []
 
@@ -81,6 +90,9 @@ class Scanner:
         return ahead._events
 
     def _preview(self, line: str) -> None:
+        _, angle, tail = line.rpartition("<")
+        if angle and not isinstance(self._leaf, Code) and any(tag[1:-1].startswith(tail) for tag in _TAGS):
+            line = line.removesuffix(angle + tail)
         undecided = _HALF_FENCE if isinstance(self._leaf, Code) else _ONLY_MARKERS
         mid_line = self._mid_line or not undecided.fullmatch(line)
         if mid_line:
@@ -107,19 +119,21 @@ class Scanner:
 
     def _literal_line(self, line: str, complete: bool) -> None:
         if self._kind == "code":
-            self._add(self._leaf or Code(self._open(Box("code")), "\n\n", self._renderer.linkable), line)
+            self._add(self._leaf or Code(self._open(Box("code")), "\n\n", self._renderer), line)
         elif line.strip() or not complete:
-            leaf = self._leaf or Prose(self._open(Box("paragraph")), "\n\n", self._renderer.linkable, literal=True)
+            leaf = self._leaf or Prose(self._open(Box("paragraph")), "\n\n", self._renderer, literal=True)
             self._add(leaf, line.lstrip())
         else:
             self._leave(0)
 
     def _line(self, line: str, complete: bool) -> None:
-        line, depth = self._inside(line)
+        line, depth = continued(line, self._path)
         leaf = self._leaf if depth == len(self._path) else None
         if isinstance(leaf, Code) and self._code_line(leaf, line, complete):
             return
-        if isinstance(leaf, Prose) and complete and _indent(line) < 4 and self._underline(leaf, line.lstrip(" ")):
+        if self._formula_closer and self._formula_line(line):
+            return
+        if isinstance(leaf, Prose) and complete and indent(line) < 4 and self._underline(leaf, line.lstrip(" ")):
             return
         outer = depth
         while depth < _DEEPEST and (inner := self._enter(line, depth)) is not None:
@@ -130,55 +144,67 @@ class Scanner:
             self._leave(depth)
             self._blank_lines = 1
 
-    def _inside(self, line: str) -> tuple[str, int]:
-        """The line without the prefixes of the open quotes and items that it continues, and their number."""
-        for depth, box in enumerate(self._path):
-            if box.kind == "quote" and (quote := _QUOTE.match(line)):
-                line = _dedent(line[quote.end() :], 1)
-            elif box.kind == "item" and (_indent(line) >= box.indent or not line.strip(" \t")):
-                line = _dedent(line, box.indent)
-            else:
-                return line, depth
-        return line, len(self._path)
-
     def _enter(self, line: str, depth: int) -> str | None:
         """Open the quote or item that the line starts, if any, and give the rest of the line."""
-        if quote := _QUOTE.match(line):
+        if (rest := after_quote(line)) is not None:
             self._leave(depth)
             self._path, self._bare = (*self._path, Box("quote")), True
-            return _dedent(line[quote.end() :], 1)
-        if not (item := _ITEM.match(line)) or _RULE.match(line.lstrip(" ")):
+            return rest
+        previous = self._path[depth] if depth < len(self._path) else None
+        if not (start := item_start(line, previous)):
             return None
-        content, sign, number = line[item.end() :], item[1] or item[3], int(item[2]) if item[2] else None
-        empty = not content.strip(" \t")
-        if depth == len(self._path) and _is_paragraph(self._leaf) and (empty or number not in (None, 1)):
+        item, rest = start
+        if (
+            depth == len(self._path)
+            and _is_paragraph(self._leaf)
+            and (not rest.strip() or item.number not in (None, 1))
+        ):
             return None
-        before = self._path[depth] if depth < len(self._path) and self._path[depth].label == sign else None
-        if before and before.number is not None:
-            number = before.number + 1
-        spaces = _indent(" " * item.end() + content) - item.end()
-        padding = 1 if empty or spaces > 4 else spaces
-        self._leave(depth, same_list=before is not None)
-        self._path, self._bare = (*self._path, Box("item", sign, number, item.end() + padding)), True
-        return " " * (spaces - padding) + content.lstrip(" \t")
+        # Outside a list a plus is a sum, a diff or a point in favour, and so is a minus in the line after it.
+        signed = item.label == "+" or (item.label == "-" and self._last_line.startswith("+ "))
+        if signed and not any(box.kind == "item" for box in self._path[:depth]):
+            return None
+        self._leave(depth, same_list=previous is not None and previous.label == item.label)
+        self._path, self._bare = (*self._path, item), True
+        return rest
 
     def _code_line(self, code: Code, line: str, complete: bool) -> bool:
-        text = line.strip(" \t")
-        if (
-            code.fence
-            and complete
-            and text.startswith(code.fence)
-            and not text.strip(code.fence[0])
-            and _indent(line) < 4
-        ):
-            self._leave(len(self._path))
-        elif not code.fence and not text and complete:
+        """Whether the line belongs to the open code block."""
+        blank = complete and not line.strip(" \t")
+        fence, margin = self._fence, code.path[-1].indent
+        if fence and fence.undecided:
+            if blank:
+                return False
+            self._add(code, dedent(fence.undecided, margin))
+            fence = fence._replace(undecided="", inner=1)
+        if fence:
+            self._fence = fence.read(line, indented=not complete or indent(line) >= 4)
+            if not self._fence:
+                self._leave(len(self._path))
+            elif not self._fence.undecided:
+                self._add(code, dedent(line, margin))
+        elif blank:
             self._blank_lines += 1
-        elif code.fence or _indent(line) >= 4:
-            self._add(code, "\n" * min(self._blank_lines, 100) + _dedent(line, code.path[-1].indent))
+        elif indent(line) >= 4:
+            self._add(code, "\n" * min(self._blank_lines, 100) + dedent(line, margin))
         else:
             return False
         return True
+
+    def _formula_line(self, line: str) -> bool:
+        """Whether the line belongs to the open formula, in which `- 4ac` is no item and `=` no underline."""
+        if not self._leaf or len(self._leaf.text) > LONGEST_FORMULA or _NOT_TEX.match(line):
+            self._formula_closer = ""
+            return False
+        self._prose_line(self._leaf, line.lstrip(" \t"), may_be_header=False)
+        return True
+
+    def _prose_line(self, leaf: Leaf, text: str, *, may_be_header: bool) -> None:
+        self._add(leaf, text)
+        self._last_line = text if may_be_header else ""
+        if _is_paragraph(leaf) and not text.startswith("|"):
+            in_list = any(box.kind == "item" for box in self._path)
+            self._formula_closer = awaited_closer(text, self._formula_closer, in_list=in_list)
 
     def _underline(self, prose: Prose, line: str) -> bool:
         """Let the line turn the paragraph into a heading, or its last line into a table's header."""
@@ -197,18 +223,21 @@ class Scanner:
         prose.text = prose.text.removesuffix(header)
         self._leave(len(self._path))
         join = "\n\n" if prose.text or prose.started else prose.join
-        table, box = (Table, Box("table", aligns)) if self._renderer.has_tables else (MonospaceTable, Box("code"))
-        self._add(table(self._open(box), join, prose.linkable, aligns=aligns), header)
+        if len(aligns) <= self._renderer.table_columns:
+            self._add(Table(self._open(Box("table", aligns)), join, self._renderer, aligns=aligns), header)
+        else:
+            self._add(TextTable(self._open(Box("code")), join, self._renderer, aligns=aligns), header)
         return True
 
     def _content(self, line: str, depth: int, complete: bool) -> None:
-        text, indent, links = line.lstrip(" \t"), _indent(line), self._renderer.linkable
-        may_start = complete and indent < 4 and text[0] in "`~#-*_"
-        fence, heading, rule = (may_start and start.match(text) for start in (_FENCE, _HEADING, _RULE))
-        in_table = isinstance(self._leaf, Table) and depth == len(self._path) and complete and indent < 4
+        text, margin, renderer = line.lstrip(" \t"), indent(line), self._renderer
+        if complete and "<" in text and self._details_tag(text, depth):
+            return
+        may_start = complete and margin < 4 and text[0] in "`~#-*_"
+        fence, heading, rule = (may_start and start.match(text) for start in (fences.OPENING, _HEADING, RULE))
+        in_table = isinstance(self._leaf, Table) and depth == len(self._path) and complete and margin < 4
         if self._leaf and not (fence or heading or rule) and (in_table or _is_paragraph(self._leaf)):
-            self._add(self._leaf, text)
-            self._last_line = text if complete and indent < 4 else ""
+            self._prose_line(self._leaf, text, may_be_header=complete and margin < 4)
             return
         self._leave(depth)
         join = "\n\n" if self._blank_lines else "\n"
@@ -216,18 +245,40 @@ class Scanner:
             if caption := fence[3].strip():
                 self._events.append(Piece(self._open(Box("paragraph")), join, (Span(caption),), settled=False))
                 join = "\n"
-            self._leaf = Code(self._open(Box("code", fence[2] or "", indent=indent)), join, links, fence=fence[1])
+            self._fence = Fence(fence[1], fence[2] or "")
+            self._leaf = Code(self._open(Box("code", fence[2] or "", indent=margin)), join, renderer)
         elif heading:
             title = heading[2] if not heading[2].rstrip().endswith("#") else _HEADING_END.sub("", heading[2].rstrip())
-            self._add(Prose(self._open(Box("heading", number=len(heading[1]))), join, links), title)
+            self._add(Prose(self._open(Box("heading", number=len(heading[1]))), join, renderer), title)
         elif rule:
             self._events.append(Piece(self._open(Box("rule")), "\n\n"))
-        elif indent >= 4:
-            self._add(Code(self._open(Box("code", indent=4)), join, links), _dedent(line, 4))
+        elif margin >= 4:
+            self._add(Code(self._open(Box("code", indent=4)), join, renderer), dedent(line, 4))
         else:
             lead = self._bare and self._path[-1].kind == "item"
-            self._add(Prose(self._open(Box("lead" if lead else "paragraph")), join, links), text)
-            self._last_line = text if complete else ""
+            prose = Prose(self._open(Box("lead" if lead else "paragraph")), join, renderer)
+            self._prose_line(prose, text, may_be_header=complete)
+
+    def _details_tag(self, text: str, depth: int) -> bool:
+        """Whether the line has a tag of `<details>` that is meant as one. If so, the line has been read."""
+        details = [index for index, box in enumerate(self._path) if box.kind == "details"]
+        if depth < _DEEPEST and (found := _DETAILS.match(text)):
+            self._leave(depth)
+            self._path, rest = (*self._path, Box("details")), text[found.end() :]
+        elif depth - 1 in details and text.startswith("<summary>"):
+            self._leave(depth)
+            self._leaf = Prose(self._open(Box("summary")), "\n\n", self._renderer)
+            rest = _BOLD_TAG.sub("", text.removeprefix("<summary>"))
+        elif details and (found := _END_TAG.search(text)):
+            if before := text[: found.start()].strip():
+                self._content(before, depth, True)
+            self._leave(min(details[-1] + (found[1] == "summary"), len(self._path)))
+            self._blank_lines, rest = int(found[1] == "details"), text[found.end() :]
+        else:
+            return False
+        if rest.strip():
+            self._content(rest.strip(), len(self._path), True)
+        return True
 
     def _open(self, box: Box) -> Path:
         self._bare, self._blank_lines = False, 0
@@ -246,23 +297,10 @@ class Scanner:
             self._events.append(Piece(self._open(Box("lead")), join))
         self._bare = self._bare and depth == len(self._path)
         self._leaf, self._path, self._last_line = None, self._path[:depth], ""
+        self._fence, self._formula_closer = None, ""
         if not depth and not same_list:
             self._events.append(None)
 
 
 def _is_paragraph(leaf: Leaf | None) -> bool:
-    return leaf is not None and leaf.path[-1].kind in ("paragraph", "lead")
-
-
-def _indent(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs(4))
-
-
-def _dedent(line: str, columns: int) -> str:
-    """Tabs beyond `columns` stay tabs."""
-    used = 0
-    for index, char in enumerate(line[: columns + 1]):
-        if used >= columns or char not in " \t":
-            return " " * (used - columns) + line[index:]
-        used += 4 - used % 4 if char == "\t" else 1
-    return ""
+    return leaf is not None and leaf.path[-1].kind in ("paragraph", "lead", "summary")

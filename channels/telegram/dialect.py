@@ -18,12 +18,24 @@ from channels.markup.pieces import (
     link_of,
     merged,
 )
-from channels.markup.renderer import PUBLIC_LINK
+from channels.markup.renderer import PUBLIC_LINK, without_bare_links
 
 _TAG = re.compile(r"<[^>]*>")
 # An address such as https://example.com/@name is passed over: Telegram sees no mention in it.
 _MENTION = re.compile(
     r"(?<![^\s(])https?://(?:[a-z0-9]+\.)+[a-z]{2,6}/[\w/.@-]*|(?<!\w)(?P<ping>@)(?:\w+|\Z)", re.ASCII
+)
+# Telegram links any dotted name that ends in a top-level domain. These are more often a file's or an attribute's.
+_ENDINGS = (
+    "ac|am|bz|cab|cc|cl|cr|gd|java|la|md|mk|ml|mm|mo|mov|pl|pm|properties|ps|pub|py|rs|sc|sh|so|st|sv|tf|zip"
+    "|build|call|click|data|date|dot|email|final|fit|group|host|id|map|name|new|next|now|open|post|prod|read|run|save"
+    "|search|select|show|stream|style|target|total"
+)
+_EXTENSION = re.compile(rf"\.(?:{_ENDINGS})\b(?!\.\w)", re.I | re.ASCII)
+_FILE_NAME = re.compile(
+    r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]++@[\w.-]+"  # Real addresses are passed over.
+    rf"|(?P<name>(?:(?<![\w./~-])[\w./~-]+?|[^\0-\x7f\s]{{1,20}}){_EXTENSION.pattern})",
+    re.I | re.ASCII,
 )
 
 
@@ -51,22 +63,25 @@ class TelegramRenderer(LineRenderer):
         return start + html.escape(text, quote=False)
 
     def restyle(self, spans: Spans) -> Spans:
-        if not any(CODE in marks or "@" in text for text, marks in spans):
+        spans = without_bare_links(spans)
+        if not any(CODE in marks or "@" in text or _EXTENSION.search(text) for text, marks in spans):
             return spans
         return merged(part for span in spans for part in self._parts(*span))
 
     def _parts(self, text: str, marks: tuple[str, ...]) -> Iterator[Span]:
-        """Mentions go into code, and code takes no other mark."""
+        """Mentions and file names go into code, where Telegram leaves them alone. Code takes no other mark."""
         if link_of(marks):
             yield Span(defuse(_MENTION, text), tuple(mark for mark in marks if mark != CODE))
         elif CODE in marks:
             yield Span(text, (CODE,))
         else:
             position = 0
-            for found in _MENTION.finditer(text):
-                if found["ping"]:
-                    yield from (Span(text[position : found.start()], marks), Span(found[0], (CODE,)))
-                    position = found.end()
+            mentions = [found.span() for found in _MENTION.finditer(text) if found["ping"]]
+            names = [found.span() for found in _FILE_NAME.finditer(text) if found["name"]]
+            for start, end in sorted(mentions + names):
+                yield Span(text[position:start], marks)
+                yield Span(text[max(start, position) : end], (CODE,))
+                position = max(position, end)
             yield Span(text[position:], marks)
 
 

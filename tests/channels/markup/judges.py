@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
+from tests.fakes.discord_markdown import read as read_discord
 
 DIALECTS = {
     name: import_module(f"channels.{name}.dialect").DIALECT
@@ -17,6 +18,7 @@ DIALECTS = {
 }
 COMMONMARK = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _TAGS = "p br hr h1 h2 h3 h4 h5 h6 strong em del code pre a ul ol li blockquote table thead tr th td details summary"
+_SLACK_BLOCKS = {"heading_open": "h", "hr": "r", "table_open": "t"}
 
 
 def finished(dialect, text, kind="answer", **options):
@@ -50,9 +52,16 @@ class Html(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         if self.strict:
-            assert tag in _TAGS.split()
-            assert {name for name, _ in attrs} <= {"href", "class", "start", "align"}
+            names = {name for name, _ in attrs}
+            if tag == "math" or "math" in self.open:
+                assert tag.startswith("m") or tag == "none"
+                assert not any(name.startswith("on") or name in ("style", "id", "href") for name in names)
+            elif names != {"data-mx-maths"}:
+                assert tag in _TAGS.split()
+                assert names <= {"href", "class", "start", "align"}
             assert re.match(r"(?i)https?://|mailto:", dict(attrs).get("href", "http://"))
+        if tag == "br":
+            self.text += "\n"
         if tag not in ("br", "hr", "img"):
             self.open.append(tag)
         self._note(tag, *(value for name, value in attrs if name in ("start", "class")))
@@ -94,16 +103,23 @@ def _telegram(page):
 
 
 def _discord(page):
-    assert max(len(page.text), len(page.plain)) <= 2000
+    assert max(utf16(page.text), utf16(page.plain)) <= 2000
     outside_code = re.sub(r"\\.|```.*?```|``.*?``|`[^`]*`", " ", page.text, flags=re.S)
     assert "`" not in outside_code
     assert not re.search(r"@everyone|@here|<@", outside_code + " " + page.plain)
-    return page.text
+    return read_discord(page.text)
 
 
 def _slack(page):
     assert max(len(page.text.encode()), len(page.plain.encode())) <= 9000
     assert not re.search("<[!@#]", page.text + " " + page.plain)
+    tokens = COMMONMARK.parse(page.text)
+    # Each heading, rule and table becomes a block, and so does the text between them.
+    kinds = "".join(_SLACK_BLOCKS.get(token.type, "p") for token in tokens if not token.level and token.nesting >= 0)
+    assert len(re.sub("p+", "p", kinds)) <= 50
+    assert kinds.count("t") <= 1
+    assert sum(token.type == "tr_open" for token in tokens) <= 100
+    assert sum(token.type == "th_open" for token in tokens) <= 20
     return Html(COMMONMARK.render(page.text), strict=False).text
 
 
@@ -111,6 +127,11 @@ def _matrix(page):
     assert 2 * len(json.dumps([page.text, page.plain])) < 60_000
     assert not re.search(r"@room\b", page.text + " " + page.plain)
     return Html(page.text).text
+
+
+def seen(dialect, text):
+    """All that a reader sees of a finished text."""
+    return "\n".join(shown(dialect, page).strip() for page in finished(dialect, text))
 
 
 def shown(dialect, page):

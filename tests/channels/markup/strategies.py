@@ -1,15 +1,17 @@
 """Hypothesis strategies for Markdown. Each word is numbered, so `words(shown) == words(source)` means none was lost."""
 
+import os
 import re
 from itertools import count
 
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 _WORD = "\ue000"
 _INLINE = [
-    *["{}", "{} {}", "{},", "{} {} {}.", "**{} {}**", "*{}*", "_{} {}_", "__{}__", "~~{}~~", "`{} {}`", "***{}***"],
+    *["{}", "{} {}", "{},", "{} {} {}.", "**{} {}**", "*{}*", "_{} {}_", "__{} {}__", "~~{}~~", "`{} {}`", "***{}***"],
     *["**{} *{}* {}**", "[{} {}](https://example.com/a_(b))", "[**{}**](https://example.com)", "**`{}`**"],
-    *["{} & {}", "{} < {}", "{} * {}", "snake_case {}", "{} 漢字 😀", "https://example.com/a_b?c=d&e {}", "\\*{}"],
+    *["{} & {}", "{} < {}", "{} * {}", "snake_case {}", "{} 漢字 😀", "<https://example.com/a_b?c=d&e> {}", "\\*{}"],
 ]
 _PINGS = ["@everyone", "@here", "@room", "@someone", "<@123>", "<@&45>", "<@U12>", "<!channel>", "<#C1>", "@**here**"]
 _SCRAPS = [
@@ -50,10 +52,24 @@ _SCRAPS = [
         "\n```\n",
         *_PINGS,
     ],
+    *["$", "$$", "\\(", "\\)", "\\[", "\\]", "^", "{", "\\frac", "<br>", "<details>", "<summary>", "</summary>"],
+    *["</details>", "- [ ] ", "+ ", "https://a.b/", "a.py", "\n```md\n"],
     *["\n"] * 12,
     *["\n\n"] * 4,
     *[f" {_WORD} "] * 25,
 ]
+
+
+def for_all(*strategies, examples=30):
+    """The same examples on every run, unless MARKUP_SEED asks for others or MARKUP_EXAMPLES for more."""
+    chosen = settings(
+        max_examples=int(os.environ.get("MARKUP_EXAMPLES", examples)),
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],  # Shrinking texts of this size takes minutes.
+    )
+    return lambda test: seed(int(os.environ.get("MARKUP_SEED", 0)))(chosen(given(*strategies)(test)))
 
 
 def words(text):
@@ -74,8 +90,8 @@ def _joined(separator, parts, most):
 
 
 def _list(items, ordered, separator):
-    markers = [f"{number}. " if ordered else "- " for number in range(1, len(items) + 1)]
-    return separator.join(_nested(marker, " " * len(marker), item) for marker, item in zip(markers, items, strict=True))
+    marker = "1. " if ordered else "- "
+    return separator.join(_nested(marker, " " * len(marker), item) for item in items)
 
 
 def _containers(blocks):

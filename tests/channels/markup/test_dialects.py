@@ -1,6 +1,6 @@
 import pytest
 
-from channels.markup.tables import display_width
+from channels.markup.grid import display_width
 from tests.channels.markup.judges import DIALECTS, finished, shown
 
 Z = "\u200b"
@@ -21,7 +21,7 @@ EXAMPLES = {
         ("**hi @name** a@b.com https://e.com/@name", "<b>hi</b> <code>@name</code> a@b.com https://e.com/@name"),
     ],
     "discord": [
-        ("__a__ _b_\n#### c", "**a** *b*\n**c**"),
+        ("__a z__ _b_\n#### c", "**a z** *b*\n**c**"),
         ("2 * 3 = 6, snake_case, ~5, a | b, [1], C:\\dir, #1, a < b", None),
         ("https://e.com/__init__.py?a_=~~b `__x__ ||y||`", None),
         ("||a|| \\_\\_b\\_\\_ \\*c\\* \\`d", "\\|\\|a\\|\\| \\_\\_b\\_\\_ \\*c\\* \\`d"),

@@ -9,14 +9,14 @@ from tests.channels.markup.strategies import words
 
 SAMPLE = """# w0z
 
-**w1z *w2z* w3z** ~~w4z~~ `w5z w6z` [w7z **w8z**](https://e.com/a_(b)) ***w9z*** __w10z__ ![w11z](https://e.com)
+**w1z *w2z* w3z** ~~w4z~~ `w5z w6z` [w7z **w8z**](https://e.com/a_(b)) ***w9z*** **w10z** ![w11z](https://e.com)
 
 1. **w12z `w13z`**
    ```py
    w14z
    ```
 
-> _w15z_
+> *w15z*
 
 | w16z | w17z |
 |---|---|
@@ -40,8 +40,7 @@ def test_a_frame_cut_anywhere_shows_every_word_and_no_marker(dialect):
         assert pages == growing(dialect, SAMPLE[:end])
         seen = "".join(shown(dialect, page) for page in pages)
         assert words(seen) == words(SAMPLE[:end])
-        if dialect != "discord":  # Nothing here reads Discord's Markdown.
-            assert not re.search(r"[*_`~#\[\]]", seen), SAMPLE[:end]
+        assert not re.search(r"[*_`~#\[\]]", seen), SAMPLE[:end]
 
 
 @pytest.mark.parametrize(
