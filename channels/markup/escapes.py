@@ -2,13 +2,13 @@
 
 import re
 
-_NEARBY = 100
+_NEARBY = 60
 _ESCAPE = re.compile(r"\\(?:[*_`~|$\[\]<>#&]|!(?=\[))|(?<=\n)\\[-+=]|(?<=\d)\\[.)](?!\S)")
 _WORD_END = re.compile(r"\S*")
 _PATH_OR_PATTERN = re.compile(
     r"""
       \\[A-Za-z0-9] | \\[.(){}+?/\\].      # Another backslash in the word escapes nothing.
-    | \b[A-Za-z]:\\ | %\\ | ^\.\.?\\       # C:\_data, %TEMP%\*, .\_build
+    | :\\ | %\\ | ^\.\.?\\                 # C:\_data, %TEMP%\*, .\_build
     | ^\^ | \.[*+](?!\*) | \[\^ | \][+{]   # ^\[.*\]
     | ¯\\                                  # The shrug needs its arm.
     """,
@@ -25,4 +25,5 @@ def is_escape(source: str, at: int) -> bool:
     word_end = _WORD_END.match(source, at + 1, at + _NEARBY)
     assert word_end
     word = source[start : at + 1].split()[-1] + word_end[0]
-    return not _PATH_OR_PATTERN.search(word) and not _PATH_WITH_SPACES.search(source, start, at)
+    drive = source.rfind(":\\", start, at)
+    return not _PATH_OR_PATTERN.search(word) and not (drive > 0 and _PATH_WITH_SPACES.match(source, drive - 1, at))

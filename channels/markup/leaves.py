@@ -68,8 +68,8 @@ class Prose(Leaf):
             pieces = self._hand_on(Cut(start, end, head.spans, (), head.open_emphasis))
         else:
             pieces = []
-        # Doubling keeps text that cannot be cut from being parsed again and again.
-        self.due = min(2 * len(self.text), _LONGEST_WAIT) + _PIECE
+        # Text that cannot be cut is not parsed again until it is overdue.
+        self.due = _PIECE + (len(self.text) if len(self.text) < _PIECE else _LONGEST_WAIT)
         return pieces
 
     def end(self) -> list[Piece]:

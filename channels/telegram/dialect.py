@@ -64,7 +64,7 @@ class TelegramRenderer(LineRenderer):
 
     def restyle(self, spans: Spans) -> Spans:
         spans = without_bare_links(spans)
-        if not any(CODE in marks or "@" in text or _EXTENSION.search(text) for text, marks in spans):
+        if not any(CODE in marks or _needs_code(text) for text, marks in spans):
             return spans
         return merged(part for span in spans for part in self._parts(*span))
 
@@ -74,6 +74,8 @@ class TelegramRenderer(LineRenderer):
             yield Span(defuse(_MENTION, text), tuple(mark for mark in marks if mark != CODE))
         elif CODE in marks:
             yield Span(text, (CODE,))
+        elif not _needs_code(text):
+            yield Span(text, marks)
         else:
             position = 0
             mentions = [found.span() for found in _MENTION.finditer(text) if found["ping"]]
@@ -83,6 +85,10 @@ class TelegramRenderer(LineRenderer):
                 yield Span(text[max(start, position) : end], (CODE,))
                 position = max(position, end)
             yield Span(text[position:], marks)
+
+
+def _needs_code(text: str) -> bool:
+    return "@" in text or ("." in text and bool(_EXTENSION.search(text)))
 
 
 def _outer_quote(path: Path) -> int:
