@@ -8,8 +8,8 @@ one does too, if it stands where code would be introduced and code follows at on
 import re
 from typing import NamedTuple
 
-OPENING = re.compile(r"(`{3,}+(?!.*`)|~{3,})[ \t]*(?:([\w+#.-]{1,30})(?!\S))?(.*)", re.ASCII)
-"""The fence, its language, and whatever follows that."""
+OPENING = re.compile(r"(`{3,}+(?!.*`)|~{3,})(?:[ \t]+(?=\S+\s*$))?(?:([\w+#.-]{1,30})(?!\S))?(.*)", re.ASCII)
+"""The fence, its language, and whatever follows that. Several words after a space name no language."""
 _MARKDOWN = ("markdown", "md", "mdx")
 
 

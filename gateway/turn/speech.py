@@ -13,7 +13,8 @@ from markdown_it import MarkdownIt
 from yarl import URL
 
 from channels.files import File
-from channels.markup.inline import parse_inline
+from channels.markup.inline import Inline
+from channels.markup.pieces import without_maths
 from config.schema.providers import ProviderSettings
 from config.schema.speech import SpeakSettings, TranscribeSettings
 from gateway.turn.readers.kinds import kind_of, suffix_of
@@ -104,7 +105,7 @@ def _spoken_lines(markdown: str) -> Iterator[str]:
             parts.append(token.info)
         elif token.type == "inline":
             # The chat's own parser is used, because it knows that the stars in 12*5*3 are not emphasis.
-            text = "".join(span.text for span in parse_inline(token.content, re.compile("")))
+            text = "".join(span.text for span in without_maths(Inline(token.content, re.compile("")).spans))
             parts.append(" ".join(re.sub(r"https?://(?:www\.)?([^\s/]+)\S*", r"\1", text).split()))
         elif token.type in ("paragraph_close", "heading_close", "tr_close"):
             if line := ", ".join(filter(None, parts)):

@@ -76,6 +76,18 @@ def words(text):
     return re.findall(r"w\d+z", text)
 
 
+def assert_every_word(shown, source):
+    """Each word of the source is shown once and in order, but labelled rows repeat the words of a table's header."""
+    # A word may be cut where a page has no space to end at, and a fence's first word is its language.
+    languages = set(re.findall(r"(?:```|~~~)[ \t\0\x1b]*(w\d+z)", source))
+    expected = [word for word in words(source) if word not in languages]
+    found = [word for word in words(re.sub(r"[^wz\d]", "", shown)) if word not in languages]
+    if re.search(r"-\||\|-", source):
+        assert set(found) == set(expected)
+    else:
+        assert found == expected
+
+
 def _numbered(text):
     numbers = count()
     return re.sub(_WORD, lambda _: f"w{next(numbers)}z", text)

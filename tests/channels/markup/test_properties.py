@@ -1,4 +1,3 @@
-import re
 
 import pytest
 from hypothesis import strategies as st
@@ -6,7 +5,7 @@ from hypothesis import strategies as st
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
 from tests.channels.markup.judges import COMMONMARK, DIALECTS, Html, finished, shown
-from tests.channels.markup.strategies import for_all, markdown, ordinary_markdown, prefixes, words
+from tests.channels.markup.strategies import assert_every_word, for_all, markdown, ordinary_markdown, prefixes
 
 options = st.fixed_dictionaries({"by_paragraph": st.booleans(), "scale": st.sampled_from([1, 0.5, 0.1])})
 
@@ -25,14 +24,8 @@ def test_every_frame_is_valid_and_the_last_has_every_word(dialect, text, options
         sealed = [page for page in pages if page.sealed]
         assert pages[: len(sealed)] == sealed
     assert sealed == pages
-    # A word may be cut where a page has no space to end at; a fence's first word is its language.
-    expected = [word for word in words(text) if not any(f"{sign * 3}{word}" in "".join(text.split()) for sign in "`~")]
-    for form in ("".join(shown(dialect, page) for page in pages), "".join(page.plain for page in pages)):
-        found = [word for word in words(re.sub(r"[^wz\d]", "", form)) if word in set(expected)]
-        if "|" in text and dialect in ("telegram", "discord"):  # Labelled rows repeat the header's words.
-            assert set(found) == set(expected)
-        else:
-            assert found == expected
+    assert_every_word("".join(shown(dialect, page) for page in pages), text)
+    assert_every_word("".join(page.plain for page in pages), text)
 
 
 @for_all(st.sampled_from(list(DIALECTS)), options, st.lists(markdown, min_size=2, max_size=3), st.data())

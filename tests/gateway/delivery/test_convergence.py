@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from channels.errors import NativeRefused, OutcomeUnknown, Refused, RetryAfter, Unavailable
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
-from tests.channels.markup.strategies import markdown, ordinary_markdown, words
+from tests.channels.markup.strategies import assert_every_word, markdown, ordinary_markdown
 from tests.fakes.telegram import tdlib, utf16_length
 from tests.gateway.delivery.stage import LOST, Live, Stage, stored
 from tests.virtual_time import on_virtual_clock
@@ -108,6 +108,6 @@ async def test_the_chat_ends_as_exactly_the_reply(
         assert (stage.texts()[:-1], stage.outline()[-1], stage.files()) == (pages[:page_limit], "Stopped.", [])
     else:
         assert stage.texts() == pages
-        assert words("\n".join(visible(stage.platform, page) for page in stage.texts())) == words(text)
+        assert_every_word("\n".join(visible(stage.platform, page) for page in stage.texts()), text)
         assert stage.outline()[len(pages) :] == [f"[{name}]" for name in files]
     assert not any(getattr(shown, "buttons", ()) for shown in stage.chats["1"].values())
