@@ -56,7 +56,7 @@ def repaired(schema: Json) -> Json:
     for part in _subschemas(schema):
         part.pop("$schema", None)
         part.pop("$id", None)
-        if "$ref" in part and _target_of(part["$ref"], schema) is None:
+        if "$ref" in part and not metaschema.is_valid(_target_of(part["$ref"], schema)):
             del part["$ref"]
         if not all(map(_python_reads, part.get("patternProperties", ()))):
             del part["patternProperties"]
@@ -121,7 +121,7 @@ def _schemas_in(value: object) -> list[Json]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
 
 
-def _target_of(reference: str, root: Json) -> object:
+def _target_of(reference: str, root: Json) -> Any:
     """Returns None for a reference to something that is missing, or is in another document."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -129,7 +129,7 @@ def _target_of(reference: str, root: Json) -> object:
 
     try:
         return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
-    except Unresolvable:
+    except (Unresolvable, ValueError, TypeError, AttributeError):  # The library expects a valid schema and pointer.
         return None
 
 

@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -79,3 +80,22 @@ def test_an_invalid_schema_is_repaired_and_the_rest_is_still_checked(awkward):
     value = {"string": "", "number": 1, "array": []}.get(str(awkward.get("type")), {"é": ""})
     assert fault_in({"a": value, "b": ""}, schema) is None
     assert "$.b" in fault_in({"a": value, "b": 1}, schema)
+
+
+def test_whatever_a_server_lists_as_a_schema_becomes_a_valid_one():
+    random = Random(7)
+    keys = ["type", "properties", "required", "items", "anyOf", "allOf", "$ref", "$defs", "definitions", "pattern"]
+    keys += ["patternProperties", "dependencies", "$id", "$anchor", "description", "a"]
+    leaves = [None, True, 1, "a", "array", "#", "#a", "#/anyOf/0", "#/anyOf/a", "#/type/0", "#/a/a", "//[", "(", {}]
+
+    def value(depth):
+        kind = random.random()
+        if not depth or kind < 0.35:
+            return random.choice(leaves)
+        if kind < 0.55:
+            return [value(depth - 1) for _ in range(random.randrange(3))]
+        return {key: value(depth - 1) for key in random.sample(keys, random.randrange(4))}
+
+    for _ in range(200):
+        schema = {key: value(3) for key in random.sample(keys, 4)} | {"type": "object"}
+        Draft202012Validator.check_schema(portable(repaired(schema)), format_checker=None)
