@@ -8,7 +8,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic_core import to_json
 
 from channels.registry import installed_platforms
-from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, ToolSettings
+from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, OAuthSettings, ToolSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
@@ -22,6 +22,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`agents.<name>`": AgentSettings,
     "`tools`": ToolSettings,
     "`tools.mcp.<name>`": McpServerSettings,
+    "`tools.mcp.<name>.oauth`": OAuthSettings,
     "`tools.fetch_url`": FetchUrlSettings,
     "`channels.<name>`, on every platform": ChannelSettings,
     **{f"`channels.<name>` with `type: {kind}`": model for kind, model in CHANNEL_TYPES.items()},
