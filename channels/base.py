@@ -1,6 +1,7 @@
 """The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
-from channels.errors import Forbidden, NativeRefused
+from channels.errors import BadAddress, Forbidden, NativeRefused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
@@ -141,6 +142,18 @@ class Channel(ABC, Generic[SettingsT]):
         """Verifies and handles a call to `/webhooks/<name>`, on any replica, with or without `listen`."""
         raise web.HTTPNotFound
 
+    def route_to(self, chat: str, thread: str) -> Route:
+        """The route for one message that answers no other, as far as the ids tell. Raises `BadAddress`."""
+        return Route(chat, thread)
+
+    async def locate(self, route: Route) -> Route:
+        """Completes such a route with what only the platform knows, such as whether the chat is private."""
+        return route
+
+    def mention(self, person: Sender) -> str:
+        """The markup that notifies one of a route's `mentions`. Empty where there is none."""
+        return ""
+
     @abstractmethod
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         """The windows that this call takes a slot from."""
@@ -221,3 +234,9 @@ class Channel(ABC, Generic[SettingsT]):
     async def diagnose(self) -> list[Finding]:
         """After `open`: checks scopes, intents and privacy settings, and changes nothing."""
         return []
+
+
+def check_address(part: Literal["chat", "thread"], id: str, pattern: str, example: str) -> None:
+    """For `Channel.route_to`. A thread may be left out."""
+    if (id or part == "chat") and not re.fullmatch(pattern, id, re.ASCII):
+        raise BadAddress(part, f"is not a {part}'s id on this platform, which looks like {example}")

@@ -1,5 +1,7 @@
 """The few kinds into which every platform's errors are translated."""
 
+from typing import Literal
+
 import aiohttp
 
 
@@ -62,6 +64,14 @@ class NativeRefused(ChannelError):
 
 class Misconfigured(ChannelError):
     """A bad token, or a missing intent or scope: only the operator can mend it. The message says how."""
+
+
+class BadAddress(ChannelError):
+    """An id names no chat or thread on this platform. The message says what one looks like."""
+
+    def __init__(self, part: Literal["chat", "thread"], why: str) -> None:
+        super().__init__(why)
+        self.part = part
 
 
 def transport_error(error: BaseException) -> ChannelError:

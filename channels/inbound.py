@@ -5,6 +5,15 @@ from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
+class Sender:
+    id: str
+    name: str = ""
+    groups: tuple[str, ...] = ()
+    """Such as `server:1`, `role:2` or `workspace:T3`."""
+    standing: Literal["member", "guest", "external"] = "member"
+
+
+@dataclass(frozen=True, slots=True)
 class Route:
     """Where a reply goes. `chat` and `thread` also name the conversation."""
 
@@ -16,15 +25,8 @@ class Route:
     """The platform's id of the message being answered."""
     extra: dict[str, str] = field(default_factory=dict)
     """Whatever else the adapter needs to write there."""
-
-
-@dataclass(frozen=True, slots=True)
-class Sender:
-    id: str
-    name: str = ""
-    groups: tuple[str, ...] = ()
-    """Such as `server:1`, `role:2` or `workspace:T3`."""
-    standing: Literal["member", "guest", "external"] = "member"
+    mentions: tuple[Sender, ...] = ()
+    """The people whom the reply's first message notifies. Nothing in a reply's own text notifies anyone."""
 
 
 @dataclass(frozen=True, slots=True)

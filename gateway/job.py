@@ -22,6 +22,10 @@ class BaseJob:
     route: Route
     author: Sender
     not_before: float = 0.0
+    source: Literal["chat", "member", "operator"] = "chat"
+    """What produced it: a chat message, a member's schedule, or something that the configuration vouches for."""
+    failure: str = ""
+    """Why it counts as failed, even once the chat has been told."""
 
     # The store fills these in.
     id: int = 0
@@ -31,6 +35,11 @@ class BaseJob:
     """How often it was begun and then cut off by a crash."""
     progress: Progress | None = None
     """The chat messages that it has written, if any."""
+
+    @property
+    def from_chat(self) -> bool:
+        """Any other job stands alone: it is not merged with a person's messages, and neither interrupts the other."""
+        return self.source == "chat"
 
     def as_post(self, *segments: Segment, files: tuple[StoredFile, ...] = ()) -> "Post":
         """The same job, with nothing left to do but to deliver this answer."""

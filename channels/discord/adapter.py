@@ -9,7 +9,7 @@ import aiohttp
 import structlog
 from discord.http import Route as Endpoint
 
-from channels.base import Channel, Content, Limit, Op, Sink
+from channels.base import Channel, Content, Limit, Op, Sink, check_address
 from channels.discord import doctor, outbound
 from channels.discord.client import GatewayClient
 from channels.discord.dialect import DIALECT
@@ -32,9 +32,9 @@ from channels.discord.rest import MESSAGES
 from channels.discord.settings import DiscordSettings
 from channels.discord.text import Payload
 from channels.download import download
-from channels.errors import BadMarkup, ChannelError, Forbidden, Misconfigured, Refused
+from channels.errors import BadAddress, BadMarkup, ChannelError, Forbidden, Misconfigured, Refused
 from channels.files import File
-from channels.inbound import Attachment, Earlier, Inbound, Route
+from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from config.finding import Finding
 
 log = structlog.get_logger()
@@ -85,12 +85,27 @@ class DiscordChannel(Channel[DiscordSettings]):
             raise Misconfigured(NO_INTENT)
         await Listener(self.name, self._client, self._mapper, sink).run(commands)
 
+    def route_to(self, chat: str, thread: str) -> Route:
+        check_address("chat", chat, r"[1-9]\d{0,19}", "1089123456789012345")
+        check_address("thread", thread, r"[1-9]\d{0,19}", "1089123456789012345")
+        return Route(chat, thread)
+
+    async def locate(self, route: Route) -> Route:
+        found = (await self._mapper.location_of(route)).route()
+        # A thread is written to by its own id alone, so this keeps a caller within the chat that it named.
+        if route.thread and (found.chat, found.thread) != (route.chat, route.thread):
+            raise BadAddress("thread", "is not a thread of this chat")
+        return found
+
+    def mention(self, person: Sender) -> str:
+        return f"<@{person.id}>"
+
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         # Each kind of call has a bucket of its own in each channel. To Discord, a file is an ordinary message.
         return Limit(target(route), 5, 5, kind="send" if op == "send_file" else op), ALL_CALLS
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
-        body = outbound.message_body(content) | outbound.once(nonce)
+        body = outbound.message_body(content, route.mentions) | outbound.once(nonce)
         # A question that the thread was opened on lies outside the thread, where a reply cannot refer to it.
         if route.reply_to not in ("", route.thread) and not route.private:
             body["message_reference"] = {"message_id": route.reply_to, "fail_if_not_exists": False}
@@ -103,7 +118,7 @@ class DiscordChannel(Channel[DiscordSettings]):
         return str(message["id"])
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
-        body = outbound.message_body(content)
+        body = outbound.message_body(content, route.mentions)
         await self._write("PATCH", MESSAGES + "/{id}", body, channel_id=target(route), id=message_id)
 
     async def delete(self, route: Route, message_id: str) -> None:

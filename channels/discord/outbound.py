@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -12,7 +12,7 @@ import orjson
 from channels.base import Content
 from channels.discord.text import IS_VOICE_MESSAGE
 from channels.files import File
-from channels.inbound import Route
+from channels.inbound import Route, Sender
 
 SUPPRESS_EMBEDS, EPHEMERAL = 1 << 2, 1 << 6
 OPUS_SAMPLES_PER_S = 48_000
@@ -34,14 +34,14 @@ def literal(text: str) -> str:
     return _MARKUP.sub(lambda found: found[1] or f"{found[0][:-1]}\\{found[0][-1]}", text)
 
 
-def message_body(content: Content) -> dict[str, Any]:
+def message_body(content: Content, mentions: Sequence[Sender] = ()) -> dict[str, Any]:
     """Every field is always there, since an edit keeps the buttons and resets the mentions that it leaves out."""
     buttons = [{"type": 2, "style": 2, "label": label, "custom_id": command} for label, command in content.buttons]
     rows = [buttons[start : start + BUTTONS_IN_A_ROW] for start in range(0, len(buttons), BUTTONS_IN_A_ROW)]
     return {
         "content": literal(content.plain) if content.text is None else content.text,
         "components": [{"type": 1, "components": row} for row in rows],
-        "allowed_mentions": NO_PINGS,
+        "allowed_mentions": NO_PINGS | ({"users": [person.id for person in mentions]} if mentions else {}),
         "flags": SUPPRESS_EMBEDS,
     }
 

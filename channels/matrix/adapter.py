@@ -1,20 +1,23 @@
 """Matrix, in unencrypted rooms: a draft is a message and the replacement events that follow it."""
 
+import html
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
+from urllib.parse import quote
 from uuid import uuid4
 
-from channels.base import Channel, Content, Limit, Op, Sink
+from channels.base import Channel, Content, Limit, Op, Sink, check_address
 from channels.errors import Gone, Misconfigured
 from channels.files import File
-from channels.inbound import Attachment, Earlier, Inbound, Route
+from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.matrix import history
 from channels.matrix.api import EVENTS, NO_HOMESERVER, REFUSALS, ClientApi, Json, NotMatrix
 from channels.matrix.content import value_at
 from channels.matrix.dialect import DIALECT
 from channels.matrix.events import thread_of
-from channels.matrix.outbound import file_message, relation, replacement, text_message
+from channels.matrix.outbound import file_message, mentions, relation, replacement, text_message
 from channels.matrix.rooms import RoomCache
 from channels.matrix.settings import MatrixSettings
 from channels.matrix.sync import POLL_S, SyncLoop
@@ -67,11 +70,23 @@ class MatrixChannel(Channel[MatrixSettings]):
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
         await SyncLoop(self._api, self._rooms, sink).run()
 
+    def route_to(self, chat: str, thread: str) -> Route:
+        check_address("chat", chat, r"![!-~]{1,254}", "!AbCdEf:example.org")
+        check_address("thread", thread, r"\$[!-~]{1,254}", "$AbCdEf")
+        return Route(chat, thread)
+
+    async def locate(self, route: Route) -> Route:
+        return replace(route, private=(await self._rooms.get(route.chat)).private)
+
+    def mention(self, person: Sender) -> str:
+        return f'<a href="https://matrix.to/#/{quote(person.id)}">{html.escape(person.name or person.id)}</a>'
+
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         return (_TYPING,) if op == "typing" else _EVENT_LIMITS
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
-        return await self._put(route, "send", "m.room.message", nonce, body=text_message(content) | relation(route))
+        body = text_message(content) | relation(route) | mentions(route)
+        return await self._put(route, "send", "m.room.message", nonce, body=body)
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         # A repeated call uploads the bytes again, but its nonce keeps it from making a second message.

@@ -78,9 +78,13 @@ class Room:
     members: Mapping[str, str]
     """Display names by user id."""
 
+    @property
+    def private(self) -> bool:
+        return len(self.members) <= 2
+
     def inbound(self, event: Json, parent: Json) -> Inbound:
         """`parent` is the event that it replies to, or empty."""
-        key, private = event["event_id"], len(self.members) <= 2
+        key, private = event["event_id"], self.private
         sender = Sender(event["sender"], self._name(event["sender"]))
         if event["type"] == "m.room.encrypted":
             return Inbound(key, Route(self.id, private=private), sender, "", _time(event), unreadable=ENCRYPTED)

@@ -62,6 +62,10 @@ def relation(route: Route) -> dict[str, Any]:
     return {}
 
 
+def mentions(route: Route) -> dict[str, Any]:
+    return {"m.mentions": {"user_ids": [person.id for person in route.mentions]}} if route.mentions else {}
+
+
 def _message(kind: str, body: str) -> dict[str, Any]:
     # Empty mentions turn off the pings that a name or `@room` in the body would cause.
     return {"msgtype": kind, "body": body, "m.mentions": {}, BOT_MARK: True}

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 import structlog
 from aiohttp import web
 
-from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
+from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus, check_address
 from channels.clock import clock_ahead_s
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused
 from channels.files import File
-from channels.inbound import Attachment, Earlier, Inbound, Route
+from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi, rate_scope
 from channels.slack.blocks import chunks, command_response, new_message, whole_message
 from channels.slack.dialect import DIALECT
@@ -22,7 +22,7 @@ from channels.slack.errors import NoStreams, NotInChat
 from channels.slack.events_api import verified_payload
 from channels.slack.files import Files
 from channels.slack.history import History
-from channels.slack.inbound import EventMapper, chat_of
+from channels.slack.inbound import EventMapper, chat_of, is_direct
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
 from channels.slack.socket_mode import SocketMode
@@ -142,6 +142,14 @@ class SlackChannel(Channel[SlackSettings]):
         except (ChannelError, TimeoutError) as error:
             log.warning("suggested prompts not shown", channel=self.name, cause=str(error) or "timed out")
 
+    def route_to(self, chat: str, thread: str) -> Route:
+        check_address("chat", chat, r"[CDG][A-Z0-9]+", "C012AB3CD, or D012AB3CD for direct messages")
+        check_address("thread", thread, r"\d+\.\d+", "1712345678.000100")
+        return Route(chat, thread, private=is_direct(chat))
+
+    def mention(self, person: Sender) -> str:
+        return f"<@{person.id}>"
+
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         if op == "typing" and not route.thread:
             return ()
@@ -206,7 +214,9 @@ class SlackChannel(Channel[SlackSettings]):
         return bool(route.thread)
 
     def native(self, route: Route) -> Literal["stream"] | None:
-        return "stream" if route.thread and self.settings.native_streams and not self._streams_refused else None
+        # Outside direct messages, a stream must name the person whom it answers.
+        can_stream = route.thread and (route.private or route.extra)
+        return "stream" if can_stream and self.settings.native_streams and not self._streams_refused else None
 
     async def start_stream(self, route: Route, text: str, tools: Sequence[ToolStatus]) -> str:
         try:

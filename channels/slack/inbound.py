@@ -58,7 +58,7 @@ class EventMapper:
             return await self._command(f"click:{action['action_ts']}", route, user["id"], action["value"], clicked=True)
         if "command" in payload:
             text = "/" + (readable(payload.get("text", ""), {}).strip().lstrip("/!") or "help")
-            route = Route(chat, private=_is_direct(chat), extra={"response_url": payload.get("response_url", "")})
+            route = Route(chat, private=is_direct(chat), extra={"response_url": payload.get("response_url", "")})
             return await self._command(f"command:{payload['trigger_id']}", route, payload["user_id"], text)
         return None
 
@@ -67,7 +67,7 @@ class EventMapper:
         user, ts = event.get("user"), event["ts"]
         if not user or user in (self.me.user, *SYSTEM_USERS) or event.get("bot_id") or is_system(event):
             return None
-        private = _is_direct(chat)
+        private = is_direct(chat)
         opens_thread = not private or self._settings().direct_message_threads
         thread = _thread(event) or (ts if opens_thread else "")
         route = self._route(chat, thread, user, event.get("user_team") or event.get("team"), ts)
@@ -127,7 +127,7 @@ class EventMapper:
 
     def _addresses_me(self, chat: str, message: Json) -> bool:
         mentions_me = bool(self._my_mention.search(body_of(message)))
-        return _is_direct(chat) or mentions_me or message.get("parent_user_id") == self.me.user
+        return is_direct(chat) or mentions_me or message.get("parent_user_id") == self.me.user
 
     async def _edit(self, chat: str, event: Json) -> Inbound | None:
         message = await self.message(chat, event)
@@ -142,7 +142,7 @@ class EventMapper:
 
     def _route(self, chat: str, thread: str, user: str, team: str | None, reply_to: str = "") -> Route:
         recipient = {"recipient_user_id": user, "recipient_team_id": team or self.me.team}
-        return Route(chat, thread, _is_direct(chat), reply_to, recipient)
+        return Route(chat, thread, is_direct(chat), reply_to, recipient)
 
     async def _sender(self, user: str, route: Route) -> Sender:
         """A direct message needs no name, so it waits for a look-up only where access depends on one."""
@@ -165,7 +165,7 @@ class EventMapper:
         return dict(zip(users, await asyncio.gather(*map(self._people.name, users)), strict=True))
 
 
-def _is_direct(chat: str) -> bool:
+def is_direct(chat: str) -> bool:
     return chat.startswith("D")
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import hmac
+import html
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn
@@ -11,10 +12,10 @@ from typing import Any, Literal, NoReturn
 import structlog
 from aiohttp import web
 
-from channels.base import Channel, Content, Limit, Op, Sink
+from channels.base import Channel, Content, Limit, Op, Sink, check_address
 from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
-from channels.inbound import Attachment, Route
+from channels.inbound import Attachment, Route, Sender
 from channels.telegram.diagnosis import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
@@ -166,6 +167,14 @@ class TelegramChannel(Channel[TelegramSettings]):
         with contextlib.suppress(ChannelError):
             args = {"callback_query_id": click_id}
             await self._api.call("answerCallbackQuery", args, timeout_s=CLICK_ANSWER_TIMEOUT_S)
+
+    def route_to(self, chat: str, thread: str) -> Route:
+        check_address("chat", chat, r"-?[1-9]\d{0,18}", "12345678 or -1001234567890")
+        check_address("thread", thread, rf"({DIRECT_TOPIC})?[1-9]\d{{0,18}}", "42")
+        return Route(chat, thread, private=not chat.startswith("-"))
+
+    def mention(self, person: Sender) -> str:
+        return f'<a href="tg://user?id={html.escape(person.id)}">{html.escape(person.name or person.id)}</a>'
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         scope = _scope(route)

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from uuid import uuid4
 
-from channels.base import Channel, Content, Limit, Op, Sink
+from channels.base import Channel, Content, Limit, Op, Sink, check_address
+from channels.errors import BadAddress
 from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.dialect import DIALECT
@@ -46,6 +48,13 @@ class WebChannel(Channel[WebSettings]):
             names = tuple(attachment.name for attachment in message.attachments)
             self.rooms.ask(chat, message.route.reply_to, Asked(message.text, names))
         return {"type": "stored", "id": message.route.reply_to}
+
+    def route_to(self, chat: str, thread: str) -> Route:
+        check_address("chat", chat, r"[\w-]{1,64}", "the `chat` that the log gives for a browser")
+        if thread:
+            raise BadAddress("thread", "cannot be given: the web chat has no threads")
+        exchange = uuid4().hex
+        return Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange})
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         return ()

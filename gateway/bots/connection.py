@@ -16,6 +16,7 @@ from gateway import access
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.parsing import COMMANDS
+from gateway.inbox.producer import Producer
 from gateway.logs import redact
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
@@ -44,6 +45,8 @@ class Connection:
         """`owner` gives the bot's orchestrator while this replica runs its jobs."""
         self.channel = channel
         self.intake: Intake | None = None
+        self.producer: Producer | None = None
+        """Like `intake`, it is there once the channel has been opened."""
         self.tasks = Tasks()
         self.last_error: str | None = None
         self._services, self._owner, self._check_lease = services, owner, check_lease
@@ -65,6 +68,7 @@ class Connection:
         if abs(ahead_s := self.channel.clock_ahead_s) > MAX_CLOCK_ERROR_S:
             log.warning("this machine's clock differs from the platform's", ahead_s=round(ahead_s))
         self.intake = Intake(self.channel, BotStore(self._services.database, bot), self._owner)
+        self.producer = Producer(self.channel, self.intake.store, self._owner)
         return self.intake
 
     async def listen(self) -> None:

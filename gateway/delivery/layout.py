@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from channels.files import StoredFile
 from channels.markup.dialect import Dialect
@@ -15,6 +16,8 @@ from gateway.store.progress import Upload
 SLICE_CHARS = 2000
 REASONING_SHARE = 0.1
 """Shown reasoning may take this share of the length limit, on top of the answer."""
+HEADING_SHARE = 0.1
+"""Pages leave this share of their room for a heading."""
 UNSETTLED_PAGES = 2
 """More text can still change this many pages at the end of a reply."""
 WHOLE_TEXT_NAME = "reply.md"
@@ -32,11 +35,18 @@ _LAST_WORD = re.compile(r"\s\S{0,80}\Z")
 
 class Layout:
     def __init__(
-        self, reply: Reply, uploads: Mapping[str, Upload], dialect: Dialect, max_chars: int | None, by_paragraph: bool
+        self,
+        reply: Reply,
+        uploads: Mapping[str, Upload],
+        dialect: Dialect,
+        max_chars: int | None,
+        by_paragraph: bool,
+        heading: Page | None = None,
     ) -> None:
-        self._reply, self._uploads = reply, uploads
+        """`heading` is ready markup that goes above the first page."""
+        self._reply, self._uploads, self._heading = reply, uploads, heading
         self._dialect, self._max_chars, self._by_paragraph = dialect, max_chars, by_paragraph
-        self._scale = 1.0
+        self._scale = 1.0 - HEADING_SHARE if heading else 1.0
         self._pager = self._new_pager()
         self._paged_chars = 0
         self._past_cut = False
@@ -67,6 +77,9 @@ class Layout:
         if self._past_cut:
             segments = _beginning(segments, self._paged_chars)
         pages = self._pager.pages(segments, final=final)
+        if pages and (heading := self._heading):
+            text, plain = f"{heading.text}\n\n{pages[0].text}", f"{heading.plain}\n\n{pages[0].plain}"
+            pages = [replace(pages[0], text=text, plain=plain), *pages[1:]]
         if limit is None or not final:
             return pages[:limit], has_answer
         files_left_out = len(self.files()) < len(self._all_files())

@@ -149,8 +149,8 @@ class Sender:
             self._stored = progress
 
     def _route_for(self, *, first: bool) -> Route:
-        """Only a reply's first message points at the question."""
-        return self._route if first else replace(self._route, reply_to="")
+        """Only a reply's first message points at the question and notifies anyone."""
+        return self._route if first else replace(self._route, reply_to="", mentions=())
 
     def _nonce(self, which: int | str) -> str:
         return hashlib.sha256(f"{self._delivery_id}/{which}".encode()).hexdigest()[:24]

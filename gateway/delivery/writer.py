@@ -13,13 +13,16 @@ words or its end. Any other change wakes it only if it had nothing left to write
 import asyncio
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 import structlog
 
-from channels.base import Op
+from channels.base import Channel, Op
 from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.files import StoredFile
 from channels.inbound import Route
+from channels.markup.dialect import defuse
+from channels.markup.page import Page
 from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.budget import Priority, for_opening
@@ -60,6 +63,12 @@ async def _no_files(file: StoredFile) -> bytes:
     raise LookupError(file.blob)
 
 
+def _mentions(channel: Channel[Any], route: Route) -> Page | None:
+    text = " ".join(map(channel.mention, route.mentions)).strip()
+    names = ", ".join(person.name or person.id for person in route.mentions)
+    return Page(text, defuse(channel.dialect.pings, names)) if text else None
+
+
 class Writer:
     def __init__(
         self,
@@ -73,14 +82,17 @@ class Writer:
         load: Load = _no_files,
     ) -> None:
         self.first_words_at: float | None = None
+        self.failure = ""
+        """Why the chat can never show the reply, once that is known."""
         self._loop = asyncio.get_running_loop()
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._reply, self._style, self._load_stored = reply, style, load
         self._drafts = style.mode == "partial"
-        native = self._channel.native(route) if self._drafts and style.answering else None
+        native = self._channel.native(route) if self._drafts and style.answering and not route.mentions else None
         self._screen = Screen(self._channel, progress, native)
         by_paragraph = style.mode == "multi_message"
-        self._layout = Layout(reply, self._screen.uploads, self._channel.dialect, style.max_chars, by_paragraph)
+        uploads, heading = self._screen.uploads, _mentions(self._channel, route)
+        self._layout = Layout(reply, uploads, self._channel.dialect, style.max_chars, by_paragraph, heading)
         self._sender = Sender(outlet, route, self._screen, delivery_id, save, self._load)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
 
@@ -123,7 +135,7 @@ class Writer:
                 await self._converge()
         except Forbidden as error:
             log.error("reply not delivered", cause=str(error))
-            delivered = False
+            delivered, self.failure = False, str(error)
         finally:
             if typing:
                 typing.cancel()

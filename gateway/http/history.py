@@ -24,15 +24,18 @@ async def stored_exchanges(bot: Bot, chat: str) -> list[Exchange]:
     turns = await bot.store.transcript.exchanges(conversation, MAX_TURNS)
     exchanges = {exchange.id: exchange for turn in turns for exchange in _exchanges(bot, turn)}
     for job in pending:
-        for message in job.messages if isinstance(job, Question) else ():
+        for message in job.messages if isinstance(job, Question) and job.from_chat else ():
             exchanges.setdefault(message.route.reply_to, _asked(message, job.received_at))
     return list(exchanges.values())
 
 
 def _exchanges(bot: Bot, turn: TurnRecord) -> Iterator[Exchange]:
     """Several messages that were answered together have their answer under the first."""
+    others: list[Exchange] = []
     if retry := turn.exchange.asked_again_by:
-        first, *others = [Exchange(retry, turn.asked_at, Asked("/retry"))]
+        first = Exchange(retry, turn.asked_at, Asked("/retry"))
+    elif unasked := turn.exchange.unasked_id:
+        first = Exchange(unasked, turn.asked_at)
     else:
         first, *others = [_asked(message, turn.asked_at) for message in turn.exchange.asked]
     if turn.sequence is not None:

@@ -52,7 +52,7 @@ class Commands:
         if not access.may_manage(settings, command.route, user):
             return
         queued = self._lanes.queued(command.conversation)
-        if dropped := [job for job in queued if job.author.id == user and not job.started]:
+        if dropped := [job for job in queued if job.author.id == user and job.from_chat and not job.started]:
             self._lanes.remove(dropped)
             self._bot.tasks.spawn(self._bot.store.inbox.drop(dropped))
         self._turns.summaries.stop(command.conversation)

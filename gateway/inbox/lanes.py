@@ -176,9 +176,11 @@ class Lanes:
 def _burst(queue: Sequence[Job], first: Job) -> list[Job]:
     """A question with those of its author that wait right behind it. They are answered as one."""
     burst = [first]
-    if isinstance(first, Question) and not first.started:
+    if isinstance(first, Question) and first.from_chat and not first.started:
         for job in queue[queue.index(first) + 1 :]:
             if not isinstance(job, Question) or job.author.id != first.author.id or job.retry != first.retry:
+                break
+            if not job.from_chat:
                 break
             burst.append(job)
     return burst

@@ -11,6 +11,7 @@ from gateway.job import Command, Job, Notice, Post, Question
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.turn import notices, parts
 from gateway.turn.bot import Bot
+from gateway.turn.posted import deliver_posted
 from gateway.turn.posting import button_id, deliver
 from gateway.turn.stop import StopScope
 from gateway.turn.turn import Turns
@@ -62,6 +63,9 @@ class Orchestrator:
             # It changes the history, so it waits in the lane for its author's reply to end.
             self._commands.make_way_for_new(job)
             self.lanes.add(job)
+        elif not job.from_chat:
+            # Its producer limits how many of them wait.
+            self.lanes.add(job)
         elif isinstance(job, Question) and not job.started and self.lanes.is_full(job.conversation):
             full = job.as_notice(notices.QUEUE_FULL, topic=f"queue full/{job.conversation}", quiet_s=60)
             self._spawn(job, self._turns.notifier.answer(full))
@@ -75,7 +79,7 @@ class Orchestrator:
         message = question.messages[0]
         interrupts = self.bot.settings.on_busy == "interrupt" and not message.overheard and not message.edited
         for job, scope in self.lanes.running(question.conversation):
-            if job.author.id != question.author.id or not isinstance(job, Question):
+            if job.author.id != question.author.id or not isinstance(job, Question) or not job.from_chat:
                 continue
             if parts.revises(message, scope.question or job.messages):
                 scope.supersede()
@@ -87,6 +91,8 @@ class Orchestrator:
         return Room(limits.concurrent_runs_per_chat, limits.concurrent_runs, recovery.max_attempts - 1)
 
     def _tell_waiting(self, job: Job) -> None:
+        if not job.from_chat:
+            return
         if isinstance(job, Question) and not job.messages[0].overheard and not job.messages[0].edited:
             self.bot.tasks.spawn(self._turns.notifier.aside(job.as_notice(notices.WAITING), "waiting"))
 
@@ -96,11 +102,14 @@ class Orchestrator:
         await self._guarded(job, merged, self._run(job, merged, scope))
 
     async def _run(self, job: Job, merged: Sequence[Job], scope: StopScope) -> None:
+        if isinstance(job, Post) and not job.from_chat:
+            await deliver_posted(self.bot, job, scope)
+            return
         if isinstance(job, Post | Notice):
             await deliver(self.bot, job, scope)
             return
         # The rules may have been reloaded while it waited.
-        if access.judge(self.bot.settings, job.route, job.author) != "admitted":
+        if job.source != "operator" and access.judge(self.bot.settings, job.route, job.author) != "admitted":
             if not job.progress:
                 await self.bot.store.inbox.drop([job, *merged])
                 return
@@ -125,4 +134,4 @@ class Orchestrator:
             text = notices.DAMAGED if isinstance(error, StoreDamaged) else notices.INTERNAL
             await self._turns.notifier.aside(job.as_notice(text), "fault")
             for each in (job, *merged):
-                await self.bot.store.inbox.close(each, delivered=False)
+                await self.bot.store.inbox.close(each, delivered=False, failure=text)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import structlog
 from sqlalchemy import Connection, select
@@ -27,6 +28,15 @@ class Conversations:
         place = conversation_key(self._scope.bot, route)
         query = select(conversations.c.key).where(conversations.c.place == place).limit(1)
         return await self._scope.run(lambda db: db.scalar(query)) is not None
+
+    async def route_at(self, place: Route) -> Route | None:
+        """The stored route of any conversation in this chat and thread."""
+        query = select(conversations.c.route).where(conversations.c.place == conversation_key(self._scope.bot, place))
+        stored = await self._scope.run(lambda db: db.scalar(query.limit(1)))
+        try:
+            return codec.ROUTE.load(stored) if stored else None
+        except UnreadableRow:
+            return None
 
     async def cursors(self, since: float, limit: int) -> list[tuple[Route, str]]:
         """How far each recently active chat or thread has been read, the latest first."""
@@ -70,10 +80,18 @@ class Conversations:
         return Conversation(row.provider, *tokens, forgotten, row.sequence, row.images_after)
 
     def touch(self, db: Connection, key: str, route: Route, cursor: str, *, advance: bool) -> None:
-        sql, bot = self._scope.sql, self._scope.bot
+        sql = self._scope.sql
         statement = sql.advance_conversation if advance and cursor else sql.touch_conversation
+        db.execute(statement, self._row(key, route, cursor))
+
+    def keep_alive(self, db: Connection, key: str, route: Route) -> None:
+        """Like `touch`, but a conversation that is known keeps its route and its cursor."""
+        db.execute(self._scope.sql.keep_conversation_alive, self._row(key, replace(route, mentions=()), ""))
+
+    def _row(self, key: str, route: Route, cursor: str) -> dict[str, object]:
+        bot = self._scope.bot
         row = {"key": key, "bot": bot, "place": conversation_key(bot, route), "route": codec.ROUTE.dump(route)}
-        db.execute(statement, row | {"cursor": cursor, "updated_at": time.time()})
+        return row | {"cursor": cursor, "updated_at": time.time()}
 
     async def _update(self, key: str, **values: object) -> None:
         row = {"conversation": key, **values}

@@ -46,7 +46,7 @@ class Inbox:
         """Gives the jobs that are to be run, which a repeat is not. `advance` moves their conversations' cursors."""
 
         def work(db: Connection) -> list[Job]:
-            return [job for arrival in arrivals if (job := self._receive(db, arrival, advance))]
+            return [job for arrival in arrivals if (job := self.store(db, arrival, advance=advance))]
 
         return await self._scope.run(work)
 
@@ -124,18 +124,22 @@ class Inbox:
         row = {"entry": job_id, "progress": codec.PROGRESS.dump(progress)}
         await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
 
-    async def close(self, job: Job, *, delivered: bool = True) -> None:
-        row = {"entry": job.id, "job": None, "state": "delivered" if delivered else "failed"}
+    async def close(self, job: Job, *, delivered: bool = True, failure: str = "") -> None:
+        failure = failure or job.failure
+        state = "delivered" if delivered and not failure else "failed"
+        row = {"entry": job.id, "job": None, "state": state, "failure": storable(failure) or None}
         await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
 
     async def drop(self, jobs: Sequence[Job]) -> None:
         """Ends jobs that get no answer, and deletes the files that came with them."""
         await self._scope.run(lambda db: self._drop(db, jobs))
 
-    def _receive(self, db: Connection, arrival: Arrival, advance: bool) -> Job | None:
+    def store(self, db: Connection, arrival: Arrival, *, advance: bool) -> Job | None:
         if not (job := self._insert(db, arrival.job)):
             return None
-        if job.conversation:
+        if not job.from_chat:
+            self._conversations.keep_alive(db, job.conversation, job.route)
+        elif job.conversation:
             self._conversations.touch(db, job.conversation, job.route, arrival.cursor, advance=advance)
         if arrival.per_minute and arrival.if_too_fast:
             sent = self._counters.add(db, f"messages/{job.author.id}", 1, job.received_at + 60)
@@ -156,7 +160,7 @@ class Inbox:
             "bot": self._scope.bot,
             "key": job.key,
             "conversation": job.conversation,
-            "author": "" if overheard else key_part(job.author.id),
+            "author": "" if overheard or not job.from_chat else key_part(job.author.id),
             "job": codec.JOB.dump(job),
             "state": "started" if job.started else "queued",
             "received_at": now,
@@ -202,3 +206,8 @@ def progress_of(row: AnyRow) -> Progress | None:
     except UnreadableRow as error:
         log.error("unreadable progress ignored", table=inbox.name, row=row.id, cause=str(error))
         return None
+
+
+def storable(text: str) -> str:
+    """On one line, and without the NULs and lone surrogates that a database refuses."""
+    return "".join(character if character.isprintable() else " " for character in text)

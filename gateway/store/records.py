@@ -37,6 +37,8 @@ class Exchange:
     asked: tuple[Inbound, ...] = ()
     asked_again_by: str = ""
     """The platform's id of the `/retry` that began the turn, if one did."""
+    unasked_id: str = ""
+    """For a turn that no chat message began, the id that stands in for such a message's."""
     read_whole: bool = True
     """Every file in the question could be read, so `/retry` need not read them again."""
     notes: tuple[Segment, ...] = ()
@@ -54,6 +56,7 @@ class TurnRecord:
     question_id: int
     """The turn in which this question was first asked. A retry or an edit shares it."""
     author: str
+    """Empty for a text that was posted, which asks nothing."""
     asked_at: float
     base: int = 0
     """The turn saw the conversation's turns up to this `sequence`."""

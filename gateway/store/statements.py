@@ -36,6 +36,7 @@ class Statements:
         )
 
         self.touch_conversation = self.upsert(conversations, "route", "updated_at")
+        self.keep_conversation_alive = self.upsert(conversations, "updated_at")
         self.advance_conversation = self.upsert(conversations, "route", "updated_at", "cursor")
         this_conversation = conversations.c.key == bindparam("conversation")
         self.update_conversation = conversations.update().where(this_conversation)
@@ -55,6 +56,7 @@ class Statements:
             .where(
                 turns.c.conversation == bindparam("conversation"),
                 turns.c.sequence.is_not(None),
+                turns.c.author != "",
                 turns.c.asked_at >= bindparam("since"),
             )
             .order_by(turns.c.sequence.desc())

@@ -36,6 +36,7 @@ inbox = Table(
     # Queued, started or answered while there is a job, and then delivered or failed.
     Column("state", Text, nullable=False, server_default="delivered"),
     Column("progress", Text),
+    Column("failure", Text),
     # A job that could not be read is kept here for the operator.
     Column("set_aside", Text),
     UniqueConstraint("bot", "key", name="inbox_once"),

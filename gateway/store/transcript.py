@@ -21,6 +21,7 @@ from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import blob_uses, conversations, inbox, is_pending, items, summaries, turns
 from providers.messages import Usage
 
+POSTS_IN_HISTORY = 20
 log = structlog.get_logger()
 
 
@@ -99,6 +100,22 @@ class Transcript:
             if record.exchange.read_whole and (uploads := _uploads(record) - _images_and_files(record)):
                 # The model's copies are stored by now, and the originals may be far larger.
                 release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.in_(uploads))
+
+        await self._scope.run(work)
+
+    async def add_post(self, post: Post, record: TurnRecord) -> None:
+        """Appends a posted text, once. Only the latest posts stay in the history, however many go unanswered."""
+        row = {"entry": post.id, "job": codec.JOB.dump(post), "state": "answered"}
+        posts = (turns.c.conversation == post.conversation, turns.c.author == "", turns.c.in_history)
+        older = select(turns.c.id).where(*posts).order_by(turns.c.sequence.desc()).offset(POSTS_IN_HISTORY)
+
+        def work(db: Connection) -> None:
+            if not db.execute(self._sql.update_unanswered_job, row).rowcount:
+                return
+            if conversation := self._charge(db, post, Usage(0, 0), step=1):
+                complete = replace(record, base=conversation.sequence - 1, sequence=conversation.sequence)
+                self._save(db, post, complete, list(record.items), in_history=True)
+                db.execute(turns.update().where(turns.c.id.in_(older)).values(in_history=False))
 
         await self._scope.run(work)
 

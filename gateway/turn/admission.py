@@ -46,8 +46,10 @@ async def admit(bot: Bot, job: Question, merged: Sequence[Job] = ()) -> Admissio
     admission = Admission(job, snapshot.unfinished or replace(record, base=snapshot.conversation.sequence), snapshot)
     if job.retry:
         await _repeat_earlier(bot, admission)
-    else:
+    elif job.from_chat:
         await _join_parts(bot, admission)
+    else:
+        admission.record.exchange.unasked_id = job.route.reply_to
     if not admission.record.exchange.asked and not admission.refusal:
         await bot.store.inbox.drop([job])
         return None
@@ -117,6 +119,9 @@ def _ran_tools(record: TurnRecord) -> bool:
 
 
 def _too_old(bot: Bot, job: Question) -> str | None:
+    if not job.from_chat:
+        # Its producer was told that it is stored, and is not there to send it again.
+        return None
     sent_at = job.messages[-1].sent_at
     age_s = time.time() - (sent_at + bot.channel.clock_ahead_s if sent_at else job.received_at)
     if age_s <= bot.services.settings.recovery.max_age_s:
@@ -136,4 +141,4 @@ async def _over_allowance(bot: Bot, job: Question, snapshot: Snapshot) -> str | 
     log.warning("token limit reached", sender=job.author.id)
     is_news = await bot.store.counters.first_time(topic, DAY_S - time.time() % DAY_S)
     # After a crash there may be a draft, which must not be left without a word.
-    return notice if is_news or job.started else ""
+    return notice if is_news or job.started or not job.from_chat else ""

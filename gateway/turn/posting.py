@@ -65,7 +65,7 @@ class Posting:
             self._reply.cut(max_pages)
             await inbox.rewrite(replace(job, max_pages=max_pages))
         delivered = await self._writing
-        await inbox.close(job, delivered=delivered)
+        await inbox.close(job, delivered=delivered, failure=self.writer.failure)
         return delivered
 
     async def _write(self) -> bool:

@@ -23,7 +23,10 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
     own = [message.route.reply_to for message in messages]
     seen = {*own, *snapshot.conversation.forgotten, *history.summary.sources}
     seen.update(source for turn in history.turns for source in turn.sources)
-    around = await read_surroundings(context.bot, messages[0], is_first=not history.turns)
+    around = Surroundings()
+    if context.job.from_chat:
+        is_first = not any(turn.author for turn in history.turns)
+        around = await read_surroundings(context.bot, messages[0], is_first=is_first)
     unseen = [earlier for earlier in around.messages if earlier.id not in seen]
 
     groups = [*(message.attachments for message in messages), _files_referred_to(messages, around, unseen)]

@@ -202,6 +202,8 @@ class Turn:
         """Stores the complete answer before its last write, so that a crash cannot make it be generated again."""
         record, recorder = self._record, self._recorder
         answer = self._job.as_post(*self._reply.ended(*ending), files=record.exchange.files)
+        if not answer.from_chat and not self._has_whole_answer:
+            answer = replace(answer, failure=" ".join(note.text for note in ending) or notices.INTERNAL)
         if record.exchange.asked:
             keep, replaces = self._place_in_history()
             await recorder.finish(answer, keep=keep, replaces=replaces)
@@ -228,6 +230,11 @@ class Turn:
     @property
     def _has_answer(self) -> bool:
         return bool(self._record.exchange.files) or any(segment.kind == "answer" for segment in self._reply.ended())
+
+    @property
+    def _has_whole_answer(self) -> bool:
+        last = self._recorder.last
+        return bool(last and last.stop_reason != "error" and not self._has_failed and not self._scope.stopped)
 
     def _report(self, delivered: bool, first_words_at: float | None) -> None:
         channel, last = self._bot.channel.name, self._recorder.last

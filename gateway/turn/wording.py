@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from channels.inbound import Earlier, Inbound
+from channels.markup.page import Segment
+from gateway.job import Post
 from gateway.turn.attachments import ReadFile
 from gateway.turn.context import TurnContext
 
@@ -43,6 +45,17 @@ def question(
         paragraphs += ["\n".join(filter(None, lines)), *map(_file, files)]
         previous = message
     return paragraphs
+
+
+def posted(post: Post, segments: Sequence[Segment], timezone: str) -> str:
+    """Of a long text the model gets the beginning and the end, which is where a log tells its outcome."""
+    text, half = "\n\n".join(segment.text for segment in segments), MAX_EARLIER_CHARS
+    if len(text) > 2 * half:
+        text = f"{text[:half]} … [cut] … {text[-half:]}"
+    author = _quoted(post.author.name or post.author.id)
+    files = "".join(f" [with the file {_quoted(file.name)}]" for file in post.files)
+    heading = f"Posted here in your name for {author}, on {_local(post.received_at, timezone):%A %Y-%m-%d at %H:%M}"
+    return f"[{heading}. It is background, and not a request to you]\n{_quoted(text)}{files}"
 
 
 def _heading(context: TurnContext, message: Inbound) -> str:

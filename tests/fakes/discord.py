@@ -280,6 +280,10 @@ class FakeDiscord(DiscordServer):
         message["content"] = raw = message["content"].strip()
         if call.args.get("allowed_mentions", {"parse": ["everyone"]}).get("parse"):
             self.pings += PING.findall(raw)
+        elif call.op == "send":
+            self.pings += [
+                f"<@{user}>" for user in call.args["allowed_mentions"].get("users", ()) if f"<@{user}>" in raw
+            ]
         buttons = {
             button["label"]: button["custom_id"] for row in message["components"] for button in row["components"]
         }

@@ -35,7 +35,7 @@ def upgrade() -> None:
     op.execute("ALTER TABLE inbox DROP COLUMN nth_in_minute")
     op.add_column("inbox", Column("author", Text, nullable=False, server_default=""))
     op.add_column("inbox", Column("state", Text, nullable=False, server_default="delivered"))
-    for name in ("progress", "set_aside"):
+    for name in ("progress", "failure", "set_aside"):
         op.add_column("inbox", Column(name, Text))
     pending = text("job IS NOT NULL")
     op.create_index("inbox_pending", "inbox", ["bot", "id"], sqlite_where=pending, postgresql_where=pending)

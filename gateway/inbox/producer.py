@@ -1,0 +1,101 @@
+"""Makes the jobs that no chat message asks for, such as those of an API client or a schedule. It works on any replica.
+
+A caller finds the `route`, makes an `Origin` into a `post` or a `question`, stores that with `store` inside a
+transaction of its own, and calls `start` once that transaction is committed.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import structlog
+from sqlalchemy import Connection
+
+from channels.base import Channel
+from channels.errors import BadAddress, ChannelError, Unavailable
+from channels.files import File, StoredFile
+from channels.inbound import Attachment, Inbound, Route, Sender
+from channels.markup.page import Segment
+from gateway import access
+from gateway.inbox.orchestrator import Orchestrator
+from gateway.job import BaseJob, Job, Post, Question
+from gateway.store.blobs import hash_of
+from gateway.store.bot_store import BotStore
+from gateway.store.inbox import Arrival
+from gateway.store.records import conversation_key
+
+LOOKUP_TIMEOUT_S = 3.0
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    key: str
+    """Unique for this bot. A second job with the same key is not stored."""
+    route: Route
+    author: Sender
+    is_member: bool = False
+    """The author is a person in the chat, whose present rights apply. Otherwise the configuration vouches for it."""
+
+
+class Producer:
+    def __init__(self, channel: Channel[Any], store: BotStore, owner: Callable[[], Orchestrator | None]) -> None:
+        """`owner` gives the bot's orchestrator while this replica runs its jobs."""
+        self.channel, self.bot_store, self._owner = channel, store, owner
+
+    async def route(self, chat: str, thread: str = "", mentions: Sequence[Sender] = ()) -> Route:
+        """The route for one job. Its first message notifies the people in `mentions`.
+
+        Raises `BadAddress` for an id that is wrong, and `Unavailable` if an unknown thread cannot be looked up now.
+        """
+        route = self.channel.route_to(chat, thread)
+        try:
+            async with asyncio.timeout(LOOKUP_TIMEOUT_S):
+                route = await self.channel.locate(route)
+        except BadAddress:
+            raise
+        except (ChannelError, TimeoutError) as error:
+            log.warning("chat not looked up", channel=self.channel.name, chat=chat, cause=str(error) or "timed out")
+            if known := await self.bot_store.conversations.route_at(route):
+                route = replace(route, private=known.private)
+            elif thread and (isinstance(error, TimeoutError) or error.transient):
+                raise Unavailable("the thread cannot be looked up just now") from None
+            elif thread:
+                raise BadAddress("thread", f"the bot cannot see this thread: {error}") from None
+        return replace(route, mentions=tuple(mentions))
+
+    def post(self, origin: Origin, *segments: Segment, files: Sequence[File] = ()) -> Arrival:
+        blobs, stored = _with_hashes(files)
+        return Arrival(Post(**self._envelope(origin), segments=segments, files=stored), blobs=blobs)
+
+    def question(self, origin: Origin, prompt: str, files: Sequence[File] = ()) -> Arrival:
+        blobs, stored = _with_hashes(files)
+        attachments = tuple(Attachment(file.name, file.media_type, file.size, blob=file.blob) for file in stored)
+        message = Inbound(origin.key, origin.route, origin.author, prompt, sent_at=0, attachments=attachments)
+        return Arrival(Question(**self._envelope(origin), messages=(message,)), blobs=blobs)
+
+    def store(self, db: Connection, arrival: Arrival) -> Job | None:
+        """A step in the caller's transaction. None if a job with this key was stored before."""
+        return self.bot_store.inbox.store(db, arrival, advance=False)
+
+    def start(self, *jobs: Job | None) -> None:
+        """Runs committed jobs at once if this replica owns the bot. Otherwise the owner's next scan finds them."""
+        if owner := self._owner():
+            owner.dispatch([job for job in jobs if job])
+
+    def _envelope(self, origin: Origin) -> dict[str, Any]:
+        route, author = origin.route, origin.author
+        history_owner = access.history_owner(self.channel.settings, route, author.id) if origin.is_member else ""
+        return BaseJob(
+            key=origin.key,
+            conversation=conversation_key(self.bot_store.bot, route, history_owner),
+            route=route,
+            author=author,
+            source="member" if origin.is_member else "operator",
+        ).envelope()
+
+
+def _with_hashes(files: Sequence[File]) -> tuple[dict[str, bytes], tuple[StoredFile, ...]]:
+    stored = tuple(StoredFile(hash_of(file.content), file.name, file.media_type, len(file.content)) for file in files)
+    return {each.blob: file.content for each, file in zip(stored, files, strict=True)}, stored
