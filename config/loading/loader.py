@@ -13,7 +13,7 @@ from config.loading.environment import Environment
 from config.loading.rules import broken_rules, warnings_about
 from config.loading.validation import validate
 from config.loading.variables import Stamp, Unreadable, Variables
-from config.mistakes import ConfigError, Mistake, Place, describe
+from config.mistakes import ConfigError, Key, Mistake, Place, describe
 from config.platform import Platforms
 from config.schema.agents import AgentSettings
 from config.schema.root import TOUR, Settings
@@ -80,7 +80,7 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
     if token_written_at and not settings.server.token:
         message = "this is empty, so the pages ask for no sign-in; a token that starts with # needs quotes"
         warnings.append(Mistake(("server", "token"), message, token_written_at))
-    if path and not settings.providers:
+    if path and not settings.providers and not any(agent.is_outside for agent in settings.agents.values()):
         warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
     described = tuple(describe(warnings, document.places))
     return Loaded(settings, path, tuple(environment.notes), described, variables.stamps)
@@ -99,6 +99,13 @@ def _with_default_agent(settings: Settings, document: Document) -> Settings:
     return settings.model_copy(update={"agents": {"default": agent}})
 
 
+def _program(written: str, key: Key, variables: Variables, mistakes: list[Mistake]) -> str:
+    command = str(variables.path(written)) if "/" in written else written
+    if " " in written and not shutil.which(command):
+        mistakes.append(Mistake(key, "name the program alone, and the rest in `args`"))
+    return command
+
+
 def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]) -> Settings:
     """Makes every path absolute, and reads the prompts."""
     agents = dict(settings.agents)
@@ -112,6 +119,9 @@ def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake
                 agents[name] = agent.model_copy(update={"system_prompt_file": file, "system_prompt": prompt})
             except Unreadable as error:
                 mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
+        if agent.type == "acp" and agent.cwd:
+            command = _program(agent.command, ("agents", name, "command"), variables, mistakes)
+            agents[name] = agent.model_copy(update={"cwd": variables.path(agent.cwd), "command": command})
 
     python = dict(settings.tools.python)
     for name, target in settings.tools.python.items():
@@ -123,11 +133,7 @@ def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake
 
     mcp = {}
     for name, server in settings.tools.mcp.items():
-        command = str(variables.path(server.command)) if server.command and "/" in server.command else server.command
-        if command and " " in str(server.command) and not shutil.which(command):
-            mistakes.append(
-                Mistake(("tools", "mcp", name, "command"), "name the program alone, and the rest in `args`")
-            )
+        command = server.command and _program(server.command, ("tools", "mcp", name, "command"), variables, mistakes)
         mcp[name] = server.model_copy(update={"cwd": variables.path(server.cwd or "."), "command": command})
 
     storage = settings.storage

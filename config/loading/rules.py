@@ -6,9 +6,18 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from config.mistakes import Key, Mistake, suggestion
+from config.mistakes import Key, Mistake, closest, suggestion
 from config.platform import Platforms
-from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
+from config.schema.agents import (
+    AGENT_KEYS,
+    REQUIRED_AGENT_KEYS,
+    TOOL_NAME,
+    TOOL_NAME_RULE,
+    AgentSettings,
+    ToolSettings,
+    may_match,
+    tool_name,
+)
 from config.schema.channels import ChannelSettings, IdFormat
 from config.schema.root import TOUR, Settings
 
@@ -25,8 +34,9 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         if names_another_vendor and not source.base_url and "type" not in source.model_fields_set:
             yield Mistake(("providers", name, "type"), "set this key; without it the calls and the key go to OpenAI")
     for name, agent in settings.agents.items():
+        yield from _keys_of_type(name, agent, written)
         for key, used in {"provider": [agent.provider], "fallback": agent.fallback, "models": agent.models}.items():
-            for provider in set(used) - {TOUR}:
+            for provider in set(used) - {TOUR, ""}:
                 yield from _unknown(("agents", name, key), "provider", provider, providers)
         for key, patterns in {"tools": agent.tools, "tool_policy": tuple(agent.tool_policy)}.items():
             for pattern in patterns:
@@ -41,9 +51,46 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         for at, scope in channel.scopes():
             if scope.agent and (agents or len(providers) > 1):
                 yield from _unknown(("channels", name, *at, "agent"), "agent", scope.agent, agents)
+        yield from _open_to_everyone(name, channel, settings)
         for mistake in channel.mistakes(earlier[channel.type]):
             yield Mistake(("channels", name, *mistake.key), mistake.message)
         earlier[channel.type][name] = channel
+
+
+def _keys_of_type(name: str, agent: AgentSettings, written: dict[str, Any]) -> Iterator[Mistake]:
+    at, keys = ("agents", name), _names(written, "agents", name)
+    if "type" in keys and written["agents"][name]["type"] and "type" not in agent.model_fields_set:
+        # The type is not a known one, which has been reported.
+        return
+    foreign = sorted(agent.model_fields_set.difference(AGENT_KEYS[agent.type]))
+    for key in foreign:
+        types = " or ".join(f"`type: {kind}`" for kind, own in AGENT_KEYS.items() if key in own)
+        yield Mistake((*at, key), f"this key is only for an agent with {types}")
+    misspelt = {closest(key, AgentSettings.model_fields) for key in keys if key not in AgentSettings.model_fields}
+    for key in REQUIRED_AGENT_KEYS[agent.type]:
+        if not getattr(agent, key) and key not in misspelt and not foreign:
+            yield Mistake((*at, key), "this key is required")
+
+
+def _open_to_everyone(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
+    """An ACP agent runs programs on this machine for whoever may write to it."""
+    if channel.user_id_format is None:
+        # Such a channel is reached only through the gateway's own server, which admits people itself.
+        return
+    audiences = [(channel.agent, channel.allow_from)]
+    for chat in channel.chats.values():
+        has_own_rules = chat.allow_from is not None or chat.allow_roles is not None
+        audiences.append(
+            (chat.agent or channel.agent, (chat.allow_from or ()) if has_own_rules else channel.allow_from)
+        )
+    for agent_name in dict.fromkeys(agent_name for agent_name, people in audiences if "*" in people):
+        agent = settings.agents.get(agent_name)
+        if agent and agent.type == "acp" and not agent.allow_everyone:
+            yield Mistake(
+                ("agents", agent_name),
+                f"the channel `{name}` answers everyone, and this agent runs programs on this machine; "
+                "list people in `allow_from`, or set `allow_everyone: true` here if that is meant",
+            )
 
 
 def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:
@@ -101,6 +148,8 @@ def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake
 
 def _needs_approval(settings: Settings, agent_name: str) -> bool:
     agent = settings.agents[agent_name]
+    if agent.type == "acp":
+        return True
     undecided = [tool for tool in agent.tools if not any(fnmatchcase(tool, rule) for rule in agent.tool_policy)]
     return "ask" in agent.tool_policy.values() or any(_may_be_mcp(tool, settings.tools.mcp) for tool in undecided)
 

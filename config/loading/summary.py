@@ -13,6 +13,10 @@ def summarise(settings: Settings) -> Iterator[str]:
         key = f"a key of {len(provider.api_key)} characters" if provider.api_key else "no key"
         yield f"provider {name}: {provider.model} ({provider.type}){address}, {key}"
     for name, agent in settings.agents.items():
+        if agent.is_outside:
+            where = f"at {_address(agent.url)}" if agent.url else f"{agent.command} in {agent.cwd}"
+            yield f"agent {name} ({agent.type}): {where}"
+            continue
         chain, prompt = " then ".join([agent.provider, *agent.fallback]), len(agent.system_prompt)
         yield f"agent {name}: {chain}; a prompt of {prompt} characters; tools: {_listed(agent.tools) or 'none'}"
     for name, channel in settings.channels.items():

@@ -37,9 +37,19 @@ def _split_at_spaces(scopes: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(" ".join(scopes).split())
 
 
+def _pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"expected a regular expression: {error.msg}") from None
+    return pattern
+
+
 class AgentSettings(Section):
-    provider: str
-    """The provider that answers."""
+    type: Annotated[Literal["model", "acp", "ag_ui", "a2a"], AnyCase] = "model"
+    """`model` is a provider with the gateway's tools. The others are protocols in which an outside agent is reached."""
+    provider: str = ""
+    """The provider that answers. `model` requires it."""
     fallback: Names = ()
     """Providers tried in order when it fails."""
     models: Names = ()
@@ -57,7 +67,46 @@ class AgentSettings(Section):
     keep_text_before_tools: bool = True
     """`false` keeps only the last answer in the chat."""
     history_tokens: int = Field(32_000, ge=200)
-    """Past this estimated size, older turns are summarised."""
+    """Past this estimated size, older turns are summarised. With `ag_ui` they are left out."""
+    command: str = ""
+    """With `acp`: the program to start."""
+    args: tuple[str, ...] = ()
+    """With `acp`: its arguments."""
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    """With `acp`: its environment. It gets none of the gateway's secrets."""
+    cwd: Path | None = None
+    """With `acp`, which requires it: the folder that the agent works in."""
+    allow_everyone: bool = False
+    """With `acp`: confirms that a channel which answers everyone may use this agent, and so run programs here."""
+    url: Url | None = None
+    """With `ag_ui`: the endpoint. With `a2a`: the address under which the agent's card is served."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """With `ag_ui` and `a2a`: headers sent to that address."""
+    approval_pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    """With `a2a`: a question that matches this regular expression is a request for approval. The default is English."""
+    images: bool = True
+    """`false` sends an outside agent no images."""
+    idle_timeout_s: float = Field(600, gt=0)
+    """The longest that an outside agent may be silent while it answers."""
+
+    @property
+    def is_outside(self) -> bool:
+        return self.type != "model"
+
+
+_OF_EVERY_TYPE = ("type", "keep_text_before_tools")
+_OF_OUTSIDE_AGENTS = (*_OF_EVERY_TYPE, "images", "idle_timeout_s")
+OUTSIDE_AGENT_KEYS = {
+    "acp": (*_OF_OUTSIDE_AGENTS, "command", "args", "env", "cwd", "allow_everyone"),
+    "ag_ui": (*_OF_OUTSIDE_AGENTS, "url", "headers", "history_tokens"),
+    "a2a": (*_OF_OUTSIDE_AGENTS, "url", "headers", "approval_pattern"),
+}
+_NOT_OF_A_MODEL = {key for keys in OUTSIDE_AGENT_KEYS.values() for key in keys} - {*_OF_EVERY_TYPE, "history_tokens"}
+AGENT_KEYS = {
+    "model": tuple(key for key in AgentSettings.model_fields if key not in _NOT_OF_A_MODEL)
+} | OUTSIDE_AGENT_KEYS
+"""The keys that each type of agent takes."""
+REQUIRED_AGENT_KEYS = {"model": ("provider",), "acp": ("command", "cwd"), "ag_ui": ("url",), "a2a": ("url",)}
 
 
 class OAuthSettings(Section):

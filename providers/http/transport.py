@@ -67,7 +67,7 @@ class Transport:
     def __init__(self, settings: ProviderSettings, base_url: URL, headers: dict[str, str]) -> None:
         self._settings = settings
         self._headers = headers
-        self.proxy = settings.proxy.get_secret_value() if settings.proxy else _proxy_from_environment(base_url)
+        self.proxy = settings.proxy.get_secret_value() if settings.proxy else proxy_from_environment(base_url)
         self._session: aiohttp.ClientSession | None = None
 
     async def post(self, url: URL, data: bytes, limit_s: float, *, streaming: bool) -> Body:
@@ -104,7 +104,7 @@ class Transport:
         return self._session
 
 
-def _proxy_from_environment(url: URL) -> str | None:
+def proxy_from_environment(url: URL) -> str | None:
     """Read once: aiohttp's `trust_env` would look again, in a thread, for every request."""
     if url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.host_port_subcomponent or ""):
         return None

@@ -13,6 +13,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from config.schema.agents import McpServerSettings
+from gateway.tools.environment import with_network_variables
 from gateway.tools.files import MAX_FILE_BYTES
 
 log = structlog.get_logger()
@@ -21,19 +22,11 @@ Streams = tuple[Any, Any]
 
 MAX_EVENT_BYTES = 2 * MAX_FILE_BYTES
 """A result is one event, and holds its files in base64."""
-NETWORK_VARIABLES = frozenset({
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
-})  # fmt: skip
-"""A subprocess inherits these. Behind a company's proxy, `npx` and `uvx` could not even download it otherwise."""
 
 
 @asynccontextmanager
 async def over_stdio(name: str, settings: McpServerSettings) -> AsyncIterator[Streams]:
-    own = {key: value.get_secret_value() for key, value in settings.env.items()}
-    # Programs read `https_proxy` and `HTTPS_PROXY` alike, so setting either replaces both.
-    inheritable = NETWORK_VARIABLES - {key.upper() for key in own}
-    env = {key: value for key, value in os.environ.items() if key.upper() in inheritable} | own
+    env = with_network_variables(settings.env)
     server = StdioServerParameters(command=settings.command or "", args=list(settings.args), env=env, cwd=settings.cwd)
     with _logged_pipe(name) as errors:
         async with stdio_client(server, errlog=errors) as streams:

@@ -1,0 +1,71 @@
+import pytest
+
+from channels.registry import installed_platforms
+from config.loading.loader import ConfigError, load
+from config.loading.secrets import secrets_of
+from config.loading.summary import summarise
+
+CODER = "{type: acp, command: bin/coder, cwd: repo}"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def loaded(agent, rules="allow_from: [7]", name="default"):
+        other = "" if name == "default" else ", default: {provider: tour}"
+        text = f"agents: {{{name}: {agent}{other}}}\nchannels: {{telegram: {{token: '123456:abc', {rules}}}}}"
+        (tmp_path / "bot.yaml").write_text(text)
+        return load(tmp_path / "bot.yaml", installed_platforms())
+
+    return loaded
+
+
+def test_an_acp_agent_needs_no_model_and_its_paths_follow_the_file(read, tmp_path):
+    loaded = read(CODER)
+    assert loaded.warnings == ()
+    assert f"agent default (acp): {tmp_path / 'bin/coder'} in {tmp_path / 'repo'}" in summarise(loaded.settings)
+
+
+def test_a_remote_agents_headers_are_secrets(read):
+    settings = read("{type: A2A, url: 'http://agent:9000/', headers: {Authorization: Bearer s3cr3t-t0ken}}").settings
+    assert "s3cr3t-t0ken" in secrets_of(settings)
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        ("{type: acp, command: coder}", "cwd: this key is required"),
+        ("{type: acp, command: coder acp, cwd: .}", "name the program alone"),
+        ("{type: ag_ui}", "url: this key is required"),
+        ("{type: ag-ui, url: 'http://a'}", "did you mean `ag_ui`?"),
+        ("{type: a2a, url: 'agent:9000'}", "expected a URL"),
+        ("{type: a2a, url: 'http://a', tools: [current_time]}", "only for an agent with `type: model`"),
+        ("{type: a2a, url: 'http://a', approval_pattern: '('}", "expected a regular expression"),
+        ("{url: 'http://a'}", "only for an agent with `type: ag_ui` or `type: a2a`"),
+        ("{tools: [current_time]}", "provider: this key is required"),
+        ("{provder: tour}", "did you mean `provider`?"),
+    ],
+)
+def test_a_mistake_is_named_once(read, agent, message):
+    with pytest.raises(ConfigError) as refused:
+        read(agent)
+    [line] = str(refused.value).splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize(
+    ("name", "rules", "is_open"),
+    [
+        ("default", "allow_from: ['*']", True),
+        ("default", "allow_from: [7], chats: {'-5': {allow_from: ['*']}}", True),
+        ("coder", "allow_from: ['*'], chats: {'-5': {agent: coder}}", True),
+        ("coder", "allow_from: ['*'], chats: {'-5': {agent: coder, allow_from: [7]}}", False),
+        ("coder", "allow_from: ['*']", False),
+    ],
+)
+def test_an_acp_agent_is_open_to_everyone_only_if_the_file_says_so(read, name, rules, is_open):
+    assert read(CODER.replace("}", ", allow_everyone: true}"), rules, name).settings.agents[name].allow_everyone
+    if is_open:
+        with pytest.raises(ConfigError, match="allow_everyone: true"):
+            read(CODER, rules, name)
+    else:
+        assert read(CODER, rules, name).settings.agents[name].type == "acp"
