@@ -19,6 +19,7 @@ from channels.markup.tables import MOST_COLUMNS
 
 class HtmlRenderer(Renderer):
     table_columns = MOST_COLUMNS
+    header_group = ("<thead>", "</thead>")
     tags: ClassVar = {BOLD: ("<strong>", "</strong>"), ITALIC: ("<em>", "</em>"), STRIKE: ("<del>", "</del>")}
 
     def __init__(self, *, aligned: bool) -> None:
@@ -55,10 +56,10 @@ class HtmlRenderer(Renderer):
         name = "th" if piece.header else "td"
         cells = zip(piece.cells, piece.path[-1].label, strict=True)
         row = "".join(f"<{name}{self._aligns.get(side, '')}>{self.inline(cell)}</{name}>" for cell, side in cells)
-        return f"<thead><tr>{row}</tr></thead>" if piece.header else f"<tr>{row}</tr>"
+        return f"<tr>{row}</tr>".join(self.header_group) if piece.header else f"<tr>{row}</tr>"
 
     def code_block(self, text: str) -> str:
-        return f"<pre>{self.code_span(text)}</pre>"
+        return html.escape(text, quote=False).join(self.element(Box("code")))
 
     def item(self, box: Box) -> str:
         return "<li>"

@@ -23,6 +23,8 @@ class Dialect:
     """For a platform that also limits the elements of a message. Being near one of these does not make a page full."""
     count_elements: Callable[[Path, Piece], tuple[int, ...]] = lambda before, piece: ()
     """What a piece adds to each of `element_limits`, given the path of the piece before it on the page."""
+    rich_renderer: Renderer | None = None
+    """For a platform with a second kind of message, which is used only for the pages that need what it can show."""
 
 
 def defuse(pings: re.Pattern[str] | None, text: str) -> str:

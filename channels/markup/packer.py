@@ -199,7 +199,17 @@ class Packer:
             return []
         last = self._placed[-1]
         text = "".join(self._texts) + self._dialect.renderer.close(last.path)
-        return [Page(text, "".join(self._plains), sealed, 0 if sealed else last.settled)]
+        return [Page(text, "".join(self._plains), sealed, 0 if sealed else last.settled, self._rich_text())]
+
+    def _rich_text(self) -> str:
+        renderer = self._dialect.rich_renderer
+        if not renderer or not any(renderer.is_needed_for(placed.piece) for placed in self._placed):
+            return ""
+        parts, before = [], Path()
+        for placed in self._placed:
+            parts.append(renderer.render(before, placed.piece._replace(path=placed.path)))
+            before = placed.path
+        return "".join(parts) + renderer.close(before)
 
 
 def _shows(placed: _Placed) -> bool:

@@ -29,3 +29,5 @@ class Page:
     sealed: bool = True
     settled: int = 0
     """On an unsealed page, the length of the settled prefix of `text`: for append-only streams."""
+    rich: str = ""
+    """The same content from the dialect's `rich_renderer`, if the page has something that needs it."""

@@ -13,7 +13,7 @@ class Pager:
 
     def __init__(self, dialect: Dialect, *, by_paragraph: bool = False, scale: float = 1.0) -> None:
         """`by_paragraph` gives each paragraph a page of its own; a `scale` under 1 shrinks the platform's limit."""
-        self._renderer = dialect.renderer
+        self._renderer = dialect.rich_renderer or dialect.renderer  # It decides what tables and formulas become.
         self._empty = Packer(dialect, by_paragraph=by_paragraph, scale=scale)
         self._stages: list[_Stage] = []
 

@@ -46,6 +46,10 @@ class Renderer:
         """What ends the boxes of `path` from `depth` on."""
         raise NotImplementedError
 
+    def is_needed_for(self, piece: Piece) -> bool:
+        """Asked of a dialect's `rich_renderer`: whether it shows this piece better than the ordinary one."""
+        return False
+
     def inline(self, spans: Spans, *, line_start: bool = False) -> str:
         spans = self.restyle(spans if self.has_maths else without_maths(spans))
         if len(spans) == 1 and not spans[0].marks:
