@@ -56,6 +56,8 @@ class Content:
     """In the channel's dialect, or None to show `plain` with no markup and no pings."""
     plain: str
     buttons: tuple[Button, ...] = ()
+    rich: str = ""
+    """If set, it is shown in place of `text`. See `Channel.rich_dialect`."""
 
 
 class Sink(Protocol):
@@ -111,6 +113,11 @@ class Channel(ABC, Generic[SettingsT]):
         """Replaced on reload, so read it at each use."""
         self.clock_ahead_s = 0.0
         """How far this machine's clock is ahead of the platform's. `open` sets it where the platform tells."""
+
+    @property
+    def rich_dialect(self) -> Dialect | None:
+        """Used in place of `dialect` until a call with `Content.rich` raises `BadMarkup`."""
+        return None
 
     @property
     def supports_draft_updates(self) -> bool:

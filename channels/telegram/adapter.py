@@ -6,22 +6,24 @@ import hashlib
 import hmac
 import html
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
 import structlog
 from aiohttp import web
 
 from channels.base import Channel, Content, Limit, Op, Sink, check_address
-from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment, Route, Sender
+from channels.markup.dialect import Dialect
 from channels.telegram.diagnosis import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_inbound
 from channels.telegram.local_files import read_local_file
 from channels.telegram.outbound import file_args, file_kind, message_args, text_args
+from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.transport import BotApi
 from channels.telegram.vocabulary import Identity, Json
@@ -52,6 +54,10 @@ class TelegramChannel(Channel[TelegramSettings]):
         self._supergroups: dict[str, str] = {}
         """The new id of each group that has become a supergroup."""
         self._wordings = Wordings()
+
+    @property
+    def rich_dialect(self) -> Dialect | None:
+        return RICH_DIALECT if self.settings.rich_messages else None
 
     async def open(self) -> str:
         await self.close()
@@ -185,7 +191,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         return writes if route.private else (*writes, Limit(scope, 20, 60))
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
-        return await self._post("sendMessage", route, message_args(content))
+        with _blaming_rich_markup(content):
+            return await self._post("sendRichMessage" if content.rich else "sendMessage", route, message_args(content))
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         if not file.content:
@@ -208,7 +215,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         return f"{args['chat_id']}:{sent['message_id']}" if moved else str(sent["message_id"])
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
-        await self._write("editMessageText", route, _message_at(route, message_id) | message_args(content))
+        with _blaming_rich_markup(content):
+            await self._write("editMessageText", route, _message_at(route, message_id) | message_args(content))
 
     async def delete(self, route: Route, message_id: str) -> None:
         await self._write("deleteMessage", route, _message_at(route, message_id))
@@ -268,6 +276,17 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def diagnose(self) -> list[Finding]:
         me, info = await self._api.call("getMe", {}), await self._api.call("getWebhookInfo", {})
         return [privacy_finding(me), webhook_finding(info, self.settings.webhook_url or "")]
+
+
+@contextlib.contextmanager
+def _blaming_rich_markup(content: Content) -> Iterator[None]:
+    """Whatever reason Telegram gives for refusing a rich message, an ordinary one may still pass."""
+    try:
+        yield
+    except (Forbidden, Refused, TooLong) as error:
+        if content.rich:
+            raise BadMarkup(str(error)) from None
+        raise
 
 
 def _scope(route: Route) -> str:

@@ -81,6 +81,8 @@ def translate(response: ErrorResponse, method: str, scope: str) -> ChannelError:
         return Misconfigured("no bot was found: check `token` (it looks like 123456:ABC…) and `api_base_url`")
     if status == 404 and method == "sendMessageDraft":
         return DraftsNotOffered(said)
+    if status == 404 and method == "sendRichMessage":
+        return BadMarkup(said)
     if status == 409 and "webhook" in phrase:
         return WebhookActive("409 Conflict: another program has set a webhook for this bot; stop it")
     if status == 409:

@@ -26,6 +26,9 @@ def message_args(content: Content) -> dict[str, Any]:
     """An edit that leaves out the keyboard takes it away."""
     row = [{"text": button.label, "callback_data": button.command} for button in content.buttons]
     keyboard = {"inline_keyboard": [row]} if row else None
+    if content.rich:
+        # Without entity detection, no @name notifies anyone and no file name becomes a link.
+        return {"rich_message": {"html": content.rich, "skip_entity_detection": True}, "reply_markup": keyboard}
     return text_args(content) | {"link_preview_options": {"is_disabled": True}, "reply_markup": keyboard}
 
 

@@ -24,6 +24,8 @@ class TelegramSettings(StreamModeChannelSettings):
     """The `--dir` of a Bot API server that runs with `--local`, as an absolute path. Files are read only from there."""
     native_drafts: bool = False
     """Stream with Telegram's own drafts in private chats. The default interval is then 300."""
+    rich_messages: bool = False
+    """Send a message that has a table or a formula as a rich message. Older Telegram apps cannot show those."""
     webhook_url: Url | None = None
     """The public address of this gateway's `/webhooks/<channel name>`. Unset polls instead."""
     webhook_secret: Token | None = None

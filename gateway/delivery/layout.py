@@ -58,6 +58,10 @@ class Layout:
         self._scale *= 0.7
         self._pager, self._paged_chars = self._new_pager(), 0
 
+    def change_dialect(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._pager, self._paged_chars = self._new_pager(), 0
+
     def page_slice(self) -> bool:
         """Pages one more slice of a flood of text. Gives False when `pages` has little left to do."""
         segments, limit = self._segments(with_status=False), self._reply.page_limit

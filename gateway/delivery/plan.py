@@ -40,7 +40,7 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
     for index, page in enumerate(pages):
         last = index == len(pages) - 1
         markup = page.text if screen.takes_markup(index, final=final) else None
-        content = Content(markup, page.plain, desired.buttons if last else ())
+        content = Content(markup, page.plain, desired.buttons if last else (), page.rich if markup else "")
         if index >= len(screen.posted):
             # There is only one native draft, so it is kept for the page that is growing.
             if page.sealed or not screen.native or (screen.native == "draft" and not last):

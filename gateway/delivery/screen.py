@@ -180,7 +180,9 @@ class Screen:
             posted.stream = Stream(None)
 
     def _refuse_markup(self, step: TextStep) -> None:
-        self._refused_markup.add((step.index, step.final))
+        # After a rich message, the ordinary markup has yet to be tried.
+        if not (step.content and step.content.rich):
+            self._refused_markup.add((step.index, step.final))
 
     def _end_stream(self, posted: Posted, content: Content | None) -> None:
         posted.stream, posted.content = None, content

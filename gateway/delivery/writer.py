@@ -18,7 +18,7 @@ from typing import Any
 import structlog
 
 from channels.base import Channel, Op
-from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, TooLong
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.files import StoredFile
 from channels.inbound import Route
 from channels.markup.dialect import defuse
@@ -92,7 +92,8 @@ class Writer:
         self._screen = Screen(self._channel, progress, native)
         by_paragraph = style.mode == "multi_message"
         uploads, heading = self._screen.uploads, _mentions(self._channel, route)
-        self._layout = Layout(reply, uploads, self._channel.dialect, style.max_chars, by_paragraph, heading)
+        dialect = self._channel.rich_dialect or self._channel.dialect
+        self._layout = Layout(reply, uploads, dialect, style.max_chars, by_paragraph, heading)
         self._sender = Sender(outlet, route, self._screen, delivery_id, save, self._load)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
 
@@ -279,6 +280,8 @@ class Writer:
             raise Forbidden(f"gave up after {self._failures} failures: {error}")
         if isinstance(error, TooLong) and step.op in ("send", "edit"):
             self._layout.shrink_pages()
+        if isinstance(error, BadMarkup) and isinstance(step, TextStep) and step.content and step.content.rich:
+            self._layout.change_dialect(self._channel.dialect)
         if self._failures > 1:
             await asyncio.sleep(min(MAX_BACKOFF_S, 0.1 * 2 ** min(self._failures, 10)))
         return None

@@ -13,10 +13,12 @@ import tdjson
 from aiohttp import web
 
 from tests.fakes.platform import PRIVATE, FakePlatform, Place, Refused, Shown
+from tests.fakes.telegram_rich import RichHtml
 
 GROUP_BASE = -1_001_000_000_000
 OPS = {
     "sendMessage": "send",
+    "sendRichMessage": "send",
     "editMessageText": "edit",
     "deleteMessage": "delete",
     "sendChatAction": "typing",
@@ -88,6 +90,8 @@ class FakeTelegram(FakePlatform):
         self.username = f"fake{bot}_bot"
         self.privacy_mode = False
         self.offers_drafts = True
+        self.offers_rich_messages = True
+        """A server from before Bot API 10.1 lacks the method, and ignores the argument in an edit."""
         self.forbidden_kinds = set()
         """What the chats' permissions forbid, out of `photo`, `document`, `audio` and `voice`."""
         self.local_dir = None
@@ -228,6 +232,10 @@ class FakeTelegram(FakePlatform):
             return failure(404, "Not Found")
         if request.match_info["token"] != self.token:
             return failure(401, "Unauthorized")
+        if method == "sendRichMessage" and not self.offers_rich_messages:
+            return failure(404, "Not Found: method not found")
+        if method == "sendMessage" or not self.offers_rich_messages:
+            args.pop("rich_message", None)
         if method == "getUpdates" and not self.webhook:
             await self._wait_for_updates(args)
         place = None
@@ -343,11 +351,16 @@ class FakeTelegram(FakePlatform):
     def _display(self, message, call, body):
         message_id, (text, _, buttons) = str(message["message_id"]), body
         self._bodies[message_id], self._wire[message_id] = body, message | {"text": text}
-        self.show(Shown(message_id, call.place, text, call.args["text"], buttons))
+        self.show(
+            Shown(message_id, call.place, text, call.args.get("text") or call.args["rich_message"]["html"], buttons)
+        )
         return self._wire[message_id]
 
     def _parse(self, args):
         """Gives (text, entities, buttons), and notes whom the text would notify."""
+        if rich := args.get("rich_message"):
+            return self._parse_rich(rich), rich["html"], self._buttons(args)
+        require("text" in args, "message text is empty")
         require(len(args["text"].encode()) <= 32768, "text is too long")
         if "parse_mode" in args:
             require(args["parse_mode"] == "HTML", "unsupported parse_mode")
@@ -363,11 +376,23 @@ class FakeTelegram(FakePlatform):
         require(utf16_length(text) <= 4096, "message is too long")
         # Telegram would drop the formatting past the hundredth entity without a word.
         require(len(entities) <= 100, "ENTITIES_TOO_LONG")
+        buttons = self._buttons(args)
+        self._note_pings(text, entities)
+        return text.strip(), entities, buttons
+
+    def _parse_rich(self, rich):
+        require(rich.keys() & {"html", "markdown", "blocks"} == {"html"}, "exactly one rich message format is needed")
+        parsed = RichHtml(rich["html"])
+        require(not parsed.faults, ", ".join(parsed.faults))
+        if not rich.get("skip_entity_detection"):
+            self._note_pings(parsed.text, [])
+        return parsed.text.strip()
+
+    def _buttons(self, args):
         rows = args.get("reply_markup", {}).get("inline_keyboard", [])
         buttons = {button["text"]: button["callback_data"] for row in rows for button in row}
         require(all(1 <= len(data.encode()) <= 64 for data in buttons.values()), "BUTTON_DATA_INVALID")
-        self._note_pings(text, entities)
-        return text.strip(), entities, buttons
+        return buttons
 
     def _note_pings(self, text, entities):
         self.pings += re.findall(r"tg://user|MentionName", json.dumps(entities))
