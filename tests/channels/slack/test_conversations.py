@@ -1,5 +1,6 @@
 """What Slack's message shapes come to, from the person's message to the model's request and the reply."""
 
+import asyncio
 import json
 
 import pytest
@@ -78,3 +79,16 @@ async def test_help_is_shown_where_the_bot_is_no_member(slack, begin):
     await slack.slash("help", GROUP)
     await until(lambda: "/draftwire retry" in slack.text(GROUP))
     assert "/commands/" not in scene.daemon.log
+
+
+async def test_a_stream_whose_markdown_is_refused_is_finished_in_plain_text(slack, model, begin):
+    scene = await begin()
+    go_on = asyncio.Event()
+    model.script = [Answer(["The answer ", "is ", go_on, "forty-two."])]
+    await slack.say("question", GROUP)
+    await scene.sees("The answer", GROUP)
+    slack.fault = lambda call: "markup" if "markdown" in json.dumps(call.args) else None
+    go_on.set()
+    await scene.finished()
+    assert (slack.text(GROUP), slack.count(op="send")) == ("The answer is forty-two.", 0)
+    scene.assert_closed()
