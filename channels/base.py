@@ -223,6 +223,7 @@ class Channel(ABC, Generic[SettingsT]):
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
         """The last `limit` messages before it in its thread or reply chain, oldest first, without the bot's.
 
+        Where a thread hangs from a message, that one comes first, also if it is the bot's or the thread is longer.
         Makes no call when it is in neither. Raises `Misconfigured` naming a permission that is missing.
         """
         return []

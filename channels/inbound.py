@@ -79,7 +79,7 @@ class Inbound:
     album: str = ""
     """The parts of one album share this id."""
     incomplete: bool = False
-    """It is as long as the platform allows, so the sender's next message is probably the rest of it."""
+    """The sender's next message is probably the rest of it: more of a long paste, or the comment on a forward."""
     forwarded: bool = False
     """A comment that its sender wrote with it arrives just before it, as a message of its own."""
     edited: bool = False
