@@ -21,3 +21,8 @@ class LoopbackServer:
 
     async def __aexit__(self, *error):
         await self._runner.cleanup()
+
+    @property
+    def requests_begun(self):
+        """Counts a long poll when it arrives, and not when it is answered."""
+        return self._runner.server.requests_count

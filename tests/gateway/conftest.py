@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.daemon import until
@@ -37,6 +40,12 @@ class Scene:
         before = statuses()
         await self.platform.say("!status", place, user=user)
         await until(lambda: statuses() > before)
+
+    def stored(self, text):
+        """Whether a committed row of the daemon's SQLite store holds `text`."""
+        [path] = self.daemon.home.rglob("*.db")
+        with closing(sqlite3.connect(path)) as store:
+            return any(text in statement for statement in store.iterdump())
 
     def assert_closed(self):
         assert not [shown for shown in self.platform.screen.values() if shown.open or shown.buttons]

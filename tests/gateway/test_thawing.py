@@ -1,0 +1,26 @@
+"""A replica that was frozen may handle a poll's answer before the timer that would have ended its lease."""
+
+import asyncio
+
+from gateway.bots.connection import Connection
+from tests.channels.bot import Bot
+from tests.conftest import only
+from tests.daemon import until
+
+
+@only("matrix", "telegram")
+async def test_an_answer_that_shows_the_lease_to_be_lost_is_followed_by_no_request(platform):
+    requests_at_the_loss = []
+
+    def lose_lease():
+        requests_at_the_loss.append(platform.requests_begun)
+        bot.listening.cancel()
+
+    async with Bot(platform) as bot:
+        await bot.listen()
+        await bot.hear("before")
+        bot.alive = Connection(bot.channel, services=None, owner=lambda: None, check_lease=lose_lease).alive
+        await platform.say("hello")
+        await until(bot.listening.done)
+        await asyncio.sleep(0.2)
+    assert requests_at_the_loss == [platform.requests_begun]
