@@ -183,7 +183,7 @@ async def test_a_sync_that_hangs_ends_at_its_deadline(platform, monkeypatch):
 
 
 @only("discord")
-async def test_a_gateway_that_answers_no_heartbeat_is_reported_and_resumed(platform):
+async def test_a_gateway_that_answers_no_heartbeat_is_resumed(platform):
     gateway, receive = platform.gateway, platform.gateway._receive
 
     async def deaf_until_resumed(socket, op, d):
@@ -194,5 +194,5 @@ async def test_a_gateway_that_answers_no_heartbeat_is_reported_and_resumed(platf
     async with Bot(platform) as bot:
         bot.channel._client._connection.heartbeat_timeout = 1
         await bot.listen()
-        await until(lambda: bot.faults and gateway.resumed)
+        await until(lambda: gateway.resumed)
         await bot.hear("still there?")

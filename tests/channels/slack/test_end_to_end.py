@@ -53,7 +53,8 @@ async def test_a_mention_is_answered_once_by_a_stream_with_its_tool_as_a_task(sl
 
 
 async def test_a_full_stream_rolls_over(slack, model, launch):
-    model.script = [Answer(deltas := prose(2500), delay_s=0.001)]
+    deltas = prose(2500)
+    model.script = [Answer(["".join(deltas[at : at + 25]) for at in range(0, len(deltas), 25)], delay_s=0.01)]
     await launch(slack, QUICK, warm=True)
     await slack.say("at length", THREAD)
     await finished(slack, THREAD, deltas)

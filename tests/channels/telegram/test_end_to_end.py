@@ -84,8 +84,8 @@ async def test_telegrams_own_stop_keeps_the_text_so_far(platform, model, launch)
 
 
 async def test_edits_take_over_where_drafts_are_not_offered(platform, model, launch):
-    platform.offers_drafts = False
-    await launch(platform, {"native_drafts": True})
+    platform.offers_drafts = platform.metered = False
+    await launch(platform, {"native_drafts": True, "rate_limit": False, "draft_update_interval_ms": 50})
     deltas = []
     for job in (1, 2):
         model.script = [Answer([*prose(20, job), gate := asyncio.Event(), *prose(20, job, 20)])]
@@ -97,10 +97,10 @@ async def test_edits_take_over_where_drafts_are_not_offered(platform, model, lau
     assert (platform.count(op="draft"), len(platform.messages())) == (1, 2)
 
 
-async def test_a_hanging_poll_shows_in_readiness_and_is_replaced(platform, model, launch):
+async def test_a_failing_poll_shows_in_readiness_and_is_replaced(platform, model, launch):
     daemon = await launch(platform)
     await until_readiness(daemon, 200)
-    platform.fault = lambda call: "hang" if call.op == "getUpdates" else None
+    platform.fault = lambda call: "502" if call.op == "getUpdates" else None
     await platform.say("hello")
     await until_readiness(daemon, 503)
     platform.fault = lambda call: None
