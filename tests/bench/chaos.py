@@ -46,7 +46,7 @@ async def note(job: int) -> str:
     await asyncio.sleep(0.2)
     return f"noted {job}"
 '''
-UNFINISHED = "SELECT (SELECT count(*) FROM deliveries) + (SELECT count(message) FROM inbox)"
+UNFINISHED = "SELECT count(job) FROM inbox"
 VIOLATIONS = ("unanswered", "text lost or out of order", "tools run twice", "drafts left open", "other duplicates")
 
 

@@ -8,10 +8,12 @@ from functools import partial
 from statistics import median
 
 from channels.inbound import Inbound, Route, Sender
+from gateway.job import Question
+from gateway.store.bot_store import BotStore
 from gateway.store.database import create_database
-from gateway.store.journal import Journal
-from gateway.store.records import Remembered, conversation_key
-from providers.messages import AssistantMessage, TextContent, UserMessage
+from gateway.store.inbox import Arrival
+from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
+from providers.messages import AssistantMessage, TextContent, Usage, UserMessage
 from tests.bench.figures import Figure
 from tests.bench.rig import AMPLE_BUDGET, Telegram, running
 from tests.fakes.model import prose
@@ -30,13 +32,16 @@ async def _fill(url, chats, turns):
     database.claim()
     await database.open()
     await database.run(lambda db: [db.exec_driver_sql(sql) for sql in ("COMMIT", "PRAGMA synchronous=OFF")])
-    journal = Journal(database, f"telegram:{BOT}")
+    store = BotStore(database, f"telegram:{BOT}")
     for chat in map(str, chats):
         route = Route(chat, private=True)
         messages = [Inbound(f"past/{chat}/{n}", route, Sender(chat), QUESTION.text, time.time()) for n in range(turns)]
-        for entry in await journal.receive([(m, conversation_key(journal.bot, route), False) for m in messages]):
-            await journal.remember(entry, 0, Remembered(entry.id, QUESTION))
-            await journal.complete(entry, "", [], (1, Remembered(entry.id, ANSWER)), None)
+        place = {"conversation": conversation_key(store.bot, route), "route": route, "author": Sender(chat)}
+        for job in await store.inbox.receive([Arrival(Question(key=m.key, messages=(m,), **place)) for m in messages]):
+            items, exchange = {0: Item(QUESTION), 1: Item(ANSWER)}, Exchange(job.messages)
+            record = TurnRecord(job.id, job.id, chat, job.received_at, items=items, exchange=exchange)
+            await store.transcript.finish(job.as_post(), record, [0, 1], Usage(0, 0), keep=True, replaces=False)
+            await store.inbox.close(job)
     await database.close()
 
 

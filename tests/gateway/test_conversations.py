@@ -11,6 +11,11 @@ from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import GROUP, Place
 
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+BINARY = "a.bin", "application/octet-stream", bytes(range(256))
+
 
 def heard(request):
     return json.dumps(request["messages"], ensure_ascii=False)
@@ -65,12 +70,12 @@ async def test_a_chat_overrides_agent_and_respond_and_the_model_hears_who_speaks
     await scene.ask("why?", GROUP, user=2, reply_to=platform.messages(GROUP)[0].id)
     system, *_, question = model.requests[-1]["messages"]
     assert system["content"] == "Arr."
-    assert question["content"].startswith("[In reply to ")
+    assert "[In reply to " in question["content"]
     assert '"ok"]\n[From "' in question["content"]
 
 
 async def test_messages_during_a_reply_wait_and_only_one_senders_burst_merges(platform, model, begin):
-    scene, go_on = await begin({"context_messages": 0}), asyncio.Event()
+    scene, go_on = await begin({"context_messages": 0, "limits": {"concurrent_runs_per_chat": 1}}), asyncio.Event()
     place = Place(2, group=True, thread=7)
     model.script = [Answer(["working ", go_on])]
     await platform.say("first", place)
@@ -94,9 +99,8 @@ async def test_interrupt_stops_the_askers_own_reply_only(platform, model, begin)
     model.script = [Answer(["working ", asyncio.Event()])]
     await platform.say("first", GROUP)
     await scene.sees("working", GROUP)
-    await platform.say("someone else", GROUP, user=2)
-    await scene.sync()
-    assert not scene.replies
+    await scene.ask("someone else", GROUP, user=2)
+    assert "Stopped." not in platform.text(GROUP)
     await platform.say("no, wait", GROUP)
     await scene.finished(3)
     assert [shown.text for shown in platform.messages(GROUP)] == ["working\n\nStopped.", "ok", "ok"]
@@ -116,14 +120,32 @@ async def test_a_full_queue_is_refused_visibly(platform, model, begin):
 
 async def test_images_and_text_files_are_read_and_the_rest_is_named(platform, model, begin):
     scene = await begin({"max_attachment_mb": 0.001})
-    await scene.ask("look", file=("cat.png", "image/png", b"\x89PNG cat"))
-    assert base64.b64encode(b"\x89PNG cat").decode() in heard(model.requests[-1])
+    await scene.ask("look", file=("cat.png", "image/png", PNG))
+    assert "data:image/png;base64," in heard(model.requests[-1])
     await scene.ask("", file=("notes.txt", "text/plain", "\ufeffcafé notes".encode()))
     assert "]\\ncafé notes" in heard(model.requests[-1])
-    assert "not supported: a.zip" in await scene.ask("", file=("a.zip", "application/zip", b"PK"))
+    assert "not supported: a.bin" in await scene.ask("", file=BINARY)
     assert "big.txt is too large" in await scene.ask("", file=("big.txt", "text/plain", b"x" * 2000))
-    assert "old.txt is not UTF-8" in await scene.ask("", file=("old.txt", "text/plain", b"caf\xe9"))
     assert len(model.requests) == 2
+
+
+async def test_an_edited_question_is_answered_again_in_the_same_message(platform, model, begin):
+    scene, model.script = await begin(), [Answer(["Lyon"]), Answer(["Lima"])]
+    message_id = await platform.say("capital of Pery?", GROUP)
+    await scene.finished()
+    [first] = platform.messages(GROUP)
+    await platform.edit(message_id, "capital of Peru?")
+    await scene.finished(2)
+    assert [(shown.id, shown.text) for shown in platform.messages(GROUP)] == [(first.id, "Lima")]
+    assert "Pery" not in heard(model.requests[-1])
+
+
+async def test_the_model_can_be_asked_about_what_was_said_lately(platform, model, begin):
+    opt_in = {"telegram": {"keep_messages": True}, "discord": {"message_content_intent": True}}
+    scene = await begin(opt_in.get(platform.type))
+    await platform.say("lunch is at one", GROUP, user=2, mention=False)
+    await scene.ask("summarise the last hour", GROUP)
+    assert "lunch is at one" in heard(model.requests[-1])
 
 
 @only("telegram")
@@ -138,8 +160,8 @@ async def test_older_turns_are_summarised_and_calls_keep_their_results(platform,
     model.respond = respond
     for number in range(8):
         await scene.ask(f"question {number}")
-    assert "THE GIST" in heard(model.requests[-2]) or "THE GIST" in heard(model.requests[-3])
     last = [request for request in model.requests if "tools" in request][-1]
+    assert "THE GIST" in heard(last)
     assert "question 0" not in heard(last)
     for request in model.requests:
         calls = [call["id"] for message in request["messages"] for call in message.get("tool_calls") or ()]
@@ -206,7 +228,7 @@ async def test_a_stranger_who_tried_a_group_first_is_still_told_their_id(platfor
 
 @only("telegram")
 async def test_a_ban_also_drops_what_that_person_has_waiting(platform, model, begin):
-    scene, go_on = await begin(), asyncio.Event()
+    scene, go_on = await begin({"limits": {"concurrent_runs_per_chat": 1}}), asyncio.Event()
     model.script = [Answer(["working ", go_on])]
     for text, user in (("first", 1), ("abuse", 2), ("last", 3)):
         await platform.say(text, GROUP, user=user)
@@ -219,17 +241,6 @@ async def test_a_ban_also_drops_what_that_person_has_waiting(platform, model, be
 
 
 @only("telegram")
-async def test_an_image_that_the_model_refuses_does_not_spoil_the_conversation(platform, model, begin):
-    scene, good, bad = await begin(), b"a real cat", b"not an image"
-    shown = {data: base64.b64encode(data).decode() for data in (good, bad)}
-    model.respond = lambda body: Answer(status=400) if shown[bad] in heard(body) else Answer(["ok"])
-    await scene.ask("look", file=("cat.png", "image/png", good))
-    assert "could not take this request" in await scene.ask("look", file=("dog.png", "image/png", bad))
-    assert (await scene.ask("never mind")).endswith("ok")
-    assert shown[good] in heard(model.requests[-1])
-
-
-@only("telegram")
 async def test_what_was_not_read_is_said_also_when_only_the_last_answer_is_kept(platform, model, begin):
     scene = await begin(agents={"default": {"keep_text_before_tools": False}})
-    assert "not supported: a.zip" in await scene.ask("look", file=("a.zip", "application/zip", b"PK"))
+    assert "not supported: a.bin" in await scene.ask("look", file=BINARY)

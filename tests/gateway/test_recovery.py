@@ -152,7 +152,8 @@ async def test_a_tool_in_flight_is_reported_as_interrupted(platform, model, begi
     scene = await begin(recovery={"shutdown_grace_s": 0.1}, **with_tool)
     model.script = [Answer(calls=[("order", {"item": "slow"}), ("order", {"item": "tea"})]), Answer(["Sorry."])]
     await platform.say("hello")
-    await until(lambda: len(orders(scene)) == 2 and platform.count(op="typing"))
+    # The quick tool counts as finished only once its result is stored.
+    await until(lambda: any(b"ordered tea" in file.read_bytes() for file in scene.daemon.home.rglob("*.db*")))
     await scene.daemon.stop(how)
     await scene.daemon.start(platform)
     await scene.finished()
@@ -173,6 +174,24 @@ async def test_a_pending_approval_is_denied(platform, model, begin, with_tool):
     await scene.finished()
     assert (orders(scene), len(results(model.requests[1]))) == ([], 1)
     scene.assert_closed()
+
+
+@only("telegram")
+async def test_an_approved_call_that_ran_is_not_shown_as_denied_after_a_crash(platform, model, begin, with_tool):
+    with_tool["agents"]["default"]["tool_policy"] = {"order": "ask"}
+    scene, model.script = await begin(**with_tool), [Answer(calls=[("order", {"item": "slow"})])]
+    await platform.say("hello")
+    request = await scene.sees("May I run order")
+    await scene.sync()
+    platform.fault = lambda call: "502" if call.op == "edit" else None
+    await platform.click(request, "Approve")
+    await until(lambda: orders(scene))
+    await scene.daemon.kill()
+    platform.fault = lambda call: None
+    await scene.daemon.start(platform)
+    assert (await scene.sees("Approved by")).id == request.id
+    await scene.finished()
+    assert "Denied" not in platform.text()
 
 
 @only("telegram")
@@ -269,4 +288,4 @@ async def test_what_was_missed_outlives_a_failing_history_a_newer_message_and_an
     await until(lambda: platform.count(outcome="502") > failures)
     platform.fault = lambda call: None
     await scene.finished(3)
-    assert model.requests[2]["messages"][-1]["content"] == "missed"
+    assert model.requests[2]["messages"][-1]["content"].endswith("]\nmissed")

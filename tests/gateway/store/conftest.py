@@ -2,8 +2,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from gateway.store.bot_store import BotStore
 from gateway.store.database import create_database
-from gateway.store.journal import Journal
 from tests.gateway.store.samples import BOT
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
@@ -28,5 +28,5 @@ async def database(store_url, connect):  # noqa: F811
 
 
 @pytest.fixture
-def journal(database):
-    return Journal(database, BOT)
+def store(database):
+    return BotStore(database, BOT)

@@ -1,4 +1,4 @@
-"""A store's worth of records, with every kind of message. `schema_0001.sql` is a dump of what `fill` writes."""
+"""A store's worth of records, with every kind of message. `schema_0001.sql` holds them as the first release did."""
 
 import re
 import sqlite3
@@ -9,15 +9,18 @@ from unittest.mock import patch
 
 from sqlalchemy import inspect
 
+from channels.files import File, StoredFile
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.page import Segment
+from gateway.job import Question
 from gateway.store import schema
+from gateway.store.blobs import hash_of
 from gateway.store.database import create_database
+from gateway.store.inbox import Arrival
 from gateway.store.progress import Progress
-from gateway.store.records import Conversation, Delivery, Remembered, conversation_key
+from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
 from providers.messages import (
     AssistantMessage,
-    ImageContent,
     ServerToolCall,
     ServerToolResult,
     TextContent,
@@ -43,7 +46,7 @@ QUESTION = Inbound(
     cursor="18.1",
 )
 MESSAGES = [
-    UserMessage([TextContent(ODD), ImageContent("AAEC", "image/png")]),
+    UserMessage([TextContent(ODD)]),
     AssistantMessage(
         [
             ThinkingContent(ODD, {"signature": "c2ln"}),
@@ -66,48 +69,57 @@ PROGRESS = Progress(("19.1", "19.2"), ("19.2",), sends=3, sending=True)
 UNANSWERED = replace(QUESTION, key="C1:20.1", cursor="20.1")
 
 
-async def receive(journal, key, conversation=CONVERSATION, **changes):
-    [entry] = await journal.receive([(replace(QUESTION, key=key, **changes), conversation, True)])
-    return entry
+IMAGE = b"\x00\x01\x02"
+ITEMS = [Item(MESSAGES[0], (StoredFile(hash_of(IMAGE), "Image", "image/png", 3),)), *map(Item, MESSAGES[1:])]
 
 
-async def begin(journal, entry):
-    return await journal.begin(entry, Delivery(f"reply/{entry.id}", entry.conversation, ROUTE))
+def question(key, message=QUESTION, **changes):
+    fields = {"conversation": CONVERSATION, "route": ROUTE, "author": message.sender} | changes
+    return Question(key=key, messages=(message,), **fields)
 
 
-async def history(journal):
-    """What the next turn would be given."""
-    entry = await receive(journal, f"probe{len(await journal.pending_ids())}")
-    return (await begin(journal, entry)).history
+async def receive(store, key, message=QUESTION, **changes):
+    [job] = await store.inbox.receive([Arrival(question(key, message, **changes), message.cursor)])
+    return job
 
 
-async def answer(journal, entry, messages=MESSAGES):
-    await begin(journal, entry)
-    for position, message in enumerate(messages[:-1]):
-        await journal.remember(entry, position, Remembered(entry.id, message, ("18.1",)))
-    last = len(messages) - 1, Remembered(entry.id, messages[-1], ("18.1",))
-    await journal.complete(entry, f"reply/{entry.id}", ANSWER, last, Usage(30, 12))
+async def answer(store, job):
+    """Gives the post that the question has become."""
+    await store.inbox.start(job)
+    await store.blobs.save(job.id, File("Image", IMAGE, "image/png"))
+    base, items = (await store.conversations.get(job.conversation)).sequence, dict(enumerate(ITEMS))
+    record = TurnRecord(job.id, job.id, "U7", job.received_at, base, sources=("18.1",), items=items)
+    record.exchange, post = Exchange(job.messages), job.as_post(*ANSWER)
+    await store.transcript.finish(post, record, list(items), Usage(30, 12), keep=True, replaces=False)
+    return post
 
 
-async def fill(journal):
-    await answer(journal, await receive(journal, QUESTION.key))
-    await journal.save_progress("reply/1", PROGRESS)
-    await journal.choose_provider(CONVERSATION, "spare")
-    await journal.receive([(UNANSWERED, CONVERSATION, True)])
-    await journal.save_position("s72")
-    await journal.pause("chat.update", 10**10)
+async def fill(store):
+    post = await answer(store, await receive(store, QUESTION.key))
+    await store.inbox.save_progress(post.id, PROGRESS)
+    await store.conversations.choose_provider(CONVERSATION, "spare")
+    await receive(store, UNANSWERED.key, UNANSWERED)
+    await store.platform.save_position("s72")
+    await store.platform.pause("chat.update", 10**10)
 
 
-async def assert_filled(journal):
-    [entry] = await journal.entries(await journal.pending_ids())
-    assert (entry.message, entry.conversation) == (UNANSWERED, CONVERSATION)
-    assert await journal.undelivered() == [Delivery("reply/1", CONVERSATION, ROUTE, PROGRESS, ANSWER)]
-    assert await journal.cursors(0, 10) == [(ROUTE, "20.1")]
-    assert (await journal.position(), list(await journal.pauses())) == ("s72", ["chat.update"])
-    assert await journal.receive([(QUESTION, CONVERSATION, True)]) == []
-    opening = await begin(journal, entry)
-    assert opening.history == [Remembered(1, message, ("18.1",)) for message in MESSAGES]
-    assert opening.conversation == Conversation("spare", "U7", 30, 12)
+async def assert_filled(store):
+    post, job = sorted(await store.inbox.load(await store.inbox.pending_ids()), key=lambda job: job.kind)
+    assert (job.messages, job.conversation, job.author) == ((UNANSWERED,), CONVERSATION, QUESTION.sender)
+    assert (post.conversation, post.route, post.progress, list(post.segments)) == (
+        CONVERSATION,
+        ROUTE,
+        PROGRESS,
+        ANSWER,
+    )
+    assert await store.conversations.cursors(0, 10) == [(ROUTE, "20.1")]
+    assert (await store.platform.position(), list(await store.platform.pauses())) == ("s72", ["chat.update"])
+    assert await store.inbox.receive([Arrival(question(QUESTION.key))]) == []
+    snapshot = await store.transcript.snapshot(job)
+    [turn], conversation = snapshot.history.turns, snapshot.conversation
+    assert (turn.author, turn.sources, turn.ordered_items) == ("U7", ("18.1",), ITEMS)
+    assert await store.blobs.load(hash_of(IMAGE)) == IMAGE
+    assert (conversation.provider, conversation.input_tokens, conversation.output_tokens) == ("spare", 30, 12)
 
 
 async def on(url, work):

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from gateway.store import schema
+from gateway.store.bot_store import BotStore
 from gateway.store.copy import copy_store
 from gateway.store.errors import StoreRefused
-from gateway.store.journal import Journal
 from gateway.store.leases import Leases
 from tests.daemon import DRAFTWIRE
 from tests.gateway.store.samples import BOT, answer, assert_filled, contents, execute, load_dump, on, receive
@@ -26,19 +26,19 @@ async def test_the_command_copies_every_record_once(source, postgres_url, connec
     (tmp_path / "draftwire.yaml").write_text(json.dumps(config))
     command = [DRAFTWIRE, "copy-store", "old.db"]
     first, second = (subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(2))
-    assert (first.returncode, "5 history" in first.stdout) == (0, True), first.stderr
+    assert (first.returncode, "5 turn_items" in first.stdout) == (0, True), first.stderr
     assert (second.returncode, "already holds data" in second.stderr) == (2, True)
     assert await on(postgres_url, contents) == await on(source, contents)
-    await assert_filled(Journal(await connect(postgres_url), BOT))
+    await assert_filled(BotStore(await connect(postgres_url), BOT))
 
 
 async def test_new_turns_come_after_those_whose_inbox_rows_are_gone(source, postgres_url, connect):
     await on(source, execute("DELETE FROM inbox", "DELETE FROM deliveries"))
     await on(postgres_url, schema.prepare)
     assert (await copy_store(source, postgres_url))["inbox"] == 0
-    journal = Journal(database := await connect(postgres_url), BOT)
-    await answer(journal, await receive(journal, "new"))
-    assert [row["turn"] for row in (await database.run(contents))["history"]] == [1] * 5 + [3] * 5
+    store = BotStore(database := await connect(postgres_url), BOT)
+    await answer(store, await receive(store, "new"))
+    assert [row["turn"] for row in (await database.run(contents))["turn_items"]] == [1] * 5 + [3] * 5
 
 
 async def test_a_copy_that_fails_midway_leaves_the_target_empty(source, postgres_url):
@@ -62,7 +62,7 @@ async def test_a_target_in_use_is_refused(source, postgres_url, connect):
             await copy_store(source, postgres_url)
     beating.cancel()
     await asyncio.wait([beating])
-    assert (await copy_store(source, postgres_url))["history"] == 5
+    assert (await copy_store(source, postgres_url))["turn_items"] == 5
 
 
 async def test_wrong_ends_are_named(source, postgres, postgres_url, tmp_path):

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from sqlalchemy.util import await_only
 
+from gateway.store.bot_store import BotStore
 from gateway.store.database import CONNECTIONS
 from gateway.store.errors import LeaseLost
-from gateway.store.journal import Journal
 from gateway.store.leases import Leases
 from gateway.tasks import Tasks
 from tests.daemon import until
@@ -66,14 +66,14 @@ async def test_a_bot_that_only_one_replica_has_is_not_left_without_an_owner(repl
 
 async def test_a_former_owner_can_write_nothing(replica):
     first = await replica("a")
-    old = Journal(first.database, "a", (await until(lambda: first.held.get("a"))).epoch)
-    await old.save_position("mine")
+    old = BotStore(first.database, "a", (await until(lambda: first.held.get("a"))).epoch)
+    await old.platform.save_position("mine")
     await first.tasks.close()
     second = await replica("a")
-    new = Journal(second.database, "a", (await until(lambda: second.held.get("a"))).epoch)
+    new = BotStore(second.database, "a", (await until(lambda: second.held.get("a"))).epoch)
     with pytest.raises(LeaseLost):
-        await old.save_position("stale")
-    assert await new.position() == "mine"
+        await old.platform.save_position("stale")
+    assert await new.platform.position() == "mine"
 
 
 async def test_a_lease_is_renewed_while_every_other_connection_is_busy(replica):

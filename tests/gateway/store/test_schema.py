@@ -9,9 +9,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 from gateway.store import schema
+from gateway.store.bot_store import BotStore
 from gateway.store.database import create_database, diagnose
 from gateway.store.errors import StoreRefused
-from gateway.store.journal import Journal
 from gateway.store.tables import REVISIONS, metadata
 from tests.gateway.store.samples import BOT, assert_filled, contents, execute, load_dump, on
 from tests.real.postgres import PASSWORD
@@ -64,14 +64,14 @@ def test_every_migration_is_listed():
 
 async def test_a_store_of_the_first_schema_keeps_opening(store_url, connect):
     await load_dump(store_url)
-    await assert_filled(Journal(await connect(store_url), BOT))
+    await assert_filled(BotStore(await connect(store_url), BOT))
 
 
 async def test_an_upgrade_keeps_every_record(store_url, connect, release):
     await load_dump(store_url)
     release(ADD_COLUMN, "op.execute(\"UPDATE positions SET note = 'moved'\")")
     database = await connect(store_url)
-    await assert_filled(Journal(database, BOT))
+    await assert_filled(BotStore(database, BOT))
     assert (await database.run(contents))["positions"][0]["note"] == "moved"
     assert await database.run(schema.revision_of) == "9002"
 
@@ -79,7 +79,7 @@ async def test_an_upgrade_keeps_every_record(store_url, connect, release):
 async def test_sqlite_is_backed_up_before_an_upgrade(tmp_path, connect, release):
     await load_dump(url := f"sqlite:///{tmp_path}/store.db")
     before = await on(url, contents)
-    release('op.execute("DELETE FROM history")')
+    release('op.execute("DELETE FROM turns")')
     await connect(url)
     [backup] = tmp_path.glob("store.db.schema-*")
     assert (backup.name, backup.stat().st_mode & 0o777) == ("store.db.schema-0001.bak", 0o600)
@@ -99,7 +99,7 @@ async def test_no_upgrade_without_a_backup(tmp_path, connect, release):
 async def test_a_failed_upgrade_changes_nothing(store_url, connect, release, failure):
     await load_dump(store_url)
     before = await on(store_url, contents)
-    release(ADD_COLUMN, f'op.drop_table("history"); {failure}')
+    release(ADD_COLUMN, f'op.drop_table("turns"); {failure}')
     with pytest.raises(StoreRefused, match=r"from schema 0001 to 9002, and is unchanged: .*missing"):
         await connect(store_url)
     assert await on(store_url, contents) == before
@@ -109,7 +109,7 @@ async def test_a_failed_upgrade_changes_nothing(store_url, connect, release, fai
     ("statements", "why"),
     [
         (("CREATE TABLE alembic_version (version_num TEXT)", "INSERT INTO alembic_version VALUES ('9001')"), "newer"),
-        (("CREATE TABLE history (id INTEGER)",), "`history` that is not Draftwire's"),
+        (("CREATE TABLE turns (id INTEGER)",), "`turns` that is not Draftwire's"),
     ],
 )
 async def test_a_newer_or_foreign_database_is_refused_untouched(store_url, connect, tmp_path, statements, why):

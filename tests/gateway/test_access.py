@@ -1,7 +1,7 @@
 import pytest
 
 from channels.discord.settings import DiscordSettings
-from channels.inbound import Inbound, Route, Sender
+from channels.inbound import Route, Sender
 from channels.slack.settings import SlackSettings
 from gateway import access
 
@@ -10,7 +10,7 @@ THREAD = Route("chat", "thread")
 
 
 def verdict(settings, sender=MEMBER, route=THREAD):
-    return access.judge(settings, Inbound("key", route, sender, "hello", 0))
+    return access.judge(settings, route, sender)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.chat.history import usage_of
+from gateway.turn.history import usage_of
 from providers.factory import create_provider
 from providers.messages import Usage
 from tests.providers.wire import WireServer, ask, chat, gemini, sse

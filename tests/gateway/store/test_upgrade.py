@@ -1,0 +1,85 @@
+"""Stores of the first release. The `killed_0001` files are dumps of what its daemon left when it was killed."""
+
+import base64
+import json
+import re
+import sqlite3
+import time
+import tracemalloc
+from contextlib import closing
+from pathlib import Path
+
+from gateway.store import schema
+from gateway.store.bot_store import BotStore
+from gateway.store.records import conversation_key
+from tests.conftest import only
+from tests.fakes.model import Answer, prose, words
+from tests.fakes.platform import GROUP, PRIVATE, Shown
+from tests.gateway.store.samples import BOT, CONVERSATION, ROUTE, contents, execute, load_dump, on
+
+
+async def load_killed(url):
+    kind = url.partition(":")[0]
+    script = Path(__file__).with_name(f"killed_0001_{kind}.sql").read_text()
+    # The kill is made recent, or the question would be too old to answer.
+    script = re.sub(r'"sent_at":\d+', f'"sent_at":{int(time.time())}', script)
+    if kind == "sqlite":
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as file:
+            file.executescript(script)
+    else:
+        await on(url, execute(*script.removesuffix(";\n").split(";\n"), "UPDATE leases SET expires_at = 0"))
+
+
+def old_history(turn, *content, role="user", position=0):
+    message = json.dumps({"v": 1, "value": {"role": role, "content": content}})
+    columns = "conversation, turn, position, message, created_at"
+    return f"INSERT INTO history ({columns}) VALUES ('{CONVERSATION}', {turn}, {position}, '{message}', 1)"
+
+
+@only("telegram")
+async def test_a_reply_that_the_first_release_left_is_finished_in_the_same_message(platform, model, begin, store_url):
+    await load_killed(store_url)
+    platform.ids = iter(range(2000, 3000))
+    platform.show(Shown("1008", PRIVATE, "Let me check. r1w0", buttons={"Stop": "/stop b0aeec938974"}))
+    model.script = [Answer(prose(30, job=2))]
+    scene = await begin(storage={"url": store_url})
+    await scene.finished()
+    [reply] = platform.messages()
+    assert (reply.id, reply.text.startswith("Let me check."), words(reply.text)) == ("1008", True, words(prose(30, 2)))
+    scene.assert_closed()
+    roles = [message["role"] for message in model.requests[0]["messages"]]
+    assert roles == ["system", *["user", "assistant"] * 3, "tool"]
+    assert re.search(r"teal.*data:image/png;base64,iVBORw0KGgo.*A single dot", json.dumps(model.requests[0]))
+    await scene.ask("/retry", GROUP, user=2)
+    assert model.requests[1]["messages"][-1]["content"].endswith("Hello from the group.")
+
+
+async def test_a_summary_a_side_message_and_unreadable_rows_are_carried_over(store_url, connect):
+    await load_dump(store_url)
+    summary = {"type": "text", "text": "[A summary of the conversation so far:]\nthe gist"}
+    side = "SELECT 'slack:U1/C1:18.1/notice', bot, '', route, progress, answer, created_at FROM deliveries"
+    changes = old_history(0, summary), f"INSERT INTO deliveries {side}", "UPDATE inbox SET message = '{' WHERE id = 2"
+    await on(store_url, execute(*changes))
+    store = BotStore(database := await connect(store_url), BOT)
+    history = await store.transcript.history(conversation_key(BOT, ROUTE))
+    assert (history.summary.text, [turn.id for turn in history.turns]) == ("the gist", [1])
+    assert sorted(job.kind for job in await store.inbox.load(await store.inbox.pending_ids())) == ["notice", "post"]
+    assert [row["set_aside"] for row in (await database.run(contents))["inbox"] if row["id"] == 2] == ["{"]
+
+
+async def test_the_upgrade_holds_one_image_at_a_time(store_url):
+    await load_dump(store_url)
+    count, size = 30, 300_000
+    for turn in range(10, 10 + count):
+        image = {"type": "image", "media_type": "image/png", "data": base64.b64encode(bytes([turn]) * size).decode()}
+        await on(store_url, execute(old_history(turn, image)))
+    import alembic.command  # noqa: F401
+
+    tracemalloc.start()
+    try:
+        await on(store_url, schema.prepare)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < count * size * 2 / 3
+    assert len((await on(store_url, contents))["blobs"]) == count + 1
