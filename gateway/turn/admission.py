@@ -97,7 +97,9 @@ async def _join_parts(bot: Bot, admission: Admission) -> None:
         messages = (*earlier.record.exchange.asked, *messages)
         record.question_id = earlier.record.question_id
         if earlier.progress and not job.progress and not admission.refusal:
-            admission.job = replace(job, progress=earlier.progress.for_new_answer())
+            progress = earlier.progress.for_new_answer()
+            await bot.store.inbox.save_progress(job.id, progress)
+            admission.job = replace(job, progress=progress)
     if not admission.snapshot.unfinished:
         record.exchange = Exchange(parts.join(messages))
     if record.exchange.asked and messages[0].overheard:

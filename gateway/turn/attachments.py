@@ -1,6 +1,7 @@
 """Downloads a question's files, has each one read, and stores the images that come of it."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -80,9 +81,10 @@ async def _download(context: TurnContext, attachment: Attachment, limit: int) ->
 async def _read_once(context: TurnContext, file: File, max_chars: int, takes_images: bool) -> Reading:
     """A transcription is slow and paid for, so it is stored at once and a restart or a retry finds it again."""
     blobs, heard = context.bot.store.blobs, f"{hash_of(file.content)}/heard"
-    if (text := await blobs.load(heard)) is not None:
-        return Reading(text.decode(), is_speech=True)
+    if stored := await blobs.load(heard):
+        text, *notes = json.loads(stored)
+        return Reading(text, notes=tuple(notes), is_speech=True)
     reading = await context.bot.services.readers.read(file, max_chars=max_chars, takes_images=takes_images)
     if reading.is_speech:
-        await blobs.save_as(context.job.id, heard, "\n".join([reading.text, *reading.notes]).encode(errors="replace"))
+        await blobs.save_as(context.job.id, heard, json.dumps([reading.text, *reading.notes]).encode())
     return reading

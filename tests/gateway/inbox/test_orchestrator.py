@@ -146,7 +146,8 @@ async def test_new_drops_the_askers_waiting_messages_and_waits_for_nobody_else(o
     await desk.idle()
     await desk.ask("fresh", ROOM)
     assert [said(request) for request in model.requests[3:]] == [["fresh"]]
-    assert not any(word in str(await desk.tables()) for word in ("re:old", "mine", "theirs", "waiting"))
+    stored = str(await desk.tables())
+    assert not any(word in stored for word in ("re:old", "mine", "theirs", "waiting"))
 
 
 async def test_a_fault_of_our_own_strands_no_merged_message(open_desk, model, monkeypatch):

@@ -176,7 +176,7 @@ async def test_retention_deletes_old_turns_and_their_summary_but_nothing_unfinis
         await store.inbox.close(job)
     later(3 * DAY_S)
     await upkeep.prune(database, 2)
-    assert [name for name, rows in (await database.run(contents)).items() if rows] == ["alembic_version", "inbox"]
+    assert {name for name, rows in (await database.run(contents)).items() if rows} == {"alembic_version", "inbox"}
 
 
 async def test_without_retention_only_bookkeeping_is_deleted(database, store, later):

@@ -133,7 +133,7 @@ async def test_a_model_that_refuses_old_images_goes_on_without_them(open_desk, m
     desk = await open_desk()
     await desk.ask("look", files=[desk.file("a.png", png("red"), "image/png")])
     model.respond = lambda body: Answer(status=500) if images(body) else Answer(["fine"])
-    assert await desk.ask("two") == f"{notices.IMAGES_LEFT_OUT}\n\nfine"
+    assert await desk.ask("two") == f"fine\n\n{notices.IMAGES_LEFT_OUT}"
     assert await desk.ask("three") == "fine"
     assert [images(request) for request in model.requests] == [1, 1, 0, 0]
 
