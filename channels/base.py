@@ -104,6 +104,8 @@ class Channel(ABC, Generic[SettingsT]):
     """How `/help` spells commands here."""
     splits_messages: ClassVar[bool] = False
     """One press of Send may arrive as several messages. See `Inbound.album` and `Inbound.incomplete`."""
+    catch_up_limits: ClassVar[tuple[Limit, ...]] = ()
+    """The windows that each call of `missed` takes a slot from."""
     offers_history: ClassVar[bool] = False
     """`recent` works. Otherwise the gateway knows only the messages that it keeps itself."""
 

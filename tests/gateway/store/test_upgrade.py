@@ -1,6 +1,7 @@
 """Stores of the first release. The `killed_0001` files are dumps of what its daemon left when it was killed."""
 
 import base64
+import itertools
 import json
 import re
 import sqlite3
@@ -9,12 +10,16 @@ import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
+from channels.base import Button
+from channels.inbound import Route
 from gateway.store import schema
 from gateway.store.bot_store import BotStore
 from gateway.store.records import conversation_key
+from tests.channels.bot import Bot
+from tests.channels.bot import words as plain
 from tests.conftest import only
 from tests.fakes.model import Answer, prose, words
-from tests.fakes.platform import GROUP, PRIVATE, Shown
+from tests.fakes.platform import GROUP
 from tests.gateway.store.samples import BOT, CONVERSATION, ROUTE, contents, execute, load_dump, on
 
 
@@ -39,8 +44,10 @@ def old_history(turn, *content, role="user", position=0):
 @only("telegram")
 async def test_a_reply_that_the_first_release_left_is_finished_in_the_same_message(platform, model, begin, store_url):
     await load_killed(store_url)
-    platform.ids = iter(range(2000, 3000))
-    platform.show(Shown("1008", PRIVATE, "Let me check. r1w0", buttons={"Stop": "/stop b0aeec938974"}))
+    # The draft that the killed daemon had posted.
+    platform.ids = itertools.count(1008)
+    async with Bot(platform) as killed:
+        await killed.channel.send(Route("1", private=True), plain("r1w0", Button("Stop", "/stop b0aeec938974")), "")
     model.script = [Answer(prose(30, job=2))]
     scene = await begin(storage={"url": store_url})
     await scene.finished()
