@@ -52,6 +52,8 @@ class SlackChannel(Channel[SlackSettings]):
     native_lasts_s = 240.0
     """Slack ends a stream after about five minutes."""
     typing_lasts_s: ClassVar[float] = 3600.0
+    # Reading history allows 50 calls a minute, and the rest are left for the context of new questions.
+    catch_up_limits: ClassVar[tuple[Limit, ...]] = (Limit("history", 30, 60),)
     command_prefix: ClassVar[str] = "/draftwire "
     offers_history: ClassVar[bool] = True
 

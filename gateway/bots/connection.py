@@ -142,10 +142,12 @@ class Connection:
         waiting = deque(await conversations.cursors(began_at - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS))
         not_before = began_at - self.channel.clock_ahead_s - max_age_s
         failures = 0
-        while waiting:
+        while waiting and (owner := self._owner()):
             route, cursor = waiting.popleft()
             try:
-                await self.receive(*await self.channel.missed(route, cursor, not_before))
+                async with owner.bot.outlet.budget.spend(self.channel.catch_up_limits):
+                    missed = await self.channel.missed(route, cursor, not_before)
+                await self.receive(*missed)
                 failures = 0
             except ChannelError as error:
                 log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))

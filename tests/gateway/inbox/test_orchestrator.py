@@ -27,7 +27,8 @@ async def test_each_turn_starts_from_the_history_as_it_stood_and_is_appended_who
     desk, slow = await open_desk(), asyncio.Event()
     model.respond = echo({"slow": slow})
     await desk.ask("first", ROOM)
-    await desk.say("slow", ROOM)
+    # A question with a file is stored at once, together with the history that it began from.
+    await desk.say("", ROOM, files=[desk.file("a.txt", b"slow")])
     await desk.sees("re:slow", ROOM)
     await desk.say("quick", ROOM, user="2")
     await until(lambda: len(desk.orchestrator.lanes.running()) == 1 and len(model.requests) == 3)
