@@ -80,6 +80,8 @@ class Post(BaseJob):
     files: tuple[StoredFile, ...] = ()
     max_pages: int | None = None
     """Set when its delivery was stopped."""
+    is_open: bool = False
+    """A client may still replace its text. That text is kept in `open_texts`, and the one segment gives its kind."""
     kind: Literal["post"] = "post"
 
 

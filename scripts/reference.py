@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from channels.registry import installed_platforms
 from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, OAuthSettings, ToolSettings
+from config.schema.api import ApiSettings, ClientSettings, HookSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
@@ -31,6 +32,9 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`speech`": SpeechSettings,
     "`speech.transcribe`": TranscribeSettings,
     "`speech.speak`": SpeakSettings,
+    "`api`": ApiSettings,
+    "`api.clients.<name>`": ClientSettings,
+    "`api.clients.<name>.hook`": HookSettings,
     "`server`": ServerSettings,
     "`storage`": StorageSettings,
     "`recovery`": RecoverySettings,

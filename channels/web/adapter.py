@@ -50,7 +50,7 @@ class WebChannel(Channel[WebSettings]):
         return {"type": "stored", "id": message.route.reply_to}
 
     def route_to(self, chat: str, thread: str) -> Route:
-        check_address("chat", chat, r"[\w-]{1,64}", "the `chat` that the log gives for a browser")
+        check_address("chat", chat, r"[\w-]{1,64}", "the 32 characters in the log's `conversation`")
         if thread:
             raise BadAddress("thread", "cannot be given: the web chat has no threads")
         exchange = uuid4().hex

@@ -22,6 +22,7 @@ from config.schema.channels import ChannelSettings, IdFormat
 from config.schema.root import TOUR, Settings
 
 BUILT_IN_TOOLS = ("current_time", "fetch_url", "send_file")
+SHORTEST_TOKEN = 16
 
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
@@ -46,6 +47,7 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     yield from _tool_rules(settings.tools)
+    yield from _client_rules(settings, _names(written, "channels") or list(settings.channels))
     earlier: dict[str, dict[str, ChannelSettings]] = defaultdict(dict)
     for name, channel in settings.channels.items():
         for at, scope in channel.scopes():
@@ -107,6 +109,29 @@ def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:
             yield Mistake((*at, "env"), "a `url` gets no environment; use `headers`")
 
 
+def _client_rules(settings: Settings, channels: Collection[str]) -> Iterator[Mistake]:
+    taken = {settings.server.token.get_secret_value().strip(): "`server.token`"} if settings.server.token else {}
+    for name, client in settings.api.clients.items():
+        at, token = ("api", "clients", name), client.token.get_secret_value()
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            yield Mistake(at, "a client's name has up to 64 letters, digits, dots, dashes and underscores")
+        if token in taken:
+            yield Mistake((*at, "token"), f"is the same as {taken[token]}; each client needs a token of its own")
+        taken[token] = f"that of `{name}`"
+        if not client.channels:
+            yield Mistake((*at, "channels"), "name at least one channel")
+        for channel in client.channels:
+            yield from _unknown((*at, "channels"), "channel", channel, channels)
+        if client.chats == ():
+            yield Mistake((*at, "chats"), "name at least one chat, or leave this key out to allow them all")
+        if not (hook := client.hook):
+            continue
+        if not client.may_use(hook.channel, hook.chat):
+            yield Mistake((*at, "hook"), "posts outside this client's `channels` or `chats`")
+        elif (used := settings.channels.get(hook.channel)) and not all(_is_user_id(id, used) for id in hook.mentions):
+            yield Mistake((*at, "hook", "mentions"), "holds something that is not a user's id on this channel")
+
+
 def _names(data: Any, *path: str) -> list[str]:
     for part in path:
         data = data.get(part) if isinstance(data, dict) else None
@@ -128,6 +153,9 @@ def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake
     if not settings.channels:
         hints = "".join(f"; `{name}:` alone gives a chat" for name, kind in platforms.items() if kind.default_as)
         yield Mistake(("channels",), f"there is no channel, so nothing is answered{hints}")
+    for name, client in settings.api.clients.items():
+        if len(client.token.get_secret_value()) < SHORTEST_TOKEN:
+            yield Mistake(("api", "clients", name, "token"), "is easy to guess; make one with `openssl rand -hex 24`")
     # One list may serve several platforms, as DRAFTWIRE_ALLOW_FROM does.
     known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c))}
     for name, channel in settings.channels.items():

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, SecretStr, create_model, field_vali
 
 from config.platform import Platforms
 from config.schema.agents import AgentSettings, ToolSettings
+from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
 from config.schema.fields import AnyCase, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
@@ -81,6 +82,8 @@ class Settings(Section):
     """Bots by name."""
     speech: SpeechSettings = Field(default_factory=SpeechSettings)
     """Voice notes, in and out."""
+    api: ApiSettings = Field(default_factory=ApiSettings)
+    """Scripts and services that post to chats."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """The HTTP listener."""
     storage: StorageSettings = Field(default_factory=StorageSettings)

@@ -183,7 +183,7 @@ class Runner:
 
     async def _drain(self, lease: Lease, bot: Bot) -> None:
         hand_over_by = time.monotonic() + self._services.settings.recovery.shutdown_grace_s
-        while bot.tasks and lease.valid() and time.monotonic() < (self._stop_by or hand_over_by):  # noqa: ASYNC110
+        while bot.is_busy and lease.valid() and time.monotonic() < (self._stop_by or hand_over_by):  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         await bot.outlet.close(CLOSING_S)
 

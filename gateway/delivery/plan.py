@@ -23,13 +23,14 @@ class Desired:
     files: tuple[StoredFile, ...] = ()
     files_final: bool = False
     """No more files will be attached."""
+    keeps_spares: bool = True
+    """Spare messages stay until the text is final, because a new attempt may yet grow into them."""
 
 
 def next_step(screen: Screen, desired: Desired, now: float) -> Step | None:
     step = _write_pages(screen, desired, now)
-    if step or not desired.text_final:
+    if step or (desired.keeps_spares and not desired.text_final):
         return step
-    # Spare messages stay until the text is final, because a new attempt may yet grow into them.
     return _remove_spare_messages(screen, desired) or _write_files(screen, desired)
 
 

@@ -50,6 +50,8 @@ class Reply:
         self.text_final = False
         self.final = False
         """Neither text nor files will be added."""
+        self.replaced = False
+        """Its text is given whole each time, so a shorter one needs fewer messages at once."""
         self.files: list[StoredFile] = []
         self.page_limit: int | None = None
         self.writing = False
@@ -68,6 +70,11 @@ class Reply:
     def add(self, *segments: Segment) -> None:
         self._finished += [self._filtered(segment) for segment in segments]
         self.watcher(True)
+
+    def replace(self, *segments: Segment) -> None:
+        """Puts these in the place of all that it has said."""
+        self._finished, self.replaced = [self._filtered(segment) for segment in segments], True
+        self.watcher(False)
 
     def replay(self, message: AssistantMessage) -> None:
         """Adds a whole message that was not streamed."""

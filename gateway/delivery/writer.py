@@ -195,7 +195,8 @@ class Writer:
         self._page_count = len(pages)
         buttons = reply.buttons if drafts and self._channel.supports_buttons and not reply.text_final else ()
         tools = tuple(reply.tools.values()) if streams else ()
-        return Desired(pages, reply.text_final, buttons, tools, self._layout.files(), reply.final)
+        keeps_spares = not (drafts and reply.replaced)
+        return Desired(pages, reply.text_final, buttons, tools, self._layout.files(), reply.final, keeps_spares)
 
     def _priority(self) -> Priority:
         nothing_shown = not self._screen.posted and not self._screen.draft

@@ -65,7 +65,7 @@ class Commands:
     async def _stop(self, command: Command) -> Answer:
         settings, user, summaries = self._bot.settings, command.author.id, self._turns.summaries
         meant = self._meant_by(command)
-        allowed = [job for job in meant if access.may_control(settings, user, job.author.id)]
+        allowed = [job for job in meant if self._may_stop(user, job)]
         for job in allowed:
             self._lanes.stop(job)
         asker = None if command.message.clicked else summaries.asker(command.conversation)
@@ -75,6 +75,11 @@ class Commands:
         if not meant:
             return "There is no reply to stop."
         return None if allowed else notices.ASKER_ONLY
+
+    def _may_stop(self, user: str, job: Job) -> bool:
+        """A person may also stop what a client or a schedule began in their private chat."""
+        is_theirs = job.source == "operator" and job.route.private
+        return is_theirs or access.may_control(self._bot.settings, user, job.author.id)
 
     def _meant_by(self, stop: Command) -> list[Job]:
         route, user = stop.route, stop.author.id

@@ -11,6 +11,7 @@ from gateway.job import Command, Job, Notice, Post, Question
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.turn import notices, parts
 from gateway.turn.bot import Bot
+from gateway.turn.open_message import deliver_open
 from gateway.turn.posted import deliver_posted
 from gateway.turn.posting import button_id, deliver
 from gateway.turn.stop import StopScope
@@ -63,6 +64,9 @@ class Orchestrator:
             # It changes the history, so it waits in the lane for its author's reply to end.
             self._commands.make_way_for_new(job)
             self.lanes.add(job)
+        elif isinstance(job, Post) and job.is_open:
+            # It may stay open for hours, so it takes no place in the lane.
+            self._spawn(job, deliver_open(self.bot, job))
         elif not job.from_chat:
             # Its producer limits how many of them wait.
             self.lanes.add(job)

@@ -65,9 +65,9 @@ class Producer:
                 raise BadAddress("thread", f"the bot cannot see this thread: {error}") from None
         return replace(route, mentions=tuple(mentions))
 
-    def post(self, origin: Origin, *segments: Segment, files: Sequence[File] = ()) -> Arrival:
+    def post(self, origin: Origin, *segments: Segment, files: Sequence[File] = (), is_open: bool = False) -> Arrival:
         blobs, stored = _with_hashes(files)
-        return Arrival(Post(**self._envelope(origin), segments=segments, files=stored), blobs=blobs)
+        return Arrival(Post(**self._envelope(origin), segments=segments, files=stored, is_open=is_open), blobs=blobs)
 
     def question(self, origin: Origin, prompt: str, files: Sequence[File] = ()) -> Arrival:
         blobs, stored = _with_hashes(files)
@@ -83,6 +83,11 @@ class Producer:
         """Runs committed jobs at once if this replica owns the bot. Otherwise the owner's next scan finds them."""
         if owner := self._owner():
             owner.dispatch([job for job in jobs if job])
+
+    def text_replaced(self, job_id: int) -> None:
+        """Tells an open message, if this replica shows it, that a new text has been committed."""
+        if (owner := self._owner()) and (changed := owner.bot.open_messages.get(job_id)):
+            changed.set()
 
     def _envelope(self, origin: Origin) -> dict[str, Any]:
         route, author = origin.route, origin.author

@@ -8,6 +8,7 @@ from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Database
 from gateway.store.inbox import Inbox
+from gateway.store.open_texts import OpenTexts
 from gateway.store.platform_state import PlatformState
 from gateway.store.recent import RecentMessages
 from gateway.store.scope import BotScope
@@ -21,6 +22,7 @@ class BotStore:
         self.blobs = Blobs(scope)
         self.counters = Counters(scope)
         self.conversations = Conversations(scope)
+        self.open_texts = OpenTexts(scope)
         self.platform = PlatformState(scope)
         self.recent = RecentMessages(scope)
         self.inbox = Inbox(scope, self.blobs, self.counters, self.conversations)

@@ -140,6 +140,29 @@ credentials = Table(
     Column("value", Text, nullable=False),
 )
 
+# What API clients have posted. A row goes when its job's row does.
+api_messages = Table(
+    "api_messages",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("client", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("chat", Text, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("job", BigInteger, index=True),
+)
+
+# `open_texts.OpenText` explains the columns. A row goes when its job's row does.
+open_texts = Table(
+    "open_texts",
+    metadata,
+    Column("job", BigInteger, primary_key=True, autoincrement=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
 counters = Table(
     "counters",
     metadata,

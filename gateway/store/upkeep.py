@@ -12,11 +12,13 @@ from gateway.store.counters import DAY_S
 from gateway.store.database import Database
 from gateway.store.records import Summary
 from gateway.store.tables import (
+    api_messages,
     blob_uses,
     conversations,
     counters,
     inbox,
     is_pending,
+    open_texts,
     pauses,
     recent_messages,
     summaries,
@@ -30,7 +32,7 @@ BATCH = 200
 
 async def prune(database: Database, retention_days: float | None) -> None:
     now = time.time()
-    await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, ~is_pending)
+    await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, ~is_pending, delete=_delete_jobs)
     await _delete(database, counters.c.expires_at, now)
     await _delete(database, pauses.c.expires_at, now)
     if retention_days:
@@ -49,6 +51,13 @@ async def _expire(database: Database, oldest: float) -> None:
     # A summary carries old content forward, so it goes with the oldest turn that it draws on.
     emptied = summaries.update().where(summaries.c.since < oldest)
     await database.run(lambda db: db.execute(emptied.values(summary=codec.SUMMARY.dump(Summary()), since=None)))
+
+
+def _delete_jobs(db: Connection, *conditions: ColumnElement[bool]) -> None:
+    ids = select(inbox.c.id).where(*conditions)
+    for table in (api_messages, open_texts):
+        db.execute(table.delete().where(table.c.job.in_(ids)))
+    db.execute(inbox.delete().where(*conditions))
 
 
 def _delete_conversations(db: Connection, *conditions: ColumnElement[bool]) -> None:

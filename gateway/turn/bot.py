@@ -1,5 +1,6 @@
 """One bot, for as long as this process owns it: its platform, its records and its tasks."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,8 @@ class Bot:
         self.channel, self.services, self.store = channel, services, store
         self.outlet = Outlet(channel, store.platform.pause, owned)
         self.tasks = Tasks()
+        self.open_messages: dict[int, asyncio.Event] = {}
+        """By job, for each task that waits for a client's next text: what tells it that one has been stored."""
         self.owned_since = time.time()
         self.closing = False
         """Its tasks are being cancelled. What they leave unfinished is recovered, so they record nothing more."""
@@ -28,6 +31,11 @@ class Bot:
     def settings(self) -> ChannelSettings:
         settings: ChannelSettings = self.channel.settings
         return settings
+
+    @property
+    def is_busy(self) -> bool:
+        """Some task will end by itself. An open message may not, and loses nothing when it is cancelled."""
+        return len(self.tasks) > len(self.open_messages)
 
     def agent_for(self, route: Route) -> AgentSettings:
         return self.services.settings.agents[chat_settings(self.settings, route).agent or self.settings.agent]

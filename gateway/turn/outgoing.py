@@ -23,7 +23,9 @@ async def store_outgoing(bot: Bot, job: Job, file: File, attached: Sequence[Stor
     if len(attached) >= MAX_FILES:
         raise ToolError(f"A reply can carry at most {MAX_FILES} files, so the rest were not sent.")
     file = checked(file)
-    return await bot.store.blobs.save(job.id, replace(file, content=_redacted(file.content, bot.services.secrets)))
+    return await bot.store.blobs.save(
+        job.id, replace(file, content=without_secrets(file.content, bot.services.secrets))
+    )
 
 
 async def spoken_answer(bot: Bot, job: Job, segments: Sequence[Segment], notifier: Notifier) -> File | None:
@@ -36,7 +38,7 @@ async def spoken_answer(bot: Bot, job: Job, segments: Sequence[Segment], notifie
         return None
 
 
-def _redacted(content: bytes, secrets: Collection[str]) -> bytes:
+def without_secrets(content: bytes, secrets: Collection[str]) -> bytes:
     """Works on the bytes, so it needs no guess at whether the file is text."""
     for secret in sorted(secrets, key=len, reverse=True):
         for encoding in TEXT_ENCODINGS:

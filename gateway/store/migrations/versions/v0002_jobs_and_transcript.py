@@ -98,6 +98,19 @@ def _create_tables() -> None:
         *(Column(name, Text, nullable=False) for name in ("author", "message")),
         Column("received_at", Double, nullable=False, index=True),
     )
+    op.create_table(
+        "api_messages",
+        Column("id", Text, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("client", "channel", "chat", "request")),
+        Column("job", BigInteger, index=True),
+    )
+    op.create_table(
+        "open_texts",
+        Column("job", BigInteger, primary_key=True, autoincrement=False),
+        Column("revision", BigInteger, nullable=False),
+        *(Column(name, Text, nullable=False) for name in ("state", "hash")),
+        Column("content", LargeBinary, nullable=False),
+    )
     op.create_table("credentials", Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
 

@@ -1,0 +1,97 @@
+"""Fills a hook's template with a JSON body, in such a way that the body stays data.
+
+In a text, a value cannot become Markdown. In a prompt, a value stands in quotes on one line, so that it cannot pose as
+part of the instructions. A value is never itself read as a template.
+"""
+
+import json
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from jinja2 import ChainableUndefined, Template, TemplateError, TemplateSyntaxError, Undefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+# An underscore inside a word, and an ampersand that begins no entity, mean nothing. Addresses often hold both.
+_MARKUP = re.compile(r"[\\`*\[\]<>~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[#+=-]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )")
+_WRONG_VALUE = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, AttributeError, RecursionError)
+
+
+class NotFilled(Exception):
+    """The message says why, and quotes nothing of the body."""
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A body's key comes before a method of the same name, such as `items` or `values`."""
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+class _Markdown(str):
+    """It needs no escaping."""
+
+
+def check_template(source: str) -> None:
+    try:
+        _template(source, False)
+    except TemplateSyntaxError as error:
+        raise ValueError(f"line {error.lineno} of the template: {error.message}") from None
+
+
+def fill(source: str, body: Any, *, as_prompt: bool, max_chars: int) -> str:
+    variables = (body if isinstance(body, dict) else {}) | {"body": body}
+    parts, size = [], 0
+    try:
+        for part in _template(source, as_prompt).generate(variables):
+            parts.append(part)
+            if (size := size + len(part)) > max_chars:
+                raise NotFilled(f"it gives more than {max_chars:,} characters")
+    except _WRONG_VALUE as error:
+        raise NotFilled(f"a value is not of the kind that the template expects ({type(error).__name__})") from None
+    # JSON may hold half of a surrogate pair, which no platform takes.
+    return "".join(parts).strip().encode(errors="replace").decode()
+
+
+@lru_cache(maxsize=256)
+def _template(source: str, as_prompt: bool) -> Template:
+    return _environment(as_prompt).from_string(source)
+
+
+@cache
+def _environment(as_prompt: bool) -> _Environment:
+    finalize = _quoted if as_prompt else _escaped
+    environment = _Environment(undefined=ChainableUndefined, finalize=finalize, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"code": _code, "markdown": lambda value: _Markdown(_as_text(value))}
+    environment.filters["tojson"] = _json
+    return environment
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(None if isinstance(value, Undefined) else value, ensure_ascii=False, indent=indent, default=list)
+
+
+def _as_text(value: Any) -> str:
+    if value is None or isinstance(value, Undefined):
+        return ""
+    return value if isinstance(value, str) else _json(value)
+
+
+def _quoted(value: Any) -> str:
+    return value if isinstance(value, _Markdown) else _json(value)
+
+
+def _escaped(value: Any) -> str:
+    return value if isinstance(value, _Markdown) else _MARKUP.sub(r"\\\g<0>", " ".join(_as_text(value).split()))
+
+
+def _code(value: Any) -> _Markdown:
+    """Inline code for one line, and a block for several. The fence is longer than any run of backticks inside."""
+    text = _as_text(value).strip("\r\n")
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    if "\n" in text or "\r" in text:
+        fence = "`" * max(3, longest + 1)
+        return _Markdown(f"\n{fence}\n{text}\n{fence}\n")
+    fence = "`" * (longest + 1)
+    return _Markdown(f"{fence} {text} {fence}" if text.strip() else "")

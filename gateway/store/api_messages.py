@@ -1,0 +1,76 @@
+"""Which API client posted which job. It answers a repeated request and a question about a message's state."""
+
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from gateway.store.counters import Counters
+from gateway.store.database import Database
+from gateway.store.scope import BotScope
+from gateway.store.tables import api_messages, inbox, is_pending, open_texts
+
+State = Literal["queued", "open", "delivered", "failed"]
+
+_WITH_JOBS = api_messages.join(inbox, inbox.c.id == api_messages.c.job).outerjoin(
+    open_texts, open_texts.c.job == api_messages.c.job
+)
+_FIND = (
+    select(api_messages, *inbox.c["bot", "state", "failure"], open_texts.c.state.label("text_state"))
+    .select_from(_WITH_JOBS)
+    .where(api_messages.c.id == bindparam("message"))
+)
+_COUNT_WAITING = (
+    select(func.count(), func.count().filter(open_texts.c.state == "open"))
+    .select_from(_WITH_JOBS)
+    .where(api_messages.c.client == bindparam("client"), is_pending)
+)
+
+
+class ApiMessage(NamedTuple):
+    client: str
+    channel: str
+    chat: str
+    request: str
+    """A hash of the request that made it."""
+    bot: str = ""
+    job: int = 0
+    state: State = "queued"
+    failure: str = ""
+
+
+class Load(NamedTuple):
+    """What one client has asked for lately."""
+
+    this_minute: int
+    waiting: int
+    open: int
+
+
+class ApiMessages:
+    def __init__(self, database: Database) -> None:
+        # A client's rate is counted across bots, so its counter belongs to none of them.
+        self._scope = BotScope(database, "api")
+        self._counters = Counters(self._scope)
+
+    async def find(self, message_id: str) -> ApiMessage | None:
+        return await self._scope.run(lambda db: self.read(db, message_id))
+
+    def read(self, db: Connection, message_id: str) -> ApiMessage | None:
+        if not (row := db.execute(_FIND, {"message": message_id}).first()):
+            return None
+        waiting: State = "open" if row.text_state == "open" else "queued"
+        state: State = row.state if row.state in ("delivered", "failed") else waiting
+        return ApiMessage(row.client, row.channel, row.chat, row.request, row.bot, row.job, state, row.failure or "")
+
+    def load_of(self, db: Connection, client: str) -> Load:
+        return Load(self._counters.read(db, client), *db.execute(_COUNT_WAITING, {"client": client}).one())
+
+    def reserve(self, db: Connection, message_id: str, message: ApiMessage) -> bool:
+        """False if the id is taken. While another replica is taking it, this waits for that transaction."""
+        row = {name: getattr(message, name) for name in ("client", "channel", "chat", "request")}
+        insert = self._scope.sql.insert(api_messages).on_conflict_do_nothing().returning(api_messages.c.id)
+        return db.scalar(insert, row | {"id": message_id}) is not None
+
+    def complete(self, db: Connection, message_id: str, client: str, job_id: int, minute_ends_at: float) -> None:
+        db.execute(api_messages.update().where(api_messages.c.id == message_id).values(job=job_id))
+        self._counters.add(db, client, 1, minute_ends_at)
