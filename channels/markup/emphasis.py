@@ -21,13 +21,16 @@ _NEVER_EMPHASIS = re.compile(
       \*{4} | _{4} | ~{3}
     | (?<=")[*_~]+" | (?<=')[*_~]+'          # "*"
     | (?<=/)\*+/                             # src/**/test
+    | (?<!\S)\*\*/(?:\*|[^\s*]+/\*\*)        # **/*.py, **/build/**
+    | \*\*\*[-@] | (?<=-)\*+-                # ***-**-1234
+    | (?<!\S)\*[^\s*]+\*\.[A-Za-z0-9]        # *test*.log
     | (?<=[A-Za-z0-9_]\()\*+[A-Za-z_]        # print(*items)
     | (?<![\w*])(?:\*args|\*\*kwargs)\b(?!\*)
     """,
     re.X,
 )
 _OPENS_STAR = re.compile(rf"(?:{_BEFORE_WORD}|(?<=[{UNSPACED}])|(?<=\*/))\*(?:\.\.\.|[^\s.,/\\)\]}}:;=?+|^_])")
-_CLOSES_STAR = re.compile(rf"(?<![\s(\[{{/=|^+<@_-])\*(?:{_AFTER_WORD}|[{UNSPACED}]|/\*\w)")
+_CLOSES_STAR = re.compile(rf"(?<![\s(\[{{/=|^<@_-])\*(?:{_AFTER_WORD}|[{UNSPACED}]|/\*\w)")
 _OPENS_DOUBLE = re.compile(
     rf"""
       (?<![\w)\]/\\]) [*~]++ [^\s,)\]}}]
@@ -38,20 +41,22 @@ _OPENS_DOUBLE = re.compile(
     """,
     re.X,
 )
-_CLOSES_DOUBLE = re.compile(r"(?<![\s(\[{])(?!(?<=[A-Za-z0-9)])\*+-?[0-9]|(?<=[0-9])\*+\(\w[-+*/])")
-_OPENS_UNDERSCORE = re.compile(rf"""{_BEFORE_WORD}_++(?![A-Za-z0-9]+_+[A-Za-z0-9])(?:[\w*~`$(\["']|{_WIDE_SIGN})""")
-_CLOSES_UNDERSCORE = re.compile(rf"(?<![\s(\[{{/\\])_++{_AFTER_WORD}")
-_SPECIAL_NAME = re.compile(r"(?<![A-Za-z0-9])__(?![A-Z][a-z]+__)[A-Za-z0-9]\w{0,80}?__(?!_)", re.ASCII)
+_CLOSES_DOUBLE = re.compile(
+    r"(?<![\s(\[{])(?!(?<=[A-Za-z0-9)])\*+-?[0-9]|(?<=[0-9])\*+\(\w[-+*/]|(?<=[a-z])\*\*\*[a-z])"
+)
+_OPENS_UNDERSCORE = re.compile(rf"""{_BEFORE_WORD}_++(?:[\w*~`$(\["']|{_WIDE_SIGN})""")
+_CLOSES_UNDERSCORE = re.compile(rf"(?<![\s(\[{{/\\])_++(?!\*\.){_AFTER_WORD}")
+_NAME = re.compile(r"(?<![A-Za-z0-9])(?:__(?![A-Z][a-z]+__)[^\W_]++__(?!_)|__?[^\W_]++_+[^\W_]\w*)", re.ASCII)
 _ONLY_SIGNS = re.compile(r"[!-/:-@\[-_{-~]*")
-_GLOB_OR_MASK = re.compile(r"\*+/|\*\*\*[-.@]|(?<=-)\*+-")
+_BEFORE_QUOTATION = re.compile(r"(?<=[，、])[*~]+[「『“《（【]")
 _LONE_STAR = re.compile(r"(?<!\*)\*(?!\*|\Z)")
 _POINTER = re.compile(r" \*\w+,? \Z")
 _SPACE = re.compile(r"\s")
 
 
-def special_name_end(source: str, start: int) -> int:
-    """Where a name such as `__init__` ends, or 0 if none starts here. `__Note__` is bold."""
-    found = _SPECIAL_NAME.match(source, start)
+def name_end(source: str, start: int) -> int:
+    """Where a name such as `__init__` or `_last_id` ends, or 0 if none starts here. `__Note__` is bold."""
+    found = _NAME.match(source, start)
     return found.end() if found else 0
 
 
@@ -65,7 +70,8 @@ def roles(source: str, start: int, run: str) -> tuple[bool, bool]:
         opens, closes = _OPENS_STAR, _CLOSES_STAR
     else:
         opens, closes = _OPENS_DOUBLE, _CLOSES_DOUBLE
-    return bool(opens.match(source, start)), bool(closes.match(source, start))
+    may_close = closes.match(source, start) and not _BEFORE_QUOTATION.match(source, start)
+    return bool(opens.match(source, start)), bool(may_close)
 
 
 def is_likely(source: str, start: int, run: str) -> bool:
@@ -73,7 +79,7 @@ def is_likely(source: str, start: int, run: str) -> bool:
 
     An underscore more often starts a name, and one star among several a pointer or a glob.
     """
-    if run[0] == "_" or _GLOB_OR_MASK.match(source, start):
+    if run[0] == "_" or source.startswith("/", start + len(run)):
         return False
     if run != "*":
         return True
@@ -87,9 +93,8 @@ def is_pair(source: str, opener: tuple[int, int], closer: tuple[int, int]) -> bo
     single = closer[1] - closer[0] == 1
     if _ONLY_SIGNS.fullmatch(content):  # A masked number, as in ***-**-1234.
         return bool(content) and not single and not after.strip()
-    if content[0] == content[-1] == "/":  # **/build/**
-        return False
     if single:  # Between three words of an unspaced script, two stars are as likely a product.
-        return not (before + content[0] + content[-1] + (after or " ")).isalnum()
+        between_letters = (content[0] + content[-1] + (after or " ")).isalnum()
+        return not (before.isalnum() and (between_letters or _SPACE.search(content)))
     inside_word = (content[-1] + after).isascii() and content[-1].isalnum() and after.isalnum()
     return not (inside_word and content.isascii() and _SPACE.search(content))  # **S**pecific, but not **a or x**n

@@ -14,7 +14,7 @@ _PATH_OR_PATTERN = re.compile(
     """,
     re.X,
 )
-_PATH_WITH_SPACES = re.compile(r"\b[A-Za-z]:\\(?:[^\s,;]+ ){0,3}[^\s,;]+\Z")
+_PATH_WITH_SPACES = re.compile(r"\b[A-Za-z]:\\(?:[^\s,;]+ (?!\\)){0,3}[^\s,;]+\Z")
 
 
 def is_escape(source: str, at: int) -> bool:

@@ -232,7 +232,7 @@ class Inline:
 
     def _emphasis(self, start: int, run: str) -> None:
         source, end = self._source, start + len(run)
-        if run == "__" and (name_end := emphasis.special_name_end(source, start)):
+        if run[0] == "_" and (name_end := emphasis.name_end(source, start)):
             self._take(start, name_end, Span(source[start:name_end]))
             return
         opens, closes = emphasis.roles(source, start, run)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from channels.markup.inline import Cut, Inline
 from channels.markup.maths import as_unicode
-from channels.markup.pieces import DISPLAY, ITALIC, MATH, Box, Path, Piece, Span, Spans, with_mark
+from channels.markup.pieces import CODE, DISPLAY, ITALIC, MATH, Box, Path, Piece, Span, Spans, with_mark
 from channels.markup.renderer import Renderer
 
 _PIECE = 300
@@ -73,7 +73,7 @@ class Prose(Leaf):
         return pieces
 
     def end(self) -> list[Piece]:
-        return self._pieces(self._read(self.text.rstrip(" \t\n")).spans)
+        return self._pieces(_stripped(self._read(self.text.rstrip(" \t\n")).spans))
 
     def preview(self, *, mid_line: bool) -> list[Piece]:
         self.text += "" if mid_line else "\n"
@@ -129,9 +129,10 @@ class Prose(Leaf):
 
 def _stripped(spans: Spans) -> Spans:
     """Without white space at the end."""
-    while spans and not spans[-1].text.strip():
-        spans = spans[:-1]
-    return (*spans[:-1], Span(spans[-1].text.rstrip(), spans[-1].marks)) if spans else ()
+    while spans and CODE not in spans[-1].marks and spans[-1].text[-1:] in ("", " ", "\t", "\n"):
+        text = spans[-1].text.rstrip(" \t\n")
+        spans = (*spans[:-1], Span(text, spans[-1].marks)) if text else spans[:-1]
+    return spans
 
 
 @dataclass

@@ -14,6 +14,7 @@ _LONGEST_LINE = 160  # A longer formula is easier to read as TeX than as one lin
 _HIDES_TEXT = re.compile(r"\\(?:[a-z]*command|[egx]?def|let|[hv]?phantom|(?:eq)?ref|label)(?![A-Za-z])")
 _REWRITES = [
     (re.compile(r"(?<!\\)%"), r"\\%"),  # Models mean a percentage, not a comment.
+    (re.compile(r"(?<=[0-9]),(?=[0-9])"), "{,}"),  # TeX would put a space into 1,000.
     (re.compile(r"\\tag\{([^{}]*)\}"), r"\\qquad\\text{(\1)}"),
     (re.compile(r"(\\(?:begin|end)\{(?:align|equation|gather|multline))\}"), r"\1*}"),  # These would invent numbers.
 ]
@@ -116,7 +117,8 @@ def _term(element: "Element", before: "Element | None", after: "Element | None")
     if tag == "mover" and element[1].text in _ACCENTS and len(letter := _row(element[0])) == 1:
         return unicodedata.normalize("NFC", letter + _ACCENTS[element[1].text])
     if tag == "msqrt" and len(element) == 1:
-        return f"√{_operand(element[0])}" if _separates(after, "(") else f"√({_row(element[0])})"
+        inside = _row(element[0])
+        return f"√{inside}" if (len(inside) == 1 or inside.isdecimal()) and _separates(after, "(") else f"√({inside})"
     # A number before a fraction may be a factor or the whole part of a mixed number.
     if tag == "mfrac" and "linethickness" not in element.attrib and (before is None or before.tag != "mn"):
         fraction = f"{_operand(element[0])}/{_operand(element[1])}"

@@ -103,9 +103,10 @@ class Packer:
             return Boundary.TOP
         if self._placed[-1].piece.path[-1] is piece.path[-1]:
             return Boundary.LINE if piece.join == "\n" else Boundary.WORD if piece.join else Boundary.NONE
-        # A heading stays with what follows, unless that would cut what must arrive in one message.
+        # A heading stays with what follows, unless that would cut what must arrive in one message,
+        # or move text that a stream has already shown.
         indivisible = self._by_paragraph and any(box.kind in ("code", "table", "item") for box in piece.path)
-        if self._introduces() and not (indivisible and self._at_top):
+        if self._introduces() and not self._dialect.append_only and not (indivisible and self._at_top):
             return Boundary.NONE
         return Boundary.TOP if self._at_top else Boundary.BLOCK
 

@@ -27,8 +27,9 @@ _HEADING = re.compile(r"(#{1,6})(?:[ \t]+|$)(.*)")
 _HEADING_END = re.compile(r"(?:^|[ \t])#+$")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
 _ONLY_MARKERS = re.compile(r"[\s>#*+=_`~|:-]*")
+_ONLY_NUMBER = re.compile(r"[\s>]*[0-9]+[.)]\s+")
 _HALF_FENCE = re.compile(r"[\s>]*(?:`+|~+)?\s*")
-_NO_ITEM = re.compile(r"[^\s0-9*+-]|[*+-]\S|[0-9]+[^0-9.)]")
+_NO_ITEM = re.compile(r"[^\s0-9*+<-]|[*+-]\S|[0-9]+[^0-9.)]")
 _NOT_TEX = re.compile(r"\s*(?:```|~~~|#{1,6} |\*\*\w)")
 _DETAILS = re.compile(r"<details(?: open)?>(?!\s+\w)")
 _END_TAG = re.compile(r"</(details|summary)>(?!`)")
@@ -72,7 +73,7 @@ class Scanner:
                 break
         # The first characters after a blank line can already tell that a list is over.
         after_item = self._path and self._path[0].kind == "item" and self._blank_lines and not self._mid_line
-        if after_item and _NO_ITEM.match(clean(text[start : start + 12])):
+        if after_item and not self._formula_closer and _NO_ITEM.match(clean(text[start : start + 12])):
             self._leave(0)
         return self._events
 
@@ -94,7 +95,8 @@ class Scanner:
         if angle and not isinstance(self._leaf, Code) and any(tag[1:-1].startswith(tail) for tag in _TAGS):
             line = line.removesuffix(angle + tail)
         undecided = _HALF_FENCE if isinstance(self._leaf, Code) else _ONLY_MARKERS
-        mid_line = self._mid_line or not undecided.fullmatch(line)
+        may_be_item = _is_paragraph(self._leaf) and _ONLY_NUMBER.fullmatch(line)
+        mid_line = self._mid_line or not (may_be_item or undecided.fullmatch(line))
         if mid_line:
             self._feed(line)
         last = self._last_line
@@ -197,6 +199,7 @@ class Scanner:
             self._formula_closer = ""
             return False
         self._prose_line(self._leaf, line.lstrip(" \t"), may_be_header=False)
+        self._blank_lines = int(not line.strip())
         return True
 
     def _prose_line(self, leaf: Leaf, text: str, *, may_be_header: bool) -> None:

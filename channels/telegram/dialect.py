@@ -31,9 +31,10 @@ _ENDINGS = (
     "|build|call|click|data|date|dot|email|final|fit|group|host|id|map|name|new|next|now|open|post|prod|read|run|save"
     "|search|select|show|stream|style|target|total"
 )
-_EXTENSION = re.compile(rf"\.(?:{_ENDINGS})\b(?!\.\w)", re.I | re.ASCII)
+_EXTENSION = re.compile(rf"\.(?:{_ENDINGS})\b(?!\.\w|/)", re.I | re.ASCII)
 _FILE_NAME = re.compile(
-    r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]++@[\w.-]+"  # Real addresses are passed over.
+    # Real addresses are passed over.
+    r"(?:https?://|www\.)\S+|(?<![\w.-])[\w.-]+\.(?:com|org|net|io|dev)/\S*|(?<![\w.+-])[\w.+-]++@[\w.-]+"
     rf"|(?P<name>(?:(?<![\w./~-])[\w./~-]+?|[^\0-\x7f\s]{{1,20}}){_EXTENSION.pattern})",
     re.I | re.ASCII,
 )

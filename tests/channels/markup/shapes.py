@@ -9,8 +9,8 @@ LITERAL = [
     *["*.* and *.tar.*", "test_*.py and *_test.go", "*test*.log", "*/5 * * * *", "/var/*/log/*/x", "*.{js,ts}"],
     # Identifiers and code
     *["__init__.py", 'if __name__ == "__main__":', "__str__ and __repr__", "self.__x and obj.__dict__", "__FILE__"],
-    *["snake_case_name", "_private_name_", "_id and _rev", "f(*args, **kwargs)", "*args and **kwargs", "a__b__c"],
-    *["print(*xs) and COUNT(*)", "char *p, *q", "int* a, int* b", "/* note */", "-*- coding: utf-8 -*-", "A* and D*"],
+    *["snake_case_name", "_private_name_", "f(*args, **kwargs)", "*args and **kwargs", "a__b__c"],
+    *["print(*xs) and COUNT(*)", "int* a, int* b", "/* note */", "-*- coding: utf-8 -*-", "A* and D*"],
     *['"*" or "*"', "handlers[name](event)", "grid[i][j](x)", "List<int> and <div>", "a || b || c", "~/a and ~/b"],
     # Windows paths
     *[r"C:\Users\sam\.ssh\id_ed25519", r"\\server\share\_old", r"C:\logs\*.txt", r"D:\_a\_b", r"%APPDATA%\.cache"],
@@ -22,10 +22,14 @@ LITERAL = [
     # Prices and variables
     *["$5 and $10", "$5-$10", "from $1,200.50 to $3k", "5$ or 10$", "US$5 or A$7", "$5/$8", "$ 5 a $ 10", "$5+$3=$8"],
     *["$HOME/$USER", "$PATH:$HOME", "${a}${b}", "$(pwd)/$(id)", "$$ to $$$", "$a = $b + $c;", "价格$5，运费$3"],
+    *["$2M. R$ 10", "$5 (R$ 25)", "$ and $ signs", "=SUM($A$1:$B$2)"],
     # Others
     *["sk-****abcd and sk-****wxyz", "***-**-1234", "j***e@mail.org", "f**k that s**t", "name ____ date ____"],
     *[r"¯\_(ツ)_/¯", "the <br> tag", "use <details> here", "AT&T &notreal; R&D", "1~2 or 3~4", "[1] and [0, 1)"],
 ]  # fmt: skip
+
+ALONE = ["char *p, *q", "_id and _rev"]
+"""These stay literal unless a later word in their paragraph ends in the same sign."""
 
 EMPHASIS = [
     ("**bold**, *slanted* and _slanted_", "<b>bold</b>, <i>slanted</i> and <i>slanted</i>"),
@@ -70,6 +74,7 @@ SIMPLE_FORMULAS = [
     (r"$x = 50% + y$", "x = 50% + y"),
     (r"$a*b*c$", "a ∗ b ∗ c"),
     (r"$2x + 3y = 5$", "2x + 3y = 5"),
+    (r"$1,000 + \sqrt{x^2}$", "1,000 + √(x²)"),
     (r"$n$th", "nth"),
     (r"$\boxed{42}$", "42"),
     (r"$f(x, y) \in \mathbb{R}$", "f(x, y) ∈ ℝ"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
 from tests.channels.markup.judges import COMMONMARK, DIALECTS, finished, growing, seen, shown, tdlib
-from tests.channels.markup.shapes import EMPHASIS, HARD_FORMULAS, LITERAL, SIMPLE_FORMULAS
+from tests.channels.markup.shapes import ALONE, EMPHASIS, HARD_FORMULAS, LITERAL, SIMPLE_FORMULAS
 from tests.channels.markup.strategies import for_all, prefixes
 
 WITHOUT_MATHS = ("telegram", "discord", "slack")
@@ -25,7 +25,7 @@ def markup(dialect, text):
     return page.text
 
 
-@pytest.mark.parametrize("text", LITERAL)
+@pytest.mark.parametrize("text", LITERAL + ALONE)
 def test_what_only_looks_like_markup_keeps_every_character(text):
     sentence = f"Use {text} now."
     for dialect in DIALECTS:
@@ -116,7 +116,7 @@ def test_telegram_makes_no_link_of_a_file_name(text):
 
 
 def test_telegram_still_links_addresses():
-    text = "example.com, https://docs.rs/a/b.py, www.onet.pl, jan@wp.pl and Node.js"
+    text = "example.com, https://docs.rs/a/b.py, www.onet.pl, github.com/a/b.py, docs.rs/log, jan@wp.pl and Node.js"
     assert markup("telegram", text) == text
 
 
@@ -146,13 +146,14 @@ def test_any_other_formula_is_shown_intact(tex, form):
         ("So:\n$$\ny\n=\nmx + b\n$$\n- done", "So:\ny = mx + b\n- done"),
         ("We get \\[\nx_b\n+ 1\n\\] at last.", "We get\n```\nx_b\n+ 1\n```\nat last."),
         ("1. Step\n   $$\n   a\n\n   - b\n   $$\n2. Next", "1. Step\n   a − b\n2. Next"),
+        ("\\begin{align}\na\n- b\n\\end{align}", "```\n\\begin{align}\na\n- b\n\\end{align}\n```"),
         ("> $$x_b$$", "> ```\n> x_b\n> ```"),
         ("- Price: $$\n- Food: good\n- Price: $$", "- Price: $$\n- Food: good\n- Price: $$"),
         ("$$\nx\n\n## Next", "$$\nx\n\n## Next"),
     ],
 )
 def test_a_displayed_formula_may_have_lines_that_look_like_markdown(source, text):
-    assert markup("discord", source).replace("\n\n\n", "\n\n") in (text, text.replace("\n\n#", "\n#"))
+    assert markup("discord", source) == text
 
 
 def test_matrix_gets_the_formula_for_typesetting_and_a_fallback():
