@@ -83,7 +83,8 @@ class Layout:
         pages = self._pager.pages(segments, final=final)
         if pages and (heading := self._heading):
             text, plain = f"{heading.text}\n\n{pages[0].text}", f"{heading.plain}\n\n{pages[0].plain}"
-            pages = [replace(pages[0], text=text, plain=plain), *pages[1:]]
+            rich = f"<p>{heading.text}</p>{pages[0].rich}" if pages[0].rich else ""
+            pages = [replace(pages[0], text=text, plain=plain, rich=rich), *pages[1:]]
         if limit is None or not final:
             return pages[:limit], has_answer
         files_left_out = len(self.files()) < len(self._all_files())

@@ -241,3 +241,17 @@ async def test_the_status_page_follows_the_daemon(start, model, page, visitor):
     await expect(page.locator("#config")).to_contain_text("<b>nobody</b>")
     await site.kill()
     await expect(page.get_by_role("status")).to_have_text("Draftwire is not answering")
+
+
+async def test_formulas_are_typeset_and_a_wide_table_scrolls_on_a_phone(start, model, page):
+    system = r"$$\begin{aligned} x &= \frac{1}{\sqrt{2}} \\ y &= \boxed{" + "a + " * 30 + r"b} \end{aligned}$$"
+    table = "| Way | Good | Bad | Price |\n|-|-|-|-|\n| Train | Uninterruptedly comfortable | Unpredictable | $5 |"
+    site, model.script = await start(), [Answer([f"{system}\n\n{table}\n\nThe end."])]
+    await page.set_viewport_size({"width": 320, "height": 600})
+    await page.goto(site.url)
+    await say(page, "hello")
+    await finished(page, "The end.")
+    above, below = [await part.bounding_box() for part in await page.locator("mfrac > *").all()]
+    assert above["y"] + above["height"] <= below["y"]
+    assert await page.get_by_role("table").evaluate("table => table.scrollWidth > table.clientWidth")
+    assert await page.locator("main").evaluate("main => main.scrollWidth") <= 320
