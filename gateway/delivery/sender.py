@@ -30,8 +30,12 @@ class Sender:
     def __init__(self, outlet: Outlet, route: Route, screen: Screen, delivery_id: str, save: Save, load: Load) -> None:
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._screen, self._delivery_id, self._save, self._load = screen, delivery_id, save, load
-        self._stored = screen.progress
+        self._stored = Progress()
         self._slow_uploads = 0
+
+    async def begin(self) -> None:
+        """Stores the progress to start from, which may be that of another delivery whose answer this one replaces."""
+        await self._store(self._screen.progress)
 
     async def perform(self, step: Step) -> None:
         """Raises the `ChannelError` that the call met, once the screen has been corrected for it.

@@ -144,6 +144,7 @@ class Writer:
         return delivered
 
     async def _converge(self) -> None:
+        await self._sender.begin()
         empty_rounds = 0
         while True:
             if step := await self._plan():

@@ -92,3 +92,14 @@ async def test_an_edited_question_replaces_the_answer_and_its_file(platform, mod
     await scene.finished(2)
     assert [shown.id for shown in platform.messages() if not shown.file] == [answer]
     assert files(platform) == [("reply.md", b"The second long answer.")]
+
+
+@only("telegram")
+async def test_a_question_that_is_edited_twice_keeps_its_one_answer(platform, model, begin):
+    scene, model.script = await begin(), [Answer(["First."]), Answer(["Second."]), Answer(["Third."])]
+    question = await platform.say("hello")
+    for count, text in enumerate(("hello again", "hello once more"), 1):
+        await scene.finished(count)
+        await platform.edit(question, text)
+    await scene.finished(3)
+    assert platform.text() == "Third."
