@@ -79,7 +79,7 @@ class Runner:
         """Stops intake now, and gives replies `grace_s` to finish. `task` ends when it is done."""
         self._stop_by = min(self._stop_by or math.inf, time.monotonic() + grace_s)
         if self._owned:
-            self._owned.lease.surplus.set()
+            self._owned.lease.release.set()
         elif not self.task.cancelling():
             self.task.cancel()
 
@@ -147,9 +147,9 @@ class Runner:
             log.info("lease taken", epoch=lease.epoch)
             lease.on_change = self._watch_lease
             self._watch_lease()
-        self.connection.tasks.spawn(self._serve(owned)).add_done_callback(lambda _: lease.surplus.set())
+        self.connection.tasks.spawn(self._serve(owned)).add_done_callback(lambda _: lease.release.set())
         try:
-            await lease.surplus.wait()
+            await lease.release.wait()
             lanes.paused = True
             await self.connection.tasks.close()
             await self._drain(lease, bot)
@@ -201,4 +201,4 @@ class Runner:
         bot.closing = self._owned.orchestrator.lanes.paused = True
         bot.tasks.cancel()
         self.connection.tasks.cancel()
-        lease.surplus.set()
+        lease.release.set()

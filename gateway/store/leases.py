@@ -1,10 +1,16 @@
-"""Which replica owns which bot. With SQLite there is one process, and it owns them all."""
+"""Which replica owns which bot. With SQLite there is one process, and it owns them all.
+
+With PostgreSQL, each replica runs one short transaction twice a second, called a beat. A beat says that the replica is
+alive, renews its leases, claims free bots up to its share, and finds the bots that it should hand to a replica with
+fewer. Each claim raises the lease's epoch, by which the store refuses the writes of an earlier owner.
+"""
 
 import asyncio
 import json
 import math
 import secrets
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -26,8 +32,8 @@ class Lease:
     epoch: int | None = None
     deadline: float = math.inf
     """By `time.monotonic()`. Never later than the moment at which another replica may take over."""
-    surplus: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set when this replica has more than its share, and should hand the bot over."""
+    release: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the holder should let the bot go: here when it has more than its share, and by the holder to stop."""
     on_change: Callable[[], None] = lambda: None
 
     def valid(self) -> bool:
@@ -38,7 +44,9 @@ class Lease:
 class _Beat:
     began_at: float
     epochs: dict[str, int]
+    """Of the bots that this replica holds."""
     surplus: list[str]
+    """The bots that it should hand over."""
 
 
 class Leases:
@@ -81,6 +89,7 @@ class Leases:
         me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": NOW + LEASE_S}
         db.execute(sql.upsert(replicas, "bots", "expires_at").values(me))
         db.execute(replicas.delete().where(replicas.c.expires_at < NOW - 3600))
+        # Leases that were let go since the last beat are freed, and the rest are renewed.
         db.execute(leases.update().where(mine, leases.c.bot.not_in(held)).values(holder="", expires_at=0))
         renewal = leases.update().where(mine).values(expires_at=NOW + LEASE_S).returning(leases.c.bot, leases.c.epoch)
         epochs = {row.bot: row.epoch for row in db.execute(renewal)}
@@ -89,10 +98,11 @@ class Leases:
         others = {row.id: set(json.loads(row.bots)) for row in alive}
         holders = {row.bot: row.holder for row in db.execute(select(leases).where(leases.c.expires_at > NOW))}
         share = math.ceil(len(set(wanted).union(*others.values())) / (len(others) + 1))
-        loads = list(holders.values())
-        wanted_elsewhere = set[str]().union(*(bots for id, bots in others.items() if loads.count(id) < share))
+        loads = Counter(holders.values())
+        wanted_elsewhere = {bot for replica, bots in others.items() if loads[replica] < share for bot in bots}
 
         for bot in wanted:
+            # A replica goes past its share only for a bot that no replica with room wants.
             if bot not in holders and bot not in held and (len(epochs) < share or bot not in wanted_elsewhere):
                 epochs |= self._claim(db, bot)
         surplus = sorted(wanted_elsewhere.intersection(epochs))[: max(0, len(epochs) - share)]
@@ -117,7 +127,7 @@ class Leases:
             kept = lease.valid() and beat.epochs.get(bot) == lease.epoch
             lease.deadline = beat.began_at + LEASE_S if kept else 0
             if bot in beat.surplus:
-                lease.surplus.set()
+                lease.release.set()
             lease.on_change()
 
     def _leave(self, db: Connection) -> None:

@@ -105,7 +105,7 @@ class Chaos:
                 platform = await stack.enter_async_context(fake_platform(name.partition("_")[0], bot=4242 + number))
                 platform.metered, platform.latency_s = False, 0.005
                 self.witnesses[name] = Witness(platform, self.killed_at)
-            daemon = Daemon(self.home, self._config(model))
+            daemon = Daemon(self.home, self._config(model), warm=True)
             (self.home / "tool.py").write_text(TOOL)
             (self.home / "notes").touch()
             platforms = [witness.platform for witness in self.witnesses.values()]

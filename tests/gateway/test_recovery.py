@@ -153,7 +153,7 @@ async def test_a_tool_in_flight_is_reported_as_interrupted(platform, model, begi
     model.script = [Answer(calls=[("order", {"item": "slow"}), ("order", {"item": "tea"})]), Answer(["Sorry."])]
     await platform.say("hello")
     # The quick tool counts as finished only once its result is stored.
-    await until(lambda: any(b"ordered tea" in file.read_bytes() for file in scene.daemon.home.rglob("*.db*")))
+    await until(lambda: len(orders(scene)) == 2 and scene.stored("ordered tea"))
     await scene.daemon.stop(how)
     await scene.daemon.start(platform)
     await scene.finished()
@@ -224,14 +224,14 @@ async def test_a_message_that_has_grown_too_old_gets_a_notice_in_place_of_its_dr
 
 async def test_a_long_pause_is_honoured_across_a_restart(platform, model, begin):
     scene = await begin({"stream_mode": "off"})
-    platform.fail("send", "429:9")
+    platform.fail("send", "429:4")
     await platform.say("hello")
     await until(lambda: "rate limited" in scene.daemon.log)
     await asyncio.sleep(0.5)
     await crash(scene)
     await scene.sees("ok")
     refused, sent = (call for call in platform.calls if call.op in WRITES)
-    assert sent.at - refused.at >= 9
+    assert sent.at - refused.at >= 4
 
 
 async def test_sigterm_finishes_what_it_can_and_leaves_the_rest_for_the_next_start(platform, model, begin):

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.postgres
 
 
 class Replica:
-    """Holds bots as a runner does: until a lease is surplus or has run out."""
+    """Holds bots as a runner does: until a lease is to be released or has run out."""
 
     def __init__(self, database, bots):
         self.database, self.leases, self.tasks, self.held = database, Leases(database), Tasks(), {}
@@ -27,7 +27,7 @@ class Replica:
         while True:
             async with self.leases.hold(bot) as lease:
                 self.held[bot] = lease
-                while lease.valid() and not lease.surplus.is_set():
+                while lease.valid() and not lease.release.is_set():
                     await asyncio.sleep(0.02)
                 del self.held[bot]
 
