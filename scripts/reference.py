@@ -13,6 +13,7 @@ from config.schema.api import ApiSettings, ClientSettings, HookSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
+from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeakSettings, SpeechSettings, TranscribeSettings
 
 GENERATED = "<!-- Generated from the schema by `python -m scripts.reference`. Do not edit this page. -->"
@@ -35,6 +36,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`api`": ApiSettings,
     "`api.clients.<name>`": ClientSettings,
     "`api.clients.<name>.hook`": HookSettings,
+    "`schedules.<name>`": ScheduleSettings,
     "`server`": ServerSettings,
     "`storage`": StorageSettings,
     "`recovery`": RecoverySettings,

@@ -47,7 +47,9 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     yield from _tool_rules(settings.tools)
-    yield from _client_rules(settings, _names(written, "channels") or list(settings.channels))
+    channels = _names(written, "channels") or list(settings.channels)
+    yield from _client_rules(settings, channels)
+    yield from _schedule_rules(settings, channels)
     earlier: dict[str, dict[str, ChannelSettings]] = defaultdict(dict)
     for name, channel in settings.channels.items():
         for at, scope in channel.scopes():
@@ -130,6 +132,16 @@ def _client_rules(settings: Settings, channels: Collection[str]) -> Iterator[Mis
             yield Mistake((*at, "hook"), "posts outside this client's `channels` or `chats`")
         elif (used := settings.channels.get(hook.channel)) and not all(_is_user_id(id, used) for id in hook.mentions):
             yield Mistake((*at, "hook", "mentions"), "holds something that is not a user's id on this channel")
+
+
+def _schedule_rules(settings: Settings, channels: Collection[str]) -> Iterator[Mistake]:
+    for name, schedule in settings.schedules.items():
+        at = ("schedules", name)
+        if not re.fullmatch(r"\w[\w. -]{0,63}", name):
+            yield Mistake(at, "a schedule's name has up to 64 letters, digits, spaces, dots, dashes and underscores")
+        yield from _unknown((*at, "channel"), "channel", schedule.channel, channels)
+        for mistake in schedule.mistakes():
+            yield Mistake((*at, *mistake.key), mistake.message)
 
 
 def _names(data: Any, *path: str) -> list[str]:

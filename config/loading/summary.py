@@ -1,8 +1,10 @@
 """Says in a few lines how the settings were understood."""
 
+import time
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
+from config import cron
 from config.schema.channels import ChannelSettings
 from config.schema.root import Settings
 
@@ -26,6 +28,11 @@ def summarise(settings: Settings) -> Iterator[str]:
             if ids := list(getattr(channel, key)):
                 facts.append(f"{key}: {_listed(ids)}")
         yield f"channel {name} ({channel.type}): {'; '.join(facts)}"
+    for name, schedule in settings.schedules.items():
+        timezone = settings.timezone_of_schedule(schedule)
+        next_at = cron.next_run(schedule.cron, timezone, time.time())
+        what = f"{'a text' if schedule.text.strip() else 'a prompt'} for chat {schedule.chat} of {schedule.channel}"
+        yield f"schedule {name}: {what}; next run: {cron.in_words(next_at, timezone) if next_at else 'never'}"
     yield f"server: {settings.server.host}:{settings.server.port}, {'with a' if settings.server.token else 'no'} token"
     url = settings.storage.url.get_secret_value()
     yield f"storage: {url if url.startswith('sqlite') else 'PostgreSQL'}"

@@ -32,6 +32,10 @@ class Limits(Section):
     """Replies made at once. Further ones wait their turn."""
     concurrent_runs_per_chat: int = Field(8, gt=0)
     """How many people in one conversation are answered side by side. 1 answers them in order."""
+    schedules_per_user: int = Field(20, gt=0)
+    """Reminders and other schedules that one person may have at a time."""
+    schedule_min_interval_s: float = Field(900, ge=60)
+    """The least time between two runs of a schedule that a person makes."""
 
 
 class ChatSettings(Section):

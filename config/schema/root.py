@@ -13,6 +13,7 @@ from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
 from config.schema.fields import AnyCase, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
+from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
 
 TOUR = "tour"
@@ -84,6 +85,8 @@ class Settings(Section):
     """Voice notes, in and out."""
     api: ApiSettings = Field(default_factory=ApiSettings)
     """Scripts and services that post to chats."""
+    schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
+    """Texts and prompts that run at set times, by name."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """The HTTP listener."""
     storage: StorageSettings = Field(default_factory=StorageSettings)
@@ -97,6 +100,9 @@ class Settings(Section):
         """The chat's time zone, or else the channel's, or else the top-level one."""
         chat = channel.chats.get(chat_id)
         return (chat.timezone if chat else None) or channel.timezone or self.timezone
+
+    def timezone_of_schedule(self, schedule: ScheduleSettings) -> str:
+        return schedule.timezone or self.timezone_of(self.channels[schedule.channel], schedule.chat)
 
 
 def settings_model(platforms: Platforms) -> type[Settings]:
