@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
@@ -14,6 +15,7 @@ from gateway.store.records import Conversation, conversation_key
 from gateway.store.scope import BotScope
 from gateway.store.tables import conversations
 
+MAX_FORGOTTEN = 300
 log = structlog.get_logger()
 
 
@@ -63,6 +65,15 @@ class Conversations:
     async def choose_provider(self, key: str, provider: str) -> None:
         # The new model may take the images that the old one refused.
         await self._update(key, provider=provider, images_after=0)
+
+    async def leave_out_messages(self, key: str, message_ids: Sequence[str]) -> None:
+        """These chat messages are not read as the context of later questions."""
+
+        def work(db: Connection) -> None:
+            forgotten = [*self.read(db, key).forgotten, *message_ids][-MAX_FORGOTTEN:]
+            db.execute(self._scope.sql.update_conversation, {"conversation": key, "forgotten": json.dumps(forgotten)})
+
+        await self._scope.run(work)
 
     async def leave_out_images(self, key: str, through: int) -> None:
         await self._update(key, images_after=through)

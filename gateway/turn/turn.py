@@ -206,6 +206,9 @@ class Turn:
             answer = replace(answer, failure=" ".join(note.text for note in ending) or notices.INTERNAL)
         if record.exchange.asked:
             keep, replaces = self._place_in_history()
+            if recorder.last and recorder.last.error_kind in ("refusal", "bad_request"):
+                # Otherwise the rejected words would come back as the context of the next question.
+                await self._bot.store.conversations.leave_out_messages(self._job.conversation, record.sources)
             await recorder.finish(answer, keep=keep, replaces=replaces)
             if keep and not ending and not self._scope.stopped:
                 self._backend.after_turn(self._context, recorder)

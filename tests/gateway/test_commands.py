@@ -161,7 +161,7 @@ async def test_model_status_and_help(platform, model, begin):
 
 @only("telegram", "matrix")
 async def test_a_bare_command_in_a_group_is_answered_only_if_it_is_the_bots_own(platform, model, begin):
-    scene, prefix = await begin(), "!" if platform.type == "matrix" else "/"
+    scene, prefix = await begin({"context_messages": 0}), "!" if platform.type == "matrix" else "/"
     for text in ("weather Oslo", "new ideas, please", "model"):
         await platform.say(prefix + text, GROUP, mention=False)
     await scene.sees("The model is main", GROUP)

@@ -29,7 +29,7 @@ async def test_bots_have_their_own_agent_and_history_and_a_bad_token_stops_only_
         await scene.ask("apple")
         await second.say("pear")
         await until(second.text)
-        assert [message["content"] for message in model.requests[1]["messages"]] == ["Other.", "pear"]
+        assert [message["content"].splitlines()[-1] for message in model.requests[1]["messages"]] == ["Other.", "pear"]
 
         await until(lambda: "channel is down" in scene.daemon.log)
         status, report = await get(scene.daemon, "/readyz")

@@ -58,7 +58,7 @@ async def test_a_message_that_could_not_be_stored_outlives_a_kill(platform, mode
         await scene.daemon.kill()
     await scene.daemon.start(platform)
     await scene.finished(2)
-    assert model.requests[1]["messages"][-1]["content"] == "during"
+    assert model.requests[1]["messages"][-1]["content"].endswith("]\nduring")
 
 
 @only("telegram")

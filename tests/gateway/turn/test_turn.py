@@ -129,6 +129,14 @@ async def test_a_rejected_question_costs_one_answer_and_is_not_sent_again(open_d
     assert [images(request) for request in model.requests] == [1, 0, 0]
 
 
+async def test_a_rejected_question_does_not_come_back_as_the_context_of_its_thread(open_desk, model):
+    desk = await open_desk()
+    model.respond = lambda body: Answer(status=400) if "FORBIDDEN" in str(body) else Answer(["ok"])
+    await desk.ask("FORBIDDEN", ROOM, thread="7", id="50")
+    desk.channel.thread = [Earlier("50", "User1", "FORBIDDEN")]
+    assert await desk.ask("hello", ROOM, thread="7", user="2") == "ok"
+
+
 async def test_a_model_that_refuses_old_images_goes_on_without_them(open_desk, model):
     desk = await open_desk()
     await desk.ask("look", files=[desk.file("a.png", png("red"), "image/png")])
