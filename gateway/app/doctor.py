@@ -9,12 +9,14 @@ from channels.files import File
 from channels.registry import create_channel
 from config.finding import Finding
 from config.loading.summary import streaming
+from config.schema.agents import AgentSettings
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
 from gateway.store import database
 from gateway.store.credentials import Credentials, open_credentials
 from gateway.store.errors import StoreRefused
 from gateway.tools.toolbox import Toolbox
+from gateway.turn.backends.registry import create_client
 from gateway.turn.readers.readers import Readers
 from gateway.turn.readers.reading import Unreadable
 from gateway.turn.speech import SpeechError, silence, speak
@@ -35,6 +37,7 @@ async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str,
         checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
         for name in settings.providers:
             checks[f"provider {name}"] = _provider(name, settings, toolbox, asyncio.shield(tools_tried))
+        checks |= {f"agent {name}": _agent(name, agent) for name, agent in settings.agents.items() if agent.is_outside}
         if settings.speech.transcribe:
             checks["speech.transcribe"] = _transcribe(settings)
         if settings.speech.speak:
@@ -95,6 +98,14 @@ async def _provider(name: str, settings: Settings, toolbox: Toolbox, tools_tried
             yield Finding("error", f"with the {len(tools)} tools of the agent {patterns[wanted]}: {cause}")
     if not failed:
         yield Finding("ok", f"{source.model} answers")
+
+
+async def _agent(name: str, settings: AgentSettings) -> Findings:
+    client = await create_client(name, settings)
+    try:
+        yield Finding("ok", await client.describe())
+    finally:
+        await client.close()
 
 
 async def _transcribe(settings: Settings) -> Findings:

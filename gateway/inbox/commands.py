@@ -109,6 +109,8 @@ class Commands:
 
     async def _model(self, command: Command) -> Answer:
         bot, wanted = self._bot, command.argument.lower()
+        if bot.agent_for(command.route).is_outside:
+            return f"The agent {bot.agent_name(command.route)} answers here, and it chooses its own model."
         current, permitted = await providers_for(bot, command, await bot.store.conversations.get(command.conversation))
         choices = f"Available: {', '.join(map(self._described, permitted))}."
         if not wanted:
@@ -124,10 +126,14 @@ class Commands:
     async def _status(self, command: Command) -> Answer:
         bot = self._bot
         conversation = await bot.store.conversations.get(command.conversation)
-        current, _ = await providers_for(bot, command, conversation)
+        if (agent := bot.agent_for(command.route)).is_outside:
+            answerer = f"Agent: {bot.agent_name(command.route)} ({agent.type})"
+        else:
+            current, _ = await providers_for(bot, command, conversation)
+            answerer = f"Model: {self._described(current)}"
         today = await bot.store.counters.tokens_today(command.author.id)
         return (
-            f"Model: {self._described(current)}\n"
+            f"{answerer}\n"
             f"This conversation: {conversation.input_tokens:,} tokens in, {conversation.output_tokens:,} out\n"
             f"You today: {today:,} of {bot.settings.limits.user_tokens_per_day:,} tokens"
         )

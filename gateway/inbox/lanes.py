@@ -49,7 +49,9 @@ Run = Callable[[Job, Sequence[Job], StopScope], Awaitable[None]]
 
 
 class Lanes:
-    def __init__(self, tasks: Tasks, room: Callable[[], Room], run: Run, tell_waiting: Callable[[Job], None]) -> None:
+    def __init__(
+        self, tasks: Tasks, room: Callable[[Job], Room], run: Run, tell_waiting: Callable[[Job], None]
+    ) -> None:
         self.waiting = 0
         self.paused = False
         """No further job is begun."""
@@ -123,7 +125,7 @@ class Lanes:
             self._lanes.pop(lane.conversation, None)
 
     def _has_room(self, lane: _Lane, question: Question) -> bool:
-        room = self._room()
+        room = self._room(question)
         if sum(isinstance(each.job, Question) for each in lane.running.values()) >= room.in_lane:
             return False
         # Last attempts run one at a time, so a message that kills the process does not use up another's.
@@ -133,7 +135,7 @@ class Lanes:
         return True
 
     def _is_last_attempt(self, job: Job) -> bool:
-        return job.attempts > 0 and job.attempts == self._room().last_attempt
+        return job.attempts > 0 and job.attempts == self._room(job).last_attempt
 
     def _start(self, lane: _Lane, burst: Sequence[Job]) -> None:
         self.remove(burst)
@@ -166,7 +168,7 @@ class Lanes:
             self._answering -= 1
         # The lanes that have been waiting for room come before this one.
         for conversation in list(self._short_of_room):
-            if self._answering >= self._room().in_all:
+            if self._answering >= self._room(job).in_all:
                 break
             self._short_of_room.pop(conversation)
             self.advance(conversation)

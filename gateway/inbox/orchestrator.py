@@ -90,9 +90,11 @@ class Orchestrator:
             elif interrupts or (question.retry and not job.retry):
                 scope.stop()
 
-    def _room(self) -> Room:
+    def _room(self, job: Job) -> Room:
         limits, recovery = self.bot.settings.limits, self.bot.services.settings.recovery
-        return Room(limits.concurrent_runs_per_chat, limits.concurrent_runs, recovery.max_attempts - 1)
+        # A conversation has one session with an outside agent, and a session takes one question at a time.
+        in_lane = 1 if self.bot.agent_for(job.route).is_outside else limits.concurrent_runs_per_chat
+        return Room(in_lane, limits.concurrent_runs, recovery.max_attempts - 1)
 
     def _tell_waiting(self, job: Job) -> None:
         if not job.from_chat:

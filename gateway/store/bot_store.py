@@ -3,6 +3,7 @@
 In these classes an async method is one transaction. A method that takes `db` is a step inside another's transaction.
 """
 
+from gateway.store.agent_sessions import AgentSessions
 from gateway.store.blobs import Blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
@@ -20,6 +21,7 @@ class BotStore:
         self.bot = bot
         scope = BotScope(database, bot, epoch)
         self.blobs = Blobs(scope)
+        self.agent_sessions = AgentSessions(scope)
         self.counters = Counters(scope)
         self.conversations = Conversations(scope)
         self.open_texts = OpenTexts(scope)

@@ -46,6 +46,12 @@ class Exchange:
     answer: tuple[Segment, ...] = ()
     """The whole reply, notes included, once it is complete."""
     files: tuple[StoredFile, ...] = ()
+    originals: tuple[StoredFile, ...] = ()
+    """The question's files that go to an outside agent unread."""
+    handed_over: bool = False
+    """The question has gone to an outside agent, which may have run tools for it."""
+    draft: str = ""
+    """An outside agent's text so far, until the turn is complete."""
 
 
 @dataclass(slots=True)

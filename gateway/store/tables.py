@@ -132,6 +132,16 @@ recent_messages = Table(
     Column("received_at", Double, nullable=False, index=True),
 )
 
+# Each conversation's session with an outside agent.
+agent_sessions = Table(
+    "agent_sessions",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("session", Text, nullable=False),
+    Column("started_at", Double, nullable=False, index=True),
+)
+
 # What the gateway has been given by signing in, such as an MCP server's OAuth tokens.
 credentials = Table(
     "credentials",

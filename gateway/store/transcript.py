@@ -18,7 +18,7 @@ from gateway.store.errors import UnreadableRow
 from gateway.store.inbox import progress_of
 from gateway.store.records import EarlierTurn, History, Item, Snapshot, Summary, TurnRecord, key_part
 from gateway.store.scope import AnyRow, BotScope
-from gateway.store.tables import blob_uses, conversations, inbox, is_pending, items, summaries, turns
+from gateway.store.tables import agent_sessions, blob_uses, conversations, inbox, is_pending, items, summaries, turns
 from providers.messages import Usage
 
 POSTS_IN_HISTORY = 20
@@ -142,6 +142,7 @@ class Transcript:
             db.execute(fresh.values(input_tokens=0, output_tokens=0))
             delete_turns(db, turns.c.conversation == conversation, ~in_progress)
             db.execute(summaries.delete().where(summaries.c.conversation == conversation))
+            db.execute(agent_sessions.delete().where(agent_sessions.c.conversation == conversation))
 
         await self._scope.run(work)
 

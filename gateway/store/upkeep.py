@@ -13,6 +13,7 @@ from gateway.store.database import Database
 from gateway.store.records import Summary
 from gateway.store.tables import (
     api_messages,
+    agent_sessions,
     blob_uses,
     conversations,
     counters,
@@ -48,6 +49,9 @@ async def _expire(database: Database, oldest: float) -> None:
     await _delete(database, recent_messages.c.received_at, oldest)
     idle = conversations.c.key.not_in(select(inbox.c.conversation).where(is_pending))
     await _delete(database, conversations.c.updated_at, oldest, idle, delete=_delete_conversations)
+    # An outside agent's session holds all that was said in it, so it goes with its first turn.
+    resting = agent_sessions.c.conversation.not_in(select(inbox.c.conversation).where(is_pending))
+    await _delete(database, agent_sessions.c.started_at, oldest, resting)
     # A summary carries old content forward, so it goes with the oldest turn that it draws on.
     emptied = summaries.update().where(summaries.c.since < oldest)
     await database.run(lambda db: db.execute(emptied.values(summary=codec.SUMMARY.dump(Summary()), since=None)))
@@ -64,6 +68,7 @@ def _delete_conversations(db: Connection, *conditions: ColumnElement[bool]) -> N
     keys = select(conversations.c.key).where(*conditions)
     delete_turns(db, turns.c.conversation.in_(keys))
     db.execute(summaries.delete().where(summaries.c.conversation.in_(keys)))
+    db.execute(agent_sessions.delete().where(agent_sessions.c.conversation.in_(keys)))
     db.execute(conversations.delete().where(*conditions))
 
 

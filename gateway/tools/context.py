@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from channels.files import File
 from gateway.tools.errors import ToolError
+
+CONTEXT_KEY = "draftwire/context"
 
 
 async def _refuse_file(file: File) -> None:
@@ -32,6 +34,11 @@ class ToolContext:
 
 current_context: ContextVar[ToolContext | None] = ContextVar("current_context", default=None)
 """None where an `Agent` is used as a library and was given no context."""
+
+
+def who_is_asking(context: ToolContext) -> dict[str, object]:
+    """As it is sent to MCP servers and remote agents, under `CONTEXT_KEY`."""
+    return {field.name: getattr(context, field.name) for field in fields(ToolContext) if field.name != "attach"}
 
 
 def context_or_default() -> ToolContext:

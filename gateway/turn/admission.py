@@ -117,6 +117,8 @@ async def _revised_turn(bot: Bot, job: Question) -> EarlierTurn | None:
 
 
 def _ran_tools(record: TurnRecord) -> bool:
+    if record.exchange.handed_over:
+        return True
     return any(isinstance(message, AssistantMessage) and message.tool_calls for message, _ in record.items.values())
 
 

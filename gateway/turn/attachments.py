@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import structlog
 
 from channels.errors import ChannelError, Misconfigured, TooLong
-from channels.files import File, StoredFile
+from channels.files import File, StoredFile, is_text_type
 from channels.inbound import Attachment
 from gateway.store.blobs import hash_of
 from gateway.turn.backends.base import Backend
@@ -31,6 +31,8 @@ class ReadFile:
     """For both the person and the model."""
     is_speech: bool = False
     failed: bool = False
+    original: StoredFile | None = None
+    """Set where the backend takes the file unread."""
 
 
 async def read_files(context: TurnContext, backend: Backend, files: Sequence[Attachment]) -> list[ReadFile]:
@@ -39,12 +41,12 @@ async def read_files(context: TurnContext, backend: Backend, files: Sequence[Att
     documents = sum(not file.media_type.startswith("image/") for file in wanted)
     max_chars = backend.max_document_chars // max(1, documents)
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_read(context, file, max_chars, backend.takes_images)) for file in wanted]
+        tasks = [group.create_task(_read(context, file, max_chars, backend)) for file in wanted]
     too_many = (f"Only {MAX_FILES} files are read at a time.",)
     return [task.result() for task in tasks] + [ReadFile(file.name, notes=too_many, failed=True) for file in surplus]
 
 
-async def _read(context: TurnContext, attachment: Attachment, max_chars: int, takes_images: bool) -> ReadFile:
+async def _read(context: TurnContext, attachment: Attachment, max_chars: int, backend: Backend) -> ReadFile:
     bot, name = context.bot, attachment.name[:MAX_NAME_CHARS]
     limit = int(bot.settings.max_attachment_mb * 1_000_000)
     try:
@@ -54,7 +56,9 @@ async def _read(context: TurnContext, attachment: Attachment, max_chars: int, ta
             raise TooLong
         async with bot.services.bytes_in_flight.hold(COPIES * (attachment.size or limit)):
             file = File(name, await _download(context, attachment, limit), attachment.media_type, attachment.voice)
-            reading = await _read_once(context, file, max_chars, takes_images)
+            if _is_document(file) and await backend.takes_as_is(file.media_type):
+                return ReadFile(name, original=await bot.store.blobs.save(context.job.id, file))
+            reading = await _read_once(context, file, max_chars, backend.takes_images)
             images = [await bot.store.blobs.save(context.job.id, image) for image in reading.images]
         return ReadFile(name, reading.text, tuple(images), reading.notes, reading.is_speech)
     except Unreadable as error:
@@ -68,6 +72,11 @@ async def _read(context: TurnContext, attachment: Attachment, max_chars: int, ta
         )
         why = f"{name} could not be downloaded. {advice}"
     return ReadFile(name, notes=(why,), failed=True)
+
+
+def _is_document(file: File) -> bool:
+    """Images, plain text and voice notes lose nothing by being read, and every agent understands the result."""
+    return not (file.voice or file.media_type.startswith("image/") or is_text_type(file.media_type))
 
 
 async def _download(context: TurnContext, attachment: Attachment, limit: int) -> bytes:

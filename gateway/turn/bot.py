@@ -38,4 +38,7 @@ class Bot:
         return len(self.tasks) > len(self.open_messages)
 
     def agent_for(self, route: Route) -> AgentSettings:
-        return self.services.settings.agents[chat_settings(self.settings, route).agent or self.settings.agent]
+        return self.services.settings.agents[self.agent_name(route)]
+
+    def agent_name(self, route: Route) -> str:
+        return chat_settings(self.settings, route).agent or self.settings.agent

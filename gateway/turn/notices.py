@@ -20,7 +20,7 @@ STOPPED = "Stopped."
 DAMAGED = "The bot's database is damaged, so it cannot answer here. Its owner needs to repair it."
 NOTHING_TO_RETRY = "There is nothing to answer again."
 EDITED_AFTER_TOOLS = (
-    "The answer to your first wording ran tools, so I have not answered the edit. "
+    "The answer to your first wording may have run tools, so I have not answered the edit. "
     "Send {prefix}retry to have it answered, which may run them again."
 )
 IMAGES_LEFT_OUT = "The model could not take the earlier images in this conversation, so they are now left out."

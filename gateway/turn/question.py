@@ -47,7 +47,8 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
         record.sources = (*own, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
         notes += await _thread_fault(context, around)
     record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
-    record.exchange.read_whole = not any(file.failed for file in files)
+    record.exchange.originals = tuple(file.original for file in files if file.original)
+    record.exchange.read_whole = not any(file.failed or file.original for file in files)
 
 
 def _files_referred_to(

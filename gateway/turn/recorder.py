@@ -57,7 +57,7 @@ class Recorder:
     async def finish(self, answer: Post, *, keep: bool, replaces: bool) -> None:
         if self.last and self.last.content and not self.last.tool_calls:
             self.record.items[self._next_position()] = Item(self.last)
-        self.record.exchange.answer = answer.segments
+        self.record.exchange.answer, self.record.exchange.draft = answer.segments, ""
         transcript = self._store.transcript
         await transcript.finish(answer, self.record, self._unsaved(), self.usage, keep=keep, replaces=replaces)
 

@@ -10,6 +10,7 @@ from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
 from gateway.tools.toolbox import Toolbox
+from gateway.turn.backends.registry import OutsideAgents
 from gateway.turn.byte_budget import ByteBudget
 from gateway.turn.readers.readers import Readers
 from providers.base import Provider
@@ -26,6 +27,7 @@ class Services:
         self.leases = Leases(self.database)
         self.toolbox = Toolbox(settings.tools, Credentials(self.database))
         self._providers = {name: create_provider(each) for name, each in settings.providers.items()}
+        self.agents = OutsideAgents(settings.agents)
         self.readers = Readers(lambda: self.settings)
         self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
         self._reloads = 0
@@ -63,12 +65,14 @@ class Services:
         kept = {n: p for n, p in self._providers.items() if settings.providers.get(n) == self.settings.providers[n]}
         self._retired += [(self._reloads, each) for name, each in self._providers.items() if name not in kept]
         self._reloads += 1
+        self.agents.reconfigure(settings.agents)
         self._providers = {name: kept.get(name) or create_provider(each) for name, each in settings.providers.items()}
         self.settings, self.secrets = settings, self.secrets | secrets_of(settings)
         await self.close_retired()
 
     async def close(self) -> None:
         await self.toolbox.close()
+        await self.agents.close()
         await self.readers.close()
         for provider in (*self._providers.values(), *(provider for _, provider in self._retired)):
             await provider.close()

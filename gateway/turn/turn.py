@@ -32,6 +32,7 @@ from gateway.turn.recorder import Recorder
 from gateway.turn.stop import StopScope
 from gateway.turn.summaries import Summaries
 from providers.errors import is_transient
+from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ToolResultMessage
 
 log = structlog.get_logger()
@@ -45,7 +46,15 @@ class Turns:
         self.notifier, self.approvals, self.summaries = Notifier(bot), Approvals(bot), Summaries(bot)
 
     async def run(self, job: Question, merged: Sequence[Job], scope: StopScope) -> None:
-        if admission := await admit(self.bot, job, merged):
+        if not (admission := await admit(self.bot, job, merged)):
+            return
+        if self.bot.agent_for(job.route).is_outside:
+            async with self.bot.services.agents.use(self.bot.agent_name(job.route)) as client:
+                # This was imported with the client, away from the event loop.
+                from gateway.turn.backends.outside.backend import OutsideBackend
+
+                await Turn(self, admission, OutsideBackend(client), scope).run()
+        else:
             provider, _ = await providers_for(self.bot, job, admission.snapshot.conversation)
             with self.bot.services.providers_in_use():
                 await Turn(self, admission, ModelBackend(self.bot, job, provider, self.summaries), scope).run()
@@ -107,6 +116,11 @@ class Turn:
             if isinstance(message, AssistantMessage):
                 self._scope.ran_tools = True
                 self._reply.replay(message)
+        self._scope.ran_tools |= self._record.exchange.handed_over
+        if draft := self._record.exchange.draft:
+            # Like a failed attempt's text, it stays unless the agent is rejoined and says something else.
+            self._reply.on_event(AgentEvent("message_update", stream_event=StreamEvent("text_delta", delta=draft)))
+            self._reply.on_event(AgentEvent("message_end", AssistantMessage(), discarded=True))
         for file in self._record.exchange.files:
             self._reply.attach(file)
 
@@ -131,6 +145,7 @@ class Turn:
             return None
         if self._bot.closing:
             return None
+        self._scope.ran_tools |= self._record.exchange.handed_over
         message = event.result or (event.message if event.type == "message_end" else None)
         # A shorter history may yet bring an answer in place of an overflow.
         overflowed = isinstance(message, AssistantMessage) and message.error_kind == "context_overflow"
@@ -168,7 +183,8 @@ class Turn:
     async def _attach(self, file: File) -> None:
         exchange = self._record.exchange
         stored = await store_outgoing(self._bot, self._job, file, exchange.files)
-        exchange.files += (stored,)
+        if stored not in exchange.files:
+            exchange.files += (stored,)
         self._reply.attach(stored)
 
     async def _ending(self, posting: Posting) -> list[Segment]:
@@ -180,7 +196,8 @@ class Turn:
         elif last:
             if last.stop_reason == "error":
                 log.error("the model failed", kind=last.error_kind, cause=last.error_message)
-            text = notices.ending(last, has_answer=self._has_answer, command_prefix=self._bot.channel.command_prefix)
+            prefix = self._bot.channel.command_prefix
+            text = self._backend.ending(last, has_answer=self._has_answer, command_prefix=prefix)
         else:
             text = " ".join(note.text for note in self._record.exchange.notes) if refusal is None else refusal
             # A reply that is only a notice counts toward its member's notices, and past their number is merged.

@@ -70,6 +70,8 @@ def _file(file: ReadFile, origin: str = "") -> str:
     notes = [f"[Note: {_quoted(note)}]" for note in file.notes]
     if file.failed:
         return "\n".join([f"[File {name} was not read]", *notes])
+    if file.original:
+        return f"[File {name}, attached]"
     if file.is_speech:
         return "\n".join([f"[Recording {name}, transcribed]", file.text, "[End of recording]", *notes])
     if file.text or not file.images:

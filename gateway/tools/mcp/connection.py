@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import fields
 from typing import Any, cast
 
 import anyio
@@ -17,7 +16,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from config.schema.agents import McpServerSettings
 from gateway.logs import REDACTED
 from gateway.store.credentials import Credentials
-from gateway.tools.context import ToolContext, context_or_default
+from gateway.tools.context import CONTEXT_KEY, context_or_default, who_is_asking
 from gateway.tools.errors import SessionRejected, ToolError
 from gateway.tools.mcp import transports
 from gateway.tools.mcp.listing import list_tools, repair_tool_list
@@ -29,8 +28,6 @@ from providers.messages import Json, ToolSpec
 CONNECT_TIMEOUT_S = 60
 """Long, because `npx` and `uvx` download a server before its first start."""
 CHECK_INTERVAL_S = 60
-CONTEXT_KEY = "draftwire/context"
-"""Where a call's `_meta` says who is asking, if the server's `send_context` is on."""
 
 OnListing = Callable[[list[ToolSpec], str], None]
 """Takes the server's tools and its instructions."""
@@ -74,7 +71,8 @@ class McpConnection:
             on_update(self._redact(message or (f"{progress:g}/{total:g}" if total else f"{progress:g}")))
 
         assert self._client
-        meta = cast(types.RequestParamsMeta, {CONTEXT_KEY: _who_is_asking()}) if self._settings.send_context else None
+        asker = who_is_asking(context_or_default())
+        meta = cast(types.RequestParamsMeta, {CONTEXT_KEY: asker}) if self._settings.send_context else None
         responses: list[httpx2.Response] = []
         collecting = _call_responses.set(responses)
         self._calls += 1
@@ -209,8 +207,3 @@ def _first_in(error: BaseException) -> BaseException:
 def _rejects_session(response: httpx2.Response) -> bool:
     """The specification asks for 404 when a session is unknown, but many servers answer 400."""
     return response.status_code in (400, 404) and "mcp-session-id" in response.request.headers
-
-
-def _who_is_asking() -> Json:
-    context = context_or_default()
-    return {field.name: getattr(context, field.name) for field in fields(ToolContext) if field.name != "attach"}

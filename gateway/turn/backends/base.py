@@ -6,6 +6,7 @@ from typing import Protocol
 from gateway.agent.events import AgentEvent
 from gateway.turn.context import TurnContext
 from gateway.turn.recorder import Recorder
+from providers.messages import AssistantMessage
 
 Emit = Callable[[AgentEvent], Awaitable[None] | None]
 """If it gives something to await, the event is being stored, and the backend must not go on before that is done."""
@@ -21,11 +22,17 @@ class Backend(Protocol):
     max_document_chars: int
     """How much text the files of one question may bring."""
 
+    async def takes_as_is(self, media_type: str) -> bool:
+        """Whether it wants such a document itself, in place of the text that can be read from it."""
+
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
         """Answers the question in `recorder.record`, going on from whatever an earlier attempt recorded there.
 
         A failure is an assistant message whose `stop_reason` is `error`. A stop cancels this call.
         """
+
+    def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
+        """What the person must be told about how its last message ended, if anything."""
 
     def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
         """Is told that the turn has joined the history."""

@@ -56,6 +56,9 @@ class ModelBackend:
         # A quarter of the history is left for the talk about the documents.
         self.max_document_chars = self._agent.history_tokens * history.BYTES_PER_TOKEN * 3 // 4
 
+    async def takes_as_is(self, media_type: str) -> bool:
+        return False
+
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
         past, job = recorder.history, context.job
         last = await self._converse(context, recorder, emit)
@@ -74,6 +77,9 @@ class ModelBackend:
             if last.stop_reason != "error":
                 context.note(notices.IMAGES_LEFT_OUT)
                 await self._bot.store.conversations.leave_out_images(job.conversation, past.images_after)
+
+    def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
+        return notices.ending(last, has_answer=has_answer, command_prefix=command_prefix)
 
     def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
         if history.size_of(recorder.history, recorder.record) > self._agent.history_tokens:

@@ -14,7 +14,7 @@ class Rig:
 
     def __init__(self, in_lane=8, in_all=100):
         self.room, self.told, self.gates, self.scopes = Room(in_lane, in_all, last_attempt=4), [], {}, {}
-        self.lanes = Lanes(Tasks(), lambda: self.room, self._run, lambda job: self.told.append(job.key))
+        self.lanes = Lanes(Tasks(), lambda job: self.room, self._run, lambda job: self.told.append(job.key))
 
     async def _run(self, job, merged, scope):
         name = "+".join(message.text for message in job.messages)

@@ -111,6 +111,12 @@ def _create_tables() -> None:
         *(Column(name, Text, nullable=False) for name in ("state", "hash")),
         Column("content", LargeBinary, nullable=False),
     )
+    op.create_table(
+        "agent_sessions",
+        *(Column(name, Text, primary_key=True) for name in ("conversation", "agent")),
+        Column("session", Text, nullable=False),
+        Column("started_at", Double, nullable=False, index=True),
+    )
     op.create_table("credentials", Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
 

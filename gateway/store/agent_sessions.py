@@ -1,0 +1,58 @@
+"""Each conversation's session with an outside agent: an ACP session, an AG-UI thread or an A2A context."""
+
+import time
+from dataclasses import dataclass, field
+
+import structlog
+from sqlalchemy import Connection, select
+
+from gateway.store.codec import Codec
+from gateway.store.errors import UnreadableRow
+from gateway.store.scope import BotScope
+from gateway.store.tables import agent_sessions, conversations
+from providers.messages import Json
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class AgentSession:
+    id: str = ""
+    """What the protocol calls the session, the thread or the context. Empty until there is one."""
+    task: str = ""
+    """The agent's id for work that is still running, or that waits for a person."""
+    turn: int = 0
+    """The latest turn that was handed to the agent. Only that turn may rejoin `task`."""
+    state: Json = field(default_factory=dict)
+    """Whatever else the protocol has its client remember."""
+    started_at: float = field(default_factory=time.time)
+
+
+_SESSION = Codec[AgentSession](AgentSession)
+
+
+class AgentSessions:
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+
+    async def get(self, conversation: str, agent: str) -> AgentSession:
+        wanted = (agent_sessions.c.conversation == conversation, agent_sessions.c.agent == agent)
+        stored = await self._scope.run(lambda db: db.scalar(select(agent_sessions.c.session).where(*wanted)))
+        try:
+            return _SESSION.load(stored) if stored else AgentSession()
+        except UnreadableRow as error:
+            log.error("unreadable row set aside", table=agent_sessions.name, row=conversation, cause=str(error))
+            return AgentSession()
+
+    async def save(self, conversation: str, agent: str, session: AgentSession, base: int) -> None:
+        """Stores nothing if `/new` has come since the turn began, when the conversation's `sequence` was `base`."""
+        values = {"session": _SESSION.dump(session), "started_at": session.started_at}
+        upsert = self._scope.sql.upsert(agent_sessions, *values)
+        # The lock makes a `/new` that comes now wait, and then delete this row too.
+        cleared = select(conversations.c.cleared).where(conversations.c.key == conversation).with_for_update()
+
+        def work(db: Connection) -> None:
+            if base >= (db.scalar(cleared) or 0):
+                db.execute(upsert, values | {"conversation": conversation, "agent": agent})
+
+        await self._scope.run(work)

@@ -1,0 +1,1 @@
+"""Agents that run outside the gateway. Each protocol has a folder, whose `client.Client` is an `AgentClient`."""

@@ -1,0 +1,1 @@
+"""The Agent Client Protocol: the agent is a subprocess, and keeps its sessions itself."""

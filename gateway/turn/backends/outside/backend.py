@@ -1,0 +1,195 @@
+"""One turn of an outside agent, whatever its protocol: its session, its recovery, and how its failures are told."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import structlog
+
+from channels.files import File
+from gateway.agent.events import AgentEvent
+from gateway.store.agent_sessions import AgentSession
+from gateway.store.records import Summary
+from gateway.tools.context import who_is_asking
+from gateway.turn.backends.base import Emit
+from gateway.turn.backends.outside.call import AgentClient
+from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
+from gateway.turn.backends.outside.output import Output
+from gateway.turn.backends.registry import LastError
+from gateway.turn.context import TurnContext
+from gateway.turn.history import BYTES_PER_TOKEN
+from gateway.turn.recorder import Recorder
+from gateway.turn.summaries import MAX_SOURCES
+from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
+
+NO_ANSWER = "The agent ended its turn without an answer."
+CUT_OFF = "The agent reached a limit of its own before it had finished."
+IMAGES_LEFT_OUT = "This agent takes no images, so it was given only the text."
+MAX_LOADED_TURNS = 40
+FILE_COPIES = 4
+"""A file is in memory about this many times over while it is sent: in base64, and in the request's body."""
+log = structlog.get_logger()
+
+
+class OutsideBackend:
+    streams = True
+    inline_thinking = True
+
+    def __init__(self, client: AgentClient) -> None:
+        self._client = client
+        self._fault: AgentFault | None = None
+        self.takes_images = client.settings.images
+        self.max_document_chars = client.settings.history_tokens * BYTES_PER_TOKEN * 3 // 4
+
+    async def takes_as_is(self, media_type: str) -> bool:
+        try:
+            return await self._client.accepts(media_type)
+        except AgentFault:
+            # The answer will meet the same fault, and report it.
+            return False
+
+    async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        call = _Call(self._client, context, recorder, emit)
+        await call.load_session()
+        try:
+            async with call.output:
+                await self._ask(call, recorder)
+        except AgentFault as fault:
+            self._fault, call.stop_reason = fault, "error"
+            if fault.kind not in ("interrupted", "declined"):
+                context.bot.services.agents.last_errors[self._client.name] = LastError(fault.summary, time.time())
+        except asyncio.CancelledError:
+            call.stop_reason = "aborted"
+            raise
+        finally:
+            if not context.bot.closing:
+                await call.save_session()
+                if storing := emit(AgentEvent("message_end", self._message(call))):
+                    await storing
+
+    def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
+        if self._fault:
+            return self._fault.notice(command_prefix)
+        if last.stop_reason == "length":
+            return CUT_OFF
+        return None if has_answer else NO_ANSWER
+
+    def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
+        """The agent has its own history. An empty summary keeps ours, which every turn loads, from growing."""
+        history = recorder.history
+        if len(history.turns) > MAX_LOADED_TURNS:
+            older = history.turns[: -MAX_LOADED_TURNS // 2]
+            sources = (*history.summary.sources, *(source for turn in older for source in turn.sources))
+            summary = Summary("", older[-1].sequence or 0, older[0].asked_at, sources[-MAX_SOURCES:])
+            context.bot.tasks.spawn(context.bot.store.transcript.summarise(context.job, summary, Usage(0, 0)))
+
+    async def _ask(self, call: "_Call", recorder: Recorder) -> None:
+        try:
+            if not recorder.record.exchange.handed_over:
+                await self._client.answer(call)
+            elif call.session.task and call.session.turn == recorder.record.id:
+                await self._client.rejoin(call)
+            else:
+                raise AgentFault("interrupted", "the gateway was restarted, and the agent's work cannot be rejoined")
+        except MALFORMED as error:
+            log.debug("the agent's answer could not be read", exc_info=True)
+            raise AgentFault("malformed", f"{type(error).__name__}: {error}") from None
+
+    def _message(self, call: "_Call") -> AssistantMessage:
+        text = call.output.text or call.draft
+        message = AssistantMessage([TextContent(text)] if text else [], call.stop_reason, call.usage)
+        message = replace(message, origin=self._client.name)
+        if self._fault:
+            # A question is kept in the transcript's history only if its failure is one that may pass.
+            return replace(message, error_message=f"agent {self._client.name}: {self._fault}", error_kind="unavailable")
+        return message
+
+
+class _Call:
+    """A `Call` on top of the turn's context and the store."""
+
+    def __init__(self, client: AgentClient, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        self._context, self._recorder, self._emit = context, recorder, emit
+        self._record, self._store = recorder.record, context.bot.store
+        # One protocol's session would mean nothing to another.
+        self._agent = f"{client.settings.type}/{client.name}"
+        self.session = AgentSession()
+        self.output = Output(emit, context.attach, context.note, self._save_draft)
+        self.stop_reason: StopReason = "stop"
+        self.usage: Usage | None = None
+
+    @property
+    def question(self) -> str:
+        return self._record.items[0].message.text
+
+    @property
+    def words(self) -> str:
+        return "\n".join(message.text for message in self._record.exchange.asked).strip() or self.question
+
+    @property
+    def question_id(self) -> int:
+        return self._record.question_id
+
+    @property
+    def draft(self) -> str:
+        return self._record.exchange.draft
+
+    @property
+    def asker(self) -> Json:
+        return who_is_asking(self._context)
+
+    @property
+    def will_be_recovered(self) -> bool:
+        return self._context.bot.closing
+
+    @asynccontextmanager
+    async def files(self, accepts: Callable[[str], bool]) -> AsyncIterator[list[File]]:
+        images = self._record.items[0].images
+        if not all(accepts(image.media_type) for image in images):
+            self._context.note(IMAGES_LEFT_OUT)
+        wanted = [file for file in (*images, *self._record.exchange.originals) if accepts(file.media_type)]
+        async with self._context.bot.services.bytes_in_flight.hold(FILE_COPIES * sum(file.size for file in wanted)):
+            files = [
+                File(file.name, await self._store.blobs.load(file.blob) or b"", file.media_type) for file in wanted
+            ]
+            try:
+                yield files
+            finally:
+                files.clear()
+
+    async def hand_over(self) -> None:
+        exchange = self._record.exchange
+        exchange.handed_over, self.session.turn = True, self._record.id
+        self._emit(AgentEvent("agent_start"))
+        try:
+            await self.save_session()
+            await self._recorder.save()
+        except asyncio.CancelledError:
+            exchange.handed_over = False
+            raise
+
+    async def load_session(self) -> None:
+        self.session = await self._store.agent_sessions.get(self._context.job.conversation, self._agent)
+
+    async def save_session(self) -> None:
+        if self.session.id or self.session.task or self.session.turn:
+            conversation = self._context.job.conversation
+            await self._store.agent_sessions.save(conversation, self._agent, self.session, self._record.base)
+
+    async def approve(self, calls: Sequence[ToolCall]) -> list[bool]:
+        await self.output.flush()
+        decisions = await asyncio.gather(*map(self._context.approve, calls))
+        for call, (granted, approver) in zip(calls, decisions, strict=True):
+            decision = "approved" if granted else "rejected" if approver else "unanswered"
+            asker = self._context.user_id
+            log.info("tool decision", tool=call.name, call=call.id, decision=decision, asker=asker, approver=approver)
+        return [decision.granted for decision in decisions]
+
+    async def _save_draft(self, text: str) -> None:
+        exchange = self._record.exchange
+        # An agent that was rejoined may begin by repeating the stored text.
+        if not self._context.bot.closing and not exchange.draft.startswith(text):
+            exchange.draft = text
+            await self._recorder.save()
