@@ -12,8 +12,8 @@ from gateway.store.counters import DAY_S
 from gateway.store.database import Database
 from gateway.store.records import Summary
 from gateway.store.tables import (
-    api_messages,
     agent_sessions,
+    api_messages,
     blob_uses,
     conversations,
     counters,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from config.schema.agents import AgentSettings
 from gateway.tasks import Tasks, in_thread
@@ -13,12 +13,6 @@ if TYPE_CHECKING:
     from gateway.turn.backends.outside.call import AgentClient
 
 _PACKAGE = "gateway.turn.backends.outside"
-
-
-class LastError(NamedTuple):
-    text: str
-    """In the gateway's words. The agent's own go only to the log."""
-    at: float
 
 
 async def create_client(name: str, settings: AgentSettings) -> "AgentClient":
@@ -31,8 +25,6 @@ async def create_client(name: str, settings: AgentSettings) -> "AgentClient":
 
 class OutsideAgents:
     def __init__(self, settings: dict[str, AgentSettings]) -> None:
-        self.last_errors: dict[str, LastError] = {}
-        """By the agent's name."""
         self._settings = settings
         self._clients: dict[str, AgentClient] = {}
         self._users: Counter[AgentClient] = Counter()
@@ -59,7 +51,6 @@ class OutsideAgents:
         for name, client in list(self._clients.items()):
             if settings.get(name) != client.settings:
                 del self._clients[name]
-                self.last_errors.pop(name, None)
                 self._close_if_retired(client)
 
     async def close(self) -> None:

@@ -1,7 +1,6 @@
 """One turn of an outside agent, whatever its protocol: its session, its recovery, and how its failures are told."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -9,6 +8,7 @@ from dataclasses import replace
 import structlog
 
 from channels.files import File
+from gateway import faults
 from gateway.agent.events import AgentEvent
 from gateway.store.agent_sessions import AgentSession
 from gateway.store.records import Summary
@@ -17,7 +17,6 @@ from gateway.turn.backends.base import Emit
 from gateway.turn.backends.outside.call import AgentClient
 from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
 from gateway.turn.backends.outside.output import Output
-from gateway.turn.backends.registry import LastError
 from gateway.turn.context import TurnContext
 from gateway.turn.history import BYTES_PER_TOKEN
 from gateway.turn.recorder import Recorder
@@ -56,10 +55,11 @@ class OutsideBackend:
         try:
             async with call.output:
                 await self._ask(call, recorder)
+            faults.worked("agent", self._client.name)
         except AgentFault as fault:
             self._fault, call.stop_reason = fault, "error"
             if fault.kind not in ("interrupted", "declined"):
-                context.bot.services.agents.last_errors[self._client.name] = LastError(fault.summary, time.time())
+                faults.failed("agent", self._client.name, fault.summary)
         except asyncio.CancelledError:
             call.stop_reason = "aborted"
             raise
