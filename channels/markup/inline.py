@@ -52,7 +52,8 @@ class _Plain(NamedTuple):
 
     start: int
     end: int
-    index: int
+    place: int
+    """Among the spans."""
     open_since: int
     """Where the newest markup that is open here starts, or 0 if none is."""
 
@@ -135,7 +136,7 @@ class Inline:
         del self._open[:-_MOST_OPEN]
 
     def _forbid_cuts_inside(self, opener: _Opener) -> None:
-        while self._plain and self._plain[-1].index > opener.index:
+        while self._plain and self._plain[-1].place > opener.index:
             self._plain.pop()
 
     def _backslash(self, start: int, run: str) -> None:

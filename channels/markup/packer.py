@@ -25,6 +25,8 @@ _EXTENDING = re.compile("[\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\U000e0020-\U0
 
 
 class Boundary(IntEnum):
+    """Places where a page may end, from worst to best. `TOP` lies between blocks outside every list and quote."""
+
     NONE = 0
     WORD = 1
     LINE = 2
@@ -39,11 +41,11 @@ _LEAST_FILL = {Boundary.TOP: 0.6, Boundary.BLOCK: 0.6, Boundary.LINE: 0.6, Bound
 class _Placed(NamedTuple):
     piece: Piece
     boundary: Boundary
-    """What lies before it."""
+    """The kind of boundary between the piece before and this one."""
     path: Path
     """The piece's path as this page shows it."""
     size: tuple[int, ...]
-    """Of the page up to here."""
+    """The size of the page up to the end of this piece, for each of the dialect's limits."""
     elements: tuple[int, ...]
     """Likewise, for the dialect's `element_limits`."""
     fill: float
@@ -63,7 +65,7 @@ class Packer:
         self._placed: list[_Placed] = []
         self._texts: list[str] = []
         self._plains: list[str] = []
-        self._earlier: Path = ()  # Where the page before ended.
+        self._earlier: Path = ()  # The path at which the page before this one ended.
         self._at_top = True
         self.all_settled = True
         """Everything added so far is settled, so a full page is sealed."""
@@ -96,6 +98,7 @@ class Packer:
                 waiting += reversed(self._overflow(placed.piece, placed.boundary))
 
     def _introduces(self) -> bool:
+        """Whether the last piece belongs with what follows it."""
         return self._placed[-1].path[-1].kind in ("heading", "summary", "rule")
 
     def _boundary(self, piece: Piece) -> Boundary:
@@ -111,6 +114,7 @@ class Packer:
         return Boundary.TOP if self._at_top else Boundary.BLOCK
 
     def _lay(self, piece: Piece, boundary: Boundary) -> _Placed:
+        """Render and measure the piece as the next on this page, without adding it."""
         dialect, last = self._dialect, self._placed[-1] if self._placed else None
         before, shown = last.path if last else (), piece
         if carried := shared_depth(self._earlier, piece.path):  # An item's marker is not shown a second time.
