@@ -159,6 +159,14 @@ class Channel(ABC, Generic[SettingsT]):
         """Completes such a route with what only the platform knows, such as whether the chat is private."""
         return route
 
+    async def private_chat(self, user: str) -> Route:
+        """The route for one message that only this person reads. It opens that chat if there is none."""
+        raise Forbidden("this channel cannot write to a person first")
+
+    async def has_member(self, route: Route, user: str) -> bool:
+        """Whether this person is in that chat. False where the platform does not tell."""
+        return False
+
     def mention(self, person: Sender) -> str:
         """The markup that notifies one of a route's `mentions`. Empty where there is none."""
         return ""

@@ -29,6 +29,7 @@ oauth_config:
       - files:write
       - groups:history
       - im:history
+      - im:write
       - mpim:history
       - users:read
 settings:

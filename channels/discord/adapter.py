@@ -97,6 +97,10 @@ class DiscordChannel(Channel[DiscordSettings]):
             raise BadAddress("thread", "is not a thread of this chat")
         return found
 
+    async def private_chat(self, user: str) -> Route:
+        chat = await self._write("POST", "/users/@me/channels", {"recipient_id": user})
+        return Route(str(chat["id"]), private=True)
+
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"
 

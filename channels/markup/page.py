@@ -16,6 +16,8 @@ class Segment(NamedTuple):
     text: str
     growing: bool = False
     """More may be added to its end."""
+    card: str = ""
+    """The id of the card that it belongs to, if any. A card has messages of its own, and is never shortened."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +33,5 @@ class Page:
     """On an unsealed page, the length of the settled prefix of `text`: for append-only streams."""
     rich: str = ""
     """The same content from the dialect's `rich_renderer`, if the page has something that needs it."""
+    card: str = ""
+    """The id of the card that it shows a part of, if any."""

@@ -16,6 +16,7 @@ from channels.matrix import history
 from channels.matrix.api import EVENTS, NO_HOMESERVER, REFUSALS, ClientApi, Json, NotMatrix
 from channels.matrix.content import value_at
 from channels.matrix.dialect import DIALECT
+from channels.matrix.direct import direct_room
 from channels.matrix.events import thread_of
 from channels.matrix.outbound import file_message, mentions, relation, replacement, text_message
 from channels.matrix.rooms import RoomCache
@@ -77,6 +78,12 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     async def locate(self, route: Route) -> Route:
         return replace(route, private=(await self._rooms.get(route.chat)).private)
+
+    async def private_chat(self, user: str) -> Route:
+        return Route(await direct_room(self._api, self._rooms.bot, user), private=True)
+
+    async def has_member(self, route: Route, user: str) -> bool:
+        return user in (await self._rooms.get(route.chat)).members
 
     def mention(self, person: Sender) -> str:
         return f'<a href="https://matrix.to/#/{quote(person.id)}">{html.escape(person.name or person.id)}</a>'

@@ -149,6 +149,10 @@ class SlackChannel(Channel[SlackSettings]):
         check_address("thread", thread, r"\d+\.\d+", "1712345678.000100")
         return Route(chat, thread, private=is_direct(chat))
 
+    async def private_chat(self, user: str) -> Route:
+        answer = await self._api.write("conversations.open", users=user)
+        return Route(answer["channel"]["id"], private=True)
+
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"
 

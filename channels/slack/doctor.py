@@ -7,6 +7,7 @@ from config.finding import Finding
 SCOPES = {
     "chat:write": "answer at all",
     "im:history": "hear direct messages",
+    "im:write": "write to approvers and admins in private",
     "app_mentions:read": "hear mentions where it cannot read the history",
     "channels:history": "read earlier messages in public channels",
     "groups:history": "read earlier messages in private channels",

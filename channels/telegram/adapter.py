@@ -179,6 +179,15 @@ class TelegramChannel(Channel[TelegramSettings]):
         check_address("thread", thread, rf"({DIRECT_TOPIC})?[1-9]\d{{0,18}}", "42")
         return Route(chat, thread, private=not chat.startswith("-"))
 
+    async def private_chat(self, user: str) -> Route:
+        return self.route_to(user, "")
+
+    async def has_member(self, route: Route, user: str) -> bool:
+        if route.private or not user.isdecimal():
+            return route.chat == user
+        member = await self._api.call("getChatMember", {"chat_id": int(route.chat), "user_id": int(user)})
+        return member["status"] in ("creator", "administrator", "member") or bool(member.get("is_member"))
+
     def mention(self, person: Sender) -> str:
         return f'<a href="tg://user?id={html.escape(person.id)}">{html.escape(person.name or person.id)}</a>'
 

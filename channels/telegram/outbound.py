@@ -24,8 +24,9 @@ def text_args(content: Content) -> dict[str, Any]:
 
 def message_args(content: Content) -> dict[str, Any]:
     """An edit that leaves out the keyboard takes it away."""
-    row = [{"text": button.label, "callback_data": button.command} for button in content.buttons]
-    keyboard = {"inline_keyboard": [row]} if row else None
+    keys = [{"text": button.label, "callback_data": button.command} for button in content.buttons]
+    # A row is shared out evenly and its labels are cut to fit, so only the first two buttons share one.
+    keyboard = {"inline_keyboard": [keys[:2], *([key] for key in keys[2:])]} if keys else None
     if content.rich:
         # Without entity detection, no @name notifies anyone and no file name becomes a link.
         return {"rich_message": {"html": content.rich, "skip_entity_detection": True}, "reply_markup": keyboard}

@@ -173,12 +173,12 @@ def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake
     for name, channel in settings.channels.items():
         at, scopes = ("channels", name), [scope for _, scope in channel.scopes()]
         by_group = channel.allow_chats or channel.admitted_groups or any(c.allow_roles for c in channel.chats.values())
-        if not by_group and not any(scope.allow_from for scope in scopes):
+        if not by_group and not channel.pairing and not any(scope.allow_from for scope in scopes):
             yield Mistake((*at, "allow_from"), "nobody is allowed; write to the bot in private and it tells your id")
         if channel.user_id_format is None:
             continue
         people = {id for scope in scopes for id in scope.allow_from or ()}
-        open_to_many = by_group or "*" in people or len(people) > 1
+        open_to_many = by_group or any(map(channel.is_wildcard, people)) or len(people) > 1
         approvers = channel.approvers or channel.admins
         asks = any(_needs_approval(settings, scope.agent) for scope in scopes if scope.agent)
         if asks and ("*" in approvers or (open_to_many and not approvers)):
@@ -204,6 +204,8 @@ def _ids_that_match_nothing(
     for at, scope in channel.scopes():
         for key in ("allow_from", "deny_from", "admins", "approvers"):
             ids = getattr(scope, key, None) or ()
+            if key in ("allow_from", "deny_from"):
+                ids = tuple(id for id in ids if not channel.is_wildcard(id))
             if odd := [id for id in ids if id not in known and not id_format.matches(id)]:
                 message = f"`{odd[0][:24]}` matches nobody: a user id here looks like {id_format.example}"
                 yield Mistake(("channels", name, *at, key), message)

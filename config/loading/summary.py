@@ -27,6 +27,8 @@ def summarise(settings: Settings) -> Iterator[str]:
         for key in ("allow_chats", *channel.group_keys, "deny_from", "admins", "approvers", "chats"):
             if ids := list(getattr(channel, key)):
                 facts.append(f"{key}: {_listed(ids)}")
+        if channel.pairing:
+            facts.append("pairing")
         yield f"channel {name} ({channel.type}): {'; '.join(facts)}"
     for name, schedule in settings.schedules.items():
         timezone = settings.timezone_of_schedule(schedule)

@@ -81,6 +81,8 @@ class ChannelSettings(Section):
     """User ids that may stop any reply, reset a shared conversation and switch its model."""
     approvers: Ids = ()
     """User ids that may approve a tool call. The default is `admins`, or else the person who asked."""
+    pairing: bool = False
+    """Whether a stranger's first private message asks the `admins` to admit them."""
     respond: Respond = "mention"
     """In a shared chat: `mention` (mentions and replies), `thread` (also threads that the bot is in) or `always`."""
     chats: dict[str, ChatSettings] = Field(default_factory=dict)
@@ -151,6 +153,14 @@ class ChannelSettings(Section):
         """Where the platform's own way to stream is used, in a few words for `draftwire check`. Empty if nowhere."""
         return ""
 
+    def entries_for(self, user: str) -> tuple[str, ...]:
+        """The entries of `allow_from` and `deny_from` that stand for this person."""
+        return user, "*"
+
+    def is_wildcard(self, entry: str) -> bool:
+        """Whether an entry of `allow_from` or `deny_from` stands for many people."""
+        return entry == "*"
+
     def scopes(self) -> Iterator[tuple[Key, "ChannelSettings | ChatSettings"]]:
         """The channel itself and then each of its `chats`, with the key under the channel that leads to it."""
         yield (), self
@@ -162,6 +172,10 @@ class ChannelSettings(Section):
 
         `earlier` holds the channels of the same platform that come before this one in the file, by name.
         """
+        if self.pairing and (not self.admins or "*" in self.admins):
+            yield Mistake(("pairing",), "needs `admins` to name the people who are asked to admit a stranger")
+        if self.pairing and not self.direct_messages:
+            yield Mistake(("pairing",), "needs `direct_messages`, because a stranger asks in a private chat")
         for key in self.token_keys:
             token = getattr(self, key)
             owners = [name for name, other in earlier.items() if token and getattr(other, key) == token]

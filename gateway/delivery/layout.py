@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from channels.files import StoredFile
 from channels.markup.dialect import Dialect
@@ -47,7 +48,8 @@ class Layout:
         self._reply, self._uploads, self._heading = reply, uploads, heading
         self._dialect, self._max_chars, self._by_paragraph = dialect, max_chars, by_paragraph
         self._scale = 1.0 - HEADING_SHARE if heading else 1.0
-        self._pager = self._new_pager()
+        self._pagers: list[tuple[str, Pager]] = []
+        """One for each card and each stretch of text between cards, with the card's id."""
         self._paged_chars = 0
         self._past_cut = False
         """The text that has been paged reaches past the cut, so the rest is never looked at."""
@@ -56,11 +58,11 @@ class Layout:
     def shrink_pages(self) -> None:
         """For when the platform refuses a page that is within the limit that we know."""
         self._scale *= 0.7
-        self._pager, self._paged_chars = self._new_pager(), 0
+        self._pagers, self._paged_chars = [], 0
 
     def change_dialect(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._pager, self._paged_chars = self._new_pager(), 0
+        self._pagers, self._paged_chars = [], 0
 
     def page_slice(self) -> bool:
         """Pages one more slice of a flood of text. Gives False when `pages` has little left to do."""
@@ -69,7 +71,7 @@ class Layout:
         self._paged_chars, self._past_cut = min(size, self._paged_chars + SLICE_CHARS), False
         if self._paged_chars == size:
             return False
-        pages = self._pager.pages(_beginning(segments, self._paged_chars), final=False)
+        pages = self._paged(_beginning(segments, self._paged_chars), final=False)
         self._past_cut = limit is not None and len(pages) > limit + UNSETTLED_PAGES
         return not self._past_cut
 
@@ -80,7 +82,7 @@ class Layout:
         has_answer = any(segment.kind == "answer" for segment in segments)
         if self._past_cut:
             segments = _beginning(segments, self._paged_chars)
-        pages = self._pager.pages(segments, final=final)
+        pages = self._paged(segments, final=final)
         if pages and (heading := self._heading):
             text, plain = f"{heading.text}\n\n{pages[0].text}", f"{heading.plain}\n\n{pages[0].plain}"
             rich = f"<p>{heading.text}</p>{pages[0].rich}" if pages[0].rich else ""
@@ -129,12 +131,23 @@ class Layout:
         refused = [(NOT_SENT[state], file) for file in files if (state := self._state(file)) in NOT_SENT]
         return segments + [Segment("note", words.format(name=file.name)) for words, file in refused]
 
-    def _new_pager(self) -> Pager:
-        return Pager(self._dialect, by_paragraph=self._by_paragraph, scale=self._scale)
+    def _paged(self, segments: list[Segment], *, final: bool) -> list[Page]:
+        """A card begins a new page, and so does the text after it. Only the last stretch of text can still grow."""
+        parts = [(card, list(part)) for card, part in groupby(segments, key=lambda segment: segment.card)]
+        pages: list[Page] = []
+        for index, (card, part) in enumerate(parts):
+            if index == len(self._pagers) or self._pagers[index][0] != card:
+                self._pagers[index:] = [(card, self._new_pager(for_card=bool(card)))]
+            own = self._pagers[index][1].pages(part, final=final or bool(card) or index < len(parts) - 1)
+            pages += [replace(page, card=card) for page in own] if card else own
+        return pages
+
+    def _new_pager(self, *, for_card: bool = False) -> Pager:
+        return Pager(self._dialect, by_paragraph=self._by_paragraph and not for_card, scale=self._scale)
 
 
 def _is_text(segment: Segment) -> bool:
-    return segment.kind in ("answer", "code")
+    return segment.kind in ("answer", "code") and not segment.card
 
 
 def _whole_text(segments: list[Segment]) -> bytes:
@@ -142,11 +155,11 @@ def _whole_text(segments: list[Segment]) -> bytes:
 
 
 def _shortened(segments: list[Segment], max_chars: int) -> list[Segment]:
-    """Keeps the beginning of the answer, a shorter beginning of the reasoning, and every note."""
+    """Keeps the beginning of the answer, a shorter beginning of the reasoning, and every note and card."""
     room = {"answer": max_chars, "reasoning": int(max_chars * REASONING_SHARE)}
     kept = []
     for segment in segments:
-        if segment.kind == "note":
+        if segment.kind == "note" or segment.card:
             kept.append(segment)
             continue
         kind = "answer" if _is_text(segment) else "reasoning"
@@ -165,6 +178,6 @@ def _shortened(segments: list[Segment], max_chars: int) -> list[Segment]:
 def _beginning(segments: list[Segment], chars: int) -> list[Segment]:
     for index, segment in enumerate(segments):
         if chars < len(segment.text):
-            return [*segments[:index], Segment(segment.kind, segment.text[:chars], growing=True)]
+            return [*segments[:index], segment._replace(text=segment.text[:chars], growing=True)]
         chars -= len(segment.text)
     return segments

@@ -1,6 +1,7 @@
 """Compares what a chat should show with what it has acknowledged, and names the next call. It changes nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from channels.base import Button, Content, ToolStatus
 from channels.files import StoredFile
@@ -25,6 +26,8 @@ class Desired:
     """No more files will be attached."""
     keeps_spares: bool = True
     """Spare messages stay until the text is final, because a new attempt may yet grow into them."""
+    card_buttons: Mapping[str, tuple[Button, ...]] = field(default_factory=dict)
+    """By the card's id."""
 
 
 def next_step(screen: Screen, desired: Desired, now: float) -> Step | None:
@@ -41,7 +44,7 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
     for index, page in enumerate(pages):
         last = index == len(pages) - 1
         markup = page.text if screen.takes_markup(index, final=final) else None
-        content = Content(markup, page.plain, desired.buttons if last else (), page.rich if markup else "")
+        content = Content(markup, page.plain, _buttons(desired, pages, index), page.rich if markup else "")
         if index >= len(screen.posted):
             # There is only one native draft, so it is kept for the page that is growing.
             if page.sealed or not screen.native or (screen.native == "draft" and not last):
@@ -54,6 +57,14 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
         elif posted.content != content and page is not EMPTY_PAGE:
             return TextStep("edit", index, content, final=final) if screen.editable else TextStep("delete", index)
     return None
+
+
+def _buttons(desired: Desired, pages: list[Page], index: int) -> tuple[Button, ...]:
+    """A card's buttons go under its last page, and the reply's under the last page of all."""
+    card, last = pages[index].card, index == len(pages) - 1
+    if card:
+        return desired.card_buttons.get(card, ()) if last or pages[index + 1].card != card else ()
+    return desired.buttons if last else ()
 
 
 def _begin_native(

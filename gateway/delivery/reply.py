@@ -26,6 +26,17 @@ class Display:
     keep_text_before_tools: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class Card:
+    """A part of a reply that stands apart from the text around it and has buttons of its own, such as a request."""
+
+    id: str
+    segments: tuple[Segment, ...]
+    buttons: tuple[Button, ...] = ()
+    status: str = ""
+    """What the reply is waiting for. It is the card's last line, in place of the reply's status line."""
+
+
 @dataclass(slots=True)
 class _Passage:
     """Deltas that belong together: those of one model call, up to a tool that the provider runs."""
@@ -57,6 +68,9 @@ class Reply:
         self.writing = False
         """The model's text is flowing."""
         self.tools: dict[str, ToolStatus] = {}
+        self.cards: dict[str, Card] = {}
+        self.shown_cards: set[str] = set()
+        """The ids of the cards that have reached the chat."""
         self.watcher: Callable[[bool], None] = lambda urgent: None
         """Told of each change, and whether it is one that must not wait for the next draft."""
         self._display = display
@@ -66,6 +80,8 @@ class Reply:
         self._tool_updates: dict[str, str] = {}
         self._thinking = False
         self._has_text = False
+        self._is_split = False
+        """A card came in the middle of the model's message, whose first part is therefore finished."""
 
     def add(self, *segments: Segment) -> None:
         self._finished += [self._filtered(segment) for segment in segments]
@@ -75,6 +91,19 @@ class Reply:
         """Puts these in the place of all that it has said."""
         self._finished, self.replaced = [self._filtered(segment) for segment in segments], True
         self.watcher(False)
+
+    def show_card(self, card: Card) -> None:
+        """Adds a card below all that has been said, or changes the one with the same id where it stands."""
+        parts = (*card.segments, Segment("note", card.status)) if card.status else card.segments
+        segments = [self._filtered(segment._replace(card=card.id)) for segment in parts]
+        if places := [index for index, segment in enumerate(self._finished) if segment.card == card.id]:
+            self._finished[places[0] : places[-1] + 1] = segments
+        else:
+            self._is_split |= any(passage.text or passage.reasoning for passage in self._attempt)
+            self._close(self._current())
+            self._finished += segments
+        self.cards[card.id] = card
+        self.watcher(True)
 
     def replay(self, message: AssistantMessage) -> None:
         """Adds a whole message that was not streamed."""
@@ -127,6 +156,8 @@ class Reply:
 
     @property
     def status(self) -> str:
+        if waiting := self._waiting_for:
+            return waiting
         if names := dict.fromkeys(tool.name for tool in self.running_tools):
             running = f"Running {', '.join(names)}…"
             latest_update = next(reversed(self._tool_updates.values()), "")
@@ -135,7 +166,12 @@ class Reply:
 
     def segments(self, *, with_status: bool = False) -> list[Segment]:
         segments = self._after_finished(self._render(self._current(), growing=True))
-        return [*segments, Segment("note", self.status)] if with_status and self.status else segments
+        has_status_line = with_status and self.status and not self._waiting_for
+        return [*segments, Segment("note", self.status)] if has_status_line else segments
+
+    @property
+    def _waiting_for(self) -> str:
+        return next((card.status for card in self.cards.values() if card.status), "")
 
     def _on_stream(self, event: StreamEvent) -> None:
         if not self._attempt:
@@ -173,8 +209,9 @@ class Reply:
             self._close(self._current())
         elif any(passage.text or passage.reasoning for passage in self._attempt):
             self._close(self._attempt)
-        else:
+        elif not self._is_split:
             self.replay(message)
+        self._is_split = False
         # The last message is followed at once by `finish`, and one write should carry both.
         if discarded or message.tool_calls:
             self.watcher(False)
@@ -217,7 +254,10 @@ class Reply:
 
     def _after_finished(self, new: list[Segment]) -> list[Segment]:
         replaces = not self._display.keep_text_before_tools and any(segment.kind == "answer" for segment in new)
-        return [segment for segment in self._finished if segment.kind == "note" or not replaces] + new
+        # What stands above a card stays, or the card would have to move into another message.
+        fixed = max((index + 1 for index, segment in enumerate(self._finished) if segment.card), default=0)
+        later = [segment for segment in self._finished[fixed:] if segment.kind == "note" or not replaces]
+        return self._finished[:fixed] + later + new
 
     def _render(self, passages: list[_Passage], *, growing: bool) -> list[Segment]:
         segments: list[Segment] = []

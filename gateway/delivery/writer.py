@@ -106,7 +106,7 @@ class Writer:
         self._unwritten_since: float | None = None
         # What the latest round found.
         self._has_answer = False
-        self._page_count = 0
+        self._pages: list[Page] = []
         # Pacing.
         self._written_at = self._loop.time()
         self._next_draft_at = self._next_send_at = 0.0
@@ -166,6 +166,9 @@ class Writer:
         self._unseen_since, self._urgent_change = None, False
         if screen.native == "draft" and (self._reply.running_tools or screen.draft_expired(now)):
             screen.give_up_native()
+        if self._reply.cards:
+            # A stream would be stopped above the card with its tools still shown as running.
+            screen.give_up_native()
         step = next_step(screen, self._desired(), now)
         if step and step.op == "start_stream" and not self._has_room(step):
             screen.give_up_native()
@@ -179,7 +182,7 @@ class Writer:
 
     async def _page_ahead(self) -> None:
         """Pages a flood of text in slices, and after each slice leaves as much time to other chats as it took."""
-        while self._style.mode != "off" or self._reply.text_final:
+        while self._style.mode != "off" or self._reply.text_final or self._reply.cards:
             began_at = self._loop.time()
             if not self._layout.page_slice():
                 return
@@ -187,22 +190,30 @@ class Writer:
 
     def _desired(self) -> Desired:
         reply = self._reply
-        if self._style.mode == "off" and not reply.text_final:
+        holds_text = self._style.mode == "off" and not reply.text_final
+        if holds_text and not reply.cards:
             return Desired([])
         drafts, streams = self._drafts and self._screen.editable, self._screen.native == "stream"
         pages, self._has_answer = self._layout.pages(with_status=drafts and not streams)
         if not drafts:
             pages = [page for page in pages if page.sealed]
-        self._page_count = len(pages)
+        while holds_text and pages and not pages[-1].card:
+            # A card cannot wait for the end, and the text above it has to go first.
+            pages.pop()
+        self._pages = pages
         buttons = reply.buttons if drafts and self._channel.supports_buttons and not reply.text_final else ()
         tools = tuple(reply.tools.values()) if streams else ()
         keeps_spares = not (drafts and reply.replaced)
-        return Desired(pages, reply.text_final, buttons, tools, self._layout.files(), reply.final, keeps_spares)
+        cards = reply.cards.values() if self._channel.supports_buttons else ()
+        card_buttons = {card.id: card.buttons + (buttons if card.status else ()) for card in cards}
+        files = self._layout.files()
+        return Desired(pages, reply.text_final, buttons, tools, files, reply.final, keeps_spares, card_buttons)
 
     def _priority(self) -> Priority:
         nothing_shown = not self._screen.posted and not self._screen.draft
         first_words = self._has_answer and self.first_words_at is None
-        urgent = self._reply.text_final or not self._drafts or nothing_shown or first_words
+        new_card = not self._reply.shown_cards.issuperset(self._reply.cards)
+        urgent = self._reply.text_final or not self._drafts or nothing_shown or first_words or new_card
         return Priority.URGENT if urgent else Priority.DRAFT
 
     def _due_at(self, step: Step) -> float:
@@ -219,7 +230,7 @@ class Writer:
                 written = await self._write_in_slot(step)
         except ChannelError as error:
             return await self._back_off(step, error)
-        caught_up = isinstance(written, TextStep) and written.index == self._page_count - 1
+        caught_up = isinstance(written, TextStep) and written.index == len(self._pages) - 1
         if caught_up and self._priority() is Priority.DRAFT:
             # There is no point in rendering anything until the next draft is due.
             await self._wait(self._next_draft_at)
@@ -254,6 +265,9 @@ class Writer:
         if step.op == "send":
             self._typing.interrupted()
             self._next_send_at = now + self._style.message_delay_s if self._style.mode == "multi_message" else 0.0
+        if isinstance(step, TextStep) and step.op in ("send", "edit"):
+            written, rest = self._pages[: step.index + 1], self._pages[step.index + 1 :]
+            self._reply.shown_cards |= {page.card for page in written} - {page.card for page in rest} - {""}
         if self._has_answer and self.first_words_at is None:
             self.first_words_at = now
         if self._unwritten_since is not None and self._drafts:

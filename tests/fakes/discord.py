@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tests.fakes.discord_markdown import read
 from tests.fakes.discord_server import IS_VOICE_MESSAGE, SERVER, DiscordServer
-from tests.fakes.platform import Refused, Shown
+from tests.fakes.platform import Place, Refused, Shown
 
 PING = re.compile(r"@everyone|@here|<@[&!]?\d+>")
 
@@ -66,6 +66,7 @@ class FakeDiscord(DiscordServer):
         api = [
             ("GET", "/users/@me", "me", lambda call: reply(self._user(self.bot))),
             ("GET", "/users/@me/guilds", "servers", self._servers),
+            ("POST", "/users/@me/channels", "private_chat", self._private_chat),
             ("GET", "/oauth2/applications/@me", "application", self._application),
             ("PUT", f"/applications/{self.bot}/commands", "commands", self._register),
             ("POST", "/interactions/{key}/{token}/callback", "acknowledge", self._acknowledge),
@@ -142,6 +143,9 @@ class FakeDiscord(DiscordServer):
 
     def _need(self, call, permission, refusal=None):
         require(self._may(call, permission), error(403, 50013, "Missing Permissions") if refusal is None else refusal)
+
+    def _private_chat(self, call):
+        return reply(self._channel(self._visit(Place(int(call.args["recipient_id"])))))
 
     def _servers(self, call):
         return reply([{"id": SERVER, "name": "Testers", "permissions": self._granted()}])

@@ -68,7 +68,7 @@ class FakeMatrix(FakePlatform):
         self.log, self.events, self.media = [], {}, {}
         """Every event in order. A sync token is a length of `log`."""
         self.max_upload_bytes = 50 * 2**20
-        self.invited, self.typing = set(), set()
+        self.invited, self.typing, self.account_data = set(), set(), {}
         self._members, self._transactions, self._threads = {}, {}, {}
         self._news = asyncio.Event()
         self._drained_at = 0.0
@@ -179,6 +179,10 @@ class FakeMatrix(FakePlatform):
             ("GET", "v3/account/whoami", "whoami", lambda *_: {"user_id": self.me}),
             ("GET", "v3/joined_rooms", "rooms", lambda *_: {"joined_rooms": list(self._members.keys() - self.invited)}),
             ("GET", "v3/sync", "poll", self._sync),
+            ("POST", "v3/createRoom", "private_chat", self._create_room),
+            ("GET", "v3/user/{user}/account_data/{type}", "account_data", self._account_data),
+            ("PUT", "v3/user/{user}/account_data/{type}", "account_data", self._account_data),
+            ("GET", room + "/state/m.room.member/{user}", "state", self._member),
             ("POST", room + "/join", "join", self._join),
             ("GET", room + "/joined_members", "members", self._joined_members),
             ("GET", room + "/messages", "history", self._history),
@@ -297,6 +301,24 @@ class FakeMatrix(FakePlatform):
             self.invited.remove(room)
             self.membership(call.place, self.me, "join", before="invite")
         return {"room_id": room}
+
+    def _create_room(self, request, call):
+        """The room is the `Place` with the number of the invited user, who accepts at once."""
+        (user,) = call.args["invite"]
+        room = self.chat_id(Place(int(re.search(r"\d+", user)[0])))
+        self._members[room] = {self.me: "Draft Bot", user: ""}
+        return {"room_id": room}
+
+    def _account_data(self, request, call):
+        if request.match_info["user"] != self.me:
+            return error(403, "M_FORBIDDEN", "Cannot use account data for other users.")
+        if request.method == "PUT":
+            self.account_data[request.match_info["type"]] = call.args
+            return {}
+        return self.account_data.get(request.match_info["type"]) or error(404, "M_NOT_FOUND", "Account data not found")
+
+    def _member(self, request, call):
+        return {"membership": "join" if request.match_info["user"] in self.members(call.place) else "leave"}
 
     def _joined_members(self, request, call):
         return {"joined": {user: {"display_name": name or None} for user, name in self.members(call.place).items()}}

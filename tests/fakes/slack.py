@@ -27,6 +27,7 @@ METHODS = {
     "users.info": ("user", "users:read", 100),
     "conversations.history": ("history", None, 50),
     "conversations.replies": ("replies", None, 50),
+    "conversations.open": ("private_chat", "im:write", 50),
     "agents.sessions.setStatus": ("typing", "chat:write", 50),
     "chat.postMessage": ("send", "chat:write", None),
     "chat.update": ("edit", "chat:write", 50),
@@ -40,9 +41,9 @@ METHODS = {
     "files.info": ("file_info", "files:read", 100),
     "files.delete": ("delete_file", "files:write", 50),
 }
-TAKE_JSON = ("chat.", "agents.", "assistant.", "files.completeUploadExternal")
+TAKE_JSON = ("conversations.open", "chat.", "agents.", "assistant.", "files.completeUploadExternal")
 SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "files:write", "users:read"}
-SCOPES |= {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
+SCOPES |= {"im:write"} | {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)[^>]*>|<@[UW]\w+[^>]*>")
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
@@ -396,7 +397,7 @@ class FakeSlack(FakePlatform):
         def answer(call):
             require(token in (self.token, self.app_token), "invalid_auth")
             require((token == self.app_token) == (op == "connect"), "not_allowed_token_type")
-            needed = self._history_scope(chat) if method.startswith("conversations.") else scope
+            needed = self._history_scope(chat) if op in ("history", "replies") else scope
             require(needed in (None, *self.scopes), "missing_scope", needed=needed)
             if place and place.chat in self.strange_chats:
                 raise Refused(error("not_in_channel" if place.group else "channel_not_found"))
@@ -417,6 +418,10 @@ class FakeSlack(FakePlatform):
 
     def _on_connect(self, args, place):
         return {"url": f"{self.url.replace('http', 'ws')}/socket?ticket={next(self.ids)}"}
+
+    def _on_private_chat(self, args, place):
+        require(re.fullmatch(r"U\d+", args["users"]), "user_not_found")
+        return {"channel": {"id": self.chat_id(Place(int(args["users"][1:])))}}
 
     def _on_user(self, args, place):
         require(re.fullmatch(r"U\d+", args.get("user", "")), "user_not_found")

@@ -249,7 +249,7 @@ class FakeTelegram(FakePlatform):
         handler = getattr(self, f"_on_{call.op}", None)
         if not handler or (call.op == "draft" and not self.offers_drafts):
             raise Refused(failure(404, "Not Found: method not found"))
-        if call.place:
+        if call.place and call.op != "getChatMember":
             self._meter(call)
             if moved := self.supergroups.get(call.place):
                 new_id = int(self.chat_id(moved))
@@ -265,6 +265,11 @@ class FakeTelegram(FakePlatform):
 
     def _on_getMe(self, call):
         return self._me() | {"can_join_groups": True, "can_read_all_group_messages": not self.privacy_mode}
+
+    def _on_getChatMember(self, call):
+        """Users 1 to 3 are in every group."""
+        user = call.args["user_id"]
+        return {"user": self._user(user), "status": "member" if user <= 3 else "left"}
 
     def _on_setMyCommands(self, call):
         for entry in call.args["commands"]:
