@@ -8,12 +8,19 @@ import json
 import re
 from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import ChainableUndefined, Template, TemplateError, TemplateSyntaxError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-# An underscore inside a word, and an ampersand that begins no entity, mean nothing. Addresses often hold both.
-_MARKUP = re.compile(r"[\\`*\[\]<>~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[#+=-]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )")
+_MARKUP = re.compile(
+    r"""(?P<address> \bhttps?://\S*[^\s).,;:!?'"] )
+      | [\\`*\[\]<>~|$]
+      | (?<![^\W_])_ | _(?![^\W_])  # an underscore, unless it is inside a word
+      | &(?=\#?\w+;)  # an ampersand that begins a character reference
+      | ^[#+=-] | (?: (?<=^\d) | (?<=^\d\d) ) [.)] (?=[ ])  # what begins a heading, a rule or a list""",
+    re.VERBOSE,
+)
 _WRONG_VALUE = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, AttributeError, RecursionError)
 
 
@@ -83,7 +90,14 @@ def _quoted(value: Any) -> str:
 
 
 def _escaped(value: Any) -> str:
-    return value if isinstance(value, _Markdown) else _MARKUP.sub(r"\\\g<0>", " ".join(_as_text(value).split()))
+    return value if isinstance(value, _Markdown) else _MARKUP.sub(_inert, " ".join(_as_text(value).split()))
+
+
+def _inert(found: re.Match[str]) -> str:
+    if found["address"]:
+        return quote(found["address"], safe="/?=&%#:+,@;!", errors="replace")
+    # A backslash would not do, because the gateway also reads backslashes as parts of paths and formulas.
+    return f"&#{ord(found[0])};"
 
 
 def _code(value: Any) -> _Markdown:

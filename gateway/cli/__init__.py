@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import checking, mcp, running, starting, store
+from gateway.cli import checking, mcp, running, send, starting, store
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -26,6 +26,14 @@ def main(
     """Streams a model's replies live into Telegram, Discord, Slack and Matrix."""
 
 
-for command in (running.run, checking.check, checking.doctor, starting.schema, starting.init, store.copy_store):
+for command in (
+    running.run,
+    checking.check,
+    checking.doctor,
+    starting.schema,
+    starting.init,
+    store.copy_store,
+    send.send,
+):
     app.command()(command)
 app.add_typer(mcp.app, name="mcp")

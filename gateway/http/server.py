@@ -1,4 +1,4 @@
-"""The HTTP listener: health, metrics, webhooks and the pages."""
+"""The HTTP listener: health, metrics, webhooks, the API and the pages."""
 
 import asyncio
 import sys
@@ -7,6 +7,7 @@ import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from gateway.http.api.mount import Mount
 from gateway.http.guard import NEEDS_TOKEN, is_loopback
 from gateway.http.host import Host
 from gateway.http.routes import Pages
@@ -26,6 +27,7 @@ class Server:
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_post("/webhooks/{channel}", self._webhook)
+        app.add_routes(Mount(host).routes())
         app.add_routes(self._pages.routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
 

@@ -1,5 +1,6 @@
 """Which API client posted which job. It answers a repeated request and a question about a message's state."""
 
+import time
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -71,6 +72,6 @@ class ApiMessages:
         insert = self._scope.sql.insert(api_messages).on_conflict_do_nothing().returning(api_messages.c.id)
         return db.scalar(insert, row | {"id": message_id}) is not None
 
-    def complete(self, db: Connection, message_id: str, client: str, job_id: int, minute_ends_at: float) -> None:
+    def complete(self, db: Connection, message_id: str, client: str, job_id: int) -> None:
         db.execute(api_messages.update().where(api_messages.c.id == message_id).values(job=job_id))
-        self._counters.add(db, client, 1, minute_ends_at)
+        self._counters.add(db, client, 1, expires_at=(time.time() // 60 + 1) * 60)

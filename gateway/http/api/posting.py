@@ -1,0 +1,123 @@
+"""Turns a client's new message into a stored job, once."""
+
+import hashlib
+import time
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+import structlog
+from sqlalchemy import Connection
+
+from channels.errors import BadAddress, ChannelError
+from channels.files import File
+from channels.inbound import Sender
+from channels.markup.page import Segment
+from config.schema.api import ClientSettings
+from gateway.http.api.bodies import NewMessage
+from gateway.http.api.errors import ApiError, try_later
+from gateway.http.api.limits import MAX_OPEN, MAX_WAITING
+from gateway.http.host import Host
+from gateway.inbox.producer import Origin, Producer
+from gateway.job import Job
+from gateway.store.api_messages import ApiMessage, ApiMessages, Load
+from gateway.store.inbox import Arrival
+from gateway.turn.outgoing import without_secrets
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    name: str
+    settings: ClientSettings
+
+    def check_rights(self, message: NewMessage) -> None:
+        settings = self.settings
+        if message.channel not in settings.channels:
+            raise ApiError(403, f"is not one of this client's: {', '.join(settings.channels)}", "channel")
+        if not settings.may_use(message.channel, message.chat):
+            raise ApiError(403, "is not one of this client's `chats`", "chat")
+        if message.prompt is not None and not settings.allow_prompts:
+            raise ApiError(403, "needs `allow_prompts` on this client", "prompt")
+        if message.mentions and not settings.allow_mentions:
+            raise ApiError(403, "needs `allow_mentions` on this client", "mentions")
+
+    def refusal_under(self, load: Load, message: NewMessage) -> ApiError | None:
+        if load.this_minute >= (limit := self.settings.messages_per_minute):
+            return try_later(429, f"This client may post {limit} messages a minute.", 60 - int(time.time() % 60))
+        if load.waiting >= MAX_WAITING:
+            return try_later(429, f"This client has {MAX_WAITING:,} messages waiting to be delivered.", 10)
+        if not message.final and load.open >= MAX_OPEN:
+            return try_later(429, f"This client has {MAX_OPEN} open messages. Close one first.", 10)
+        return None
+
+
+class Poster:
+    def __init__(self, host: Host, messages: ApiMessages) -> None:
+        self._host, self._messages = host, messages
+
+    async def post(self, client: Client, message: NewMessage, key: str, request_hash: str) -> str:
+        """Gives the message's id once it is stored. With the same `key`, that is the first message's id."""
+        message_id = hashlib.sha256(f"{client.name}/{key}".encode()).hexdigest()[:32] if key else uuid4().hex
+        new = ApiMessage(client.name, message.channel, message.chat, request_hash)
+        # A repeat is answered even while its channel is down or its client is past a limit.
+        earlier = await self._messages.find(message_id) if key else None
+        earlier = earlier or await self._store(client, message, message_id, new)
+        if earlier and earlier.request != request_hash:
+            raise ApiError(422, "has been used for a different request", "Idempotency-Key")
+        return message_id
+
+    async def _store(self, client: Client, message: NewMessage, message_id: str, new: ApiMessage) -> ApiMessage | None:
+        """Gives the message that has this id, if another request has just taken it."""
+        messages, producer = self._messages, self._producer(message.channel)
+        arrival = await self._arrival(producer, client, message, message_id)
+
+        def work(db: Connection) -> Job | ApiMessage | ApiError | None:
+            if refusal := client.refusal_under(messages.load_of(db, client.name), message):
+                return messages.read(db, message_id) or refusal
+            if not messages.reserve(db, message_id, new):
+                return messages.read(db, message_id)
+            job = producer.store(db, arrival)
+            assert job, "an id is forgotten only together with its job"
+            messages.complete(db, message_id, client.name, job.id)
+            if not message.final:
+                producer.bot_store.open_texts.add(db, job.id, message.text or "")
+            return job
+
+        outcome = await self._host.services.database.run(work)
+        if isinstance(outcome, ApiError):
+            raise outcome
+        if isinstance(outcome, ApiMessage):
+            return outcome
+        log.info("message posted", client=client.name, channel=message.channel, chat=message.chat, id=message_id)
+        producer.start(outcome)
+        return None
+
+    def _producer(self, channel: str) -> Producer:
+        runner = self._host.runners.get(channel)
+        if not runner or not runner.connection.producer:
+            raise try_later(503, f"The channel {channel} has not connected yet. /readyz says why.", 1)
+        return runner.connection.producer
+
+    async def _arrival(self, producer: Producer, client: Client, message: NewMessage, message_id: str) -> Arrival:
+        id_format = producer.channel.settings.user_id_format
+        for index, person in enumerate(message.mentions):
+            if id_format and not id_format.matches(person):
+                raise ApiError(400, f"is not a user's id, which looks like {id_format.example}", f"mentions.{index}")
+        files = message.decoded_files()
+        try:
+            route = await producer.route(message.chat, message.thread or "", list(map(Sender, message.mentions)))
+        except BadAddress as error:
+            raise ApiError(400, str(error), error.part) from None
+        except ChannelError as error:
+            raise try_later(503, f"Nothing was stored: {error}.", 5) from None
+        origin = Origin(f"api/{message_id}", route, Sender(f"api:{client.name}", client.name))
+        if message.prompt is not None:
+            return producer.question(origin, message.prompt, files)
+        text = (message.text or "") if message.final else ""
+        segment = Segment("code" if message.format == "code" else "answer", text)
+        segments = [segment] if text.strip() or not message.final else []
+        return producer.post(origin, *segments, files=list(map(self._filtered, files)), is_open=not message.final)
+
+    def _filtered(self, file: File) -> File:
+        return replace(file, content=without_secrets(file.content, self._host.services.secrets))

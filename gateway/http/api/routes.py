@@ -1,0 +1,162 @@
+"""The API's routes: who is calling, what the request holds, and the answer."""
+
+import asyncio
+import hashlib
+import hmac
+import json
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import structlog
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, validated
+from gateway.http.api.errors import ApiError, try_later
+from gateway.http.api.hooks import message_from
+from gateway.http.api.limits import MAX_BODY_BYTES, MAX_KEY_CHARS, MAX_POST_BYTES
+from gateway.http.api.openapi import description
+from gateway.http.api.posting import Client, Poster
+from gateway.http.api.replacing import Replacer
+from gateway.http.host import Host
+from gateway.logs import redact
+from gateway.store.api_messages import ApiMessage, ApiMessages, State
+from gateway.store.bot_store import BotStore
+from gateway.tasks import in_thread
+from gateway.turn.byte_budget import ByteBudget
+
+TIMEOUT_S = 30.0
+BODIES_IN_FLIGHT_BYTES = 40_000_000
+log = structlog.get_logger()
+
+Endpoint = Callable[..., Awaitable[web.Response]]
+
+
+class Api:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._messages = ApiMessages(host.services.database)
+        self._poster, self._replacer = Poster(host, self._messages), Replacer()
+        self._bodies = ByteBudget(BODIES_IN_FLIGHT_BYTES)
+        self._endpoints: dict[str, dict[str, Endpoint]] = {
+            r"v1/openapi\.json": {"GET": self._describe},
+            r"v1/messages": {"POST": self._post},
+            r"v1/messages/([^/]+)": {"GET": self._get, "PUT": self._replace},
+            r"v1/hooks/([^/]+)": {"POST": self._hook},
+        }
+
+    async def handle(self, request: web.Request) -> web.Response:
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                return await self._endpoint(request)()
+        except ApiError as error:
+            return error.response()
+        except TimeoutError:
+            return try_later(503, "The request took too long. Repeat it with the same Idempotency-Key.", 1).response()
+        except Exception:
+            log.exception("internal error")
+            return ApiError(500, "Something went wrong in the gateway. Its log has the cause.").response()
+
+    def _endpoint(self, request: web.Request) -> Callable[[], Awaitable[web.Response]]:
+        for pattern, methods in self._endpoints.items():
+            if found := re.fullmatch(pattern, request.match_info["path"]):
+                if request.method not in methods:
+                    raise ApiError(405, f"Use {' or '.join(methods)}.", headers={"Allow": ", ".join(methods)})
+                return partial(methods[request.method], request, *found.groups())
+        raise ApiError(404, "There is no such address. /api/v1/openapi.json lists them.")
+
+    async def _describe(self, request: web.Request) -> web.Response:
+        return web.json_response(description())
+
+    async def _post(self, request: web.Request) -> web.Response:
+        client, key = self._client(request), _idempotency_key(request)
+        async with self._body(request, MAX_POST_BYTES) as body:
+            message = validated(NewMessage, body)
+            client.check_rights(message)
+            message.check()
+            return await self._accept(client, key, message, message.model_dump(exclude_defaults=True))
+
+    async def _hook(self, request: web.Request, name: str) -> web.Response:
+        client, key = self._client(request), _idempotency_key(request)
+        if name != client.name or not client.settings.hook:
+            raise ApiError(404, "This client has no such hook. Its address is /api/v1/hooks/ and the client's name.")
+        async with self._body(request, MAX_BODY_BYTES) as body:
+            # A large body may keep a template's loops busy for a while.
+            if not (message := await in_thread(partial(message_from, client.settings.hook, body))):
+                return web.Response(status=204)
+            return await self._accept(client, key, message, ["hook", body])
+
+    async def _accept(self, client: Client, key: str, message: NewMessage, asked: Any) -> web.Response:
+        """A repeat must have `asked` for the same, though its JSON may be laid out differently."""
+        request_hash = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+        message_id = await self._poster.post(client, message, key, request_hash)
+        return self._answer(202, message_id, "queued" if message.final else "open")
+
+    async def _get(self, request: web.Request, message_id: str) -> web.Response:
+        message = await self._own_message(self._client(request), message_id)
+        return self._answer(200, message_id, message.state, message.failure)
+
+    async def _replace(self, request: web.Request, message_id: str) -> web.Response:
+        client = self._client(request)
+        async with self._body(request, MAX_BODY_BYTES) as body:
+            change = validated(Replacement, body)
+            message = await self._own_message(client, message_id)
+            if message.state == "failed":
+                raise ApiError(409, f"This message has failed: {redact(message.failure)}")
+            texts = BotStore(self._host.services.database, message.bot).open_texts
+            if not await self._replacer.replace(texts, message.job, change):
+                raise ApiError(409, "This message is not open. Post a new one, with `final: false` to keep it open.")
+        if (runner := self._host.runners.get(message.channel)) and runner.connection.producer:
+            runner.connection.producer.text_replaced(message.job)
+        is_waiting = change.final and message.state == "open"
+        return self._answer(202, message_id, "queued" if is_waiting else message.state)
+
+    def _answer(self, status: int, message_id: str, state: State, failure: str = "") -> web.Response:
+        max_silence_s = self._host.services.settings.api.max_silence_s if state == "open" else None
+        error = redact(failure or "The gateway's log has the cause.") if state == "failed" else None
+        message = Message(id=message_id, state=state, error=error, max_silence_s=max_silence_s)
+        return web.json_response(message.model_dump(exclude_none=True), status=status)
+
+    def _client(self, request: web.Request) -> Client:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        offered = token.strip().encode(errors="backslashreplace") if scheme.lower() == "bearer" else b""
+        for name, settings in self._host.services.settings.api.clients.items():
+            if hmac.compare_digest(offered, settings.token.get_secret_value().encode()):
+                if not self._host.serving:
+                    raise try_later(503, "The gateway is starting or stopping.", 1)
+                return Client(name, settings)
+        raise ApiError(401, "must be `Bearer` and a client's token", "Authorization", {"WWW-Authenticate": "Bearer"})
+
+    async def _own_message(self, client: Client, message_id: str) -> ApiMessage:
+        message = await self._messages.find(message_id) if re.fullmatch("[0-9a-f]{32}", message_id) else None
+        if not message or message.client != client.name or not client.settings.may_use(message.channel, message.chat):
+            raise ApiError(404, "is not that of a message of this client", "id")
+        return message
+
+    @asynccontextmanager
+    async def _body(self, request: web.Request, max_bytes: int) -> AsyncIterator[Any]:
+        """Gives the parsed JSON, whose size counts toward the bodies in flight until the block ends."""
+        too_large = ApiError(413, f"The body is larger than the limit of {max_bytes // 10**6} MB.")
+        declared = request.content_length
+        if declared and declared > max_bytes:
+            raise too_large
+        # A compressed body may unpack to any size.
+        size = declared if declared is not None and "Content-Encoding" not in request.headers else max_bytes
+        async with self._bodies.hold(size):
+            try:
+                raw = await request.clone(client_max_size=max_bytes).read()
+            except web.HTTPRequestEntityTooLarge:
+                raise too_large from None
+            except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
+                raise ApiError(400, "The body was cut off, or is not encoded as its headers say.") from None
+            yield parse_json(raw)
+
+
+def _idempotency_key(request: web.Request) -> str:
+    key = request.headers.get("Idempotency-Key", "")
+    if not re.fullmatch(f"[ -~]{{0,{MAX_KEY_CHARS}}}", key):
+        raise ApiError(400, f"must be at most {MAX_KEY_CHARS} printable ASCII characters", "Idempotency-Key")
+    return key
