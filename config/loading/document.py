@@ -27,6 +27,7 @@ FREE_FORM = {"extra_body", "server_tools"}
 # YAML would take the braces in `[${ME}]` for its own. So each reference is replaced by its number, between two
 # private-use characters, and is put back after parsing.
 REFERENCE = re.compile(r"""\$\{[^{}\n"'\\]*\}""")
+MCP_SERVERS = re.compile(r"""^(?:\{\s*| {0,2})["']?mcpServers["']? *:""", re.MULTILINE)
 HIDDEN = re.compile("\U0010fffd[0-9]+\U0010fffd")
 
 
@@ -68,6 +69,11 @@ class _Reader:
         self.values = self.characters = 0
 
     def read(self) -> Document:
+        # Other programs' manuals give this block as JSON. Pasted in, it is seldom even valid YAML.
+        if pasted := MCP_SERVERS.search(self.text):
+            advice = "write each server under `tools.mcp`, with the same `command`, `args`, `env` or `url`"
+            line = self.text.count("\n", 0, pasted.end()) + 1
+            raise Unparsable(f"`mcpServers` is another program's key; {advice}", line)
         try:
             roots = [root for root in self.yaml.compose_all(self.text) if not _is_null(root)]
         except MarkedYAMLError as error:

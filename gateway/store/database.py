@@ -5,7 +5,7 @@ import fcntl
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, ClassVar, TypeVar
 
@@ -16,8 +16,9 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from config.finding import Finding
 from gateway.store import schema
-from gateway.store.errors import StoreDamaged, StoreRefused, cause_of, code_of
+from gateway.store.errors import TLS_REFUSED, StoreDamaged, StoreRefused, cause_of, code_of
 from gateway.store.group_commit import GroupCommit
+from gateway.store.postgres_url import PostgresUrl, read_postgres_url
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
@@ -201,28 +202,29 @@ class Postgres(Database):
     shared = True
     # SQLSTATE classes: bad data, a broken constraint, a limit passed.
     bad_data = ("22", "23", "54")
-    # A refused login, an unknown database or schema, a missing privilege or an unknown option.
-    bad_setup = ("28", "3D", "3F", "42")
+    # A refused login, an unknown database or schema, a missing privilege, an unknown or fixed option, or TLS.
+    bad_setup = ("28", "3D", "3F", "42", "55P02", TLS_REFUSED)
     # Corrupt data, and a corrupt index.
     damage_codes = ("XX001", "XX002")
     remedy = "Restore a backup, or run REINDEX if the cause names an index. Then restart Draftwire."
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: PostgresUrl) -> None:
         import asyncpg
         from sqlalchemy.ext.asyncio import create_async_engine
 
-        url = url.set(drivername="postgresql")
-        super().__init__(url.set(query={}).render_as_string())
+        super().__init__(url.name)
         self.outages += (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+        for warning in url.warnings:
+            log.warning(warning)
 
         async def connect() -> object:
-            # A frozen replica must not keep its locks past its lease.
-            settings = {"idle_in_transaction_session_timeout": "3000"}
             try:
-                dsn = url.render_as_string(hide_password=False)
-                return await asyncpg.connect(dsn, timeout=TIMEOUT_S, server_settings=settings)
+                connection = await asyncpg.connect(**{"timeout": TIMEOUT_S} | url.arguments)
             except asyncpg.ClientConfigurationError as error:
                 raise self.refusal(error) from None
+            # A frozen replica must not keep its locks past its lease. A pooler would refuse this as a start-up option.
+            await connection.execute("SET idle_in_transaction_session_timeout = 3000")
+            return connection
 
         self._engine = create_async_engine(
             "postgresql+asyncpg://", async_creator=connect, hide_parameters=True, pool_size=CONNECTIONS + 1
@@ -242,14 +244,11 @@ class Postgres(Database):
 
 
 def create_database(url: str) -> Database:
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        parsed = None
-    if parsed and parsed.get_backend_name() == "sqlite":
-        return Sqlite(parsed)
-    if parsed and parsed.get_backend_name() in ("postgres", "postgresql") and (parsed.port or 0) < 2**16:
-        return Postgres(parsed)
+    if postgres := read_postgres_url(url):
+        return Postgres(postgres)
+    with suppress(ArgumentError, ValueError):
+        if (parsed := make_url(url)).get_backend_name() == "sqlite":
+            return Sqlite(parsed)
     raise StoreRefused(
         "the store's URL is neither sqlite:///path/to/file.db nor postgresql://user:password@host:port/database. "
         "In a password, write @ as %40."

@@ -1,5 +1,9 @@
 """The store's failures that waiting does not mend, and what a driver's error says."""
 
+import ssl
+
+TLS_REFUSED = "TLS"
+
 
 class StoreRefused(Exception):
     """The store cannot be used as it is. The message says why, and what to do."""
@@ -24,6 +28,8 @@ def cause_of(error: Exception) -> str:
 
 
 def code_of(error: Exception) -> str:
-    """SQLite's name for the error, or PostgreSQL's SQLSTATE."""
+    """SQLite's name for the error, PostgreSQL's SQLSTATE, or `TLS_REFUSED`."""
     cause = getattr(error, "orig", None) or error
+    if isinstance(cause, ssl.SSLCertVerificationError) or "rejected SSL upgrade" in str(cause):
+        return TLS_REFUSED
     return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""

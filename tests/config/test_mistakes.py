@@ -235,3 +235,16 @@ def test_no_slip_of_the_hand_gives_anything_but_a_config_error(load_text, slips)
 def test_a_tool_that_could_never_work_is_a_mistake(mistakes, tools, said):
     (line,) = mistakes(f"tools:\n  {tools}")
     assert line.startswith(f"bot.yaml:2: {said}")
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        '{\n    "mcpServers": {\n        "files": {"command": "npx"}\n    }\n}\n',
+        '"mcpServers": {"files": {"command": "npx"}}\n',
+        "tools:\n  mcpServers:\n    files: {command: npx}\n",
+    ],
+)
+def test_a_pasted_block_of_mcp_servers_is_pointed_to_its_place(mistakes, block):
+    [mistake] = mistakes(f"timezone: UTC\n{block}")
+    assert "`tools.mcp`" in mistake

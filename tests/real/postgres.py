@@ -28,6 +28,7 @@ class Postgres:
         # The server refuses to run as root, and pytest's own folders are closed to other users.
         self._user = "nobody" if os.geteuid() == 0 else None
         self._home = Path(tempfile.mkdtemp(prefix="draftwire-postgres-"))
+        self.data = self._home / "data"
         self._running = False
 
     def __enter__(self):
