@@ -13,7 +13,7 @@ from typing import NamedTuple
 from channels.markup.as_lines import PlainRenderer
 from channels.markup.dialect import Dialect, defuse
 from channels.markup.page import Page
-from channels.markup.pieces import Box, Path, Piece, Span, shared_depth, unmarked, visible
+from channels.markup.pieces import MATH, Box, Path, Piece, Span, shared_depth, unmarked, visible
 
 _PLAIN = PlainRenderer()
 _FULL_FOR_APPEND = 0.85  # Where text cannot move later, a new element starts a new page from here on.
@@ -176,7 +176,7 @@ class Packer:
             return None
         text = piece.text
         gaps = _LINE_GAP if boundary is Boundary.LINE else _CODE_GAP if piece.path[-1].kind == "code" else _WORD_GAP
-        cuts = [gap.span() for gap in gaps.finditer(text, 1)] if boundary else []
+        cuts = [gap.span() for gap in gaps.finditer(_formulas_masked(piece), 1)] if boundary else []
         ends = [end for end, _ in cuts] if boundary else range(1, len(text))
         fill = cache(lambda end: self._lay(piece.slice(0, end), boundary).fill)
         index = bisect_right(ends, 1.0, key=fill) - 1
@@ -215,6 +215,11 @@ class Packer:
             parts.append(renderer.render(before, placed.piece._replace(path=placed.path)))
             before = placed.path
         return "".join(parts) + renderer.close(before)
+
+
+def _formulas_masked(piece: Piece) -> str:
+    """The text with no white space inside its formulas, so that a page ends in one only as a last resort."""
+    return "".join(["x" * len(text) if MATH in marks else text for text, marks in piece.spans])
 
 
 def _shows(placed: _Placed) -> bool:

@@ -99,6 +99,9 @@ class Scanner:
         mid_line = self._mid_line or not (may_be_item or undecided.fullmatch(line))
         if mid_line:
             self._feed(line)
+            # The stars of `1. ***` look like a rule until the next character comes.
+            if self._events and (rule := self._events[-1]) and rule.path[-1].kind == "rule":
+                self._events[-1] = rule._replace(settled=False)
         last = self._last_line
         if last.startswith("|") and self._start_table("-" * len(split_row(last))):
             mid_line = True

@@ -225,3 +225,7 @@ def test_no_character_of_content_is_lost_however_the_text_arrives(dialect, reply
         unread = iter(_characters(form))
         for phrase in content:
             assert all(character in unread for character in _characters(phrase)), phrase
+
+
+def test_a_page_does_not_end_inside_a_formula():
+    assert seen("discord", r"$t \ge 5$ or " * 600).split() == ["t", "≥", "5", "or"] * 600

@@ -176,6 +176,7 @@ def test_by_paragraph_code_that_fits_a_message_is_not_cut_for_its_heading():
         ("a `b c ", "a"),
         ("a [b c](https://e", "a"),
         ("a <", "a"),
+        ("1. ***", ""),
         ("Steps:\n1. ", "Steps:"),
         ("- a\n- b c", "- a\n- b"),
         ("```py\na b\nc d", "```py\na b"),
