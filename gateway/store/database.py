@@ -16,7 +16,7 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from config.finding import Finding
 from gateway.store import schema
-from gateway.store.errors import TLS_REFUSED, StoreDamaged, StoreRefused, cause_of, code_of
+from gateway.store.errors import WRONG_SETUP, StoreDamaged, StoreRefused, cause_of, code_of
 from gateway.store.group_commit import GroupCommit
 from gateway.store.postgres_url import PostgresUrl, read_postgres_url
 
@@ -202,8 +202,8 @@ class Postgres(Database):
     shared = True
     # SQLSTATE classes: bad data, a broken constraint, a limit passed.
     bad_data = ("22", "23", "54")
-    # A refused login, an unknown database or schema, a missing privilege, an unknown or fixed option, or TLS.
-    bad_setup = ("28", "3D", "3F", "42", "55P02", TLS_REFUSED)
+    # A refused login, an unknown database or schema, a missing privilege, or an unknown or fixed option.
+    bad_setup = ("28", "3D", "3F", "42", "55P02", WRONG_SETUP)
     # Corrupt data, and a corrupt index.
     damage_codes = ("XX001", "XX002")
     remedy = "Restore a backup, or run REINDEX if the cause names an index. Then restart Draftwire."

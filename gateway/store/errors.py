@@ -1,8 +1,12 @@
 """The store's failures that waiting does not mend, and what a driver's error says."""
 
+import re
 import ssl
 
-TLS_REFUSED = "TLS"
+WRONG_SETUP = "WRONG_SETUP"
+"""Stands in as the code of a refused connection that has none of its own."""
+# TLS errors have no code, and PgBouncer gives one code to lasting and passing faults alike.
+_WRONG_SETUP_WORDS = re.compile("rejected SSL upgrade|authentication failed|no such database|unsupported startup")
 
 
 class StoreRefused(Exception):
@@ -28,8 +32,8 @@ def cause_of(error: Exception) -> str:
 
 
 def code_of(error: Exception) -> str:
-    """SQLite's name for the error, PostgreSQL's SQLSTATE, or `TLS_REFUSED`."""
+    """SQLite's name for the error, PostgreSQL's SQLSTATE, or `WRONG_SETUP`."""
     cause = getattr(error, "orig", None) or error
-    if isinstance(cause, ssl.SSLCertVerificationError) or "rejected SSL upgrade" in str(cause):
-        return TLS_REFUSED
+    if isinstance(cause, ssl.SSLCertVerificationError) or _WRONG_SETUP_WORDS.search(cause_of(error)):
+        return WRONG_SETUP
     return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
