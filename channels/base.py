@@ -13,6 +13,7 @@ from channels.errors import BadAddress, Forbidden, NativeRefused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
+from channels.state import NoState, State
 from config.finding import Finding
 from config.schema.channels import ChannelSettings
 
@@ -78,12 +79,6 @@ class Sink(Protocol):
     def catch_up(self) -> None:
         """Asks for `Channel.missed` to be run: on every connection that replays nothing."""
 
-    async def position(self) -> str:
-        """What `save_position` last stored for this bot, or an empty string."""
-
-    async def save_position(self, position: str) -> None:
-        """For a platform that leaves it to the client to remember how far it has read."""
-
 
 class Channel(ABC, Generic[SettingsT]):
     """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry."""
@@ -115,6 +110,8 @@ class Channel(ABC, Generic[SettingsT]):
         """Replaced on reload, so read it at each use."""
         self.clock_ahead_s = 0.0
         """How far this machine's clock is ahead of the platform's. `open` sets it where the platform tells."""
+        self.state: State = NoState()
+        """Set once `open` has returned, and replaced each time that this process takes the bot or lets it go."""
 
     @property
     def rich_dialect(self) -> Dialect | None:

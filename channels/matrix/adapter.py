@@ -69,7 +69,7 @@ class MatrixChannel(Channel[MatrixSettings]):
             await self._api.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        await SyncLoop(self._api, self._rooms, sink).run()
+        await SyncLoop(self._api, self._rooms, sink, self.state).run()
 
     def route_to(self, chat: str, thread: str) -> Route:
         check_address("chat", chat, r"![!-~]{1,254}", "!AbCdEf:example.org")

@@ -14,6 +14,7 @@ from channels.matrix.content import value_at
 from channels.matrix.events import MESSAGE_TYPES, Room, is_from_person, replaced_by, replied_to, with_edit
 from channels.matrix.history import wording_before
 from channels.matrix.rooms import RoomCache
+from channels.state import State
 
 log = structlog.get_logger()
 
@@ -33,15 +34,15 @@ def _filter(**timeline: object) -> str:
 
 
 class SyncLoop:
-    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink) -> None:
-        self._api, self._rooms, self._sink = api, rooms, sink
+    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, state: State) -> None:
+        self._api, self._rooms, self._sink, self._state = api, rooms, sink, state
         self._since = ""
         self._invitations: dict[str, str] = {}
         """Inviters by room. A sync names each only once, so they are stored with the position."""
         self._join_after: dict[str, float] = {}
 
     async def run(self) -> None:
-        if position := await self._sink.position():
+        if position := await self._state.read("position"):
             stored = orjson.loads(position)
             self._since, self._invitations = stored["since"], stored["invitations"]
         wait_s = 0  # The first answer comes at once, as the sign that the channel is up.
@@ -59,7 +60,7 @@ class SyncLoop:
             await self._join()
             if messages or invited != self._invitations or not self._since:
                 stored = {"since": batch["next_batch"], "invitations": self._invitations}
-                await self._sink.save_position(orjson.dumps(stored).decode())
+                await self._state.write({"position": orjson.dumps(stored).decode()})
             self._since, wait_s = batch["next_batch"], POLL_S
 
     async def _poll(self, wait_s: int) -> Json:

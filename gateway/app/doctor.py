@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from channels.errors import ChannelError
 from channels.files import File
@@ -12,8 +12,10 @@ from config.loading.summary import streaming
 from config.schema.agents import AgentSettings
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
+from gateway.bots.state import StoredState
 from gateway.store import database
-from gateway.store.credentials import Credentials, open_credentials
+from gateway.store.bot_store import BotStore
+from gateway.store.credentials import Credentials, open_beside_gateway, open_credentials
 from gateway.store.errors import StoreRefused
 from gateway.tools.toolbox import Toolbox
 from gateway.turn.backends.registry import create_client
@@ -66,8 +68,16 @@ async def _channel(name: str, settings: Settings) -> Findings:
     yield Finding("ok", streaming(settings, settings.channels[name]))
     channel = create_channel(name, settings.channels[name])
     try:
-        yield Finding("ok", f"signed in as {await channel.open()}")
-        for finding in await channel.diagnose():
+        bot = await channel.open()
+        yield Finding("ok", f"signed in as {bot}")
+        async with AsyncExitStack() as stack:
+            # The store's own check reports a store that cannot be used.
+            with suppress(StoreRefused):
+                opening = open_beside_gateway(settings.storage.url.get_secret_value(), create=False)
+                store = BotStore(await stack.enter_async_context(opening), f"{channel.settings.type}:{bot}")
+                channel.state = StoredState(store, owned=False)
+            findings = await channel.diagnose()
+        for finding in findings:
             yield finding
     finally:
         await channel.close()

@@ -109,12 +109,6 @@ class Connection:
         self._fetching = self.tasks.spawn(self._fetch_missed())
         self._fetching.add_done_callback(lambda _: setattr(intake, "catching_up", intake.catching_up - 1))
 
-    async def position(self) -> str:
-        return await self._opened.store.platform.position()
-
-    async def save_position(self, position: str) -> None:
-        await self._opened.store.platform.save_position(position)
-
     @property
     def _opened(self) -> Intake:
         assert self.intake

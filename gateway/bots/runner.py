@@ -13,6 +13,7 @@ from channels.registry import create_channel
 from config.schema.channels import ChannelSettings
 from gateway import metrics
 from gateway.bots.connection import Connection
+from gateway.bots.state import StoredState
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.job import Question
 from gateway.store.bot_store import BotStore
@@ -116,6 +117,7 @@ class Runner:
             await self._take_over(bot_id)
             while not self.stopping:
                 self._standing_by = True
+                self.channel.state = StoredState(BotStore(self._services.database, bot_id), owned=False)
                 async with self._services.leases.hold(bot_id) as lease:
                     self._standing_by = False
                     await self._own(lease, bot_id)
@@ -141,6 +143,7 @@ class Runner:
 
     async def _own(self, lease: Lease, bot_id: str) -> None:
         bot = Bot(self.channel, self._services, BotStore(self._services.database, bot_id, lease.epoch), lease.valid)
+        self.channel.state = StoredState(bot.store, owned=True)
         owned = self._owned = _Ownership(lease, Orchestrator(bot))
         lanes = owned.orchestrator.lanes
         if lease.epoch is not None:

@@ -40,6 +40,12 @@ class Credentials:
 
 @asynccontextmanager
 async def open_credentials(url: str, *, create: bool = True) -> AsyncIterator[Credentials]:
+    async with open_beside_gateway(url, create=create) as database:
+        yield Credentials(database)
+
+
+@asynccontextmanager
+async def open_beside_gateway(url: str, *, create: bool = True) -> AsyncIterator[Database]:
     """Opens the store beside a gateway that may be running. Raises `StoreRefused`, and never waits for a database.
 
     With `create`, a store that is missing or has an older schema is first prepared, as the gateway would prepare it.
@@ -51,7 +57,7 @@ async def open_credentials(url: str, *, create: bool = True) -> AsyncIterator[Cr
                 raise StoreRefused("the store has not been prepared for this release yet")
             database.claim()
             await database.open()
-        yield Credentials(database)
+        yield database
     finally:
         await database.close()
 

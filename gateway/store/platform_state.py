@@ -1,11 +1,12 @@
-"""What a bot must remember of its platform across a restart: long rate-limit pauses, and how far it has read."""
+"""What a bot must remember of its platform across a restart: long rate-limit pauses, and the adapter's state."""
 
 import time
+from collections.abc import Mapping
 
-from sqlalchemy import select
+from sqlalchemy import Connection, or_, select
 
 from gateway.store.scope import BotScope
-from gateway.store.tables import pauses, positions
+from gateway.store.tables import channel_state, pauses
 
 
 class PlatformState:
@@ -22,10 +23,23 @@ class PlatformState:
         rows = await self._scope.run(lambda db: db.execute(query).all())
         return {row.scope: row.expires_at - time.time() for row in rows}
 
-    async def position(self) -> str:
-        query = select(positions.c.position).where(positions.c.bot == self._scope.bot)
-        return await self._scope.run(lambda db: db.scalar(query)) or ""
+    async def read(self, key: str) -> str | None:
+        state = channel_state.c
+        current = or_(state.expires_at.is_(None), state.expires_at > time.time())
+        query = select(state.value).where(state.bot == self._scope.bot, state.key == key, current)
+        value: str | None = await self._scope.run(lambda db: db.scalar(query))
+        return value
 
-    async def save_position(self, position: str) -> None:
-        row = {"bot": self._scope.bot, "position": position}
-        await self._scope.run(lambda db: db.execute(self._scope.sql.save_position, row))
+    async def write(self, values: Mapping[str, str | None], keep_s: float | None = None) -> None:
+        """A value of None deletes its key."""
+        bot, expires_at = self._scope.bot, None if keep_s is None else time.time() + keep_s
+
+        def write(db: Connection) -> None:
+            for key, value in values.items():
+                if value is None:
+                    db.execute(channel_state.delete().where(channel_state.c.bot == bot, channel_state.c.key == key))
+                else:
+                    row = {"bot": bot, "key": key, "value": value, "expires_at": expires_at}
+                    db.execute(self._scope.sql.save_state, row)
+
+        await self._scope.run(write)

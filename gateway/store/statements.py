@@ -9,6 +9,7 @@ from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 from gateway.store.tables import (
     blob_uses,
     blobs,
+    channel_state,
     conversations,
     counters,
     inbox,
@@ -16,7 +17,6 @@ from gateway.store.tables import (
     items,
     leases,
     pauses,
-    positions,
     summaries,
     turns,
 )
@@ -85,7 +85,7 @@ class Statements:
             counters.c.expires_at > bindparam("now"),
         )
         self.pause = self.upsert(pauses, "expires_at")
-        self.save_position = self.upsert(positions, "position")
+        self.save_state = self.upsert(channel_state, "value", "expires_at")
         # The lock makes a takeover wait for this transaction, so the new owner sees all that the old one wrote.
         self.read_epoch = (
             select(leases.c.epoch).where(leases.c.bot == bindparam("bot")).with_for_update(read=True, key_share=True)

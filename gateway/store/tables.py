@@ -190,11 +190,14 @@ pauses = Table(
     Column("expires_at", Double, nullable=False),
 )
 
-positions = Table(
-    "positions",
+# What an adapter keeps for itself, such as how far it has read.
+channel_state = Table(
+    "channel_state",
     metadata,
     Column("bot", Text, primary_key=True),
-    Column("position", Text, nullable=False),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Column("expires_at", Double, index=True),
 )
 
 leases = Table(

@@ -15,6 +15,7 @@ from gateway.store.tables import (
     agent_sessions,
     api_messages,
     blob_uses,
+    channel_state,
     conversations,
     counters,
     inbox,
@@ -36,6 +37,7 @@ async def prune(database: Database, retention_days: float | None) -> None:
     await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, ~is_pending, delete=_delete_jobs)
     await _delete(database, counters.c.expires_at, now)
     await _delete(database, pauses.c.expires_at, now)
+    await _delete(database, channel_state.c.expires_at, now)
     if retention_days:
         await _expire(database, now - retention_days * DAY_S)
     of_a_turn = exists().where(turns.c.id == blob_uses.c.job)

@@ -7,6 +7,7 @@ from channels.base import Content
 from channels.registry import create_channel, installed_platforms
 from tests.daemon import until
 from tests.fakes.platform import PRIVATE
+from tests.fakes.state import MemoryState
 
 COMMANDS = {"stop": "Stop the reply", "new": "Start afresh"}
 
@@ -24,7 +25,8 @@ def channel_for(platform, **settings):
 class Bot:
     def __init__(self, platform, **settings):
         self.platform, self.channel = platform, channel_for(platform, **settings)
-        self.received, self.faults, self.signs_of_life, self.saved_position = [], [], 0, ""
+        self.received, self.faults, self.signs_of_life = [], [], 0
+        self.channel.state = MemoryState()
         self.store_is_up = asyncio.Event()
         self.store_is_up.set()
         self.listening = None
@@ -86,9 +88,3 @@ class Bot:
 
     def catch_up(self):
         pass
-
-    async def position(self):
-        return self.saved_position
-
-    async def save_position(self, position):
-        self.saved_position = position

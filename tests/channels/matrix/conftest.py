@@ -13,11 +13,12 @@ from tests.real.synapse import synapse, synapse_process  # noqa: F401
 
 
 class Bot:
-    """The adapter, and the sink that it feeds."""
+    """The adapter, with the sink that it feeds and the state that it keeps."""
 
     def __init__(self, settings):
         self.channel = MatrixChannel("bot", MatrixSettings(**settings))
         self.received, self.saved, self.polls, self.task = [], [], 0, None
+        self.channel.state, self.values = self, {}
         self.store_is_up = asyncio.Event()
         self.store_is_up.set()
 
@@ -55,11 +56,15 @@ class Bot:
     def alive(self):
         self.polls += 1
 
-    async def position(self):
-        return self.saved[-1][0] if self.saved else ""
+    async def read(self, key):
+        if key == "position":
+            return self.saved[-1][0] if self.saved else None
+        return self.values.get(key)
 
-    async def save_position(self, position):
-        self.saved.append((position, {message.key for message in self.received}))
+    async def write(self, values, keep_s=None):
+        self.values |= values
+        if "position" in values:
+            self.saved.append((values["position"], {message.key for message in self.received}))
 
 
 @pytest.fixture

@@ -99,7 +99,7 @@ async def fill(store):
     await store.inbox.save_progress(post.id, PROGRESS)
     await store.conversations.choose_provider(CONVERSATION, "spare")
     await receive(store, UNANSWERED.key, UNANSWERED)
-    await store.platform.save_position("s72")
+    await store.platform.write({"position": "s72"})
     await store.platform.pause("chat.update", 10**10)
 
 
@@ -113,7 +113,7 @@ async def assert_filled(store):
         ANSWER,
     )
     assert await store.conversations.cursors(0, 10) == [(ROUTE, "20.1")]
-    assert (await store.platform.position(), list(await store.platform.pauses())) == ("s72", ["chat.update"])
+    assert (await store.platform.read("position"), list(await store.platform.pauses())) == ("s72", ["chat.update"])
     assert await store.inbox.receive([Arrival(question(QUESTION.key))]) == []
     snapshot = await store.transcript.snapshot(job)
     [turn], conversation = snapshot.history.turns, snapshot.conversation

@@ -42,7 +42,7 @@ async def test_new_turns_come_after_those_whose_inbox_rows_are_gone(source, post
 
 
 async def test_a_copy_that_fails_midway_leaves_the_target_empty(source, postgres_url):
-    await on(source, execute("UPDATE positions SET position = 'a' || char(0)"))
+    await on(source, execute("UPDATE pauses SET scope = 'a' || char(0)"))
     with pytest.raises(StoreRefused, match="nothing was copied"):
         await copy_store(source, postgres_url)
     assert await on(postgres_url, contents) == {}

@@ -2,7 +2,7 @@ import asyncio
 
 from sqlalchemy import event, select
 
-from gateway.store.tables import positions
+from gateway.store.tables import channel_state
 
 
 async def test_transactions_share_a_commit_and_fail_alone(connect, tmp_path):
@@ -11,7 +11,7 @@ async def test_transactions_share_a_commit_and_fail_alone(connect, tmp_path):
 
     def write(name):
         def work(db):
-            db.execute(positions.insert(), {"bot": name, "position": ""})
+            db.execute(channel_state.insert(), {"bot": name, "key": "", "value": ""})
             if name == "faulty":
                 raise LookupError
             return name
@@ -20,4 +20,4 @@ async def test_transactions_share_a_commit_and_fail_alone(connect, tmp_path):
 
     first, failure, last = await asyncio.gather(*map(write, ["first", "faulty", "last"]), return_exceptions=True)
     assert (first, type(failure), last, len(commits)) == ("first", LookupError, "last", 1)
-    assert await database.run(lambda db: db.scalars(select(positions.c.bot)).all()) == ["first", "last"]
+    assert await database.run(lambda db: db.scalars(select(channel_state.c.bot)).all()) == ["first", "last"]

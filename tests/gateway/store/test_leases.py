@@ -67,13 +67,13 @@ async def test_a_bot_that_only_one_replica_has_is_not_left_without_an_owner(repl
 async def test_a_former_owner_can_write_nothing(replica):
     first = await replica("a")
     old = BotStore(first.database, "a", (await until(lambda: first.held.get("a"))).epoch)
-    await old.platform.save_position("mine")
+    await old.platform.write({"position": "mine"})
     await first.tasks.close()
     second = await replica("a")
     new = BotStore(second.database, "a", (await until(lambda: second.held.get("a"))).epoch)
     with pytest.raises(LeaseLost):
-        await old.platform.save_position("stale")
-    assert await new.platform.position() == "mine"
+        await old.platform.write({"position": "stale"})
+    assert await new.platform.read("position") == "mine"
 
 
 async def test_a_lease_is_renewed_while_every_other_connection_is_busy(replica):

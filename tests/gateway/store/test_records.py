@@ -16,7 +16,7 @@ from gateway.store.database import diagnose
 from gateway.store.errors import StoreDamaged
 from gateway.store.inbox import Arrival
 from gateway.store.records import Summary, TurnRecord, conversation_key
-from gateway.store.tables import positions
+from gateway.store.tables import channel_state
 from providers.messages import Usage
 from tests.gateway.store.samples import (
     BOT,
@@ -74,7 +74,12 @@ async def test_a_message_delivered_many_times_at_once_is_stored_and_counted_once
 async def test_bots_do_not_see_each_other(database, store):
     await fill(store)
     other = BotStore(database, "slack:U2")
-    found = other.inbox.pending_ids(), other.inbox.load([1, 2]), other.platform.pauses(), other.platform.position()
+    found = (
+        other.inbox.pending_ids(),
+        other.inbox.load([1, 2]),
+        other.platform.pauses(),
+        other.platform.read("position"),
+    )
     assert not any(await asyncio.gather(*found, other.conversations.knows(ROUTE), other.counters.tokens_today("U7")))
     assert await other.inbox.receive([Arrival(question("C1:18.1", conversation=""))])
 
@@ -194,12 +199,12 @@ async def test_without_retention_only_bookkeeping_is_deleted(database, store, la
 
 async def test_a_transaction_that_can_never_pass_fails_whole_and_is_not_waited_for(database, store):
     def work(db):
-        db.execute(positions.insert().values(bot=BOT, position="1"))
-        db.execute(positions.insert().values(bot=BOT, position="2"))
+        db.execute(channel_state.insert().values(bot=BOT, key="position", value="1"))
+        db.execute(channel_state.insert().values(bot=BOT, key="position", value="2"))
 
     with pytest.raises(IntegrityError):
         await database.run(work)
-    assert (await store.platform.position(), database.error) == ("", None)
+    assert (await store.platform.read("position"), database.error) == (None, None)
 
 
 async def test_damage_is_reported_with_its_remedy_and_is_not_waited_for(tmp_path, connect):
@@ -214,6 +219,6 @@ async def test_damage_is_reported_with_its_remedy_and_is_not_waited_for(tmp_path
     store = BotStore(database := await connect(url := f"sqlite:///{tmp_path}/d.db"), BOT)
     with pytest.raises(StoreDamaged, match=r"d\.db is damaged.*restore a backup"):
         await store.transcript.history(CONVERSATION)
-    assert await store.platform.position() == "s72"
+    assert await store.platform.read("position") == "s72"
     assert "is damaged" in database.error
     assert "is damaged" in (await diagnose(url)).message

@@ -16,7 +16,7 @@ from gateway.store.tables import REVISIONS, metadata
 from tests.gateway.store.samples import BOT, assert_filled, contents, execute, load_dump, on
 from tests.real.postgres import PASSWORD
 
-ADD_COLUMN = 'op.execute("ALTER TABLE positions ADD COLUMN note TEXT")'
+ADD_COLUMN = 'op.execute("ALTER TABLE channel_state ADD COLUMN note TEXT")'
 
 
 @pytest.fixture
@@ -69,10 +69,10 @@ async def test_a_store_of_the_first_schema_keeps_opening(store_url, connect):
 
 async def test_an_upgrade_keeps_every_record(store_url, connect, release):
     await load_dump(store_url)
-    release(ADD_COLUMN, "op.execute(\"UPDATE positions SET note = 'moved'\")")
+    release(ADD_COLUMN, "op.execute(\"UPDATE channel_state SET note = 'moved'\")")
     database = await connect(store_url)
     await assert_filled(BotStore(database, BOT))
-    assert (await database.run(contents))["positions"][0]["note"] == "moved"
+    assert (await database.run(contents))["channel_state"][0]["note"] == "moved"
     assert await database.run(schema.revision_of) == "9002"
 
 

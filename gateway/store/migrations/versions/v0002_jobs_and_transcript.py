@@ -49,6 +49,9 @@ def upgrade() -> None:
     for delivery_id in _sql("SELECT id FROM deliveries ORDER BY created_at").scalars().all():
         _convert_delivery(_sql("SELECT * FROM deliveries WHERE id = :id", id=delivery_id).one())
 
+    op.execute("INSERT INTO channel_state (bot, key, value) SELECT bot, 'position', position FROM positions")
+
+    op.drop_table("positions")
     op.drop_table("history")
     op.drop_table("deliveries")
     op.execute("ALTER TABLE conversations DROP COLUMN last_asker")
@@ -116,6 +119,12 @@ def _create_tables() -> None:
         *(Column(name, Text, primary_key=True) for name in ("conversation", "agent")),
         Column("session", Text, nullable=False),
         Column("started_at", Double, nullable=False, index=True),
+    )
+    op.create_table(
+        "channel_state",
+        *(Column(name, Text, primary_key=True) for name in ("bot", "key")),
+        Column("value", Text, nullable=False),
+        Column("expires_at", Double, index=True),
     )
     op.create_table("credentials", Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
