@@ -26,7 +26,7 @@ from channels.markup.page import Page
 from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.budget import Priority, for_opening
-from gateway.delivery.layout import Layout
+from gateway.delivery.layout import NOT_SENT, Layout
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, next_step
 from gateway.delivery.reply import Reply
@@ -123,6 +123,10 @@ class Writer:
     def message_count(self) -> int:
         """How many messages, with text or a file, the chat has of this reply."""
         return self._screen.message_count
+
+    @property
+    def lost_a_file(self) -> bool:
+        return any(upload.state in NOT_SENT for upload in self._screen.uploads.values())
 
     async def run(self) -> bool:
         """Gives True once the chat shows the final reply, and False when it never can."""

@@ -63,6 +63,16 @@ class Transcript:
 
         return await self._scope.run(work)
 
+    async def latest_posts(self, conversation: str, since: float, limit: int) -> list[TurnRecord]:
+        """Oldest first."""
+        posts = (turns.c.conversation == conversation, turns.c.author == "", turns.c.in_history)
+        query = select(turns).where(*posts, turns.c.asked_at >= since).order_by(turns.c.sequence.desc()).limit(limit)
+
+        def work(db: Connection) -> list[TurnRecord]:
+            return [record for row in reversed(db.execute(query).all()) if (record := _whole_turn(db, row))]
+
+        return await self._scope.run(work)
+
     async def exchanges(self, conversation: str, limit: int) -> list[TurnRecord]:
         """The latest turns as people saw them, oldest first and without their items."""
         query = select(turns).where(turns.c.conversation == conversation).order_by(turns.c.id.desc()).limit(limit)

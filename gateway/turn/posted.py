@@ -1,13 +1,19 @@
 """Delivers what a client or a schedule posts, and adds it to the conversation so that people can ask about it."""
 
+import time
+from dataclasses import replace
+
 from gateway.delivery.reply import Display, Reply
-from gateway.job import Post
-from gateway.store.records import Exchange, Item, TurnRecord
+from gateway.job import Post, Question
+from gateway.store.counters import DAY_S
+from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
 from gateway.turn import wording
 from gateway.turn.bot import Bot
 from gateway.turn.posting import deliver
 from gateway.turn.stop import StopScope
 from providers.messages import TextContent, UserMessage
+
+POSTS_IN_VIEW = 5
 
 
 async def deliver_posted(bot: Bot, post: Post, scope: StopScope) -> None:
@@ -24,3 +30,17 @@ async def record_posted(bot: Bot, post: Post) -> None:
     await bot.store.transcript.add_post(
         post, TurnRecord(post.id, post.id, "", post.received_at, items=items, exchange=exchange)
     )
+
+
+async def posts_in_view(bot: Bot, job: Question) -> dict[str, str]:
+    """The chat's latest posts that the asker has seen but the question's own conversation lacks, by an id for each.
+
+    It lacks them where the question begins a thread of its own, and where each person has a history of their own.
+    """
+    route = job.route
+    place = replace(route, thread="") if route.thread == route.reply_to else route
+    shared = conversation_key(bot.store.bot, place)
+    if shared == job.conversation:
+        return {}
+    posts = await bot.store.transcript.latest_posts(shared, time.time() - DAY_S, POSTS_IN_VIEW)
+    return {f"post/{post.id}": post.items[0].message.text for post in posts}

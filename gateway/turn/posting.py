@@ -12,7 +12,10 @@ from gateway.delivery.writer import Style, Writer
 from gateway.job import Job, Notice, Post
 from gateway.store.progress import Progress
 from gateway.turn.bot import Bot
+from gateway.turn.notices import STOPPED
 from gateway.turn.stop import StopScope
+
+FILE_NOT_SENT = "A file was not sent. A note in the chat says why."
 
 
 def delivery_id(bot: Bot, job: Job) -> str:
@@ -63,9 +66,12 @@ class Posting:
             # One more message is allowed, because its send may be under way.
             max_pages = self.writer.message_count + 1
             self._reply.cut(max_pages)
-            await inbox.rewrite(replace(job, max_pages=max_pages))
+            job = replace(job, max_pages=max_pages, failure=job.failure if job.from_chat else STOPPED)
+            await inbox.rewrite(job)
         delivered = await self._writing
-        await inbox.close(job, delivered=delivered, failure=self.writer.failure)
+        lacks_a_file = self.writer.lost_a_file and not job.from_chat
+        failure = self.writer.failure or (FILE_NOT_SENT if lacks_a_file else "")
+        await inbox.close(job, delivered=delivered, failure=failure)
         return delivered
 
     async def _write(self) -> bool:

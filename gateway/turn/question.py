@@ -11,6 +11,7 @@ from gateway.turn.attachments import read_files
 from gateway.turn.backends.base import Backend
 from gateway.turn.context import TurnContext
 from gateway.turn.earlier import Surroundings, read_surroundings
+from gateway.turn.posted import posts_in_view
 from providers.messages import TextContent, UserMessage
 
 TOLD_OF_FAULT = "the chat cannot be read"
@@ -40,11 +41,12 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
     has_words = any(message.text.strip() or not message.attachments for message in messages)
     if has_words or not all(file.failed for file in files):
         fault = around.fault if TOLD_OF_FAULT not in seen else ""
-        paragraphs = [wording.surroundings(unseen, fault, context.timezone)]
+        posts = {id: text for id, text in (await posts_in_view(context.bot, context.job)).items() if id not in seen}
+        paragraphs = [*posts.values(), wording.surroundings(unseen, fault, context.timezone)]
         paragraphs += wording.question(context, messages, sent, referred)
         message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
         record.items[0] = Item(message, tuple(image for file in files for image in file.images))
-        record.sources = (*own, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
+        record.sources = (*own, *posts, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
         notes += await _thread_fault(context, around)
     record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
     record.exchange.originals = tuple(file.original for file in files if file.original)

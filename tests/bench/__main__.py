@@ -8,10 +8,11 @@ import traceback
 
 import uvloop
 
-from tests.bench import awkward, crowd, history, length, memory, overload
+from tests.bench import awkward, crowd, history, length, memory, overload, replacing
 
 BENCHMARKS = {
-    module.__name__.rpartition(".")[2]: module for module in (length, awkward, history, crowd, memory, overload)
+    module.__name__.rpartition(".")[2]: module
+    for module in (length, awkward, history, crowd, memory, overload, replacing)
 }
 
 

@@ -6,6 +6,8 @@ import hashlib
 import json
 from urllib.parse import unquote
 
+import pytest
+
 from tests.channels.web.site import Visitor, sites
 from tests.conftest import only
 from tests.daemon import until
@@ -63,6 +65,20 @@ async def test_a_post_and_a_prompt_arrive_and_join_the_conversation(platform, mo
     scene.assert_closed()
 
 
+@pytest.mark.parametrize(
+    ("platform", "channel"),
+    [("slack", {}), ("discord", {"auto_thread": True}), ("telegram", {"session_scope": "user"})],
+    indirect=["platform"],
+)
+async def test_a_question_with_a_conversation_of_its_own_is_told_of_the_chats_posts(model, serve, channel):
+    scene, caller = await serve(channel=channel)
+    await caller.deliver(GROUP, text="the disk is full")
+    await caller.deliver(Place(3, group=True), text="for another chat")
+    for question in ("which disk?", "since when?"):
+        await scene.ask(question, GROUP)
+        assert told(model).count("the disk is full") == 1 and "another chat" not in told(model)
+
+
 async def test_the_web_chat_shows_posts_and_prompts_also_after_a_restart(tmp_path, model):
     async with sites(tmp_path, model) as start, Visitor() as visitor:
         site = await start(api={"clients": {"ci": {"token": TOKEN, "channels": ["web"]}}})
@@ -110,6 +126,9 @@ async def test_a_client_learns_why_its_message_failed(platform, model, serve):
     await until(lambda: platform.frames)
     await platform.say("/stop")
     assert await caller.outcome(id) == {"id": id, "state": "failed", "error": "Stopped."}
+
+    platform.fail("send_file", "blocked")
+    assert "file was not sent" in (await caller.outcome(await caller.post(files=[upload("a.txt", b"a")])))["error"]
 
     platform.fail("send", "blocked", times=99)
     assert "blocked" in (await caller.outcome(await caller.post(text="hello")))["error"]

@@ -1,0 +1,30 @@
+import pytest
+
+from config.loading.loader import ConfigError
+
+TOKEN = "0123456789abcdef0123"
+HOOK = "channels: web, hook: {channel: web, chat: a"
+
+
+@pytest.mark.parametrize(
+    ("client", "said"),
+    [
+        ("channels: [wbe]", "unknown channel `wbe`"),
+        ("channels: []", "at least one channel"),
+        ('channels: web, chats: "${UNSET:-}"', "at least one chat"),
+        ("channels: web}\n    twin: {token: " + TOKEN + ", channels: web", "same as that of `ci`"),
+        (HOOK + "}", "exactly one of `text` and `prompt`"),
+        (HOOK + ", text: '{% for %}'}", "line 1 of the template"),
+        (HOOK + ", text: '{{ a | cod }}'}", "No filter named 'cod'"),
+        (HOOK + ", text: hi}, chats: b", "outside this client's"),
+    ],
+)
+def test_a_mistake_in_a_client_is_named(load_text, client, said):
+    with pytest.raises(ConfigError, match=said):
+        load_text(f"channels:\n  web:\napi:\n  clients:\n    ci: {{token: {TOKEN}, {client}}}\n")
+
+
+def test_a_clients_token_cannot_be_the_one_that_opens_the_pages(load_text):
+    api = f"api:\n  clients:\n    ci: {{token: {TOKEN}, channels: web}}"
+    with pytest.raises(ConfigError, match=r"same as `server\.token`"):
+        load_text(f"channels:\n  web:\nserver: {{token: {TOKEN}}}\n{api}")
