@@ -36,6 +36,7 @@ from channels.errors import BadAddress, BadMarkup, ChannelError, Forbidden, Misc
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from config.finding import Finding
+from config.network import proxy_for, through
 
 log = structlog.get_logger()
 
@@ -63,7 +64,7 @@ class DiscordChannel(Channel[DiscordSettings]):
         self._client = GatewayClient(self.settings)
         self._mapper = EventMapper(self._client)
         self._history = History(self._client, self._mapper)
-        self._files = aiohttp.ClientSession()
+        self._files = aiohttp.ClientSession(**through(proxy_for(self.settings.api_base_url, self.settings.proxy)))
         try:
             async with asyncio.timeout(self.call_timeout_s):
                 await self._client.login(self.settings.token.get_secret_value())

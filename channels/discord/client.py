@@ -20,6 +20,7 @@ from channels.discord.rest import RestApi, response_trace
 from channels.discord.settings import DiscordSettings
 from channels.discord.text import Payload
 from channels.errors import Unavailable
+from config.network import proxy_for, through
 
 # The SDK's pauses between attempts grow to a quarter of an hour, long after the session can be resumed.
 RESUME_ATTEMPTS = 6
@@ -45,6 +46,7 @@ class GatewayClient(discord.Client):
             max_ratelimit_timeout=30,
             enable_debug_events=True,  # This is the only way to see heartbeats.
             http_trace=trace,
+            **through(proxy_for(settings.api_base_url, settings.proxy)),
         )
         self.rest = RestApi(self.http)
         self.clock_ahead_s = 0.0

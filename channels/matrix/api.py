@@ -27,6 +27,7 @@ from channels.errors import (
 from channels.files import File
 from channels.matrix.outbound import media_type_of
 from channels.matrix.settings import MatrixSettings
+from config.network import proxy_for, through
 
 Json = dict[str, Any]
 
@@ -50,7 +51,7 @@ class ClientApi:
     def __init__(self, settings: MatrixSettings) -> None:
         self._base = f"{settings.homeserver}/_matrix"
         self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"}
-        self._session = aiohttp.ClientSession()
+        self._session = aiohttp.ClientSession(**through(proxy_for(settings.homeserver, settings.proxy)))
         self._last_date: str | None = None
 
     def clock_ahead_s(self) -> float:

@@ -69,7 +69,12 @@ class SlackChannel(Channel[SlackSettings]):
 
     async def open(self) -> str:
         await self.close()
-        self._api = WebApi(self.settings.bot_token.get_secret_value(), self.settings.api_base_url, self.call_timeout_s)
+        self._api = WebApi(
+            self.settings.bot_token.get_secret_value(),
+            self.settings.api_base_url,
+            self.call_timeout_s,
+            self.settings.proxy,
+        )
         auth = await self._api.read("auth.test")
         if not auth["bot_id"]:
             raise Misconfigured(

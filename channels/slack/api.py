@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import aiohttp
+from pydantic import SecretStr
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
@@ -11,6 +12,7 @@ from yarl import URL
 
 from channels.errors import ChannelError, Forbidden, OutcomeUnknown, RetryAfter, transport_error
 from channels.slack.errors import refusal
+from config.network import proxy_for, through
 
 Json = dict[str, Any]
 
@@ -27,19 +29,17 @@ def rate_scope(method: str, chat: str = "") -> str:
 
 
 class WebApi:
-    def __init__(self, token: str, base_url: str, timeout_s: float) -> None:
+    def __init__(self, token: str, base_url: str, timeout_s: float, proxy: SecretStr | None = None) -> None:
         self._client = AsyncWebClient(
             token,
             base_url,
             retry_handlers=[],  # The default one resends after a reset, which would repeat an append.
             logger=logging.Logger("slack_sdk", logging.WARNING),  # Its debug lines hold message text.
         )
-        # The SDK takes a proxy from the environment but ignores NO_PROXY. The session honours both.
         self.session = self._client.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=timeout_s),
-            trust_env=bool(self._client.proxy),
+            timeout=aiohttp.ClientTimeout(total=timeout_s), **through(proxy_for(base_url, proxy))
         )
+        # The SDK would take a proxy from the environment and ignore NO_PROXY, so the choice is left to the session.
         self._client.proxy = None
         self.authorization = {"Authorization": f"Bearer {token.strip()}"}
         self.scopes: set[str] | None = None

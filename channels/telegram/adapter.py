@@ -62,7 +62,12 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def open(self) -> str:
         await self.close()
         async with contextlib.AsyncExitStack() as on_failure:
-            api = BotApi(self.settings.api_base_url, self.settings.token.get_secret_value(), self.call_timeout_s)
+            api = BotApi(
+                self.settings.api_base_url,
+                self.settings.token.get_secret_value(),
+                self.call_timeout_s,
+                self.settings.proxy,
+            )
             on_failure.push_async_callback(api.close)
             me = await api.call("getMe", {})
             self.clock_ahead_s = api.clock_ahead_s()

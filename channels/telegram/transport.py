@@ -5,10 +5,9 @@ import json
 import logging
 import warnings
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from pydantic import SecretStr
 from telegram import Bot
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
@@ -18,6 +17,7 @@ from channels.clock import clock_ahead_s
 from channels.download import download
 from channels.errors import transport_error
 from channels.telegram.errors import ErrorResponse, translate
+from config.network import proxy_for, through
 
 CONNECT_TIMEOUT_S = 10.0
 
@@ -81,14 +81,11 @@ def _body(request: RequestData) -> aiohttp.Payload | aiohttp.FormData:
 class BotApi:
     """Calls by name with plain dicts: building the SDK's objects for each edit would cost more than the call."""
 
-    def __init__(self, base_url: str, token: str, timeout_s: float) -> None:
+    def __init__(self, base_url: str, token: str, timeout_s: float, proxy: SecretStr | None = None) -> None:
         # The SDK advises its typed method whenever one is called by name.
         warnings.filterwarnings("ignore", r"Please use 'Bot\.", PTBUserWarning)
-        address = urlsplit(base_url)
-        # Looked up once, as aiohttp's `trust_env` would do it in a thread on every call.
-        proxy = None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy
+            cookie_jar=aiohttp.DummyCookieJar(), **through(proxy_for(base_url, proxy))
         )
         self._request = request = AiohttpRequest(self._session)
         self._bot = Bot(token, f"{base_url}/bot", f"{base_url}/file/bot", request, get_updates_request=request)

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 from pydantic import Field, PositiveFloat, field_validator
 
 from config.mistakes import Key, Mistake
-from config.schema.fields import AnyCase, FalseIsOff, Ids, Section, TimeZone
+from config.schema.fields import AnyCase, FalseIsOff, Ids, ProxyUrl, Section, TimeZone
 
 StreamMode = Literal["off", "partial", "multi_message"]
 Respond = Annotated[Literal["mention", "thread", "always"], AnyCase]
@@ -107,6 +107,8 @@ class ChannelSettings(Section):
     """The least time between two updates of a draft."""
     rate_limit: bool | PositiveFloat = True
     """`false` lifts the platform's call budget; a number scales it."""
+    proxy: ProxyUrl | None = None
+    """The URL of an HTTP or SOCKS5 proxy for this platform. Unset follows `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`."""
     limits: Limits = Field(default_factory=Limits)
     """Caps on what people may spend."""
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
-from config.schema.fields import AnyCase, Listed, Section, Token, Url, url_with
+from config.schema.fields import AnyCase, Listed, ProxyUrl, Section, Token, Url
 
 ProviderType = Literal["openai_compatible", "openai_responses", "anthropic", "ollama", "gemini"]
 
@@ -42,8 +42,8 @@ class ProviderSettings(Section):
     """Headers added to every request."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Fields merged into every request body."""
-    proxy: Annotated[SecretStr, url_with("http", "https")] | None = None
-    """The URL of an HTTP proxy for this provider."""
+    proxy: ProxyUrl | None = None
+    """The URL of an HTTP or SOCKS5 proxy for this provider."""
     max_retries: int = Field(2, ge=0, le=10)
     """Further attempts after a failure that may pass."""
     connect_timeout_s: float = Field(10, gt=0)

@@ -139,7 +139,7 @@ class Daemon:
 
 
 def _connection_of(settings: ChannelSettings) -> list[object]:
-    return [settings.type, *(getattr(settings, key) for key in settings.connection_keys)]
+    return [settings.type, settings.proxy, *(getattr(settings, key) for key in settings.connection_keys)]
 
 
 def run(loaded: Loaded) -> int:

@@ -2,11 +2,11 @@
 
 import asyncio
 from contextlib import suppress
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
+from config.network import proxy_for_model, through
 from config.schema.providers import ProviderSettings
 from providers.errors import ProviderError, reported
 from providers.http.framing import parse
@@ -67,7 +67,7 @@ class Transport:
     def __init__(self, settings: ProviderSettings, base_url: URL, headers: dict[str, str]) -> None:
         self._settings = settings
         self._headers = headers
-        self.proxy = settings.proxy.get_secret_value() if settings.proxy else proxy_from_environment(base_url)
+        self.proxy = proxy_for_model(base_url, settings.proxy)
         self._session: aiohttp.ClientSession | None = None
 
     async def post(self, url: URL, data: bytes, limit_s: float, *, streaming: bool) -> Body:
@@ -76,7 +76,7 @@ class Transport:
         try:
             async with asyncio.timeout_at(deadline):
                 # A redirect would carry the key to wherever it points.
-                response = await self._pool().post(url, data=data, proxy=self.proxy, allow_redirects=False)
+                response = await self._pool().post(url, data=data, allow_redirects=False)
         except ValueError as error:
             cause = f"base_url, proxy, api_key or extra_headers cannot be used in a request ({type(error).__name__})"
             raise ProviderError("bad_request", cause) from None
@@ -96,20 +96,12 @@ class Transport:
     def _pool(self) -> aiohttp.ClientSession:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
+                **through(self.proxy),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(total=None, connect=self._settings.connect_timeout_s),
             )
         return self._session
-
-
-def proxy_from_environment(url: URL) -> str | None:
-    """Read once: aiohttp's `trust_env` would look again, in a thread, for every request."""
-    if url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.host_port_subcomponent or ""):
-        return None
-    proxy = getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def _timed_out(limit_s: float, *, streaming: bool) -> ProviderError:

@@ -152,7 +152,7 @@ def test_every_way_of_asking_for_a_wait():
     "mistake",
     [
         {"base_url": "localhost:11434"},
-        {"proxy": "socks5://127.0.0.1"},
+        {"proxy": "ftp://127.0.0.1"},
         {"server_tools": ["websearch"]},
         {"type": "ollama", "server_tools": ["web_search"]},
     ],

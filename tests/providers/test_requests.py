@@ -5,7 +5,7 @@ import re
 import pytest
 from yarl import URL
 
-from providers.http.transport import proxy_from_environment
+from config.network import proxy_for_model
 from providers.messages import (
     AssistantMessage,
     ImageContent,
@@ -197,5 +197,5 @@ async def test_the_proxy_setting(server, connect):
 def test_proxy_variables(monkeypatch):
     monkeypatch.setenv("https_proxy", "proxy.example:3128")
     monkeypatch.setenv("no_proxy", "inside.example")
-    found = [proxy_from_environment(URL(f"https://{host}")) for host in ("a.example", "inside.example", "localhost")]
+    found = [proxy_for_model(URL(f"https://{host}")) for host in ("a.example", "inside.example", "localhost")]
     assert found == ["http://proxy.example:3128", None, None]

@@ -7,11 +7,11 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from config.network import proxy_for_model, through
 from config.schema.agents import AgentSettings
 from gateway.turn.backends.outside.faults import MAX_CAUSE_CHARS, AgentFault
 from providers.errors import ProviderError
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
-from providers.http.transport import proxy_from_environment
 from providers.messages import Json
 
 CONNECT_TIMEOUT_S = 10.0
@@ -21,7 +21,7 @@ class Remote:
     def __init__(self, settings: AgentSettings) -> None:
         self.url = URL(settings.url or "")
         self._settings = settings
-        self._proxy = proxy_from_environment(self.url)
+        self._proxy = proxy_for_model(self.url)
         self._session: aiohttp.ClientSession | None = None
 
     async def request(
@@ -30,9 +30,7 @@ class Remote:
         """Gives the response whatever its status. The caller must close it, which `payloads` does."""
         with self._faults():
             # A redirect would carry the headers to wherever it points.
-            return await self._pool().request(
-                method, url, json=body, headers=headers, proxy=self._proxy, allow_redirects=False
-            )
+            return await self._pool().request(method, url, json=body, headers=headers, allow_redirects=False)
 
     async def payloads(self, response: aiohttp.ClientResponse) -> AsyncGenerator[Any]:
         """Each event of a stream, or else the one JSON value of the body."""
@@ -59,7 +57,7 @@ class Remote:
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 # A question is never sent twice, so it must not be sent on an idle connection that may be closing.
-                connector=aiohttp.TCPConnector(limit=0, force_close=True),
+                **through(self._proxy, force_close=True),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={key: value.get_secret_value() for key, value in self._settings.headers.items()},
                 timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=self._settings.idle_timeout_s),

@@ -1,0 +1,36 @@
+"""Which proxy a connection goes through, and the aiohttp options that use it."""
+
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from pydantic import SecretStr
+from yarl import URL
+
+
+def proxy_for(url: URL | str, setting: SecretStr | None = None) -> str | None:
+    """The `proxy` key wins over the variables. Call it once: aiohttp's `trust_env` looks again for every request."""
+    if setting:
+        return setting.get_secret_value()
+    url, proxies = URL(url), getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def proxy_for_model(url: URL, setting: SecretStr | None = None) -> str | None:
+    """Models and agents often run on this machine, and few people think of listing it in NO_PROXY."""
+    is_local = url.host in ("localhost", "127.0.0.1", "::1")
+    return None if is_local and not setting else proxy_for(url, setting)
+
+
+def through(proxy: str | None, **connector_options: Any) -> dict[str, Any]:
+    """The `connector` and `proxy` of a session. The delivery engine bounds the calls, so the pool has no limit."""
+    if proxy and proxy.startswith("socks"):
+        from config.socks import SocksConnector
+
+        # Host names are always resolved by the proxy, which is all that the `h` asks for.
+        address = proxy.replace("socks5h://", "socks5://", 1)
+        return {"connector": SocksConnector.from_url(address, limit=0, **connector_options), "proxy": None}
+    return {"connector": aiohttp.TCPConnector(limit=0, **connector_options), "proxy": proxy}
