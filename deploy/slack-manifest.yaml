@@ -15,7 +15,7 @@ features:
   slash_commands:
     - command: /draftwire
       description: Control the conversation
-      usage_hint: stop | new | retry | model | status | help
+      usage_hint: stop | new | retry | model | status | schedules | memory | help
       should_escape: false
 oauth_config:
   scopes:

@@ -61,6 +61,10 @@ class Question(BaseJob):
     messages: tuple[Inbound, ...]
     retry: bool = False
     """It is a `/retry`, which stands for an earlier question."""
+    scheduled: bool = False
+    """Its agent may find nothing to report, so the chat shows nothing until the answer is complete."""
+    notes: tuple[Segment, ...] = ()
+    """What its producer has to say after the answer."""
     kind: Literal["question"] = "question"
 
 

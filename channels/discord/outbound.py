@@ -83,7 +83,15 @@ def acknowledgement(command: str, *, clicked: bool) -> dict[str, Any]:
 
 
 def slash_commands(commands: Mapping[str, str]) -> list[dict[str, Any]]:
-    options = {"model": [{"type": 3, "name": "name", "description": "The model to switch to", "required": False}]}
+    arguments = {
+        "model": ("name", "The model to switch to"),
+        "schedules": ("action", "cancel and a number, or cancel all"),
+        "memory": ("action", "forget and a number, or clear"),
+    }
+    options = {
+        command: [{"type": 3, "name": name, "description": description, "required": False}]
+        for command, (name, description) in arguments.items()
+    }
     return [
         {"type": 1, "name": name, "description": description[:100], "options": options.get(name, [])}
         for name, description in commands.items()

@@ -21,7 +21,16 @@ from config.schema.agents import (
 from config.schema.channels import ChannelSettings, IdFormat
 from config.schema.root import TOUR, Settings
 
-BUILT_IN_TOOLS = ("current_time", "fetch_url", "send_file")
+BUILT_IN_TOOLS = (
+    "current_time",
+    "fetch_url",
+    "send_file",
+    "memory_save",
+    "memory_forget",
+    "schedule_create",
+    "schedule_list",
+    "schedule_cancel",
+)
 SHORTEST_TOKEN = 16
 
 

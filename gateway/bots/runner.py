@@ -15,6 +15,7 @@ from gateway import metrics
 from gateway.bots.connection import Connection
 from gateway.bots.state import StoredState
 from gateway.inbox.orchestrator import Orchestrator
+from gateway.inbox.scheduler import Scheduler
 from gateway.job import Question
 from gateway.store.bot_store import BotStore
 from gateway.store.errors import LeaseLost, StoreDamaged
@@ -75,6 +76,7 @@ class Runner:
         if self._owned:
             self._owned.orchestrator.bot.outlet.budget.rescale(settings.rate_limit)
             self._owned.orchestrator.lanes.advance()
+            self._owned.orchestrator.bot.store.schedules.changed.set()
 
     def stop(self, grace_s: float) -> None:
         """Stops intake now, and gives replies `grace_s` to finish. `task` ends when it is done."""
@@ -173,6 +175,7 @@ class Runner:
             await owned.orchestrator.recover()
             owned.recovered = True
             self.connection.tasks.spawn(self.connection.listen())
+            self.connection.tasks.spawn(keep_running("schedules", Scheduler(owned.orchestrator).run))
             while True:
                 await owned.orchestrator.scan()
                 await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)

@@ -51,6 +51,8 @@ class Style:
     message_delay_s: float = 0.0
     answering: bool = False
     """A model is at work, so typing is shown and the platform's own streaming may be used."""
+    quiet: bool = False
+    """The reply may turn out not to be needed, so nothing is shown before its text is final or it has a card."""
     give_up_s: float = 3600.0
     """How long a platform may fail without a break."""
     resumed: bool = False
@@ -130,6 +132,7 @@ class Writer:
 
     async def run(self) -> bool:
         """Gives True once the chat shows the final reply, and False when it never can."""
+        await self._keep_quiet()
         delivered = True
         typing = asyncio.create_task(self._typing.run()) if self._style.answering else None
         try:
@@ -146,6 +149,13 @@ class Writer:
                 typing.cancel()
         await self._typing.clear(left_behind=self._screen.stream_lost or self._style.resumed)
         return delivered
+
+    async def _keep_quiet(self) -> None:
+        while self._style.quiet and not (self._reply.text_final or self._reply.cards):
+            self._urgent_change = False
+            await self._wait(None)
+            # The time spent here is no lag.
+            self._unseen_since = self._loop.time()
 
     async def _converge(self) -> None:
         await self._sender.begin()

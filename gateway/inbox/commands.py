@@ -1,11 +1,13 @@
 """What each command does, and who may give it. `/retry` is not here, because it is a question."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import structlog
 
 from channels.markup.page import Segment
 from gateway import access
+from gateway.inbox.kept import memory_command, schedules_command
 from gateway.inbox.lanes import Lanes
 from gateway.inbox.parsing import COMMANDS, CONTROLS
 from gateway.job import Command, Job, Post, Question
@@ -29,6 +31,8 @@ class Commands:
             "new": self._new,
             "model": self._model,
             "status": self._status,
+            "schedules": partial(schedules_command, self._bot),
+            "memory": partial(memory_command, self._bot),
             "help": self._help,
         }
 

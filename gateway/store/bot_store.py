@@ -9,9 +9,11 @@ from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Database
 from gateway.store.inbox import Inbox
+from gateway.store.memory import Memory
 from gateway.store.open_texts import OpenTexts
 from gateway.store.platform_state import PlatformState
 from gateway.store.recent import RecentMessages
+from gateway.store.schedules import Schedules
 from gateway.store.scope import BotScope
 from gateway.store.transcript import Transcript
 
@@ -27,5 +29,7 @@ class BotStore:
         self.open_texts = OpenTexts(scope)
         self.platform = PlatformState(scope)
         self.recent = RecentMessages(scope)
+        self.memory = Memory(scope)
+        self.schedules = Schedules(scope)
         self.inbox = Inbox(scope, self.blobs, self.counters, self.conversations)
         self.transcript = Transcript(scope, self.blobs, self.counters, self.conversations)

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection, Row, func, select
 
 from gateway.store.database import Database, Work
 from gateway.store.errors import LeaseLost
@@ -26,3 +26,8 @@ class BotScope:
             return work(db)
 
         return await self._database.run(fenced)
+
+    def lock(self, db: Connection, subject: str) -> None:
+        """Makes this bot's other transactions that lock `subject` wait for this one. On SQLite all wait anyway."""
+        if self._database.shared:
+            db.execute(select(func.pg_advisory_xact_lock(func.hashtext(self.bot), func.hashtext(subject))))

@@ -173,6 +173,43 @@ open_texts = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
+# What agents remember for a chat.
+facts = Table(
+    "facts",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("bot", Text, nullable=False),
+    Column("chat", Text, nullable=False),
+    Column("private", Boolean, nullable=False),
+    # The person in answer to whom it was saved.
+    Column("author", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Index("facts_of_chat", "bot", "chat"),
+    sqlite_autoincrement=True,
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("bot", Text, nullable=False),
+    # One from the configuration has a name, and one that a person made has an author.
+    Column("name", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("chat", Text, nullable=False),
+    Column("schedule", Text, nullable=False),
+    Column("due_at", Double, nullable=False),
+    # Later than `due_at` while an occurrence is postponed. Null for a row that cannot be read.
+    Column("wake_at", Double),
+    Column("last_job", BigInteger),
+    # Why the latest occurrence has no job.
+    Column("fault", Text, nullable=False, server_default=""),
+    Index("schedules_in_order", "bot", "wake_at"),
+    Index("schedules_of_author", "bot", "author"),
+    Index("schedules_of_chat", "bot", "chat"),
+    sqlite_autoincrement=True,
+)
+
 counters = Table(
     "counters",
     metadata,

@@ -113,6 +113,17 @@ class Transcript:
 
         await self._scope.run(work)
 
+    async def discard(self, job: Job, usage: Usage) -> None:
+        """Ends a turn that has nothing to say. It is charged, and leaves no trace in the conversation."""
+        row = {"entry": job.id, "job": None, "state": "delivered"}
+
+        def work(db: Connection) -> None:
+            if db.execute(self._sql.update_unanswered_job, row).rowcount:
+                self._charge(db, job, usage, step=0)
+                delete_turns(db, turns.c.id == job.id)
+
+        await self._scope.run(work)
+
     async def add_post(self, post: Post, record: TurnRecord) -> None:
         """Appends a posted text, once. Only the latest posts stay in the history, however many go unanswered."""
         row = {"entry": post.id, "job": codec.JOB.dump(post), "state": "answered"}

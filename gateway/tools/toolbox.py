@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 
 import structlog
 
@@ -17,10 +17,15 @@ from gateway.tools.fetch import fetch_tool
 from gateway.tools.files import send_file
 from gateway.tools.functions import import_tool
 from gateway.tools.mcp.server import McpServer
+from gateway.tools.memory import memory_forget, memory_save
+from gateway.tools.schedules import schedule_cancel, schedule_create, schedule_list
 from gateway.tools.tool import Tool
 
 __all__ = ["ToolSetupError", "Toolbox"]
 
+_ON_DEMAND = (memory_save, memory_forget, schedule_create, schedule_list, schedule_cancel)
+"""Built-in tools whose schemas are built only for an agent that has them."""
+_tool_of = cache(Tool.from_function)
 log = structlog.get_logger()
 
 
@@ -80,7 +85,8 @@ class Toolbox:
     def matching(self, patterns: tuple[str, ...]) -> list[Tool]:
         """The matches among the tools that are known so far. Unlike `select`, this waits for no server."""
         chosen: dict[str, Tool] = {}
-        for tool in (*self._local, *(tool for server in self._servers.values() for tool in server.tools)):
+        remote = [tool for server in self._servers.values() for tool in server.tools]
+        for tool in (*self._local, *self._on_demand(patterns), *remote):
             matches = any(fnmatchcase(tool.name, pattern) for pattern in patterns)
             if matches and chosen.setdefault(tool.name, tool) is not tool:
                 log.warning("two tools share a name; the first is used", tool=tool.name)
@@ -88,6 +94,10 @@ class Toolbox:
             if not any(fnmatchcase(name, pattern) for name in chosen):
                 log.warning("no tool matches", pattern=pattern)
         return list(chosen.values())
+
+    def _on_demand(self, patterns: tuple[str, ...]) -> list[Tool]:
+        offered = [function for function in _ON_DEMAND if function.__name__ not in self.settings.python]
+        return [_tool_of(each) for each in offered if any(fnmatchcase(each.__name__, pattern) for pattern in patterns)]
 
     def _connect(self, name: str, settings: McpServerSettings) -> McpServer:
         return McpServer(name, settings, self._credentials, on_change=self._selections.clear)

@@ -1,7 +1,7 @@
 """Writes a turn into the transcript as it happens, so that recovery never runs a tool twice."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from channels.files import File, StoredFile
@@ -10,7 +10,7 @@ from gateway.job import Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.records import History, Item, TurnRecord
 from gateway.turn.history import usage_of
-from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, Usage, images_in
+from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, Usage, UserMessage, images_in
 
 
 class Recorder:
@@ -33,6 +33,12 @@ class Recorder:
         positions = self._unsaved()
         await self._store.transcript.save(self._job, self.record, positions)
         self._saved.update(positions)
+
+    def preface_question(self, text: str, sources: Sequence[str]) -> None:
+        question, images = self.record.items[0]
+        self.record.items[0] = Item(UserMessage([TextContent(f"{text}\n\n{question.text}")]), images)
+        self.record.sources += tuple(sources)
+        self._saved.discard(0)
 
     def count_usage(self, message: AssistantMessage) -> None:
         self.usage += usage_of(message, self._all_items())

@@ -17,7 +17,7 @@ from gateway.delivery.reply import Display, Reply
 from gateway.job import Job, Post, Question
 from gateway.store.errors import LeaseLost
 from gateway.tools.tool import ToolError
-from gateway.turn import notices
+from gateway.turn import notices, wording
 from gateway.turn.admission import Admission, admit
 from gateway.turn.approvals import Approvals
 from gateway.turn.backends.base import Backend
@@ -90,7 +90,7 @@ class Turn:
     async def run(self) -> None:
         bot, job = self._bot, self._job
         self._scope.question = self._record.exchange.asked
-        style = replace(style_for(bot, job, streaming=self._backend.streams), answering=True)
+        style = replace(style_for(bot, job, streaming=self._backend.streams), answering=True, quiet=job.scheduled)
         async with Posting(bot, job, self._reply, style, self._scope) as posting:
             try:
                 self._show_recorded()
@@ -98,6 +98,14 @@ class Turn:
                     async with self._scope.until_stopped():
                         if await self._read():
                             await self._backend.answer(self._context, self._recorder, self._on_event)
+                if self._has_nothing_to_report:
+                    if not (self._reply.cards or job.progress):
+                        await self._discard()
+                        return
+                    # The chat already shows a request for approval, which needs an ending.
+                    cards = [segment for segment in self._reply.ended() if segment.card]
+                    self._reply.replace(*cards, Segment("answer", "Nothing to report."))
+                self._reply.add(*job.notes)
                 ending = await self._ending(posting)
                 await self._speak(ending)
             except LeaseLost:
@@ -234,6 +242,11 @@ class Turn:
         self._reply.finish(*ending)
         return answer
 
+    async def _discard(self) -> None:
+        await self._bot.store.transcript.discard(self._job, self._recorder.usage)
+        metrics.count_tokens(self._bot.channel.name, self._recorder.usage)
+        log.info("nothing to report")
+
     def _place_in_history(self) -> tuple[bool, bool]:
         """Whether the turn joins the model's history, and whether earlier answers to its question leave it."""
         last, scope = self._recorder.last, self._scope
@@ -255,6 +268,13 @@ class Turn:
     def _has_whole_answer(self) -> bool:
         last = self._recorder.last
         return bool(last and last.stop_reason != "error" and not self._has_failed and not self._scope.stopped)
+
+    @property
+    def _has_nothing_to_report(self) -> bool:
+        last = self._recorder.last
+        if not (self._job.scheduled and last and self._has_whole_answer) or self._record.exchange.files:
+            return False
+        return last.stop_reason == "stop" and not last.tool_calls and wording.reports_nothing(last.text)
 
     def _report(self, delivered: bool, first_words_at: float | None) -> None:
         channel, last = self._bot.channel.name, self._recorder.last

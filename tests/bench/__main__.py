@@ -8,11 +8,11 @@ import traceback
 
 import uvloop
 
-from tests.bench import awkward, crowd, history, length, memory, overload, replacing
+from tests.bench import awkward, crowd, history, length, memory, overload, replacing, schedules
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (length, awkward, history, crowd, memory, overload, replacing)
+    for module in (length, awkward, history, crowd, memory, overload, replacing, schedules)
 }
 
 

@@ -22,6 +22,7 @@ from gateway.turn import history, notices
 from gateway.turn.backends.base import Emit
 from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
+from gateway.turn.memory import recall
 from gateway.turn.readers.reading import Unreadable
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import Summaries
@@ -61,6 +62,9 @@ class ModelBackend:
 
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
         past, job = recorder.history, context.job
+        if len(recorder.record.items) == 1:
+            # After a crash, a question that the model has begun to answer must stay as it read it.
+            await recall(context, recorder)
         last = await self._converse(context, recorder, emit)
         for _ in range(MAX_OVERFLOWS):
             if last.error_kind != "context_overflow":
@@ -68,6 +72,7 @@ class ModelBackend:
             older = history.older_turns([*past.turns, recorder.record], history.size_of(past, recorder.record) // 4)
             if not await self._summaries.shorten(job, past, older, self._providers):
                 break
+            await recall(context, recorder)
             last = await self._converse(context, recorder, emit)
         # Servers refuse images with any status and any wording, so the only test is to try without them.
         failed_at_once = last.stop_reason == "error" and not last.content and last.error_kind not in _NOT_ABOUT_IMAGES

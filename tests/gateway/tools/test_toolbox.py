@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
+from config.loading.rules import BUILT_IN_TOOLS
 from config.schema.agents import TOOL_NAME, ToolSettings
 from gateway.tools.mcp import server as supervision
 from gateway.tools.toolbox import Toolbox, ToolSetupError
@@ -63,7 +64,7 @@ def children():
 async def test_an_agent_has_only_the_tools_that_it_lists():
     async with started() as toolbox:
         assert await names(toolbox) == []
-        assert await names(toolbox, "*") == ["current_time", "fetch_url", "send_file"]
+        assert await names(toolbox, "*") == list(BUILT_IN_TOOLS)
         assert await names(toolbox, "fetch_url", "f*", "missing") == ["fetch_url"]
         assert await toolbox.select(["*"]) is await toolbox.select(["*"])
 
@@ -168,7 +169,7 @@ async def test_dead_and_silent_servers_do_not_stop_replies(tmp_path, monkeypatch
             assert await names(toolbox, "current_time", "dead_*") == ["current_time"]
     monkeypatch.setattr(supervision, "MAX_WAIT_S", 0.05)
     async with started(mcp={"silent": SILENT}) as toolbox, asyncio.timeout(50):
-        assert await names(toolbox, "*") == ["current_time", "fetch_url", "send_file"]
+        assert await names(toolbox, "*") == list(BUILT_IN_TOOLS)
     assert children() == before
 
 

@@ -101,6 +101,29 @@ def _create_tables() -> None:
         *(Column(name, Text, nullable=False) for name in ("author", "message")),
         Column("received_at", Double, nullable=False, index=True),
     )
+    serial = BigInteger().with_variant(Integer, "sqlite")
+    op.create_table(
+        "facts",
+        Column("id", serial, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("bot", "chat")),
+        Column("private", Boolean, nullable=False),
+        *(Column(name, Text, nullable=False) for name in ("author", "text")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("facts_of_chat", "facts", ["bot", "chat"])
+    op.create_table(
+        "schedules",
+        Column("id", serial, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("bot", "name", "author", "chat", "schedule")),
+        Column("due_at", Double, nullable=False),
+        Column("wake_at", Double),
+        Column("last_job", BigInteger),
+        Column("fault", Text, nullable=False, server_default=""),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("schedules_in_order", "schedules", ["bot", "wake_at"])
+    op.create_index("schedules_of_author", "schedules", ["bot", "author"])
+    op.create_index("schedules_of_chat", "schedules", ["bot", "chat"])
     op.create_table(
         "api_messages",
         Column("id", Text, primary_key=True),

@@ -1,0 +1,143 @@
+"""Turns each schedule that falls due into a job. It runs only on the replica that owns the bot.
+
+An occurrence fires once because its job is stored in the same transaction that moves the schedule on, and that
+transaction fails for an owner whose lease is over. The next run is counted from now, so missed repeats collapse into
+one. No schedule is held in memory: the scheduler asks the store for the earliest, and sleeps until then.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import structlog
+
+from channels.errors import BadAddress, Unavailable
+from channels.inbound import Route, Sender
+from channels.markup.page import Segment
+from config import cron
+from config.schema.root import Settings
+from gateway import access
+from gateway.inbox.orchestrator import Orchestrator
+from gateway.inbox.producer import Origin, Producer
+from gateway.job import Question
+from gateway.store.errors import LeaseLost
+from gateway.store.inbox import Arrival
+from gateway.store.schedules import Schedule, StoredSchedule
+
+BATCH = 20
+MAX_SLEEP_S = 30.0
+"""Timers do not follow the wall clock when it is set or the machine is suspended, so it is read again this often."""
+TRY_AGAIN_S = 10.0
+LATE_S = 60.0
+MAX_WAITING = 1000
+"""While this many jobs wait in the bot's lanes, due schedules stay in the store."""
+log = structlog.get_logger()
+
+
+class Scheduler:
+    def __init__(self, orchestrator: Orchestrator) -> None:
+        bot = self._bot = orchestrator.bot
+        self._lanes, self._schedules = orchestrator.lanes, bot.store.schedules
+        self._producer = Producer(bot.channel, bot.store, lambda: orchestrator)
+        self._applied: Settings | None = None
+
+    async def run(self) -> None:
+        with suppress(LeaseLost):
+            while True:
+                self._schedules.changed.clear()
+                wait_s = await self._step()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait_s):
+                        await self._schedules.changed.wait()
+
+    async def _step(self) -> float | None:
+        """Gives how long there is nothing to do, which is None without any schedule."""
+        if (settings := self._bot.services.settings) is not self._applied:
+            await self._apply(settings)
+        if (wake_at := await self._schedules.next_wake()) is None:
+            return None
+        if wake_at > time.time():
+            return min(wake_at - time.time(), MAX_SLEEP_S)
+        if self._lanes.waiting >= MAX_WAITING:
+            return 1.0
+        async with asyncio.TaskGroup() as batch:
+            for due in await self._schedules.due(time.time(), BATCH):
+                batch.create_task(self._guarded(due))
+        return 0.0
+
+    async def _apply(self, settings: Settings) -> None:
+        wanted = []
+        for name, each in settings.schedules.items():
+            if each.channel != self._bot.channel.name:
+                continue
+            try:
+                self._bot.channel.route_to(each.chat, each.thread)
+            except BadAddress as error:
+                log.error("schedule cannot run", schedule=name, cause=_address_fault(error))
+            timezone, author = settings.timezone_of_schedule(each), Sender(f"schedule:{name}", name)
+            text, prompt = each.text.strip(), each.prompt.strip()
+            schedule = Schedule(each.chat, each.thread, author, timezone, each.cron, text, prompt, name)
+            if next_at := cron.next_run(each.cron, timezone, time.time()):
+                wanted.append((schedule, next_at))
+        await self._schedules.configure(wanted)
+        self._applied = settings
+
+    async def _guarded(self, due: StoredSchedule) -> None:
+        """A fault of our own must not hold up the schedules behind this one."""
+        try:
+            await self._fire(due)
+        except LeaseLost:
+            return
+        except Exception:
+            log.exception("internal error", schedule=due.label)
+            await self._schedules.postpone(due, time.time() + MAX_SLEEP_S, "an internal error; the log has the cause")
+
+    async def _fire(self, due: StoredSchedule) -> None:
+        schedule = due.schedule
+        is_member = not schedule.name
+        if due.running:
+            # Runs must not pile up behind a slow model or a platform that is down.
+            return await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, "the previous run has not ended")
+        try:
+            route = await self._producer.route(schedule.chat, schedule.thread, [schedule.author] if is_member else [])
+        except Unavailable as error:
+            return await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, str(error))
+        except BadAddress as error:
+            return await self._skip(due, _address_fault(error))
+        if is_member and access.judge(self._bot.settings, route, schedule.author) != "admitted":
+            return await self._skip(due, "its owner is no longer allowed here")
+        arrival = self._arrival(due, route, is_member)
+        if job := await self._schedules.fire(due, _next_run(due), lambda db: self._producer.store(db, arrival)):
+            log.info("schedule fired", schedule=due.label, late_s=round(time.time() - due.due_at, 3))
+            self._producer.start(job)
+        return None
+
+    async def _skip(self, due: StoredSchedule, why: str) -> None:
+        log.warning("schedule skipped", schedule=due.label, cause=why)
+        await self._schedules.skip(due, _next_run(due), why)
+
+    def _arrival(self, due: StoredSchedule, route: Route, is_member: bool) -> Arrival:
+        schedule, notes = due.schedule, self._lateness(due)
+        origin = Origin(f"schedule/{due.id}/{due.due_at:.0f}", route, schedule.author, is_member)
+        if schedule.text:
+            return self._producer.post(origin, Segment("answer", schedule.text), *notes)
+        arrival = self._producer.question(origin, schedule.prompt)
+        assert isinstance(arrival.job, Question)
+        return replace(arrival, job=replace(arrival.job, scheduled=True, notes=notes))
+
+    def _lateness(self, due: StoredSchedule) -> tuple[Segment, ...]:
+        was_away = due.due_at < self._bot.owned_since
+        if not was_away and time.time() - due.due_at < LATE_S:
+            return ()
+        return (Segment("note", f"This is late. It was due on {cron.in_words(due.due_at, due.schedule.timezone)}."),)
+
+
+def _next_run(due: StoredSchedule) -> float | None:
+    # The clock may have been set back since it fell due.
+    schedule, after = due.schedule, max(time.time(), due.due_at)
+    return cron.next_run(schedule.cron, schedule.timezone, after) if schedule.cron else None
+
+
+def _address_fault(error: BadAddress) -> str:
+    return f"`{error.part}` {error}"

@@ -1,0 +1,178 @@
+"""A bot's schedules: those that people made in chats, and a copy of those in the configuration."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import structlog
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from channels.inbound import Sender
+from gateway.job import Job
+from gateway.store.codec import Codec
+from gateway.store.errors import UnreadableRow
+from gateway.store.inbox import storable
+from gateway.store.records import key_part
+from gateway.store.scope import AnyRow, BotScope
+from gateway.store.tables import inbox, is_pending, schedules
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    chat: str
+    thread: str
+    author: Sender
+    timezone: str
+    cron: str = ""
+    """Empty for one that runs once."""
+    text: str = ""
+    prompt: str = ""
+    name: str = ""
+    """Its key in the configuration. Empty for one that a person made."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSchedule:
+    id: int
+    schedule: Schedule
+    due_at: float
+    running: bool
+    """The job of its previous occurrence has not ended."""
+    fault: str
+    """What went wrong with its latest occurrence, if anything."""
+
+    @property
+    def label(self) -> str:
+        return self.schedule.name or str(self.id)
+
+
+_SCHEDULE = Codec[Schedule](Schedule)
+
+
+class Schedules:
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+        self._own = schedules.c.bot == scope.bot
+        self.changed = asyncio.Event()
+        """Set when something may be due sooner than the scheduler thinks."""
+
+    async def add(self, schedule: Schedule, due_at: float, most: int) -> int | None:
+        """Gives its id, also if the very same was stored before. None if its author has `most` schedules already."""
+        row = self._row(schedule) | {"due_at": due_at, "wake_at": due_at}
+        by_author = select(schedules).where(self._own, schedules.c.author == row["author"])
+
+        def work(db: Connection) -> int | None:
+            # The calls of one batch run side by side, and must not all take the last place.
+            self._scope.lock(db, schedules.name)
+            others = db.execute(by_author).all()
+            for other in others:
+                if (other.schedule, other.due_at) == (row["schedule"], due_at):
+                    return int(other.id)
+            return db.scalar(schedules.insert().returning(schedules.c.id), row) if len(others) < most else None
+
+        try:
+            return await self._scope.run(work)
+        finally:
+            # The write may go through even though its caller is stopped.
+            self.changed.set()
+
+    async def cancel(self, ids: Collection[int]) -> None:
+        await self._scope.run(lambda db: db.execute(schedules.delete().where(self._own, schedules.c.id.in_(ids))))
+
+    async def configure(self, wanted: Sequence[tuple[Schedule, float]]) -> None:
+        """Makes these, each with its next run, the configured ones. Unless its timing changed, one stays due."""
+
+        def work(db: Connection) -> None:
+            known = {each.schedule.name: each for each in self._read(db, schedules.c.name != "")}
+            kept = []
+            for schedule, due_at in wanted:
+                row, old = self._row(schedule) | {"due_at": due_at, "wake_at": due_at}, known.get(schedule.name)
+                if not old:
+                    kept.append(db.scalar(schedules.insert().returning(schedules.c.id), row))
+                    continue
+                kept.append(old.id)
+                if old.schedule != schedule:
+                    if (old.schedule.cron, old.schedule.timezone) == (schedule.cron, schedule.timezone):
+                        row = self._row(schedule)
+                    db.execute(schedules.update().where(schedules.c.id == old.id).values(row | {"fault": ""}))
+            db.execute(schedules.delete().where(self._own, schedules.c.name != "", schedules.c.id.not_in(kept)))
+
+        await self._scope.run(work)
+
+    async def next_wake(self) -> float | None:
+        return await self._scope.run(lambda db: db.scalar(select(func.min(schedules.c.wake_at)).where(self._own)))
+
+    async def due(self, now: float, limit: int) -> list[StoredSchedule]:
+        return await self._scope.run(lambda db: self._read(db, schedules.c.wake_at <= now, limit=limit))
+
+    async def made_in(self, chat: str) -> list[StoredSchedule]:
+        """Those that people made in this chat and its threads."""
+        here = schedules.c.chat == key_part(chat), schedules.c.name == ""
+        return await self._scope.run(lambda db: self._read(db, *here))
+
+    async def made_by(self, author: str) -> list[StoredSchedule]:
+        return await self._scope.run(lambda db: self._read(db, schedules.c.author == key_part(author)))
+
+    async def overview(self, limit: int) -> tuple[int, list[StoredSchedule]]:
+        """How many there are, then the configured ones followed by up to `limit` others, the soonest first."""
+
+        def work(db: Connection) -> tuple[int, list[StoredSchedule]]:
+            configured = self._read(db, schedules.c.name != "")
+            others = self._read(db, schedules.c.name == "", limit=limit)
+            return db.scalar(select(func.count()).where(self._own)) or 0, configured + others
+
+        return await self._scope.run(work)
+
+    async def postpone(self, due: StoredSchedule, until: float, fault: str) -> None:
+        """The occurrence stays due, and is tried again then."""
+        change = schedules.update().where(schedules.c.id == due.id).values(wake_at=until, fault=storable(fault))
+        await self._scope.run(lambda db: db.execute(change))
+
+    async def fire(
+        self, due: StoredSchedule, next_at: float | None, store_job: Callable[[Connection], Job | None]
+    ) -> Job | None:
+        """Stores the occurrence's job and moves on to the next, or does neither. None if it was cancelled meanwhile."""
+
+        def work(db: Connection) -> Job | None:
+            if not self._advance(db, due, next_at, "") or not (job := store_job(db)):
+                return None
+            db.execute(schedules.update().where(schedules.c.id == due.id).values(last_job=job.id))
+            return job
+
+        return await self._scope.run(work)
+
+    async def skip(self, due: StoredSchedule, next_at: float | None, fault: str) -> None:
+        await self._scope.run(lambda db: self._advance(db, due, next_at, fault))
+
+    def _advance(self, db: Connection, due: StoredSchedule, next_at: float | None, fault: str) -> bool:
+        change = schedules.update().values(due_at=next_at, wake_at=next_at, fault=storable(fault))
+        statement = schedules.delete() if next_at is None else change
+        return bool(db.execute(statement.where(schedules.c.id == due.id, schedules.c.due_at == due.due_at)).rowcount)
+
+    def _row(self, schedule: Schedule) -> dict[str, object]:
+        row = {"bot": self._scope.bot, "name": key_part(schedule.name), "chat": key_part(schedule.chat)}
+        author = "" if schedule.name else key_part(schedule.author.id)
+        return {**row, "author": author, "schedule": _SCHEDULE.dump(schedule)}
+
+    def _read(self, db: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[StoredSchedule]:
+        query = (
+            select(schedules, inbox.c.failure, is_pending.label("running"))
+            .outerjoin_from(schedules, inbox, inbox.c.id == schedules.c.last_job)
+            .where(self._own, schedules.c.wake_at.is_not(None), *conditions)
+            .order_by(schedules.c.wake_at, schedules.c.id)
+            .limit(limit)
+        )
+        return [stored for row in db.execute(query).all() if (stored := _stored(db, row))]
+
+
+def _stored(db: Connection, row: AnyRow) -> StoredSchedule | None:
+    """A row that cannot be read never falls due again, and costs nothing else."""
+    try:
+        schedule = _SCHEDULE.load(row.schedule)
+    except UnreadableRow as error:
+        log.error("unreadable row set aside", table=schedules.name, row=row.id, cause=str(error))
+        db.execute(schedules.update().where(schedules.c.id == row.id).values(wake_at=None))
+        return None
+    return StoredSchedule(row.id, schedule, row.due_at, bool(row.running), row.fault or row.failure or "")

@@ -1,0 +1,25 @@
+"""What the built-in tools that keep something for a chat need of a turn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from config.schema.channels import ChannelSettings
+from gateway.job import Question
+from gateway.store.bot_store import BotStore
+from gateway.tools.context import ToolContext
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChatContext(ToolContext):
+    job: Question
+    note: Callable[[str], None]
+    """Adds a line in the gateway's own words to the reply."""
+
+    @property
+    def store(self) -> BotStore:
+        raise NotImplementedError
+
+    @property
+    def settings(self) -> ChannelSettings:
+        """The channel's, as they are now."""
+        raise NotImplementedError

@@ -1,0 +1,43 @@
+"""Tells the model what it remembers.
+
+Facts go into a question and never into the system prompt, so saving one changes nothing that the model has already
+read, and prompt caches keep working. A turn notes among its `sources` which facts it told. So each is told once, and
+told again when `/new` or a summary has taken that turn out of the history.
+"""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from gateway.turn import wording
+from gateway.turn.context import TurnContext
+from gateway.turn.recorder import Recorder
+
+TOLD, WITHDRAWN = "fact told", "fact withdrawn"
+
+
+async def recall(context: TurnContext, recorder: Recorder) -> None:
+    """Begins the question with whatever the history gets wrong about the chat's memory."""
+    patterns = context.bot.agent_for(context.job.route).tools
+    if not any(fnmatchcase(tool, pattern) for tool in ("memory_save", "memory_forget") for pattern in patterns):
+        return
+    facts = await context.store.memory.facts(context.job)
+    sources = [source for turn in (*recorder.history.turns, recorder.record) for source in turn.sources]
+    told = _standing(sources)
+    new = [fact for fact in facts if fact.id not in told]
+    # A summary may have kept a fact, so it cannot count as telling it, but what it holds must still be withdrawn.
+    withdrawn = sorted(_standing([*recorder.history.summary.sources, *sources]) - {fact.id for fact in facts})
+    if new or withdrawn:
+        marks = [*(f"{TOLD}/{fact.id}" for fact in new), *(f"{WITHDRAWN}/{fact_id}" for fact_id in withdrawn)]
+        recorder.preface_question(wording.remembered(new, withdrawn), marks)
+
+
+def _standing(sources: Iterable[str]) -> set[int]:
+    """The facts that have been told, and not withdrawn since."""
+    standing = set()
+    for source in sources:
+        mark, _, fact_id = source.partition("/")
+        if mark == TOLD:
+            standing.add(int(fact_id))
+        elif mark == WITHDRAWN:
+            standing.discard(int(fact_id))
+    return standing
