@@ -34,7 +34,9 @@ async def _cost(rig, pieces, per_delta, replies):
 async def measure(quick):
     # Words in the short reply, and in a delta. The larger size shows what a fixed cost per reply would hide.
     sizes = [(80, 1)] if quick else [(400, 1), (4000, 10)]
-    async with running(Telegram(), channel=AMPLE_BUDGET | {"draft_update_interval_ms": DRAFT_MS}) as rig:
+    # The limit on a reply's length is lifted, so that all of the text is rendered.
+    channel = AMPLE_BUDGET | {"draft_update_interval_ms": DRAFT_MS, "max_reply_chars": None}
+    async with running(Telegram(), channel=channel) as rig:
         for shape in SHAPES.values():
             await _cost(rig, shape(1000), 20, LANES)
         for size, per_delta in sizes:
