@@ -40,7 +40,7 @@ async def _worst_delay_ms(rig, other):
 
 async def measure(quick):
     # The limit on a reply's length is lifted, so that all of the text is rendered.
-    channel = AMPLE_BUDGET | {"draft_update_interval_ms": DRAFT_MS, "max_reply_chars": None}
+    channel = AMPLE_BUDGET | {"draft_update_interval_ms": DRAFT_MS, "max_reply_chars": 10**7}
     async with running(Telegram(), channel=channel) as rig:
         await rig.ask(prose(40))
         alone = await _worst_delay_ms(rig, asyncio.create_task(asyncio.sleep(0 if quick else 3)))

@@ -35,7 +35,7 @@ async def measure(quick):
     # Words in the short reply, and in a delta. The larger size shows what a fixed cost per reply would hide.
     sizes = [(80, 1)] if quick else [(400, 1), (4000, 10)]
     # The limit on a reply's length is lifted, so that all of the text is rendered.
-    channel = AMPLE_BUDGET | {"draft_update_interval_ms": DRAFT_MS, "max_reply_chars": None}
+    channel = AMPLE_BUDGET | {"draft_update_interval_ms": DRAFT_MS, "max_reply_chars": 10**7}
     async with running(Telegram(), channel=channel) as rig:
         for shape in SHAPES.values():
             await _cost(rig, shape(1000), 20, LANES)
