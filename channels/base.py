@@ -67,8 +67,8 @@ class Sink(Protocol):
     async def receive(self, *messages: Inbound) -> None:
         """Returns once they are stored, however long the store takes: acknowledge only then."""
 
-    def admits(self, route: Route, sender: Sender) -> bool:
-        """Whether the access rules let this person ask there. Only for what is no message, such as an invitation."""
+    async def admits(self, route: Route, sender: Sender) -> bool:
+        """Whether to accept this person's invitation to a chat. A no may become a yes, so ask again later."""
 
     def alive(self) -> None:
         """Reports a real sign of life from the platform: a poll answered, a heartbeat, an event."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from channels.inbound import Route, Sender
 from config.schema.channels import ChannelSettings, ChatSettings
+from gateway.store.pairings import Pairings
 
 Verdict = Literal["admitted", "denied", "stranger", "no_direct_messages"]
 _NO_OVERRIDES = ChatSettings()
@@ -15,10 +16,11 @@ def chat_settings(settings: ChannelSettings, route: Route) -> ChatSettings:
 
 
 def is_denied(settings: ChannelSettings, route: Route, user: str) -> bool:
-    return _names(settings.deny_from, user) or _names(chat_settings(settings, route).deny_from, user)
+    return _lists(settings, (*settings.deny_from, *chat_settings(settings, route).deny_from), user)
 
 
-def judge(settings: ChannelSettings, route: Route, sender: Sender) -> Verdict:
+def judge(settings: ChannelSettings, route: Route, sender: Sender, *, paired: bool = False) -> Verdict:
+    """`paired` says that an admin has admitted the sender, which counts as an entry in the channel's `allow_from`."""
     chat = chat_settings(settings, route)
     if is_denied(settings, route, sender.id):
         return "denied"
@@ -28,17 +30,29 @@ def judge(settings: ChannelSettings, route: Route, sender: Sender) -> Verdict:
         users, in_chat, groups = chat.allow_from or (), False, frozenset(f"role:{id}" for id in chat.allow_roles or ())
     else:
         users, in_chat, groups = (
-            settings.allow_from,
+            (*settings.allow_from, sender.id) if paired else settings.allow_from,
             route.chat in settings.allow_chats,
             settings.admitted_groups,
         )
     as_member = sender.standing in settings.admitted_standings and (in_chat or not groups.isdisjoint(sender.groups))
-    return "admitted" if as_member or _names(users, sender.id) else "stranger"
+    return "admitted" if as_member or _lists(settings, users, sender.id) else "stranger"
+
+
+async def judge_with_pairings(settings: ChannelSettings, route: Route, sender: Sender, pairings: Pairings) -> Verdict:
+    """The store is read only for a person whom the settings neither admit nor deny."""
+    verdict = judge(settings, route, sender)
+    if verdict == "stranger" and settings.pairing and await pairings.admits(sender.id):
+        return judge(settings, route, sender, paired=True)
+    return verdict
 
 
 def history_owner(settings: ChannelSettings, route: Route, user: str) -> str:
     """The sender where each person in a shared chat has a history of their own, else nobody."""
     return user if settings.session_scope == "user" and not route.private else ""
+
+
+def is_admin(settings: ChannelSettings, user: str) -> bool:
+    return user in settings.admins
 
 
 def is_admin_or_approver(settings: ChannelSettings, user: str) -> bool:
@@ -56,8 +70,18 @@ def may_manage(settings: ChannelSettings, route: Route, user: str) -> bool:
     return not shared or not settings.admins or _names(settings.admins, user)
 
 
+def approvers(settings: ChannelSettings) -> tuple[str, ...]:
+    """Empty where each person approves their own calls."""
+    return tuple(dict.fromkeys(settings.approvers or settings.admins))
+
+
 def may_approve(settings: ChannelSettings, user: str, asker: str) -> bool:
-    return _names(settings.approvers or settings.admins or (asker,), user)
+    return _names(approvers(settings) or (asker,), user)
+
+
+def _lists(settings: ChannelSettings, entries: Collection[str], user: str) -> bool:
+    """For `allow_from` and `deny_from`, in which a platform may have wildcards of its own."""
+    return any(entry in entries for entry in settings.entries_for(user))
 
 
 def _names(ids: Collection[str], user: str) -> bool:

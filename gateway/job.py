@@ -8,6 +8,7 @@ crash is no more than running whatever the inbox holds.
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from channels.base import Button
 from channels.files import StoredFile
 from channels.inbound import Inbound, Route, Sender
 from channels.markup.page import Segment
@@ -98,6 +99,8 @@ class Notice(BaseJob):
     """Of several waiting notices on one topic, only the newest is shown."""
     quiet_s: float = 0.0
     """It is dropped if the bot has spoken on its topic within this time."""
+    buttons: tuple[Button, ...] = ()
+    """They stay under it for good."""
     kind: Literal["notice"] = "notice"
 
 

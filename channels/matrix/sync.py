@@ -56,7 +56,7 @@ class SyncLoop:
                 messages += await self._messages(room, news.get("timeline", {}))
             if messages:
                 await self._sink.receive(*messages)
-            self._note_invitations(rooms)
+            await self._note_invitations(rooms)
             await self._join()
             if messages or invited != self._invitations or not self._since:
                 stored = {"since": batch["next_batch"], "invitations": self._invitations}
@@ -143,7 +143,7 @@ class SyncLoop:
         before = value_at(str, event, "unsigned", "prev_content", "membership")
         return before, value_at(str, event, "content", "membership")
 
-    def _note_invitations(self, rooms: Json) -> None:
+    async def _note_invitations(self, rooms: Json) -> None:
         for room in rooms.get("leave", {}):
             self._rooms.forget(room)
         for room in (*rooms.get("leave", {}), *rooms.get("join", {})):
@@ -153,16 +153,16 @@ class SyncLoop:
             for event in reversed(value_at(list, news, "invite_state", "events")):
                 if value_at(str, event, "state_key") == self._rooms.bot and event.get("type") == "m.room.member":
                     self._invitations[room] = inviter = value_at(str, event, "sender")
-                    if not self._admits(room, inviter):
+                    if not await self._admits(room, inviter):
                         log.warning("invitation left pending: `allow_from` does not admit", user=inviter, chat=room)
                     break
-        pending = [room for room, inviter in self._invitations.items() if not self._admits(room, inviter)]
+        pending = [room for room, inviter in self._invitations.items() if not await self._admits(room, inviter)]
         for room in pending[:-MAX_INVITATIONS]:
             self._drop_invitation(room)
 
     async def _join(self) -> None:
         for room, inviter in list(self._invitations.items()):
-            if not self._admits(room, inviter) or time.monotonic() < self._join_after.get(room, 0):
+            if not await self._admits(room, inviter) or time.monotonic() < self._join_after.get(room, 0):
                 continue
             try:
                 await self._api.call("POST", "v3", "rooms", room, "join", body={})
@@ -176,8 +176,8 @@ class SyncLoop:
                 log.warning("cannot join a room", chat=room, cause=str(error))
             self._drop_invitation(room)
 
-    def _admits(self, room: str, inviter: str) -> bool:
-        return self._sink.admits(Route(room), Sender(inviter))
+    async def _admits(self, room: str, inviter: str) -> bool:
+        return await self._sink.admits(Route(room), Sender(inviter))
 
     def _drop_invitation(self, room: str) -> None:
         self._invitations.pop(room, None)

@@ -12,7 +12,6 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Inbound, Route, Sender
-from gateway import access
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.parsing import COMMANDS
@@ -84,8 +83,8 @@ class Connection:
     async def receive(self, *messages: Inbound) -> None:
         await self._opened.receive(*messages)
 
-    def admits(self, route: Route, sender: Sender) -> bool:
-        return access.judge(self.channel.settings, route, sender) == "admitted"
+    async def admits(self, route: Route, sender: Sender) -> bool:
+        return await self._opened.admits_invitation(route, sender)
 
     def alive(self) -> None:
         if self._alive_at is None:

@@ -9,9 +9,13 @@ from channels.markup.page import Segment
 from gateway import access
 from gateway.inbox.kept import memory_command, schedules_command
 from gateway.inbox.lanes import Lanes
-from gateway.inbox.parsing import COMMANDS, CONTROLS
+from gateway.inbox.pairing import PairingCommands
+from gateway.inbox.parsing import APPROVAL_COMMANDS, COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST
 from gateway.job import Command, Job, Post, Question
+from gateway.store.blobs import hash_of
 from gateway.turn import notices
+from gateway.turn.approvals.approvals import grants_in
+from gateway.turn.approvals.wording import one_line
 from gateway.turn.backends.model import providers_for
 from gateway.turn.earlier import read_surroundings
 from gateway.turn.posting import button_id
@@ -24,10 +28,12 @@ log = structlog.get_logger()
 class Commands:
     def __init__(self, turns: Turns, lanes: Lanes) -> None:
         self._bot, self._turns, self._lanes = turns.bot, turns, lanes
+        self._pairing = PairingCommands(turns)
         self._handlers: dict[str, Callable[[Command], Awaitable[Answer]]] = {
             "stop": self._stop,
-            "approve": self._decide,
-            "deny": self._decide,
+            **dict.fromkeys(APPROVAL_COMMANDS, self._decide),
+            **dict.fromkeys(("admit", "refuse", "revoke"), self._pairing.decide),
+            "paired": self._pairing.listing,
             "new": self._new,
             "model": self._model,
             "status": self._status,
@@ -37,18 +43,23 @@ class Commands:
         }
 
     async def run(self, command: Command) -> None:
+        if command.name == PAIRING_REQUEST:
+            await self._pairing.request(command)
+            return
         log.info("command", command=command.name, sender=command.author.id)
         answer = await self._handlers[command.name](command)
         message, is_control = command.message, command.name in CONTROLS
-        # A stray click, or a "!stop" that may be meant for another bot, gets no answer.
-        if not answer or (is_control and (message.clicked or not message.addressed)):
+        # A stray click on Stop, or a "!stop" that may be meant for another bot, gets no answer.
+        if not answer or (command.name == "stop" and message.clicked) or (is_control and not message.addressed):
             await self._bot.store.inbox.close(command)
         elif is_control:
             # No limit counts these commands, so each answer to them is given only once in a while.
-            topic = f"refused/{command.author.id}/{answer}"
+            topic = f"refused/{command.author.id}/{command.route.chat}/{hash_of(ascii(answer).encode())}"
             await self._turns.notifier.answer(command.as_notice(answer, topic=topic, quiet_s=30))
         else:
-            await self._turns.notifier.answer(command.as_notice(answer, topic=f"/{command.name}"))
+            # A newer answer to the same command replaces one that is waiting, unless they are about different people.
+            topic = "" if command.name in PAIRING_COMMANDS else f"/{command.name}"
+            await self._turns.notifier.answer(command.as_notice(answer, topic=topic))
 
     def make_way_for_new(self, command: Command) -> None:
         """Drops the sender's waiting messages, and stops the replies in the conversation that they may stop."""
@@ -101,7 +112,7 @@ class Commands:
         return [job for job in self._lanes.current() if isinstance(job, Question | Post)]
 
     async def _decide(self, command: Command) -> Answer:
-        return self._turns.approvals.decide(command)
+        return self._turns.requests.answer(command)
 
     async def _new(self, command: Command) -> Answer:
         if not access.may_manage(self._bot.settings, command.route, command.author.id):
@@ -140,7 +151,16 @@ class Commands:
             f"{answerer}\n"
             f"This conversation: {conversation.input_tokens:,} tokens in, {conversation.output_tokens:,} out\n"
             f"You today: {today:,} of {bot.settings.limits.user_tokens_per_day:,} tokens"
+            f"{await self._granted(command)}"
         )
+
+    async def _granted(self, command: Command) -> str:
+        """A line for each person who has lasting grants in this conversation."""
+        tools: dict[str, list[str]] = {}
+        for grant in await grants_in(self._bot, command.conversation):
+            who = "you" if grant.asker == command.author.id else one_line(grant.asker_name or grant.asker)
+            tools.setdefault(who, []).append(one_line(grant.tool))
+        return "".join(f"\nAllowed without asking, for {who}: {', '.join(names)}" for who, names in tools.items())
 
     async def _help(self, command: Command) -> Answer:
         prefix = self._bot.channel.command_prefix

@@ -11,11 +11,11 @@ from typing import Any
 import structlog
 
 from channels.base import Channel
-from channels.inbound import Earlier, Inbound
+from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.markup.page import Segment
 from gateway import access
 from gateway.inbox.orchestrator import Orchestrator
-from gateway.inbox.parsing import CONTROLS, parse_command
+from gateway.inbox.parsing import CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
 from gateway.job import Command, Job, Question
 from gateway.store.blobs import hash_of
 from gateway.store.bot_store import BotStore
@@ -60,14 +60,30 @@ class Intake:
         for message in moved:
             await self.store.conversations.mark_read(message.route, message.cursor, advance=caught_up)
 
+    async def admits_invitation(self, route: Route, sender: Sender) -> bool:
+        """With pairing, a stranger's invitation asks the admins, because they cannot write until it is accepted."""
+        settings = self._channel.settings
+        verdict = await access.judge_with_pairings(settings, route, sender, self.store.pairings)
+        if verdict == "stranger" and settings.pairing:
+            if access.is_admin(settings, sender.id):
+                return True
+            invitation = Inbound(f"invitation/{route.chat}", route, sender, "", 0)
+            # An invitation that stays pending is asked about again and again, but is one stranger's one attempt.
+            if await self.store.inbox.would_take(invitation.key, sender.id, 1) and self._newly_refused(sender.id, True):
+                jobs = await self.store.inbox.receive([self._pairing_request(invitation)])
+                if owner := self._owner():
+                    owner.dispatch(jobs)
+        return verdict == "admitted"
+
     async def _consider(self, message: Inbound, batch: Sequence[Arrival]) -> Arrival | None:
         settings, sender = self._channel.settings, message.sender
-        command, argument = parse_command(message.text)
+        command, argument = parse_command(message.text, pairing=settings.pairing)
         if command and message.text.startswith(self._channel.command_prefix):
             # Other bots share the prefix, so only a command of our own needs no mention.
             message = replace(message, addressed=True)
-        verdict = access.judge(settings, message.route, sender)
-        if verdict == "stranger" and command in CONTROLS and access.is_admin_or_approver(settings, sender.id):
+        verdict = await access.judge_with_pairings(settings, message.route, sender, self.store.pairings)
+        is_official = command in (*CONTROLS, *PAIRING_COMMANDS) and access.is_admin_or_approver(settings, sender.id)
+        if is_official and verdict != "denied":
             verdict = "admitted"
         if verdict != "denied" and not command:
             await self._keep_as_recent(message)
@@ -167,9 +183,16 @@ class Intake:
         log.info("message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict)
         if not route.private or message.clicked:
             return None
+        if verdict == "stranger" and self._channel.settings.pairing:
+            return self._pairing_request(message)
         said = (notices.STRANGER, Segment("code", sender)) if verdict == "stranger" else (notices.NO_DIRECT_MESSAGES,)
         notice = self._question(message).as_notice(*said, topic=f"stranger/{sender}", quiet_s=3600)
         return Arrival(replace(notice, conversation=""))
+
+    def _pairing_request(self, message: Inbound) -> Arrival:
+        wordless = Inbound(message.key, message.route, message.sender, "", message.sent_at)
+        envelope = self._question(wordless).envelope() | {"conversation": ""}
+        return Arrival(Command(**envelope, name=PAIRING_REQUEST, message=wordless))
 
     def _newly_refused(self, sender: str, private: bool) -> bool:
         """Keeps a raid of strangers out of the store, the log and the budget."""

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Sequence
 
 import structlog
 
-from gateway import access
 from gateway.inbox.commands import Commands
 from gateway.inbox.lanes import Lanes, Room
 from gateway.job import Command, Job, Notice, Post, Question
@@ -115,7 +114,7 @@ class Orchestrator:
             await deliver(self.bot, job, scope)
             return
         # The rules may have been reloaded while it waited.
-        if job.source != "operator" and access.judge(self.bot.settings, job.route, job.author) != "admitted":
+        if job.source != "operator" and not await self.bot.admits(job.route, job.author):
             if not job.progress:
                 await self.bot.store.inbox.drop([job, *merged])
                 return

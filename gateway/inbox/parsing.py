@@ -12,7 +12,11 @@ COMMANDS = {
     "memory": "Show or clear what is remembered here",
     "help": "List the commands",
 }
-CONTROLS = ("stop", "approve", "deny")
+APPROVAL_COMMANDS = ("approve", "allow", "deny", "details")
+PAIRING_COMMANDS = ("admit", "refuse", "revoke", "paired")
+PAIRING_REQUEST = "pairing request"
+"""The name of the job that a stranger's message becomes. Nobody can type it."""
+CONTROLS = ("stop", *APPROVAL_COMMANDS)
 """They act on a reply in progress, so no queue or limit may hold them up."""
 # "!new ideas, please" is a message, so only some commands take a word after them.
 _COMMAND = re.compile(
@@ -23,8 +27,15 @@ _COMMAND = re.compile(
 )
 
 
-def parse_command(text: str) -> tuple[str, str]:
+_APPROVAL_COMMAND = re.compile(r"[/!](allow|details)(?:\s+([0-9a-f]{8}))?", re.IGNORECASE)
+_PAIRING_COMMAND = re.compile(r"[/!](admit|refuse|revoke|paired)(?:\s+(\S+))?", re.IGNORECASE)
+
+
+def parse_command(text: str, *, pairing: bool = False) -> tuple[str, str]:
     """Gives the command's name and argument, or two empty strings."""
+    for pattern in (_APPROVAL_COMMAND, _PAIRING_COMMAND) if pairing else (_APPROVAL_COMMAND,):
+        if found := pattern.fullmatch(text.strip()):
+            return found[1].lower(), found[2] or ""
     if not (found := _COMMAND.fullmatch(text.strip())):
         return "", ""
     name = (found[1] or found[2] or found[4]).lower()

@@ -8,9 +8,11 @@ from gateway.store.blobs import Blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Database
+from gateway.store.grants import Grants
 from gateway.store.inbox import Inbox
 from gateway.store.memory import Memory
 from gateway.store.open_texts import OpenTexts
+from gateway.store.pairings import Pairings
 from gateway.store.platform_state import PlatformState
 from gateway.store.recent import RecentMessages
 from gateway.store.schedules import Schedules
@@ -27,6 +29,8 @@ class BotStore:
         self.counters = Counters(scope)
         self.conversations = Conversations(scope)
         self.open_texts = OpenTexts(scope)
+        self.grants = Grants(scope)
+        self.pairings = Pairings(scope, self.counters)
         self.platform = PlatformState(scope)
         self.recent = RecentMessages(scope)
         self.memory = Memory(scope)

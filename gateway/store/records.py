@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from channels.files import StoredFile
@@ -30,6 +30,26 @@ class Item(NamedTuple):
     images: tuple[StoredFile, ...] = ()
 
 
+ApprovalState = Literal["waiting", "approved", "denied", "unanswered", "cancelled"]
+
+
+@dataclass(slots=True)
+class ApprovalRecord:
+    """A request for approval, and what came of it."""
+
+    code: str
+    after: int
+    """How many of the model's messages came before it in its turn."""
+    calls: tuple[str, ...]
+    """The ids of the calls that it asks about."""
+    question: tuple[Segment, ...]
+    state: ApprovalState = "waiting"
+    outcome: str = ""
+    """The state in the words that the chat shows."""
+    was_cut_off: bool = False
+    """It was approved, and the process ended before the results were stored."""
+
+
 @dataclass(slots=True)
 class Exchange:
     """A turn as the people in the chat saw it."""
@@ -43,6 +63,7 @@ class Exchange:
     """Every file in the question could be read, so `/retry` need not read them again."""
     notes: tuple[Segment, ...] = ()
     """What is said before the answer, such as which files could not be read."""
+    approvals: list[ApprovalRecord] = field(default_factory=list)
     answer: tuple[Segment, ...] = ()
     """The whole reply, notes included, once it is complete."""
     files: tuple[StoredFile, ...] = ()

@@ -210,6 +210,32 @@ schedules = Table(
     sqlite_autoincrement=True,
 )
 
+# The tools that an approver has allowed one person for the rest of a conversation.
+grants = Table(
+    "grants",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("asker", Text, primary_key=True),
+    Column("tool", Text, primary_key=True),
+    Column("asker_name", Text, nullable=False),
+    Column("approver", Text, nullable=False),
+    Column("granted_at", Double, nullable=False),
+)
+
+# The strangers who have asked to use a bot. `pairings.Pairing` explains the columns.
+pairings = Table(
+    "pairings",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("code", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("route", Text),
+    Column("job", BigInteger, nullable=False),
+    Column("changed_at", Double, nullable=False),
+)
+
 counters = Table(
     "counters",
     metadata,

@@ -14,11 +14,22 @@ from gateway.store import codec
 from gateway.store.blobs import Blobs, release_blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
+from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
 from gateway.store.inbox import progress_of
 from gateway.store.records import EarlierTurn, History, Item, Snapshot, Summary, TurnRecord, key_part
 from gateway.store.scope import AnyRow, BotScope
-from gateway.store.tables import agent_sessions, blob_uses, conversations, inbox, is_pending, items, summaries, turns
+from gateway.store.tables import (
+    agent_sessions,
+    blob_uses,
+    conversations,
+    grants,
+    inbox,
+    is_pending,
+    items,
+    summaries,
+    turns,
+)
 from providers.messages import Usage
 
 POSTS_IN_HISTORY = 20
@@ -82,9 +93,17 @@ class Transcript:
 
         return await self._scope.run(work)
 
-    async def save(self, job: Job, record: TurnRecord, positions: Sequence[int]) -> None:
-        """Stores an unfinished turn, and its items at these positions."""
-        await self._scope.run(lambda db: self._save(db, job, record, positions, in_history=False))
+    async def save(
+        self, job: Job, record: TurnRecord, positions: Sequence[int], also: Work[None] | None = None
+    ) -> None:
+        """Stores an unfinished turn, and its items at these positions. `also` joins the transaction."""
+
+        def work(db: Connection) -> None:
+            self._save(db, job, record, positions, in_history=False)
+            if also:
+                also(db)
+
+        await self._scope.run(work)
 
     async def finish(
         self, answer: Post, record: TurnRecord, positions: Sequence[int], usage: Usage, *, keep: bool, replaces: bool
@@ -163,6 +182,7 @@ class Transcript:
             db.execute(fresh.values(input_tokens=0, output_tokens=0))
             delete_turns(db, turns.c.conversation == conversation, ~in_progress)
             db.execute(summaries.delete().where(summaries.c.conversation == conversation))
+            db.execute(grants.delete().where(grants.c.conversation == conversation))
             db.execute(agent_sessions.delete().where(agent_sessions.c.conversation == conversation))
 
         await self._scope.run(work)

@@ -10,6 +10,7 @@ from gateway.store import codec
 from gateway.store.blobs import release_blobs
 from gateway.store.counters import DAY_S
 from gateway.store.database import Database
+from gateway.store.pairings import WAITS_FOR_S
 from gateway.store.records import Summary
 from gateway.store.tables import (
     agent_sessions,
@@ -18,9 +19,11 @@ from gateway.store.tables import (
     channel_state,
     conversations,
     counters,
+    grants,
     inbox,
     is_pending,
     open_texts,
+    pairings,
     pauses,
     recent_messages,
     summaries,
@@ -38,6 +41,7 @@ async def prune(database: Database, retention_days: float | None) -> None:
     await _delete(database, counters.c.expires_at, now)
     await _delete(database, pauses.c.expires_at, now)
     await _delete(database, channel_state.c.expires_at, now)
+    await _delete(database, pairings.c.changed_at, now - WAITS_FOR_S, pairings.c.state == "waiting")
     if retention_days:
         await _expire(database, now - retention_days * DAY_S)
     of_a_turn = exists().where(turns.c.id == blob_uses.c.job)
@@ -49,6 +53,7 @@ async def _expire(database: Database, oldest: float) -> None:
     finished = turns.c.id.not_in(select(inbox.c.id).where(is_pending))
     await _delete(database, turns.c.asked_at, oldest, finished, delete=delete_turns)
     await _delete(database, recent_messages.c.received_at, oldest)
+    await _delete(database, grants.c.granted_at, oldest)
     idle = conversations.c.key.not_in(select(inbox.c.conversation).where(is_pending))
     await _delete(database, conversations.c.updated_at, oldest, idle, delete=_delete_conversations)
     # An outside agent's session holds all that was said in it, so it goes with its first turn.

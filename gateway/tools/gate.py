@@ -17,6 +17,8 @@ from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 
+REJECTED = "The call was denied and did not run."
+UNANSWERED = "The call was denied, as nobody approved it, and did not run."
 log = structlog.get_logger()
 
 
@@ -96,9 +98,9 @@ class Gate:
                 return tool
             if approver:
                 decision = "rejected"
-                raise ToolError("The call was denied and did not run.")
+                raise ToolError(REJECTED)
             decision = "unanswered"
-            raise ToolError("The call was denied, as nobody approved it, and did not run.")
+            raise ToolError(UNANSWERED)
         finally:
             log.info(
                 "tool decision", tool=call.name, call=call.id, decision=decision, asker=self.asker, approver=approver

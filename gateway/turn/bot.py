@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from channels.base import Channel
-from channels.inbound import Route
+from channels.inbound import Route, Sender
 from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings
-from gateway.access import chat_settings
+from gateway.access import chat_settings, judge_with_pairings
 from gateway.delivery.outlet import Outlet
 from gateway.store.bot_store import BotStore
 from gateway.tasks import Tasks
@@ -36,6 +36,9 @@ class Bot:
     def is_busy(self) -> bool:
         """Some task will end by itself. An open message may not, and loses nothing when it is cancelled."""
         return len(self.tasks) > len(self.open_messages)
+
+    async def admits(self, route: Route, sender: Sender) -> bool:
+        return await judge_with_pairings(self.settings, route, sender, self.store.pairings) == "admitted"
 
     def agent_for(self, route: Route) -> AgentSettings:
         return self.services.settings.agents[self.agent_name(route)]

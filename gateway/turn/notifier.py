@@ -55,14 +55,18 @@ class Notifier:
     async def _merged(self, waiting: list[Notice]) -> Notice | None:
         """Takes the first notice off the list, with those that can share its message."""
         first = waiting.pop(0)
-        # One that already has a message, from before a restart, must be finished in that message.
-        others = [] if first.progress else [notice for notice in waiting if not notice.progress]
+        others = [] if _stands_alone(first) else [notice for notice in waiting if not _stands_alone(notice)]
         if not others:
             return first
-        waiting[:] = [notice for notice in waiting if notice.progress]
+        waiting[:] = [notice for notice in waiting if _stands_alone(notice)]
         newest = {notice.topic: notice for notice in (first, *others)}
         segments = tuple(segment for notice in newest.values() for segment in notice.segments)
         return await self._bot.store.inbox.rewrite(replace(first, segments=segments, quiet_s=0), others)
+
+
+def _stands_alone(notice: Notice) -> bool:
+    """It has buttons of its own, or a message from before a restart in which it must be finished."""
+    return bool(notice.buttons or notice.progress)
 
 
 def _limits(job: Job) -> list[Limit]:

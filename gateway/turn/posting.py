@@ -6,8 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
+from channels.base import Button
 from channels.files import StoredFile
-from gateway.delivery.reply import Display, Reply
+from channels.markup.page import Segment
+from gateway.delivery.reply import Card, Display, Reply
 from gateway.delivery.writer import Style, Writer
 from gateway.job import Job, Notice, Post
 from gateway.store.progress import Progress
@@ -39,6 +41,18 @@ def style_for(bot: Bot, job: Job, *, streaming: bool) -> Style:
         resumed=streaming and job.received_at < bot.owned_since,
         max_chars=settings.max_reply_chars,
     )
+
+
+def card_for(bot: Bot, id: str, segments: tuple[Segment, ...], buttons: tuple[Button, ...], status: str = "") -> Card:
+    """Where there are no buttons, the card lists their commands."""
+    if buttons and not bot.channel.supports_buttons:
+        lines = "\n".join(f"{label}: {bot.channel.command_prefix}{command[1:]}" for label, command in buttons)
+        segments = (
+            *segments,
+            Segment("note", "To answer, send one of these commands."),
+            Segment("code", lines),
+        )
+    return Card(id, segments, buttons, status)
 
 
 class Posting:
@@ -98,6 +112,10 @@ async def deliver(bot: Bot, job: Post | Notice, scope: StopScope | None = None) 
             reply.attach(file)
         if job.max_pages is not None:
             reply.cut(job.max_pages)
-    reply.finish(*job.segments)
+    if isinstance(job, Notice) and job.buttons:
+        reply.show_card(card_for(bot, job.topic, job.segments, job.buttons))
+        reply.finish()
+    else:
+        reply.finish(*job.segments)
     async with Posting(bot, job, reply, style_for(bot, job, streaming=isinstance(job, Post)), scope) as posting:
         return await posting.close(job)

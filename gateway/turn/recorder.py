@@ -1,5 +1,6 @@
 """Writes a turn into the transcript as it happens, so that recovery never runs a tool twice."""
 
+import asyncio
 import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from channels.files import File, StoredFile
 from gateway.delivery.filters import tidy
 from gateway.job import Post, Question
 from gateway.store.bot_store import BotStore
+from gateway.store.database import Work
 from gateway.store.records import History, Item, TurnRecord
 from gateway.turn.history import usage_of
 from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, Usage, UserMessage, images_in
@@ -24,15 +26,18 @@ class Recorder:
         """The model's latest message."""
         self._store, self._job = store, job
         self._saved = set(record.items) if stored else set()
+        self._saving = asyncio.Lock()
+        """A decision and a tool's result may come together, and the older write must not be the last."""
 
     @property
     def messages(self) -> list[Message]:
         return [item.message for item in self.record.ordered_items]
 
-    async def save(self) -> None:
-        positions = self._unsaved()
-        await self._store.transcript.save(self._job, self.record, positions)
-        self._saved.update(positions)
+    async def save(self, also: Work[None] | None = None) -> None:
+        async with self._saving:
+            positions = self._unsaved()
+            await self._store.transcript.save(self._job, self.record, positions, also)
+            self._saved.update(positions)
 
     def preface_question(self, text: str, sources: Sequence[str]) -> None:
         question, images = self.record.items[0]

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import structlog
 
@@ -16,10 +15,12 @@ from gateway.agent.events import AgentEvent
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Job, Post, Question
 from gateway.store.errors import LeaseLost
+from gateway.tools.gate import Approval
 from gateway.tools.tool import ToolError
 from gateway.turn import notices, wording
 from gateway.turn.admission import Admission, admit
-from gateway.turn.approvals import Approvals
+from gateway.turn.approvals.approvals import Approvals
+from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backends.base import Backend
 from gateway.turn.backends.model import ModelBackend, providers_for
 from gateway.turn.bot import Bot
@@ -27,13 +28,14 @@ from gateway.turn.context import TurnContext
 from gateway.turn.notifier import Notifier
 from gateway.turn.outgoing import spoken_answer, store_outgoing
 from gateway.turn.posting import Posting, button_id, style_for
+from gateway.turn.private_chats import PrivateChats
 from gateway.turn.question import read_question
 from gateway.turn.recorder import Recorder
 from gateway.turn.stop import StopScope
 from gateway.turn.summaries import Summaries
 from providers.errors import is_transient
 from providers.events import StreamEvent
-from providers.messages import AssistantMessage, ToolResultMessage
+from providers.messages import AssistantMessage, ToolCall, ToolResultMessage
 
 log = structlog.get_logger()
 
@@ -43,7 +45,8 @@ class Turns:
 
     def __init__(self, bot: Bot) -> None:
         self.bot = bot
-        self.notifier, self.approvals, self.summaries = Notifier(bot), Approvals(bot), Summaries(bot)
+        self.notifier, self.summaries = Notifier(bot), Summaries(bot)
+        self.requests, self.private_chats = OpenRequests(bot), PrivateChats(bot)
 
     async def run(self, job: Question, merged: Sequence[Job], scope: StopScope) -> None:
         if not (admission := await admit(self.bot, job, merged)):
@@ -69,6 +72,7 @@ class Turn:
         keep_text = bot.agent_for(job.route).keep_text_before_tools
         display = Display(bot.services.secrets, bot.settings.show_reasoning, backend.inline_thinking, keep_text)
         self._reply = Reply(display, (Button("Stop", f"/stop {button_id(bot, job)}"),))
+        self._approvals = Approvals(bot, turns.requests, turns.private_chats, job, self._reply, self._recorder)
         self._has_failed = False
         """Something went wrong in the gateway itself."""
         self._context = TurnContext(
@@ -83,7 +87,7 @@ class Turn:
             attach=self._attach,
             bot=bot,
             job=job,
-            approve=partial(turns.approvals.ask, job),
+            approve=self._approve,
             note=lambda text: self._reply.add(Segment("note", text)),
         )
 
@@ -95,7 +99,7 @@ class Turn:
             try:
                 self._show_recorded()
                 if self._admission.refusal is None and not self._scope.stopped:
-                    async with self._scope.until_stopped():
+                    async with self._approvals, self._scope.until_stopped():
                         if await self._read():
                             await self._backend.answer(self._context, self._recorder, self._on_event)
                 if self._has_nothing_to_report:
@@ -120,10 +124,12 @@ class Turn:
     def _show_recorded(self) -> None:
         """After a crash, the reply begins with what the earlier attempt had got to."""
         self._reply.add(*self._record.exchange.notes)
-        for message in self._recorder.messages:
-            if isinstance(message, AssistantMessage):
-                self._scope.ran_tools = True
-                self._reply.replay(message)
+        self._approvals.show_recorded(after=0)
+        answers = [message for message in self._recorder.messages if isinstance(message, AssistantMessage)]
+        for count, message in enumerate(answers, 1):
+            self._reply.replay(message)
+            self._approvals.show_recorded(after=count)
+        self._scope.ran_tools = bool(answers or self._record.exchange.approvals)
         self._scope.ran_tools |= self._record.exchange.handed_over
         if draft := self._record.exchange.draft:
             # Like a failed attempt's text, it stays unless the agent is rejoined and says something else.
@@ -165,7 +171,7 @@ class Turn:
                 files = self._recorder.add_answer(message, inline_thinking=self._backend.inline_thinking)
                 return self._or_stop(self._store_answer(message, files))
         elif isinstance(message, ToolResultMessage):
-            return self._or_stop(self._recorder.add_result(message))
+            return self._or_stop(self._recorder.add_result(self._approvals.explained(message)))
         return None
 
     async def _store_answer(self, message: AssistantMessage, files: Sequence[File]) -> None:
@@ -187,6 +193,10 @@ class Turn:
             self._scope.stop()
             # The stop arrives as a cancellation, which must find the agent still waiting here.
             await asyncio.sleep(1)
+
+    async def _approve(self, call: ToolCall) -> Approval:
+        self._scope.ran_tools = True
+        return await self._approvals.ask(call)
 
     async def _attach(self, file: File) -> None:
         exchange = self._record.exchange

@@ -77,7 +77,7 @@ class Bot:
         self.received += messages
         await self.store_is_up.wait()
 
-    def admits(self, route, sender):
+    async def admits(self, route, sender):
         return True
 
     def alive(self):

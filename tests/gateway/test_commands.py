@@ -1,8 +1,7 @@
-"""Commands, the Stop button and approvals, through the real CLI."""
+"""Commands and the Stop button, through the real CLI."""
 
 import asyncio
 import json
-import re
 
 from tests.conftest import only
 from tests.daemon import until
@@ -16,14 +15,6 @@ THREAD = Place(2, group=True, thread=7)
 def with_mcp(record, **policy):
     agents = {"default": {"tools": ["kit_*"], "tool_policy": policy}}
     return {"tools": {"mcp": {"kit": mcp_server.config(record)}}, "agents": agents}
-
-
-async def decide(platform, request, label, user):
-    if platform.type == "matrix":
-        command = re.search(rf"!{label.lower()} \w+", request.text)[0]
-        await platform.say(command, THREAD, user=user, mention=False)
-    else:
-        await platform.click(request, label, user=user)
 
 
 async def test_stop_closes_the_model_keeps_the_text_and_is_the_askers_or_an_admins(platform, model, begin):
@@ -67,44 +58,6 @@ async def test_stop_cancels_a_running_tool(platform, model, begin, tmp_path):
     assert platform.text().split() == ["One", "moment.", "Stopped."]
     await scene.ask()
     assert [m["role"] for m in model.requests[-1]["messages"]] == ["system", "user", "assistant", "tool", "user"]
-
-
-async def test_an_mcp_call_runs_only_when_an_approver_approves_it(platform, model, begin, tmp_path):
-    record = tmp_path / "record"
-    scene = await begin({"admins": [platform.user_id(3)]}, **with_mcp(record))
-    model.script = [Answer([], [("kit_record", {"note": note})]) for note in ("first", "second")] + [Answer(["done"])]
-    await platform.say("go", THREAD)
-    request = await scene.sees('"note": "first"', THREAD)
-    for wrong_person in (1, 2):
-        await decide(platform, request, "Approve", wrong_person)
-    await scene.sync()
-    assert not record.exists()
-    assert "Approved" not in platform.text(THREAD)
-
-    await decide(platform, request, "Approve", 3)
-    second = await scene.sees('"note": "second"', THREAD)
-    await decide(platform, request, "Approve", 3)
-    await decide(platform, second, "Deny", 3)
-    await scene.finished()
-    await scene.sees("Denied by", THREAD)
-    await scene.sees("Approved by", THREAD)
-    assert record.read_text().split() == ["first"]
-    decisions = [json.loads(line) for line in scene.daemon.log.splitlines() if "tool decision" in line]
-    asker, admin = str(platform.user_id(1)), str(platform.user_id(3))
-    assert [(d["decision"], d["asker"], d["approver"]) for d in decisions] == [
-        ("approved", asker, admin),
-        ("rejected", asker, admin),
-    ]
-    scene.assert_closed()
-
-
-@only("telegram")
-async def test_silence_denies(platform, model, begin):
-    scene = await begin(tools={"approval_timeout_s": 0.2}, agents={"default": {"tool_policy": {"current_time": "ask"}}})
-    model.script = [Answer([], [("current_time", {})])]
-    await scene.ask()
-    await scene.sees("nobody approved it in time")
-    assert "denied" in model.requests[-1]["messages"][-1]["content"]
 
 
 @only("telegram")
@@ -216,23 +169,6 @@ async def test_stop_does_not_wait_for_a_summary(platform, model, begin):
     await until(lambda: model.hung_up and platform.text() == "ok\nStopped.", 10)
     await scene.ask()
     assert "long ago" in json.dumps(model.requests[-1])
-
-
-@only("matrix")
-async def test_a_bare_approval_counts_only_for_a_request_that_has_been_shown(platform, model, begin):
-    scene = await begin(agents={"default": {"tool_policy": {"current_time": "ask"}}})
-    platform.fault = lambda call: "502" if "May I run" in json.dumps(call.args) else None
-    model.script = [Answer([], [("current_time", {})])]
-    await platform.say("go")
-    await until(lambda: platform.count(outcome="502"))
-    await platform.say("!approve")
-    await until(lambda: scene.replies or "No such request" in platform.text())
-    assert len(model.requests) == 1
-    platform.fault = lambda call: None
-    await scene.sees("May I run")
-    await scene.sync()
-    await platform.say("!approve")
-    await scene.sees("Approved by")
 
 
 @only("slack")

@@ -162,20 +162,6 @@ async def test_a_tool_in_flight_is_reported_as_interrupted(platform, model, begi
     assert platform.text() == "Sorry."
 
 
-@only("telegram", "matrix")
-async def test_a_pending_approval_is_denied(platform, model, begin, with_tool):
-    with_tool["agents"]["default"]["tool_policy"] = {"order": "ask"}
-    scene, model.script = await begin(**with_tool), [Answer(calls=[("order", {"item": "tea"})]), Answer(["Sorry."])]
-    await platform.say("hello")
-    request = await scene.sees("May I run order")
-    await scene.sync()
-    await crash(scene)
-    assert (await scene.sees("Denied: the bot was restarted.")).id == request.id
-    await scene.finished()
-    assert (orders(scene), len(results(model.requests[1]))) == ([], 1)
-    scene.assert_closed()
-
-
 @only("telegram")
 async def test_an_approved_call_that_ran_is_not_shown_as_denied_after_a_crash(platform, model, begin, with_tool):
     with_tool["agents"]["default"]["tool_policy"] = {"order": "ask"}

@@ -50,7 +50,7 @@ class Bot:
         await self.store_is_up.wait()
         self.received += messages
 
-    def admits(self, route, sender):
+    async def admits(self, route, sender):
         return access.judge(self.channel.settings, route, sender) == "admitted"
 
     def alive(self):

@@ -149,6 +149,20 @@ def _create_tables() -> None:
         Column("value", Text, nullable=False),
         Column("expires_at", Double, index=True),
     )
+    op.create_table(
+        "grants",
+        *(Column(name, Text, primary_key=True) for name in ("conversation", "asker", "tool")),
+        *(Column(name, Text, nullable=False) for name in ("asker_name", "approver")),
+        Column("granted_at", Double, nullable=False),
+    )
+    op.create_table(
+        "pairings",
+        *(Column(name, Text, primary_key=True) for name in ("bot", "person")),
+        *(Column(name, Text, nullable=False) for name in ("name", "code", "state")),
+        Column("route", Text),
+        Column("job", BigInteger, nullable=False),
+        Column("changed_at", Double, nullable=False),
+    )
     op.create_table("credentials", Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
 

@@ -1,0 +1,193 @@
+"""The approvals of one turn: it gathers calls into requests, stores each decision, and tells the truth afterwards."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import structlog
+
+from channels.markup.page import Segment
+from gateway import access
+from gateway.agent.batch import INTERRUPTED
+from gateway.delivery.reply import Card, Reply
+from gateway.job import Question
+from gateway.store.grants import Grant
+from gateway.store.records import ApprovalRecord, ApprovalState
+from gateway.tools.gate import REJECTED, UNANSWERED, Approval
+from gateway.turn.approvals import wording
+from gateway.turn.approvals.copies import PrivateCopies, has_approver
+from gateway.turn.approvals.requests import Decision, OpenRequests, Request
+from gateway.turn.bot import Bot
+from gateway.turn.posting import card_for
+from gateway.turn.private_chats import PrivateChats
+from gateway.turn.recorder import Recorder
+from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
+
+NEVER_STARTED = "The call never started: the reply was interrupted while it waited for approval."
+_IF_INTERRUPTED: dict[ApprovalState, str] = {
+    "waiting": NEVER_STARTED,
+    "cancelled": NEVER_STARTED,
+    "denied": REJECTED,
+    "unanswered": UNANSWERED,
+    "approved": "The call was approved, and then interrupted. It may or may not have taken effect.",
+}
+_CANCELLED = Decision("cancelled", wording.CANCELLED)
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Batch:
+    calls: list[tuple[ToolCall, asyncio.Future[Approval]]] = field(default_factory=list)
+    request: Request | None = None
+
+    @property
+    def waiting(self) -> list[ToolCall]:
+        return [call for call, answer in self.calls if not answer.done()]
+
+    def answer(self, approval: Approval, tool: str | None = None) -> None:
+        for call, answer in self.calls:
+            if not answer.done() and tool in (None, call.name):
+                answer.set_result(approval)
+
+
+async def grants_in(bot: Bot, conversation: str) -> list[Grant]:
+    """A grant counts only while the person who gave it may still approve."""
+    grants = await bot.store.grants.of(conversation)
+    return [grant for grant in grants if access.may_approve(bot.settings, grant.approver, grant.asker)]
+
+
+class Approvals:
+    """When its `async with` block ends, no request of the turn is waiting any more."""
+
+    def __init__(
+        self, bot: Bot, requests: OpenRequests, chats: PrivateChats, job: Question, reply: Reply, recorder: Recorder
+    ) -> None:
+        self._bot, self._requests, self._chats = bot, requests, chats
+        self._job, self._reply, self._recorder = job, reply, recorder
+        self._records = recorder.record.exchange.approvals
+        self._gathering: _Batch | None = None
+        self._batches: dict[asyncio.Task[None], _Batch] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        if self._batches and not self._bot.closing:
+            for batch in self._batches.values():
+                batch.answer(Approval(False, ""))
+                self._withdraw(batch)
+            await asyncio.wait(self._batches)
+
+    async def ask(self, call: ToolCall) -> Approval:
+        """The calls that come here in one pass of the event loop share a request."""
+        if not (batch := self._gathering):
+            batch = self._gathering = _Batch()
+            self._batches[self._bot.tasks.spawn(self._settle(batch))] = batch
+        answer: asyncio.Future[Approval] = asyncio.get_running_loop().create_future()
+        batch.calls.append((call, answer))
+        try:
+            return await answer
+        finally:
+            self._withdraw(batch)
+
+    def show_recorded(self, after: int) -> None:
+        """Shows the requests that an earlier attempt made after this many of the model's messages."""
+        for record in self._records:
+            if record.after != after:
+                continue
+            if record.state == "waiting":
+                record.state, record.outcome = "cancelled", wording.RESTARTED_WAITING
+            elif record.state == "approved" and not self._has_results(record):
+                record.was_cut_off = True
+            self._show_outcome(record)
+
+    def explained(self, result: ToolResultMessage) -> ToolResultMessage:
+        """The agent cannot know how far an interrupted call got, but the call's request does."""
+        if result.is_error and result.text == INTERRUPTED:
+            for record in self._records:
+                if record.after == self._answers_so_far() and result.tool_call_id in record.calls:
+                    return replace(result, content=[TextContent(_IF_INTERRUPTED[record.state])])
+        return result
+
+    def _withdraw(self, batch: _Batch) -> None:
+        # When the bot is closing, the request stays as it is stored, for the recovery to explain.
+        if batch.request and not batch.waiting and not self._bot.closing:
+            batch.request.decide(_CANCELLED)
+
+    async def _settle(self, batch: _Batch) -> None:
+        self._gathering = None
+        try:
+            is_attended = await has_approver(self._bot, self._chats, self._job)
+            for grant in await grants_in(self._bot, self._job.conversation):
+                if grant.asker == self._job.author.id:
+                    batch.answer(Approval(True, grant.approver), grant.tool)
+            if calls := batch.waiting:
+                batch.request = Request(self._bot, self._job, calls)
+                decision = await self._put(batch.request, calls, is_attended)
+                batch.answer(Approval(decision.state == "approved", decision.by))
+        finally:
+            if not self._bot.closing:
+                batch.answer(Approval(False, ""))
+
+    async def _put(self, request: Request, calls: Sequence[ToolCall], is_attended: bool) -> Decision:
+        """Gives the decision once it is stored, so that no tool starts on one that a crash could lose."""
+        record = ApprovalRecord(request.code, self._answers_so_far(), tuple(c.id for c in calls), request.question)
+        self._records.append(record)
+        copies = PrivateCopies(self._bot, self._chats, request)
+        try:
+            await self._recorder.save()
+            with self._requests.holding(request):
+                self._show_waiting(request, is_attended)
+                if not is_attended:
+                    self._bot.tasks.spawn(self._send_copies(request, copies))
+                await asyncio.wait([request.decision], timeout=self._bot.services.settings.tools.approval_timeout_s)
+                request.decide(Decision("unanswered", wording.TIMED_OUT))
+            decision = request.decision.result()
+            record.state, record.outcome = decision.state, decision.outcome
+            await self._store(decision, calls)
+        except Exception:
+            log.exception("internal error")
+            decision = Decision("unanswered", wording.NOT_STORED)
+            record.state, record.outcome = decision.state, decision.outcome
+        self._show_outcome(record)
+        await copies.conclude(decision.outcome)
+        return decision
+
+    async def _store(self, decision: Decision, calls: Sequence[ToolCall]) -> None:
+        if not decision.lasting:
+            return await self._recorder.save()
+        job, asker = self._job, self._job.author
+        grants = [Grant(tool, asker.id, asker.name, decision.by) for tool in {call.name for call in calls}]
+        store, base = self._bot.store.grants, self._recorder.record.base
+        return await self._recorder.save(also=lambda db: store.add(db, job.conversation, base, grants))
+
+    async def _send_copies(self, request: Request, copies: PrivateCopies) -> None:
+        await copies.send()
+        # In a shared chat an approver may be present all the same, because not every platform can tell.
+        if self._job.route.private or not access.approvers(self._bot.settings):
+            request.decide(Decision("unanswered", wording.NO_APPROVER))
+
+    def _show_waiting(self, request: Request, is_attended: bool) -> None:
+        question, buttons = request.question, request.buttons
+        if not is_attended:
+            question = (*question, Segment("note", wording.SENT_PRIVATELY))
+            buttons = () if self._job.route.private else buttons
+        self._reply.show_card(card_for(self._bot, request.code, question, buttons, wording.WAITING))
+        request.places.append((self._job.route, self._reply))
+
+    def _show_outcome(self, record: ApprovalRecord) -> None:
+        outcome = f"{record.outcome} {wording.RESTARTED_RUNNING}" if record.was_cut_off else record.outcome
+        self._reply.show_card(Card(record.code, (*record.question, Segment("note", outcome))))
+
+    def _answers_so_far(self) -> int:
+        return sum(isinstance(message, AssistantMessage) for message in self._recorder.messages)
+
+    def _has_results(self, record: ApprovalRecord) -> bool:
+        """Only the results that follow the request count, because some providers reuse the ids of calls."""
+        answers, missing = 0, set(record.calls)
+        for message in self._recorder.messages:
+            answers += isinstance(message, AssistantMessage)
+            if isinstance(message, ToolResultMessage) and answers >= record.after:
+                missing.discard(message.tool_call_id)
+        return not missing

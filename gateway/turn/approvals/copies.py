@@ -1,0 +1,70 @@
+"""Takes a request to the approvers' private chats, when none of them is where it was made."""
+
+import asyncio
+from dataclasses import replace
+
+from channels.markup.page import Segment
+from gateway import access
+from gateway.delivery.reply import Card, Display, Reply
+from gateway.job import Job, Notice
+from gateway.turn.approvals import wording
+from gateway.turn.approvals.requests import Request
+from gateway.turn.bot import Bot
+from gateway.turn.posting import Posting, card_for, style_for
+from gateway.turn.private_chats import PrivateChats
+
+
+async def has_approver(bot: Bot, chats: PrivateChats, job: Job) -> bool:
+    """Whether somebody who may decide is known to be in the job's chat."""
+    approvers = access.approvers(bot.settings)
+    asker, is_person = job.author.id, job.source != "operator"
+    if "*" in approvers or (is_person and access.may_approve(bot.settings, asker, asker)):
+        return True
+    if job.route.private and is_person:
+        return False
+    return any(await asyncio.gather(*(chats.is_in(job.route, approver) for approver in approvers)))
+
+
+class PrivateCopies:
+    """Each copy is a stored notice, written as it must read if the process dies before there is a decision."""
+
+    def __init__(self, bot: Bot, chats: PrivateChats, request: Request) -> None:
+        self._bot, self._chats, self._request = bot, chats, request
+        asker, route = request.job.author, request.job.route
+        where = "a private chat" if route.private else f"the chat {route.chat}"
+        origin = Segment("note", f"For {wording.one_line(asker.name)} ({wording.one_line(asker.id)}) in {where}:")
+        self._question = (origin, *request.question)
+        self._copies: list[tuple[Notice, Reply]] = []
+        self._outcome = ""
+
+    async def send(self) -> None:
+        """Returns once no copy is waiting any longer: each has been concluded, or could not be delivered."""
+        await asyncio.gather(*map(self._send_to, access.approvers(self._bot.settings)))
+
+    async def conclude(self, outcome: str) -> None:
+        self._outcome = outcome
+        for notice, reply in list(self._copies):
+            await self._conclude(notice, reply)
+
+    async def _send_to(self, approver: str) -> None:
+        bot, request = self._bot, self._request
+        notice = await self._chats.notice_to(approver, f"approval/{request.code}", self._saying(wording.COPY_LAPSED))
+        if not notice or self._outcome or not (notice := await bot.store.inbox.add(notice)):
+            return
+        reply = Reply(Display(bot.services.secrets))
+        reply.show_card(card_for(bot, request.code, self._question, request.buttons))
+        request.places.append((notice.route, reply))
+        self._copies.append((notice, reply))
+        if self._outcome:
+            await self._conclude(notice, reply)
+        async with Posting(bot, notice, reply, style_for(bot, notice, streaming=False)) as posting:
+            await posting.close(notice)
+
+    async def _conclude(self, notice: Notice, reply: Reply) -> None:
+        segments = self._saying(self._outcome)
+        await self._bot.store.inbox.rewrite(replace(notice, segments=segments))
+        reply.show_card(Card(self._request.code, segments))
+        reply.finish()
+
+    def _saying(self, outcome: str) -> tuple[Segment, ...]:
+        return (*self._question, Segment("note", outcome))

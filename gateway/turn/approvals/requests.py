@@ -1,0 +1,105 @@
+"""The requests that are waiting in one bot's chats, and the commands that decide them."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import structlog
+
+from channels.base import Button
+from channels.inbound import Route
+from channels.markup.page import Segment
+from gateway import access
+from gateway.delivery.reply import Reply
+from gateway.job import Command, Job
+from gateway.store.records import ApprovalState
+from gateway.turn.approvals import wording
+from gateway.turn.bot import Bot
+from providers.messages import ToolCall
+
+log = structlog.get_logger()
+
+
+class Decision(NamedTuple):
+    state: ApprovalState
+    outcome: str
+    """What the request says from now on."""
+    by: str = ""
+    lasting: bool = False
+
+
+class Request:
+    """One question about a batch of calls."""
+
+    def __init__(self, bot: Bot, job: Job, calls: Sequence[ToolCall]) -> None:
+        self.job, self.code = job, secrets.token_hex(4)
+        self.question, self.whole = wording.describe(calls, bot.services.secrets)
+        self.places: list[tuple[Route, Reply]] = []
+        """Where it is shown: in the asker's chat, and in approvers' private chats."""
+        self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+
+    @property
+    def buttons(self) -> tuple[Button, ...]:
+        choices = (
+            Button("Approve", f"/approve {self.code}"),
+            Button("Deny", f"/deny {self.code}"),
+            Button("Allow for this conversation", f"/allow {self.code}"),
+        )
+        return (*choices, Button("Show all", f"/details {self.code}")) if self.whole else choices
+
+    def decide(self, decision: Decision) -> None:
+        """The first decision stands."""
+        if not self.decision.done():
+            self.decision.set_result(decision)
+
+    def is_meant_by(self, command: Command) -> bool:
+        in_chat = [(route, reply) for route, reply in self.places if route.chat == command.route.chat]
+        if command.argument:
+            return bool(in_chat) and command.argument.lower() == self.code
+        # Without a code it counts only once the request is shown, or it could decide one that nobody has seen.
+        return any(route.thread == command.route.thread and self.code in reply.shown_cards for route, reply in in_chat)
+
+
+class OpenRequests:
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+        self._open: dict[str, Request] = {}
+
+    @contextmanager
+    def holding(self, request: Request) -> Iterator[None]:
+        self._open[request.code] = request
+        try:
+            yield
+        finally:
+            del self._open[request.code]
+
+    def answer(self, command: Command) -> str | Segment | None:
+        """Carries out `/approve`, `/allow`, `/deny` or `/details`. Gives what to tell the sender, if anything."""
+        meant = [each for each in self._open.values() if not each.decision.done() and each.is_meant_by(command)]
+        if not meant:
+            return "No such request is waiting."
+        if len(meant) > 1:
+            return "Several requests are waiting. Use its button, or add its code."
+        request, sender = meant[0], command.author
+        name = wording.one_line(sender.name or sender.id)
+        if command.name == "details" and sender.id == request.job.author.id:
+            return _details(request)
+        if not access.may_approve(self._bot.settings, sender.id, request.job.author.id):
+            log.info("approval ignored: not an approver", sender=sender.id)
+            who = "an approver" if access.approvers(self._bot.settings) else "the person who asked"
+            return f"You cannot decide this request, {name}. Only {who} can."
+        if command.name == "details":
+            return _details(request)
+        if command.name == "deny":
+            request.decide(Decision("denied", f"Denied by {name}.", sender.id))
+        elif command.name == "allow":
+            request.decide(Decision("approved", f"Approved by {name} for this conversation.", sender.id, lasting=True))
+        else:
+            request.decide(Decision("approved", f"Approved by {name}.", sender.id))
+        return None
+
+
+def _details(request: Request) -> str | Segment:
+    return Segment("code", request.whole) if request.whole else "The request already shows all its arguments."

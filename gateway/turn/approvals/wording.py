@@ -1,0 +1,86 @@
+"""How a request for approval reads. No I/O."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from channels.markup.page import Segment
+from gateway.delivery.filters import redact
+from providers.messages import ToolCall
+
+MAX_VALUE_CHARS = 300
+MAX_LISTING_CHARS = 1200
+"""With this, a request fits one message on every platform."""
+MAX_NAME_CHARS = 80
+
+WAITING = "Waiting for approval…"
+SENT_PRIVATELY = "I have sent this request to the approvers."
+TIMED_OUT = "Denied: nobody approved it in time."
+NO_APPROVER = "Denied: no approver could be reached."
+CANCELLED = "Cancelled. Nothing was run."
+NOT_STORED = "Denied: something went wrong in the bot."
+RESTARTED_WAITING = "Denied: the bot was restarted. Nothing was run."
+RESTARTED_RUNNING = "The bot was restarted before the result came, so this may or may not have taken effect."
+COPY_LAPSED = "This request is no longer waiting, because the bot was restarted."
+
+
+class Description(NamedTuple):
+    short: tuple[Segment, ...]
+    whole: str
+    """All the arguments, if `short` leaves any part of them out. Otherwise it is empty."""
+
+
+def describe(calls: Sequence[ToolCall], secrets: Collection[str]) -> Description:
+    whole = _listing(calls, secrets, None)
+    listing = _cut(_listing(calls, secrets, MAX_VALUE_CHARS), MAX_LISTING_CHARS)
+    counts = Counter(one_line(redact(call.name, secrets)) for call in calls)
+    names = ", ".join(name if count == 1 else f"{name} ({count} calls)" for name, count in counts.items())
+    short = [Segment("note", f"May I run {names}?")]
+    if listing:
+        short.append(Segment("code", listing))
+    if listing != whole:
+        short.append(Segment("note", "This is shortened. What would run is longer than what you see here."))
+    return Description(tuple(short), whole if listing != whole else "")
+
+
+def one_line(name: str) -> str:
+    """A name that somebody else chose, made unable to pass for a further line of the message."""
+    return _cut(_visible(name), MAX_NAME_CHARS)
+
+
+def _listing(calls: Sequence[ToolCall], secrets: Collection[str], max_value_chars: int | None) -> str:
+    lines = []
+    for number, call in enumerate(calls, 1):
+        has_heading = len(calls) > 1 or len(call.name) > MAX_NAME_CHARS
+        if has_heading:
+            lines.append(f"{number}. {_visible(redact(call.name, secrets))}")
+        indent = "   " if has_heading else ""
+        for key, value in call.arguments.items():
+            # Secrets are filtered first, because shortening could leave a part of one that no longer matches.
+            text = redact(_as_text(value), secrets)
+            first, *others = _cut("\n".join(map(_visible, text.split("\n"))), max_value_chars).split("\n")
+            lines.append(f"{indent}{_visible(redact(key, secrets))}: {first}")
+            # The bar keeps a value's further lines from passing for other arguments or calls.
+            lines += [f"{indent}  | {line}" for line in others]
+    return "\n".join(lines)
+
+
+def _as_text(value: object) -> str:
+    """A string needs its quotes only where it is empty, or has white space at an end."""
+    if isinstance(value, str) and value and value == value.strip(" "):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _visible(text: str) -> str:
+    """Spells out the characters that show as nothing, or that change how their neighbours show."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def _cut(text: str, max_chars: int | None) -> str:
+    if max_chars is None or len(text) <= max_chars:
+        return text
+    return f"{text[:max_chars]}… [{len(text) - max_chars:,} more characters]"
