@@ -17,7 +17,6 @@ from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from config import cron
 from config.schema.root import Settings
-from gateway import access
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.producer import Origin, Producer
 from gateway.job import Question
@@ -105,7 +104,7 @@ class Scheduler:
             return await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, str(error))
         except BadAddress as error:
             return await self._skip(due, _address_fault(error))
-        if is_member and access.judge(self._bot.settings, route, schedule.author) != "admitted":
+        if is_member and not await self._bot.admits(route, schedule.author):
             return await self._skip(due, "its owner is no longer allowed here")
         arrival = self._arrival(due, route, is_member)
         if job := await self._schedules.fire(due, _next_run(due), lambda db: self._producer.store(db, arrival)):
