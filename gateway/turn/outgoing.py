@@ -11,10 +11,12 @@ from gateway.tools.files import checked
 from gateway.tools.tool import ToolError
 from gateway.turn.bot import Bot
 from gateway.turn.notifier import Notifier
+from gateway.turn.readers.kinds import UNKNOWN, kind_of
 from gateway.turn.speech import SpeechError, speak
 
 MAX_FILES = 20
 """In one reply."""
+PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 TEXT_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 
@@ -23,6 +25,9 @@ async def store_outgoing(bot: Bot, job: Job, file: File, attached: Sequence[Stor
     if len(attached) >= MAX_FILES:
         raise ToolError(f"A reply can carry at most {MAX_FILES} files, so the rest were not sent.")
     file = checked(file)
+    if file.media_type in PICTURE_TYPES and kind_of(file.content) == UNKNOWN:
+        # A model that cannot draw often invents base64, and no chat could show the result.
+        raise ToolError(f"{file.name} does not hold a valid image, so it was not sent.")
     return await bot.store.blobs.save(
         job.id, replace(file, content=without_secrets(file.content, bot.services.secrets))
     )

@@ -277,3 +277,9 @@ async def test_an_image_written_as_an_address_becomes_a_file_and_stays_out_of_th
     await desk.ask()
     assert [file.content for file in desk.channel.files()] == [png("red")]
     assert encoded not in str(await desk.tables())
+
+
+async def test_an_invented_image_is_named_and_not_sent(open_desk, model):
+    desk, model.script = await open_desk(), [Answer([f"![a fox](data:image/png;base64,{'bm90IGFuIGltYWdl' * 9})"])]
+    assert "does not hold a valid image" in await desk.ask()
+    assert desk.channel.files() == []
