@@ -19,6 +19,10 @@ class LoopbackServer:
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
+    async def listen_at(self, path):
+        """Also serves on a Unix socket."""
+        await web.UnixSite(self._runner, path).start()
+
     async def __aexit__(self, *error):
         await self._runner.cleanup()
 

@@ -11,7 +11,7 @@ _NOTICES: dict[FaultKind, tuple[str, str]] = {
     "unreachable": ("The agent cannot be reached right now.", "Try again with {prefix}retry."),
     "silent": ("The agent stopped responding.", _AGAIN),
     "unauthorised": ("The agent wants credentials that the bot does not have.", "The bot's owner needs to check them."),
-    "malformed": ("The agent's answer could not be understood.", "The bot's owner needs to check its settings."),
+    "malformed": ("The agent's answer could not be understood.", "If {prefix}new does not help, tell the bot's owner."),
     "failed": ("The agent reported an error.", f"{_AGAIN} If it keeps happening, start afresh with {{prefix}}new."),
     "broke_off": ("The agent's answer broke off.", _AGAIN),
     "declined": ("The agent declined to answer.", ""),

@@ -61,10 +61,12 @@ class Client:
     async def answer(self, call: Call) -> None:
         session = call.session
         shown, card = session.state.get("waiting"), await self._read_card()
-        if not shown or not await self._waits_for_input(session.task):
+        if not (asking := shown and await self._open_question(session.task)):
             session.task, shown = "", {}
         session.state = {"before": shown}
-        task = TaskView(call.output, shown)
+        task = TaskView(call.output, shown or {})
+        if asking:
+            task.mark_answered(asking.stamp)
         async with self._following(call, task):
             async with call.files(card.accepts) as files:
                 message = card.message(call.words if session.task else call.question, files, _message_fields(call))
@@ -102,7 +104,8 @@ class Client:
         approval = re.compile(self.settings.approval_pattern or APPROVAL_PATTERN)
         while task.state == "input-required" and approval.search(task.said):
             [granted] = await call.approve([ToolCall(str(uuid4()), "confirm", {"question": task.said})])
-            card, task.state = await self._read_card(), ""
+            task.mark_answered()
+            card = await self._read_card()
             message = card.message("yes" if granted else "no", (), _message_fields(call))
             await self._read_stream(call, task, await self._post("stream" if card.streams else "send", message))
             await self._poll(call, task)
@@ -118,15 +121,10 @@ class Client:
         session.state = {"before": session.state.get("before", {}), "waiting": task.state != "completed" and task.shown}
 
     async def _read_stream(self, call: Call, task: TaskView, response: aiohttp.ClientResponse) -> None:
-        session, is_first = call.session, True
+        session = call.session
         try:
             async with aclosing(self._events(response)) as events:
                 async for event in events:
-                    # The answer to a task's question may first be met with the task as it was, still asking.
-                    is_stale = is_first and event.task == session.task and event.is_snapshot
-                    is_first = False
-                    if is_stale and event.state in WAITING:
-                        continue
                     known = session.id, session.task
                     session.id, session.task = event.context or session.id, event.task or session.task
                     if (session.id, session.task) != known:
@@ -161,11 +159,13 @@ class Client:
             if task.is_running:
                 await asyncio.sleep(min(max(FASTEST_POLL_S, quiet_s / 2), SLOWEST_POLL_S))
 
-    async def _waits_for_input(self, task_id: str) -> bool:
+    async def _open_question(self, task_id: str) -> Event | None:
+        """None if the agent has forgotten the task since, or has given up waiting."""
         try:
-            return (await self._get(task_id)).state in WAITING
+            event = await self._get(task_id)
         except TaskGone:
-            return False
+            return None
+        return event if event.state in WAITING else None
 
     async def _get(self, task_id: str) -> Event:
         return await self._call("get", {"id": task_id, "historyLength": 0})

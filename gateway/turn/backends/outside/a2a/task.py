@@ -22,6 +22,7 @@ class TaskView:
         self._artifacts: dict[str, str] = {}
         self._progress = ""
         self._closing = ""
+        self._stamp = self._answered = ""
 
     @property
     def is_running(self) -> bool:
@@ -31,7 +32,14 @@ class TaskView:
     def shown(self) -> Json:
         return {"artifacts": self._earlier | self._artifacts, "files": sorted(self._files)}
 
+    def mark_answered(self, stamp: str | None = None) -> None:
+        """The task's question is about to be answered. For a moment, snapshots may still show it as open."""
+        self.state, self._answered = "", stamp or self._stamp
+
     def read(self, event: Event) -> None:
+        if event.is_snapshot and event.state in WAITING and self._answered and event.stamp == self._answered:
+            return
+        self._stamp = event.stamp or self._stamp
         for artifact in event.artifacts:
             before = self._artifacts.get(artifact.id, self._earlier.get(artifact.id, "")) if artifact.append else ""
             self._artifacts[artifact.id] = before + artifact.content.text

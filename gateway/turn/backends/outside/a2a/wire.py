@@ -101,6 +101,8 @@ class Event:
     said: Content = field(default_factory=Content)
     """The message that goes with the state."""
     artifacts: tuple[Artifact, ...] = ()
+    stamp: str = ""
+    """Tells one status of a task from the next, as far as the agent allows."""
     is_snapshot: bool = False
 
 
@@ -121,7 +123,8 @@ def read_event(result: Json) -> Event | None:
     message = body["status"].get("message") or {}
     said = _content(message.get("parts") or ()) if message.get("role") not in ("user", "ROLE_USER") else Content()
     artifacts = tuple(_artifact(each, False) for each in body.get("artifacts") or ())
-    return Event(task or str(body["id"]), context, state, said, artifacts, is_snapshot=kind != "status-update")
+    stamp = f"{body['status'].get('timestamp', '')}{message.get('messageId', '')}{said.text}"
+    return Event(task or str(body["id"]), context, state, said, artifacts, stamp, is_snapshot=kind != "status-update")
 
 
 def _artifact(artifact: Json, append: bool) -> Artifact:

@@ -21,7 +21,7 @@ from config.schema.agents import AgentSettings
 from gateway.tasks import Tasks
 from gateway.tools.environment import with_network_variables
 from gateway.tools.files import MAX_FILE_BYTES
-from gateway.turn.backends.outside.faults import AgentFault
+from gateway.turn.backends.outside.faults import AgentFault, FaultKind
 
 PROTOCOL_VERSION = 1
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -72,7 +72,7 @@ class Process:
 
     @asynccontextmanager
     async def setting_up(self) -> AsyncIterator[None]:
-        limit_s = min(SETUP_TIMEOUT_S, max(self._settings.idle_timeout_s, SETUP_TIMEOUT_S / 4))
+        limit_s = min(SETUP_TIMEOUT_S, self._settings.idle_timeout_s)
         try:
             async with asyncio.timeout(limit_s):
                 yield
@@ -172,5 +172,5 @@ class Process:
 
 
 def fault_of(error: acp.RequestError) -> AgentFault:
-    kind: Any = "unauthorised" if error.code == AUTH_REQUIRED else "failed"
+    kind: FaultKind = "unauthorised" if error.code == AUTH_REQUIRED else "failed"
     return AgentFault(kind, f"error {error.code}: {error} {error.data or ''}".strip())

@@ -55,10 +55,15 @@ class Client:
         thread.answers += map(interrupts.cancelled, _unanswered(thread))
         thread.add_question(call.question, call.question_id)
         thread.shorten(self.settings.history_tokens)
-        async with call.files(lambda media_type: media_type.startswith("image/")) as images:
-            await call.hand_over()
-            response = await self._start_run(call, thread, images)
-        await self._read_run(call, thread, response)
+        try:
+            async with call.files(lambda media_type: media_type.startswith("image/")) as images:
+                await call.hand_over()
+                response = await self._start_run(call, thread, images)
+            await self._read_run(call, thread, response)
+        except AgentFault:
+            thread.withdraw_question()
+            _keep(call, thread)
+            raise
         await self._settle_interrupts(call, thread)
 
     async def rejoin(self, call: Call) -> None:

@@ -29,6 +29,12 @@ class Thread:
         self.question_id = question_id
         self.messages.append({"id": str(uuid4()), "role": "user", "content": text})
 
+    def withdraw_question(self) -> None:
+        """A question that failed before any answer might fail every later run too, so it leaves the history."""
+        if self.messages and self.messages[-1]["role"] == "user":
+            self.messages.pop()
+            self.question_id = 0
+
     def assistant_message(self, message_id: str) -> Json:
         for message in reversed(self.messages):
             if message["id"] == message_id:
