@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from channels.registry import installed_platforms
@@ -69,3 +72,13 @@ def test_an_acp_agent_is_open_to_everyone_only_if_the_file_says_so(read, name, r
             read(CODER, rules, name)
     else:
         assert read(CODER, rules, name).settings.agents[name].type == "acp"
+
+
+def test_the_manual_has_a_working_file_for_each_protocol(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")
+    (tmp_path / ".env").write_text("TELEGRAM_BOT_TOKEN=123456:abc\nANTHROPIC_API_KEY=key\nAGENT_TOKEN=token\n")
+    types = []
+    for example in re.findall(r"```yaml\n(agents:.*?)```", page, re.DOTALL):
+        (tmp_path / "bot.yaml").write_text(example)
+        types.append(load(tmp_path / "bot.yaml", installed_platforms()).settings.agents["default"].type)
+    assert types == ["acp", "ag_ui", "a2a"]

@@ -1,4 +1,4 @@
-"""An ACP agent in plain JSON-RPC lines, for what real agents do not do on demand. A prompt's last word picks its deed.
+"""An ACP agent in plain JSON-RPC lines, for what real agents do not do on demand. A prompt's first word picks the action.
 
 It writes every message that it gets to `received`, in its working directory. Its arguments switch capabilities on.
 """
@@ -6,13 +6,16 @@ It writes every message that it gets to `received`, in its working directory. It
 import base64
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 from uuid import uuid4
 
-OPTIONS = [{"optionId": f"id-{kind}", "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")]
+OPTIONS = [
+    {"optionId": f"id-{kind}", "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")
+]
 prompts = {}
 """The id of each session's running prompt."""
 deaf = set()
@@ -55,7 +58,11 @@ def answer(session, word):
         return
     elif word == "ask":
         call = {"toolCallId": "1", "title": "Delete it", "rawInput": {"path": "a.txt"}}
-        send(id=session, method="session/request_permission", params={"sessionId": session, "toolCall": call, "options": OPTIONS})
+        send(
+            id=session,
+            method="session/request_permission",
+            params={"sessionId": session, "toolCall": call, "options": OPTIONS},
+        )
         return
     elif word in ("hold", "deaf"):
         say(session, "Working on it.")
@@ -92,7 +99,7 @@ def handle(message):
         send(id=message["id"], result={})
     elif method == "session/prompt":
         prompts[session] = message["id"]
-        answer(session, params["prompt"][0]["text"].partition("\n\n")[0].split()[-1])
+        answer(session, re.search(r"\[From .*\n(\w+)", params["prompt"][0]["text"])[1])
     elif method == "session/cancel" and session not in deaf:
         end(session, "cancelled")
     elif method is None and message["id"] in prompts:

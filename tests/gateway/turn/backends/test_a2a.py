@@ -50,7 +50,10 @@ async def test_every_shape_of_answer_is_shown(meet, remote, config, platform):
     remote.script = [
         [
             *(opened(), changed("WORKING", "Adding up"), gate, artifact({"text": "A first try"})),
-            *(artifact({"text": "The sum"}), artifact({"text": " is 3."}, {"data": {"sum": 3}}, link, file, append=True)),
+            *(
+                artifact({"text": "The sum"}),
+                artifact({"text": " is 3."}, {"data": {"sum": 3}}, link, file, append=True),
+            ),
             changed("COMPLETED", "The sum is 3."),
         ]
     ]
@@ -67,7 +70,10 @@ async def test_every_shape_of_answer_is_shown(meet, remote, config, platform):
         ([bare], "Bare."),
         ([[opened(), changed("COMPLETED", "In the status.")]], "In the status."),
         ([[opened(), changed("WORKING", "On the way."), changed("COMPLETED")]], "On the way."),
-        ([[opened(), artifact({"text": "Cut"})], {"result": task("COMPLETED", None, {"text": "Cut off."})}], "Cut off."),
+        (
+            [[opened(), artifact({"text": "Cut"})], {"result": task("COMPLETED", None, {"text": "Cut off."})}],
+            "Cut off.",
+        ),
         ([[opened(), changed("REJECTED", "raw trouble")]], "The agent declined to answer."),
     ]:
         remote.script = script

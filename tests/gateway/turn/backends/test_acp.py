@@ -18,7 +18,7 @@ pytestmark = only("telegram")
 @pytest.fixture
 def agent(tmp_path):
     def config(*capabilities, **keys):
-        program = {"command": sys.executable, "args": ["-S", acp_agent.__file__, *capabilities]}
+        program = {"command": sys.executable, "args": ["-I", "-S", acp_agent.__file__, *capabilities]}
         return {"type": "acp", "cwd": str(tmp_path)} | program | keys
 
     return config

@@ -121,11 +121,18 @@ def test_a_long_thread_loses_whole_turns_and_a_retry_replaces_its_question():
         thread.assistant_message(str(number))["content"] = "x" * 400
     thread.add_question("question 5, again", 5)
     thread.shorten(300)
-    assert [message["content"][:17] for message in thread.messages[::2]] == ["question 3", "question 4", "question 5, again"]
+    assert [message["content"][:17] for message in thread.messages[::2]] == [
+        "question 3",
+        "question 4",
+        "question 5, again",
+    ]
 
 
 def test_a_form_is_answered_line_by_line():
     fields = {"name": {"type": "string"}, "Vegan": {"type": "boolean"}}
     form = {"id": "1", "message": "Who comes?", "responseSchema": {"properties": fields}}
     assert "`Vegan: …`" in interrupts.question_for(form)
-    assert interrupts.answered(form, "Name: Ada: the first\n- vegan: Yes")["payload"] == {"name": "Ada: the first", "Vegan": True}
+    assert interrupts.answered(form, "Name: Ada: the first\n- vegan: Yes")["payload"] == {
+        "name": "Ada: the first",
+        "Vegan": True,
+    }

@@ -6,9 +6,6 @@ import json
 import psutil
 import pytest
 
-from config.schema.agents import AgentSettings
-from config.schema.root import Settings
-from gateway.app.doctor import examine
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words

@@ -15,7 +15,7 @@ from gateway.turn.backends.outside.ag_ui import interrupts
 from gateway.turn.backends.outside.ag_ui.run import Run
 from gateway.turn.backends.outside.ag_ui.thread import Thread
 from gateway.turn.backends.outside.call import Call
-from gateway.turn.backends.outside.faults import AgentFault
+from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
 from gateway.turn.backends.outside.output import in_base64
 from gateway.turn.backends.outside.remote import Remote
 from providers.messages import Json
@@ -60,7 +60,7 @@ class Client:
                 await call.hand_over()
                 response = await self._start_run(call, thread, images)
             await self._read_run(call, thread, response)
-        except AgentFault:
+        except (AgentFault, *MALFORMED):
             thread.withdraw_question()
             _keep(call, thread)
             raise
