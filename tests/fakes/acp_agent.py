@@ -1,6 +1,7 @@
-"""An ACP agent in plain JSON-RPC lines, for what real agents do not do on demand. A prompt's first word picks the action.
+"""An ACP agent in plain JSON-RPC lines, for what real agents do not do on demand.
 
-It writes every message that it gets to `received`, in its working directory. Its arguments switch capabilities on.
+A prompt's first word picks what it does, and its arguments switch capabilities on. It writes every message that it gets
+to `received`, in its working directory.
 """
 
 import base64

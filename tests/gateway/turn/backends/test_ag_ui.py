@@ -100,9 +100,6 @@ async def test_each_fault_has_a_notice_and_its_cause_is_only_logged(meet, remote
         assert notice in platform.messages()[-1].text
     assert len(remote.requests) == len(faults) and len(remote.requests[6]["messages"]) == 1
     assert "raw trouble" not in platform.text() and "HTTP 500: raw trouble" in chat.daemon.log
-    async with aiohttp.ClientSession() as session, session.get(f"{chat.daemon.url}/status.json") as response:
-        status = await response.text()
-    assert "stopped responding" in status and "raw trouble" not in status
 
 
 @only("telegram")

@@ -140,7 +140,9 @@ class Client:
         """Follows a task that has no stream. Subscribing again would lose what came in between, in 0.3."""
         if task.is_running and not call.session.task:
             raise AgentFault("broke_off", "its answer ended with neither a task nor a message")
-        previous, changed_at, failures = None, time.monotonic(), 0
+        previous: Event | None = None
+        event: Event | None
+        changed_at, failures = time.monotonic(), 0
         while task.is_running:
             try:
                 event, failures = await self._get(call.session.task), 0
