@@ -120,8 +120,8 @@ def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake
             except Unreadable as error:
                 mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
         if agent.type == "acp" and agent.cwd:
-            command = _program(agent.command, ("agents", name, "command"), variables, mistakes)
-            agents[name] = agent.model_copy(update={"cwd": variables.path(agent.cwd), "command": command})
+            program = _program(agent.command, ("agents", name, "command"), variables, mistakes)
+            agents[name] = agent.model_copy(update={"cwd": variables.path(agent.cwd), "command": program})
 
     python = dict(settings.tools.python)
     for name, target in settings.tools.python.items():

@@ -1,6 +1,5 @@
 import asyncio
 
-import aiohttp
 from aiohttp import web
 
 from gateway.turn.backends.outside.ag_ui import interrupts
