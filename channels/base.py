@@ -164,6 +164,10 @@ class Channel(ABC, Generic[SettingsT]):
         """Whether this person is in that chat. False where the platform does not tell."""
         return False
 
+    async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
+        """Someone who wrote in this chat a while ago, with the `groups` that they have now, where those can change."""
+        return sender
+
     def mention(self, person: Sender) -> str:
         """The markup that notifies one of a route's `mentions`. Empty where there is none."""
         return ""

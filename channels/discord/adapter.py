@@ -10,7 +10,7 @@ import structlog
 from discord.http import Route as Endpoint
 
 from channels.base import Channel, Content, Limit, Op, Sink, check_address
-from channels.discord import doctor, outbound
+from channels.discord import doctor, inbound, outbound
 from channels.discord.client import GatewayClient
 from channels.discord.dialect import DIALECT
 from channels.discord.errors import (
@@ -101,6 +101,11 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def private_chat(self, user: str) -> Route:
         chat = await self._write("POST", "/users/@me/channels", {"recipient_id": user})
         return Route(str(chat["id"]), private=True)
+
+    async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
+        location = await self._mapper.location_of(route)
+        member = await self._history.member(location.server, sender.id) if location.server else None
+        return inbound.sender(member["user"], member, location) if member else Sender(sender.id, sender.name)
 
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"

@@ -59,7 +59,7 @@ class History:
             # Unlike an event, history does not say which roles the author has.
             author = message["author"]
             if location.server and author["id"] not in members and (mapped.addressed or answers_unaddressed):
-                members[author["id"]] = await self._member(location.server, author["id"])
+                members[author["id"]] = await self.member(location.server, author["id"])
             sender = inbound.sender(author, members.get(author["id"]), location)
             found.append(replace(mapped, sender=sender))
         return found
@@ -132,7 +132,8 @@ class History:
         page = await self._client.rest.get(MESSAGES, {"limit": PAGE} | query, channel_id=channel_id)
         return sorted(page, key=lambda message: int(message["id"]))
 
-    async def _member(self, server: str, user: str) -> Payload | None:
+    async def member(self, server: str, user: str) -> Payload | None:
+        """None for someone who has left the server."""
         try:
             return dict(await self._client.rest.get("/guilds/{guild_id}/members/{id}", guild_id=server, id=user))
         except Forbidden as error:

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 import structlog
 
-from channels.errors import BadAddress, Unavailable
-from channels.inbound import Route, Sender
+from channels.errors import BadAddress, ChannelError
+from channels.inbound import Sender
 from channels.markup.page import Segment
 from config import cron
 from config.schema.root import Settings
@@ -90,35 +90,52 @@ class Scheduler:
             return
         except Exception:
             log.exception("internal error", schedule=due.label)
-            await self._schedules.postpone(due, time.time() + MAX_SLEEP_S, "an internal error; the log has the cause")
+            await self._postpone(due, "an internal error; the log has the cause")
 
     async def _fire(self, due: StoredSchedule) -> None:
-        schedule = due.schedule
-        is_member = not schedule.name
         if due.running:
             # Runs must not pile up behind a slow model or a platform that is down.
-            return await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, "the previous run has not ended")
+            await self._postpone(due, "the previous run has not ended")
+            return
         try:
-            route = await self._producer.route(schedule.chat, schedule.thread, [schedule.author] if is_member else [])
-        except Unavailable as error:
-            return await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, str(error))
-        except BadAddress as error:
-            return await self._skip(due, _address_fault(error))
-        if is_member and not await self._bot.admits(route, schedule.author):
-            return await self._skip(due, "its owner is no longer allowed here")
-        arrival = self._arrival(due, route, is_member)
+            origin = await self._origin(due)
+        except ChannelError as error:
+            if error.transient:
+                await self._postpone(due, str(error))
+            else:
+                await self._skip(due, _address_fault(error) if isinstance(error, BadAddress) else str(error))
+            return
+        if not origin:
+            await self._skip(due, "its owner is no longer allowed here")
+            return
+        arrival = self._arrival(due, origin)
         if job := await self._schedules.fire(due, _next_run(due), lambda db: self._producer.store(db, arrival)):
             log.info("schedule fired", schedule=due.label, late_s=round(time.time() - due.due_at, 3))
             self._producer.start(job)
-        return None
+
+    async def _origin(self, due: StoredSchedule) -> Origin | None:
+        """None if the person who made it is no longer answered there."""
+        schedule, key = due.schedule, f"schedule/{due.id}/{due.due_at:.0f}"
+        if schedule.name:
+            return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
+        route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
+        # Only access that comes from a role or a server is worth a call to the platform.
+        owner = replace(schedule.author, groups=())
+        if not await self._bot.admits(route, owner):
+            owner = await self._bot.channel.with_present_groups(route, schedule.author)
+            if not await self._bot.admits(route, owner):
+                return None
+        return Origin(key, route, owner, is_member=True)
+
+    async def _postpone(self, due: StoredSchedule, why: str) -> None:
+        await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, why)
 
     async def _skip(self, due: StoredSchedule, why: str) -> None:
         log.warning("schedule skipped", schedule=due.label, cause=why)
         await self._schedules.skip(due, _next_run(due), why)
 
-    def _arrival(self, due: StoredSchedule, route: Route, is_member: bool) -> Arrival:
+    def _arrival(self, due: StoredSchedule, origin: Origin) -> Arrival:
         schedule, notes = due.schedule, self._lateness(due)
-        origin = Origin(f"schedule/{due.id}/{due.due_at:.0f}", route, schedule.author, is_member)
         if schedule.text:
             return self._producer.post(origin, Segment("answer", schedule.text), *notes)
         arrival = self._producer.question(origin, schedule.prompt)

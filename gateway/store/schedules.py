@@ -102,7 +102,9 @@ class Schedules:
         await self._scope.run(work)
 
     async def next_wake(self) -> float | None:
-        return await self._scope.run(lambda db: db.scalar(select(func.min(schedules.c.wake_at)).where(self._own)))
+        query = select(func.min(schedules.c.wake_at)).where(self._own)
+        earliest: float | None = await self._scope.run(lambda db: db.scalar(query))
+        return earliest
 
     async def due(self, now: float, limit: int) -> list[StoredSchedule]:
         return await self._scope.run(lambda db: self._read(db, schedules.c.wake_at <= now, limit=limit))

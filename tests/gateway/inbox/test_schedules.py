@@ -80,8 +80,8 @@ class Office:
 async def open_office(open_desk, model, monkeypatch):
     office = Office(model, monkeypatch)
 
-    async def start(channel=None, **schedules):
-        agents = {"default": {"tools": ["schedule_*", "current_time"]}}
+    async def start(channel=None, policy=None, **schedules):
+        agents = {"default": {"tools": ["schedule_*", "current_time"], "tool_policy": policy or {}}}
         office.desk = await open_desk(channel, agents=agents, timezone="Europe/Berlin", schedules=schedules)
         office.desk.channel.name = "bot"
         office.desk.channel.route_to = lambda chat, thread: Route(chat, thread, private=chat != ROOM)
@@ -246,6 +246,17 @@ async def test_a_prompt_with_nothing_to_report_shows_nothing_at_all(open_office,
     assert "answer only NOTHING_TO_REPORT" in str(model.requests[0])
     assert (office.desk.channel.calls, await office.faults(), (await office.desk.tables())["turns"]) == ([], [""], [])
     assert await office.desk.store.counters.tokens_today("schedule:digest") > 0
+
+
+async def test_a_request_for_approval_is_shown_though_there_is_nothing_to_report(open_office, model):
+    office = await open_office(policy={"current_time": "ask"})
+    await office.call("create", prompt="Go", in_s=60)
+    model.script = [Answer(calls=[("current_time", {})]), Answer(["NOTHING_TO_REPORT"])]
+    await office.at("03-03T12:01:30+01:00", idle=False)
+    await office.desk.sees("current_time")
+    await office.desk.ask("/approve")
+    assert (office.count("Nothing to report."), office.count("NOTHING")) == (1, 0)
+    assert "Europe/Berlin" in model.requests[-1]["messages"][-1]["content"]
 
 
 async def test_a_report_is_posted_whole_also_across_a_crash_and_joins_the_conversation(open_office, model):
