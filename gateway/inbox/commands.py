@@ -52,6 +52,10 @@ class Commands:
         # A stray click on Stop, or a "!stop" that may be meant for another bot, gets no answer.
         if not answer or (command.name == "stop" and message.clicked) or (is_control and not message.addressed):
             await self._bot.store.inbox.close(command)
+        elif command.name == "details" and isinstance(answer, Segment):
+            # The arguments may fill many messages, so a chat is not shown them again and again.
+            topic = f"details/{hash_of(ascii((command.route.chat, command.route.thread, answer)).encode())}"
+            await self._turns.notifier.answer(command.as_notice(answer, topic=topic, quiet_s=300))
         elif is_control:
             # No limit counts these commands, so each answer to them is given only once in a while.
             topic = f"refused/{command.author.id}/{command.route.chat}/{hash_of(ascii(answer).encode())}"

@@ -191,7 +191,7 @@ class Intake:
 
     def _pairing_request(self, message: Inbound) -> Arrival:
         wordless = Inbound(message.key, message.route, message.sender, "", message.sent_at)
-        envelope = self._question(wordless).envelope() | {"conversation": ""}
+        envelope = replace(self._question(wordless), conversation="").envelope()
         return Arrival(Command(**envelope, name=PAIRING_REQUEST, message=wordless))
 
     def _newly_refused(self, sender: str, private: bool) -> bool:

@@ -83,7 +83,7 @@ class Approvals:
         """The calls that come here in one pass of the event loop share a request."""
         if not (batch := self._gathering):
             batch = self._gathering = _Batch()
-            self._batches[self._bot.tasks.spawn(self._settle(batch))] = batch
+            self._batches[self._bot.tasks.spawn(self._decide(batch))] = batch
         answer: asyncio.Future[Approval] = asyncio.get_running_loop().create_future()
         batch.calls.append((call, answer))
         try:
@@ -115,30 +115,31 @@ class Approvals:
         if batch.request and not batch.waiting and not self._bot.closing:
             batch.request.decide(_CANCELLED)
 
-    async def _settle(self, batch: _Batch) -> None:
+    async def _decide(self, batch: _Batch) -> None:
         self._gathering = None
         try:
-            is_attended = await has_approver(self._bot, self._chats, self._job)
             for grant in await grants_in(self._bot, self._job.conversation):
                 if grant.asker == self._job.author.id:
                     batch.answer(Approval(True, grant.approver), grant.tool)
+            is_attended = bool(batch.waiting) and await has_approver(self._bot, self._chats, self._job)
             if calls := batch.waiting:
                 batch.request = Request(self._bot, self._job, calls)
-                decision = await self._put(batch.request, calls, is_attended)
+                decision = await self._ask_people(batch.request, calls, is_attended)
                 batch.answer(Approval(decision.state == "approved", decision.by))
         finally:
             if not self._bot.closing:
                 batch.answer(Approval(False, ""))
 
-    async def _put(self, request: Request, calls: Sequence[ToolCall], is_attended: bool) -> Decision:
+    async def _ask_people(self, request: Request, calls: Sequence[ToolCall], is_attended: bool) -> Decision:
         """Gives the decision once it is stored, so that no tool starts on one that a crash could lose."""
         record = ApprovalRecord(request.code, self._answers_so_far(), tuple(c.id for c in calls), request.question)
         self._records.append(record)
+        request.places.append((self._job.route, self._reply))
         copies = PrivateCopies(self._bot, self._chats, request)
         try:
             await self._recorder.save()
             with self._requests.holding(request):
-                self._show_waiting(request, is_attended)
+                self._show_waiting(request, "" if is_attended else wording.SENT_PRIVATELY)
                 if not is_attended:
                     self._bot.tasks.spawn(self._send_copies(request, copies))
                 await asyncio.wait([request.decision], timeout=self._bot.services.settings.tools.approval_timeout_s)
@@ -164,17 +165,18 @@ class Approvals:
 
     async def _send_copies(self, request: Request, copies: PrivateCopies) -> None:
         await copies.send()
-        # In a shared chat an approver may be present all the same, because not every platform can tell.
         if self._job.route.private or not access.approvers(self._bot.settings):
             request.decide(Decision("unanswered", wording.NO_APPROVER))
+        elif not request.decision.done():
+            # In a shared chat an approver may be present all the same, because not every platform can tell.
+            self._show_waiting(request, wording.NOT_SENT_PRIVATELY)
 
-    def _show_waiting(self, request: Request, is_attended: bool) -> None:
+    def _show_waiting(self, request: Request, about_copies: str) -> None:
         question, buttons = request.question, request.buttons
-        if not is_attended:
-            question = (*question, Segment("note", wording.SENT_PRIVATELY))
+        if about_copies:
+            question = (*question, Segment("note", about_copies))
             buttons = () if self._job.route.private else buttons
         self._reply.show_card(card_for(self._bot, request.code, question, buttons, wording.WAITING))
-        request.places.append((self._job.route, self._reply))
 
     def _show_outcome(self, record: ApprovalRecord) -> None:
         outcome = f"{record.outcome} {wording.RESTARTED_RUNNING}" if record.was_cut_off else record.outcome

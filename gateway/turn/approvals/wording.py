@@ -1,6 +1,7 @@
 """How a request for approval reads. No I/O."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -11,11 +12,12 @@ from providers.messages import ToolCall
 
 MAX_VALUE_CHARS = 300
 MAX_LISTING_CHARS = 1200
-"""With this, a request fits one message on every platform."""
+"""It leaves a request room in the smallest message of any platform."""
 MAX_NAME_CHARS = 80
 
 WAITING = "Waiting for approval…"
 SENT_PRIVATELY = "I have sent this request to the approvers."
+NOT_SENT_PRIVATELY = "I could not reach any approver in private."
 TIMED_OUT = "Denied: nobody approved it in time."
 NO_APPROVER = "Denied: no approver could be reached."
 CANCELLED = "Cancelled. Nothing was run."
@@ -23,6 +25,9 @@ NOT_STORED = "Denied: something went wrong in the bot."
 RESTARTED_WAITING = "Denied: the bot was restarted. Nothing was run."
 RESTARTED_RUNNING = "The bot was restarted before the result came, so this may or may not have taken effect."
 COPY_LAPSED = "This request is no longer waiting, because the bot was restarted."
+
+# Python counts variation selectors and fillers as printable, although they show as nothing.
+_BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 class Description(NamedTuple):
@@ -75,9 +80,13 @@ def _as_text(value: object) -> str:
 
 def _visible(text: str) -> str:
     """Spells out the characters that show as nothing, or that change how their neighbours show."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+    if not text.isprintable():
+        text = "".join(each if each.isprintable() else _escaped(each) for each in text)
+    return _BLANK.sub(lambda found: _escaped(found[0]), text)
+
+
+def _escaped(character: str) -> str:
+    return character.encode("unicode_escape").decode()
 
 
 def _cut(text: str, max_chars: int | None) -> str:

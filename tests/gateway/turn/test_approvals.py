@@ -284,13 +284,18 @@ async def test_long_arguments_are_shortened_openly_and_can_be_seen_whole(shop, m
     assert "This is shortened" in chat(desk)[0]
     await click(desk, "Show all")
     await desk.sees("a" * 500 + "END")
-    assert not desk.orders()
+    await click(desk, "Show all")
+    await click(desk, "Deny")
+    await desk.idle()
+    assert (sum("END" in text for text in chat(desk)), desk.orders()) == (1, [])
 
 
 def test_a_value_cannot_hide_text_or_pass_for_another_argument():
-    call = ToolCall("1", "run", {"command": "ls\nsafe: true\u202e\r", "x\ny": "", "key": "a" * 295 + "hunter2hunter2"})
+    call = ToolCall(
+        "1", "run", {"command": "ls\nsafe: true\u202e\ufe01\r", "x\ny": "", "key": "a" * 295 + "hunter2hunter2"}
+    )
     (_, code, *_), _ = wording.describe([call], ["hunter2hunter2"])
-    assert code.text.splitlines()[:3] == ["command: ls", "  | safe: true\\u202e\\r", 'x\\ny: ""']
+    assert code.text.splitlines()[:3] == ["command: ls", "  | safe: true\\u202e\\ufe01\\r", 'x\\ny: ""']
     assert "hunte" not in code.text
 
 
@@ -345,6 +350,16 @@ async def test_a_request_that_reaches_no_approver_is_denied_at_once(shop, model)
     model.script = [ordering("tea"), Answer(["Sorry."])]
     await desk.ask("go")
     assert chat(desk) == [f"May I run order? item: tea {wording.NO_APPROVER}", "Sorry."]
+
+
+async def test_a_shared_chat_is_told_that_no_approver_was_reached_and_can_still_decide(shop, model):
+    desk = await shop({"approvers": ["3"]})
+    model.script = [ordering("tea"), Answer(["Done."])]
+    await desk.say("go", ROOM)
+    await desk.sees(wording.NOT_SENT_PRIVATELY, ROOM)
+    await click(desk, "Approve", ROOM, "3")
+    await desk.idle()
+    assert desk.orders() == ["tea"]
 
 
 @pytest.mark.parametrize("present", [True, False])
