@@ -11,9 +11,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from gateway.cli.version import version_line
 
-        print(f"draftwire {version('draftwire')}")
+        print(version_line())
         raise typer.Exit
 
 

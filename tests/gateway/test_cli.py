@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -46,7 +47,7 @@ def test_check_with_no_file_says_what_was_chosen_and_writes_nothing(draftwire, t
 
 def test_schema_and_version(draftwire):
     assert "channels" in json.loads(draftwire("schema").stdout)["properties"]
-    assert draftwire("--version").stdout.startswith("draftwire 0.")
+    assert re.fullmatch(r"draftwire 0\.\d+\.\d+ \(build [0-9a-f]{10}\)\n", draftwire("--version").stdout)
 
 
 @pytest.mark.parametrize(("command", "unneeded"), [("--help", "pydantic"), ("check", "aiohttp|telegram|sqlalchemy")])
