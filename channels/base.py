@@ -103,6 +103,8 @@ class Channel(ABC, Generic[SettingsT]):
     """The windows that each call of `missed` takes a slot from."""
     offers_history: ClassVar[bool] = False
     """`recent` works. Otherwise the gateway knows only the messages that it keeps itself."""
+    drawn_from_transcript: ClassVar[bool] = False
+    """The chat keeps no messages itself, so notices are recorded too. An answer is shown under its route's message."""
 
     def __init__(self, name: str, settings: SettingsT) -> None:
         self.name = name

@@ -101,6 +101,8 @@ class Notice(BaseJob):
     """It is dropped if the bot has spoken on its topic within this time."""
     buttons: tuple[Button, ...] = ()
     """They stay under it for good."""
+    command: str = ""
+    """The command that it answers, as it was typed."""
     kind: Literal["notice"] = "notice"
 
 

@@ -11,6 +11,8 @@ from providers.stream import MessageStream, Source
 class Provider:
     """Override `stream`, `chat` or both: each has a default that uses the other. Failures are messages."""
 
+    name: str = ""
+    """Its key under `providers`, if it comes from a configuration."""
     supports_streaming: bool = False
     supports_streaming_tool_events: bool = False
     max_retries: int = 2

@@ -1,7 +1,11 @@
 """A script that stands in for a model, so that a first run has something to show."""
 
 import asyncio
+import os
 import re
+import shlex
+import shutil
+import sys
 from collections.abc import Sequence
 
 from providers.base import Provider
@@ -34,12 +38,12 @@ Set a key and start again:
 
 ```sh
 export OPENAI_API_KEY=your-key
-draftwire run
+{draftwire} run
 ```
 
 `ANTHROPIC_API_KEY`, `GEMINI_API_KEY` and `OLLAMA_HOST` work the same way, \
 and `DRAFTWIRE_MODEL` picks the model. With a YAML file, name the model under `providers`: \
-`draftwire init` writes one to start from.
+`{draftwire} init` writes one to start from.
 """
 
 
@@ -71,9 +75,18 @@ class Tour(Provider):
 
 def _next_part(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> tuple[str, bool]:
     """What to say, and whether to call the clock after it."""
+    closing = CLOSING.format(draftwire=_command())
     if messages and isinstance(result := messages[-1], ToolResultMessage):
         outcome = "The call did not go through" if result.is_error else "It answered"
-        return f"{outcome}: {result.text}\n\n{CLOSING}", False
+        return f"{outcome}: {result.text}\n\n{closing}", False
     if any(tool.name == CLOCK for tool in tools):
         return OPENING + CALLING, True
-    return OPENING + CLOSING, False
+    return OPENING + closing, False
+
+
+def _command() -> str:
+    """What starts this program in the shell that it was started from."""
+    if "UV_RUN_RECURSION_DEPTH" in os.environ:
+        # `uv run` puts the program on its child's path, and not on the shell's.
+        return "uv run draftwire"
+    return "draftwire" if shutil.which("draftwire") else shlex.quote(sys.argv[0])

@@ -1,21 +1,25 @@
 """The web chat. Its platform is the pages that are open, so a write never fails and never waits."""
 
 import asyncio
+import hashlib
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
 from channels.base import Channel, Content, Limit, Op, Sink, check_address
 from channels.errors import BadAddress
+from channels.files import File, StoredFile
 from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.dialect import DIALECT
-from channels.web.rooms import Asked, Event, Rooms
+from channels.web.exchange import Asked, Event, Exchange
+from channels.web.rooms import Rooms
 from channels.web.settings import WebSettings
 
 
 class WebChannel(Channel[WebSettings]):
     dialect = DIALECT
     idempotent_sends = True
+    drawn_from_transcript = True
 
     def __init__(self, name: str, settings: WebSettings) -> None:
         super().__init__(name, settings)
@@ -37,17 +41,20 @@ class WebChannel(Channel[WebSettings]):
         sink.alive()
         await asyncio.Event().wait()
 
-    async def accept(self, frame: str, chat: str, sink: Sink) -> Event:
+    async def accept(self, document: str | bytes, chat: str, sink: Sink) -> Event:
         """Hands a page's message to the gateway, and gives the receipt once it is stored."""
         try:
-            message = inbound.read(frame, chat, self.max_file_bytes)
+            message_id, message = inbound.read(document, chat, self.max_file_bytes)
         except inbound.Refused as why:
             return {"type": "refused", "id": why.message_id, "why": str(why)}
         await sink.receive(message)
-        if not message.clicked:
-            names = tuple(attachment.name for attachment in message.attachments)
-            self.rooms.ask(chat, message.route.reply_to, Asked(message.text, names))
-        return {"type": "stored", "id": message.route.reply_to}
+        exchange = message.route.reply_to
+        if message.edited:
+            self.rooms.tell(chat, f"edited/{exchange}", {"type": "edited", "exchange": exchange, "text": message.text})
+        elif not message.clicked:
+            asked = Asked(message.text, tuple(attachment.name for attachment in message.attachments))
+            self.rooms.tell(chat, f"asked/{exchange}", Exchange(exchange, asked).asked_event())
+        return {"type": "stored", "id": message_id}
 
     def route_to(self, chat: str, thread: str) -> Route:
         check_address("chat", chat, r"[\w-]{1,64}", "the 32 characters in the log's `conversation`")
@@ -55,6 +62,9 @@ class WebChannel(Channel[WebSettings]):
             raise BadAddress("thread", "cannot be given: the web chat has no threads")
         exchange = uuid4().hex
         return Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange})
+
+    async def private_chat(self, user: str) -> Route:
+        return self.route_to(user, "")
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         return ()
@@ -68,6 +78,13 @@ class WebChannel(Channel[WebSettings]):
 
     async def delete(self, route: Route, message_id: str) -> None:
         self.rooms.show(route.chat, route.extra["exchange"], message_id, None)
+
+    async def send_file(self, route: Route, file: File, nonce: str) -> str:
+        """The page is only told of the file. It fetches the bytes from the store, by their hash."""
+        blob = hashlib.sha256(file.content).hexdigest()
+        stored = StoredFile(blob, file.name, file.media_type, len(file.content))
+        self.rooms.show(route.chat, route.extra["exchange"], nonce, stored)
+        return nonce
 
     async def typing(self, route: Route, status: str) -> None:
         self.rooms.set_status(route.chat, route.extra["exchange"], status)

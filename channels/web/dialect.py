@@ -59,4 +59,4 @@ def _size(text: str, plain: str) -> tuple[int, ...]:
 
 
 # MathML is many times as long as what it shows, so the markup gets more room than the text.
-DIALECT = Dialect(WebRenderer(aligned=True), (96_000, 48_000), _size)
+DIALECT = Dialect(WebRenderer(aligned=True), (240_000, 120_000), _size)

@@ -10,8 +10,8 @@ from channels.inbound import Attachment, Inbound, Route, Sender
 
 MAX_TEXT_CHARS = 100_000
 MAX_FILES = 10
-MAX_FRAME_BYTES = 28_000_000
-"""Holds the most that `max_attachment_mb` can allow, in base64."""
+MAX_FRAME_BYTES = 1_000_000
+"""Holds the longest text. A message with files is too large for the socket, and is posted."""
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -23,28 +23,49 @@ class Refused(Exception):
         self.message_id = message_id
 
 
-def read(frame: str, chat: str, max_file_bytes: int) -> Inbound:
-    """The page chooses the id, so a message that it sends twice is stored once."""
+def max_posted_bytes(max_file_bytes: int) -> int:
+    """The size of the longest text with the largest files, which are in base64."""
+    return MAX_FRAME_BYTES + max_file_bytes * 4 // 3
+
+
+def too_large(max_file_bytes: int) -> str:
+    return f"The files are too large: the limit is {max_file_bytes / 1e6:g} MB a message."
+
+
+def read(document: str | bytes, chat: str, max_file_bytes: int) -> tuple[str, Inbound]:
+    """Gives the message and its id. The page chooses the id, so a message that it sends twice is stored once."""
     try:
-        sent = json.loads(frame)
+        sent = json.loads(document)
     except (ValueError, RecursionError):
         raise Refused from None
     match sent:
-        case {"id": str(message_id), "text": str(text)} if _ID.fullmatch(message_id):
+        case {"id": str(message_id), "text": str()} if _ID.fullmatch(message_id):
             try:
-                attachments = _attachments(sent.get("files", []), max_file_bytes)
+                return message_id, _message(sent, chat, max_file_bytes)
             except Refused as why:
                 raise Refused(str(why), message_id) from None
-        case _:
-            raise Refused
+    raise Refused
+
+
+def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
+    text, attachments = sent["text"], _attachments(sent.get("files", []), max_file_bytes)
     if len(text) > MAX_TEXT_CHARS:
-        raise Refused(f"The message is too long: the limit is {MAX_TEXT_CHARS:,} characters.", message_id)
+        raise Refused(f"The message is too long: the limit is {MAX_TEXT_CHARS:,} characters.")
     if not text.strip() and not attachments:
-        raise Refused("The message is empty.", message_id)
-    route = Route(chat, private=True, reply_to=message_id, extra={"exchange": message_id})
-    clicked = sent.get("clicked") is True
+        raise Refused("The message is empty.")
+    # An edit has an id of its own, and is answered in the exchange of the message that it rewords.
+    exchange = sent.get("edits", sent["id"])
+    if not isinstance(exchange, str) or not _ID.fullmatch(exchange):
+        raise Refused
     return Inbound(
-        f"{chat}/{message_id}", route, Sender(chat, "you"), text, 0, clicked=clicked, attachments=attachments
+        key=f"{chat}/{sent['id']}",
+        route=Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange}),
+        sender=Sender(chat, "you"),
+        text=text,
+        sent_at=0,
+        clicked=sent.get("clicked") is True,
+        attachments=attachments,
+        edited="edits" in sent,
     )
 
 
@@ -53,7 +74,7 @@ def _attachments(files: Any, max_bytes: int) -> tuple[Attachment, ...]:
         raise Refused(f"A message takes at most {MAX_FILES} files.")
     attachments = tuple(map(_attachment, files))
     if sum(attachment.size for attachment in attachments) > max_bytes:
-        raise Refused(f"The files are too large: the limit is {max_bytes / 1e6:g} MB a message.")
+        raise Refused(too_large(max_bytes))
     return attachments
 
 
@@ -64,5 +85,6 @@ def _attachment(file: Any) -> Attachment:
             with suppress(ValueError):
                 content = base64.b64decode(data, validate=True)
                 media_type = media_type[:255] or "application/octet-stream"
-                return Attachment(name[-255:], media_type, len(content), content=content)
+                voice = file.get("voice") is True
+                return Attachment(name[-255:], media_type, len(content), voice=voice, content=content)
     raise Refused("A file could not be read.")

@@ -30,6 +30,8 @@ class Loaded:
     """What was chosen where there is no file."""
     warnings: tuple[str, ...] = ()
     stamps: Mapping[Path, Stamp] = field(default_factory=dict)
+    empty_token: str = ""
+    """The warning, among `warnings`, that `server.token` is written but holds nothing."""
 
     @property
     def watched(self) -> tuple[Path, ...]:
@@ -77,13 +79,15 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
     warnings = [*document.warnings, *warnings_about(settings, platforms)]
     if not path and (misnamed := file.with_suffix(".yml")).exists():
         warnings.append(Mistake((), f"this file is not read; name it {file.name}", Place(str(misnamed))))
-    if token_written_at and not settings.server.token:
+    empty_token = ""
+    if token_written_at and not (settings.server.token and settings.server.token.get_secret_value().strip()):
         message = "this is empty, so the pages ask for no sign-in; a token that starts with # needs quotes"
         warnings.append(Mistake(("server", "token"), message, token_written_at))
+        (empty_token,) = describe(warnings[-1:], document.places)
     if path and not settings.providers and not any(agent.is_outside for agent in settings.agents.values()):
         warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
     described = tuple(describe(warnings, document.places))
-    return Loaded(settings, path, tuple(environment.notes), described, variables.stamps)
+    return Loaded(settings, path, tuple(environment.notes), described, variables.stamps, empty_token)
 
 
 def _unexplained(found: list[Mistake], earlier: list[Mistake]) -> list[Mistake]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import structlog
 
+from gateway import faults
 from gateway.agent.events import AgentEvent
 from gateway.agent.run import AgentRun
 from providers.base import Provider
@@ -16,6 +17,7 @@ from providers.inline.tool_calls import is_json_call, without_tagged_calls
 from providers.messages import AssistantMessage, Message, ToolSpec
 from providers.stream import MessageStream
 
+_ABOUT_ONE_QUESTION = ("context_overflow", "refusal", "too_large")
 log = structlog.get_logger()
 
 
@@ -44,6 +46,14 @@ class ModelCall:
         return replace(await self._so_far(), stop_reason="aborted", error_message=None, error_kind=None)
 
     async def _attempt(self, provider: Provider) -> AssistantMessage:
+        message = await self._ask(provider)
+        if message.stop_reason == "error" and message.error_kind not in _ABOUT_ONE_QUESTION:
+            faults.failed("provider", provider.name, message.error_message or "it gave no cause")
+        elif message.stop_reason not in ("error", "aborted"):
+            faults.worked("provider", provider.name)
+        return message
+
+    async def _ask(self, provider: Provider) -> AssistantMessage:
         emit = self.run.emit
         self._started = True
         await emit(AgentEvent("message_start", AssistantMessage()))

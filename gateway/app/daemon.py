@@ -12,6 +12,7 @@ import uvloop
 
 from config.loading.loader import Loaded
 from config.schema.channels import ChannelSettings
+from gateway import faults
 from gateway.app import reload
 from gateway.bots.runner import Runner
 from gateway.http.server import Server
@@ -36,9 +37,9 @@ class Daemon:
     def __init__(self, loaded: Loaded) -> None:
         self.services = Services(loaded.settings)
         self.runners: dict[str, Runner] = {}
-        self.serving = False
-        self.config_error: str | None = None
-        """Why the last edit of the file was not applied."""
+        self.serving = self.stopping = False
+        self.warnings = loaded.warnings
+        self.awaiting_restart: list[str] = []
         self._loaded = loaded
         self._by_bot: dict[str, Runner] = {}
         self._retiring: list[Runner] = []
@@ -74,6 +75,8 @@ class Daemon:
             log.warning(warning)
         log.info("listening", address=f"http://{f'[{host}]' if ':' in host else host}:{port}")
         self._server.announce_pages(host, port)
+        if self._loaded.empty_token and sys.stdout.isatty():
+            print(f"  WARNING: {self._loaded.empty_token}\n", flush=True)
         self._apply_channels(settings.channels)
         self._tasks.spawn(keep_running("leases", services.leases.run))
         self._tasks.spawn(keep_running("upkeep", self._prune))
@@ -84,7 +87,7 @@ class Daemon:
         gc.freeze()
 
     async def _stop(self) -> None:
-        self.serving = False
+        self.serving, self.stopping = False, True
         runners = [*self.runners.values(), *self._retiring]
         for runner in runners:
             runner.stop(self.services.settings.recovery.shutdown_grace_s)
@@ -96,7 +99,7 @@ class Daemon:
     async def _reload(self, loaded: Loaded) -> None:
         if not self.serving:
             return None
-        settings, first = loaded.settings, self._loaded.settings
+        settings, first, before = loaded.settings, self._loaded.settings, self.services.settings
         try:
             await self.services.reconfigure(settings)
         except ToolSetupError as error:
@@ -107,17 +110,21 @@ class Daemon:
             return None
         configure_logging(settings.logging, self.services.secrets)
         self._apply_channels(settings.channels)
-        self.config_error = None
-        for warning in loaded.warnings:
+        faults.worked("config", "")
+        self.warnings, self.awaiting_restart = loaded.warnings, []
+        if before.server.token and not settings.server.token:
+            self.warnings += ("server.token was removed, so the pages ask for no sign-in",)
+        for warning in self.warnings:
             log.warning(warning)
         for section, key in (("server", "host"), ("server", "port"), ("storage", "url")):
             if getattr(getattr(settings, section), key) != getattr(getattr(first, section), key):
+                self.awaiting_restart.append(f"{section}.{key}")
                 log.warning("this setting needs a restart", setting=f"{section}.{key}")
         log.info("settings reloaded")
         return None
 
     def _reload_failed(self, why: str) -> None:
-        self.config_error = redact(why)
+        faults.failed("config", "", why)
 
     def _apply_channels(self, channels: Mapping[str, ChannelSettings]) -> None:
         self._retiring = [runner for runner in self._retiring if not runner.task.done()]

@@ -12,6 +12,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Inbound, Route, Sender
+from gateway import faults
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.parsing import COMMANDS
@@ -89,6 +90,7 @@ class Connection:
     def alive(self) -> None:
         if self._alive_at is None:
             log.info("channel connected", channel=self.channel.name)
+            faults.worked("connection", self.channel.name)
         self._alive_at, self._failures = time.monotonic(), 0
         self._check_lease()
         if (task := asyncio.current_task()) and task.cancelling():
@@ -97,6 +99,7 @@ class Connection:
 
     def disconnected(self, cause: str) -> None:
         self._alive_at, self.last_error = None, redact(cause)
+        faults.failed("connection", self.channel.name, cause)
         log.error("channel is down", channel=self.channel.name, cause=cause)
 
     def catch_up(self) -> None:

@@ -97,6 +97,8 @@ class Runner:
 
     def health(self) -> Health:
         error = self.connection.last_error
+        if not self._owned and self.stopping:
+            return Health("stopping", error)
         if not self._owned:
             return Health("standby" if self._standing_by else "down" if error else "connecting", error)
         lanes, outlet = self._owned.orchestrator.lanes, self._owned.orchestrator.bot.outlet

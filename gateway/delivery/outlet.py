@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import structlog
 
 from channels.base import Channel, Op
-from channels.errors import ChannelError, OutcomeUnknown, RetryAfter
-from gateway import metrics
+from channels.errors import BadMarkup, ChannelError, Gone, NativeRefused, OutcomeUnknown, RetryAfter, TooLong, Unchanged
+from gateway import faults, metrics
 from gateway.delivery.budget import Budget
 
 T = TypeVar("T")
@@ -20,6 +20,8 @@ MAX_UPLOADS = 4
 """How many files one bot holds in memory and uploads at a time."""
 SLOW_DRAFTS_FOR_S = 300.0
 MAX_DRAFT_SLOWDOWN = 8
+_ROUTINE = (BadMarkup, Gone, NativeRefused, TooLong, Unchanged)
+"""The writer works around these, so they are no fault of the platform's."""
 log = structlog.get_logger()
 
 
@@ -49,14 +51,20 @@ class Outlet:
         try:
             try:
                 async with asyncio.timeout(timeout_s):
-                    return await make()
+                    result = await make()
             except TimeoutError:
                 raise OutcomeUnknown(f"no answer in {timeout_s:g} s") from None
         except ChannelError as error:
             outcome = re.sub(r"\B([A-Z])", r"_\1", type(error).__name__).lower()
             if isinstance(error, RetryAfter):
                 await self._pause(error)
+            elif op != "typing" and not isinstance(error, _ROUTINE):
+                faults.failed("writes", self.channel.name, f"{op}: {error}")
             raise
+        else:
+            if op != "typing":
+                faults.worked("writes", self.channel.name)
+            return result
         finally:
             metrics.PLATFORM_CALLS.labels(self.channel.name, op, outcome).inc()
 

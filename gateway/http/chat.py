@@ -9,9 +9,10 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from channels.web import inbound
 from channels.web.adapter import WebChannel
-from channels.web.rooms import Event, Viewer
+from channels.web.exchange import Event
+from channels.web.rooms import Viewer
 from gateway.bots.runner import Runner
-from gateway.http.history import stored_exchanges
+from gateway.http.history import whole_chat
 from gateway.inbox.parsing import COMMANDS
 from gateway.tasks import Tasks
 
@@ -33,7 +34,9 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
         await socket.close(code=NOT_THE_OWNER if state == "standby" else WSCloseCode.TRY_AGAIN_LATER)
         return socket
     tasks = Tasks()
-    with channel.rooms.watch(chat, await stored_exchanges(bot, chat)) as (transcript, viewer):
+    with channel.rooms.watch(chat) as viewer:
+        exchanges = await whole_chat(bot.store, channel, bot.services.secrets, chat)
+        transcript = [event for exchange in exchanges for event in exchange.events()]
         limits = {"chars": inbound.MAX_TEXT_CHARS, "files": inbound.MAX_FILES, "bytes": channel.max_file_bytes}
         hello = {"type": "hello", "commands": COMMANDS, "limits": limits}
 
@@ -61,7 +64,7 @@ async def _relay(
     while owned():
         with suppress(TimeoutError):
             async with asyncio.timeout(CHECK_INTERVAL_S):
-                await viewer.stirred.wait()
+                await viewer.changed.wait()
         if viewer.dropped or not admitted():
             return
         quiet += 1

@@ -1,53 +1,138 @@
-"""A web chat as the transcript has it, through the same filters and paging as a live reply."""
+"""Draws a web chat from the transcript, through the same filters and paging as a live reply.
 
-from collections.abc import Iterator, Sequence
+A message keeps the id that the writer gave it, so a write that is still to come replaces it and never doubles it.
+"""
+
+import asyncio
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from channels.base import Content
 from channels.inbound import Inbound, Route
-from channels.markup.page import Segment
-from channels.markup.pager import Pager
-from channels.web.dialect import DIALECT
-from channels.web.rooms import Asked, Exchange
+from channels.web.adapter import WebChannel
+from channels.web.exchange import Asked, Exchange, Shown
+from gateway.delivery.layout import Layout
 from gateway.delivery.reply import Display, Reply
-from gateway.job import Question
-from gateway.store.records import TurnRecord, conversation_key
-from gateway.turn.bot import Bot
+from gateway.delivery.step import file_key
+from gateway.job import Command, Job, Question
+from gateway.store.bot_store import BotStore
+from gateway.store.records import ShownTurn, TurnRecord, conversation_key
 
-MAX_TURNS = 200
-UNANSWERED = Segment("note", "This message got no answer.")
+MAX_TURNS = 500
+Secrets = Collection[str]
 
 
-async def stored_exchanges(bot: Bot, chat: str) -> list[Exchange]:
-    conversation = conversation_key(bot.store.bot, Route(chat, private=True))
-    # In this order, a message that is answered meanwhile is read twice rather than not at all.
-    pending = await bot.store.inbox.pending_in(conversation)
-    turns = await bot.store.transcript.exchanges(conversation, MAX_TURNS)
-    exchanges = {exchange.id: exchange for turn in turns for exchange in _exchanges(bot, turn)}
+def conversation_of(bot_id: str, chat: str) -> str:
+    return conversation_key(bot_id, Route(chat, private=True))
+
+
+async def whole_chat(store: BotStore, channel: WebChannel, secrets: Secrets, chat: str) -> list[Exchange]:
+    conversation = conversation_of(store.bot, chat)
+    # In this order, a job that ends meanwhile is read twice rather than not at all.
+    pending = await store.inbox.pending_in(conversation)
+    turns = await store.transcript.exchanges(conversation, MAX_TURNS)
+    drawing = _Drawing(channel, secrets)
+    for entry in sorted([*turns, *pending], key=_job_id):
+        if isinstance(entry, ShownTurn):
+            drawing.add_turn(entry)
+        else:
+            drawing.add_pending(entry)
+        # Paging a long chat takes a while, in which other replies must keep streaming.
+        await asyncio.sleep(0)
     for job in pending:
-        for message in job.messages if isinstance(job, Question) and job.from_chat else ():
-            exchanges.setdefault(message.route.reply_to, _asked(message, job.received_at))
-    return list(exchanges.values())
+        exchange, written = drawing.exchange(job.route.reply_to), channel.rooms.written(chat, job.route.reply_to)
+        exchange.messages |= written.messages
+        exchange.status = written.status
+    return list(drawing.exchanges.values())
 
 
-def _exchanges(bot: Bot, turn: TurnRecord) -> Iterator[Exchange]:
-    """Several messages that were answered together have their answer under the first."""
-    others: list[Exchange] = []
-    if retry := turn.exchange.asked_again_by:
-        first = Exchange(retry, turn.asked_at, Asked("/retry"))
-    elif unasked := turn.exchange.unasked_id:
-        first = Exchange(unasked, turn.asked_at)
-    else:
-        first, *others = [_asked(message, turn.asked_at) for message in turn.exchange.asked]
-    if turn.sequence is not None:
-        _show(first, bot, turn.exchange.answer or [UNANSWERED])
-    yield from (first, *others)
+async def whole_text_file(store: BotStore, channel: WebChannel, secrets: Secrets, chat: str, blob: str) -> bytes | None:
+    """The file that follows a reply past `max_reply_chars` is not stored, so it is made again from the transcript."""
+    if channel.settings.max_reply_chars is not None:
+        for turn in await store.transcript.exchanges(conversation_of(store.bot, chat), MAX_TURNS):
+            layout = _layout(turn.record, channel, secrets)
+            for file in layout.files():
+                if file.blob == blob:
+                    return layout.made_content(file)
+    return None
 
 
-def _asked(message: Inbound, at: float) -> Exchange:
-    return Exchange(message.route.reply_to, at, Asked(message.text, tuple(file.name for file in message.attachments)))
+class _Drawing:
+    def __init__(self, channel: WebChannel, secrets: Secrets) -> None:
+        self.exchanges: dict[str, Exchange] = {}
+        self._channel, self._secrets = channel, secrets
+        self._answers: dict[str, list[str]] = {}
+        """For each exchange, the ids of the messages that hold its latest answer."""
+
+    def exchange(self, exchange_id: str) -> Exchange:
+        return self.exchanges.setdefault(exchange_id, Exchange(exchange_id))
+
+    def add_turn(self, turn: ShownTurn) -> None:
+        exchange = self._add_question(turn.record)
+        if turn.record.sequence is None:
+            return
+        messages = dict(_messages(turn, _layout(turn.record, self._channel, self._secrets)))
+        if not turn.record.is_notice:
+            # The answer to an edit takes the place of the one before. A refusal read nothing, and replaces nothing.
+            for replaced in self._answers.get(exchange.id, []) if turn.record.sources else []:
+                del exchange.messages[replaced]
+            self._answers[exchange.id] = list(messages)
+        exchange.messages |= messages
+
+    def add_pending(self, job: Job) -> None:
+        self.exchange(job.route.reply_to)
+        if isinstance(job, Question) and job.from_chat:
+            for message in job.messages:
+                self._add_message(message, message.route.reply_to)
+        elif isinstance(job, Command) and not job.message.clicked:
+            self._add_message(job.message, job.route.reply_to)
+
+    def _add_question(self, record: TurnRecord) -> Exchange:
+        """Gives the exchange that holds the answer. Of several messages answered together, that is the last one's."""
+        said = record.exchange
+        if said.asked_again_by or said.unasked_id or not said.asked:
+            exchange = self.exchange(said.asked_again_by or said.unasked_id)
+            if command := "/retry" if said.asked_again_by else said.command:
+                exchange.asked = Asked(command)
+            return exchange
+        # A turn from the first schema may not know its message's id.
+        exchanges = [self._add_message(each, each.route.reply_to or str(record.id)) for each in said.asked]
+        return exchanges[-1]
+
+    def _add_message(self, message: Inbound, exchange_id: str) -> Exchange:
+        exchange = self.exchange(exchange_id)
+        if message.edited and exchange.asked:
+            exchange.asked = replace(exchange.asked, text=message.text)
+        else:
+            exchange.asked = Asked(message.text, tuple(file.name for file in message.attachments))
+        return exchange
 
 
-def _show(exchange: Exchange, bot: Bot, answer: Sequence[Segment]) -> None:
-    pages = Pager(DIALECT).pages(Reply(Display(bot.services.secrets)).ended(*answer), final=True)
-    exchange.messages = {f"{exchange.id}/{n}": Content(page.text, page.plain) for n, page in enumerate(pages)}
-    exchange.recalled = True
+def _job_id(entry: ShownTurn | Job) -> int:
+    return entry.record.id if isinstance(entry, ShownTurn) else entry.id
+
+
+def _layout(record: TurnRecord, channel: WebChannel, secrets: Secrets) -> Layout:
+    reply = Reply(Display(secrets))
+    for file in record.exchange.files:
+        reply.attach(file)
+    reply.finish(*record.exchange.answer)
+    by_paragraph = channel.settings.mode == "multi_message" and not record.is_notice
+    return Layout(reply, {}, channel.dialect, channel.settings.max_reply_chars, by_paragraph)
+
+
+def _messages(turn: ShownTurn, layout: Layout) -> Iterator[tuple[str, Shown]]:
+    """While the turn is being delivered, what has no id yet is left for the writer to show."""
+    pages, _ = layout.pages(with_status=False)
+    page_ids = dict(enumerate(turn.progress.messages))
+    file_ids = {upload.key: upload.message for upload in turn.progress.uploads}
+    contents = [Content(page.text, page.plain) for page in pages]
+    if contents:
+        contents[-1] = replace(contents[-1], buttons=turn.record.exchange.buttons)
+    parts: list[tuple[str | None, Shown]] = [
+        *((page_ids.get(index), content) for index, content in enumerate(contents)),
+        *((file_ids.get(file_key(file)), file) for file in layout.files()),
+    ]
+    for index, (message_id, shown) in enumerate(parts):
+        if message_id or not turn.is_pending:
+            yield message_id or f"{turn.record.id}/{index}", shown

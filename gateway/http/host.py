@@ -1,6 +1,6 @@
 """What the HTTP server is shown of the process that it runs in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from gateway.bots.runner import Runner
@@ -20,5 +20,12 @@ class Host(Protocol):
         """It has started, and has not begun to stop."""
 
     @property
-    def config_error(self) -> str | None:
-        """Why the last edit of the file was not applied."""
+    def stopping(self) -> bool: ...
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """About the settings that are in force."""
+
+    @property
+    def awaiting_restart(self) -> Sequence[str]:
+        """The keys that were changed, and take effect only at the next start."""

@@ -1,49 +1,56 @@
-"""The routes of the web chat and the status page."""
+"""The routes of the web chat and the status page, and signing in to them."""
 
 import hashlib
+import math
 import re
 import secrets
-from functools import cache
-from importlib.resources import files
 
+import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from gateway.bots.runner import Runner
 from gateway.http import status
-from gateway.http.guard import SESSION_COOKIE, SESSION_S, Guard
+from gateway.http.assets import asset
+from gateway.http.guard import SESSION_COOKIE, SESSION_S, Guard, bearer_token
+from gateway.http.guesses import Guesses
 from gateway.http.host import Host
 
 BROWSER_COOKIE = "draftwire_browser"
 BROWSER_S = 400 * 86_400
-MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+log = structlog.get_logger()
 
 
 class Pages:
     def __init__(self, host: Host) -> None:
         self.guard = Guard(lambda: host.services.settings.server)
         self._host = host
+        self._guesses = Guesses()
 
     def routes(self) -> list[web.RouteDef]:
         guarded = self._guarded
         return [
             web.get("/", guarded(self._chat)),
             web.get("/socket", guarded(self._socket)),
+            web.post("/messages", guarded(self._posted_message)),
+            web.get("/files/{blob:[0-9a-f]{64}}", guarded(self._download), allow_head=False),
             web.get("/status", guarded(self._status)),
             web.get("/status.json", guarded(self._status_report)),
-            web.get(r"/assets/{name:(chat|link|transcript|status)\.js}", guarded(self._asset)),
             # The sign-in form needs these two.
             web.get(r"/assets/{name:style\.css|icon\.svg}", guarded(self._asset, needs_token=False)),
+            web.get(r"/assets/{name:[a-z]+\.(js|css)}", guarded(self._asset)),
             web.post("/", guarded(self._sign_in, needs_token=False)),
             web.post("/status", guarded(self._sign_in, needs_token=False)),
+            web.post("/sign-out", guarded(self._sign_out, needs_token=False)),
         ]
 
     def web_channels(self) -> list[str]:
@@ -51,12 +58,12 @@ class Pages:
 
     def _guarded(self, handler: Handler, *, needs_token: bool = True) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
-            response: web.StreamResponse
+            response: web.StreamResponse | None = None
             if why := self.guard.refusal(request):
                 response = web.Response(status=403, text=why)
-            elif needs_token and not self.guard.signed_in(request):
-                response = _sign_in_form()
-            else:
+            elif needs_token and self.guard.asks_for_token and not self.guard.has_session(request):
+                response = self._token_refusal(request, bearer_token(request))
+            if response is None:
                 response = await handler(request)
             if not response.prepared:
                 response.headers.update(HEADERS)
@@ -64,46 +71,89 @@ class Pages:
 
         return guarded
 
-    async def _chat(self, request: web.Request) -> web.Response:
-        if not self.web_channels():
-            return _redirect("./status")
-        if not self._channel_name(request):
-            return web.Response(status=404, text="There is no such web channel.")
-        response = _file("chat.html")
-        _set_cookie(request, response, BROWSER_COOKIE, _browser_key(request) or secrets.token_urlsafe(32), BROWSER_S)
-        return response
-
-    async def _socket(self, request: web.Request) -> web.StreamResponse:
-        name = self._channel_name(request)
-        if not (runner := self._host.runners.get(name)) or runner.channel.settings.type != "web":
-            return web.Response(status=503 if name else 404, text="This web channel is not running.")
-        if not (key := _browser_key(request)):
-            return web.Response(status=400, text="The web chat needs cookies.")
-        from gateway.http.chat import serve
-
-        # A chat's id reaches logs and the store, so it must not be what opens the chat.
-        chat = hashlib.sha256(key.encode()).hexdigest()[:32]
-        return await serve(request, runner, chat, lambda: self.guard.admits(request))
-
-    async def _status(self, request: web.Request) -> web.Response:
-        return _file("status.html")
-
-    async def _status_report(self, request: web.Request) -> web.Response:
-        return web.json_response(status.report(self._host))
-
-    async def _asset(self, request: web.Request) -> web.Response:
-        return _file(request.match_info["name"])
+    def _token_refusal(self, request: web.Request, offered: str) -> web.Response | None:
+        """None for the right token. While an address must wait, even that is not looked at."""
+        address = request.remote or ""
+        if not offered:
+            return _sign_in_form()
+        if wait_s := math.ceil(self._guesses.wait_s(address)):
+            response = _sign_in_form(f"Too many wrong tokens. Try again in {wait_s} s.", status=429)
+            response.headers["Retry-After"] = str(wait_s)
+            return response
+        if self.guard.is_token(offered):
+            return None
+        self._guesses.count(address, offered)
+        if self._guesses.wait_s(address):
+            log.warning("too many wrong tokens; this address must wait between tries", address=address)
+        return _sign_in_form("That is not the token.")
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         try:
             offered = (await request.post()).get("token")
         except (ValueError, LookupError):
             offered = None
-        if not isinstance(offered, str) or not self.guard.is_token(offered):
-            return _sign_in_form(wrong=True)
+        if (refusal := self._token_refusal(request, offered if isinstance(offered, str) else "")) is not None:
+            return refusal
         response = _redirect(f".{request.rel_url}")
-        _set_cookie(request, response, SESSION_COOKIE, self.guard.new_session(), SESSION_S)
+        _set_cookie(request, response, SESSION_COOKIE, self.guard.sign_in(request), SESSION_S)
         return response
+
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        response, others = _redirect("./"), self.guard.sign_out(request)
+        _set_cookie(request, response, SESSION_COOKIE, others, SESSION_S if others else 0)
+        return response
+
+    async def _chat(self, request: web.Request) -> web.Response:
+        if not self.web_channels():
+            return _redirect("./status")
+        if not self._channel_name(request):
+            return web.Response(status=404, text="There is no such web channel.")
+        response = self._page("chat.html")
+        _set_cookie(request, response, BROWSER_COOKIE, _browser_key(request) or secrets.token_urlsafe(32), BROWSER_S)
+        return response
+
+    # The next three import what they use, so that a gateway with no web channel never loads it.
+
+    async def _socket(self, request: web.Request) -> web.StreamResponse:
+        runner, chat = self._chat_of(request)
+        from gateway.http.chat import serve
+
+        return await serve(request, runner, chat, lambda: self.guard.admits(request))
+
+    async def _posted_message(self, request: web.Request) -> web.StreamResponse:
+        runner, chat = self._chat_of(request)
+        from gateway.http.files import receive
+
+        return await receive(request, runner, chat)
+
+    async def _download(self, request: web.Request) -> web.StreamResponse:
+        runner, chat = self._chat_of(request)
+        from gateway.http.files import download
+
+        return await download(request, runner, chat, self._host.services.secrets)
+
+    async def _status(self, request: web.Request) -> web.Response:
+        return self._page("status.html")
+
+    async def _status_report(self, request: web.Request) -> web.Response:
+        return web.json_response(status.report(self._host))
+
+    async def _asset(self, request: web.Request) -> web.Response:
+        return asset(request.match_info["name"])
+
+    def _page(self, name: str) -> web.Response:
+        return asset(name, changes={'"sign-out" hidden': '"sign-out"'} if self.guard.asks_for_token else None)
+
+    def _chat_of(self, request: web.Request) -> tuple[Runner, str]:
+        """The web channel that is asked for, and the id of this browser's chat in it."""
+        if not (name := self._channel_name(request)):
+            raise web.HTTPNotFound(text="There is no such web channel.")
+        if not (runner := self._host.runners.get(name)) or runner.channel.settings.type != "web":
+            raise web.HTTPServiceUnavailable(text="This web channel is not running.")
+        if not (key := _browser_key(request)):
+            raise web.HTTPBadRequest(text="The web chat needs cookies.")
+        # A chat's id reaches logs and the store, so it must not be what opens the chat.
+        return runner, hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def _channel_name(self, request: web.Request) -> str:
         """The web channel that is asked for, else the first. Empty if there is none."""
@@ -111,20 +161,10 @@ class Pages:
         return next((name for name in self.web_channels() if wanted in (None, name)), "")
 
 
-@cache
-def _text(name: str) -> str:
-    return files("channels.web").joinpath("static", name).read_text("utf-8")
-
-
-def _file(name: str) -> web.Response:
-    return web.Response(text=_text(name), content_type=MEDIA_TYPES[name.rpartition(".")[2]])
-
-
-def _sign_in_form(*, wrong: bool = False) -> web.Response:
-    page = _text("sign-in.html")
-    if wrong:
-        page = page.replace('role="alert" hidden', 'role="alert"')
-    return web.Response(status=401, text=page, content_type="text/html", headers={"WWW-Authenticate": "Bearer"})
+def _sign_in_form(problem: str = "", status: int = 401) -> web.Response:
+    response = asset("sign-in.html", status=status, changes={"<!-- problem -->": problem})
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
 
 
 def _redirect(location: str) -> web.Response:
@@ -138,7 +178,6 @@ def _browser_key(request: web.Request) -> str | None:
 
 
 def _set_cookie(request: web.Request, response: web.Response, name: str, value: str, lasts_s: int) -> None:
-    secure = request.headers.get("X-Forwarded-Proto") == "https" or request.headers.get("Origin", "").startswith(
-        "https:"
-    )
+    headers = request.headers
+    secure = headers.get("X-Forwarded-Proto") == "https" or headers.get("Origin", "").startswith("https:")
     response.set_cookie(name, value, max_age=lasts_s, httponly=True, samesite="Lax", secure=secure)

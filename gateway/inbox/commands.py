@@ -1,6 +1,7 @@
 """What each command does, and who may give it. `/retry` is not here, because it is a question."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 import structlog
@@ -63,7 +64,8 @@ class Commands:
         else:
             # A newer answer to the same command replaces one that is waiting, unless they are about different people.
             topic = "" if command.name in PAIRING_COMMANDS else f"/{command.name}"
-            await self._turns.notifier.answer(command.as_notice(answer, topic=topic))
+            notice = command.as_notice(answer, topic=topic)
+            await self._turns.notifier.answer(replace(notice, command="" if message.clicked else message.text))
 
     def make_way_for_new(self, command: Command) -> None:
         """Drops the sender's waiting messages, and stops the replies in the conversation that they may stop."""

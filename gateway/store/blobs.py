@@ -4,11 +4,11 @@ import hashlib
 import time
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from channels.files import File, StoredFile
 from gateway.store.scope import BotScope
-from gateway.store.tables import blob_uses, blobs
+from gateway.store.tables import blob_uses, blobs, inbox, is_pending, turns
 
 
 def hash_of(content: bytes) -> str:
@@ -33,6 +33,15 @@ class Blobs:
         query = select(blobs.c.content).where(blobs.c.hash == blob)
         content: bytes | None = await self._scope.run(lambda db: db.scalar(query))
         return content
+
+    async def size_in(self, conversation: str, blob: str) -> int | None:
+        """None unless a turn or a pending job of this conversation uses the blob."""
+        of_turn = exists().where(turns.c.id == blob_uses.c.job, turns.c.conversation == conversation)
+        of_job = exists().where(inbox.c.id == blob_uses.c.job, inbox.c.conversation == conversation, is_pending)
+        query = select(func.length(blobs.c.content)).join(blob_uses, blob_uses.c.hash == blobs.c.hash)
+        query = query.where(blobs.c.hash == blob, of_turn | of_job).limit(1)
+        size: int | None = await self._scope.run(lambda db: db.scalar(query))
+        return size
 
     def write(self, db: Connection, job_id: int, blob: str, content: bytes) -> None:
         db.execute(self._scope.sql.save_blob, {"hash": blob, "stored_at": time.time(), "content": content})

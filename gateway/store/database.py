@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from config.finding import Finding
+from gateway import faults
 from gateway.store import schema
 from gateway.store.errors import WRONG_SETUP, StoreDamaged, StoreRefused, cause_of, code_of
 from gateway.store.group_commit import GroupCommit
@@ -94,6 +95,7 @@ class Database(ABC):
             if not self._stalled:
                 log.error("the store is unavailable; waiting for it", cause=cause_of(error))
             self._stalled[ticket] = cause_of(error)
+            faults.failed("store", "", cause_of(error))
             return True
 
         try:
@@ -116,6 +118,7 @@ class Database(ABC):
         if not self._damage:
             log.error("the store is damaged", cause=str(refusal))
         self._damage = str(refusal)
+        faults.failed("store", "", self._damage)
         return refusal
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
+from channels.base import Button
 from channels.files import StoredFile
 from channels.inbound import Inbound, Route
 from channels.markup.page import Segment
@@ -59,6 +60,10 @@ class Exchange:
     """The platform's id of the `/retry` that began the turn, if one did."""
     unasked_id: str = ""
     """For a turn that no chat message began, the id that stands in for such a message's."""
+    command: str = ""
+    """For a notice, the command that it answers, if any."""
+    buttons: tuple[Button, ...] = ()
+    """For a notice, the buttons that stay under it."""
     read_whole: bool = True
     """Every file in the question could be read, so `/retry` need not read them again."""
     notes: tuple[Segment, ...] = ()
@@ -88,7 +93,7 @@ class TurnRecord:
     base: int = 0
     """The turn saw the conversation's turns up to this `sequence`."""
     sequence: int | None = None
-    """Its place in the conversation, which it gets when it is complete."""
+    """Its place in the conversation, which it gets when it is complete. A notice has 0, since it takes no place."""
     prefix: int = 0
     """A checksum of all that the model had read before this turn."""
     sources: tuple[str, ...] = ()
@@ -97,6 +102,10 @@ class TurnRecord:
     """By position. The question has position 0."""
     exchange: Exchange = field(default_factory=Exchange)
     """Not loaded for the turns of a `History`."""
+
+    @property
+    def is_notice(self) -> bool:
+        return self.sequence == 0
 
     @property
     def ordered_items(self) -> list[Item]:
@@ -142,6 +151,16 @@ class EarlierTurn(NamedTuple):
     record: TurnRecord
     progress: Progress | None
     """The chat messages that show its answer, while the inbox still knows them."""
+
+
+class ShownTurn(NamedTuple):
+    """A turn without its items, for drawing a chat."""
+
+    record: TurnRecord
+    progress: Progress
+    """The chat messages that show it, while the inbox still knows them."""
+    is_pending: bool
+    """It is still being answered or delivered."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,7 +55,7 @@ class Statements:
             select(turns)
             .where(
                 turns.c.conversation == bindparam("conversation"),
-                turns.c.sequence.is_not(None),
+                turns.c.sequence > 0,
                 turns.c.author != "",
                 turns.c.asked_at >= bindparam("since"),
             )

@@ -7,9 +7,9 @@ from itertools import groupby
 from urllib.parse import unquote
 
 import structlog
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, exists, select
 
-from gateway.job import Job, Post
+from gateway.job import Job, Notice, Post
 from gateway.store import codec
 from gateway.store.blobs import Blobs, release_blobs
 from gateway.store.conversations import Conversations
@@ -17,7 +17,18 @@ from gateway.store.counters import Counters
 from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
 from gateway.store.inbox import progress_of
-from gateway.store.records import EarlierTurn, History, Item, Snapshot, Summary, TurnRecord, key_part
+from gateway.store.progress import Progress
+from gateway.store.records import (
+    EarlierTurn,
+    Exchange,
+    History,
+    Item,
+    ShownTurn,
+    Snapshot,
+    Summary,
+    TurnRecord,
+    key_part,
+)
 from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import (
     agent_sessions,
@@ -33,6 +44,7 @@ from gateway.store.tables import (
 from providers.messages import Usage
 
 POSTS_IN_HISTORY = 20
+TURNS_SEARCHED_FOR_UPLOADS = 10
 log = structlog.get_logger()
 
 
@@ -84,14 +96,26 @@ class Transcript:
 
         return await self._scope.run(work)
 
-    async def exchanges(self, conversation: str, limit: int) -> list[TurnRecord]:
-        """The latest turns as people saw them, oldest first and without their items."""
-        query = select(turns).where(turns.c.conversation == conversation).order_by(turns.c.id.desc()).limit(limit)
+    async def exchanges(self, conversation: str, limit: int) -> list[ShownTurn]:
+        """The latest turns as people saw them, oldest first."""
+        query = select(turns, inbox.c.progress, is_pending.label("is_pending"))
+        query = query.outerjoin(inbox, inbox.c.id == turns.c.id).where(turns.c.conversation == conversation)
 
-        def work(db: Connection) -> list[TurnRecord]:
-            return [record for row in reversed(db.execute(query).all()) if (record := _read(db, row, (), whole=True))]
+        def work(db: Connection) -> list[ShownTurn]:
+            return [
+                ShownTurn(record, progress_of(row) or Progress(), bool(row.is_pending))
+                for row in reversed(db.execute(query.order_by(turns.c.id.desc()).limit(limit)).all())
+                if (record := _read(db, row, (), whole=True))
+            ]
 
         return await self._scope.run(work)
+
+    async def add_notice(self, notice: Notice) -> None:
+        """Keeps a notice for a chat that is drawn from the transcript. The model never reads it."""
+        said = Exchange(unasked_id=notice.route.reply_to, command=notice.command, answer=notice.segments)
+        said.buttons = notice.buttons
+        record = TurnRecord(notice.id, notice.id, notice.author.id, notice.received_at, sequence=0, exchange=said)
+        await self._scope.run(lambda db: self._save(db, notice, record, (), in_history=False))
 
     async def save(
         self, job: Job, record: TurnRecord, positions: Sequence[int], also: Work[None] | None = None
@@ -126,9 +150,10 @@ class Transcript:
                 same = (turns.c.conversation == answer.conversation, turns.c.question_id == record.question_id)
                 db.execute(turns.update().where(*same).values(in_history=False))
             self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=keep)
-            if record.exchange.read_whole and (uploads := _uploads(record) - _images_and_files(record)):
-                # The model's copies are stored by now, and the originals may be far larger.
-                release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.in_(uploads))
+            if _uploads(record):
+                # A person may yet edit this question, so their uploads stay until their next ones come.
+                for done in _earlier_with_files(db, answer) if answer.from_chat else [record]:
+                    _release_uploads(db, done)
 
         await self._scope.run(work)
 
@@ -232,8 +257,25 @@ def delete_turns(db: Connection, *conditions: ColumnElement[bool]) -> None:
     db.execute(turns.delete().where(*conditions))
 
 
+def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:
+    earlier = (turns.c.conversation == job.conversation, turns.c.id < job.id, turns.c.sequence > 0)
+    query = select(turns).where(*earlier, exists().where(blob_uses.c.job == turns.c.id))
+    rows = db.execute(query.order_by(turns.c.id.desc()).limit(TURNS_SEARCHED_FOR_UPLOADS)).all()
+    return [record for row in rows if (record := _read(db, row, _item_rows(db, row.id), whole=True))]
+
+
+def _release_uploads(db: Connection, record: TurnRecord) -> None:
+    """The model's copies are stored by now, and the originals may be far larger."""
+    if record.exchange.read_whole and (uploads := _uploads(record) - _images_and_files(record)):
+        release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.in_(uploads))
+
+
+def _item_rows(db: Connection, turn: int) -> Sequence[AnyRow]:
+    return db.execute(select(items).where(items.c.turn == turn)).all()
+
+
 def _whole_turn(db: Connection, row: AnyRow | None) -> TurnRecord | None:
-    return _read(db, row, db.execute(select(items).where(items.c.turn == row.id)).all(), whole=True) if row else None
+    return _read(db, row, _item_rows(db, row.id), whole=True) if row else None
 
 
 def _read(db: Connection, row: AnyRow, item_rows: Sequence[AnyRow], *, whole: bool) -> TurnRecord | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from gateway import access
+from gateway import access, faults
 from gateway.job import Job, Question
 from gateway.store.counters import DAY_S
 from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
@@ -105,6 +105,9 @@ async def _join_parts(bot: Bot, admission: Admission) -> None:
     if record.exchange.asked and messages[0].overheard:
         # The reply refers to the question, and not to the chatter that happened to wait before it.
         admission.job = replace(admission.job, route=record.exchange.asked[0].route)
+    elif record.exchange.asked and bot.channel.drawn_from_transcript:
+        # The answer to several messages follows them all.
+        admission.job = replace(admission.job, route=record.exchange.asked[-1].route)
 
 
 async def _revised_turn(bot: Bot, job: Question) -> EarlierTurn | None:
@@ -134,8 +137,22 @@ def _too_old(bot: Bot, job: Question) -> str | None:
     return notices.TOO_OLD
 
 
+def report_spent_limits(bot: Bot, snapshot: Snapshot, tokens_since: int = 0) -> None:
+    """Tells the status page. A spent limit ends at midnight, or when a question finds it raised."""
+    limits, name, midnight = bot.settings.limits, bot.channel.name, (time.time() // DAY_S + 1) * DAY_S
+    if snapshot.channel_tokens + tokens_since >= limits.tokens_per_day:
+        cause = f"limits.tokens_per_day ({limits.tokens_per_day:,}) is spent, so nobody is answered until midnight UTC."
+        faults.failed("limit", name, cause, until=midnight)
+    else:
+        faults.worked("limit", name)
+    if snapshot.user_tokens + tokens_since >= limits.user_tokens_per_day:
+        cause = f"Someone has spent limits.user_tokens_per_day ({limits.user_tokens_per_day:,}) today."
+        faults.failed("user_limit", name, cause, until=midnight)
+
+
 async def _over_allowance(bot: Bot, job: Question, snapshot: Snapshot) -> str | None:
     limits = bot.settings.limits
+    report_spent_limits(bot, snapshot)
     if snapshot.channel_tokens >= limits.tokens_per_day:
         topic, notice = f"tokens/{job.conversation}", notices.CHANNEL_TOKENS
     elif snapshot.user_tokens >= limits.user_tokens_per_day:

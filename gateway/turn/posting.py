@@ -83,6 +83,8 @@ class Posting:
             job = replace(job, max_pages=max_pages, failure=job.failure if job.from_chat else STOPPED)
             await inbox.rewrite(job)
         delivered = await self._writing
+        if isinstance(job, Notice) and job.conversation and self._bot.channel.drawn_from_transcript:
+            await self._bot.store.transcript.add_notice(replace(job, segments=tuple(self._reply.ended())))
         lacks_a_file = self.writer.lost_a_file and not job.from_chat
         failure = self.writer.failure or (FILE_NOT_SENT if lacks_a_file else "")
         await inbox.close(job, delivered=delivered, failure=failure)

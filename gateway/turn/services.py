@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from config.loading.secrets import secrets_of
+from config.schema.providers import ProviderSettings
 from config.schema.root import TOUR, Settings
 from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
@@ -26,8 +27,8 @@ class Services:
         self.database = create_database(settings.storage.url.get_secret_value())
         self.leases = Leases(self.database)
         self.toolbox = Toolbox(settings.tools, Credentials(self.database))
-        self._providers = {name: create_provider(each) for name, each in settings.providers.items()}
         self.agents = OutsideAgents(settings.agents)
+        self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
         self.readers = Readers(lambda: self.settings)
         self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
         self._reloads = 0
@@ -66,7 +67,7 @@ class Services:
         self._retired += [(self._reloads, each) for name, each in self._providers.items() if name not in kept]
         self._reloads += 1
         self.agents.reconfigure(settings.agents)
-        self._providers = {name: kept.get(name) or create_provider(each) for name, each in settings.providers.items()}
+        self._providers = {name: kept.get(name) or _provider(name, each) for name, each in settings.providers.items()}
         self.settings, self.secrets = settings, self.secrets | secrets_of(settings)
         await self.close_retired()
 
@@ -77,3 +78,9 @@ class Services:
         for provider in (*self._providers.values(), *(provider for _, provider in self._retired)):
             await provider.close()
         await self.database.close()
+
+
+def _provider(name: str, settings: ProviderSettings) -> Provider:
+    provider = create_provider(settings)
+    provider.name = name
+    return provider

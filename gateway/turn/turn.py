@@ -18,7 +18,7 @@ from gateway.store.errors import LeaseLost
 from gateway.tools.gate import Approval
 from gateway.tools.tool import ToolError
 from gateway.turn import notices, wording
-from gateway.turn.admission import Admission, admit
+from gateway.turn.admission import Admission, admit, report_spent_limits
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backends.base import Backend
@@ -296,9 +296,12 @@ class Turn:
             outcome = last.stop_reason if last and not self._scope.stopped else "aborted"
         if first_words_at is not None:
             since_s = asyncio.get_running_loop().time() - first_words_at
-            metrics.FIRST_WORDS.labels(channel).observe(time.time() - since_s - self._job.received_at)
-        metrics.count_tokens(channel, self._recorder.usage)
+            metrics.time_first_words(channel, time.time() - since_s - self._job.received_at)
+        usage = self._recorder.usage
+        metrics.count_tokens(channel, usage)
+        if tokens := usage.input_tokens + usage.output_tokens:
+            report_spent_limits(self._bot, self._admission.snapshot, tokens)
         # The turn that takes over its chat messages is the same reply to the people who read it.
         if not self._scope.superseded:
-            metrics.REPLIES.labels(channel, outcome).inc()
+            metrics.count_reply(channel, outcome)
             log.info("reply finished", outcome=outcome, text=last.text if last else "")

@@ -52,7 +52,7 @@ def test_the_migrations_run(installed, tmp_path):
 
 def test_every_page_and_template_is_packaged(installed):
     (packages,) = installed.glob("lib/python*/site-packages")
-    patterns = ("channels/web/static/*", "config/starter.yaml", "draftwire/py.typed")
+    patterns = ("channels/web/static/*", "gateway/http/static/*", "config/starter.yaml", "draftwire/py.typed")
     for pattern in patterns:
         wanted = {path.name for path in CHECKOUT.glob(pattern)}
         assert wanted

@@ -1,46 +1,61 @@
 // The chat page: the composer, and the wiring between the connection and the transcript.
 
+import { Attachments } from "./attachments.js";
+import { $, element } from "./dom.js";
 import { Link } from "./link.js";
-import { Transcript, element } from "./transcript.js";
+import { Menu } from "./menu.js";
+import { Transcript } from "./transcript.js";
 
-const $ = (id) => document.getElementById(id);
+const UNSENT_KEY = `unsent${location.search}`;
 const [scroller, text] = [$("scroller"), $("text")];
-let commands = {};
-let limits = { chars: 100_000, files: 10, bytes: 20_000_000 };
-let files = [];
-let reading = Promise.resolve();
+let maxChars = 100_000;
+/** While a question is being edited: its id, its old wording, and what the composer held before. */
+let editing = null;
+/** The reader has not scrolled away from the end, so the page keeps the end in view. */
+let atEnd = true;
 
-const transcript = new Transcript($("log"), { onCommand: click, announce });
+const menu = new Menu($("commands"), text, (command) => {
+  write(command);
+  submit();
+});
+const attachments = new Attachments($("files"), $("record"), { onChange: following, onProblem: showProblem });
+const transcript = new Transcript($("log"), {
+  onCommand: click,
+  onEdit: beginEdit,
+  isCommand: (words) => menu.isCommand(words),
+  announce,
+});
 const link = new Link({
   onEvents: (events) => following(() => apply(events)),
   onTrouble: (why) => ($("connection").textContent = why),
+  onStored: (message) => following(() => showOwn(message, { stored: true })),
   onRefused(message, why) {
     following(() => transcript.remove(message.id));
-    text.value = [message.text, text.value].filter(Boolean).join("\n");
-    files.push(...message.files);
-    composerChanged();
-    $("problem").textContent = why;
+    write([message.text, text.value].filter(Boolean).join("\n"));
+    attachments.replace([...attachments.files, ...message.files]);
+    showProblem(why);
   },
 });
 
 function apply(events) {
   const hello = events[0]?.type === "hello" && events[0];
   if (hello) {
-    ({ commands, limits } = hello);
+    [menu.commands, attachments.limits, maxChars] = [hello.commands, hello.limits, hello.limits.chars];
     transcript.clear();
   }
   for (const event of events) transcript.apply(event, { quietly: hello });
-  if (hello) link.outbox.forEach(showUnsent);
+  if (hello) link.outbox.filter(({ id }) => !transcript.has(id)).forEach((message) => showOwn(message));
 }
 
-function showUnsent({ id, text, files, clicked }) {
-  if (!clicked && !transcript.has(id)) transcript.ask(id, text, files.map((file) => file.name), { stored: false });
+function showOwn({ id, text, files, clicked, edits }, { stored = false } = {}) {
+  if (edits) transcript.reword(edits, text, { stored });
+  else if (!clicked) transcript.ask(id, text, files.map((file) => file.name), { stored });
 }
 
 /** Makes a change, and keeps the end in view unless the reader has scrolled away from it. */
 function following(change) {
   const top = scroller.scrollTop;
-  const atEnd = scroller.scrollHeight - top - scroller.clientHeight < 40;
+  atEnd = isAtEnd();
   change();
   if (!transcript.busy && document.activeElement === $("stop")) text.focus();
   $("stop").hidden = !transcript.busy;
@@ -48,13 +63,22 @@ function following(change) {
   scroller.scrollTop = atEnd ? scroller.scrollHeight : top;
 }
 
+function isAtEnd() {
+  return scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+}
+
 function announce(words) {
   const line = $("announcer").appendChild(element("p", "", words));
   setTimeout(() => line.remove(), 10_000);
 }
 
+/** It stays until the next message or file, or until it is clicked. */
+function showProblem(why) {
+  $("problem").textContent = why;
+}
+
 function say(fields) {
-  following(() => showUnsent(link.send(fields)));
+  following(() => showOwn(link.send(fields)));
   scroller.scrollTop = scroller.scrollHeight;
 }
 
@@ -64,116 +88,109 @@ function click(command) {
 }
 
 async function submit() {
-  await reading;
-  if (!text.value.trim() && !files.length) return;
-  if (text.value.length > limits.chars) {
-    $("problem").textContent = `The message is too long: the limit is ${limits.chars.toLocaleString("en")} characters.`;
-    return;
+  await attachments.finish();
+  const words = text.value.trim();
+  if (words.length > maxChars) return showProblem(`The message is too long: the limit is ${maxChars.toLocaleString("en")} characters.`);
+  showProblem("");
+  if (editing) return submitEdit(words);
+  if (menu.isCommand(words)) say({ text: words });
+  else if (words || attachments.files.length) {
+    say({ text: words, files: attachments.files });
+    attachments.replace([]);
   }
-  say({ text: text.value.trim(), files });
-  [text.value, files] = ["", []];
-  composerChanged();
+  write("");
 }
 
-async function attach(file) {
-  const size = files.reduce((sum, other) => sum + other.size, file.size);
-  if (files.length >= limits.files) throw new Error(`A message takes at most ${limits.files} files.`);
-  if (size > limits.bytes) throw new Error(`${file.name} is too large: the limit is ${limits.bytes / 1e6} MB a message.`);
-  const address = await new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result);
-    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
-    reader.readAsDataURL(file);
-  });
-  files.push({ name: file.name, type: file.type, size: file.size, data: address.split(",")[1] ?? "" });
-  drawFiles();
+function beginEdit(id, wording) {
+  editing = { id, wording, unsent: editing?.unsent ?? text.value };
+  $("editing").hidden = false;
+  write(wording);
 }
 
-function attachAll(chosen) {
-  $("problem").textContent = "";
-  for (const file of chosen) {
-    reading = reading.then(() => attach(file)).catch((error) => ($("problem").textContent = error.message));
-  }
+function submitEdit(words) {
+  if (menu.isCommand(words)) say({ text: words });
+  else if (words && words !== editing.wording) say({ text: words, edits: editing.id });
+  endEdit();
 }
 
-function drawFiles() {
-  const chips = files.map((file) => {
-    const chip = element("button", "chip", `${file.name} ×`);
-    Object.assign(chip, { type: "button", ariaLabel: `Remove ${file.name}` });
-    chip.onclick = () => {
-      files = files.filter((other) => other !== file);
-      composerChanged();
-      text.focus();
-    };
-    return chip;
-  });
-  $("files").replaceChildren(...chips);
+function endEdit() {
+  const { unsent } = editing;
+  [editing, $("editing").hidden] = [null, true];
+  write(unsent);
 }
 
-function drawCommands() {
-  const matching = Object.entries(commands).filter(([name]) => text.value && `/${name}`.startsWith(text.value));
-  const choices = matching.map(([name, description]) => {
-    const choice = element("button");
-    choice.append(element("code", "", `/${name}`), ` ${description}`);
-    choice.onclick = () => {
-      text.value = `/${name}`;
-      text.focus();
-      submit();
-    };
-    return choice;
-  });
-  $("commands").replaceChildren(...choices);
+function write(words) {
+  text.value = words;
+  textChanged();
+  text.focus();
 }
 
-function composerChanged() {
+function textChanged() {
   following(() => {
-    $("problem").textContent = "";
     text.style.height = "auto";
     text.style.height = `${text.scrollHeight}px`;
-    drawFiles();
-    drawCommands();
+    menu.open(text.value);
   });
+  try {
+    sessionStorage.setItem(UNSENT_KEY, editing?.unsent ?? text.value);
+  } catch {
+    // The browser's storage is full, so this text will not outlive a reload.
+  }
 }
 
 $("composer").onsubmit = (event) => {
   event.preventDefault();
   submit();
 };
-text.oninput = composerChanged;
+text.oninput = textChanged;
 text.onkeydown = (event) => {
+  if (event.isComposing || event.shiftKey) return;
+  if (menu.press(event.key)) return event.preventDefault();
   // A phone's keyboard has no Shift+Enter, so there Enter starts a new line.
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+  if (event.key !== "Enter" || matchMedia("(pointer: coarse)").matches) return;
   event.preventDefault();
   submit();
 };
-text.onpaste = ({ clipboardData }) => clipboardData.types.includes("text/plain") || attachAll(clipboardData.files);
+text.onpaste = ({ clipboardData }) => {
+  if (!clipboardData.types.includes("text/plain")) attachments.add(clipboardData.files);
+};
 document.onkeydown = (event) => {
-  if (event.key === "Escape" && !event.isComposing && transcript.busy) click("/stop");
+  if (event.key !== "Escape" || event.isComposing || event.defaultPrevented || $("confirm").open) return;
+  if (editing) endEdit();
+  else if (transcript.busy) click("/stop");
 };
 document.ondragover = (event) => {
   if (event.dataTransfer.types.includes("Files")) event.preventDefault();
 };
 document.ondrop = (event) => {
   if (event.dataTransfer.files.length) event.preventDefault();
-  attachAll(event.dataTransfer.files);
+  attachments.add(event.dataTransfer.files);
 };
 $("stop").onclick = () => click("/stop");
+$("problem").onclick = () => showProblem("");
+$("editing").querySelector("button").onclick = endEdit;
+$("files").onclick = () => text.focus();
 $("attach").onclick = () => $("picker").click();
 $("picker").onchange = ({ target }) => {
-  attachAll([...target.files]);
+  attachments.add([...target.files]);
   target.value = "";
 };
-$("new").onclick = () => {
+$("new").onclick = () => $("confirm").showModal();
+$("start").onclick = () => {
+  $("confirm").close();
+  if (editing) endEdit();
   say({ text: "/new" });
   text.focus();
 };
+$("sign-out").onsubmit = () => sessionStorage.clear();
 
-// A banner or a phone's keyboard takes room from the top of what is shown, so that the end stays in view.
-let room = scroller.clientHeight;
-new ResizeObserver(() => {
-  scroller.scrollTop += Math.max(0, room - scroller.clientHeight);
-  room = scroller.clientHeight;
-}).observe(scroller);
+// A picture that loads late, a banner or a phone's keyboard must not push the end out of view.
+scroller.onscroll = () => (atEnd = isAtEnd());
+const resizes = new ResizeObserver(() => atEnd && (scroller.scrollTop = scroller.scrollHeight));
+resizes.observe(scroller);
+resizes.observe($("log"));
 
-link.outbox.forEach(showUnsent);
+text.value = sessionStorage.getItem(UNSENT_KEY) ?? "";
+if (text.value) textChanged();
+link.outbox.forEach((message) => showOwn(message));
 link.connect();

@@ -2,6 +2,7 @@
 
 const NOT_THE_OWNER = 4001;
 const QUICK_TRIES = 12;
+const POST_AGAIN_MS = 2000;
 const SILENCE_MS = 45_000;
 const STORAGE_KEY = `outbox${location.search}`;
 
@@ -11,10 +12,11 @@ export class Link {
   #socket = null;
   #ready = false;
   #failures = 0;
+  #posting = false;
   #watchdog;
 
-  constructor({ onEvents, onTrouble, onRefused }) {
-    Object.assign(this, { onEvents, onTrouble, onRefused });
+  constructor({ onEvents, onTrouble, onStored, onRefused }) {
+    Object.assign(this, { onEvents, onTrouble, onStored, onRefused });
   }
 
   connect() {
@@ -44,16 +46,36 @@ export class Link {
         this.onTrouble("");
         this.#sendFirst();
       } else if (["stored", "refused"].includes(event.type) && event.id === this.outbox[0]?.id) {
-        const message = this.outbox.shift();
-        this.#save();
-        if (event.type === "refused") this.onRefused(message, event.why);
-        this.#sendFirst();
+        this.#acknowledge(event);
       }
     }
   }
 
+  #acknowledge(receipt) {
+    const message = this.outbox.shift();
+    this.#save();
+    if (receipt.type === "stored") this.onStored(message);
+    else this.onRefused(message, receipt.why);
+    this.#sendFirst();
+  }
+
   #sendFirst() {
-    if (this.#ready && this.outbox.length) this.#socket.send(JSON.stringify(this.outbox[0]));
+    const [message] = this.outbox;
+    if (!this.#ready || !message || this.#posting) return;
+    if (message.files.length) this.#post(message);
+    else this.#socket.send(JSON.stringify(message));
+  }
+
+  /** Files go by a request of their own, which the daemon reads only when it has room for them. */
+  async #post(message) {
+    this.#posting = true;
+    const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(message) };
+    const response = await fetch(`messages${location.search}`, request).catch(() => null);
+    let receipt = await response?.json().catch(() => null);
+    if (response?.status === 413) receipt ??= { type: "refused", why: "The files are too large for a proxy on the way." };
+    this.#posting = false;
+    if (receipt) this.#acknowledge(receipt);
+    else setTimeout(() => this.#sendFirst(), POST_AGAIN_MS);
   }
 
   #save() {

@@ -12,6 +12,7 @@ import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
 from config.schema.agents import TOOL_NAME, McpServerSettings, tool_name
+from gateway import faults
 from gateway.tasks import in_thread
 from gateway.tools.errors import SessionRejected, ToolError
 from gateway.tools.output import OnUpdate, ToolOutput
@@ -125,6 +126,10 @@ class McpServer:
         self._report()
 
     def _report(self) -> None:
+        if self.failure:
+            faults.failed("mcp", self.name, self.failure)
+        elif not self._closing:
+            faults.worked("mcp", self.name)
         self.first_attempt_over.set()
         self._startup_over.set()
         self._next_report.set()

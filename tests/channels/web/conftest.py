@@ -27,7 +27,8 @@ async def browser():
 
     expect.set_options(timeout=30_000)
     async with async_playwright() as playwright:
-        yield (browser := await playwright.chromium.launch(executable_path=chromium))
+        microphone = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+        yield (browser := await playwright.chromium.launch(executable_path=chromium, args=microphone))
         await browser.close()
 
 

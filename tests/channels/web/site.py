@@ -15,6 +15,14 @@ class Site(Daemon):
         await super().start()
         await until(self._serving, 60)
 
+    async def restart(self):
+        await self.stop()
+        await self.start()
+
+    async def report(self):
+        async with aiohttp.request("GET", f"{self.url}/status.json") as response:
+            return await response.json()
+
     async def _serving(self):
         assert self.process.returncode is None, self.log
         with suppress(aiohttp.ClientError):
@@ -48,6 +56,17 @@ async def sites(home, model):
             print(site.log[-6000:])
 
 
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+
+
+def questions(request):
+    """What people asked in one model request, without the line that says who and when."""
+    texts = [message["content"] for message in request["messages"] if message["role"] == "user"]
+    return [(text if isinstance(text, str) else text[0]["text"]).partition("]\n")[2].strip() for text in texts]
+
+
 def upload(name, data, media_type="text/plain"):
     return {"name": name, "type": media_type, "data": base64.b64encode(data).decode()}
 
@@ -69,6 +88,7 @@ class Visitor:
         """Gives the transcript that a page would draw: what was asked, and each message's markup."""
         (await self.http.get(f"{site.url}/{query}")).release()
         self.socket = await self.http.ws_connect(f"{site.url}/socket{query}", origin=site.url)
+        self._posts_to = f"{site.url}/messages{query}"
         self.events = await self.socket.receive_json(timeout=30)
         return [event.get("html") or event["text"] for event in self.events if event["type"] in ("asked", "message")]
 
@@ -82,11 +102,16 @@ class Visitor:
 
     async def say(self, text, **fields):
         """Gives the receipt."""
-        await self.socket.send_json({"id": f"m{next(self._ids)}", "text": text} | fields)
+        message = {"id": f"m{next(self._ids)}", "text": text} | fields
+        if fields.get("files"):
+            async with self.http.post(self._posts_to, json=message) as response:
+                return await response.json()
+        await self.socket.send_json(message)
         return await self.next(lambda event: event["type"] in ("stored", "refused"))
 
     async def ask(self, text, **fields):
         """Gives the finished reply's markup."""
         receipt = await self.say(text, **fields)
-        final = await self.next(lambda event: event.get("exchange") == receipt["id"] and event.get("buttons") == [])
+        exchange = fields.get("edits", receipt["id"])
+        final = await self.next(lambda event: event.get("exchange") == exchange and event.get("buttons") == [])
         return final["html"]

@@ -1,11 +1,11 @@
 from channels.base import Content
 from channels.web import rooms
-from channels.web.rooms import Asked, Rooms
+from channels.web.rooms import Rooms
 
 
 def test_a_slow_page_gets_only_the_newest_draft_in_its_place():
     chats = Rooms()
-    with chats.watch("chat", []) as (_, viewer):
+    with chats.watch("chat") as viewer:
         for n in range(10 * rooms.MAX_UNSENT):
             chats.show("chat", "question", "first", Content(f"draft {n}", ""))
             chats.show("chat", "question", "second", Content(None, "plain"))
@@ -14,25 +14,21 @@ def test_a_slow_page_gets_only_the_newest_draft_in_its_place():
 
 
 def test_a_page_that_falls_too_far_behind_starts_over_and_memory_stays_bounded():
-    chats = Rooms()
-    with chats.watch("chat", []) as (_, viewer):
-        for n in range(rooms.MAX_UNSENT + 1):
-            chats.ask("chat", str(n), Asked(str(n)))
+    chats, exchanges = Rooms(), [str(n) for n in range(rooms.MAX_UNSENT + 1)]
+    with chats.watch("chat") as viewer:
+        for exchange in exchanges:
+            chats.show("chat", exchange, exchange, Content("text", ""))
         assert viewer.dropped
-    with chats.watch("chat", []) as (transcript, _):
-        assert len(transcript) == rooms.MAX_EXCHANGES
-        assert transcript[-1]["text"] == str(rooms.MAX_UNSENT)
+    assert [each for each in exchanges if chats.written("chat", each).messages] == exchanges[-rooms.MAX_EXCHANGES :]
     for n in range(rooms.MAX_CHATS):
-        chats.ask(f"other {n}", "question", Asked("hello"))
-    with chats.watch("chat", []) as (transcript, _):
-        assert transcript == []
+        chats.set_status(f"other {n}", "question", "Working…")
+    assert not chats.written("chat", exchanges[-1]).messages
 
 
 def test_a_deleted_message_is_gone_for_open_and_new_pages():
     chats = Rooms()
     chats.show("chat", "question", "spare", Content("text", ""))
-    with chats.watch("chat", []) as (_, viewer):
+    with chats.watch("chat") as viewer:
         chats.show("chat", "question", "spare", None)
         assert viewer.take() == [{"type": "deleted", "exchange": "question", "id": "spare"}]
-    with chats.watch("chat", []) as (transcript, _):
-        assert transcript == []
+    assert chats.written("chat", "question").events() == []

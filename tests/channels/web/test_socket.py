@@ -1,17 +1,13 @@
 import asyncio
 import sqlite3
+from contextlib import closing
 
 import pytest
 
 from channels.web.inbound import MAX_TEXT_CHARS
-from tests.channels.web.site import Visitor, upload
+from tests.channels.web.site import PIXEL, Visitor, questions, upload
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
-
-
-async def restart(site):
-    await site.stop()
-    await site.start()
 
 
 @pytest.mark.parametrize("drafts", [True, False])
@@ -39,7 +35,7 @@ async def test_a_message_is_acknowledged_only_once_stored_and_answered_once(star
     assert not saying.done()
     blocker.close()
     assert await saying == "<p>ok</p>"
-    await restart(site)
+    await site.restart()
     await visitor.connect(site)
     assert await visitor.say("hello", id="same") == {"type": "stored", "id": "same"}
     await visitor.ask("more")
@@ -72,36 +68,72 @@ async def test_stored_history_passes_the_filters_of_live_text(start, model, visi
     live = await visitor.ask("hello", files=[upload('my "notes".txt', b"file body")])
     assert "[redacted]" in live
     assert live.count("musing") == (2 if reasoning == "full" else 0)
-    await restart(site)
+    await site.restart()
     assert await visitor.connect(site) == ["hello", live]
     assert visitor.events[1]["files"] == ['my "notes".txt']
 
 
-async def test_a_long_reply_and_a_retry_are_read_back(start, model, visitor):
-    site, deltas = await start(), prose(5000)
-    model.script = [Answer(["first try"]), Answer(["".join(deltas)])]
+async def test_a_long_reply_retries_and_commands_are_read_back(start, model, visitor):
+    site, deltas = await start(), prose(14_000)
+    model.script = [Answer(["first try"]), Answer(status=401), Answer(["".join(deltas)])]
     await visitor.connect(site)
-    await visitor.ask("hello")
-    await visitor.ask("/retry")
-    await restart(site)
-    question, again, *pages = await visitor.connect(site)
-    assert (question, again) == ("hello", "/retry")
-    assert len(pages) > 1
-    assert words(pages) == words(deltas)
+    for text in ("hello", "/retry", "/model main", "/retry"):
+        await visitor.ask(text)
+    await until(lambda: site.log.count('"reply finished"') == 3)
+    live = await visitor.connect(site)
+    await site.restart()
+    assert await visitor.connect(site) == live
+    assert live[:3] == ["hello", "<p>first try</p>", "/retry"]
+    assert "rejected the bot" in live[3]
+    assert live[4] == "/model main"
+    assert "The model is now" in live[5]
+    assert len(live[7:]) > 1
+    assert words(live[7:]) == words(deltas)
 
 
-async def test_a_summary_is_not_shown_as_something_that_was_said(start, model, visitor):
+async def test_a_summary_takes_nothing_off_the_page(start, model, visitor):
     site = await start(agents={"default": {"history_tokens": 200}})
     model.script = [Answer(["long " * 100]), Answer(["longer " * 100]), Answer(["the gist"])]
     await visitor.connect(site)
-    for text in ("one", "two"):
-        await visitor.ask(text)
-    await until(lambda: len(model.requests) == 3)
-    await restart(site)
-    note, question, _ = await visitor.connect(site)
-    assert "summarised" in note
-    assert "gist" not in note
-    assert question == "two"
+    log = upload("server.log", b"a line of a log\n" * 9000)
+    live = ["one", await visitor.ask("one", files=[log]), "two", await visitor.ask("two")]
+    await until(lambda: any("Summarise" in request["messages"][0]["content"] for request in model.requests))
+    await site.restart()
+    assert await visitor.connect(site) == live
+
+
+async def test_a_retry_means_the_last_message_even_if_its_file_was_refused(start, model, visitor):
+    blind = model.config() | {"images": False}
+    site = await start(providers={"blind": blind}, agents={"default": {"provider": "blind", "models": ["main"]}})
+    model.script = [Answer(calls=[("current_time", {})]), Answer(["It is late."])]
+    await visitor.connect(site)
+    await visitor.ask("time?")
+    for text, files in (("", [upload("dot.png", PIXEL, "image/png")]), ("/retry", [])):
+        assert "dot.png was left out" in await visitor.ask(text, files=files)
+    assert len(model.requests) == 2
+    await visitor.ask("/model main")
+    assert await visitor.ask("/retry") == "<p>ok</p>"
+    assert model.requests[-1]["messages"][-1]["content"][-1]["type"] == "image_url"
+    assert "<p>It is late.</p>" in await visitor.connect(site)
+
+
+async def test_an_edit_is_answered_in_the_same_message(start, model, visitor):
+    site = await start()
+    model.script = [Answer(["Paris"]), Answer(["Rome"])]
+    await visitor.connect(site)
+    await visitor.ask("capital of France?", id="first", files=[upload("notes.txt", b"file body")])
+    await until(lambda: "reply finished" in site.log)
+    visitor.events.clear()
+    assert await visitor.ask("capital of Italy?", edits="first") == "<p>Rome</p>"
+    (question,) = questions(model.requests[-1])
+    assert "Italy" in question
+    assert "file body" in question
+    await site.restart()
+    assert await visitor.connect(site) == ["capital of Italy?", "<p>Rome</p>"]
+    assert visitor.events[1]["files"] == ["notes.txt"]
+    await visitor.ask("and this?", files=[upload("next.txt", b"next body")])
+    with closing(sqlite3.connect(site.home / "data/draftwire.db")) as store:
+        assert store.execute("SELECT content FROM blobs").fetchall() == [(b"next body",)]
 
 
 async def test_a_waiting_message_keeps_its_file_across_a_kill(start, model, visitor):
@@ -130,6 +162,8 @@ async def test_bad_messages_are_refused_with_the_cause(start, model, visitor):
         ({"text": "x" * (MAX_TEXT_CHARS + 1)}, "too long"),
         ({"text": 1}, "could not be read"),
         ({"id": "a/b"}, "could not be read"),
+        ({"edits": ["a"]}, "could not be read"),
+        ({"files": [upload("a.txt", bytes(1_000_000))]}, "too large"),
         ({"files": [upload("a.txt", b"x" * 600)] * 2}, "too large"),
         ({"files": [upload("a.txt", b"x")] * 11}, "at most 10"),
         ({"files": [{"name": "a", "type": "", "data": "é"}]}, "could not be read"),

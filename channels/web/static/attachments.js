@@ -1,0 +1,77 @@
+// The files that wait in the composer, and the recorder that makes one from the microphone.
+
+import { button, element } from "./dom.js";
+
+const LONGEST_RECORDING_MS = 600_000;
+const RECORDING_BITS_A_SECOND = 32_000;
+
+export class Attachments {
+  files = [];
+  limits = { files: 10, bytes: 20_000_000 };
+  #reading = Promise.resolve();
+  #recorder = null;
+  #recorded = Promise.resolve();
+
+  constructor(list, recordButton, { onChange, onProblem }) {
+    Object.assign(this, { list, recordButton, onChange, onProblem });
+    recordButton.hidden = !(navigator.mediaDevices && window.MediaRecorder);
+    recordButton.onclick = () => (this.#recorder ? this.#recorder.stop() : this.#record());
+  }
+
+  add(chosen, { voice = false } = {}) {
+    this.onProblem("");
+    for (const file of chosen) {
+      this.#reading = this.#reading.then(() => this.#read(file, voice)).catch((error) => this.onProblem(error.message));
+    }
+  }
+
+  /** Ends a recording, and waits until every file has been read. */
+  async finish() {
+    this.#recorder?.stop();
+    await this.#recorded;
+    await this.#reading;
+  }
+
+  replace(files) {
+    this.files = files;
+    const chips = files.map((file) => {
+      const chip = button("chip", "", () => this.replace(this.files.filter((other) => other !== file)));
+      chip.append(element("span", "name", file.name), element("span", "", "×"));
+      return Object.assign(chip, { ariaLabel: `Remove ${file.name}` });
+    });
+    this.onChange(() => this.list.replaceChildren(...chips));
+  }
+
+  async #read(file, voice) {
+    const { files: most, bytes } = this.limits;
+    const size = this.files.reduce((sum, other) => sum + other.size, file.size);
+    if (this.files.length >= most) throw new Error(`A message takes at most ${most} files.`);
+    if (size > bytes) throw new Error(`${file.name} is too large: the limit is ${bytes / 1e6} MB a message.`);
+    const address = await new Promise((resolve, reject) => {
+      const reader = new FileReader();
+      reader.onload = () => resolve(reader.result);
+      reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
+      // Without its type, which may hold a comma, the address has only one.
+      reader.readAsDataURL(file.slice());
+    });
+    this.replace([...this.files, { name: file.name, type: file.type, size: file.size, voice, data: address.split(",")[1] ?? "" }]);
+  }
+
+  async #record() {
+    this.recordButton.disabled = true;
+    const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch(() => null);
+    this.recordButton.disabled = false;
+    if (!stream) return this.onProblem("The microphone is not available. Allow this page to use it, then try again.");
+    const recorder = (this.#recorder = new MediaRecorder(stream, { audioBitsPerSecond: RECORDING_BITS_A_SECOND }));
+    const timer = setTimeout(() => recorder.stop(), LONGEST_RECORDING_MS);
+    this.#recorded = new Promise((resolve) => (recorder.ondataavailable = resolve)).then(({ data }) => {
+      clearTimeout(timer);
+      stream.getTracks().forEach((track) => track.stop());
+      [this.#recorder, this.recordButton.ariaPressed] = [null, false];
+      const [type] = data.type.split(";");
+      if (data.size) this.add([new File([data], `recording.${type.split("/")[1]}`, { type })], { voice: true });
+    });
+    recorder.start();
+    this.recordButton.ariaPressed = true;
+  }
+}

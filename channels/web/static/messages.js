@@ -1,0 +1,69 @@
+// Draws one message of the bot's. Only its `html`, which the daemon has escaped, is ever parsed as markup.
+
+import { button, element, update } from "./dom.js";
+
+const COPIED_MS = 1500;
+const isStop = ([, command]) => command.startsWith("/stop");
+
+export function drawText(article, { html, text, buttons }, onCommand) {
+  if (!article.hasChildNodes()) article.append(element("div", "body"), element("div", "actions"));
+  const [body, actions] = article.children;
+  update(body, formatted(html, text));
+  article.classList.toggle("draft", buttons.some(isStop));
+  const row = element("div");
+  for (const [label, command] of buttons.filter((each) => !isStop(each))) {
+    const choice = button(row.firstChild ? "" : "primary", label, () => onCommand(command));
+    choice.value = command;
+    row.append(choice);
+  }
+  update(actions, row);
+}
+
+export function drawFile(article, { blob, name, media_type: type, size }) {
+  const query = new URLSearchParams({ ...Object.fromEntries(new URLSearchParams(location.search)), name, type });
+  const address = `files/${blob}?${query}`;
+  const link = Object.assign(element("a", "chip"), { href: address, download: name });
+  link.append(element("span", "name", name), element("span", "muted", ` ${readableSize(size)}`));
+  article.classList.add("file");
+  article.replaceChildren(link);
+  const media = preview(type, name);
+  if (media) article.prepend(Object.assign(media, { src: address, onerror: () => media.remove() }));
+}
+
+function preview(type, name) {
+  if (type.startsWith("image/")) return Object.assign(element("img"), { loading: "lazy", alt: name });
+  if (type.startsWith("audio/")) return Object.assign(element("audio"), { controls: true, preload: "metadata", ariaLabel: name });
+  return null;
+}
+
+function readableSize(bytes) {
+  if (bytes < 1000) return `${bytes} B`;
+  return bytes < 1e6 ? `${Math.round(bytes / 1000)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+function formatted(html, text) {
+  const body = element("div");
+  if (html === undefined) body.append(element("p", "plain", text));
+  else body.innerHTML = html;
+  for (const link of body.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
+  for (const block of body.querySelectorAll("p, ul, ol, h1, h2, h3")) block.dir = "auto";
+  for (const code of body.querySelectorAll("pre")) {
+    const frame = element("div", "code");
+    code.replaceWith(frame);
+    frame.append(code, Object.assign(button("copy", "", copy), { ariaLabel: "Copy" }));
+  }
+  return body;
+}
+
+async function copy({ currentTarget: pressed }) {
+  const code = pressed.previousSibling;
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+  } catch {
+    // A page that is served without TLS has no clipboard object.
+    getSelection().selectAllChildren(code);
+    if (!document.execCommand("copy")) return;
+  }
+  pressed.ariaLabel = "Copied";
+  setTimeout(() => (pressed.ariaLabel = "Copy"), COPIED_MS);
+}
