@@ -64,13 +64,11 @@ def send(
             channel, chat = channel or _only(chosen.channels), chat or _only(chosen.chats or ())
     if not channel or not chat:
         refuse(f"draftwire: say where to post with {'--chat' if channel else '--channel'}")
-    if not url.startswith(("http://", "https://")):
-        refuse("draftwire: the gateway's address must begin with http:// or https://")
     if not (token.isascii() and token.isprintable()):
         refuse(f"draftwire: {TOKEN_VARIABLE} holds a character that no token has")
     message: dict[str, Any] = {"channel": channel, "chat": chat, "thread": thread, "mentions": mention or []}
     message |= {"format": "code" if code else "markdown", "files": _uploads(file or [])}
-    if text is None and file and sys.stdin.isatty():
+    if text is None and (not sys.stdin or (file and sys.stdin.isatty())):
         text = ""
     elif text == "-":
         text = None

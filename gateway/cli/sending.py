@@ -64,6 +64,8 @@ class _Gateway:
                         raise NotDelivered(FAILED, why)
                     if response.status == 429:
                         exit_code, wait_s = FAILED, 2.0
+            except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+                raise NotDelivered(WRONG_USAGE, "expected the gateway's address, such as http://host:8080") from None
             except (aiohttp.ClientError, TimeoutError) as error:
                 why = f"cannot reach the gateway at {self._url} ({type(error).__name__}). Is `draftwire run` running?"
             patience_s = self.timeout_s if self._was_reached else min(self.timeout_s, FIRST_CONTACT_S)

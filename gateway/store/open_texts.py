@@ -2,17 +2,18 @@
 
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from gateway.store.blobs import hash_of
 from gateway.store.scope import BotScope
-from gateway.store.tables import open_texts
+from gateway.store.tables import inbox, is_pending, open_texts
 
 State = Literal["open", "final", "abandoned"]
 """`final` is the client's word. `abandoned` means that the gateway closed it."""
 
 _THIS = open_texts.c.job == bindparam("entry")
-_CHANGE = open_texts.update().where(_THIS, open_texts.c.state == "open").values(revision=open_texts.c.revision + 1)
+_IS_OPEN = (open_texts.c.state == "open") & exists().where(inbox.c.id == open_texts.c.job, is_pending)
+_CHANGE = open_texts.update().where(_THIS, _IS_OPEN).values(revision=open_texts.c.revision + 1)
 _READ = select(*open_texts.c["content", "revision", "state"]).where(_THIS, open_texts.c.revision > bindparam("after"))
 
 
@@ -33,13 +34,12 @@ class OpenTexts:
     async def replace(self, job_id: int, text: str | None, *, final: bool) -> bool:
         """With no `text` it keeps the one that it has. False if the message is closed, unless by this very change."""
         change = {"state": "final" if final else "open"} | ({} if text is None else _content(text))
-        same = (open_texts.c[name] == value for name, value in change.items() if name != "content")
-        is_repeat = select(open_texts.c.job).where(_THIS, *same)
 
         def work(db: Connection) -> bool:
             if db.execute(_CHANGE, {"entry": job_id} | change).rowcount:
                 return True
-            return db.scalar(is_repeat, {"entry": job_id}) is not None
+            same = (open_texts.c[name] == value for name, value in change.items() if name != "content")
+            return final and db.scalar(select(open_texts.c.job).where(_THIS, *same), {"entry": job_id}) is not None
 
         return await self._scope.run(work)
 

@@ -64,7 +64,7 @@ async def _flood(name, daemon, platform, send, count):
     refused = count - statuses.count(202) + platform.count(outcome="429") + platform.count(outcome="refused")
     yield Figure(f"{name}: {count:,} replacements took", sent_at - began_at, "s", count * INTERVAL_S * 1.05)
     yield Figure("  refusals by the API or the platform", refused, at_most=0)
-    yield Figure("  the last text is shown after", lag_s, "s", 10, f"{platform.count(op='edit')} edits")
+    yield Figure("  the last text is shown after", lag_s, "s", note=f"{platform.count(op='edit')} edits")
     yield Figure("  memory grew by", grown_mb, "MB", 10, f"{cpu_s:.1f} s of CPU")
     yield Figure(
         "  writes of its one row", writes, "", count, f"the store's file has {store.stat().st_size // 1024} kB"

@@ -1,13 +1,12 @@
 """Stores the texts that replace an open message's.
 
 A request is answered only once its text, or a later one, is committed, so a kill loses nothing that was acknowledged.
-To bound the cost of that, each message has one row and one write at a time, with a pause after it. The requests that
+To bound the cost of that, each message has one row and one write at a time, at a limited rate. The requests that
 arrive meanwhile share the next write, which stores only the newest text.
 """
 
 import asyncio
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from gateway.http.api.bodies import Replacement
@@ -26,10 +25,20 @@ class _Write:
     """None until it has been made."""
 
 
-@dataclass
 class _Queue:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    next: _Write | None = None
+    """It lives as long as a request or its timer refers to it."""
+
+    def __init__(self) -> None:
+        self.lock, self.rested = asyncio.Lock(), asyncio.Event()
+        self.next: _Write | None = None
+        self.rested.set()
+
+    def rest(self, seconds: float) -> None:
+        self.rested.clear()
+        asyncio.get_running_loop().call_later(seconds, self._wake)
+
+    def _wake(self) -> None:
+        self.rested.set()
 
 
 class Replacer:
@@ -47,9 +56,9 @@ class Replacer:
             write.text = change.text
         async with queue.lock:
             if write.accepted is None:
+                await queue.rested.wait()
                 if queue.next is write:
                     queue.next = None
-                pause_until = time.monotonic() + max(MIN_INTERVAL_S, len(write.text or "") / CHARS_PER_S)
+                queue.rest(max(MIN_INTERVAL_S, len(write.text or "") / CHARS_PER_S))
                 write.accepted = await texts.replace(job_id, write.text, final=write.final)
-                await asyncio.sleep(pause_until - time.monotonic())
         return write.accepted

@@ -24,12 +24,14 @@ from gateway.http.api.replacing import Replacer
 from gateway.http.host import Host
 from gateway.logs import redact
 from gateway.store.api_messages import ApiMessage, ApiMessages, State
-from gateway.store.bot_store import BotStore
+from gateway.store.open_texts import OpenTexts
+from gateway.store.scope import BotScope
 from gateway.tasks import in_thread
 from gateway.turn.byte_budget import ByteBudget
 
 TIMEOUT_S = 30.0
 BODIES_IN_FLIGHT_BYTES = 40_000_000
+MAX_REMEMBERED = 1000
 log = structlog.get_logger()
 
 Endpoint = Callable[..., Awaitable[web.Response]]
@@ -41,6 +43,8 @@ class Api:
         self._messages = ApiMessages(host.services.database)
         self._poster, self._replacer = Poster(host, self._messages), Replacer()
         self._bodies = ByteBudget(BODIES_IN_FLIGHT_BYTES)
+        self._found: dict[str, ApiMessage] = {}
+        """Messages that were open when last looked up, so that a replacement takes one transaction and not two."""
         self._endpoints: dict[str, dict[str, Endpoint]] = {
             r"v1/openapi\.json": {"GET": self._describe},
             r"v1/messages": {"POST": self._post},
@@ -96,23 +100,26 @@ class Api:
         return self._answer(202, message_id, "queued" if message.final else "open")
 
     async def _get(self, request: web.Request, message_id: str) -> web.Response:
-        message = await self._own_message(self._client(request), message_id)
+        message = _if_own(self._client(request), await self._find(message_id))
         return self._answer(200, message_id, message.state, message.failure)
 
     async def _replace(self, request: web.Request, message_id: str) -> web.Response:
         client = self._client(request)
         async with self._body(request, MAX_BODY_BYTES) as body:
             change = validated(Replacement, body)
-            message = await self._own_message(client, message_id)
-            if message.state == "failed":
-                raise ApiError(409, f"This message has failed: {redact(message.failure)}")
-            texts = BotStore(self._host.services.database, message.bot).open_texts
-            if not await self._replacer.replace(texts, message.job, change):
-                raise ApiError(409, "This message is not open. Post a new one, with `final: false` to keep it open.")
+            message = _if_own(client, self._found.get(message_id) or await self._find(message_id))
+            texts = OpenTexts(BotScope(self._host.services.database, message.bot))
+            is_stored = await self._replacer.replace(texts, message.job, change)
         if (runner := self._host.runners.get(message.channel)) and runner.connection.producer:
             runner.connection.producer.text_replaced(message.job)
-        is_waiting = change.final and message.state == "open"
-        return self._answer(202, message_id, "queued" if is_waiting else message.state)
+        if is_stored and not change.final:
+            return self._answer(202, message_id, "open")
+        message = _if_own(client, await self._find(message_id))
+        if message.state == "failed":
+            raise ApiError(409, f"This message has failed: {redact(message.failure)}")
+        if not is_stored:
+            raise ApiError(409, "This message is not open. Post a new one, with `final: false` to keep it open.")
+        return self._answer(202, message_id, message.state)
 
     def _answer(self, status: int, message_id: str, state: State, failure: str = "") -> web.Response:
         max_silence_s = self._host.services.settings.api.max_silence_s if state == "open" else None
@@ -130,10 +137,13 @@ class Api:
                 return Client(name, settings)
         raise ApiError(401, "must be `Bearer` and a client's token", "Authorization", {"WWW-Authenticate": "Bearer"})
 
-    async def _own_message(self, client: Client, message_id: str) -> ApiMessage:
+    async def _find(self, message_id: str) -> ApiMessage | None:
         message = await self._messages.find(message_id) if re.fullmatch("[0-9a-f]{32}", message_id) else None
-        if not message or message.client != client.name or not client.settings.may_use(message.channel, message.chat):
-            raise ApiError(404, "is not that of a message of this client", "id")
+        self._found.pop(message_id, None)
+        if message and message.state == "open":
+            if len(self._found) >= MAX_REMEMBERED:
+                del self._found[next(iter(self._found))]
+            self._found[message_id] = message
         return message
 
     @asynccontextmanager
@@ -160,3 +170,9 @@ def _idempotency_key(request: web.Request) -> str:
     if not re.fullmatch(f"[ -~]{{0,{MAX_KEY_CHARS}}}", key):
         raise ApiError(400, f"must be at most {MAX_KEY_CHARS} printable ASCII characters", "Idempotency-Key")
     return key
+
+
+def _if_own(client: Client, message: ApiMessage | None) -> ApiMessage:
+    if not message or message.client != client.name or not client.settings.may_use(message.channel, message.chat):
+        raise ApiError(404, "is not that of a message of this client", "id")
+    return message
