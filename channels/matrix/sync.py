@@ -156,6 +156,8 @@ class SyncLoop:
                     if not await self._admits(room, inviter):
                         log.warning("invitation left pending: `allow_from` does not admit", user=inviter, chat=room)
                     break
+        if len(self._invitations) <= MAX_INVITATIONS:
+            return
         pending = [room for room, inviter in self._invitations.items() if not await self._admits(room, inviter)]
         for room in pending[:-MAX_INVITATIONS]:
             self._drop_invitation(room)
