@@ -55,6 +55,13 @@ class Recorder:
             self.record.items[self._next_position()] = Item(self.last)
         return files
 
+    async def keep_last(self) -> None:
+        """Stores a message that has no calls, and yet is followed by more. It takes the place of the draft."""
+        if self.last:
+            self.record.items[self._next_position()] = Item(self.last)
+            self.last, self.record.exchange.draft = None, ""
+            await self.save()
+
     async def add_result(self, result: ToolResultMessage) -> None:
         """Results come as they finish, and go into the places that were kept for them in the model's order."""
         if (position := self._position_of(result)) is None:

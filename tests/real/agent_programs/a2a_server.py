@@ -37,6 +37,15 @@ class Executor(AgentExecutor):
         self.histories = defaultdict(list)
 
     async def execute(self, context, event_queue):
+        try:
+            await self.work(context, event_queue)
+        except httpx.HTTPError:
+            if not IS_OLD:
+                raise
+            # After an exception, 0.3 would leave the task working for ever.
+            await TaskUpdater(event_queue, context.task_id, context.context_id).failed()
+
+    async def work(self, context, event_queue):
         said, history = context.get_user_input(), self.histories[context.context_id]
         if not context.current_task:
             await event_queue.enqueue_event(new_task(context.message))

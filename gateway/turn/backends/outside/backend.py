@@ -114,7 +114,7 @@ class _Call:
         self._context, self._recorder, self._emit = context, recorder, emit
         self._record, self._store = recorder.record, context.bot.store
         # One protocol's session would mean nothing to another.
-        self._agent = f"{client.settings.type}/{client.name}"
+        self._name, self._agent = client.name, f"{client.settings.type}/{client.name}"
         self.session = AgentSession()
         self.output = Output(emit, context.attach, context.note, self._save_draft)
         self.stop_reason: StopReason = "stop"
@@ -179,13 +179,23 @@ class _Call:
             await self._store.agent_sessions.save(conversation, self._agent, self.session, self._record.base)
 
     async def approve(self, calls: Sequence[ToolCall]) -> list[bool]:
-        await self.output.flush()
+        # A request stands between two messages, so that a recovered reply shows it in the same place.
+        await self.output.end_message(self._record_message)
         decisions = await asyncio.gather(*map(self._context.approve, calls))
         for call, (granted, approver) in zip(calls, decisions, strict=True):
             decision = "approved" if granted else "rejected" if approver else "unanswered"
             asker = self._context.user_id
             log.info("tool decision", tool=call.name, call=call.id, decision=decision, asker=asker, approver=approver)
         return [decision.granted for decision in decisions]
+
+    async def _record_message(self, text: str) -> None:
+        if self._context.bot.closing:
+            return
+        usage = Usage(0, len(text) // BYTES_PER_TOKEN)
+        message = AssistantMessage([TextContent(text)], usage=usage, origin=self._name)
+        if storing := self._emit(AgentEvent("message_end", message)):
+            await storing
+        await self._recorder.keep_last()
 
     async def _save_draft(self, text: str) -> None:
         exchange = self._record.exchange

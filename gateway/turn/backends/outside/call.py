@@ -33,7 +33,7 @@ class Call(Protocol):
 
     @property
     def draft(self) -> str:
-        """After a crash: the text that had been shown."""
+        """After a crash: the text that had been shown since the last request for approval."""
 
     @property
     def asker(self) -> Json:
@@ -52,7 +52,7 @@ class Call(Protocol):
     async def save_session(self) -> None: ...
 
     def approve(self, calls: Sequence[ToolCall]) -> Awaitable[list[bool]]:
-        """Asks in the chat, once all the text so far is shown."""
+        """Asks in the chat, once all the text so far is shown. The output's text begins again after it."""
 
 
 class AgentClient(Protocol):

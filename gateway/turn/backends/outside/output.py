@@ -119,17 +119,33 @@ class Output:
 
     async def flush(self) -> None:
         async with self._flushing:
-            # What is queued during the write has not been stored, and waits for the next flush.
-            count, text = len(self._waiting), self.text
-            if text != self._saved:
-                await self._save(text)
-                self._saved = text
-            for _ in range(count):
-                item = self._waiting.popleft()
-                if isinstance(item, File):
-                    await self._send(item)
-                elif storing := self._emit(item):
-                    await storing
+            await self._release(self.text)
+
+    async def end_message(self, record: Callable[[str], Awaitable[None]]) -> None:
+        """Shows the text so far and hands it to `record`. What follows is a new message, and `text` begins again."""
+        async with self._flushing:
+            text, self._pieces = self.text, []
+            await self._release(text)
+            if not text:
+                return
+            await record(text)
+            self._saved = ""
+            # The reply takes the end of a message as the end of the tools that ran within it.
+            for call_id in self._running:
+                self._queue(AgentEvent("tool_execution_start", tool_call=self._tools[call_id]))
+
+    async def _release(self, text: str) -> None:
+        # What is queued during the write has not been stored, and waits for the next flush.
+        count = len(self._waiting)
+        if text != self._saved:
+            await self._save(text)
+            self._saved = text
+        for _ in range(count):
+            item = self._waiting.popleft()
+            if isinstance(item, File):
+                await self._send(item)
+            elif storing := self._emit(item):
+                await storing
 
     async def _keep_flushing(self) -> None:
         while not self._ended.is_set():

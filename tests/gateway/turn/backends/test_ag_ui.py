@@ -1,12 +1,15 @@
 import asyncio
 
+import aiohttp
 from aiohttp import web
 
 from gateway.turn.backends.outside.ag_ui import interrupts
 from gateway.turn.backends.outside.ag_ui.thread import Thread
+from gateway.turn.backends.outside.backend import MAX_LOADED_TURNS
 from tests.conftest import only
+from tests.daemon import until
 from tests.fakes.remote_agent import FakeRemoteAgent
-from tests.gateway.turn.backends.support import decide, doctor_says, photo
+from tests.gateway.turn.backends.support import decide, doctor_says, photo, rows
 
 END = {"type": "RUN_FINISHED"}
 
@@ -99,6 +102,8 @@ async def test_each_fault_has_a_notice_and_its_cause_is_only_logged(meet, remote
         assert notice in platform.messages()[-1].text
     assert len(remote.requests) == len(faults) and len(remote.requests[6]["messages"]) == 1
     assert "raw trouble" not in platform.text() and "HTTP 500: raw trouble" in chat.daemon.log
+    async with aiohttp.ClientSession() as session, session.get(f"{chat.daemon.url}/status.json") as response:
+        assert "stopped responding" in (await response.json())["agents"][0]["last_error"]
 
 
 @only("telegram")
@@ -132,3 +137,13 @@ def test_a_form_is_answered_line_by_line():
         "name": "Ada: the first",
         "Vegan": True,
     }
+
+
+@only("telegram")
+async def test_a_long_conversation_is_not_loaded_whole_for_each_turn(meet, remote, platform):
+    chat = await meet(config(remote))
+    for number in range(MAX_LOADED_TURNS + 2):
+        remote.script = [[text("Yes.", str(number)), END]]
+        await chat.ask()
+    assert await until(lambda: rows(chat, "SELECT through FROM summaries")) == [(MAX_LOADED_TURNS // 2 + 1,)]
+    assert len(remote.requests[-1]["messages"]) == 2 * MAX_LOADED_TURNS + 3

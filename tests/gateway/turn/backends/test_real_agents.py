@@ -10,7 +10,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import PRIVATE, Place
-from tests.gateway.turn.backends.support import decide, doctor_says, request_in
+from tests.gateway.turn.backends.support import decide, doctor_says, request_in, sends_recorded
 from tests.real.agents import CALL, agent  # noqa: F401
 
 pytestmark = [pytest.mark.agents, only("telegram")]
@@ -84,6 +84,7 @@ async def test_an_agent_streams_asks_stops_and_comes_through_a_kill(agent, meet,
     gate, asked, finished = await held(chat, model, 3), len(model.requests), chat.replies
     children = psutil.Process(chat.daemon.process.pid).children(recursive=True)
     assert bool(children) == (agent.config["type"] == "acp")
+    await sends_recorded(chat)
     await chat.daemon.kill()
     await until(lambda: not [child for child in children if child.is_running() and child.status() != "zombie"])
     await chat.daemon.start(platform)
@@ -115,13 +116,16 @@ async def test_a_request_that_a_kill_cut_off_is_made_again(agent, meet, model, p
     model.script = [Answer(["Let me see."], calls=[CALL]), Answer(["It is written."])]
     await platform.say("Write the line")
     first = (await request_in(platform)).buttons["Deny"]
+    await sends_recorded(chat)
     await chat.daemon.kill()
     await chat.daemon.start(platform)
     await until(lambda: all(shown.buttons.get("Deny") != first for shown in platform.messages()))
     await decide(platform, granted=True)
     await chat.finished()
     assert agent.tool_runs == 1 and len(model.requests) == 2
-    assert platform.text().count("Let me see.") == platform.text().count("It is written.") == 1
+    before, lapsed, approved, after = (shown.text for shown in platform.messages())
+    assert (before, after) == ("Let me see.", "It is written.")
+    assert "restarted" in lapsed and "Approved" in approved
 
 
 @using(*A2A, *(f"{name}-unstreamed" for name in A2A))
@@ -129,7 +133,7 @@ async def test_the_next_message_answers_a_tasks_question(agent, meet, model, pla
     chat = await meet(agent.config)
     model.script = [Answer(["Booking."], calls=[("ask", {"question": "For which day?"})]), Answer(["Booked."])]
     assert await chat.ask("Book a table") == "Booking.\n\nFor which day?"
-    await chat.daemon.kill()
+    await chat.daemon.stop()
     await chat.daemon.start(platform)
     await chat.ask("Friday")
     assert model.requests[-1]["messages"][-1]["content"] == "Friday"

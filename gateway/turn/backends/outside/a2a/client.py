@@ -103,6 +103,8 @@ class Client:
         await self._poll(call, task)
         approval = re.compile(self.settings.approval_pattern or APPROVAL_PATTERN)
         while task.state == "input-required" and approval.search(task.said):
+            session.state = {"before": task.begin_new_message()}
+            await call.save_session()
             [granted] = await call.approve([ToolCall(str(uuid4()), "confirm", {"question": task.said})])
             task.mark_answered()
             card = await self._read_card()

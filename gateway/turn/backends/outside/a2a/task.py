@@ -32,6 +32,11 @@ class TaskView:
     def shown(self) -> Json:
         return {"artifacts": self._earlier | self._artifacts, "files": sorted(self._files)}
 
+    def begin_new_message(self) -> Json:
+        """What has been shown becomes earlier text, as that of an earlier turn is. Gives `shown`."""
+        self._earlier, self._artifacts = self._earlier | self._artifacts, {}
+        return self.shown
+
     def mark_answered(self, stamp: str | None = None) -> None:
         """The task's question is about to be answered. For a moment, snapshots may still show it as open."""
         self.state, self._answered = "", stamp or self._stamp
