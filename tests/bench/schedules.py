@@ -1,6 +1,7 @@
 """What 10,000 stored schedules cost an idle daemon, and how soon a due one starts."""
 
 import asyncio
+import statistics
 import time
 from functools import partial
 
@@ -14,8 +15,8 @@ from tests.daemon import until
 from tests.fakes.telegram import FakeTelegram
 
 SETTLE_S = 2
-MAX_EXTRA_CPU = 0.1
-"""In percent of one core. The kernel counts CPU time in steps of 10 ms, which is 0.03 % of a full run's wait."""
+MAX_EXTRA_CPU_MS = 50
+"""Over the whole idle time. The kernel counts CPU time in steps of 10 ms."""
 
 
 async def measure(quick):
@@ -27,22 +28,22 @@ async def measure(quick):
         cpu, rss_mb = await idle(rig, idle_s)
         if platform.screen:
             raise RuntimeError("the daemon started so slowly that a schedule fell due while it was to be idle")
-        target, note = None if quick else MAX_EXTRA_CPU, f"{cpu:.2f} % of a core, and {empty_cpu:.2f} % with none"
-        yield Figure(f"idle CPU that {total:,} schedules add", round(cpu - empty_cpu, 2), "%", target, note)
+        target, note = None if quick else MAX_EXTRA_CPU_MS, f"{cpu:.0f} ms, and {empty_cpu:.0f} ms with none"
+        yield Figure(f"CPU that {total:,} schedules add to {idle_s} idle seconds", cpu - empty_cpu, "ms", target, note)
         yield Figure("memory that they add", rss_mb - empty_mb, "MB")
         await until(lambda: len(platform.screen) == due, 60)
         to_wall_clock = time.time() - time.monotonic()
         sends = [call for call in platform.calls if call.op == "send"]
-        delays = sorted((call.at + to_wall_clock - due_at[call.place.chat]) * 1000 for call in sends)
-        note = f"median {delays[len(delays) // 2]:.0f} ms"
-        yield Figure(f"from due to the platform's call, worst of {due}", delays[-1], "ms", 1000, note)
+        delays = [(call.at + to_wall_clock - due_at[call.place.chat]) * 1000 for call in sends]
+        note = f"median {statistics.median(delays):.0f} ms; the process's first message took {delays[0]:.0f} ms"
+        yield Figure(f"from due to the platform's call, worst of {due}", max(delays), "ms", 1000, note)
 
 
 async def idle(rig, seconds):
     await asyncio.sleep(SETTLE_S)
     before = rig.cpu_s
     await asyncio.sleep(seconds)
-    return (rig.cpu_s - before) / seconds * 100, rig.rss_mb
+    return round((rig.cpu_s - before) * 1000), rig.rss_mb
 
 
 async def fill(total, due, idle_s, due_at, url):
