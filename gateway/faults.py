@@ -9,8 +9,8 @@ from typing import Literal
 
 from gateway.logs import redact
 
-Kind = Literal["provider", "agent", "mcp", "schedule", "connection", "writes", "limit", "user_limit", "store", "config"]
-"""The first four are named as in the configuration, the next four by their channel, and the last two have no name."""
+Kind = Literal["provider", "agent", "mcp", "connection", "writes", "limit", "user_limit", "store", "config"]
+"""The first three are named as in the configuration, the next four by their channel, and the last two have no name."""
 MAX_CAUSE_CHARS = 4000
 
 
@@ -42,8 +42,3 @@ def worked(kind: Kind, name: str) -> None:
 
 def record_of(kind: Kind, name: str) -> Record:
     return _records.get((kind, name)) or Record()
-
-
-def names_of(kind: Kind) -> list[str]:
-    """The parts of this kind that have reported anything."""
-    return [name for its_kind, name in _records if its_kind == kind]

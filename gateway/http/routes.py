@@ -136,7 +136,7 @@ class Pages:
         return self._page("status.html")
 
     async def _status_report(self, request: web.Request) -> web.Response:
-        return web.json_response(status.report(self._host))
+        return web.json_response(await status.report(self._host))
 
     async def _asset(self, request: web.Request) -> web.Response:
         return asset(request.match_info["name"])

@@ -1,7 +1,9 @@
 """What the status page shows. Totals are this process's, since it started."""
 
+import asyncio
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -12,8 +14,13 @@ from gateway import faults, metrics
 from gateway.bots.runner import Runner
 from gateway.http.host import Host
 from gateway.logs import redact
+from gateway.store.errors import StoreRefused
+from gateway.store.schedules import StoredSchedule
 
 Json = dict[str, object]
+STORE_TIMEOUT_S = 1.0
+"""The page matters most when the store is down, so it goes without what it cannot read in this time."""
+MAX_MEMBERS_SCHEDULES = 10
 
 
 class Problem(NamedTuple):
@@ -33,18 +40,21 @@ class _Parts(NamedTuple):
     """A few words about each, by its name."""
 
 
-def report(host: Host) -> Json:
+async def report(host: Host) -> Json:
+    schedules = await _schedules(host)
     database, config, parts = host.services.database, faults.record_of("config", ""), _parts(host)
+    problems = [*_problems(host, parts), *(_schedule_problem(*each) for each in schedules if each[1].fault)]
     return {
         "as_of": time.time(),
         "serving": host.serving,
         "stopping": host.stopping,
-        "problems": [problem._asdict() for problem in sorted(_problems(host, parts), key=lambda p: not p.is_fault)],
+        "problems": [problem._asdict() for problem in sorted(problems, key=lambda each: not each.is_fault)],
         "config_error": config.cause if config.failing else None,
         "awaiting_restart": list(host.awaiting_restart),
         "store": {"type": "PostgreSQL" if database.shared else "SQLite", "error": redact(database.error or "") or None},
         "channels": [_channel(name, runner) for name, runner in host.runners.items()],
         **{key: _described(each) for key, each in parts.items()},
+        "schedules": [_schedule(*each) for each in schedules],
         "activity": metrics.recent_periods(),
     }
 
@@ -52,14 +62,10 @@ def report(host: Host) -> Json:
 def _parts(host: Host) -> dict[str, _Parts]:
     settings = host.services.settings
     agents = {name: str(agent.type) for name, agent in settings.agents.items() if agent.is_outside}
-    # People's own schedules are not in the configuration, and report under one name for each channel.
-    schedules = {name: "" for name in faults.names_of("schedule") if " " in name}
-    schedules |= {name: schedule.cron for name, schedule in settings.schedules.items()}
     return {
         "providers": _Parts("provider", "provider", {name: each.model for name, each in settings.providers.items()}),
         "agents": _Parts("agent", "agent", agents),
         "mcp_servers": _Parts("mcp", "MCP server", dict.fromkeys(settings.tools.mcp, "")),
-        "schedules": _Parts("schedule", "schedule", schedules),
     }
 
 
@@ -103,6 +109,38 @@ def _history(kind: faults.Kind, name: str) -> Json:
         "recovered_at": record.recovered_at,
         "worked_at": record.worked_at,
     }
+
+
+async def _schedules(host: Host) -> list[tuple[str, StoredSchedule]]:
+    """Each with its channel. They come from the store, so their faults outlast a restart and every replica has them."""
+    found = []
+    with suppress(TimeoutError, StoreRefused):
+        async with asyncio.timeout(STORE_TIMEOUT_S):
+            for name, runner in list(host.runners.items()):
+                if runner.connection.intake and not host.services.database.error and not host.stopping:
+                    _, stored = await runner.connection.intake.store.schedules.overview(MAX_MEMBERS_SCHEDULES)
+                    found += [(name, each) for each in stored]
+    return found
+
+
+def _schedule(channel: str, stored: StoredSchedule) -> Json:
+    """What a person's own schedule says is theirs, and is not shown."""
+    schedule = stored.schedule
+    timing = f"{schedule.cron} ({schedule.timezone})" if schedule.cron else "once"
+    return {
+        "name": stored.label,
+        "detail": f"{channel} · {timing}" + ("" if schedule.name else " · made in a chat"),
+        "next_run_at": stored.due_at,
+        "running": stored.running,
+        "failing": bool(stored.fault),
+        "last_error": redact(stored.fault) or None,
+        "last_error_at": stored.fault_at,
+    }
+
+
+def _schedule_problem(channel: str, stored: StoredSchedule) -> Problem:
+    title = f"The schedule {stored.label} on {channel} failed"
+    return Problem(title, redact(stored.fault), stored.fault_at, is_fault=bool(stored.schedule.name))
 
 
 def _channel(name: str, runner: Runner) -> Json:

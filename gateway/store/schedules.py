@@ -1,6 +1,7 @@
 """A bot's schedules: those that people made in chats, and a copy of those in the configuration."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,7 @@ class StoredSchedule:
     """The job of its previous occurrence has not ended."""
     fault: str
     """What went wrong with its latest occurrence, if anything."""
+    fault_at: float | None = None
 
     @property
     def label(self) -> str:
@@ -129,7 +131,7 @@ class Schedules:
 
     async def postpone(self, due: StoredSchedule, until: float, fault: str) -> None:
         """The occurrence stays due, and is tried again then."""
-        change = schedules.update().where(schedules.c.id == due.id).values(wake_at=until, fault=storable(fault))
+        change = schedules.update().where(schedules.c.id == due.id).values(wake_at=until, **_fault(fault))
         await self._scope.run(lambda db: db.execute(change))
 
     async def fire(
@@ -149,7 +151,7 @@ class Schedules:
         await self._scope.run(lambda db: self._advance(db, due, next_at, fault))
 
     def _advance(self, db: Connection, due: StoredSchedule, next_at: float | None, fault: str) -> bool:
-        change = schedules.update().values(due_at=next_at, wake_at=next_at, fault=storable(fault))
+        change = schedules.update().values(due_at=next_at, wake_at=next_at, **_fault(fault))
         statement = schedules.delete() if next_at is None else change
         return bool(db.execute(statement.where(schedules.c.id == due.id, schedules.c.due_at == due.due_at)).rowcount)
 
@@ -160,13 +162,17 @@ class Schedules:
 
     def _read(self, db: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[StoredSchedule]:
         query = (
-            select(schedules, inbox.c.failure, is_pending.label("running"))
+            select(schedules, inbox.c.failure, inbox.c.received_at, is_pending.label("running"))
             .outerjoin_from(schedules, inbox, inbox.c.id == schedules.c.last_job)
             .where(self._own, schedules.c.wake_at.is_not(None), *conditions)
             .order_by(schedules.c.wake_at, schedules.c.id)
             .limit(limit)
         )
         return [stored for row in db.execute(query).all() if (stored := _stored(db, row))]
+
+
+def _fault(cause: str) -> dict[str, object]:
+    return {"fault": storable(cause), "fault_at": time.time()}
 
 
 def _stored(db: Connection, row: AnyRow) -> StoredSchedule | None:
@@ -177,4 +183,5 @@ def _stored(db: Connection, row: AnyRow) -> StoredSchedule | None:
         log.error("unreadable row set aside", table=schedules.name, row=row.id, cause=str(error))
         db.execute(schedules.update().where(schedules.c.id == row.id).values(wake_at=None))
         return None
-    return StoredSchedule(row.id, schedule, row.due_at, bool(row.running), row.fault or row.failure or "")
+    fault, fault_at = (row.failure, row.received_at) if row.failure and not row.fault else (row.fault, row.fault_at)
+    return StoredSchedule(row.id, schedule, row.due_at, bool(row.running), fault, fault_at if fault else None)

@@ -204,6 +204,7 @@ schedules = Table(
     Column("last_job", BigInteger),
     # Why the latest occurrence has no job.
     Column("fault", Text, nullable=False, server_default=""),
+    Column("fault_at", Double),
     Index("schedules_in_order", "bot", "wake_at"),
     Index("schedules_of_author", "bot", "author"),
     Index("schedules_of_chat", "bot", "chat"),

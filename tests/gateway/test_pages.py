@@ -11,11 +11,12 @@ from aiohttp.test_utils import make_mocked_request
 
 from config.schema.root import ServerSettings
 from gateway.http.guard import SESSION_S, Guard
+from gateway.http.guesses import FREE_GUESSES, PAUSE_S, Guesses
 from tests.channels.web.site import Site, Visitor, sites
 from tests.daemon import DRAFTWIRE, free_port, until
 
 TOKEN = "a-token-0123456789"
-ROUTES = ("/", "/socket", "/status", "/status.json", "/assets/chat.js")
+ROUTES = ("/", "/socket", "/status", "/status.json", "/assets/chat.js", f"/files/{64 * '0'}")
 
 
 @pytest.fixture
@@ -104,6 +105,57 @@ def test_a_session_expires(monkeypatch):
     assert not guard.signed_in(request)
 
 
+def test_two_daemons_on_one_host_share_the_cookie_and_sign_out_apart():
+    one, other = (Guard(lambda token=token: ServerSettings(token=token)) for token in (TOKEN, TOKEN[::-1]))
+
+    def holding(cookie):
+        return make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={cookie}"})
+
+    both, elsewhere = holding(other.sign_in(holding(one.sign_in(holding(""))))), holding(one.new_session())
+    assert one.signed_in(both)
+    assert other.signed_in(both)
+    left = holding(one.sign_out(both))
+    assert [one.signed_in(request) for request in (left, both, elsewhere)] == [False, False, True]
+    assert other.signed_in(left)
+
+
+async def test_wrong_guesses_are_slowed_down_but_a_session_is_not(start):
+    site = await start(server={"token": TOKEN})
+    async with Visitor() as visitor:
+        await visitor.http.post(site.url, data={"token": TOKEN})
+        outdated = [await get(site, "/status.json", Authorization="Bearer old") for _ in range(2 * FREE_GUESSES)]
+        assert {response.status for response in outdated} == {401}
+        guesses = [await get(site, "/status.json", Authorization=f"Bearer {n}") for n in range(2 * FREE_GUESSES)]
+        assert (guesses[0].status, guesses[-1].status) == (401, 429)
+        assert int(guesses[-1].headers["Retry-After"]) <= PAUSE_S
+        assert (await visitor.http.get(f"{site.url}/status.json")).status == 200
+
+
+def test_guesses_come_back_with_time_and_addresses_are_apart(monkeypatch):
+    guesses, now = Guesses(), 100.0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    for n in range(FREE_GUESSES):
+        assert not guesses.wait_s("one")
+        guesses.count("one", str(n))
+    assert (guesses.wait_s("one"), guesses.wait_s("other")) == (PAUSE_S, 0)
+    now += PAUSE_S
+    assert not guesses.wait_s("one")
+    guesses.count("one", "again")
+    assert guesses.wait_s("one") == PAUSE_S
+
+
+async def test_an_empty_token_is_rejected_live_and_warned_of_at_a_start(start):
+    site = await start(server={"token": TOKEN})
+    written = site.path.read_text()
+    for count, empty in enumerate(("#abc\n ", '""', '" "'), 1):
+        site.path.write_text(written.replace(f'"{TOKEN}"', empty))
+        await until(lambda count=count: site.log.count("server.token is empty") == count)
+        assert await statuses(site) == {401}
+    await site.restart()
+    assert "ask for no sign-in" in site.log
+    assert "server.token" in (await site.report())["problems"][0]["cause"]
+
+
 async def test_the_status_page_needs_no_web_channel_and_names_a_fault(tmp_path, model):
     token = "syt_a_secret_0123456789"
     site = Site(tmp_path, {"channels": {"matrix": {"homeserver": model.url, "access_token": token}}})
@@ -123,7 +175,7 @@ async def test_the_status_page_needs_no_web_channel_and_names_a_fault(tmp_path, 
 
 async def test_with_no_file_a_terminal_is_told_where_the_tour_is(tmp_path):
     screen, terminal = pty.openpty()
-    env = {"PATH": os.environ["PATH"], "DRAFTWIRE_PORT": str(free_port())}
+    env = {"PATH": os.environ["PATH"], "DRAFTWIRE_PORT": str(free_port()), "UV_RUN_RECURSION_DEPTH": "1"}
     process = await asyncio.create_subprocess_exec(DRAFTWIRE, "run", cwd=tmp_path, env=env, stdout=terminal)
     os.close(terminal)
     try:
@@ -132,7 +184,9 @@ async def test_with_no_file_a_terminal_is_told_where_the_tour_is(tmp_path):
         await until(lambda: is_ready(site))
         async with Visitor() as visitor:
             await visitor.connect(site)
-            assert re.search(r"scripted tour.*It answered: \d{4}-", await visitor.ask("hello"))
+            tour = await visitor.ask("hello")
+            assert re.search(r"scripted tour.*It answered: \d{4}-", tour)
+            assert "\nuv run draftwire run" in tour
     finally:
         process.kill()
         await process.wait()

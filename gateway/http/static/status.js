@@ -58,10 +58,18 @@ function drawChannel(channel, card) {
   };
 }
 
+function stateOf(part) {
+  if (part.failing) return ["failing", "bad"];
+  if (part.next_run_at) return [part.running ? "running" : "scheduled", "good"];
+  return part.worked_at ? ["working", "good"] : ["not used yet", ""];
+}
+
 function drawPart(part, card) {
-  const [state, tone] = part.failing ? ["failing", "bad"] : part.worked_at ? ["working", "good"] : ["not used yet", ""];
+  const [state, tone] = stateOf(part);
   card.querySelector(".pill").className = `pill ${tone}`;
-  const detail = [part.detail, part.worked_at && `last worked at ${when(part.worked_at)}`].filter(Boolean).join(" · ");
+  const worked = part.worked_at && `last worked at ${when(part.worked_at)}`;
+  const next = part.next_run_at && `next run: ${when(part.next_run_at, "short")}`;
+  const detail = [part.detail, worked, next].filter(Boolean).join(" · ");
   return { name: part.name, detail, state, error: lastError("Last error", part) };
 }
 

@@ -119,6 +119,7 @@ def _create_tables() -> None:
         Column("wake_at", Double),
         Column("last_job", BigInteger),
         Column("fault", Text, nullable=False, server_default=""),
+        Column("fault_at", Double),
         sqlite_autoincrement=True,
     )
     op.create_index("schedules_in_order", "schedules", ["bot", "wake_at"])
