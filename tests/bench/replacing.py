@@ -66,9 +66,9 @@ async def _flood(name, daemon, platform, send, count):
     yield Figure("  refusals by the API or the platform", refused, at_most=0)
     yield Figure("  the last text is shown after", lag_s, "s", note=f"{platform.count(op='edit')} edits")
     yield Figure("  memory grew by", grown_mb, "MB", 10, f"{cpu_s:.1f} s of CPU")
-    yield Figure(
-        "  writes of its one row", writes, "", count, f"the store's file has {store.stat().st_size // 1024} kB"
-    )
+    yield Figure("  writes of its one row", writes, at_most=count / 10 if send is _at_once else None)
+    on_disk_mb = sum(file.stat().st_size for file in daemon.home.glob("store.db*")) / 2**20
+    yield Figure("  the store's files hold", on_disk_mb, "MB", 10)
 
 
 async def measure(quick):

@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import json
+import sqlite3
 import sys
 from asyncio.subprocess import PIPE, STDOUT
+from contextlib import closing
 from pathlib import Path
 
 import aiohttp
@@ -92,6 +94,24 @@ async def test_a_key_gives_the_first_answer_even_past_a_limit(platform, serve):
     other = Caller(scene.daemon, platform, OTHER_TOKEN)
     statuses = [(await other.offer(text="", final=False))[0] for _ in range(limits.MAX_OPEN + 1)]
     assert statuses == [202] * limits.MAX_OPEN + [429]
+
+
+async def test_a_message_and_its_key_are_forgotten_after_a_week(platform, serve):
+    scene, caller = await serve(storage={"url": "sqlite:///store.db"})
+    id = await caller.post(text="first", final=False, key="k")
+    await caller.put(id, final=True)
+    await caller.delivered(id)
+    await scene.daemon.kill()
+    with closing(sqlite3.connect(scene.daemon.home / "store.db")) as db, db:
+        db.execute("UPDATE inbox SET received_at = received_at - 8 * 86400")
+    await scene.daemon.start(platform)
+
+    async def is_forgotten():
+        return (await caller.call("GET", f"messages/{id}"))[0] == 404
+
+    await until(is_forgotten)
+    await caller.deliver(text="second", key="k")
+    assert platform.text() == "first\nsecond"
 
 
 async def test_the_server_keeps_to_its_description(platform, serve, tmp_path):
