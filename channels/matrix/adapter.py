@@ -1,6 +1,8 @@
-"""Matrix, in unencrypted rooms: a draft is a message and the replacement events that follow it."""
+"""Matrix: a draft is a message and the replacement events that follow it."""
 
+import asyncio
 import html
+import importlib
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
@@ -8,12 +10,15 @@ from dataclasses import replace
 from urllib.parse import quote
 from uuid import uuid4
 
+import structlog
+
 from channels.base import Channel, Content, Limit, Op, Sink, check_address
 from channels.errors import Gone, Misconfigured
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.matrix import history
 from channels.matrix.api import EVENTS, NO_HOMESERVER, REFUSALS, ClientApi, Json, NotMatrix
+from channels.matrix.cleartext import Cleartext
 from channels.matrix.content import value_at
 from channels.matrix.dialect import DIALECT
 from channels.matrix.direct import direct_room
@@ -34,7 +39,8 @@ _EVENT_LIMITS = (
 _TYPING = Limit("typing", 20, 1.0)
 _TYPING_TIMEOUT_MS = 30_000
 _MEDIA = re.compile(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", re.ASCII)
-_ROOMS_DIAGNOSED = 50
+_NO_EXTRA = "`encryption_secret` is set, but encrypted rooms also need `pip install 'draftwire[encryption]'`"
+log = structlog.get_logger()
 
 
 class MatrixChannel(Channel[MatrixSettings]):
@@ -48,28 +54,49 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     _api: ClientApi
     _rooms: RoomCache
+    _device_id: str
+    _encrypts = False
+    _last_codec: Cleartext | None = None
 
     async def open(self) -> str:
         await self.close()
         self._api = ClientApi(self.settings)
         try:
-            bot = value_at(str, await self._api.call("GET", "v3", "account", "whoami"), "user_id")
+            account = await self._api.call("GET", "v3", "account", "whoami")
         except REFUSALS as error:
             raise Misconfigured(f"check `homeserver` and `access_token` ({error})") from None
         except NotMatrix as error:
             raise Misconfigured(f"{NO_HOMESERVER} ({error})") from None
-        if not bot:
+        if not (bot := value_at(str, account, "user_id")):
             raise Misconfigured(NO_HOMESERVER)
         self.clock_ahead_s = self._api.clock_ahead_s()
         self._rooms = RoomCache(self._api, bot)
+        self._device_id, self._last_codec = value_at(str, account, "device_id"), None
+        self._encrypts = bool(self.settings.encryption_secret) and await _import_encryption()
         return bot
+
+    @property
+    def _codec(self) -> Cleartext:
+        """Made anew with each `state`, because another replica may have owned the bot in between."""
+        if self._last_codec and self._last_codec.state is self.state:
+            return self._last_codec
+        if self._encrypts:
+            from channels.matrix.encryption.encryption import Encryption
+
+            codec: Cleartext = Encryption(
+                self._api, self.state, lambda: self.settings, self._rooms.bot, self._device_id
+            )
+        else:
+            codec = Cleartext(self._api, self.state)
+        self._last_codec = codec
+        return codec
 
     async def close(self) -> None:
         if hasattr(self, "_api"):
             await self._api.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        await SyncLoop(self._api, self._rooms, sink, self.state).run()
+        await SyncLoop(self._api, self._rooms, sink, self._codec).run()
 
     def route_to(self, chat: str, thread: str) -> Route:
         check_address("chat", chat, r"![!-~]{1,254}", "!AbCdEf:example.org")
@@ -80,7 +107,7 @@ class MatrixChannel(Channel[MatrixSettings]):
         return replace(route, private=(await self._rooms.get(route.chat)).private)
 
     async def private_chat(self, user: str) -> Route:
-        return Route(await direct_room(self._api, self._rooms.bot, user), private=True)
+        return Route(await direct_room(self._api, self._rooms.bot, user, self._codec.initial_state), private=True)
 
     async def has_member(self, route: Route, user: str) -> bool:
         return user in (await self._rooms.get(route.chat)).members
@@ -93,21 +120,25 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         body = text_message(content) | relation(route) | mentions(route)
-        return await self._put(route, "send", "m.room.message", nonce, body=body)
+        return await self._send(route, body, nonce)
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         # A repeated call uploads the bytes again, but its nonce keeps it from making a second message.
-        message = file_message(file, await self._api.upload(file, self.upload_timeout_s))
-        return await self._put(route, "send", "m.room.message", nonce, body=message | relation(route))
+        message = file_message(file, await self._codec.upload(route.chat, file, self.upload_timeout_s))
+        return await self._send(route, message | relation(route), nonce)
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
         if message_id in self._rooms.redacted:
             raise Gone("the message was redacted")
-        await self._put(route, "send", "m.room.message", uuid4().hex, body=replacement(message_id, content))
+        await self._send(route, replacement(message_id, content), uuid4().hex)
 
     async def delete(self, route: Route, message_id: str) -> None:
         await self._put(route, "redact", message_id, uuid4().hex, body={})
         self._rooms.redacted.append(message_id)
+
+    async def _send(self, route: Route, message: Json, nonce: str) -> str:
+        event_type, content = await self._codec.event_for(route.chat, message)
+        return await self._put(route, "send", event_type, nonce, body=content)
 
     async def _put(self, route: Route, *path: str, body: Json) -> str:
         answer = await self._api.call("PUT", "v3", "rooms", route.chat, *path, body=body, scope=EVENTS)
@@ -123,9 +154,11 @@ class MatrixChannel(Channel[MatrixSettings]):
         return True
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        if not (address := _MEDIA.fullmatch(attachment.ref)):
+        url, _, sealed_key = attachment.ref.partition("#")
+        if not (address := _MEDIA.fullmatch(url)):
             raise Gone("the file has no Matrix address")
-        return await self._api.download(address[1], address[2], max_bytes)
+        content = await self._api.download(address[1], address[2], max_bytes)
+        return await self._codec.open_file(content, sealed_key) if sealed_key else content
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
         route = message.route
@@ -151,7 +184,8 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     async def _by_others(self, route: Route, events: list[Json]) -> list[Earlier]:
         room = await self._rooms.get(route.chat)
-        return [earlier for event in events if event.get("sender") != room.bot and (earlier := room.earlier(event))]
+        theirs = [await self._codec.read_or_skip(room.id, event) for event in events if event.get("sender") != room.bot]
+        return [earlier for event in theirs if (earlier := room.earlier(event))]
 
     async def diagnose(self) -> list[Finding]:
         rooms = (await self._api.call("GET", "v3", "joined_rooms"))["joined_rooms"]
@@ -160,10 +194,15 @@ class MatrixChannel(Channel[MatrixSettings]):
             if rooms
             else Finding("warning", f"{self._rooms.bot} is in no room: invite it from an account in `allow_from`")
         ]
-        for room in rooms[:_ROOMS_DIAGNOSED]:
-            try:
-                await self._api.call("GET", "v3", "rooms", room, "state", "m.room.encryption", "")
-            except Gone:
-                continue
-            findings.append(Finding("warning", f"{room} is encrypted: make a room with encryption off"))
-        return findings
+        if self.settings.encryption_secret and not self._encrypts:
+            findings.append(Finding("error", _NO_EXTRA))
+        return findings + await self._codec.diagnose(rooms)
+
+
+async def _import_encryption() -> bool:
+    try:
+        await asyncio.to_thread(importlib.import_module, "channels.matrix.encryption.encryption")
+    except ImportError as error:
+        log.error(_NO_EXTRA, cause=str(error))
+        return False
+    return True

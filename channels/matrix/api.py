@@ -105,6 +105,13 @@ class ClientApi:
         except REFUSALS:
             return {}
 
+    async def room_state(self, room: str, event_type: str) -> Json | None:
+        """The content of one of the room's settings, or None if it has never been set."""
+        try:
+            return await self.call("GET", "v3", "rooms", room, "state", event_type, "", scope=EVENTS)
+        except Gone:
+            return None
+
     async def upload(self, file: File, timeout_s: float) -> str:
         """Gives the file's `mxc://` address."""
         # Asked first, because a homeserver may hang up on a file that is too large without saying why.

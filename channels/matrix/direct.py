@@ -1,11 +1,13 @@
 """Finds or makes the room in which the bot writes to one person alone."""
 
+from collections.abc import Sequence
+
 from channels.errors import Gone
-from channels.matrix.api import REFUSALS, ClientApi
+from channels.matrix.api import REFUSALS, ClientApi, Json
 from channels.matrix.content import value_at
 
 
-async def direct_room(api: ClientApi, bot: str, user: str) -> str:
+async def direct_room(api: ClientApi, bot: str, user: str, initial_state: Sequence[Json]) -> str:
     """The account's `m.direct` data remembers the room. Rooms that others made are not used, as they control those."""
     path = "v3", "user", bot, "account_data", "m.direct"
     try:
@@ -17,7 +19,8 @@ async def direct_room(api: ClientApi, bot: str, user: str) -> str:
         return str(rooms[-1])
     # Only the bot may invite, so that nobody else comes to read what was meant for one person.
     settings = {"preset": "private_chat", "is_direct": True, "power_level_content_override": {"invite": 100}}
-    room = value_at(str, await api.call("POST", "v3", "createRoom", body=settings | {"invite": [user]}), "room_id")
+    body = settings | {"invite": [user], "initial_state": initial_state}
+    room = value_at(str, await api.call("POST", "v3", "createRoom", body=body), "room_id")
     await api.call("PUT", *path, body=known | {user: [*rooms, room]})
     return room
 

@@ -8,12 +8,13 @@ from urllib.parse import unquote
 
 from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.matrix.api import Json
+from channels.matrix.cleartext import ENCRYPTED_TYPE, HOW_TO_TURN_ON
 from channels.matrix.content import POLL_TYPES, Body, body_of, html_of, value_at
 from channels.matrix.outbound import BOT_MARK
 
-ENCRYPTED = "This room is encrypted, and I can only read unencrypted rooms. Please invite me to one."
+ENCRYPTED = f"This room is encrypted, and I cannot read it. To turn encryption on, my owner must {HOW_TO_TURN_ON}."
 READABLE_TYPES = ("m.room.message", "m.sticker", *POLL_TYPES)
-MESSAGE_TYPES = (*READABLE_TYPES, "m.room.encrypted")
+MESSAGE_TYPES = (*READABLE_TYPES, ENCRYPTED_TYPE)
 
 # Most bots write notices, and a verification request is meant for the client, not for its user.
 _NOT_FROM_PEOPLE = ("m.notice", "m.key.verification.request")
@@ -86,7 +87,7 @@ class Room:
         """`parent` is the event that it replies to, or empty."""
         key, private = event["event_id"], self.private
         sender = Sender(event["sender"], self._name(event["sender"]))
-        if event["type"] == "m.room.encrypted":
+        if event["type"] == ENCRYPTED_TYPE:
             return Inbound(key, Route(self.id, private=private), sender, "", _time(event), unreadable=ENCRYPTED)
         body = self.body(event)
         text, mentioned = self._without_mention(body.text, event["content"])
@@ -100,6 +101,11 @@ class Room:
             quoted=self.earlier(parent),
             attachments=body.attachments,
         )
+
+    def unreadable(self, key: str, event: Json, why: str) -> Inbound:
+        """Has its sender told why the event was not read."""
+        route = Route(self.id, thread_of(event), self.private, reply_to=replaced_by(event) or event["event_id"])
+        return Inbound(key, route, Sender(event["sender"], self._name(event["sender"])), "", 0, unreadable=why)
 
     def inbound_edit(self, edit: Json, reworded: Json, parent: Json) -> Inbound:
         """`reworded` is the original with the edit applied."""

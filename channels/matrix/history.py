@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator
 import orjson
 
 from channels.matrix.api import REFUSALS, ClientApi, Json
-from channels.matrix.events import READABLE_TYPES, replied_to, with_edit
+from channels.matrix.cleartext import Cleartext
+from channels.matrix.events import MESSAGE_TYPES, replied_to, with_edit
 
 MAX_PAGES = 5
 PAGE = 100
@@ -29,7 +30,7 @@ async def reply_chain(api: ClientApi, room: str, parent: str, limit: int) -> lis
 
 async def timeline_before(api: ClientApi, room: str, event_id: str, bot: str) -> AsyncGenerator[list[Json], None]:
     """A few pages of what others wrote. The bot's events are filtered out, or its edits would fill the pages."""
-    wanted = orjson.dumps({"types": READABLE_TYPES, "not_senders": [bot], "lazy_load_members": True}).decode()
+    wanted = orjson.dumps({"types": MESSAGE_TYPES, "not_senders": [bot], "lazy_load_members": True}).decode()
     context = await api.call("GET", "v3", "rooms", room, "context", event_id, query={"limit": "0", "filter": wanted})
     token = context.get("start")
     for _ in range(MAX_PAGES):
@@ -41,14 +42,14 @@ async def timeline_before(api: ClientApi, room: str, event_id: str, bot: str) ->
         token = answer.get("end")
 
 
-async def wording_before(api: ClientApi, room: str, original: Json, edit_id: str) -> Json:
+async def wording_before(api: ClientApi, codec: Cleartext, room: str, original: Json, edit_id: str) -> Json:
     """The message as it read just before this edit."""
     try:
         edits, _ = await _relations(api, room, original["event_id"], "m.replace", 20)
     except REFUSALS:
         return original
     for edit in _before(edit_id, edits):
-        if reworded := with_edit(original, edit):
+        if reworded := with_edit(original, await codec.read_or_skip(room, edit)):
             return reworded
     return original
 

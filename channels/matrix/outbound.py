@@ -28,14 +28,15 @@ def replacement(event_id: str, content: Content) -> dict[str, Any]:
     }
 
 
-def file_message(file: File, address: str) -> dict[str, Any]:
+def file_message(file: File, location: dict[str, Any]) -> dict[str, Any]:
+    """`location` holds `url` or, for an encrypted file, `file`."""
     media_type = media_type_of(file)
     if media_type in SHOWN_IMAGES:
         kind = "m.image"
     else:
         kind = {"audio": "m.audio", "video": "m.video"}.get(media_type.partition("/")[0], "m.file")
     info = {"mimetype": media_type, "size": len(file.content)}
-    message = _message(kind, file.name) | {"filename": file.name, "url": address, "info": info}
+    message = _message(kind, file.name) | {"filename": file.name, "info": info} | location
     if file.voice and kind == "m.audio":
         message[VOICE_MARK] = {}
     return message

@@ -3,14 +3,19 @@
 import re
 from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from config.schema.channels import IdFormat, StreamModeChannelSettings
 from config.schema.fields import BaseUrl, Token
 
 
 class MatrixSettings(StreamModeChannelSettings):
-    connection_keys: ClassVar[tuple[str, ...]] = ("homeserver", "access_token")
+    connection_keys: ClassVar[tuple[str, ...]] = (
+        "homeserver",
+        "access_token",
+        "encryption_secret",
+        "identity_reset_password",
+    )
     token_keys: ClassVar[tuple[str, ...]] = ("access_token",)
     user_id_format: ClassVar[IdFormat] = IdFormat(r"@[^*]+:[^*]+", example='"@ada:example.org"')
 
@@ -19,6 +24,12 @@ class MatrixSettings(StreamModeChannelSettings):
     """The address of the homeserver's client API."""
     access_token: Token
     """The access token of the bot's account."""
+    encryption_secret: SecretStr | None = Field(None, min_length=32)
+    """Turns on encrypted rooms, and protects their stored keys. At least 32 random characters. Never change it."""
+    accepted_identities: tuple[str, ...] = ()
+    """The new master keys of people who have reset their cryptographic identity. The log names each one."""
+    identity_reset_password: SecretStr | None = None
+    """The account's password. With it, the bot replaces cross-signing keys that it did not make itself."""
     draft_update_interval_ms: int = Field(1500, gt=0)
     """The least time between two updates of a draft."""
 

@@ -10,20 +10,22 @@ from channels.base import Sink
 from channels.errors import BadMarkup, OutcomeUnknown, RetryAfter, Unavailable
 from channels.inbound import Inbound, Route, Sender
 from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi, Json
+from channels.matrix.cleartext import Cleartext
 from channels.matrix.content import value_at
-from channels.matrix.events import MESSAGE_TYPES, Room, is_from_person, replaced_by, replied_to, with_edit
-from channels.matrix.history import wording_before
+from channels.matrix.events import MESSAGE_TYPES
+from channels.matrix.reader import Reader, Waiting
 from channels.matrix.rooms import RoomCache
-from channels.state import State
 
 log = structlog.get_logger()
 
 POLL_S = 30
+SHORT_POLL_S = 2
+"""While somebody is soon to be told that their key is missing."""
 PAGE = 100
 MAX_GAP_PAGES = 20
 MAX_INVITATIONS = 100
 JOIN_PAUSE_S = 60.0
-_TYPES = [*MESSAGE_TYPES, "m.room.member", "m.room.redaction"]
+_TYPES = [*MESSAGE_TYPES, "m.room.member", "m.room.redaction", "m.room.encryption", "m.room.history_visibility"]
 _NOTHING = {"not_types": ["*"]}
 
 
@@ -34,23 +36,29 @@ def _filter(**timeline: object) -> str:
 
 
 class SyncLoop:
-    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, state: State) -> None:
-        self._api, self._rooms, self._sink, self._state = api, rooms, sink, state
+    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, codec: Cleartext) -> None:
+        self._api, self._rooms, self._sink, self._codec = api, rooms, sink, codec
+        self._reader = Reader(api, rooms, sink, codec)
         self._since = ""
         self._invitations: dict[str, str] = {}
         """Inviters by room. A sync names each only once, so they are stored with the position."""
         self._join_after: dict[str, float] = {}
 
     async def run(self) -> None:
-        if position := await self._state.read("position"):
+        await self._codec.start()
+        if position := await self._codec.state.read("position"):
             stored = orjson.loads(position)
             self._since, self._invitations = stored["since"], stored["invitations"]
+            self._reader.waiting = [Waiting(**entry) for entry in stored.get("waiting", ())]
         wait_s = 0  # The first answer comes at once, as the sign that the channel is up.
         while True:
             batch = await self._poll(wait_s)
             self._sink.alive()
-            rooms, invited = batch.get("rooms", {}), dict(self._invitations)
-            messages: list[Inbound] = []
+            # The next poll makes the homeserver delete the keys in this one, so they are committed first.
+            await self._codec.apply(batch)
+            rooms, invited, waiting = batch.get("rooms", {}), dict(self._invitations), list(self._reader.waiting)
+            may_have_keys = not wait_s or bool(value_at(list, batch, "to_device", "events"))
+            messages = await self._reader.late_messages(may_have_keys)
             # With no position, all that the rooms hold is history.
             for room, news in rooms.get("join", {}).items() if self._since else ():
                 messages += await self._messages(room, news.get("timeline", {}))
@@ -58,10 +66,14 @@ class SyncLoop:
                 await self._sink.receive(*messages)
             await self._note_invitations(rooms)
             await self._join()
-            if messages or invited != self._invitations or not self._since:
-                stored = {"since": batch["next_batch"], "invitations": self._invitations}
-                await self._state.write({"position": orjson.dumps(stored).decode()})
-            self._since, wait_s = batch["next_batch"], POLL_S
+            if messages or invited != self._invitations or waiting != self._reader.waiting or not self._since:
+                stored = {
+                    "since": batch["next_batch"],
+                    "invitations": self._invitations,
+                    "waiting": self._reader.waiting,
+                }
+                await self._codec.state.write({"position": orjson.dumps(stored).decode()})
+            self._since, wait_s = batch["next_batch"], SHORT_POLL_S if self._reader.has_untold else POLL_S
 
     async def _poll(self, wait_s: int) -> Json:
         if self._since:
@@ -82,30 +94,10 @@ class SyncLoop:
         try:
             for event in await self._unread(room_id, timeline):
                 self._rooms.apply(room_id, event)
-                if not is_from_person(event, self._rooms.bot):
-                    continue
-                room = await self._rooms.get(room_id)
-                if not replaced_by(event):
-                    messages.append(room.inbound(event, await self._parent(room, event)))
-                elif edit := await self._edit(room, event):
-                    messages.append(edit)
+                messages += await self._reader.messages(room_id, event)
         except REFUSALS as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages
-
-    async def _parent(self, room: Room, event: Json) -> Json:
-        parent_id = replied_to(event)
-        return await self._api.event(room.id, parent_id) if parent_id else {}
-
-    async def _edit(self, room: Room, edit: Json) -> Inbound | None:
-        """None for an edit that is not valid, or that changes no words, such as the removal of a link preview."""
-        original = await self._api.event(room.id, replaced_by(edit))
-        reworded = with_edit(original, edit)
-        if not reworded or not is_from_person(original, room.bot):
-            return None
-        if room.body(reworded) == room.body(await wording_before(self._api, room.id, original, edit["event_id"])):
-            return None
-        return room.inbound_edit(edit, reworded, await self._parent(room, original))
 
     async def _unread(self, room: str, timeline: Json) -> list[Json]:
         """The room's events since the stored position, oldest first.

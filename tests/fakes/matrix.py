@@ -15,6 +15,7 @@ from tests.fakes.platform import PRIVATE, FakePlatform, Place, Refused, Shown
 MAX_EVENT_BYTES = 65_536
 ENVELOPE_BYTES = 700
 """About what a server adds to an event's content: ids, hashes and its signature."""
+DEVICE = "BOTDEVICE"
 BURST, EVENTS_PER_S = 10, 0.2
 BLOCKS = {"p", "div", "blockquote", "pre", "ul", "ol", "li", "table", "tr", "caption", "details", "summary"}
 BLOCKS |= {f"h{level}" for level in range(1, 7)}
@@ -176,7 +177,7 @@ class FakeMatrix(FakePlatform):
     def routes(self):
         room = "v3/rooms/{room}"
         endpoints = [
-            ("GET", "v3/account/whoami", "whoami", lambda *_: {"user_id": self.me}),
+            ("GET", "v3/account/whoami", "whoami", lambda *_: {"user_id": self.me, "device_id": DEVICE}),
             ("GET", "v3/joined_rooms", "rooms", lambda *_: {"joined_rooms": list(self._members.keys() - self.invited)}),
             ("GET", "v3/sync", "poll", self._sync),
             ("POST", "v3/createRoom", "private_chat", self._create_room),

@@ -63,9 +63,9 @@ class Account:
     async def redact(self, room, event_id):
         await self.call("PUT", f"{CLIENT}/rooms/{room}/redact/{quote(event_id)}/{uuid4()}", json={})
 
-    async def events(self, room, author):
+    async def events(self, room, author, type="m.room.message"):
         """Every message event of `author`, edits included, oldest first."""
-        query = {"dir": "f", "limit": "1000", "filter": json.dumps({"types": ["m.room.message"]})}
+        query = {"dir": "f", "limit": "1000", "filter": json.dumps({"types": [type]})}
         chunk = (await self.call("GET", f"{CLIENT}/rooms/{room}/messages", params=query))["chunk"]
         return [event for event in chunk if event["sender"] == author.id and event["content"]]
 
@@ -92,6 +92,12 @@ class Synapse:
                 return response.ok
         except aiohttp.ClientConnectionError:
             return False
+
+    async def log_in(self, account):
+        """The same account on a new device."""
+        body = {"type": "m.login.password", "identifier": {"type": "m.id.user", "user": account.id}, "password": SECRET}
+        async with self._session.post(f"{self.url}{CLIENT}/login", json=body, raise_for_status=True) as response:
+            return Account(self._session, self.url, await response.json())
 
     async def register(self, name, *, limited=False):
         """A new account. Unless `limited`, it is exempt from the limit on messages."""

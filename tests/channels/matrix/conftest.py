@@ -8,7 +8,9 @@ from channels.matrix.settings import MatrixSettings
 from gateway import access
 from tests.daemon import until
 from tests.fakes.matrix import FakeMatrix
+from tests.real.matrix_client import strict_client  # noqa: F401
 from tests.real.ollama import ollama  # noqa: F401
+from tests.real.postgres import postgres_url  # noqa: F401
 from tests.real.synapse import synapse, synapse_process  # noqa: F401
 
 
@@ -78,8 +80,9 @@ async def connect():
     """`await connect(fake or account, settings...)` gives a listening `Bot`."""
     bots = []
 
-    async def start(server, **settings):
+    async def start(server, values=(), **settings):
         bots.append(bot := Bot(server.config() | {"allow_from": "*"} | settings))
+        bot.values.update(values)
         await bot.start()
         return bot
 

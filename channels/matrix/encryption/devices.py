@@ -1,0 +1,123 @@
+"""Which devices a user has, and which of them are really theirs.
+
+A user's identity is their master key. It signs their self-signing key, which signs each device that they have
+verified. The first identity seen for a user is remembered. For a user who has never had one, the homeserver's list of
+devices is all there is to go by.
+"""
+
+import asyncio
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from channels.matrix.api import EVENTS, ClientApi, Json
+from channels.matrix.content import value_at
+from channels.matrix.encryption.signing import is_signed
+from channels.matrix.encryption.vault import Vault, record_name
+
+MAX_USERS = 10_000
+LIST_LASTS_S = 600.0
+"""A sync reports each change sooner. This is for the times when no sync gets through."""
+EMPTY_LIST_LASTS_S = 30.0
+"""A user has no devices while their homeserver is unreachable."""
+FEDERATION_TIMEOUT_MS = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    user: str
+    id: str
+    curve25519: str
+    ed25519: str
+    published: Json = field(compare=False)
+    """The signed object that the rest was read from."""
+
+
+def device_of(user: str, published: Json) -> Device | None:
+    """None unless the keys name this user, and the device itself has signed them."""
+    device_id = value_at(str, published, "device_id")
+    curve25519, ed25519 = (
+        value_at(str, published, "keys", f"{kind}:{device_id}") for kind in ("curve25519", "ed25519")
+    )
+    if published.get("user_id") != user or not curve25519 or not is_signed(published, ed25519, user, device_id):
+        return None
+    return Device(user, device_id, curve25519, ed25519, published)
+
+
+@dataclass(slots=True)
+class User:
+    devices: list[Device]
+    identity: str
+    self_signing_key: str
+    """Empty unless the identity has signed it."""
+    known_identity: str = ""
+    """The one that was seen first."""
+    verified: set[Device] = field(default_factory=set)
+    """The devices that are given keys."""
+
+    def has_signed(self, device: Device) -> bool:
+        return is_signed(device.published, self.self_signing_key, device.user, self.self_signing_key)
+
+
+async def query(api: ClientApi, users: Collection[str]) -> dict[str, User]:
+    body = {"device_keys": {user: [] for user in users}, "timeout": FEDERATION_TIMEOUT_MS}
+    answer = await api.call("POST", "v3", "keys", "query", body=body, scope=EVENTS)
+    return {user: _user(answer, user) for user in users}
+
+
+def _user(answer: Json, user: str) -> User:
+    listed = value_at(dict, answer, "device_keys", user)
+    devices = [device for id in listed if (device := device_of(user, value_at(dict, listed, id))) and device.id == id]
+    identity = _cross_signing_key(value_at(dict, answer, "master_keys", user), user, "master")
+    self_signing = value_at(dict, answer, "self_signing_keys", user)
+    if not is_signed(self_signing, identity, user, identity):
+        return User(devices, identity, "")
+    return User(devices, identity, _cross_signing_key(self_signing, user, "self_signing"))
+
+
+def _cross_signing_key(published: Json, user: str, usage: str) -> str:
+    keys = list(value_at(dict, published, "keys").values())
+    is_valid = published.get("user_id") == user and usage in value_at(list, published, "usage") and len(keys) == 1
+    return value_at(str, keys[0]) if is_valid else ""
+
+
+class Directory:
+    def __init__(self, api: ClientApi, vault: Vault) -> None:
+        self._api, self._vault = api, vault
+        self._cache: dict[str, tuple[User, float]] = {}
+        """Each user, with the time until which the list is used."""
+        self._querying = asyncio.Lock()
+
+    async def get(self, users: Collection[str]) -> dict[str, User]:
+        if len(found := self._cached(users)) == len(users):
+            return found
+        async with self._querying:
+            found = self._cached(users)
+            missing = [user for user in users if user not in found]
+            if len(self._cache) > MAX_USERS:
+                self._cache.clear()
+            for name, user in (await query(self._api, missing) if missing else {}).items():
+                await self._judge(name, user)
+                self._cache[name] = user, time.monotonic() + (LIST_LASTS_S if user.devices else EMPTY_LIST_LASTS_S)
+                found[name] = user
+        return found
+
+    async def forget(self, users: Iterable[str]) -> None:
+        """Waits for a query that is under way, whose answer may be from before the change."""
+        async with self._querying:
+            for user in users:
+                self._cache.pop(user, None)
+
+    async def accept_identity(self, name: str, user: User) -> None:
+        await self._vault.write({record_name("identity", name): {"key": user.identity}})
+        user.known_identity = user.identity
+
+    def _cached(self, users: Collection[str]) -> dict[str, User]:
+        now = time.monotonic()
+        return {user: entry[0] for user in users if (entry := self._cache.get(user)) and now < entry[1]}
+
+    async def _judge(self, name: str, user: User) -> None:
+        user.known_identity = (await self._vault.read(record_name("identity", name))).get("key", "")
+        if user.identity and not user.known_identity:
+            await self.accept_identity(name, user)
+        user.verified = {device for device in user.devices if not user.known_identity or user.has_signed(device)}

@@ -1,0 +1,122 @@
+"""Decrypts room events with the Megolm keys that devices have sent, and checks who wrote each one."""
+
+import asyncio
+from collections.abc import Callable, Collection
+
+import orjson
+import structlog
+from vodozemac import InboundGroupSession, MegolmMessage, SessionKey
+
+from channels.matrix.api import Json
+from channels.matrix.cleartext import KeyMissing, Unreadable
+from channels.matrix.content import value_at
+from channels.matrix.encryption.devices import Directory, device_of
+from channels.matrix.encryption.olm import OlmMessage
+from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
+from channels.matrix.encryption.vault import Vault, record_name
+
+KEEP_S = 180 * 24 * 3600.0
+UNDECRYPTABLE = "I cannot decrypt your message. Please send it again."
+UNVERIFIED = "I did not read your message, because I cannot verify the device that sent it. Please verify that device."
+NEW_IDENTITY = (
+    "I did not read your message, because your cryptographic identity has changed. "
+    "Please ask this bot's owner to accept the new one. Its log says how."
+)
+log = structlog.get_logger()
+
+
+def key_name(room: str, sender: str, session_id: str) -> str:
+    """A key serves only the user who sent it, and only in the room that they named."""
+    return record_name("megolm", room, sender, session_id)
+
+
+class Incoming:
+    def __init__(
+        self, vault: Vault, own: OwnDevice, directory: Directory, accepted_identities: Callable[[], Collection[str]]
+    ) -> None:
+        self._vault, self._own, self._directory = vault, own, directory
+        self._accepted_identities = accepted_identities
+        self._claiming_index = asyncio.Lock()
+
+    async def keep(self, message: OlmMessage) -> None:
+        """Stores the key in an `m.room_key`. A forwarded key is never taken, as it proves nothing about its sender."""
+        content = message.content
+        if message.type != "m.room_key" or content.get("algorithm") != MEGOLM:
+            return
+        try:
+            session = InboundGroupSession(SessionKey(value_at(str, content, "session_key")))
+        except ValueError:
+            return
+        if content.get("session_id") != session.session_id:
+            return
+        name = key_name(value_at(str, content, "room_id"), message.sender, session.session_id)
+        if known := await self._vault.read(name):
+            # Only the same device may replace a key, and only with one that opens earlier messages too.
+            reaches_further = session.first_known_index < self._unpickle(known).first_known_index
+            if known["curve25519"] != message.curve25519 or not reaches_further:
+                return
+        source = {"curve25519": message.curve25519, "ed25519": message.ed25519, "device_keys": message.device_keys}
+        await self._vault.write({name: source | {"pickle": session.pickle(self._vault.pickle_key)}}, KEEP_S)
+
+    async def decrypt(self, room: str, event: Json) -> Json:
+        """Raises `Unreadable`. The event's `sender_key` and `device_id` are ignored, because anyone can write them."""
+        content, sender = event["content"], event["sender"]
+        if content.get("algorithm") != MEGOLM:
+            raise Unreadable(UNDECRYPTABLE)
+        name = key_name(room, sender, value_at(str, content, "session_id"))
+        if not (key := await self._vault.read(name)):
+            raise KeyMissing(UNDECRYPTABLE)
+        try:
+            message, session = MegolmMessage.from_base64(value_at(str, content, "ciphertext")), self._unpickle(key)
+            if message.message_index() < session.first_known_index:
+                raise KeyMissing(UNDECRYPTABLE)
+            decrypted = session.decrypt(message)
+            payload = orjson.loads(decrypted.plaintext)
+        except ValueError:
+            raise Unreadable(UNDECRYPTABLE) from None
+        if value_at(str, payload, "room_id") != room:
+            raise Unreadable(UNDECRYPTABLE)
+        # The relation that counts is the one that the homeserver can see.
+        inner = {field: value for field, value in value_at(dict, payload, "content").items() if field != "m.relates_to"}
+        relation = {field: value for field, value in content.items() if field == "m.relates_to"}
+        opened = event | {"type": value_at(str, payload, "type"), "content": inner | relation}
+        if why := await self._doubt_about(sender, key):
+            raise Unreadable(why, opened)
+        if not await self._claim_index(name, decrypted.message_index, event["event_id"]):
+            log.warning("a replayed message was ignored", user=sender, chat=room)
+            # Its sender did nothing, so there is nothing to tell them.
+            return event | {"content": {}}
+        return opened
+
+    async def _doubt_about(self, sender: str, key: Json) -> str:
+        """Why the device that sent this key cannot be taken for the sender's, or an empty string if it can."""
+        source, own = (key["curve25519"], key["ed25519"]), self._own.keys
+        if (sender, *source) == (own.user, own.curve25519, own.ed25519):
+            return ""
+        user = (await self._directory.get([sender]))[sender]
+        if user.identity and user.identity != user.known_identity:
+            if user.identity not in self._accepted_identities():
+                log.warning(
+                    "a user's identity has changed; once they confirm that, add it to `accepted_identities`",
+                    user=sender,
+                    identity=user.identity,
+                )
+                return NEW_IDENTITY
+            await self._directory.accept_identity(sender, user)
+        if any((device.curve25519, device.ed25519) == source for device in user.verified):
+            return ""
+        # A device that has since logged out is no longer listed, but the keys that it sent are still signed.
+        device = device_of(sender, key["device_keys"])
+        return "" if device and user.has_signed(device) else UNVERIFIED
+
+    async def _claim_index(self, key: str, index: int, event_id: str) -> bool:
+        """Whether this is the only event with that index. The record is younger than the key, so it outlasts it."""
+        name = record_name("index", key, index)
+        async with self._claiming_index:
+            if first := await self._vault.read(name):
+                return bool(first["event"] == event_id)
+            await self._vault.write({name: {"event": event_id}}, KEEP_S)
+        return True
+
+    def _unpickle(self, key: Json) -> InboundGroupSession:
+        return InboundGroupSession.from_pickle(key["pickle"], self._vault.pickle_key)

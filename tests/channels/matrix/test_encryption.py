@@ -1,0 +1,441 @@
+"""Encrypted rooms on the fake homeserver, which can also hand the adapter what no honest server or client would."""
+
+import asyncio
+import hashlib
+import sys
+from base64 import b64encode, urlsafe_b64encode
+from uuid import uuid4
+
+import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from channels.base import Content
+from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Unavailable
+from channels.inbound import Route
+from channels.matrix import reader
+from channels.state import NoState
+from tests.daemon import DRAFTWIRE, until
+from tests.fakes.matrix_encryption import EncryptingMatrix, Phone, public, sign
+from tests.fakes.model import Answer, prose
+from tests.fakes.platform import GROUP, PRIVATE, Place
+
+SECRET = "a secret for tests, of 32 characters or more"
+
+
+@pytest.fixture
+async def matrix():
+    async with EncryptingMatrix() as fake:
+        fake.encrypt_room(PRIVATE)
+        fake.encrypt_room(GROUP)
+        yield fake
+
+
+@pytest.fixture
+async def bot(matrix, connect):
+    bot = await connect(matrix, encryption_secret=SECRET)
+    await settled(matrix, bot)
+    return bot
+
+
+async def settled(matrix, bot):
+    """Waits until the bot has handled all that the homeserver holds, and gives the texts that it passed on."""
+    await until(lambda: bot.task.done() or matrix.polling_from == len(matrix.log))
+    assert not bot.task.done(), bot.task.exception()
+    return [message.text for message in bot.received if not message.unreadable]
+
+
+def notices(bot):
+    return " ".join(message.unreadable for message in bot.received)
+
+
+async def send(matrix, bot, text, place=PRIVATE):
+    await settled(matrix, bot)
+    return await bot.channel.send(Route(matrix.chat_id(place)), Content(None, text), uuid4().hex)
+
+
+def sessions(matrix):
+    return len({event["content"]["session_id"] for event in matrix.sent()})
+
+
+# Reading
+
+
+@pytest.mark.parametrize("verified", [True, False], ids=["cross-signed", "no identity at all"])
+@pytest.mark.parametrize("without", [None, "sender_device_keys"])
+async def test_an_honest_message_is_read(matrix, bot, verified, without):
+    phone = Phone(matrix, verified=verified)
+    phone.share(without=without)
+    phone.say("hello")
+    assert await settled(matrix, bot) == ["hello"]
+
+
+async def test_edits_replies_and_earlier_messages_are_decrypted(matrix, bot):
+    phone = Phone(matrix)
+    phone.share(phone.room_key(GROUP))
+    first = phone.say("one", GROUP)
+    rewording = {"m.new_content": {"msgtype": "m.text", "body": "two"}}
+    edit = phone.say("* two", GROUP, relation={"rel_type": "m.replace", "event_id": first}, more=rewording)
+    matrix.events[first]["unsigned"] = {"m.relations": {"m.replace": matrix.events[edit]}}
+    await matrix.say("in the clear", GROUP, mention=False)
+    answer = await send(matrix, bot, "an answer", GROUP)
+    phone.say("why?", GROUP, relation={"m.in_reply_to": {"event_id": answer}})
+    assert await settled(matrix, bot) == ["one", "two", "why?"]
+    question = bot.received[-1]
+    assert (bot.received[1].edited, question.addressed, question.quoted.text) == (True, True, "an answer")
+    assert [earlier.text for earlier in await bot.channel.recent(question, 10)] == ["two"]
+
+    forged = matrix.events[edit] | {"type": "m.room.message"}
+    matrix.events[first]["unsigned"]["m.relations"]["m.replace"] = forged | {"content": forged["content"] | rewording}
+    assert [earlier.text for earlier in await bot.channel.recent(question, 10)] == ["one"]
+
+
+async def test_a_voice_note_is_decrypted_only_if_its_hash_is_right(matrix, bot):
+    key, iv = bytes(range(224, 256)), bytes(16)
+    matrix.media["note"] = ciphertext = Cipher(algorithms.AES(key), modes.CTR(iv)).encryptor().update(b"OggS")
+    web_key, digest = urlsafe_b64encode(key).decode().rstrip("="), b64encode(hashlib.sha256(ciphertext).digest())
+    file = {"url": "mxc://fake.test/note", "key": {"k": web_key}, "iv": "A" * 22, "hashes": {"sha256": digest.decode()}}
+    phone = Phone(matrix)
+    phone.share()
+    phone.say("note.ogg", more={"msgtype": "m.audio", "org.matrix.msc3245.voice": {}, "file": file})
+    await settled(matrix, bot)
+    [attachment] = bot.received[0].attachments
+    assert attachment.voice and web_key not in attachment.ref
+    assert await bot.channel.download(attachment, 100) == b"OggS"
+    matrix.media["note"] = b"else"
+    with pytest.raises(Gone, match="not the one that was sent"):
+        await bot.channel.download(attachment, 100)
+
+
+def device_keys(phone, **changes):
+    """Changed, but properly signed by the device and by its user's identity."""
+    keys = sign(phone.keys | {"signatures": {}} | changes, phone.account, phone.user, phone.id)
+    return {"sender_device_keys": sign(keys, phone.server.identities[phone.user], phone.user)}
+
+
+BAD_KEYS = {
+    "another sender": lambda phone, other: {"sender": other.user},
+    "another recipient": lambda phone, other: {"recipient": other.user},
+    "another recipient's key": lambda phone, other: {"recipient_keys": {"ed25519": public(other.account)}},
+    "another signing key": lambda phone, other: {"keys": {"ed25519": public(other.account)}},
+    "another signing key, without device keys": lambda phone, other: {
+        "keys": {"ed25519": public(other.account)},
+        "without": "sender_device_keys",
+    },
+    "device keys of another user": lambda phone, other: device_keys(phone, user_id=other.user),
+    "device keys with another Curve25519 key": lambda phone, other: device_keys(
+        phone, keys=phone.keys["keys"] | {f"curve25519:{phone.id}": other.curve25519}
+    ),
+    "unsigned device keys": lambda phone, other: {"sender_device_keys": phone.keys | {"signatures": {}}},
+    "a forwarded key": lambda phone, other: {"type": "m.forwarded_room_key"},
+    "another room": lambda phone, other: {"content": phone.room_key(GROUP)},
+    "another session's id": lambda phone, other: {
+        "content": phone.room_key() | {"session_id": other.megolm.session_id}
+    },
+    "nonsense": lambda phone, other: {"content": phone.room_key() | {"session_key": "\0", "room_id": [1]}},
+}
+
+
+@pytest.mark.parametrize("fault", BAD_KEYS)
+async def test_a_key_that_fails_a_check_opens_nothing(matrix, bot, fault):
+    phone = Phone(matrix)
+    phone.share(**BAD_KEYS[fault](phone, Phone(matrix, 2)))
+    phone.say("hello")
+    assert await settled(matrix, bot) == []
+
+
+async def test_a_key_sent_in_the_clear_opens_nothing(matrix, bot):
+    phone = Phone(matrix)
+    matrix.send_to_bot({"type": "m.room_key", "sender": phone.user, "content": phone.room_key()})
+    phone.say("hello")
+    assert await settled(matrix, bot) == []
+
+
+@pytest.mark.parametrize("verified", [True, False])
+async def test_nobody_can_pose_as_another_sender(matrix, bot, verified):
+    ann, mallory = Phone(matrix, verified=verified), Phone(matrix, 2)
+    mallory.share()
+    mallory.say("with her own key", as_user=ann.user)
+    await settled(matrix, bot)
+    mallory.share(as_user=ann.user, without="sender_device_keys", keys={"ed25519": public(ann.account)})
+    mallory.say("with a key in Ann's name", as_user=ann.user)
+    # Passing on Ann's key first does not take her messages from her.
+    mallory.share(ann.room_key())
+    ann.share()
+    ann.say("really Ann")
+    assert await settled(matrix, bot) == ["really Ann"]
+
+
+@pytest.mark.parametrize("identity", ["kept", "hidden", "given another self-signing key"])
+async def test_a_device_that_the_homeserver_adds_is_not_believed_and_gets_no_key(matrix, bot, identity):
+    phone = Phone(matrix)
+    await send(matrix, bot, "before")
+    if identity == "hidden":
+        del matrix.master_keys[phone.user]
+    elif identity != "kept":
+        real = matrix.master_keys[phone.user]
+        matrix.new_identity(phone.user)
+        matrix.master_keys[phone.user] = real
+    added = Phone(matrix, verified=identity.startswith("given"))
+    added.share()
+    added.say("hello")
+    assert await settled(matrix, bot) == []
+    assert "cannot verify the device" in notices(bot)
+    await send(matrix, bot, "after")
+    assert added.reads() == []
+    assert [payload["content"]["code"] for payload in added.received] == ["m.unverified"]
+
+
+async def test_a_new_identity_is_believed_once_the_owner_accepts_it(matrix, bot):
+    user = Phone(matrix).user
+    await send(matrix, bot, "hello")
+    identity, phone = matrix.new_identity(user), Phone(matrix)
+    phone.share()
+    phone.say("before")
+    assert await settled(matrix, bot) == []
+    assert "identity has changed" in notices(bot)
+    bot.channel.settings = bot.channel.settings.model_copy(update={"accepted_identities": (identity,)})
+    phone.say("after")
+    assert await settled(matrix, bot) == ["after"]
+
+
+async def test_replayed_moved_and_unencrypted_events_are_not_read(matrix, bot):
+    phone = Phone(matrix)
+    phone.share()
+    phone.share(phone.room_key(GROUP))
+    once = matrix.events[phone.say("once")]["content"]
+    phone.say("moved", GROUP, room_id=matrix.chat_id(PRIVATE))
+    phone.say("not a message", type="m.room.member")
+    await matrix.say("in the clear")
+    assert await settled(matrix, bot) == ["once"]
+    assert "the message was not" in notices(bot)
+    await bot.stop()
+    await bot.start()
+    matrix.post(PRIVATE, once, type="m.room.encrypted")
+    assert await settled(matrix, bot) == ["once"]
+
+
+@pytest.mark.parametrize("junk", [None, 7, "", "\0", "AAAA", "A" * 43, "é" * 43, [], {"type": 2**40, "body": "AAAA"}])
+async def test_malformed_events_stop_nothing(matrix, bot, junk):
+    phone = Phone(matrix)
+    event = phone.share()
+    content, [(bot_key, parts)] = event["content"], event["content"]["ciphertext"].items()
+    broken = [content | {field: junk} for field in content]
+    broken += [
+        content | {"ciphertext": {bot_key: each}} for each in (junk, parts | {"type": junk}, parts | {"body": junk})
+    ]
+    for each in broken:
+        matrix.send_to_bot(event | {"content": each})
+    content = matrix.events[phone.say("before")]["content"]
+    for field in (*content, "m.relates_to"):
+        matrix.post(PRIVATE, content | {field: junk}, type="m.room.encrypted")
+    phone.say("", content=junk, type=junk)
+    phone.say("after")
+    assert await settled(matrix, bot) == ["before", "after"]
+
+
+async def test_a_late_key_is_waited_for_across_a_restart(matrix, bot):
+    phone = Phone(matrix)
+    key = phone.room_key()
+    phone.say("early")
+    matrix.redact(phone.say("taken back"))
+    await settled(matrix, bot)
+    await bot.stop()
+    phone.share(key)
+    await bot.start()
+    assert await settled(matrix, bot) == ["early"]
+    assert not notices(bot)
+
+
+async def test_the_sender_is_told_once_of_a_missing_key_and_is_still_answered(matrix, bot, monkeypatch):
+    monkeypatch.setattr(reader, "TELL_AFTER_S", 0)
+    phone = Phone(matrix)
+    key = phone.room_key()
+    phone.say("early")
+    await until(lambda: bot.received)
+    matrix.devices_changed(phone.user)
+    await settled(matrix, bot)
+    phone.share(key)
+    await settled(matrix, bot)
+    notice, message = bot.received
+    assert (notice.unreadable, message.text) == (reader.NO_KEY, "early") and notice.key != message.key
+
+
+@pytest.mark.parametrize("writes", range(4))
+async def test_no_key_is_lost_whichever_commit_fails(matrix, bot, writes):
+    await settled(matrix, bot)
+    commit, attempts = bot.write, []
+
+    async def write(values, keep_s=None):
+        attempts.append(values)
+        if len(attempts) > writes:
+            raise Unavailable("killed")
+        await commit(values, keep_s)
+
+    phone, bot.write = Phone(matrix), write
+    phone.share()
+    phone.say("hello")
+    with pytest.raises(Unavailable):
+        await bot.task
+    bot.write, bot.task = commit, None
+    await bot.start()
+    assert await settled(matrix, bot) == ["hello"]
+    assert phone.inbox == [], "the repeated key was not taken for a broken session"
+
+
+async def test_used_keys_are_replaced_and_the_fallback_key_works(matrix, bot):
+    await settled(matrix, bot)
+    fallback, phone = matrix.fallback_key, Phone(matrix)
+    matrix.one_time_keys.clear()
+    phone.share()
+    phone.say("hello")
+    assert await settled(matrix, bot) == ["hello"]
+    assert len(matrix.one_time_keys) == 50 and matrix.fallback_key != fallback
+
+
+async def test_a_broken_session_is_replaced_at_most_once(matrix, bot):
+    await settled(matrix, bot)
+    phone = Phone(matrix)
+    for _ in range(2):
+        next(iter(phone.share()["content"]["ciphertext"].values()))["type"] = 1
+    await settled(matrix, bot)
+    phone.reads()
+    assert [payload["type"] for payload in phone.received] == ["m.dummy"]
+
+
+# Writing
+
+
+@pytest.mark.parametrize("change", ["leaves", "logs out"])
+async def test_who_has_gone_cannot_read_on_and_who_comes_cannot_read_back(matrix, bot, change):
+    stays, goes = Phone(matrix), Phone(matrix, 2)
+    await send(matrix, bot, "one", GROUP)
+    comes = Phone(matrix, 3)
+    await send(matrix, bot, "two", GROUP)
+    assert sessions(matrix) == 1
+    if change == "leaves":
+        matrix.membership(GROUP, goes.user, "leave", before="join")
+    else:
+        goes.log_out()
+    await send(matrix, bot, "three", GROUP)
+    assert (stays.reads(), goes.reads(), comes.reads()) == (["one", "two", "three"], ["one", "two"], ["two", "three"])
+
+
+async def test_a_session_is_rotated_as_the_room_asks_and_after_a_brief_visit(matrix, bot):
+    phone = Phone(matrix)
+    matrix.encrypt_room(rotation_period_msgs=2)
+    for text in "abc":
+        await send(matrix, bot, text)
+    assert sessions(matrix) == 2
+    for membership in ("join", "leave"):
+        matrix.membership(PRIVATE, matrix.user_id(9), membership)
+    await send(matrix, bot, "d")
+    assert (sessions(matrix), phone.reads()) == (3, list("abcd"))
+
+
+@pytest.mark.parametrize("fault", ["502", "lost"])
+async def test_a_key_whose_delivery_failed_is_sent_again(matrix, bot, fault):
+    phone = Phone(matrix)
+    matrix.fail("to_device", fault)
+    with pytest.raises(ChannelError):
+        await send(matrix, bot, "first try")
+    await send(matrix, bot, "second try")
+    assert phone.reads() == ["second try"]
+
+
+async def test_a_restored_backup_repeats_no_olm_or_megolm_message_key(matrix, bot):
+    phone = Phone(matrix)
+    await send(matrix, bot, "one")
+    backup = dict(bot.values)
+    for text in ("two", "three"):
+        await bot.stop()
+        bot.values = dict(backup)
+        await bot.start()
+        await send(matrix, bot, text)
+    assert (phone.reads(), sessions(matrix)) == (["one", "two", "three"], 3)
+
+
+async def test_a_room_never_gets_plain_text_once_it_was_encrypted(matrix, bot, connect):
+    phone = Phone(matrix)
+    await send(matrix, bot, "one")
+    await bot.stop()
+    matrix.log[0]["type"] = "m.room.topic"
+    await bot.start()
+    await send(matrix, bot, "two")
+    assert phone.reads() == ["one", "two"]
+    await bot.stop()
+    with pytest.raises(Forbidden, match="encryption_secret"):
+        await send(matrix, await connect(matrix, values=bot.values), "three")
+
+
+async def test_a_plain_room_is_written_plainly_until_it_is_encrypted(matrix, bot):
+    place = Place(7)
+    await matrix.say("hello", place)
+    await send(matrix, bot, "one", place)
+    matrix.encrypt_room(place)
+    await send(matrix, bot, "two", place)
+    assert (bot.texts, [event["type"] for event in matrix.sent()]) == (
+        ["hello"],
+        ["m.room.message", "m.room.encrypted"],
+    )
+
+
+# Setting up
+
+
+async def test_a_former_owner_and_the_doctor_change_nothing(matrix, bot):
+    class ReadOnly(NoState):
+        read = staticmethod(bot.read)
+
+    Phone(matrix)
+    await send(matrix, bot, "one")
+    await bot.stop()
+    await bot.channel.open()
+    bot.channel.state, calls = ReadOnly(), len(matrix.calls)
+    assert "is cross-signed" in str(await bot.channel.diagnose())
+    with pytest.raises(Unavailable):
+        await bot.channel.send(Route(matrix.chat_id(PRIVATE)), Content(None, "two"), "nonce")
+    assert not {call.op for call in matrix.calls[calls:]} & {"keys_upload", "keys_claim", "to_device", "send", "poll"}
+
+
+async def test_another_secret_is_refused_before_any_poll(matrix, bot):
+    await bot.stop()
+    bot.channel.settings = type(bot.channel.settings)(**matrix.config(), encryption_secret=SECRET.upper())
+    await bot.channel.open()
+    polls, values = bot.polls, dict(bot.values)
+    with pytest.raises(Misconfigured, match="put the old value back"):
+        await bot.channel.listen(bot, {})
+    assert "put the old value back" in str(await bot.channel.diagnose())
+    assert (bot.polls, bot.values) == (polls, values)
+
+
+async def test_without_the_extra_the_notice_and_the_doctor_say_what_to_install(matrix, connect, monkeypatch):
+    monkeypatch.setitem(sys.modules, "channels.matrix.encryption.encryption", None)
+    bot = await connect(matrix, encryption_secret=SECRET)
+    Phone(matrix).say("hello")
+    await settled(matrix, bot)
+    assert "draftwire[encryption]" in notices(bot)
+    assert "pip install" in str(await bot.channel.diagnose())
+
+
+@pytest.mark.postgres
+async def test_a_standby_replica_takes_over_with_the_same_keys(matrix, model, launch, postgres_url):
+    settings, storage = {"encryption_secret": SECRET, "rate_limit": False}, {"url": postgres_url}
+    sections = {"storage": storage, "recovery": {"shutdown_grace_s": 0}}
+    owner = await launch(matrix, settings, **sections)
+    standby = await launch(matrix, settings, home="standby", wait=False, **sections)
+    await until(lambda: "listening" in standby.log)
+    deltas, phone = prose(10), Phone(matrix)
+    model.script = [Answer([*deltas[:5], asyncio.Event()]), Answer(deltas), Answer(["Still here."])]
+    phone.share()
+    phone.say("hello")
+    await until(phone.reads)
+    await owner.stop()
+    await until(lambda: "r1w9" in phone.reads()[-1], 60)
+    phone.say("with the key that the first replica got")
+    await until(lambda: "Still here." in phone.reads()[-1])
+
+    model.respond = lambda body: Answer(["ok"])
+    doctor = await asyncio.create_subprocess_exec(
+        DRAFTWIRE, "doctor", "--config", standby.path, stdout=asyncio.subprocess.PIPE
+    )
+    assert b"is cross-signed" in (await doctor.communicate())[0]
