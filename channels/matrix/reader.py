@@ -53,7 +53,7 @@ class Reader:
         try:
             return await self._read(room, event)
         except KeyMissing:
-            return self._wait_for_key(room, event)
+            return await self._wait_for_key(room, event)
 
     async def late_messages(self, may_have_keys: bool) -> list[Inbound]:
         """The messages whose keys have come, and a notice for each that has now waited too long."""
@@ -84,11 +84,11 @@ class Reader:
             self.waiting.append(replace(entry, told=entry.told or tell))
             return [_no_key(room, event)] if tell else []
 
-    def _wait_for_key(self, room: Room, event: Json) -> list[Inbound]:
+    async def _wait_for_key(self, room: Room, event: Json) -> list[Inbound]:
         sender = event["sender"]
         if len(self.waiting) >= MAX_WAITING and (oldest := next((each for each in self.waiting if each.told), None)):
             self.waiting.remove(oldest)
-        if not self._sink.admits(Route(room.id, private=room.private), Sender(sender)):
+        if not await self._sink.admits(Route(room.id, private=room.private), Sender(sender)):
             # Strangers must not be able to fill the list. In a private chat the gateway tells them that it is closed.
             return [_no_key(room, event)] if room.private else []
         if len(self.waiting) >= MAX_WAITING:

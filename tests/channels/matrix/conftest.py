@@ -10,7 +10,7 @@ from tests.daemon import until
 from tests.fakes.matrix import FakeMatrix
 from tests.real.matrix_client import strict_client  # noqa: F401
 from tests.real.ollama import ollama  # noqa: F401
-from tests.real.postgres import postgres_url  # noqa: F401
+from tests.real.postgres import postgres, postgres_url  # noqa: F401
 from tests.real.synapse import synapse, synapse_process  # noqa: F401
 
 

@@ -260,6 +260,17 @@ async def test_the_sender_is_told_once_of_a_missing_key_and_is_still_answered(ma
     assert (notice.unreadable, message.text) == (reader.NO_KEY, "early") and notice.key != message.key
 
 
+async def test_a_strangers_message_does_not_wait_for_its_key(matrix, bot):
+    bot.channel.settings = bot.channel.settings.model_copy(update={"allow_from": (matrix.user_id(1),)})
+    stranger = Phone(matrix, 2)
+    key = stranger.room_key(GROUP)
+    stranger.say("early", GROUP)
+    await settled(matrix, bot)
+    stranger.share(key)
+    await settled(matrix, bot)
+    assert bot.received == []
+
+
 @pytest.mark.parametrize("writes", range(4))
 async def test_no_key_is_lost_whichever_commit_fails(matrix, bot, writes):
     await settled(matrix, bot)
