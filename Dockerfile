@@ -6,12 +6,12 @@ ENV UV_PROJECT_ENVIRONMENT=/app UV_PYTHON_DOWNLOADS=never UV_COMPILE_BYTECODE=1 
 WORKDIR /src
 # The dependencies come first, so that a change of code does not install them again.
 COPY pyproject.toml uv.lock ./
-RUN /uv/bin/uv sync --locked --no-dev --no-install-project
+RUN /uv/bin/uv sync --locked --no-dev --extra encryption --no-install-project
 COPY . .
-RUN /uv/bin/uv sync --locked --no-dev --no-editable
+RUN /uv/bin/uv sync --locked --no-dev --extra encryption --no-editable
 
 FROM build AS build-full
-RUN /uv/bin/uv sync --locked --no-dev --no-editable --all-extras
+RUN /uv/bin/uv sync --locked --no-dev --extra encryption --no-editable --all-extras
 
 FROM python:${PYTHON_VERSION}-slim AS base
 # The base has no bytecode for the standard library, and a read-only root would compile it at every start.
