@@ -11,7 +11,7 @@ COPY . .
 RUN /uv/bin/uv sync --locked --no-dev --extra encryption --no-editable
 
 FROM build AS build-full
-RUN /uv/bin/uv sync --locked --no-dev --extra encryption --no-editable --all-extras
+RUN /uv/bin/uv sync --locked --no-dev --no-editable --all-extras
 
 FROM python:${PYTHON_VERSION}-slim AS base
 # The base has no bytecode for the standard library, and a read-only root would compile it at every start.
