@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
-from channels.errors import BadAddress, Forbidden, NativeRefused
+from channels.errors import BadAddress, Forbidden, NativeRefused, Refused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
@@ -84,7 +84,7 @@ class Channel(ABC, Generic[SettingsT]):
     """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry."""
 
     dialect: Dialect
-    supports_buttons: ClassVar[bool] = True
+    supports_buttons: ClassVar[bool] = False
     idempotent_sends: ClassVar[bool] = False
     """A send repeated with its nonce makes no second message."""
     typing_lasts_s: ClassVar[float] = 5.0
@@ -128,6 +128,10 @@ class Channel(ABC, Generic[SettingsT]):
     def supports_multi_message_streaming(self) -> bool:
         return self.settings.supports_multi_message_streaming
 
+    @property
+    def supports_files(self) -> bool:
+        return type(self).send_file is not Channel.send_file
+
     @abstractmethod
     async def open(self) -> str:
         """Checks the credentials and gives the bot's id. Then every call works, without `listen`.
@@ -135,7 +139,6 @@ class Channel(ABC, Generic[SettingsT]):
         Called again after a failure.
         """
 
-    @abstractmethod
     async def close(self) -> None:
         """Lets go of whatever `open` took, also after it failed."""
 
@@ -174,19 +177,20 @@ class Channel(ABC, Generic[SettingsT]):
         """The markup that notifies one of a route's `mentions`. Empty where there is none."""
         return ""
 
-    @abstractmethod
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         """The windows that this call takes a slot from."""
+        return ()
 
     @abstractmethod
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         """Gives the new message's id. `route.reply_to` is set on a reply's first message only."""
 
-    @abstractmethod
-    async def edit(self, route: Route, message_id: str, content: Content) -> None: ...
+    async def edit(self, route: Route, message_id: str, content: Content) -> None:
+        """Like `delete`, it is called only where the settings declare `supports_draft_updates`."""
+        raise Refused("this channel cannot edit")
 
-    @abstractmethod
-    async def delete(self, route: Route, message_id: str) -> None: ...
+    async def delete(self, route: Route, message_id: str) -> None:
+        raise Refused("this channel cannot delete")
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         """Posts one file as a message of its own, and gives that message's id.
@@ -195,7 +199,6 @@ class Channel(ABC, Generic[SettingsT]):
         """
         raise Forbidden("this channel takes no files")
 
-    @abstractmethod
     async def typing(self, route: Route, status: str) -> None:
         """Shows activity for `typing_lasts_s`, in the words of `status` where the platform takes any."""
 

@@ -16,6 +16,8 @@ class Platform:
     """The variable for each required key. With no file, setting all of them gives a channel."""
     default_as: str = ""
     """Set for a platform that needs no keys and always runs when there is no file. It says what the channel is."""
+    package: str = ""
+    """The installed package that a plug-in comes from. The gateway sets it, and leaves it empty for its own."""
 
     @property
     def name(self) -> str:

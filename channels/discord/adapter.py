@@ -47,6 +47,7 @@ THREAD_TIMEOUT_S = 5
 
 class DiscordChannel(Channel[DiscordSettings]):
     dialect = DIALECT
+    supports_buttons = True
     idempotent_sends = True
     typing_lasts_s = 10.0
     call_timeout_s = 40.0  # The SDK holds a call for up to 30 s when Discord's headers say that its bucket is empty.

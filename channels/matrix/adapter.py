@@ -45,7 +45,6 @@ log = structlog.get_logger()
 
 class MatrixChannel(Channel[MatrixSettings]):
     dialect = DIALECT
-    supports_buttons = False
     idempotent_sends = True
     typing_lasts_s = 25.0
     silence_limit_s = 3.0 * POLL_S

@@ -49,6 +49,7 @@ NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events 
 
 class SlackChannel(Channel[SlackSettings]):
     dialect = DIALECT
+    supports_buttons = True
     native_lasts_s = 240.0
     """Slack ends a stream after about five minutes."""
     typing_lasts_s: ClassVar[float] = 3600.0

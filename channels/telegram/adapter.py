@@ -42,6 +42,7 @@ OVERALL = Limit("bot", 30, 1)
 
 class TelegramChannel(Channel[TelegramSettings]):
     dialect = DIALECT
+    supports_buttons = True
     native_lasts_s = 20.0
     """Telegram drops a native draft 30 s after its last update."""
     silence_limit_s = 45.0

@@ -18,6 +18,7 @@ from channels.web.settings import WebSettings
 
 class WebChannel(Channel[WebSettings]):
     dialect = DIALECT
+    supports_buttons = True
     idempotent_sends = True
     drawn_from_transcript = True
 

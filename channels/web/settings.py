@@ -1,6 +1,6 @@
 """The keys of a channel with `type: web`."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from config.schema.fields import Ids
 
 
 class WebSettings(DraftChannelSettings):
+    user_id_format: ClassVar[None] = None
+
     type: Literal["web"] = "web"
     allow_from: Ids = ("*",)
     """Who is answered. The server has already admitted whoever reaches the page."""

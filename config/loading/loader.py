@@ -15,6 +15,7 @@ from config.loading.validation import validate
 from config.loading.variables import Stamp, Unreadable, Variables
 from config.mistakes import ConfigError, Key, Mistake, Place, describe
 from config.platform import Platforms
+from config.plugins import with_settings_tried
 from config.schema.agents import AgentSettings
 from config.schema.root import TOUR, Settings
 
@@ -68,6 +69,7 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
         provider = "main" if environment.add_model() else TOUR
         document.data["agents"] = {"default": {"provider": provider, "tools": ["current_time"]}}
 
+    platforms = with_settings_tried(platforms, document.data.get("channels"))
     settings, invalid = validate(document.data, platforms)
     mistakes += document.mistakes
     mistakes += _unexplained(invalid, mistakes)

@@ -181,6 +181,9 @@ def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake
     known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c))}
     for name, channel in settings.channels.items():
         at, scopes = ("channels", name), [scope for _, scope in channel.scopes()]
+        if channel.fault:
+            yield Mistake(at, f"this channel will not start: {channel.fault}")
+            continue
         by_group = channel.allow_chats or channel.admitted_groups or any(c.allow_roles for c in channel.chats.values())
         if not by_group and not channel.pairing and not any(scope.allow_from for scope in scopes):
             yield Mistake((*at, "allow_from"), "nobody is allowed; write to the bot in private and it tells your id")

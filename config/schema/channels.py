@@ -62,8 +62,10 @@ class ChannelSettings(Section):
     """Keys that identify the bot, so that two channels must not have the same value."""
     group_keys: ClassVar[tuple[str, ...]] = ()
     """The platform's own keys that admit groups of people. `draftwire check` lists their ids."""
-    user_id_format: ClassVar[IdFormat | None] = None
+    user_id_format: ClassVar[IdFormat | None] = IdFormat(r".+", example="the id that the bot tells you")
     """What a user id looks like. None where the platform does not tell people apart by ids that one could list."""
+    fault: ClassVar[str] = ""
+    """Set on the settings that stand in for those of a broken plug-in. It says what is wrong."""
 
     type: str
     """The platform. It defaults to the channel's name."""
@@ -195,6 +197,32 @@ class StreamModeChannelSettings(ChannelSettings):
     """`partial` edits a draft in place, `multi_message` sends each paragraph, `off` sends the finished reply."""
     multi_message_delay_ms: int = Field(800, ge=0)
     """The time between two paragraphs in `multi_message`."""
+
+    @property
+    def mode(self) -> StreamMode:
+        return self.stream_mode
+
+    @property
+    def message_delay_s(self) -> float:
+        return self.multi_message_delay_ms / 1000
+
+
+class MultiMessageChannelSettings(ChannelSettings):
+    """For a platform that cannot edit or delete, and so streams only by sending paragraph by paragraph."""
+
+    supports_multi_message_streaming: ClassVar[bool] = True
+
+    stream_mode: Annotated[Literal["off", "multi_message"], FalseIsOff] = "multi_message"
+    """`multi_message` sends each paragraph, `off` sends the finished reply."""
+    multi_message_delay_ms: int = Field(800, ge=0)
+    """The time between two paragraphs in `multi_message`."""
+
+    @field_validator("stream_mode", mode="before")
+    @classmethod
+    def _no_drafts(cls, value: object) -> object:
+        if str(value).strip().lower() == "partial":
+            raise ValueError("this channel cannot edit a message, so it has no `partial`; use multi_message or off")
+        return value
 
     @property
     def mode(self) -> StreamMode:

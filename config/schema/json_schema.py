@@ -14,7 +14,8 @@ ANNOTATIONS = ("description", "default")
 def json_schema(platforms: Platforms) -> Schema:
     strict = settings_model(platforms).model_json_schema()
     sections = {name: _loose(section) for name, section in strict.pop("$defs").items()}
-    by_name = {kind: {"$ref": f"#/$defs/{platform.settings.__name__}"} for kind, platform in platforms.items()}
+    references = strict["properties"]["channels"]["additionalProperties"]["discriminator"]["mapping"]
+    by_name = {kind: {"$ref": references[kind]} for kind in platforms}
     by_type = [
         {"if": {"required": ["type"], "properties": {"type": {"pattern": _any_case(kind)}}}, "then": channel}
         for kind, channel in by_name.items()

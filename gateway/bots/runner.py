@@ -133,7 +133,15 @@ class Runner:
             self._standing_by = False
             for bot in [bot for bot, runner in self._peers.items() if runner is self]:
                 del self._peers[bot]
-            await self.channel.close()
+            await self._close_channel()
+
+    async def _close_channel(self) -> None:
+        """An adapter that fails or hangs here must not keep the process from stopping."""
+        try:
+            async with asyncio.timeout(self.channel.call_timeout_s):
+                await self.channel.close()
+        except Exception:
+            log.exception("the adapter failed", op="close")
 
     async def _take_over(self, bot: str) -> None:
         while peer := self._peers.get(bot):

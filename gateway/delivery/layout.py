@@ -28,9 +28,12 @@ SEE_FILE = Segment("note", f"{TOO_LONG.text} The whole text comes as the file {W
 NOT_SENT = {
     "too_large": "{name} was not sent: it is too large for this chat.",
     "forbidden": "{name} was not sent: the bot has no permission to send files here.",
+    "unsupported": "{name} was not sent: this chat takes no files.",
     "missing": "{name} was not sent: it is no longer stored.",
     "failed": "{name} was not sent: the upload failed.",
 }
+FILE_NOTES = "files"
+"""The card that holds the notes about files, where they cannot be edited into the last page."""
 _LAST_WORD = re.compile(r"\s\S{0,80}\Z")
 
 
@@ -43,8 +46,12 @@ class Layout:
         max_chars: int | None,
         by_paragraph: bool,
         heading: Page | None = None,
+        *,
+        appends: bool = False,
+        takes_files: bool = True,
     ) -> None:
-        """`heading` is ready markup that goes above the first page."""
+        """`heading` is ready markup that goes above the first page. `appends` says that no page can be edited."""
+        self._appends, self._takes_files = appends, takes_files
         self._reply, self._uploads, self._heading = reply, uploads, heading
         self._dialect, self._max_chars, self._by_paragraph = dialect, max_chars, by_paragraph
         self._scale = 1.0 - HEADING_SHARE if heading else 1.0
@@ -109,7 +116,8 @@ class Layout:
         if not self._reply.text_final:
             return []
         segments = self._reply.segments()
-        if self._max_chars is None or sum(len(s.text) for s in segments if _is_text(s)) <= self._max_chars:
+        fits = self._max_chars is None or sum(len(s.text) for s in segments if _is_text(s)) <= self._max_chars
+        if fits or not self._takes_files:
             return self._reply.files
         if not self._whole_text_file:
             content = _whole_text(segments)
@@ -125,15 +133,22 @@ class Layout:
         segments = self._reply.segments(with_status=with_status)
         if self._max_chars is not None:
             segments = _shortened(segments, self._max_chars)
+        if self._appends and self._reply.replaced and segments and not self._reply.text_final:
+            # The next text will probably go on where this one ends.
+            segments = [*segments[:-1], segments[-1]._replace(growing=True)]
         files, whole = self.files(), self._whole_text_file
-        if whole and (whole not in files or self._state(whole) in NOT_SENT):
+        whole_is_lost = whole and (whole not in files or self._state(whole) in NOT_SENT)
+        if not self._takes_files or (whole_is_lost and not self._appends):
             segments = [TOO_LONG if segment == SEE_FILE else segment for segment in segments]
+        card = FILE_NOTES if self._appends else ""
         refused = [(NOT_SENT[state], file) for file in files if (state := self._state(file)) in NOT_SENT]
-        return segments + [Segment("note", words.format(name=file.name)) for words, file in refused]
+        return segments + [Segment("note", words.format(name=file.name), card=card) for words, file in refused]
 
     def _paged(self, segments: list[Segment], *, final: bool) -> list[Page]:
         """A card begins a new page, and so does the text after it. Only the last stretch of text can still grow."""
         parts = [(card, list(part)) for card, part in groupby(segments, key=lambda segment: segment.card)]
+        if self._appends:
+            parts = _with_cards_apart(parts)
         pages: list[Page] = []
         for index, (card, part) in enumerate(parts):
             if index == len(self._pagers) or self._pagers[index][0] != card:
@@ -144,6 +159,14 @@ class Layout:
 
     def _new_pager(self, *, for_card: bool = False) -> Pager:
         return Pager(self._dialect, by_paragraph=self._by_paragraph and not for_card, scale=self._scale)
+
+
+def _with_cards_apart(parts: list[tuple[str, list[Segment]]]) -> list[tuple[str, list[Segment]]]:
+    """Gives each segment of a card its own pages, so that a card that changes adds only what is new."""
+    apart = []
+    for card, segments in parts:
+        apart += [(card, [segment]) for segment in segments] if card else [(card, segments)]
+    return apart
 
 
 def _is_text(segment: Segment) -> bool:

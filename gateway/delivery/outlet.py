@@ -9,7 +9,17 @@ from typing import Any, TypeVar
 import structlog
 
 from channels.base import Channel, Op
-from channels.errors import BadMarkup, ChannelError, Gone, NativeRefused, OutcomeUnknown, RetryAfter, TooLong, Unchanged
+from channels.errors import (
+    BadMarkup,
+    ChannelError,
+    Forbidden,
+    Gone,
+    NativeRefused,
+    OutcomeUnknown,
+    RetryAfter,
+    TooLong,
+    Unchanged,
+)
 from gateway import faults, metrics
 from gateway.delivery.budget import Budget
 
@@ -61,6 +71,12 @@ class Outlet:
             elif op != "typing" and not isinstance(error, _ROUTINE):
                 faults.failed("writes", self.channel.name, f"{op}: {error}")
             raise
+        except Exception as error:
+            # Nothing is known about what a faulty adapter has done, so the call is not made again.
+            outcome, cause = "forbidden", f"the adapter's {op} raised {type(error).__name__}; the log has the cause"
+            log.exception("the adapter failed", op=op)
+            faults.failed("writes", self.channel.name, cause)
+            raise Forbidden(cause) from None
         else:
             if op != "typing":
                 faults.worked("writes", self.channel.name)

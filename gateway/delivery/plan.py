@@ -28,6 +28,8 @@ class Desired:
     """Spare messages stay until the text is final, because a new attempt may yet grow into them."""
     card_buttons: Mapping[str, tuple[Button, ...]] = field(default_factory=dict)
     """By the card's id."""
+    keeps_changing: bool = False
+    """Any part of the text may change again at any time, so a correction that cannot be undone waits for the end."""
 
 
 def next_step(screen: Screen, desired: Desired, now: float) -> Step | None:
@@ -44,7 +46,7 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
     for index, page in enumerate(pages):
         last = index == len(pages) - 1
         markup = page.text if screen.takes_markup(index, final=final) else None
-        content = Content(markup, page.plain, _buttons(desired, pages, index), page.rich if markup else "")
+        content = Content(markup, page.plain, buttons_for(desired, pages, index), page.rich if markup else "")
         if index >= len(screen.posted):
             # There is only one native draft, so it is kept for the page that is growing.
             if page.sealed or not screen.native or (screen.native == "draft" and not last):
@@ -59,7 +61,7 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
     return None
 
 
-def _buttons(desired: Desired, pages: list[Page], index: int) -> tuple[Button, ...]:
+def buttons_for(desired: Desired, pages: list[Page], index: int) -> tuple[Button, ...]:
     """A card's buttons go under its last page, and the reply's under the last page of all."""
     card, last = pages[index].card, index == len(pages) - 1
     if card:
@@ -100,11 +102,16 @@ def _remove_spare_messages(screen: Screen, desired: Desired) -> TextStep | None:
 
 
 def _write_files(screen: Screen, desired: Desired) -> FileStep | None:
-    wanted = {file_key(file): file for file in desired.files}
+    wanted = {file_key(file) for file in desired.files}
     for key, upload in screen.uploads.items():
         if desired.files_final and upload.message and key not in wanted:
             return FileStep("delete", key)
-    for key, file in wanted.items():
+    return next_upload(screen, desired)
+
+
+def next_upload(screen: Screen, desired: Desired) -> FileStep | None:
+    for file in desired.files:
+        key = file_key(file)
         if key not in screen.uploads or screen.uploads[key].state == "sending":
             return FileStep("send_file", key, file)
     return None

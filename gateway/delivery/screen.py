@@ -1,4 +1,4 @@
-"""What the chat shows of one reply, as far as the platform has acknowledged it. Only this file changes that record.
+"""What the chat shows of one reply, as far as the platform has acknowledged it. Only a screen changes that record.
 
 A call that succeeds is recorded as it was made. A call that fails is never simply repeated: the record is corrected
 for what the error says, and the next step is planned from it. A refusal also rules out the way of writing that met it,
@@ -6,7 +6,7 @@ so the reply falls back from a native draft or stream to edits, from markup to p
 messages.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from channels.base import Channel, Content, ToolStatus
@@ -67,9 +67,17 @@ class Screen:
         streams = tuple(posted.id for posted in self.posted if posted.stream)
         return Progress(messages, streams, self.sends, self.send_in_doubt, tuple(self.uploads.values()))
 
+    def progress_during(self, step: TextStep) -> Progress:
+        """What a restart must find if the process dies while this step creates a message."""
+        return replace(self.progress, sending=True)
+
+    @property
+    def text_count(self) -> int:
+        return len(self.posted)
+
     @property
     def message_count(self) -> int:
-        return len(self.posted) + sum(upload.state == "sent" for upload in self.uploads.values())
+        return self.text_count + sum(upload.state == "sent" for upload in self.uploads.values())
 
     def takes_markup(self, index: int, *, final: bool) -> bool:
         """Markup that was refused while the reply was growing gets one more try when the text is final."""

@@ -71,9 +71,10 @@ class Sender:
 
     async def _create(self, step: TextStep) -> None:
         channel, route, screen = self._channel, self._route_for(first=step.index == 0), self._screen
-        await self._store(replace(screen.progress, sending=True))
+        await self._store(screen.progress_during(step))
         if step.op == "send":
-            nonce = self._nonce(screen.sends)
+            # A message that cannot be edited afterwards must not be taken for an earlier one with other text.
+            nonce = self._nonce(f"{screen.sends}{step.digest}")
             message_id = await self._outlet.call("send", lambda: channel.send(route, _content(step), nonce))
         else:
             message_id = await self._outlet.call(step.op, lambda: channel.start_stream(route, step.text, step.tools))
@@ -104,6 +105,8 @@ class Sender:
 
     async def _send_file(self, key: str, stored: StoredFile) -> None:
         screen, route = self._screen, self._route_for(first=not self._screen.message_count)
+        if not self._channel.supports_files:
+            return self._give_up_file(key, "unsupported", "this channel takes no files")
         try:
             file = File(stored.name, await self._load(stored), stored.media_type, stored.voice)
         except LookupError:

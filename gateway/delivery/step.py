@@ -18,6 +18,11 @@ class TextStep:
     tools: tuple[ToolStatus, ...] = ()
     final: bool = False
     """It writes the reply's final text."""
+    digest: str = ""
+    """Stands for the page in the record of a chat that can only be added to. The two fields below are for that too."""
+    of_card: bool = False
+    keeps: int | None = None
+    """Set on a correction: how many of the pages that were sent still hold."""
 
 
 @dataclass(frozen=True, slots=True)

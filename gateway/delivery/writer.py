@@ -25,6 +25,7 @@ from channels.markup.dialect import defuse
 from channels.markup.page import Page
 from config.schema.channels import StreamMode
 from gateway import metrics
+from gateway.delivery.appending import AppendOnlyScreen, next_append
 from gateway.delivery.budget import Priority, for_opening
 from gateway.delivery.layout import NOT_SENT, Layout
 from gateway.delivery.outlet import Outlet
@@ -91,11 +92,22 @@ class Writer:
         self._reply, self._style, self._load_stored = reply, style, load
         self._drafts = style.mode == "partial"
         native = self._channel.native(route) if self._drafts and style.answering and not route.mentions else None
-        self._screen = Screen(self._channel, progress, native)
-        by_paragraph = style.mode == "multi_message"
+        appends = not self._channel.supports_draft_updates
+        self._screen = AppendOnlyScreen(self._channel, progress) if appends else Screen(self._channel, progress, native)
+        # Pages that cannot be edited must end at the same places after a restart, whether or not the text streams then.
+        by_paragraph = (self._channel.settings.mode if appends else style.mode) == "multi_message"
         uploads, heading = self._screen.uploads, _mentions(self._channel, route)
         dialect = self._channel.rich_dialect or self._channel.dialect
-        self._layout = Layout(reply, uploads, dialect, style.max_chars, by_paragraph, heading)
+        self._layout = Layout(
+            reply,
+            uploads,
+            dialect,
+            style.max_chars,
+            by_paragraph,
+            heading,
+            appends=appends,
+            takes_files=self._channel.supports_files,
+        )
         self._sender = Sender(outlet, route, self._screen, delivery_id, save, self._load)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
 
@@ -119,7 +131,7 @@ class Writer:
 
     @property
     def has_posted(self) -> bool:
-        return bool(self._screen.posted)
+        return bool(self._screen.text_count)
 
     @property
     def message_count(self) -> int:
@@ -183,7 +195,8 @@ class Writer:
         if self._reply.cards:
             # A stream would be stopped above the card with its tools still shown as running.
             screen.give_up_native()
-        step = next_step(screen, self._desired(), now)
+        desired = self._desired()
+        step = next_append(screen, desired) if isinstance(screen, AppendOnlyScreen) else next_step(screen, desired, now)
         if step and step.op == "start_stream" and not self._has_room(step):
             screen.give_up_native()
             step = next_step(screen, self._desired(), now)
@@ -221,10 +234,13 @@ class Writer:
         cards = reply.cards.values() if self._channel.supports_buttons else ()
         card_buttons = {card.id: card.buttons + (buttons if card.status else ()) for card in cards}
         files = self._layout.files()
-        return Desired(pages, reply.text_final, buttons, tools, files, reply.final, keeps_spares, card_buttons)
+        keeps_changing = reply.replaced and not reply.text_final
+        return Desired(
+            pages, reply.text_final, buttons, tools, files, reply.final, keeps_spares, card_buttons, keeps_changing
+        )
 
     def _priority(self) -> Priority:
-        nothing_shown = not self._screen.posted and not self._screen.draft
+        nothing_shown = not self._screen.text_count and not self._screen.draft
         first_words = self._has_answer and self.first_words_at is None
         new_card = not self._reply.shown_cards.issuperset(self._reply.cards)
         urgent = self._reply.text_final or not self._drafts or nothing_shown or first_words or new_card

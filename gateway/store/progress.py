@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-UploadState = Literal["sending", "sent", "too_large", "forbidden", "missing", "failed"]
-"""`sending` means that a call was begun and may have taken effect. The last four say why a file will not be sent."""
+UploadState = Literal["sending", "sent", "too_large", "forbidden", "unsupported", "missing", "failed"]
+"""`sending` means that a call was begun and may have taken effect. The last five say why a file will not be sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,17 @@ class Upload:
 
 
 @dataclass(frozen=True, slots=True)
+class Appended:
+    """What a chat that can only be added to has of a reply. Each message is known by a digest of its text."""
+
+    pages: tuple[str, ...] = ()
+    """The pages of text that have not been taken back, in order."""
+    in_doubt: str = ""
+    """A page that may have arrived after those."""
+    card_parts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
     messages: tuple[str, ...] = ()
     """The ids of the messages that hold the text, in order."""
@@ -29,6 +40,8 @@ class Progress:
     sending: bool = False
     """A send was begun, and may have taken effect."""
     uploads: tuple[Upload, ...] = ()
+    appended: Appended = Appended()
+    """Takes the place of `messages` where they cannot be edited. A new answer starts without it, below the old one."""
 
     def for_new_answer(self) -> "Progress":
         """Where another delivery starts when it replaces this one's answer in the same messages.

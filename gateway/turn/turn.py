@@ -69,7 +69,7 @@ class Turn:
         self._bot, self._job, self._notifier = bot, job, turns.notifier
         self._admission, self._record, self._backend, self._scope = admission, admission.record, backend, scope
         self._recorder = Recorder(bot.store, job, self._record, snapshot.history, stored=bool(snapshot.unfinished))
-        keep_text = bot.agent_for(job.route).keep_text_before_tools
+        keep_text = bot.agent_for(job.route).keep_text_before_tools or not bot.channel.supports_draft_updates
         display = Display(bot.services.secrets, bot.settings.show_reasoning, backend.inline_thinking, keep_text)
         self._reply = Reply(display, (Button("Stop", f"/stop {button_id(bot, job)}"),))
         self._approvals = Approvals(bot, turns.requests, turns.private_chats, job, self._reply, self._recorder)

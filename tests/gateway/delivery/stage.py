@@ -56,6 +56,8 @@ def stored(name, content=None, **fields):
 
 
 class Stage(Channel):
+    supports_buttons = True
+
     def __init__(self, platform="telegram", *, limits=None, native=None, idempotent=False):
         super().__init__("stage", WebSettings())
         real = adapter(platform)
