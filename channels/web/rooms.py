@@ -89,7 +89,7 @@ class Rooms:
         self._recent.move_to_end(chat)
         if len(self._recent) > MAX_CHATS:
             self._recent.popitem(last=False)
-        exchange = exchanges[exchange_id] = exchanges.pop(exchange_id, None) or Exchange(exchange_id)
+        exchange = exchanges[exchange_id] = exchanges.pop(exchange_id, Exchange(exchange_id))
         if len(exchanges) > MAX_EXCHANGES:
             del exchanges[next(iter(exchanges))]
         return exchange

@@ -6,6 +6,7 @@ A message keeps the id that the writer gave it, so a write that is still to come
 import asyncio
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from channels.base import Content
 from channels.inbound import Inbound, Route
@@ -14,7 +15,7 @@ from channels.web.exchange import Asked, Exchange, Shown
 from gateway.delivery.layout import Layout
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.step import file_key
-from gateway.job import Command, Job, Question
+from gateway.job import Command, Job, Notice, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.records import ShownTurn, TurnRecord, conversation_key
 
@@ -57,12 +58,17 @@ async def whole_text_file(store: BotStore, channel: WebChannel, secrets: Secrets
     return None
 
 
+class _Answer(NamedTuple):
+    sequence: int
+    message_ids: list[str]
+
+
 class _Drawing:
     def __init__(self, channel: WebChannel, secrets: Secrets) -> None:
         self.exchanges: dict[str, Exchange] = {}
         self._channel, self._secrets = channel, secrets
-        self._answers: dict[str, list[str]] = {}
-        """For each exchange, the ids of the messages that hold its latest answer."""
+        self._answers: dict[str, _Answer] = {}
+        """The latest in each exchange."""
 
     def exchange(self, exchange_id: str) -> Exchange:
         return self.exchanges.setdefault(exchange_id, Exchange(exchange_id))
@@ -72,11 +78,15 @@ class _Drawing:
         if turn.record.sequence is None:
             return
         messages = dict(_messages(turn, _layout(turn.record, self._channel, self._secrets)))
+        earlier = self._answers.get(exchange.id, _Answer(0, []))
         if not turn.record.is_notice:
             # The answer to an edit takes the place of the one before. A refusal read nothing, and replaces nothing.
-            for replaced in self._answers.get(exchange.id, []) if turn.record.sources else []:
+            for replaced in earlier.message_ids if turn.record.sources else []:
                 del exchange.messages[replaced]
-            self._answers[exchange.id] = list(messages)
+            self._answers[exchange.id] = _Answer(turn.record.sequence, list(messages))
+        elif turn.record.base < earlier.sequence:
+            # It was said before the answer came, as when a question waits in the queue.
+            exchange.messages = messages | exchange.messages
         exchange.messages |= messages
 
     def add_pending(self, job: Job) -> None:
@@ -86,6 +96,8 @@ class _Drawing:
                 self._add_message(message, message.route.reply_to)
         elif isinstance(job, Command) and not job.message.clicked:
             self._add_message(job.message, job.route.reply_to)
+        elif isinstance(job, Notice) and job.command:
+            self.exchange(job.route.reply_to).asked = Asked(job.command)
 
     def _add_question(self, record: TurnRecord) -> Exchange:
         """Gives the exchange that holds the answer. Of several messages answered together, that is the last one's."""

@@ -115,7 +115,12 @@ class Transcript:
         said = Exchange(unasked_id=notice.route.reply_to, command=notice.command, answer=notice.segments)
         said.buttons = notice.buttons
         record = TurnRecord(notice.id, notice.id, notice.author.id, notice.received_at, sequence=0, exchange=said)
-        await self._scope.run(lambda db: self._save(db, notice, record, (), in_history=False))
+
+        def work(db: Connection) -> None:
+            record.base = self._conversations.read(db, notice.conversation).sequence
+            self._save(db, notice, record, (), in_history=False)
+
+        await self._scope.run(work)
 
     async def save(
         self, job: Job, record: TurnRecord, positions: Sequence[int], also: Work[None] | None = None

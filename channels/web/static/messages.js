@@ -47,12 +47,18 @@ function formatted(html, text) {
   else body.innerHTML = html;
   for (const link of body.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
   for (const block of body.querySelectorAll("p, ul, ol, h1, h2, h3")) block.dir = "auto";
+  for (const table of body.querySelectorAll("table")) frame(table, "table");
   for (const code of body.querySelectorAll("pre")) {
-    const frame = element("div", "code");
-    code.replaceWith(frame);
-    frame.append(code, Object.assign(button("copy", "", copy), { ariaLabel: "Copy" }));
+    frame(code, "code").append(Object.assign(button("copy", "", copy), { ariaLabel: "Copy" }));
   }
   return body;
+}
+
+function frame(block, className) {
+  const around = element("div", className);
+  block.replaceWith(around);
+  around.append(block);
+  return around;
 }
 
 async function copy({ currentTarget: pressed }) {

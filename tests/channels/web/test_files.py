@@ -1,8 +1,11 @@
 import asyncio
 import json
 
+import pytest
+
 from gateway.http.files import MAX_BYTES_EACH_WAY, UPLOAD_COPIES
 from tests.channels.web.site import Visitor, upload
+from tests.daemon import until
 from tests.fakes.model import Answer
 
 PAGE = "<script>alert(1)</script>"
@@ -73,3 +76,20 @@ async def test_a_large_upload_waits_for_another_while_small_ones_pass(start, vis
     gate.set()
     assert await (await first).json() == {"type": "stored", "id": "slow"}
     assert (await second)["type"] == "stored"
+
+
+@pytest.mark.postgres
+async def test_any_replica_takes_an_upload_and_serves_a_file(start, model, visitor, postgres_url):
+    sections = {"storage": {"url": postgres_url}, "agents": {"default": {"tools": ["send_file"]}}}
+    owner = await start(**sections)
+    await until(lambda: "channel connected" in owner.log)
+    other = await start(**sections)
+    model.script = [Answer(calls=[("send_file", {"name": "page.html", "content": PAGE})])]
+    await visitor.connect(owner)
+    message = {"id": "first", "text": "read this", "files": [upload("notes.txt", b"file body")]}
+    assert (await (await visitor.http.post(f"{other.url}/messages", json=message)).json())["type"] == "stored"
+    file = await visitor.next(lambda event: event["type"] == "file")
+    assert "file body" in str(model.requests[0])
+    assert (await fetch(visitor, other, file))[1] == PAGE
+    status = await visitor.ask("/status")
+    assert await visitor.connect(owner) == ["read this", "<p>ok</p>", "/status", status]

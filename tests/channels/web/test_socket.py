@@ -33,6 +33,8 @@ async def test_a_message_is_acknowledged_only_once_stored_and_answered_once(star
     await until(lambda: "the store is unavailable" in site.log)
     assert [event["type"] for event in visitor.events] == ["hello"]
     assert not saying.done()
+    (problem,) = (await site.report())["problems"]
+    assert (problem["title"], bool(problem["at"])) == ("The store is unavailable", True)
     blocker.close()
     assert await saying == "<p>ok</p>"
     await site.restart()
@@ -134,6 +136,22 @@ async def test_an_edit_is_answered_in_the_same_message(start, model, visitor):
     await visitor.ask("and this?", files=[upload("next.txt", b"next body")])
     with closing(sqlite3.connect(site.home / "data/draftwire.db")) as store:
         assert store.execute("SELECT content FROM blobs").fetchall() == [(b"next body",)]
+
+
+async def test_word_of_the_queue_stays_above_the_answer(start, model, visitor):
+    site, gate = await start({"limits": {"concurrent_runs": 1}}), asyncio.Event()
+    model.script = [Answer([gate, "theirs"])]
+    async with Visitor() as other:
+        await other.connect(site)
+        await other.say("first")
+    await visitor.connect(site)
+    waiting = await visitor.ask("second")
+    assert "in the queue" in waiting
+    assert await visitor.connect(site) == ["second", waiting]
+    gate.set()
+    await until(lambda: site.log.count('"reply finished"') == 2)
+    await site.restart()
+    assert await visitor.connect(site) == ["second", waiting, "<p>ok</p>"]
 
 
 async def test_a_waiting_message_keeps_its_file_across_a_kill(start, model, visitor):
