@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from channels.base import Sink
-from channels.inbound import Inbound, Route, Sender
+from channels.inbound import Inbound
 from channels.matrix.api import REFUSALS, ClientApi, Json
 from channels.matrix.cleartext import Cleartext, KeyMissing, Unreadable
 from channels.matrix.content import value_at
@@ -16,7 +15,8 @@ from channels.matrix.rooms import RoomCache
 
 TELL_AFTER_S = 30.0
 GIVE_UP_AFTER_S = 24 * 3600.0
-MAX_WAITING = 100
+MAX_WAITING = 200
+MAX_WAITING_PER_SENDER = 20
 NO_KEY = (
     "I cannot decrypt your message, because its key has not reached me. I will read it if the key still comes. "
     "Otherwise, please send it again. In Element, it helps to send `/discardsession` first."
@@ -37,8 +37,8 @@ class Waiting:
 
 
 class Reader:
-    def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, codec: Cleartext) -> None:
-        self._api, self._rooms, self._sink, self._codec = api, rooms, sink, codec
+    def __init__(self, api: ClientApi, rooms: RoomCache, codec: Cleartext) -> None:
+        self._api, self._rooms, self._codec = api, rooms, codec
         self.waiting: list[Waiting] = []
 
     @property
@@ -53,7 +53,7 @@ class Reader:
         try:
             return await self._read(room, event)
         except KeyMissing:
-            return await self._wait_for_key(room, event)
+            return self._wait_for_key(room, event)
 
     async def late_messages(self, may_have_keys: bool) -> list[Inbound]:
         """The messages whose keys have come, and a notice for each that has now waited too long."""
@@ -84,14 +84,12 @@ class Reader:
             self.waiting.append(replace(entry, told=entry.told or tell))
             return [_no_key(room, event)] if tell else []
 
-    async def _wait_for_key(self, room: Room, event: Json) -> list[Inbound]:
+    def _wait_for_key(self, room: Room, event: Json) -> list[Inbound]:
         sender = event["sender"]
         if len(self.waiting) >= MAX_WAITING and (oldest := next((each for each in self.waiting if each.told), None)):
             self.waiting.remove(oldest)
-        if not await self._sink.admits(Route(room.id, private=room.private), Sender(sender)):
-            # Strangers must not be able to fill the list. In a private chat the gateway tells them that it is closed.
-            return [_no_key(room, event)] if room.private else []
-        if len(self.waiting) >= MAX_WAITING:
+        theirs = sum(entry.sender == sender for entry in self.waiting)
+        if len(self.waiting) >= MAX_WAITING or theirs >= MAX_WAITING_PER_SENDER:
             return [_no_key(room, event)]
         session_id = value_at(str, event, "content", "session_id")[:100]
         self.waiting.append(Waiting(room.id, event["event_id"], sender, session_id, time.time()))

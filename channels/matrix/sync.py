@@ -38,7 +38,7 @@ def _filter(**timeline: object) -> str:
 class SyncLoop:
     def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, codec: Cleartext) -> None:
         self._api, self._rooms, self._sink, self._codec = api, rooms, sink, codec
-        self._reader = Reader(api, rooms, sink, codec)
+        self._reader = Reader(api, rooms, codec)
         self._since = ""
         self._invitations: dict[str, str] = {}
         """Inviters by room. A sync names each only once, so they are stored with the position."""

@@ -260,15 +260,17 @@ async def test_the_sender_is_told_once_of_a_missing_key_and_is_still_answered(ma
     assert (notice.unreadable, message.text) == (reader.NO_KEY, "early") and notice.key != message.key
 
 
-async def test_a_strangers_message_does_not_wait_for_its_key(matrix, bot):
-    bot.channel.settings = bot.channel.settings.model_copy(update={"allow_from": (matrix.user_id(1),)})
-    stranger = Phone(matrix, 2)
-    key = stranger.room_key(GROUP)
-    stranger.say("early", GROUP)
+async def test_one_sender_cannot_take_every_place_among_the_waiting(matrix, bot, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_WAITING", reader.MAX_WAITING_PER_SENDER + 1)
+    noisy, quiet = Phone(matrix, 2), Phone(matrix)
+    key = quiet.room_key(GROUP)
+    for _ in range(reader.MAX_WAITING):
+        noisy.say("noise", GROUP)
+    quiet.say("early", GROUP)
     await settled(matrix, bot)
-    stranger.share(key)
-    await settled(matrix, bot)
-    assert bot.received == []
+    quiet.share(key)
+    assert await settled(matrix, bot) == ["early"]
+    assert notices(bot).strip() == reader.NO_KEY
 
 
 @pytest.mark.parametrize("writes", range(4))
