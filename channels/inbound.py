@@ -11,6 +11,8 @@ class Sender:
     groups: tuple[str, ...] = ()
     """Such as `server:1`, `role:2` or `workspace:T3`."""
     standing: Literal["member", "guest", "external"] = "member"
+    language: str = ""
+    """The tag of the language in which they use the platform, such as `pt-BR`, if the platform gives it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from config.language import tr
+
 MAX_CHARS = 200
 SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -61,4 +63,6 @@ def shortest_gap_s(expression: str) -> float:
 
 def in_words(moment: float, timezone: str) -> str:
     local = datetime.fromtimestamp(moment, ZoneInfo(timezone))
-    return f"{local:%A %Y-%m-%d at %H:%M} ({timezone})"
+    weekdays = tr("Monday"), tr("Tuesday"), tr("Wednesday"), tr("Thursday"), tr("Friday"), tr("Saturday"), tr("Sunday")
+    weekday, time = weekdays[local.weekday()], f"{local:%H:%M}"
+    return tr("{weekday} {date} at {time} ({zone})", weekday=weekday, date=local.date(), time=time, zone=timezone)

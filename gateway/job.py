@@ -12,6 +12,7 @@ from channels.base import Button
 from channels.files import StoredFile
 from channels.inbound import Inbound, Route, Sender
 from channels.markup.page import Segment
+from config.language import english
 from gateway.store.progress import Progress
 
 
@@ -49,7 +50,7 @@ class BaseJob:
     def as_notice(self, *parts: str | Segment, topic: str = "", quiet_s: float = 0.0) -> "Notice":
         """The same job, answered in the gateway's own words."""
         segments = tuple(Segment("note", part) if isinstance(part, str) else part for part in parts)
-        return Notice(**self.envelope(), segments=segments, topic=topic or segments[0].text, quiet_s=quiet_s)
+        return Notice(**self.envelope(), segments=segments, topic=topic or english(segments[0].text), quiet_s=quiet_s)
 
     def envelope(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in BaseJob.__dataclass_fields__}

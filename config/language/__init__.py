@@ -4,25 +4,36 @@ The source holds each sentence in English, inside `tr` or `tr_count`. A job runs
 calls needs no language passed to it. Anywhere else, such as in a command of the CLI, a sentence stays English.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from config.language.catalogue import ENGLISH, catalogue
+from config.language.catalogue import ENGLISH, SHIPPED, best_match, catalogue
 
 
 @dataclass(frozen=True, slots=True)
 class Language:
     code: str = ENGLISH
-    overrides: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The operator's own wording, by English sentence. Each has one form, or one for each plural form."""
+    overrides: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    """The operator's own wording, by language and English sentence: one form, or one for each plural form."""
+
+    @property
+    def available(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((ENGLISH, *SHIPPED, *self.overrides)))
+
+    def preferring(self, tags: Iterable[str | None]) -> Self:
+        """The first of these languages that is available, or else this one."""
+        matches = (best_match(tag, self.available) for tag in tags if tag)
+        return replace(self, code=next(filter(None, matches), self.code))
 
     def wording(self, text: str, count: int = 1) -> str | None:
         """With its placeholders still in it. None if the English sentence stands."""
-        shipped = catalogue(self.code)
-        forms = self.overrides.get(text) or shipped.sentences.get(text)
+        general = self.code.partition("-")[0]
+        shipped = catalogue(general)
+        sources = self.overrides.get(self.code, {}), self.overrides.get(general, {}), shipped.sentences
+        forms = next((source[text] for source in sources if text in source), None)
         return forms[min(shipped.plural_form(count), len(forms) - 1)] if forms else None
 
 
@@ -68,6 +79,13 @@ def tr_count(one: str, many: str, count: int, /, **values: object) -> str:
     return _filled(current_language().wording(one, count), one if count == 1 else many, {"count": count, **values})
 
 
+def in_every_language(texts: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Translations by language and sentence, for a menu that a platform keeps. It reads every catalogue."""
+    current, sentences = current_language(), list(texts)
+    languages = (replace(current, code=code) for code in current.available)
+    return {language.code: {text: language.wording(text) or text for text in sentences} for language in languages}
+
+
 def sentence(text: str) -> str:
     """Marks a constant for the catalogues. The code that says it passes it to `tr`."""
     return text
@@ -84,4 +102,8 @@ def joined(separator: str, texts: Sequence[str]) -> str:
 
 def _filled(wording: str | None, text: str, values: Mapping[str, object]) -> str:
     in_english = {name: english(value) if isinstance(value, str) else value for name, value in values.items()}
-    return Translated.of((wording or text).format_map(values), text.format_map(in_english))
+    # A text with no values may come from a plugin, and its braces are then no placeholders.
+    original = text.format_map(in_english) if values else text
+    if wording is None and not values:
+        return original
+    return Translated.of((wording or text).format_map(values), original)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from config.loading.sentences import language_mistakes
 from config.mistakes import Key, Mistake, closest, suggestion
 from config.platform import Platforms
 from config.schema.agents import (
@@ -56,6 +57,7 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     yield from _tool_rules(settings.tools)
+    yield from language_mistakes(settings)
     channels = _names(written, "channels") or list(settings.channels)
     yield from _client_rules(settings, channels)
     yield from _schedule_rules(settings, channels)

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 from pydantic import Field, PositiveFloat, field_validator
 
 from config.mistakes import Key, Mistake
-from config.schema.fields import AnyCase, FalseIsOff, Ids, ProxyUrl, Section, TimeZone
+from config.schema.fields import AnyCase, FalseIsOff, Ids, LanguageTag, ProxyUrl, Section, TimeZone
 
 StreamMode = Literal["off", "partial", "multi_message"]
 Respond = Annotated[Literal["mention", "thread", "always"], AnyCase]
@@ -51,6 +51,8 @@ class ChatSettings(Section):
     """What the bot answers here."""
     timezone: TimeZone | None = None
     """The time zone of this chat, in place of the channel's."""
+    language: LanguageTag | None = None
+    """The language of this chat, in place of the channel's."""
 
 
 class ChannelSettings(Section):
@@ -99,6 +101,8 @@ class ChannelSettings(Section):
     """Show in the reply what was heard in a voice note."""
     timezone: TimeZone | None = None
     """The time zone of this channel's chats, in place of the top-level `timezone`."""
+    language: LanguageTag | None = None
+    """The language of this channel's chats, in place of the top-level `language`."""
     max_reply_chars: int | None = Field(40_000, gt=0)
     """The most characters of a reply that the chat shows. The whole text of a longer one comes as a file."""
     context_messages: int = Field(30, ge=0, le=100)

@@ -106,6 +106,7 @@ Names = Annotated[tuple[str, ...], Listed]
 """A list of names. One value, or several with commas between, is a list too."""
 Ids = Annotated[Names, AfterValidator(_ids)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
+LanguageTag = Annotated[str, AfterValidator(lambda tag: tag.strip().lower().replace("_", "-"))]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Url = Annotated[str, url_with("https", "http")]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]

@@ -7,17 +7,23 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, create_model, field_validator
 
+from config.language import Language
 from config.platform import Platforms
 from config.schema.agents import AgentSettings, ToolSettings
 from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
-from config.schema.fields import AnyCase, Names, Section, TimeZone
+from config.schema.fields import AnyCase, LanguageTag, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
 
 TOUR = "tour"
 """The provider that the gateway itself supplies: a script, for when there is no model."""
+
+_Forms = Annotated[
+    tuple[str, ...], BeforeValidator(lambda forms: forms if isinstance(forms, list | tuple) else [forms])
+]
+Wordings = Annotated[dict[str, _Forms], BeforeValidator(lambda wordings: wordings or {})]
 
 
 class ServerSettings(Section):
@@ -73,6 +79,10 @@ class LoggingSettings(Section):
 class Settings(Section):
     timezone: TimeZone = "UTC"
     """The time zone in which the bot tells and understands times, as an IANA name such as `Europe/Berlin`."""
+    language: LanguageTag = "en"
+    """The language of the bot's own notices and buttons, where the platform does not give the person's."""
+    sentences: dict[LanguageTag, Wordings] = Field(default_factory=dict)
+    """Your own wording for those, by language and English sentence. `draftwire sentences` lists them."""
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     """Models by name."""
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
@@ -100,6 +110,12 @@ class Settings(Section):
         """The chat's time zone, or else the channel's, or else the top-level one."""
         chat = channel.chats.get(chat_id)
         return (chat.timezone if chat else None) or channel.timezone or self.timezone
+
+    def language_of(self, channel: ChannelSettings, chat_id: str = "", *preferred: str) -> Language:
+        """A language that the person prefers, or else the chat's, the channel's or the top-level one."""
+        chat = channel.chats.get(chat_id)
+        configured = chat.language if chat else None, channel.language, self.language
+        return Language(overrides=self.sentences).preferring((*preferred, *configured))
 
     def timezone_of_schedule(self, schedule: ScheduleSettings) -> str:
         return schedule.timezone or self.timezone_of(self.channels[schedule.channel], schedule.chat)

@@ -12,6 +12,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Inbound, Route, Sender
+from config.language import speaking
 from gateway import faults
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
@@ -67,13 +68,15 @@ class Connection:
         bot = f"{self.channel.settings.type}:{await self._persist(attempt)}"
         if abs(ahead_s := self.channel.clock_ahead_s) > MAX_CLOCK_ERROR_S:
             log.warning("this machine's clock differs from the platform's", ahead_s=round(ahead_s))
-        self.intake = Intake(self.channel, BotStore(self._services.database, bot), self._owner)
+        store = BotStore(self._services.database, bot)
+        self.intake = Intake(self.channel, store, self._owner, lambda: self._services.settings)
         self.producer = Producer(self.channel, self.intake.store, self._owner)
         return self.intake
 
     async def listen(self) -> None:
         async def attempt() -> None:
-            await self.channel.listen(self, COMMANDS)
+            with speaking(self._services.settings.language_of(self.channel.settings)):
+                await self.channel.listen(self, COMMANDS)
             raise ChannelError("the connection ended")
 
         try:

@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 
 from channels.markup.page import Segment
+from config.language import english, tr
 from gateway import access
 from gateway.inbox.kept import memory_command, schedules_command
 from gateway.inbox.lanes import Lanes
@@ -57,9 +58,9 @@ class Commands:
             # The arguments may fill many messages, so a chat is not shown them again and again.
             topic = f"details/{hash_of(ascii((command.route.chat, command.route.thread, answer)).encode())}"
             await self._turns.notifier.answer(command.as_notice(answer, topic=topic, quiet_s=300))
-        elif is_control:
+        elif is_control and isinstance(answer, str):
             # No limit counts these commands, so each answer to them is given only once in a while.
-            topic = f"refused/{command.author.id}/{command.route.chat}/{hash_of(ascii(answer).encode())}"
+            topic = f"refused/{command.author.id}/{command.route.chat}/{hash_of(ascii(english(answer)).encode())}"
             await self._turns.notifier.answer(command.as_notice(answer, topic=topic, quiet_s=30))
         else:
             # A newer answer to the same command replaces one that is waiting, unless they are about different people.
@@ -92,10 +93,10 @@ class Commands:
         asker = None if command.message.clicked else summaries.asker(command.conversation)
         if asker and access.may_control(settings, user, asker):
             summaries.stop(command.conversation)
-            return None if allowed else notices.STOPPED
+            return None if allowed else tr(notices.STOPPED)
         if not meant:
-            return "There is no reply to stop."
-        return None if allowed else notices.ASKER_ONLY
+            return tr("There is no reply to stop.")
+        return None if allowed else tr(notices.ASKER_ONLY)
 
     def _may_stop(self, user: str, job: Job) -> bool:
         """A person may also stop what a client or a schedule began in their private chat."""
@@ -122,56 +123,65 @@ class Commands:
 
     async def _new(self, command: Command) -> Answer:
         if not access.may_manage(self._bot.settings, command.route, command.author.id):
-            return notices.ADMINS_ONLY
+            return tr(notices.ADMINS_ONLY)
         around = await read_surroundings(self._bot, command.message, is_first=True)
         forgotten = [*(earlier.id for earlier in around.messages), command.route.reply_to]
         await self._bot.store.transcript.clear(command.conversation, forgotten)
-        return "Started a fresh conversation."
+        return tr("Started a fresh conversation.")
 
     async def _model(self, command: Command) -> Answer:
         bot, wanted = self._bot, command.argument.lower()
         if bot.agent_for(command.route).is_outside:
-            return f"The agent {bot.agent_name(command.route)} answers here, and it chooses its own model."
+            return tr(
+                "The agent {agent} answers here, and it chooses its own model.", agent=bot.agent_name(command.route)
+            )
         current, permitted = await providers_for(bot, command, await bot.store.conversations.get(command.conversation))
-        choices = f"Available: {', '.join(map(self._described, permitted))}."
+        choices = tr("Available: {models}.", models=", ".join(map(self._described, permitted)))
         if not wanted:
-            return f"The model is {self._described(current)}. {choices}"
+            return tr("The model is {model}.", model=self._described(current)) + f" {choices}"
         if not access.may_manage(bot.settings, command.route, command.author.id):
-            return notices.ADMINS_ONLY
+            return tr(notices.ADMINS_ONLY)
         for name in permitted:
             if wanted in (name.lower(), self._model_of(name).lower()):
                 await bot.store.conversations.choose_provider(command.conversation, name)
-                return f"The model is now {self._described(name)}."
-        return f"There is no such model here. {choices}"
+                return tr("The model is now {model}.", model=self._described(name))
+        return tr("There is no such model here.") + f" {choices}"
 
     async def _status(self, command: Command) -> Answer:
         bot = self._bot
         conversation = await bot.store.conversations.get(command.conversation)
         if (agent := bot.agent_for(command.route)).is_outside:
-            answerer = f"Agent: {bot.agent_name(command.route)} ({agent.type})"
+            answerer = tr("Agent: {agent} ({type})", agent=bot.agent_name(command.route), type=agent.type)
         else:
             current, _ = await providers_for(bot, command, conversation)
-            answerer = f"Model: {self._described(current)}"
+            answerer = tr("Model: {model}", model=self._described(current))
         today = await bot.store.counters.tokens_today(command.author.id)
-        return (
-            f"{answerer}\n"
-            f"This conversation: {conversation.input_tokens:,} tokens in, {conversation.output_tokens:,} out\n"
-            f"You today: {today:,} of {bot.settings.limits.user_tokens_per_day:,} tokens"
-            f"{await self._granted(command)}"
-        )
+        lines = [
+            answerer,
+            tr(
+                "This conversation: {input:,} tokens in, {output:,} out",
+                input=conversation.input_tokens,
+                output=conversation.output_tokens,
+            ),
+            tr("You today: {used:,} of {limit:,} tokens", used=today, limit=bot.settings.limits.user_tokens_per_day),
+        ]
+        return "\n".join([*lines, *await self._granted(command)])
 
-    async def _granted(self, command: Command) -> str:
+    async def _granted(self, command: Command) -> list[str]:
         """A line for each person who has lasting grants in this conversation."""
         tools: dict[str, list[str]] = {}
         for grant in await grants_in(self._bot, command.conversation):
-            who = "you" if grant.asker == command.author.id else one_line(grant.asker_name or grant.asker)
+            who = tr("you") if grant.asker == command.author.id else one_line(grant.asker_name or grant.asker)
             tools.setdefault(who, []).append(one_line(grant.tool))
-        return "".join(f"\nAllowed without asking, for {who}: {', '.join(names)}" for who, names in tools.items())
+        return [
+            tr("Allowed without asking, for {who}: {tools}", who=who, tools=", ".join(names))
+            for who, names in tools.items()
+        ]
 
     async def _help(self, command: Command) -> Answer:
         prefix = self._bot.channel.command_prefix
-        lines = [f"- `{prefix}{name}`: {description}" for name, description in COMMANDS.items()]
-        return Segment("answer", "Write to me and I will answer. Commands:\n\n" + "\n".join(lines))
+        lines = [f"- `{prefix}{name}`: {tr(description)}" for name, description in COMMANDS.items()]
+        return Segment("answer", tr("Write to me and I will answer. Commands:") + "\n\n" + "\n".join(lines))
 
     def _model_of(self, provider: str) -> str:
         settings = self._bot.services.settings.providers.get(provider)

@@ -13,6 +13,8 @@ import structlog
 from channels.base import Channel
 from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.markup.page import Segment
+from config.language import speaking, tr
+from config.schema.root import Settings
 from gateway import access
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.parsing import CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
@@ -33,12 +35,18 @@ log = structlog.get_logger()
 
 
 class Intake:
-    def __init__(self, channel: Channel[Any], store: BotStore, owner: Callable[[], Orchestrator | None]) -> None:
+    def __init__(
+        self,
+        channel: Channel[Any],
+        store: BotStore,
+        owner: Callable[[], Orchestrator | None],
+        settings: Callable[[], Settings],
+    ) -> None:
         """`owner` gives the bot's orchestrator while this replica runs its jobs."""
         self.store = store
         self.catching_up = 0
         """While missed messages are fetched no cursor advances, or a crash would skip them."""
-        self._channel, self._owner = channel, owner
+        self._channel, self._owner, self._settings = channel, owner, settings
         self._strangers: set[tuple[str, bool]] = set()
         self._strangers_since = 0.0
 
@@ -46,7 +54,10 @@ class Intake:
         kept: list[Arrival] = []
         moved: list[Inbound] = []
         for message in messages:
-            if arrival := await self._consider(message, kept):
+            language = self._settings().language_of(self._channel.settings, message.route.chat, message.sender.language)
+            with speaking(language):
+                arrival = await self._consider(message, kept)
+            if arrival:
                 kept.append(arrival)
                 if arrival.job.route.thread != message.route.thread:
                     moved.append(message)
@@ -112,7 +123,7 @@ class Intake:
             job = Command(**job.envelope(), name=command, argument=argument, message=message)
         if command in CONTROLS:
             return Arrival(job)
-        too_fast = job.as_notice(notices.TOO_FAST, topic=f"too fast/{job.author.id}", quiet_s=60)
+        too_fast = job.as_notice(tr(notices.TOO_FAST), topic=f"too fast/{job.author.id}", quiet_s=60)
         return Arrival(job, message.cursor, blobs, self._channel.settings.limits.user_messages_per_minute, too_fast)
 
     def _question(self, message: Inbound, *, retry: bool = False) -> Question:
@@ -173,7 +184,7 @@ class Intake:
         # One hidden message is explained to its sender each hour. A chat that is wholly unreadable is told once.
         route = message.route
         topic, quiet_s = (message.sender.id, 3600) if route.reply_to else (route.chat, 365 * DAY_S)
-        return self._question(message).as_notice(message.unreadable, topic=f"unreadable/{topic}", quiet_s=quiet_s)
+        return self._question(message).as_notice(tr(message.unreadable), topic=f"unreadable/{topic}", quiet_s=quiet_s)
 
     def _refusal(self, message: Inbound, verdict: access.Verdict) -> Arrival | None:
         """Only the notice is stored, and never what a stranger wrote."""
@@ -185,7 +196,8 @@ class Intake:
             return None
         if verdict == "stranger" and self._channel.settings.pairing:
             return self._pairing_request(message)
-        said = (notices.STRANGER, Segment("code", sender)) if verdict == "stranger" else (notices.NO_DIRECT_MESSAGES,)
+        how_to_join = tr(notices.STRANGER), Segment("code", sender)
+        said = how_to_join if verdict == "stranger" else (tr(notices.NO_DIRECT_MESSAGES),)
         notice = self._question(message).as_notice(*said, topic=f"stranger/{sender}", quiet_s=3600)
         return Arrival(replace(notice, conversation=""))
 

@@ -1,5 +1,6 @@
 """The commands `/memory` and `/schedules`, which show and remove what the bot keeps for a chat. They need no model."""
 
+from config.language import tr, tr_count
 from gateway.job import Command
 from gateway.tools.memory import NOT_THEIRS, may_forget
 from gateway.tools.schedules import described, schedules_of
@@ -10,12 +11,12 @@ MAX_LISTED = 50
 
 async def memory_command(bot: Bot, command: Command) -> str:
     name = f"{bot.channel.command_prefix}memory"
-    usage = f"{name} forget NUMBER removes one fact, and {name} clear removes all."
+    usage = tr("{command} forget NUMBER removes one fact, and {command} clear removes all.", command=name)
     facts = await bot.store.memory.facts(command)
     match command.argument.lower().split():
         case [] | ["list" | "show"]:
-            lines = [f"Fact {fact.id}: {fact.text}" for fact in facts]
-            return "\n".join([*lines, usage]) if facts else "I remember nothing here."
+            lines = [tr("Fact {number}: {text}", number=fact.id, text=fact.text) for fact in facts]
+            return "\n".join([*lines, usage]) if facts else tr("I remember nothing here.")
         case ["clear"] | ["forget", "all"]:
             meant = facts
         case ["forget" | "clear", number]:
@@ -23,24 +24,30 @@ async def memory_command(bot: Bot, command: Command) -> str:
         case _:
             return usage
     if not meant:
-        return f"There is no such fact here. {name} lists them." if facts else "I remember nothing here."
+        return (
+            tr("There is no such fact here. {command} lists them.", command=name)
+            if facts
+            else tr("I remember nothing here.")
+        )
     if not (allowed := [fact.id for fact in meant if may_forget(bot.settings, command, fact)]):
-        return NOT_THEIRS
+        return tr(NOT_THEIRS)
     await bot.store.memory.forget(command, allowed)
-    others = f" {NOT_THEIRS}" if len(allowed) < len(meant) else ""
-    fresh = f"{bot.channel.command_prefix}new also clears what was said in this conversation."
-    return f"Forgot {_count(len(allowed), 'fact')}.{others} {fresh}"
+    others = f" {tr(NOT_THEIRS)}" if len(allowed) < len(meant) else ""
+    fresh = tr("{prefix}new also clears what was said in this conversation.", prefix=bot.channel.command_prefix)
+    return tr_count("Forgot {count} fact.", "Forgot {count} facts.", len(allowed)) + f"{others} {fresh}"
 
 
 async def schedules_command(bot: Bot, command: Command) -> str:
     name = f"{bot.channel.command_prefix}schedules"
-    usage = f"{name} cancel NUMBER cancels one, and {name} cancel all cancels all of yours in this chat."
+    usage = tr(
+        "{command} cancel NUMBER cancels one, and {command} cancel all cancels all of yours in this chat.", command=name
+    )
     found = await schedules_of(bot.store, bot.settings, command)
     match command.argument.lower().split():
         case [] | ["list" | "show"]:
             lines = [described(stored, command) for stored in found[:MAX_LISTED]]
-            lines += [f"And {len(found) - MAX_LISTED} more."] if len(found) > MAX_LISTED else []
-            return "\n".join([*lines, usage]) if found else "You have no schedules here."
+            lines += [tr("And {count} more.", count=len(found) - MAX_LISTED)] if len(found) > MAX_LISTED else []
+            return "\n".join([*lines, usage]) if found else tr("You have no schedules here.")
         case ["clear"] | ["cancel", "all"]:
             own_here = command.author.id, command.route.chat
             meant = [stored.id for stored in found if (stored.schedule.author.id, stored.schedule.chat) == own_here]
@@ -49,10 +56,6 @@ async def schedules_command(bot: Bot, command: Command) -> str:
         case _:
             return usage
     if not meant:
-        return f"You have no such schedule here. {name} lists yours."
+        return tr("You have no such schedule here. {command} lists yours.", command=name)
     await bot.store.schedules.cancel(meant)
-    return f"Cancelled {_count(len(meant), 'schedule')}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return tr_count("Cancelled {count} schedule.", "Cancelled {count} schedules.", len(meant))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Sequence
 
 import structlog
 
+from config.language import tr
 from gateway.inbox.commands import Commands
 from gateway.inbox.lanes import Lanes, Room
 from gateway.job import Command, Job, Notice, Post, Question
@@ -70,7 +71,8 @@ class Orchestrator:
             # Its producer limits how many of them wait.
             self.lanes.add(job)
         elif isinstance(job, Question) and not job.started and self.lanes.is_full(job.conversation):
-            full = job.as_notice(notices.QUEUE_FULL, topic=f"queue full/{job.conversation}", quiet_s=60)
+            with self.bot.speaking_to(job):
+                full = job.as_notice(tr(notices.QUEUE_FULL), topic=f"queue full/{job.conversation}", quiet_s=60)
             self._spawn(job, self._turns.notifier.answer(full))
         else:
             if isinstance(job, Question):
@@ -99,7 +101,8 @@ class Orchestrator:
         if not job.from_chat:
             return
         if isinstance(job, Question) and not job.messages[0].overheard and not job.messages[0].edited:
-            self.bot.tasks.spawn(self._turns.notifier.aside(job.as_notice(notices.WAITING), "waiting"))
+            with self.bot.speaking_to(job):
+                self.bot.tasks.spawn(self._turns.notifier.aside(job.as_notice(tr(notices.WAITING)), "waiting"))
 
     async def _run_in_lane(self, job: Job, merged: Sequence[Job], scope: StopScope) -> None:
         names = {"channel": self.bot.channel.name, "conversation": job.conversation, "run": button_id(self.bot, job)}
@@ -131,12 +134,14 @@ class Orchestrator:
     async def _guarded(self, job: Job, merged: Sequence[Job], work: Awaitable[None]) -> None:
         """A fault of our own costs one reply, and is never met with silence."""
         try:
-            await work
+            with self.bot.speaking_to(job):
+                await work
         except LeaseLost:
             return
         except Exception as error:
             log.exception("internal error", channel=self.bot.channel.name)
             text = notices.DAMAGED if isinstance(error, StoreDamaged) else notices.INTERNAL
-            await self._turns.notifier.aside(job.as_notice(text), "fault")
+            with self.bot.speaking_to(job):
+                await self._turns.notifier.aside(job.as_notice(tr(text)), "fault")
             for each in (job, *merged):
                 await self.bot.store.inbox.close(each, delivered=False, failure=text)

@@ -8,6 +8,7 @@ import structlog
 from channels.base import Button
 from channels.inbound import Sender
 from channels.markup.page import Segment
+from config.language import sentence, tr
 from gateway import access
 from gateway.job import Command, Notice
 from gateway.store.pairings import Pairing, PairingState
@@ -15,9 +16,9 @@ from gateway.turn import notices
 from gateway.turn.approvals.wording import one_line
 from gateway.turn.turn import Turns
 
-ASKED = "This bot is private. I have asked its admins to let you in, and will write when they do."
-ADMITTED = "You have been admitted. Send your message again, and I will answer it."
-ADMINS_ONLY = "Only an admin can do that."
+ASKED = sentence("This bot is private. I have asked its admins to let you in, and will write when they do.")
+ADMITTED = sentence("You have been admitted. Send your message again, and I will answer it.")
+ADMINS_ONLY = sentence("Only an admin can do that.")
 log = structlog.get_logger()
 
 
@@ -38,55 +39,68 @@ class PairingCommands:
         if not route or (pairing and pairing.state == "admitted"):
             await store.inbox.close(command)
         elif is_waiting:
-            await self._notifier.answer(command.as_notice(ASKED, topic=f"pairing/{stranger.id}", quiet_s=3600))
+            await self._notifier.answer(command.as_notice(tr(ASKED), topic=f"pairing/{stranger.id}", quiet_s=3600))
         else:
-            said = notices.STRANGER, Segment("code", stranger.id)
+            said = tr(notices.STRANGER), Segment("code", stranger.id)
             await self._notifier.answer(command.as_notice(*said, topic=f"stranger/{stranger.id}", quiet_s=3600))
 
     async def decide(self, command: Command) -> str:
         """`/admit`, `/refuse` and `/revoke`. The latest decision stands, so each can undo another."""
         if not access.is_admin(self._bot.settings, command.author.id):
-            return ADMINS_ONLY
+            return tr(ADMINS_ONLY)
         state: PairingState = "admitted" if command.name == "admit" else "refused"
         if not (before := await self._bot.store.pairings.decide(command.argument, state)):
-            return f"Nobody has asked under that code or id. {self._bot.channel.command_prefix}paired lists them."
+            return tr(
+                "Nobody has asked under that code or id. {prefix}paired lists them.",
+                prefix=self._bot.channel.command_prefix,
+            )
         person = before.person
         log.info("pairing decided", channel=self._bot.channel.name, user=person.id, state=state, by=command.author.id)
         if state == "refused":
-            return f"{_named(person)} is {'no longer admitted' if before.state == 'admitted' else 'refused'}."
+            if before.state == "admitted":
+                return tr("{person} is no longer admitted.", person=_named(person))
+            return tr("{person} is refused.", person=_named(person))
         if access.is_denied(self._bot.settings, before.route or command.route, person.id):
-            return f"{_named(person)} is admitted, but is not answered while deny_from names them."
+            return tr("{person} is admitted, but is not answered while deny_from names them.", person=_named(person))
         # A command that is run again after a crash finds its own decision, and its notice may not be stored yet.
         is_news = before.state != "admitted" or command.received_at < self._bot.owned_since
         if before.route and is_news:
             welcome = replace(command.as_notice(ADMITTED), conversation="", route=before.route, author=person)
-            await self._notifier.aside(welcome, "admitted")
-        return f"{_named(person)} is admitted."
+            with self._bot.speaking_to(welcome):
+                await self._notifier.aside(replace(welcome, segments=(Segment("note", tr(ADMITTED)),)), "admitted")
+        return tr("{person} is admitted.", person=_named(person))
 
     async def listing(self, command: Command) -> str:
         if not access.is_admin(self._bot.settings, command.author.id):
-            return ADMINS_ONLY
+            return tr(ADMINS_ONLY)
         if not command.route.private:
-            return "Ask me that in a private chat, because the list names people."
+            return tr("Ask me that in a private chat, because the list names people.")
         if not (pairings := await self._bot.store.pairings.all()):
-            return "Nobody has asked to be admitted."
+            return tr("Nobody has asked to be admitted.")
         prefix = self._bot.channel.command_prefix
-        lines = [f"{each.code}: {_named(each.person)}, {each.state}" for each in pairings]
-        return "\n".join([*lines, f"To change one, send {prefix}admit or {prefix}revoke with its code."])
+        states = {"waiting": tr("waiting"), "admitted": tr("admitted"), "refused": tr("refused")}
+        lines = [f"{each.code}: {_named(each.person)}, {states[each.state]}" for each in pairings]
+        return "\n".join(
+            [*lines, tr("To change one, send {prefix}admit or {prefix}revoke with its code.", prefix=prefix)]
+        )
 
     async def _ask_admins(self, pairing: Pairing) -> bool:
         """Gives whether any admin's private chat was found."""
         code, admins = pairing.code, self._bot.settings.admins
         log.info("pairing requested", channel=self._bot.channel.name, user=pairing.person.id)
-        # As code, a name can be neither markup nor a link.
-        who = Segment("code", f"name: {one_line(pairing.person.name)}\nid: {pairing.person.id}")
-        segments = Segment("note", "Somebody asks to use this bot. They chose their name themselves."), who
-        buttons = Button("Admit", f"/admit {code}"), Button("Refuse", f"/refuse {code}")
-        found = await asyncio.gather(*(self._chats.notice_to(admin, f"pairing/{code}", segments) for admin in admins))
-        requests: list[Notice] = [replace(notice, buttons=buttons) for notice in found if notice]
-        for notice in requests:
-            await self._notifier.aside(notice, "request")
-        return bool(requests)
+        found = await asyncio.gather(*(self._chats.notice_to(admin, f"pairing/{code}") for admin in admins))
+        for notice in filter(None, found):
+            with self._bot.speaking_to(notice):
+                await self._notifier.aside(_asking_about(pairing, notice), "request")
+        return any(found)
+
+
+def _asking_about(pairing: Pairing, notice: Notice) -> Notice:
+    question = Segment("note", tr("Somebody asks to use this bot. They chose their name themselves."))
+    # As code, a name can be neither markup nor a link.
+    who = Segment("code", tr("name: {name}", name=one_line(pairing.person.name)) + f"\nid: {pairing.person.id}")
+    buttons = Button(tr("Admit"), f"/admit {pairing.code}"), Button(tr("Refuse"), f"/refuse {pairing.code}")
+    return replace(notice, segments=(question, who), buttons=buttons)
 
 
 def _named(person: Sender) -> str:

@@ -2,15 +2,17 @@
 
 import re
 
+from config.language import sentence
+
 COMMANDS = {
-    "stop": "Stop the reply being written",
-    "new": "Start a fresh conversation",
-    "retry": "Answer the last message again",
-    "model": "Show or switch the model",
-    "status": "Show the model and token use",
-    "schedules": "List or cancel reminders and schedules",
-    "memory": "Show or clear what is remembered here",
-    "help": "List the commands",
+    "stop": sentence("Stop the reply being written"),
+    "new": sentence("Start a fresh conversation"),
+    "retry": sentence("Answer the last message again"),
+    "model": sentence("Show or switch the model"),
+    "status": sentence("Show the model and token use"),
+    "schedules": sentence("List or cancel reminders and schedules"),
+    "memory": sentence("Show or clear what is remembered here"),
+    "help": sentence("List the commands"),
 }
 APPROVAL_COMMANDS = ("approve", "allow", "deny", "details")
 PAIRING_COMMANDS = ("admit", "refuse", "revoke", "paired")

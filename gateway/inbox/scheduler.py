@@ -16,6 +16,7 @@ from channels.errors import BadAddress, ChannelError
 from channels.inbound import Sender
 from channels.markup.page import Segment
 from config import cron
+from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.producer import Origin, Producer
@@ -108,7 +109,9 @@ class Scheduler:
         if not origin:
             await self._skip(due, "its owner is no longer allowed here")
             return
-        arrival = self._arrival(due, origin)
+        bot = self._bot
+        with speaking(bot.services.settings.language_of(bot.settings, origin.route.chat, due.schedule.author.language)):
+            arrival = self._arrival(due, origin)
         if job := await self._schedules.fire(due, _next_run(due), lambda db: self._producer.store(db, arrival)):
             log.info("schedule fired", schedule=due.label, late_s=round(time.time() - due.due_at, 3))
             self._producer.start(job)
@@ -123,6 +126,7 @@ class Scheduler:
         owner = replace(schedule.author, groups=())
         if not await self._bot.admits(route, owner):
             owner = await self._bot.channel.with_present_groups(route, schedule.author)
+            owner = replace(owner, language=schedule.author.language)
             if not await self._bot.admits(route, owner):
                 return None
         return Origin(key, route, owner, is_member=True)
@@ -146,7 +150,11 @@ class Scheduler:
         was_away = due.due_at < self._bot.owned_since
         if not was_away and time.time() - due.due_at < LATE_S:
             return ()
-        return (Segment("note", f"This is late. It was due on {cron.in_words(due.due_at, due.schedule.timezone)}."),)
+        return (
+            Segment(
+                "note", tr("This is late. It was due on {when}.", when=cron.in_words(due.due_at, due.schedule.timezone))
+            ),
+        )
 
 
 def _next_run(due: StoredSchedule) -> float | None:

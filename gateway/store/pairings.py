@@ -58,6 +58,7 @@ class Pairings:
             if not db.execute(known).first() and (db.scalar(waiting) or 0) < MAX_WAITING:
                 values = {"name": storable(person.name), "code": secrets.token_hex(4), "state": "waiting", "job": job}
                 values |= {"route": codec.ROUTE.dump(route) if route else None, "changed_at": now}
+                values |= {"language": storable(person.language)}
                 db.execute(pairings.insert(), key | values)
             row = db.execute(known).first()
             return _read(row) if row else None
@@ -88,4 +89,4 @@ class Pairings:
 
 def _read(row: AnyRow) -> Pairing:
     route = codec.ROUTE.load(row.route) if row.route else None
-    return Pairing(row.code, Sender(unquote(row.person), row.name), row.state, route, row.job)
+    return Pairing(row.code, Sender(unquote(row.person), row.name, language=row.language), row.state, route, row.job)

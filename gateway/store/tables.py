@@ -230,6 +230,7 @@ pairings = Table(
     Column("bot", Text, primary_key=True),
     Column("person", Text, primary_key=True),
     Column("name", Text, nullable=False),
+    Column("language", Text, nullable=False),
     Column("code", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("route", Text),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from config.language import sentence
 from config.schema.channels import ChannelSettings
 from gateway import access
 from gateway.job import Job
@@ -14,7 +15,7 @@ from gateway.tools.errors import ToolError
 
 MAX_FACTS = 50
 MAX_FACT_CHARS = 400
-NOT_THEIRS = "Only the person who had it saved, or an admin, can remove a fact."
+NOT_THEIRS = sentence("Only the person who had it saved, or an admin, can remove a fact.")
 
 
 async def memory_save(

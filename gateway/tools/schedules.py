@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from config import cron as crontab
+from config.language import english, joined, tr
 from config.schema.channels import ChannelSettings
 from gateway import access
 from gateway.job import Job
@@ -49,7 +50,7 @@ async def schedule_create(
     else:
         due_at = now + in_s if in_s else _moment(at, context.timezone)
     if due_at <= now:
-        raise ToolError(f"That time has passed. It is now {crontab.in_words(now, context.timezone)}.")
+        raise ToolError(f"That time has passed. It is now {english(crontab.in_words(now, context.timezone))}.")
     if not due_at - now < MAX_YEARS_AHEAD * 366 * DAY_S:
         raise ToolError(f"That is more than {MAX_YEARS_AHEAD} years away.")
 
@@ -58,14 +59,15 @@ async def schedule_create(
     if schedule_id is None:
         raise ToolError(f"Nothing was scheduled: one person may have {limits.schedules_per_user} schedules at a time.")
     # The gateway says it too, so that the person sees the real time whatever the model makes of it.
-    context.note(confirmation := f"Schedule {schedule_id} is set for {_timing(schedule, due_at)}.")
-    return confirmation
+    confirmation = tr("Schedule {number} is set for {when}.", number=schedule_id, when=_timing(schedule, due_at))
+    context.note(confirmation)
+    return english(confirmation)
 
 
 async def schedule_list(context: ChatContext) -> str:
     """List the person's reminders and other schedules, each with its number and its next run."""
     found = await schedules_of(context.store, context.settings, _from_person(context))
-    return "\n".join(described(stored, context.job) for stored in found) or "There are none."
+    return "\n".join(english(described(stored, context.job)) for stored in found) or "There are none."
 
 
 async def schedule_cancel(context: ChatContext, id: Annotated[int, Field(description="The schedule's number.")]) -> str:
@@ -94,13 +96,15 @@ def described(stored: StoredSchedule, job: Job) -> str:
     schedule = stored.schedule
     words = schedule.text or schedule.prompt
     words = words[:LISTED_CHARS] + ("…" if len(words) > LISTED_CHARS else "")
-    parts = [f"Schedule {stored.id}: {_timing(schedule, stored.due_at)}"]
+    parts = [tr("Schedule {number}: {when}", number=stored.id, when=_timing(schedule, stored.due_at))]
     if schedule.chat != job.route.chat:
-        parts.append("in another chat")
+        parts.append(tr("in another chat"))
     if schedule.author.id != job.author.id:
-        parts.append(f"by {_quoted(schedule.author.name or schedule.author.id)}")
-    parts.append(f"{'text' if schedule.text else 'prompt'} {_quoted(words)}")
-    return ", ".join(parts) + (" (its last run failed)" if stored.fault else "")
+        parts.append(tr("by {name}", name=_quoted(schedule.author.name or schedule.author.id)))
+    words = _quoted(words)
+    parts.append(tr("text {words}", words=words) if schedule.text else tr("prompt {words}", words=words))
+    line = joined(", ", parts)
+    return tr("{schedule} (its last run failed)", schedule=line) if stored.fault else line
 
 
 def _from_person(context: ChatContext) -> Job:
@@ -139,8 +143,8 @@ def _is_only_a_date(written: str) -> bool:
 
 
 def _timing(schedule: Schedule, due_at: float) -> str:
-    repeats = f", and then repeats as {schedule.cron}" if schedule.cron else ""
-    return crontab.in_words(due_at, schedule.timezone) + repeats
+    when = crontab.in_words(due_at, schedule.timezone)
+    return tr("{when}, and then repeats as {cron}", when=when, cron=schedule.cron) if schedule.cron else when
 
 
 def _quoted(text: str) -> str:

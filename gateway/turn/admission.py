@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from config.language import tr
 from gateway import access, faults
 from gateway.job import Job, Question
 from gateway.store.counters import DAY_S
@@ -40,7 +41,7 @@ async def admit(bot: Bot, job: Question, merged: Sequence[Job] = ()) -> Admissio
         conversation = await bot.store.conversations.get(job.conversation)
         exchange = Exchange(() if job.retry else job.messages)
         record = replace(record, base=conversation.sequence, exchange=exchange)
-        return Admission(job, record, Snapshot(conversation), notices.SET_ASIDE)
+        return Admission(job, record, Snapshot(conversation), tr(notices.SET_ASIDE))
 
     snapshot = await bot.store.transcript.snapshot(job)
     admission = Admission(job, snapshot.unfinished or replace(record, base=snapshot.conversation.sequence), snapshot)
@@ -67,12 +68,12 @@ async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
         return
     record.exchange = Exchange()
     if not (earlier := await transcript.latest_turn(job.conversation)):
-        admission.refusal = notices.NOTHING_TO_RETRY
+        admission.refusal = tr(notices.NOTHING_TO_RETRY)
         return
     if not access.may_control(bot.settings, job.author.id, earlier.record.author):
         earlier = await transcript.latest_turn(job.conversation, job.author.id)
     if not earlier:
-        admission.refusal = notices.ASKER_ONLY
+        admission.refusal = tr(notices.ASKER_ONLY)
         return
     old = earlier.record
     record.question_id = old.question_id
@@ -90,7 +91,7 @@ async def _join_parts(bot: Bot, admission: Admission) -> None:
             # The tools must not run twice, so the late part becomes a question of its own.
             earlier, messages = None, (replace(messages[0], overheard=False), *messages[1:])
         elif len(messages) == 1:
-            admission.refusal = notices.EDITED_AFTER_TOOLS.format(prefix=bot.channel.command_prefix)
+            admission.refusal = tr(notices.EDITED_AFTER_TOOLS, prefix=bot.channel.command_prefix)
         else:
             earlier = None
     if earlier:
@@ -134,7 +135,7 @@ def _too_old(bot: Bot, job: Question) -> str | None:
     if age_s <= bot.services.settings.recovery.max_age_s:
         return None
     log.warning("message too old to answer; if it is new, check this machine's clock", age_s=round(age_s))
-    return notices.TOO_OLD
+    return tr(notices.TOO_OLD)
 
 
 def report_spent_limits(bot: Bot, snapshot: Snapshot, tokens_since: int = 0) -> None:
@@ -154,9 +155,9 @@ async def _over_allowance(bot: Bot, job: Question, snapshot: Snapshot) -> str | 
     limits = bot.settings.limits
     report_spent_limits(bot, snapshot)
     if snapshot.channel_tokens >= limits.tokens_per_day:
-        topic, notice = f"tokens/{job.conversation}", notices.CHANNEL_TOKENS
+        topic, notice = f"tokens/{job.conversation}", tr(notices.CHANNEL_TOKENS)
     elif snapshot.user_tokens >= limits.user_tokens_per_day:
-        topic, notice = f"tokens/{job.author.id}", notices.USER_TOKENS
+        topic, notice = f"tokens/{job.author.id}", tr(notices.USER_TOKENS)
     else:
         return None
     log.warning("token limit reached", sender=job.author.id)

@@ -3,14 +3,17 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from channels.base import Channel
 from channels.inbound import Route, Sender
+from config.language import speaking
 from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings
 from gateway.access import chat_settings, judge_with_pairings
 from gateway.delivery.outlet import Outlet
+from gateway.job import Job
 from gateway.store.bot_store import BotStore
 from gateway.tasks import Tasks
 from gateway.turn.services import Services
@@ -39,6 +42,10 @@ class Bot:
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return await judge_with_pairings(self.settings, route, sender, self.store.pairings) == "admitted"
+
+    def speaking_to(self, job: Job) -> AbstractContextManager[None]:
+        """Inside it, the gateway's sentences are in the language of the job's author or chat."""
+        return speaking(self.services.settings.language_of(self.settings, job.route.chat, job.author.language))
 
     def agent_for(self, route: Route) -> AgentSettings:
         return self.services.settings.agents[self.agent_name(route)]

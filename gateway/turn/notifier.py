@@ -48,7 +48,8 @@ class Notifier:
             while waiting:
                 async with self._bot.outlet.budget.spend(_limits(waiting[0])):
                     if notice := await self._merged(waiting):
-                        await deliver(self._bot, notice)
+                        with self._bot.speaking_to(notice):
+                            await deliver(self._bot, notice)
         finally:
             del self._waiting[member]
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from channels.markup.page import Segment
+from config.language import sentence, tr
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Post
 from gateway.turn.bot import Bot
@@ -19,7 +20,7 @@ from gateway.turn.stop import StopScope
 
 READ_INTERVAL_S = 0.2
 """The least time between two readings of the text, and the longest wait for one that another replica has stored."""
-ABANDONED = "Closed: its sender stopped updating it."
+ABANDONED = sentence("Closed: its sender stopped updating it.")
 
 
 async def deliver_open(bot: Bot, post: Post) -> None:
@@ -33,7 +34,7 @@ async def deliver_open(bot: Bot, post: Post) -> None:
         assert last
         closed = replace(post, segments=_segments(post, last.text), is_open=False)
         if last.state == "abandoned":
-            closed = replace(closed, segments=(*closed.segments, Segment("note", ABANDONED)), failure=ABANDONED)
+            closed = replace(closed, segments=(*closed.segments, Segment("note", tr(ABANDONED))), failure=ABANDONED)
         await record_posted(bot, closed)
         await texts.forget_text(post.id)
         for file in closed.files:

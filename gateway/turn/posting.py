@@ -9,6 +9,7 @@ from typing import Self
 from channels.base import Button
 from channels.files import StoredFile
 from channels.markup.page import Segment
+from config.language import tr
 from gateway.delivery.reply import Card, Display, Reply
 from gateway.delivery.writer import Style, Writer
 from gateway.job import Job, Notice, Post
@@ -49,7 +50,7 @@ def card_for(bot: Bot, id: str, segments: tuple[Segment, ...], buttons: tuple[Bu
         lines = "\n".join(f"{label}: {bot.channel.command_prefix}{command[1:]}" for label, command in buttons)
         segments = (
             *segments,
-            Segment("note", "To answer, send one of these commands."),
+            Segment("note", tr("To answer, send one of these commands.")),
             Segment("code", lines),
         )
     return Card(id, segments, buttons, status)

@@ -7,7 +7,6 @@ import structlog
 
 from channels.errors import ChannelError
 from channels.inbound import Route, Sender
-from channels.markup.page import Segment
 from gateway.job import Notice
 from gateway.store.records import conversation_key
 from gateway.turn.bot import Bot
@@ -22,8 +21,8 @@ class PrivateChats:
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """By person, because on some platforms two calls at once would make two chats. The settings name them all."""
 
-    async def notice_to(self, user: str, topic: str, segments: tuple[Segment, ...]) -> Notice | None:
-        """A notice for a person's private chat, which is not stored yet. None if that chat cannot be found."""
+    async def notice_to(self, user: str, topic: str) -> Notice | None:
+        """An empty notice for a person's private chat, which is not stored yet. None if that chat cannot be found."""
         channel = self._bot.channel
         try:
             async with asyncio.timeout(channel.call_timeout_s), self._opening[user]:
@@ -33,7 +32,7 @@ class PrivateChats:
             return None
         conversation = conversation_key(self._bot.store.bot, route)
         key, author = f"{topic}/{user}", Sender(user)
-        return Notice(key=key, conversation=conversation, route=route, author=author, segments=segments, topic=topic)
+        return Notice(key=key, conversation=conversation, route=route, author=author, segments=(), topic=topic)
 
     async def is_in(self, route: Route, user: str) -> bool:
         """False also where the platform cannot tell."""

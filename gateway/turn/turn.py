@@ -10,6 +10,7 @@ import structlog
 from channels.base import Button
 from channels.files import File
 from channels.markup.page import Segment
+from config.language import english, joined, tr
 from gateway import metrics
 from gateway.agent.events import AgentEvent
 from gateway.delivery.reply import Display, Reply
@@ -71,7 +72,7 @@ class Turn:
         self._recorder = Recorder(bot.store, job, self._record, snapshot.history, stored=bool(snapshot.unfinished))
         keep_text = bot.agent_for(job.route).keep_text_before_tools or not bot.channel.supports_draft_updates
         display = Display(bot.services.secrets, bot.settings.show_reasoning, backend.inline_thinking, keep_text)
-        self._reply = Reply(display, (Button("Stop", f"/stop {button_id(bot, job)}"),))
+        self._reply = Reply(display, (Button(tr("Stop"), f"/stop {button_id(bot, job)}"),))
         self._approvals = Approvals(bot, turns.requests, turns.private_chats, job, self._reply, self._recorder)
         self._has_failed = False
         """Something went wrong in the gateway itself."""
@@ -108,7 +109,7 @@ class Turn:
                         return
                     # The chat already shows a request for approval, which needs an ending.
                     cards = [segment for segment in self._reply.ended() if segment.card]
-                    self._reply.replace(*cards, Segment("answer", "Nothing to report."))
+                    self._reply.replace(*cards, Segment("answer", tr("Nothing to report.")))
                 self._reply.add(*job.notes)
                 ending = await self._ending(posting)
                 await self._speak(ending)
@@ -117,7 +118,7 @@ class Turn:
             except Exception:
                 # A fault of our own still closes the draft and keeps its text.
                 log.exception("internal error")
-                self._has_failed, ending = True, [Segment("note", notices.INTERNAL)]
+                self._has_failed, ending = True, [Segment("note", tr(notices.INTERNAL))]
             delivered = await posting.close(await self._finish(ending))
         self._report(delivered, posting.writer.first_words_at)
 
@@ -209,15 +210,17 @@ class Turn:
         """What the person must be told about how the reply ended."""
         last, refusal = self._recorder.last, self._admission.refusal
         text: str | None
-        if self._has_failed or self._scope.stopped:
-            text = notices.INTERNAL if self._has_failed else "" if self._scope.superseded else notices.STOPPED
+        if self._has_failed:
+            text = tr(notices.INTERNAL)
+        elif self._scope.stopped:
+            text = "" if self._scope.superseded else tr(notices.STOPPED)
         elif last:
             if last.stop_reason == "error":
                 log.error("the model failed", kind=last.error_kind, cause=last.error_message)
             prefix = self._bot.channel.command_prefix
             text = self._backend.ending(last, has_answer=self._has_answer, command_prefix=prefix)
         else:
-            text = " ".join(note.text for note in self._record.exchange.notes) if refusal is None else refusal
+            text = joined(" ", [note.text for note in self._record.exchange.notes]) if refusal is None else refusal
             # A reply that is only a notice counts toward its member's notices, and past their number is merged.
             if text and not posting.writer.message_count and not self._notifier.take_allowance(self._job):
                 await self._notifier.aside(self._job.as_notice(text), "notice")
@@ -238,7 +241,7 @@ class Turn:
         record, recorder = self._record, self._recorder
         answer = self._job.as_post(*self._reply.ended(*ending), files=record.exchange.files)
         if not answer.from_chat and not self._has_whole_answer:
-            answer = replace(answer, failure=" ".join(note.text for note in ending) or notices.INTERNAL)
+            answer = replace(answer, failure=" ".join(english(note.text) for note in ending) or notices.INTERNAL)
         if record.exchange.asked:
             keep, replaces = self._place_in_history()
             if recorder.last and recorder.last.error_kind in ("refusal", "bad_request"):

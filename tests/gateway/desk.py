@@ -48,7 +48,7 @@ class Desk:
     def __init__(self, settings):
         self.services, self.channel = Services(settings), Platform(settings.channels["bot"])
         self.store = BotStore(self.services.database, "stage:1")
-        self.intake = Intake(self.channel, self.store, lambda: self.orchestrator)
+        self.intake = Intake(self.channel, self.store, lambda: self.orchestrator, lambda: self.services.settings)
         self.orchestrator, self._ids = None, itertools.count(1)
 
     async def start(self):

@@ -8,6 +8,7 @@ from typing import Self
 import structlog
 
 from channels.markup.page import Segment
+from config.language import tr
 from gateway import access
 from gateway.agent.batch import INTERRUPTED
 from gateway.delivery.reply import Card, Reply
@@ -83,7 +84,9 @@ class Approvals:
         """The calls that come here in one pass of the event loop share a request."""
         if not (batch := self._gathering):
             batch = self._gathering = _Batch()
-            self._batches[self._bot.tasks.spawn(self._decide(batch))] = batch
+            # An outside agent asks from a task of its own, which may serve people of several languages.
+            with self._bot.speaking_to(self._job):
+                self._batches[self._bot.tasks.spawn(self._decide(batch))] = batch
         answer: asyncio.Future[Approval] = asyncio.get_running_loop().create_future()
         batch.calls.append((call, answer))
         try:
@@ -97,7 +100,7 @@ class Approvals:
             if record.after != after:
                 continue
             if record.state == "waiting":
-                record.state, record.outcome = "cancelled", wording.RESTARTED_WAITING
+                record.state, record.outcome = "cancelled", tr(wording.RESTARTED_WAITING)
             elif record.state == "approved" and not self._has_results(record):
                 record.was_cut_off = True
             self._show_outcome(record)
@@ -139,7 +142,7 @@ class Approvals:
         try:
             await self._recorder.save()
             with self._requests.holding(request):
-                self._show_waiting(request, "" if is_attended else wording.SENT_PRIVATELY)
+                self._show_waiting(request, "" if is_attended else tr(wording.SENT_PRIVATELY))
                 if not is_attended:
                     self._bot.tasks.spawn(self._send_copies(request, copies))
                 await asyncio.wait([request.decision], timeout=self._bot.services.settings.tools.approval_timeout_s)
@@ -152,7 +155,7 @@ class Approvals:
             decision = Decision("unanswered", wording.NOT_STORED)
             record.state, record.outcome = decision.state, decision.outcome
         self._show_outcome(record)
-        await copies.conclude(decision.outcome)
+        await copies.conclude(decision)
         return decision
 
     async def _store(self, decision: Decision, calls: Sequence[ToolCall]) -> None:
@@ -169,17 +172,17 @@ class Approvals:
             request.decide(Decision("unanswered", wording.NO_APPROVER))
         elif not request.decision.done():
             # In a shared chat an approver may be present all the same, because not every platform can tell.
-            self._show_waiting(request, wording.NOT_SENT_PRIVATELY)
+            self._show_waiting(request, tr(wording.NOT_SENT_PRIVATELY))
 
     def _show_waiting(self, request: Request, about_copies: str) -> None:
         question, buttons = request.question, request.buttons
         if about_copies:
             question = (*question, Segment("note", about_copies))
             buttons = () if self._job.route.private else buttons
-        self._reply.show_card(card_for(self._bot, request.code, question, buttons, wording.WAITING))
+        self._reply.show_card(card_for(self._bot, request.code, question, buttons, tr(wording.WAITING)))
 
     def _show_outcome(self, record: ApprovalRecord) -> None:
-        outcome = f"{record.outcome} {wording.RESTARTED_RUNNING}" if record.was_cut_off else record.outcome
+        outcome = f"{record.outcome} {tr(wording.RESTARTED_RUNNING)}" if record.was_cut_off else record.outcome
         self._reply.show_card(Card(record.code, (*record.question, Segment("note", outcome))))
 
     def _answers_so_far(self) -> int:

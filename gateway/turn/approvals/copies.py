@@ -4,11 +4,12 @@ import asyncio
 from dataclasses import replace
 
 from channels.markup.page import Segment
+from config.language import tr
 from gateway import access
 from gateway.delivery.reply import Card, Display, Reply
 from gateway.job import Job, Notice
 from gateway.turn.approvals import wording
-from gateway.turn.approvals.requests import Request
+from gateway.turn.approvals.requests import Decision, Request
 from gateway.turn.bot import Bot
 from gateway.turn.posting import Posting, card_for, style_for
 from gateway.turn.private_chats import PrivateChats
@@ -30,41 +31,53 @@ class PrivateCopies:
 
     def __init__(self, bot: Bot, chats: PrivateChats, request: Request) -> None:
         self._bot, self._chats, self._request = bot, chats, request
-        asker, route = request.job.author, request.job.route
-        where = "a private chat" if route.private else f"the chat {route.chat}"
-        origin = Segment("note", f"For {wording.one_line(asker.name)} ({wording.one_line(asker.id)}) in {where}:")
-        self._question = (origin, *request.question)
         self._copies: list[tuple[Notice, Reply]] = []
-        self._outcome = ""
+        self._decision: Decision | None = None
 
     async def send(self) -> None:
         """Returns once no copy is waiting any longer: each has been concluded, or could not be delivered."""
         await asyncio.gather(*map(self._send_to, access.approvers(self._bot.settings)))
 
-    async def conclude(self, outcome: str) -> None:
-        self._outcome = outcome
+    async def conclude(self, decision: Decision) -> None:
+        self._decision = decision
         for notice, reply in list(self._copies):
-            await self._conclude(notice, reply)
+            with self._bot.speaking_to(notice):
+                await self._conclude(notice, reply, decision)
 
     async def _send_to(self, approver: str) -> None:
+        notice = await self._chats.notice_to(approver, f"approval/{self._request.code}")
+        if notice and not self._decision:
+            with self._bot.speaking_to(notice):
+                await self._show(replace(notice, segments=self._saying(tr(wording.COPY_LAPSED))))
+
+    async def _show(self, copy: Notice) -> None:
         bot, request = self._bot, self._request
-        notice = await self._chats.notice_to(approver, f"approval/{request.code}", self._saying(wording.COPY_LAPSED))
-        if not notice or self._outcome or not (notice := await bot.store.inbox.add(notice)):
+        if not (notice := await bot.store.inbox.add(copy)):
             return
         reply = Reply(Display(bot.services.secrets))
-        reply.show_card(card_for(bot, request.code, self._question, request.buttons))
+        reply.show_card(card_for(bot, request.code, self._question(), request.buttons))
         request.places.append((notice.route, reply))
         self._copies.append((notice, reply))
-        if self._outcome:
-            await self._conclude(notice, reply)
+        if self._decision:
+            await self._conclude(notice, reply, self._decision)
         async with Posting(bot, notice, reply, style_for(bot, notice, streaming=False)) as posting:
             await posting.close(notice)
 
-    async def _conclude(self, notice: Notice, reply: Reply) -> None:
-        segments = self._saying(self._outcome)
+    async def _conclude(self, notice: Notice, reply: Reply, decision: Decision) -> None:
+        segments = self._saying(decision.outcome)
         await self._bot.store.inbox.rewrite(replace(notice, segments=segments))
         reply.show_card(Card(self._request.code, segments))
         reply.finish()
 
+    def _question(self) -> tuple[Segment, ...]:
+        """It is worded anew for each copy, because an approver need not share the asker's language."""
+        asker, route = self._request.job.author, self._request.job.route
+        person = f"{wording.one_line(asker.name)} ({wording.one_line(asker.id)})"
+        if route.private:
+            origin = tr("For {person} in a private chat:", person=person)
+        else:
+            origin = tr("For {person} in the chat {chat}:", person=person, chat=route.chat)
+        return (Segment("note", origin), *wording.describe(self._request.calls, self._bot.services.secrets).short)
+
     def _saying(self, outcome: str) -> tuple[Segment, ...]:
-        return (*self._question, Segment("note", outcome))
+        return (*self._question(), Segment("note", outcome))

@@ -11,6 +11,7 @@ import structlog
 from channels.base import Button
 from channels.inbound import Route
 from channels.markup.page import Segment
+from config.language import sentence, tr
 from gateway import access
 from gateway.delivery.reply import Reply
 from gateway.job import Command, Job
@@ -24,17 +25,23 @@ log = structlog.get_logger()
 
 class Decision(NamedTuple):
     state: ApprovalState
-    outcome: str
-    """What the request says from now on."""
+    wording: str
+    """The English sentence that the request says from now on."""
     by: str = ""
+    by_name: str = ""
     lasting: bool = False
+
+    @property
+    def outcome(self) -> str:
+        """In the reader's language, which need not be that of the person who decided."""
+        return tr(self.wording, name=self.by_name)
 
 
 class Request:
     """One question about a batch of calls."""
 
     def __init__(self, bot: Bot, job: Job, calls: Sequence[ToolCall]) -> None:
-        self.job, self.code = job, secrets.token_hex(4)
+        self.job, self.calls, self.code = job, calls, secrets.token_hex(4)
         self.question, self.whole = wording.describe(calls, bot.services.secrets)
         self.places: list[tuple[Route, Reply]] = []
         """Where it is shown: in the asker's chat, and in approvers' private chats."""
@@ -43,11 +50,11 @@ class Request:
     @property
     def buttons(self) -> tuple[Button, ...]:
         choices = (
-            Button("Approve", f"/approve {self.code}"),
-            Button("Deny", f"/deny {self.code}"),
-            Button("Allow for this conversation", f"/allow {self.code}"),
+            Button(tr("Approve"), f"/approve {self.code}"),
+            Button(tr("Deny"), f"/deny {self.code}"),
+            Button(tr("Allow for this conversation"), f"/allow {self.code}"),
         )
-        return (*choices, Button("Show all", f"/details {self.code}")) if self.whole else choices
+        return (*choices, Button(tr("Show all"), f"/details {self.code}")) if self.whole else choices
 
     def decide(self, decision: Decision) -> None:
         """The first decision stands."""
@@ -79,27 +86,32 @@ class OpenRequests:
         """Carries out `/approve`, `/allow`, `/deny` or `/details`. Gives what to tell the sender, if anything."""
         meant = [each for each in self._open.values() if not each.decision.done() and each.is_meant_by(command)]
         if not meant:
-            return "No such request is waiting."
+            return tr("No such request is waiting.")
         if len(meant) > 1:
-            return "Several requests are waiting. Use its button, or add its code."
+            return tr("Several requests are waiting. Use its button, or add its code.")
         request, sender = meant[0], command.author
         name = wording.one_line(sender.name or sender.id)
         if command.name == "details" and sender.id == request.job.author.id:
             return _details(request)
         if not access.may_approve(self._bot.settings, sender.id, request.job.author.id):
             log.info("approval ignored: not an approver", sender=sender.id)
-            who = "an approver" if access.approvers(self._bot.settings) else "the person who asked"
-            return f"You cannot decide this request, {name}. Only {who} can."
+            if access.approvers(self._bot.settings):
+                return tr("You cannot decide this request, {name}. Only an approver can.", name=name)
+            return tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
         if command.name == "details":
             return _details(request)
         if command.name == "deny":
-            request.decide(Decision("denied", f"Denied by {name}.", sender.id))
+            request.decide(Decision("denied", sentence("Denied by {name}."), sender.id, name))
         elif command.name == "allow":
-            request.decide(Decision("approved", f"Approved by {name} for this conversation.", sender.id, lasting=True))
+            request.decide(
+                Decision(
+                    "approved", sentence("Approved by {name} for this conversation."), sender.id, name, lasting=True
+                )
+            )
         else:
-            request.decide(Decision("approved", f"Approved by {name}.", sender.id))
+            request.decide(Decision("approved", sentence("Approved by {name}."), sender.id, name))
         return None
 
 
 def _details(request: Request) -> str | Segment:
-    return Segment("code", request.whole) if request.whole else "The request already shows all its arguments."
+    return Segment("code", request.whole) if request.whole else tr("The request already shows all its arguments.")

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from channels.markup.page import Segment
+from config.language import sentence, tr, tr_count
 from gateway.delivery.filters import redact
 from providers.messages import ToolCall
 
@@ -15,16 +16,16 @@ MAX_LISTING_CHARS = 1200
 """It leaves a request room in the smallest message of any platform."""
 MAX_NAME_CHARS = 80
 
-WAITING = "Waiting for approval…"
-SENT_PRIVATELY = "I have sent this request to the approvers."
-NOT_SENT_PRIVATELY = "I could not reach any approver in private."
-TIMED_OUT = "Denied: nobody approved it in time."
-NO_APPROVER = "Denied: no approver could be reached."
-CANCELLED = "Cancelled. Nothing was run."
-NOT_STORED = "Denied: something went wrong in the bot."
-RESTARTED_WAITING = "Denied: the bot was restarted. Nothing was run."
-RESTARTED_RUNNING = "The bot was restarted before the result came, so this may or may not have taken effect."
-COPY_LAPSED = "This request is no longer waiting, because the bot was restarted."
+WAITING = sentence("Waiting for approval…")
+SENT_PRIVATELY = sentence("I have sent this request to the approvers.")
+NOT_SENT_PRIVATELY = sentence("I could not reach any approver in private.")
+TIMED_OUT = sentence("Denied: nobody approved it in time.")
+NO_APPROVER = sentence("Denied: no approver could be reached.")
+CANCELLED = sentence("Cancelled. Nothing was run.")
+NOT_STORED = sentence("Denied: something went wrong in the bot.")
+RESTARTED_WAITING = sentence("Denied: the bot was restarted. Nothing was run.")
+RESTARTED_RUNNING = sentence("The bot was restarted before the result came, so this may or may not have taken effect.")
+COPY_LAPSED = sentence("This request is no longer waiting, because the bot was restarted.")
 
 # Python counts variation selectors and fillers as printable, although they show as nothing.
 _BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
@@ -40,18 +41,22 @@ def describe(calls: Sequence[ToolCall], secrets: Collection[str]) -> Description
     whole = _listing(calls, secrets, None)
     listing = _cut(_listing(calls, secrets, MAX_VALUE_CHARS), MAX_LISTING_CHARS)
     counts = Counter(one_line(redact(call.name, secrets)) for call in calls)
-    names = ", ".join(name if count == 1 else f"{name} ({count} calls)" for name, count in counts.items())
-    short = [Segment("note", f"May I run {names}?")]
+    names = ", ".join(name if count == 1 else _with_count(name, count) for name, count in counts.items())
+    short = [Segment("note", tr("May I run {tools}?", tools=names))]
     if listing:
         short.append(Segment("code", listing))
     if listing != whole:
-        short.append(Segment("note", "This is shortened. What would run is longer than what you see here."))
+        short.append(Segment("note", tr("This is shortened. What would run is longer than what you see here.")))
     return Description(tuple(short), whole if listing != whole else "")
 
 
 def one_line(name: str) -> str:
     """A name that somebody else chose, made unable to pass for a further line of the message."""
     return _cut(_visible(name), MAX_NAME_CHARS)
+
+
+def _with_count(name: str, count: int) -> str:
+    return tr_count("{tool} ({count} call)", "{tool} ({count} calls)", count, tool=name)
 
 
 def _listing(calls: Sequence[ToolCall], secrets: Collection[str], max_value_chars: int | None) -> str:
@@ -92,4 +97,5 @@ def _escaped(character: str) -> str:
 def _cut(text: str, max_chars: int | None) -> str:
     if max_chars is None or len(text) <= max_chars:
         return text
-    return f"{text[:max_chars]}… [{len(text) - max_chars:,} more characters]"
+    rest = tr("{count:,} more characters", count=len(text) - max_chars)
+    return f"{text[:max_chars]}… [{rest}]"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from channels.files import File
+from config.language import tr
 from config.schema.providers import ProviderSettings
 from gateway import access, metrics
 from gateway.agent.agent import Agent
@@ -80,7 +81,7 @@ class ModelBackend:
             past.images_after = recorder.record.base
             last = await self._converse(context, recorder, emit)
             if last.stop_reason != "error":
-                context.note(notices.IMAGES_LEFT_OUT)
+                context.note(tr(notices.IMAGES_LEFT_OUT))
                 await self._bot.store.conversations.leave_out_images(job.conversation, past.images_after)
 
     def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
@@ -135,7 +136,7 @@ class ModelBackend:
         except Unreadable as error:
             raise ToolError(str(error)) from None
         if not reading.images:
-            raise ToolError(f"{image.name} is not an image.")
+            raise ToolError(tr("{name} is not an image.", name=image.name))
         return reading.images[0]
 
     @asynccontextmanager

@@ -159,7 +159,7 @@ def _create_tables() -> None:
     op.create_table(
         "pairings",
         *(Column(name, Text, primary_key=True) for name in ("bot", "person")),
-        *(Column(name, Text, nullable=False) for name in ("name", "code", "state")),
+        *(Column(name, Text, nullable=False) for name in ("name", "language", "code", "state")),
         Column("route", Text),
         Column("job", BigInteger, nullable=False),
         Column("changed_at", Double, nullable=False),
