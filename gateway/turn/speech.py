@@ -5,11 +5,11 @@ import json
 import re
 import wave
 from collections.abc import Iterator
+from functools import partial
 from io import BytesIO
 
 import aiohttp
 import structlog
-from markdown_it import MarkdownIt
 from yarl import URL
 
 from channels.files import File
@@ -17,6 +17,7 @@ from channels.markup.inline import Inline
 from channels.markup.pieces import without_maths
 from config.schema.providers import ProviderSettings
 from config.schema.speech import SpeakSettings, TranscribeSettings
+from gateway.tasks import in_thread
 from gateway.turn.readers.kinds import kind_of, suffix_of
 from providers.errors import ProviderError
 from providers.http.retry import retrying
@@ -66,7 +67,8 @@ async def transcribe(settings: TranscribeSettings, recording: File) -> str:
 
 async def speak(settings: SpeakSettings, markdown: str) -> File | None:
     """An answer as a voice note, or None if it has nothing to say aloud. Raises `SpeechError`."""
-    if not (text := spoken(markdown)):
+    # The first call imports a parser, which must not hold up the event loop.
+    if not (text := await in_thread(partial(spoken, markdown))):
         return None
     request = {"model": settings.model, "voice": settings.voice, "input": text, "response_format": "opus"}
     try:
@@ -99,6 +101,8 @@ def silence() -> bytes:
 
 
 def _spoken_lines(markdown: str) -> Iterator[str]:
+    from markdown_it import MarkdownIt
+
     parts: list[str] = []
     for token in MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline").parse(markdown):
         if token.type == "list_item_open" and token.info:
