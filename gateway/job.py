@@ -107,4 +107,14 @@ class Notice(BaseJob):
     kind: Literal["notice"] = "notice"
 
 
-Job = Question | Command | Post | Notice
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forget(BaseJob):
+    """Its author has been erased from the store, and must be from memory too. `Traces` explains the fields."""
+
+    conversations: tuple[str, ...]
+    sources: tuple[tuple[str, str], ...]
+    private_chats: tuple[str, ...]
+    kind: Literal["forget"] = "forget"
+
+
+Job = Question | Command | Post | Notice | Forget

@@ -39,6 +39,7 @@ class MessageBuilder:
         self.cut_short = False
         """Set when the token limit ended the reply."""
         self.extra_usage: Usage | None = None
+        self.cache_read_tokens = self.cache_write_tokens = 0
         self._state = Checkpoint(origin)
         self._open: Literal["text", "thinking"] | None = None
         self._last = -1
@@ -53,7 +54,13 @@ class MessageBuilder:
     @property
     def message(self) -> AssistantMessage:
         message = self._state.message(len(self._pieces))
-        return replace(message, extra_usage=self.extra_usage, citations=tuple(self._citations.values()))
+        return replace(
+            message,
+            extra_usage=self.extra_usage,
+            cache_read_tokens=self.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+            citations=tuple(self._citations.values()),
+        )
 
     @property
     def usage(self) -> Usage | None:

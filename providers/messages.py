@@ -114,6 +114,9 @@ class AssistantMessage:
     citations: tuple[Citation, ...] = ()
     is_unparsed_call: bool = False
     """The whole answer is JSON that calls one of the offered tools, which the server passed on as text."""
+    cache_read_tokens: int = 0
+    """Of all the input, the part that came from the provider's cache. It and the next have prices of their own."""
+    cache_write_tokens: int = 0
 
     @property
     def text(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic_core import to_json
 
 from channels.registry import installed_platforms
+from config.schema.accounting import PriceSettings, TracingSettings
 from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, OAuthSettings, ToolSettings
 from config.schema.api import ApiSettings, ClientSettings, HookSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
@@ -37,10 +38,12 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`api.clients.<name>`": ClientSettings,
     "`api.clients.<name>.hook`": HookSettings,
     "`schedules.<name>`": ScheduleSettings,
+    "`prices.<name>`": PriceSettings,
     "`server`": ServerSettings,
     "`storage`": StorageSettings,
     "`recovery`": RecoverySettings,
     "`logging`": LoggingSettings,
+    "`tracing`": TracingSettings,
 }
 KINDS = {"string": "text", "boolean": "`true`, `false`", "array": "list", "object": "mapping"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤"}

@@ -28,6 +28,10 @@ class Limits(Section):
     """Tokens that one person may spend in a day (UTC)."""
     tokens_per_day: int = Field(200_000_000, gt=0)
     """Tokens that the whole channel may spend in a day (UTC)."""
+    user_usd_per_day: float | None = Field(None, gt=0)
+    """US dollars that one person may spend in a day (UTC). A call whose price is unknown does not count."""
+    usd_per_day: float | None = Field(None, gt=0)
+    """US dollars that the whole channel may spend in a day (UTC)."""
     concurrent_runs: int = Field(500, gt=0)
     """Replies made at once. Further ones wait their turn."""
     concurrent_runs_per_chat: int = Field(8, gt=0)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, SecretStr, create_model, field_vali
 
 from config.language import Language
 from config.platform import Platforms
+from config.schema.accounting import PriceSettings, TracingSettings
 from config.schema.agents import AgentSettings, ToolSettings
 from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
@@ -49,6 +50,8 @@ class StorageSettings(Section):
     """`sqlite:///path` for one machine, or `postgresql://…` for several."""
     retention_days: float | None = Field(None, gt=0)
     """History older than this is deleted. Unset keeps it."""
+    keep_after_new: bool = False
+    """Keep a conversation's transcript for `draftwire export` when `/new` clears it. `/help` then says so."""
 
     @field_validator("url")
     @classmethod
@@ -97,6 +100,8 @@ class Settings(Section):
     """Scripts and services that post to chats."""
     schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
     """Texts and prompts that run at set times, by name."""
+    prices: dict[str, PriceSettings] = Field(default_factory=dict)
+    """Your own prices, by the name of a provider, a model or an outside agent. They replace the built-in ones."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """The HTTP listener."""
     storage: StorageSettings = Field(default_factory=StorageSettings)
@@ -105,6 +110,8 @@ class Settings(Section):
     """What happens across a stop or a crash."""
     logging: LoggingSettings = Field(default_factory=LoggingSettings)
     """The log."""
+    tracing: TracingSettings = Field(default_factory=TracingSettings)
+    """OpenTelemetry traces."""
 
     def timezone_of(self, channel: ChannelSettings, chat_id: str) -> str:
         """The chat's time zone, or else the channel's, or else the top-level one."""

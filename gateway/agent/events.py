@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from providers.base import Provider
 from providers.events import StreamEvent
 from providers.messages import Message, ToolCall, ToolResultMessage
 
@@ -27,3 +28,5 @@ class AgentEvent:
     """On `tool_execution_update`."""
     result: ToolResultMessage | None = None
     """On `tool_execution_end`."""
+    provider: Provider | None = None
+    """On the `message_start` of each attempt to call a model."""

@@ -56,7 +56,7 @@ class ModelCall:
     async def _ask(self, provider: Provider) -> AssistantMessage:
         emit = self.run.emit
         self._started = True
-        await emit(AgentEvent("message_start", AssistantMessage()))
+        await emit(AgentEvent("message_start", AssistantMessage(), provider=provider))
         try:
             if not provider.supports_streaming:
                 return await provider.chat(self.messages, system_prompt=self.system_prompt, tools=self.tools)

@@ -11,8 +11,9 @@ import structlog
 import uvloop
 
 from config.loading.loader import Loaded
+from config.schema.accounting import TracingSettings
 from config.schema.channels import ChannelSettings
-from gateway import faults
+from gateway import faults, tracing
 from gateway.app import reload
 from gateway.bots.runner import Runner
 from gateway.http.server import Server
@@ -69,6 +70,7 @@ class Daemon:
         except OSError as error:
             raise CannotStart(f"cannot listen on {host}:{port}: {error.strerror}. Check `server`.") from None
         await services.database.open()
+        await tracing.configure(settings.tracing)
         for note in self._loaded.notes:
             log.info(note)
         for warning in self._loaded.warnings:
@@ -95,6 +97,7 @@ class Daemon:
         await self._tasks.close()
         await self._server.close()
         await self.services.close()
+        await tracing.configure(TracingSettings())
 
     async def _reload(self, loaded: Loaded) -> None:
         if not self.serving:
@@ -102,6 +105,7 @@ class Daemon:
         settings, first, before = loaded.settings, self._loaded.settings, self.services.settings
         try:
             await self.services.reconfigure(settings)
+            await tracing.configure(settings.tracing)
         except ToolSetupError as error:
             log.error("settings not applied; the old ones stay", cause=str(error))
             return self._reload_failed(str(error))

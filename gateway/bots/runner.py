@@ -20,6 +20,7 @@ from gateway.job import Question
 from gateway.store.bot_store import BotStore
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.store.leases import Lease
+from gateway.store.platform_state import CHANNEL_NAME
 from gateway.tasks import keep_running
 from gateway.turn.bot import Bot
 from gateway.turn.services import Services
@@ -27,7 +28,9 @@ from gateway.turn.services import Services
 State = Literal["connecting", "connected", "standby", "down", "stopping"]
 SHARED_SCAN_S = 0.2
 """How soon the owner sees a webhook that landed on another replica."""
-SOLE_SCAN_S = 10.0
+SOLE_SCAN_S = 2.0
+"""How soon the only process sees a job that a command has stored."""
+FAULT_PAUSE_S = 10.0
 CLOSING_S = 0.7
 """How long a stop waits for a send that is under way, and again for the store."""
 log = structlog.get_logger()
@@ -182,6 +185,7 @@ class Runner:
     async def _serve(self, owned: _Ownership) -> None:
         """When it ends, the bot is released and then taken up afresh."""
         try:
+            await owned.orchestrator.bot.store.platform.write({CHANNEL_NAME: self.channel.name})
             await owned.orchestrator.recover()
             owned.recovered = True
             self.connection.tasks.spawn(self.connection.listen())
@@ -195,7 +199,7 @@ class Runner:
             log.exception("internal error")
             cause = str(error) if isinstance(error, StoreDamaged) else type(error).__name__
             self.connection.disconnected(f"the inbox cannot be read: {cause}")
-            await asyncio.sleep(SOLE_SCAN_S)
+            await asyncio.sleep(FAULT_PAUSE_S)
 
     async def _drain(self, lease: Lease, bot: Bot) -> None:
         hand_over_by = time.monotonic() + self._services.settings.recovery.shutdown_grace_s

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import checking, mcp, running, send, starting, store
+from gateway.cli import checking, mcp, privacy, running, send, starting, store, usage
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -34,6 +34,9 @@ for command in (
     starting.init,
     store.copy_store,
     send.send,
+    usage.usage,
+    privacy.export,
+    privacy.forget,
 ):
     app.command()(command)
 app.add_typer(mcp.app, name="mcp")

@@ -20,7 +20,7 @@ from channels.errors import (
     TooLong,
     Unchanged,
 )
-from gateway import faults, metrics
+from gateway import faults, metrics, tracing
 from gateway.delivery.budget import Budget
 
 T = TypeVar("T")
@@ -61,7 +61,8 @@ class Outlet:
         try:
             try:
                 async with asyncio.timeout(timeout_s):
-                    result = await make()
+                    with tracing.span(f"write {op}", {"draftwire.channel": self.channel.name}):
+                        result = await make()
             except TimeoutError:
                 raise OutcomeUnknown(f"no answer in {timeout_s:g} s") from None
         except ChannelError as error:

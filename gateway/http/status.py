@@ -41,7 +41,7 @@ class _Parts(NamedTuple):
 
 
 async def report(host: Host) -> Json:
-    schedules = await _schedules(host)
+    schedules, usage = await asyncio.gather(_schedules(host), _usage(host))
     database, config, parts = host.services.database, faults.record_of("config", ""), _parts(host)
     problems = [*_problems(host, parts), *(_schedule_problem(*each) for each in schedules if each[1].fault)]
     return {
@@ -55,8 +55,18 @@ async def report(host: Host) -> Json:
         "channels": [_channel(name, runner) for name, runner in host.runners.items()],
         **{key: _described(each) for key, each in parts.items()},
         "schedules": [_schedule(*each) for each in schedules],
+        "usage": {"today": usage},
         "activity": metrics.recent_periods(),
     }
+
+
+async def _usage(host: Host) -> list[Json] | None:
+    """None while the store cannot be read."""
+    database = host.services.database
+    if host.serving and not database.error:
+        with suppress(TimeoutError, *database.outages):
+            return await asyncio.wait_for(host.services.ledger.today(), STORE_TIMEOUT_S)
+    return None
 
 
 def _parts(host: Host) -> dict[str, _Parts]:

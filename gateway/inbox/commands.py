@@ -126,7 +126,10 @@ class Commands:
             return tr(notices.ADMINS_ONLY)
         around = await read_surroundings(self._bot, command.message, is_first=True)
         forgotten = [*(earlier.id for earlier in around.messages), command.route.reply_to]
-        await self._bot.store.transcript.clear(command.conversation, forgotten)
+        # What has been spent so far belongs to the conversation that ends here.
+        await self._bot.services.ledger.flush()
+        keep = self._bot.services.settings.storage.keep_after_new
+        await self._bot.store.transcript.clear(command.conversation, forgotten, keep_after_new=keep)
         return tr("Started a fresh conversation.")
 
     async def _model(self, command: Command) -> Answer:
@@ -148,14 +151,15 @@ class Commands:
         return tr("There is no such model here.") + f" {choices}"
 
     async def _status(self, command: Command) -> Answer:
-        bot = self._bot
+        bot, limits = self._bot, self._bot.settings.limits
+        await bot.services.ledger.flush()
         conversation = await bot.store.conversations.get(command.conversation)
         if (agent := bot.agent_for(command.route)).is_outside:
             answerer = tr("Agent: {agent} ({type})", agent=bot.agent_name(command.route), type=agent.type)
         else:
             current, _ = await providers_for(bot, command, conversation)
             answerer = tr("Model: {model}", model=self._described(current))
-        today = await bot.store.counters.tokens_today(command.author.id)
+        today = await bot.store.counters.spent_today(command.author.id)
         lines = [
             answerer,
             tr(
@@ -163,8 +167,10 @@ class Commands:
                 input=conversation.input_tokens,
                 output=conversation.output_tokens,
             ),
-            tr("You today: {used:,} of {limit:,} tokens", used=today, limit=bot.settings.limits.user_tokens_per_day),
+            tr("You today: {used:,} of {limit:,} tokens", used=today.user_tokens, limit=limits.user_tokens_per_day),
         ]
+        if budget := limits.user_usd_per_day:
+            lines.append(tr("Your cost today: ${used:,.2f} of ${limit:,.2f}", used=today.user_usd, limit=budget))
         return "\n".join([*lines, *await self._granted(command)])
 
     async def _granted(self, command: Command) -> list[str]:
@@ -181,6 +187,8 @@ class Commands:
     async def _help(self, command: Command) -> Answer:
         prefix = self._bot.channel.command_prefix
         lines = [f"- `{prefix}{name}`: {tr(description)}" for name, description in COMMANDS.items()]
+        if self._bot.services.settings.storage.keep_after_new:
+            lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=prefix)]
         return Segment("answer", tr("Write to me and I will answer. Commands:") + "\n\n" + "\n".join(lines))
 
     def _model_of(self, provider: str) -> str:

@@ -79,6 +79,9 @@ class Lanes:
     def queued(self, conversation: str) -> list[Job]:
         return self._lanes[conversation].queue if conversation in self._lanes else []
 
+    def all_queued(self) -> list[Job]:
+        return [job for lane in self._lanes.values() for job in lane.queue]
+
     def running(self, conversation: str | None = None) -> list[Running]:
         lanes = self._lanes.values() if conversation is None else filter(None, [self._lanes.get(conversation)])
         return [each for lane in lanes for each in lane.running.values()]
@@ -100,6 +103,11 @@ class Lanes:
         for job in jobs:
             self._lanes[job.conversation].queue.remove(job)
             self.waiting -= 1
+
+    def revise(self, change: Callable[[Job], Job]) -> None:
+        """Replaces each waiting job, in its place."""
+        for lane in self._lanes.values():
+            lane.queue[:] = map(change, lane.queue)
 
     def _advance(self, lane: _Lane) -> None:
         if self.paused:

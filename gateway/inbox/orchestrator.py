@@ -6,8 +6,9 @@ import structlog
 
 from config.language import tr
 from gateway.inbox.commands import Commands
+from gateway.inbox.forgetting import end_work_on
 from gateway.inbox.lanes import Lanes, Room
-from gateway.job import Command, Job, Notice, Post, Question
+from gateway.job import Command, Forget, Job, Notice, Post, Question
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.turn import notices, parts
 from gateway.turn.bot import Bot
@@ -58,6 +59,8 @@ class Orchestrator:
     def _dispatch(self, job: Job) -> None:
         if isinstance(job, Notice):
             self._turns.notifier.enqueue(job)
+        elif isinstance(job, Forget):
+            self.bot.tasks.spawn(end_work_on(job, self._turns, self.lanes))
         elif isinstance(job, Command) and job.name != "new":
             self._spawn(job, self._commands.run(job))
         elif isinstance(job, Command):
@@ -125,7 +128,7 @@ class Orchestrator:
             scope.stop()
         if isinstance(job, Question):
             await self._turns.run(job, merged, scope)
-        else:
+        elif isinstance(job, Command):
             await self._commands.run(job)
 
     def _spawn(self, job: Job, work: Awaitable[None]) -> None:

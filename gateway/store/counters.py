@@ -1,12 +1,15 @@
-"""Counts that expire: messages in a minute, tokens in a day, and what the bot has said lately."""
+"""Counts that expire: messages in a minute, tokens and money in a day, and what the bot has said lately."""
 
 import time
 
 from sqlalchemy import Connection
 
+from gateway.store.records import Spending
 from gateway.store.scope import BotScope
 
 DAY_S = 86_400
+NANODOLLARS = 1_000_000_000
+"""To a dollar. Money is counted in whole ones."""
 
 
 class Counters:
@@ -17,16 +20,19 @@ class Counters:
         """True once in `quiet_s`, across restarts."""
         return await self._scope.run(lambda db: self.is_news(db, topic, quiet_s))
 
-    async def tokens_today(self, user: str) -> int:
-        return await self._scope.run(lambda db: self.read(db, f"tokens/{user}"))
+    async def spent_today(self, user: str) -> Spending:
+        return await self._scope.run(lambda db: self.read_spending(db, user))
 
     def is_news(self, db: Connection, topic: str, quiet_s: float) -> bool:
         return self.add(db, f"told/{topic}", 1, time.time() + quiet_s) == 1
 
-    def add_tokens(self, db: Connection, user: str, tokens: int) -> None:
-        midnight = (time.time() // DAY_S + 1) * DAY_S
-        for name in (f"tokens/{user}", "tokens"):
-            self.add(db, name, tokens, midnight)
+    def read_spending(self, db: Connection, user: str) -> Spending:
+        """`usage.save_calls` keeps these counts."""
+        names = [f"tokens/{user}", "tokens", f"cost/{user}", "cost"]
+        rows = db.execute(self._scope.sql.read_counters, {"bot": self._scope.bot, "names": names, "now": time.time()})
+        found = {row.name: row.amount for row in rows}
+        user_tokens, tokens, user_cost, cost = (found.get(name, 0) for name in names)
+        return Spending(user_tokens, tokens, user_cost / NANODOLLARS, cost / NANODOLLARS)
 
     def add(self, db: Connection, name: str, amount: int, expires_at: float) -> int:
         """Gives the new total. `expires_at` applies only to a count that begins now."""

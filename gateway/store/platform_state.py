@@ -8,6 +8,9 @@ from sqlalchemy import Connection, or_, select
 from gateway.store.scope import BotScope
 from gateway.store.tables import channel_state, pauses
 
+CHANNEL_NAME = "gateway/channel"
+"""The key under which a bot notes its channel's name, for the commands that work without connecting to it."""
+
 
 class PlatformState:
     def __init__(self, scope: BotScope) -> None:

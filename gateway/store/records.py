@@ -12,6 +12,24 @@ from channels.markup.page import Segment
 from gateway.store.progress import Progress
 from providers.messages import Message
 
+BEFORE_NEW = "#before-new"
+"""Ends the conversation key of a turn that was kept through `/new`, so that no reader of the conversation finds it."""
+FACT_TOLD = "fact told"
+"""With a fact's id, it stands among the sources of a turn that told the model that fact."""
+
+
+class KeyParts(NamedTuple):
+    """Apart from the bot, each is a `key_part`."""
+
+    bot: str
+    chat: str
+    thread: str
+    owner: str
+
+
+def parts_of(conversation: str) -> KeyParts:
+    return KeyParts(*conversation.removesuffix(BEFORE_NEW).rsplit("/", 3))
+
 
 def conversation_key(bot: str, route: Route, sender: str = "") -> str:
     """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
@@ -64,6 +82,8 @@ class Exchange:
     """For a notice, the command that it answers, if any."""
     buttons: tuple[Button, ...] = ()
     """For a notice, the buttons that stay under it."""
+    draws_on: tuple[str, ...] = ()
+    """The people whose messages were read as its context, or the person for whom it was posted."""
     read_whole: bool = True
     """Every file in the question could be read, so `/retry` need not read them again."""
     notes: tuple[Segment, ...] = ()
@@ -163,6 +183,15 @@ class ShownTurn(NamedTuple):
     """It is still being answered or delivered."""
 
 
+class Spending(NamedTuple):
+    """Today's (UTC), by one person and by the whole channel."""
+
+    user_tokens: int = 0
+    tokens: int = 0
+    user_usd: float = 0.0
+    usd: float = 0.0
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     """All that a turn needs from the store to begin."""
@@ -171,5 +200,4 @@ class Snapshot:
     history: History = field(default_factory=History)
     unfinished: TurnRecord | None = None
     """What an earlier attempt at this same turn recorded."""
-    user_tokens: int = 0
-    channel_tokens: int = 0
+    spent: Spending = field(default_factory=Spending)

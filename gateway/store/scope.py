@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from gateway.store.database import Database, Work
 from gateway.store.errors import LeaseLost
@@ -31,3 +31,9 @@ class BotScope:
         """Makes this bot's other transactions that lock `subject` wait for this one. On SQLite all wait anyway."""
         if self._database.shared:
             db.execute(select(func.pg_advisory_xact_lock(func.hashtext(self.bot), func.hashtext(subject))))
+
+
+def of_bot(key: ColumnElement[str], bot: str) -> ColumnElement[bool]:
+    """For a column of conversation keys. `bot` may go on with a chat's part of the key."""
+    # SQLite's LIKE ignores case, and two chats' ids may differ in nothing else.
+    return func.substr(key, 1, len(bot) + 1) == f"{bot}/"

@@ -19,6 +19,7 @@ from gateway.store.tables import (
     pauses,
     summaries,
     turns,
+    usage,
 )
 
 
@@ -43,10 +44,8 @@ class Statements:
         self.read_conversation = select(
             *conversations.c["provider", "input_tokens", "output_tokens", "forgotten", "sequence", "images_after"]
         ).where(this_conversation)
-        self.charge_conversation = self.update_conversation.values(
-            input_tokens=conversations.c.input_tokens + bindparam("read"),
-            output_tokens=conversations.c.output_tokens + bindparam("written"),
-            sequence=conversations.c.sequence + bindparam("step"),
+        self.step_conversation = self.update_conversation.values(
+            sequence=conversations.c.sequence + bindparam("step")
         ).returning(conversations.c.sequence, conversations.c.cleared)
 
         self.save_turn = self.upsert(turns, "sequence", "in_history", "prefix", "sources", "exchange")
@@ -78,7 +77,16 @@ class Statements:
         self.save_blob = self.upsert(blobs, "stored_at")
         self.use_blob = self.insert(blob_uses).on_conflict_do_nothing()
 
-        self.add_to_counter = self._add_to_counter()
+        measured = [column.name for column in usage.c if column.name not in ("id", "chat", "person")]
+        self.save_call = self.upsert(usage, *measured)
+
+        self.add_to_counters = self._add_to_counters()
+        self.add_to_counter = self.add_to_counters.returning(counters.c.amount)
+        self.read_counters = select(counters.c.name, counters.c.amount).where(
+            counters.c.bot == bindparam("bot"),
+            counters.c.name.in_(bindparam("names", expanding=True)),
+            counters.c.expires_at > bindparam("now"),
+        )
         self.read_counter = select(counters.c.amount).where(
             counters.c.bot == bindparam("bot"),
             counters.c.name == bindparam("name"),
@@ -103,15 +111,14 @@ class Statements:
         changes = {name: insert.excluded[name] for name in columns}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
 
-    def _add_to_counter(self) -> Any:
+    def _add_to_counters(self) -> Any:
         insert = self.insert(counters)
         expired = counters.c.expires_at <= bindparam("now", type_=Double)
         changes = {
             "amount": case((expired, 0), else_=counters.c.amount) + insert.excluded.amount,
             "expires_at": case((expired, insert.excluded.expires_at), else_=counters.c.expires_at),
         }
-        upsert = insert.on_conflict_do_update(index_elements=list(counters.primary_key), set_=changes)
-        return upsert.returning(counters.c.amount)
+        return insert.on_conflict_do_update(index_elements=list(counters.primary_key), set_=changes)
 
 
 statements_for = cache(Statements)

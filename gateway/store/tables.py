@@ -238,6 +238,31 @@ pairings = Table(
     Column("changed_at", Double, nullable=False),
 )
 
+# One row for each call to a model. `usage.Call` explains the columns.
+usage = Table(
+    "usage",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("started_at", Double, nullable=False, index=True),
+    Column("bot", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    # The person, and a private chat, are empty once that person has been forgotten.
+    Column("chat", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("purpose", Text, nullable=False),
+    Column("provider", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("estimated", Boolean, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cache_read_tokens", BigInteger, nullable=False),
+    Column("cache_write_tokens", BigInteger, nullable=False),
+    Column("characters", BigInteger, nullable=False),
+    Column("audio_seconds", Double, nullable=False),
+    Column("cost_usd", Double),
+)
+
 counters = Table(
     "counters",
     metadata,

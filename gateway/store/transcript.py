@@ -19,6 +19,7 @@ from gateway.store.errors import UnreadableRow
 from gateway.store.inbox import progress_of
 from gateway.store.progress import Progress
 from gateway.store.records import (
+    BEFORE_NEW,
     EarlierTurn,
     Exchange,
     History,
@@ -41,7 +42,6 @@ from gateway.store.tables import (
     summaries,
     turns,
 )
-from providers.messages import Usage
 
 POSTS_IN_HISTORY = 20
 TURNS_SEARCHED_FOR_UPLOADS = 10
@@ -63,8 +63,7 @@ class Transcript:
                 unfinished = _whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
             history = self._history(db, job.conversation, unfinished.base if unfinished else conversation.sequence)
             history.images_after = conversation.images_after
-            tokens = (self._counters.read(db, name) for name in (f"tokens/{job.author.id}", "tokens"))
-            return Snapshot(conversation, history, unfinished, *tokens)
+            return Snapshot(conversation, history, unfinished, self._counters.read_spending(db, job.author.id))
 
         return await self._scope.run(work)
 
@@ -135,7 +134,14 @@ class Transcript:
         await self._scope.run(work)
 
     async def finish(
-        self, answer: Post, record: TurnRecord, positions: Sequence[int], usage: Usage, *, keep: bool, replaces: bool
+        self,
+        answer: Post,
+        record: TurnRecord,
+        positions: Sequence[int],
+        *,
+        keep: bool,
+        replaces: bool,
+        keep_after_new: bool = False,
     ) -> None:
         """Appends the turn whole. From here on its answer is only delivered, and never generated again.
 
@@ -146,10 +152,12 @@ class Transcript:
         def work(db: Connection) -> None:
             if not db.execute(self._sql.update_unanswered_job, row).rowcount:
                 return
-            conversation = self._charge(db, answer, usage, step=1)
+            conversation = self._step(db, answer, 1)
             if not conversation or record.base < conversation.cleared:
                 # `/new` came while it was being answered, and it belongs to what was forgotten.
-                delete_turns(db, turns.c.id == record.id)
+                if conversation and keep_after_new:
+                    self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=False)
+                _clear_turns(db, turns.c.id == record.id, keep=keep_after_new)
                 return
             if replaces and record.question_id != record.id:
                 same = (turns.c.conversation == answer.conversation, turns.c.question_id == record.question_id)
@@ -162,13 +170,12 @@ class Transcript:
 
         await self._scope.run(work)
 
-    async def discard(self, job: Job, usage: Usage) -> None:
-        """Ends a turn that has nothing to say. It is charged, and leaves no trace in the conversation."""
+    async def discard(self, job: Job) -> None:
+        """Ends a turn that has nothing to say. It leaves no trace in the conversation."""
         row = {"entry": job.id, "job": None, "state": "delivered"}
 
         def work(db: Connection) -> None:
             if db.execute(self._sql.update_unanswered_job, row).rowcount:
-                self._charge(db, job, usage, step=0)
                 delete_turns(db, turns.c.id == job.id)
 
         await self._scope.run(work)
@@ -182,27 +189,27 @@ class Transcript:
         def work(db: Connection) -> None:
             if not db.execute(self._sql.update_unanswered_job, row).rowcount:
                 return
-            if conversation := self._charge(db, post, Usage(0, 0), step=1):
+            if conversation := self._step(db, post, 1):
                 complete = replace(record, base=conversation.sequence - 1, sequence=conversation.sequence)
                 self._save(db, post, complete, list(record.items), in_history=True)
                 db.execute(turns.update().where(turns.c.id.in_(older)).values(in_history=False))
 
         await self._scope.run(work)
 
-    async def summarise(self, job: Job, summary: Summary | None, usage: Usage) -> None:
-        """Charges the job's author, and keeps the summary unless a later one or `/new` has overtaken it."""
+    async def summarise(self, job: Job, summary: Summary) -> None:
+        """Keeps the summary unless a later one or `/new` has overtaken it."""
         stored = select(summaries.c.through).where(summaries.c.conversation == job.conversation)
 
         def work(db: Connection) -> None:
-            conversation = self._charge(db, job, usage, step=0)
-            if summary and conversation and summary.through > max(conversation.cleared, db.scalar(stored) or 0):
+            conversation = self._step(db, job, 0)
+            if conversation and summary.through > max(conversation.cleared, db.scalar(stored) or 0):
                 row = {"summary": codec.SUMMARY.dump(summary), "through": summary.through, "since": summary.since}
                 db.execute(self._sql.upsert(summaries, *row), row | {"conversation": job.conversation})
 
         await self._scope.run(work)
 
-    async def clear(self, conversation: str, forgotten: Sequence[str]) -> None:
-        """Deletes what was said. A turn still in progress deletes itself when it ends."""
+    async def clear(self, conversation: str, forgotten: Sequence[str], *, keep_after_new: bool = False) -> None:
+        """Deletes what was said, or keeps it for export only. A turn still in progress follows when it ends."""
         following = conversations.c.sequence + 1
         fresh = conversations.update().where(conversations.c.key == conversation)
         fresh = fresh.values(sequence=following, cleared=following, forgotten=json.dumps(forgotten))
@@ -210,20 +217,16 @@ class Transcript:
 
         def work(db: Connection) -> None:
             db.execute(fresh.values(input_tokens=0, output_tokens=0))
-            delete_turns(db, turns.c.conversation == conversation, ~in_progress)
+            _clear_turns(db, turns.c.conversation == conversation, ~in_progress, keep=keep_after_new)
             db.execute(summaries.delete().where(summaries.c.conversation == conversation))
             db.execute(grants.delete().where(grants.c.conversation == conversation))
             db.execute(agent_sessions.delete().where(agent_sessions.c.conversation == conversation))
 
         await self._scope.run(work)
 
-    def _charge(self, db: Connection, job: Job, usage: Usage, step: int) -> AnyRow | None:
+    def _step(self, db: Connection, job: Job, step: int) -> AnyRow | None:
         """Gives the conversation's `sequence` after `step`, and its `cleared`. Its row stays locked."""
-        spent = {"read": usage.input_tokens, "written": usage.output_tokens, "step": step}
-        conversation = db.execute(self._sql.charge_conversation, {"conversation": job.conversation} | spent).first()
-        if tokens := usage.input_tokens + usage.output_tokens:
-            self._counters.add_tokens(db, job.author.id, tokens)
-        return conversation
+        return db.execute(self._sql.step_conversation, {"conversation": job.conversation, "step": step}).first()
 
     def _save(self, db: Connection, job: Job, record: TurnRecord, positions: Sequence[int], in_history: bool) -> None:
         row = {name: getattr(record, name) for name in ("id", "question_id", "asked_at", "base", "sequence", "prefix")}
@@ -260,6 +263,13 @@ def delete_turns(db: Connection, *conditions: ColumnElement[bool]) -> None:
     release_blobs(db, blob_uses.c.job.in_(ids), blob_uses.c.job.not_in(select(inbox.c.id).where(is_pending)))
     db.execute(items.delete().where(items.c.turn.in_(ids)))
     db.execute(turns.delete().where(*conditions))
+
+
+def _clear_turns(db: Connection, *conditions: ColumnElement[bool], keep: bool) -> None:
+    if keep:
+        db.execute(turns.update().where(*conditions).values(conversation=turns.c.conversation + BEFORE_NEW))
+    else:
+        delete_turns(db, *conditions)
 
 
 def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:

@@ -37,7 +37,7 @@ BATCH = 200
 
 async def prune(database: Database, retention_days: float | None) -> None:
     now = time.time()
-    await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, ~is_pending, delete=_delete_jobs)
+    await _delete(database, inbox.c.received_at, now - REPEATS_COME_WITHIN_S, ~is_pending, delete=delete_jobs)
     await _delete(database, counters.c.expires_at, now)
     await _delete(database, pauses.c.expires_at, now)
     await _delete(database, channel_state.c.expires_at, now)
@@ -64,7 +64,7 @@ async def _expire(database: Database, oldest: float) -> None:
     await database.run(lambda db: db.execute(emptied.values(summary=codec.SUMMARY.dump(Summary()), since=None)))
 
 
-def _delete_jobs(db: Connection, *conditions: ColumnElement[bool]) -> None:
+def delete_jobs(db: Connection, *conditions: ColumnElement[bool]) -> None:
     ids = select(inbox.c.id).where(*conditions)
     for table in (api_messages, open_texts):
         db.execute(table.delete().where(table.c.job.in_(ids)))

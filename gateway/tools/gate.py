@@ -10,6 +10,7 @@ from typing import NamedTuple
 import structlog
 
 from config.schema.agents import Policy
+from gateway import tracing
 from gateway.tools.errors import ToolError
 from gateway.tools.images import PrepareImage, unscaled_image
 from gateway.tools.output import OnUpdate, ToolOutput, distribute
@@ -50,7 +51,8 @@ class Gate:
         try:
             admitted = await self._admit(call, tool)
             async with capacity or nullcontext():
-                output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
+                with tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name}):
+                    output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
                 text, images = await distribute(output, self.prepare_image)
         except ToolError as error:
             return error_result(call, self._presentable(str(error)))

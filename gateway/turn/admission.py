@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import structlog
 
 from config.language import tr
-from gateway import access, faults
+from gateway import access
 from gateway.job import Job, Question
-from gateway.store.counters import DAY_S
 from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
 from gateway.turn import notices, parts
 from gateway.turn.bot import Bot
+from gateway.turn.usage.limits import over_limit
 from providers.messages import AssistantMessage
 
 LATE_PART_S = 60.0
@@ -57,7 +57,7 @@ async def admit(bot: Bot, job: Question, merged: Sequence[Job] = ()) -> Admissio
     # The model must not see the answer that this turn is to replace.
     history = snapshot.history
     history.turns = [turn for turn in history.turns if turn.question_id != admission.record.question_id]
-    admission.refusal = admission.refusal or _too_old(bot, job) or await _over_allowance(bot, job, snapshot)
+    admission.refusal = admission.refusal or _too_old(bot, job) or await over_limit(bot, job, snapshot.spent)
     return admission
 
 
@@ -80,6 +80,7 @@ async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
     record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to)
     if 0 in old.items and old.exchange.read_whole:
         record.items[0], record.sources = old.items[0], old.sources
+        record.exchange.draws_on = old.exchange.draws_on
 
 
 async def _join_parts(bot: Bot, admission: Admission) -> None:
@@ -136,31 +137,3 @@ def _too_old(bot: Bot, job: Question) -> str | None:
         return None
     log.warning("message too old to answer; if it is new, check this machine's clock", age_s=round(age_s))
     return tr(notices.TOO_OLD)
-
-
-def report_spent_limits(bot: Bot, snapshot: Snapshot, tokens_since: int = 0) -> None:
-    """Tells the status page. A spent limit ends at midnight, or when a question finds it raised."""
-    limits, name, midnight = bot.settings.limits, bot.channel.name, (time.time() // DAY_S + 1) * DAY_S
-    if snapshot.channel_tokens + tokens_since >= limits.tokens_per_day:
-        cause = f"limits.tokens_per_day ({limits.tokens_per_day:,}) is spent, so nobody is answered until midnight UTC."
-        faults.failed("limit", name, cause, until=midnight)
-    else:
-        faults.worked("limit", name)
-    if snapshot.user_tokens + tokens_since >= limits.user_tokens_per_day:
-        cause = f"Someone has spent limits.user_tokens_per_day ({limits.user_tokens_per_day:,}) today."
-        faults.failed("user_limit", name, cause, until=midnight)
-
-
-async def _over_allowance(bot: Bot, job: Question, snapshot: Snapshot) -> str | None:
-    limits = bot.settings.limits
-    report_spent_limits(bot, snapshot)
-    if snapshot.channel_tokens >= limits.tokens_per_day:
-        topic, notice = f"tokens/{job.conversation}", tr(notices.CHANNEL_TOKENS)
-    elif snapshot.user_tokens >= limits.user_tokens_per_day:
-        topic, notice = f"tokens/{job.author.id}", tr(notices.USER_TOKENS)
-    else:
-        return None
-    log.warning("token limit reached", sender=job.author.id)
-    is_news = await bot.store.counters.first_time(topic, DAY_S - time.time() % DAY_S)
-    # After a crash there may be a draft, which must not be left without a word.
-    return notice if is_news or job.started or not job.from_chat else ""

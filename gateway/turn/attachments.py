@@ -93,7 +93,8 @@ async def _read_once(context: TurnContext, file: File, max_chars: int, takes_ima
     if stored := await blobs.load(heard):
         text, *notes = json.loads(stored)
         return Reading(text, notes=tuple(notes), is_speech=True)
-    reading = await context.bot.services.readers.read(file, max_chars=max_chars, takes_images=takes_images)
+    readers, meter = context.bot.services.readers, context.bot.meter(context.job)
+    reading = await readers.read(file, max_chars=max_chars, takes_images=takes_images, meter=meter)
     if reading.is_speech:
         await blobs.save_as(context.job.id, heard, json.dumps([reading.text, *reading.notes]).encode())
     return reading

@@ -17,6 +17,7 @@ from gateway.job import Job
 from gateway.store.bot_store import BotStore
 from gateway.tasks import Tasks
 from gateway.turn.services import Services
+from gateway.turn.usage.meter import Meter
 
 
 class Bot:
@@ -46,6 +47,9 @@ class Bot:
     def speaking_to(self, job: Job) -> AbstractContextManager[None]:
         """Inside it, the gateway's sentences are in the language of the job's author or chat."""
         return speaking(self.services.settings.language_of(self.settings, job.route.chat, job.author.language))
+
+    def meter(self, job: Job) -> Meter:
+        return Meter(self.services.ledger, self.store.bot, self.channel.name, job)
 
     def agent_for(self, route: Route) -> AgentSettings:
         return self.services.settings.agents[self.agent_name(route)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.store.records import History, Item, TurnRecord
-from providers.messages import AssistantMessage, Message, TextContent, Usage, UserMessage
+from providers.messages import AssistantMessage, Message, TextContent, UserMessage
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1500
@@ -57,11 +57,9 @@ def estimate_tokens(items: Iterable[Item]) -> int:
     return sum(_tokens(message) + TOKENS_PER_IMAGE * len(images) for message, images in items)
 
 
-def usage_of(answer: AssistantMessage, prompt: Iterable[Item]) -> Usage:
-    """What the provider reported, or else an estimate."""
-    if answer.usage:
-        return answer.usage + (answer.extra_usage or Usage(0, 0))
-    return Usage(estimate_tokens(prompt), _tokens(answer)) if answer.content else Usage(0, 0)
+def estimate_answer(answer: AssistantMessage) -> int:
+    """The tokens that it took to write, reasoning included."""
+    return _tokens(answer) + len(answer.reasoning.encode(errors="replace")) // BYTES_PER_TOKEN if answer.content else 0
 
 
 def gist(message: Message) -> str:

@@ -8,11 +8,12 @@ told again when `/new` or a summary has taken that turn out of the history.
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from gateway.store.records import FACT_TOLD
 from gateway.turn import wording
 from gateway.turn.context import TurnContext
 from gateway.turn.recorder import Recorder
 
-TOLD, WITHDRAWN = "fact told", "fact withdrawn"
+TOLD, WITHDRAWN = FACT_TOLD, "fact withdrawn"
 
 
 async def recall(context: TurnContext, recorder: Recorder) -> None:

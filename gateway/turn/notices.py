@@ -12,6 +12,9 @@ QUEUE_FULL = sentence("Too many messages are waiting, so the latest were not rea
 WAITING = sentence("Other replies are being written right now. Yours is in the queue.")
 USER_TOKENS = sentence("You have used up today's tokens. They come back at midnight UTC.")
 CHANNEL_TOKENS = sentence("This bot has used up today's tokens. They come back at midnight UTC.")
+USER_BUDGET = sentence("You have used up today's budget. It comes back at midnight UTC.")
+CHANNEL_BUDGET = sentence("This bot has used up today's budget. It comes back at midnight UTC.")
+KEPT_AFTER_NEW = sentence("`{prefix}new` makes me forget a conversation, but this bot's owner keeps its transcript.")
 TOO_OLD = sentence(
     "This message arrived while the bot was away, and is too old to answer now. Send it again if you still need it."
 )

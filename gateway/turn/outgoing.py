@@ -37,7 +37,8 @@ async def spoken_answer(bot: Bot, job: Job, segments: Sequence[Segment], notifie
     if not (settings := bot.services.settings.speech.speak):
         return None
     try:
-        return await speak(settings, "\n\n".join(segment.text for segment in segments if segment.kind == "answer"))
+        answer = "\n\n".join(segment.text for segment in segments if segment.kind == "answer")
+        return await speak(settings, answer, bot.meter(job))
     except SpeechError as error:
         await notifier.aside(job.as_notice(str(error), topic=f"speech/{job.conversation}", quiet_s=3600), "speech")
         return None

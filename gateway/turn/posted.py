@@ -26,6 +26,7 @@ async def record_posted(bot: Bot, post: Post) -> None:
     segments = tuple(Reply(Display(bot.services.secrets)).ended(*post.segments))
     text = wording.posted(post, segments, bot.services.settings.timezone_of(bot.settings, post.route.chat))
     exchange = Exchange(answer=segments, files=post.files, unasked_id=post.route.reply_to)
+    exchange.draws_on = (post.author.id,) if post.source == "member" else ()
     items = {0: Item(UserMessage([TextContent(text)]))}
     await bot.store.transcript.add_post(
         post, TurnRecord(post.id, post.id, "", post.received_at, items=items, exchange=exchange)

@@ -47,6 +47,7 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
         message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
         record.items[0] = Item(message, tuple(image for file in files for image in file.images))
         record.sources = (*own, *posts, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
+        record.exchange.draws_on = tuple(sorted({earlier.author_id for earlier in unseen} - {""}))
         notes += await _thread_fault(context, around)
     record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
     record.exchange.originals = tuple(file.original for file in files if file.original)

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from channels.files import File, StoredFile
@@ -11,8 +11,7 @@ from gateway.job import Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.database import Work
 from gateway.store.records import History, Item, TurnRecord
-from gateway.turn.history import usage_of
-from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, Usage, UserMessage, images_in
+from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, UserMessage, images_in
 
 
 class Recorder:
@@ -21,7 +20,6 @@ class Recorder:
     def __init__(self, store: BotStore, job: Question, record: TurnRecord, history: History, *, stored: bool) -> None:
         """`stored` says that the record's items come from the store, as they do after a crash."""
         self.record, self.history = record, history
-        self.usage = Usage(0, 0)
         self.last: AssistantMessage | None = None
         """The model's latest message."""
         self._store, self._job = store, job
@@ -44,9 +42,6 @@ class Recorder:
         self.record.items[0] = Item(UserMessage([TextContent(f"{text}\n\n{question.text}")]), images)
         self.record.sources += tuple(sources)
         self._saved.discard(0)
-
-    def count_usage(self, message: AssistantMessage) -> None:
-        self.usage += usage_of(message, self._all_items())
 
     def add_answer(self, message: AssistantMessage, *, inline_thinking: bool) -> list[File]:
         """Gives the files that the model made. A message with no calls may be tried again, so it waits in `last`."""
@@ -72,22 +67,20 @@ class Recorder:
             self.record.items[position] = Item(text, tuple(images))
         await self.save()
 
-    async def finish(self, answer: Post, *, keep: bool, replaces: bool) -> None:
+    async def finish(self, answer: Post, *, keep: bool, replaces: bool, keep_after_new: bool) -> None:
         if self.last and self.last.content and not self.last.tool_calls:
             self.record.items[self._next_position()] = Item(self.last)
         self.record.exchange.answer, self.record.exchange.draft = answer.segments, ""
         transcript = self._store.transcript
-        await transcript.finish(answer, self.record, self._unsaved(), self.usage, keep=keep, replaces=replaces)
+        await transcript.finish(
+            answer, self.record, self._unsaved(), keep=keep, replaces=replaces, keep_after_new=keep_after_new
+        )
 
     async def _save_image(self, data: str, media_type: str) -> StoredFile:
         return await self._store.blobs.save(self._job.id, File("image", base64.b64decode(data), media_type))
 
     def _unsaved(self) -> list[int]:
         return [position for position in self.record.items if position not in self._saved]
-
-    def _all_items(self) -> Iterator[Item]:
-        for turn in (*self.history.turns, self.record):
-            yield from turn.items.values()
 
     def _latest_calls(self) -> tuple[int, list[str]]:
         """The position of the latest message that is not a result, and the ids of its tool calls."""

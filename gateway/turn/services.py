@@ -14,6 +14,7 @@ from gateway.tools.toolbox import Toolbox
 from gateway.turn.backends.registry import OutsideAgents
 from gateway.turn.byte_budget import ByteBudget
 from gateway.turn.readers.readers import Readers
+from gateway.turn.usage.ledger import Ledger
 from providers.base import Provider
 from providers.factory import create_provider
 
@@ -26,6 +27,7 @@ class Services:
         self.secrets = secrets_of(settings)
         self.database = create_database(settings.storage.url.get_secret_value())
         self.leases = Leases(self.database)
+        self.ledger = Ledger(self.database, lambda: self.settings)
         self.toolbox = Toolbox(settings.tools, Credentials(self.database))
         self.agents = OutsideAgents(settings.agents)
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
@@ -77,6 +79,7 @@ class Services:
         await self.readers.close()
         for provider in (*self._providers.values(), *(provider for _, provider in self._retired)):
             await provider.close()
+        await self.ledger.close()
         await self.database.close()
 
 

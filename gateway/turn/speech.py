@@ -5,8 +5,10 @@ import json
 import re
 import wave
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from io import BytesIO
+from typing import Any
 
 import aiohttp
 import structlog
@@ -17,8 +19,11 @@ from channels.markup.inline import Inline
 from channels.markup.pieces import without_maths
 from config.schema.providers import ProviderSettings
 from config.schema.speech import SpeakSettings, TranscribeSettings
+from gateway.store.counters import DAY_S
+from gateway.store.usage import Call, Purpose
 from gateway.tasks import in_thread
 from gateway.turn.readers.kinds import kind_of, suffix_of
+from gateway.turn.usage.meter import Meter, Model
 from providers.errors import ProviderError
 from providers.http.retry import retrying
 from providers.http.transport import Transport
@@ -50,29 +55,32 @@ class SpeechError(Exception):
         self.cause = error.cause
 
 
-async def transcribe(settings: TranscribeSettings, recording: File) -> str:
+async def transcribe(settings: TranscribeSettings, recording: File, meter: Meter | None = None) -> str:
     """The words in a recording, or an empty string if nobody speaks. Raises `SpeechError`."""
     try:
         # Only the verbose format tells silence from speech, and only Whisper models on some servers offer it.
         if "whisper" in settings.model.lower():
             try:
-                return await _transcribe_as("verbose_json", settings, recording.content)
+                return await _transcribe_as("verbose_json", settings, recording.content, meter)
             except ProviderError as error:
                 if error.kind != "bad_request":
                     raise
-        return await _transcribe_as("json", settings, recording.content)
+        return await _transcribe_as("json", settings, recording.content, meter)
     except ProviderError as error:
         raise SpeechError(f"{recording.name} could not be transcribed", error) from None
 
 
-async def speak(settings: SpeakSettings, markdown: str) -> File | None:
+async def speak(settings: SpeakSettings, markdown: str, meter: Meter | None = None) -> File | None:
     """An answer as a voice note, or None if it has nothing to say aloud. Raises `SpeechError`."""
     # The first call imports a parser, which must not hold up the event loop.
     if not (text := await in_thread(partial(spoken, markdown))):
         return None
     request = {"model": settings.model, "voice": settings.voice, "input": text, "response_format": "opus"}
     try:
-        audio = await _post(settings, "speech", json.dumps(request).encode(), "application/json")
+        with _measured(meter, "speech", settings) as call:
+            audio = await _post(settings, "speech", json.dumps(request).encode(), "application/json")
+            if call:
+                call.characters, call.estimated = len(text), False
         kind = kind_of(audio)
         if not kind.startswith("audio/"):
             raise ProviderError("unavailable", "The response is not audio")
@@ -118,7 +126,7 @@ def _spoken_lines(markdown: str) -> Iterator[str]:
             parts = []
 
 
-async def _transcribe_as(response_format: str, settings: TranscribeSettings, audio: bytes) -> str:
+async def _transcribe_as(response_format: str, settings: TranscribeSettings, audio: bytes, meter: Meter | None) -> str:
     form = aiohttp.FormData({"model": settings.model, "response_format": response_format})
     if settings.language:
         form.add_field("language", settings.language)
@@ -126,14 +134,41 @@ async def _transcribe_as(response_format: str, settings: TranscribeSettings, aud
     kind = kind_of(audio)
     form.add_field("file", audio, filename=f"recording.{suffix_of(kind)}", content_type=kind)
     body = form()
-    response = await _post(settings, "transcriptions", await body.as_bytes(), body.content_type)
+    with _measured(meter, "transcription", settings) as call:
+        response = await _post(settings, "transcriptions", await body.as_bytes(), body.content_type)
+        return _words_in(response, call)
+
+
+def _words_in(response: bytes, call: Call | None) -> str:
     try:
         result = json.loads(response)
+        if call:
+            _count(result, call)
         # Whisper makes up a few words, such as "Thank you.", for a recording in which nobody speaks.
         silent = [(part.get("no_speech_prob") or 0) > SILENCE_PROBABILITY for part in result.get("segments") or ()]
         return "" if silent and all(silent) else str(result["text"].strip())
     except (ValueError, TypeError, LookupError, AttributeError):
         raise ProviderError("unavailable", "The response is not a transcription") from None
+
+
+def _count(result: Any, call: Call) -> None:
+    """A model is billed either by tokens or by the recording's length. A count that makes no sense is left out."""
+    with suppress(ValueError, TypeError, AttributeError, OverflowError):
+        usage = result.get("usage") or {}
+        call.input_tokens, call.output_tokens = (int(usage.get(f"{way}_tokens") or 0) for way in ("input", "output"))
+        seconds = float(usage.get("seconds") or result.get("duration") or 0)
+        call.audio_seconds = seconds if 0 < seconds < DAY_S else 0.0
+        call.estimated = not (call.input_tokens or call.audio_seconds)
+
+
+def _measured(
+    meter: Meter | None, purpose: Purpose, settings: TranscribeSettings | SpeakSettings
+) -> AbstractContextManager[Call | None]:
+    if not meter:
+        return nullcontext()
+    return meter.call(
+        purpose, Model("speech", settings.model, str(URL(settings.base_url or DEFAULT_URL).with_user(None)))
+    )
 
 
 async def _post(settings: TranscribeSettings | SpeakSettings, route: str, body: bytes, content_type: str) -> bytes:

@@ -1,19 +1,18 @@
 """Keeps a conversation within what a model can read, by having the model summarise its older turns."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import structlog
 
-from gateway import metrics
 from gateway.agent.agent import Agent
 from gateway.delivery.filters import tidy
 from gateway.job import Job
-from gateway.store.records import History, Item, Summary, TurnRecord
+from gateway.store.records import History, Summary, TurnRecord
 from gateway.turn.bot import Bot
-from gateway.turn.history import gist, older_turns, usage_of
+from gateway.turn.history import BYTES_PER_TOKEN, gist, older_turns
+from gateway.turn.usage.meter import AgentMeter, Meter
 from providers.base import Provider
-from providers.messages import Usage
 
 MAX_SOURCES = 200
 MAX_TRIES = 6
@@ -52,6 +51,11 @@ class Summaries:
         if conversation in self._running:
             self._running[conversation][1].cancel()
 
+    async def discard(self, conversations: Collection[str]) -> None:
+        """Stops those of these conversations, and waits until they have ended."""
+        if tasks := [task for key, (_, task) in self._running.items() if key in conversations and task.cancel()]:
+            await asyncio.wait(tasks)
+
     async def shorten(
         self, job: Job, history: History, older: Sequence[TurnRecord], providers: Sequence[Provider]
     ) -> bool:
@@ -60,22 +64,24 @@ class Summaries:
             return False
         said = [f"{item.message.role}: {gist(item.message)}" for turn in older for item in turn.ordered_items]
         earlier = [f"summary of what came before: {history.summary.text}"] if history.summary.text else []
-        text, usage = await _write("\n\n".join([*earlier, *said]), providers)
-        summary = _summary(text, history.summary, older) if text else None
-        await self._bot.store.transcript.summarise(job, summary, usage)
-        metrics.count_tokens(self._bot.channel.name, usage)
-        if summary:
-            history.summary, history.turns = summary, history.turns[len(older) :]
-        return summary is not None
+        if not (text := await _write("\n\n".join([*earlier, *said]), providers, self._bot.meter(job))):
+            return False
+        summary = _summary(text, history.summary, older)
+        await self._bot.store.transcript.summarise(job, summary)
+        history.summary, history.turns = summary, history.turns[len(older) :]
+        return True
 
 
-async def _write(conversation: str, providers: Sequence[Provider]) -> tuple[str, Usage]:
+async def _write(conversation: str, providers: Sequence[Provider], meter: Meter) -> str:
     """The text is empty if there is no whole summary."""
-    prompt, usage = PROMPT, Usage(0, 0)
+    prompt = PROMPT
+    listener = AgentMeter(
+        meter, "summary", lambda: len(f"{prompt}{conversation}".encode(errors="replace")) // BYTES_PER_TOKEN
+    )
     for _ in range(MAX_TRIES):
         agent = Agent(providers[0], fallback=providers[1:], system_prompt=prompt)
+        agent.subscribe(listener)
         answer = await agent.prompt(conversation)
-        usage += usage_of(answer, [Item(agent.messages[0])])
         if answer.error_kind == "context_overflow":
             # The start holds the previous summary and the end the latest facts, so the middle goes.
             quarter = len(conversation) // 4 + 1
@@ -87,7 +93,7 @@ async def _write(conversation: str, providers: Sequence[Provider]) -> tuple[str,
     text = tidy(answer, inline_thinking=True)[0].text.strip() if answer.stop_reason == "stop" else ""
     if not text:
         log.warning("history not summarised", ending=answer.stop_reason, cause=answer.error_message)
-    return text, usage
+    return text
 
 
 def _summary(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Summary:

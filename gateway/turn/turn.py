@@ -11,15 +11,16 @@ from channels.base import Button
 from channels.files import File
 from channels.markup.page import Segment
 from config.language import english, joined, tr
-from gateway import metrics
+from gateway import metrics, tracing
 from gateway.agent.events import AgentEvent
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Job, Post, Question
 from gateway.store.errors import LeaseLost
+from gateway.store.records import TurnRecord
 from gateway.tools.gate import Approval
 from gateway.tools.tool import ToolError
 from gateway.turn import notices, wording
-from gateway.turn.admission import Admission, admit, report_spent_limits
+from gateway.turn.admission import Admission, admit
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backends.base import Backend
@@ -34,6 +35,7 @@ from gateway.turn.question import read_question
 from gateway.turn.recorder import Recorder
 from gateway.turn.stop import StopScope
 from gateway.turn.summaries import Summaries
+from gateway.turn.usage.limits import report_spent_limits
 from providers.errors import is_transient
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ToolCall, ToolResultMessage
@@ -48,10 +50,28 @@ class Turns:
         self.bot = bot
         self.notifier, self.summaries = Notifier(bot), Summaries(bot)
         self.requests, self.private_chats = OpenRequests(bot), PrivateChats(bot)
+        self.in_progress: dict[int, TurnRecord] = {}
+        """By job."""
 
     async def run(self, job: Question, merged: Sequence[Job], scope: StopScope) -> None:
-        if not (admission := await admit(self.bot, job, merged)):
-            return
+        bot = self.bot
+        names: tracing.Attributes = {"draftwire.channel": bot.channel.name, "draftwire.run": button_id(bot, job)}
+        with tracing.span("turn", names | {"gen_ai.agent.name": bot.agent_name(job.route)}) as span:
+            if not (admission := await admit(bot, job, merged)):
+                return
+            record = self.in_progress[job.id] = admission.record
+            try:
+                await self._answer(admission, scope)
+            finally:
+                del self.in_progress[job.id]
+            span.set_text("draftwire.question", "\n".join(message.text for message in record.exchange.asked))
+            span.set_text("draftwire.answer", "\n".join(segment.text for segment in record.exchange.answer))
+        # The person's next question starts when this returns, and must find all that this one has spent.
+        await bot.services.ledger.flush()
+        report_spent_limits(bot, await bot.store.counters.spent_today(job.author.id))
+
+    async def _answer(self, admission: Admission, scope: StopScope) -> None:
+        job = admission.job
         if self.bot.agent_for(job.route).is_outside:
             async with self.bot.services.agents.use(self.bot.agent_name(job.route)) as client:
                 # This was imported with the client, away from the event loop.
@@ -166,7 +186,6 @@ class Turn:
         overflowed = isinstance(message, AssistantMessage) and message.error_kind == "context_overflow"
         self._reply.on_event(replace(event, discarded=True) if overflowed else event)
         if isinstance(message, AssistantMessage):
-            self._recorder.count_usage(message)
             if not event.discarded:
                 self._scope.ran_tools |= bool(message.tool_calls)
                 files = self._recorder.add_answer(message, inline_thinking=self._backend.inline_thinking)
@@ -247,7 +266,8 @@ class Turn:
             if recorder.last and recorder.last.error_kind in ("refusal", "bad_request"):
                 # Otherwise the rejected words would come back as the context of the next question.
                 await self._bot.store.conversations.leave_out_messages(self._job.conversation, record.sources)
-            await recorder.finish(answer, keep=keep, replaces=replaces)
+            storage = self._bot.services.settings.storage
+            await recorder.finish(answer, keep=keep, replaces=replaces, keep_after_new=storage.keep_after_new)
             if keep and not ending and not self._scope.stopped:
                 self._backend.after_turn(self._context, recorder)
         else:
@@ -256,8 +276,7 @@ class Turn:
         return answer
 
     async def _discard(self) -> None:
-        await self._bot.store.transcript.discard(self._job, self._recorder.usage)
-        metrics.count_tokens(self._bot.channel.name, self._recorder.usage)
+        await self._bot.store.transcript.discard(self._job)
         log.info("nothing to report")
 
     def _place_in_history(self) -> tuple[bool, bool]:
@@ -300,10 +319,6 @@ class Turn:
         if first_words_at is not None:
             since_s = asyncio.get_running_loop().time() - first_words_at
             metrics.time_first_words(channel, time.time() - since_s - self._job.received_at)
-        usage = self._recorder.usage
-        metrics.count_tokens(channel, usage)
-        if tokens := usage.input_tokens + usage.output_tokens:
-            report_spent_limits(self._bot, self._admission.snapshot, tokens)
         # The turn that takes over its chat messages is the same reply to the people who read it.
         if not self._scope.superseded:
             metrics.count_reply(channel, outcome)

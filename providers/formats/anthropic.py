@@ -199,7 +199,7 @@ class MessagesDecoder(Decoder):
         self._id: str | None = None
         self._stop_reason: str | None = None
         self._before_pause = builder.usage or Usage(0, 0)
-        self._cached_before_pause = builder.extra_usage.input_tokens if builder.extra_usage else 0
+        self._cached_before_pause = builder.cache_read_tokens, builder.cache_write_tokens
         self._usage: Json = {}
 
     def feed(self, payload: Json) -> None:
@@ -243,8 +243,11 @@ class MessagesDecoder(Decoder):
         self._stop_reason = message.get("stop_reason") or self._stop_reason
         if usage := message.get("usage"):
             self._usage |= present(**usage)
-            if cached := sum(self._usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("creation", "read")):
-                self.builder.extra_usage = Usage(self._cached_before_pause + cached, 0)
+            read, written = self._cached_before_pause
+            self.builder.cache_read_tokens = read + self._usage.get("cache_read_input_tokens", 0)
+            self.builder.cache_write_tokens = written + self._usage.get("cache_creation_input_tokens", 0)
+            if cached := self.builder.cache_read_tokens + self.builder.cache_write_tokens:
+                self.builder.extra_usage = Usage(cached, 0)
             self.builder.report_usage(
                 self._before_pause.input_tokens + self._usage.get("input_tokens", 0),
                 self._before_pause.output_tokens + self._usage.get("output_tokens", 0),

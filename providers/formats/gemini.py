@@ -127,6 +127,7 @@ class GeminiDecoder(Decoder):
             self.builder.cite(source.get("uri"), source.get("title"))
         if usage := payload.get("usageMetadata"):
             self.builder.report_usage(usage.get("promptTokenCount"), usage.get("candidatesTokenCount"))
+            self.builder.cache_read_tokens = usage.get("cachedContentTokenCount") or 0
             if any(extra := [usage.get(key) or 0 for key in ("toolUsePromptTokenCount", "thoughtsTokenCount")]):
                 self.builder.extra_usage = Usage(*extra)
         if blocked := (payload.get("promptFeedback") or {}).get("blockReason"):

@@ -152,6 +152,7 @@ class ChatDecoder(Decoder):
         if usage := payload.get("usage") or (groq and groq.get("usage")):
             read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
             self.builder.report_usage(read, written)
+            self.builder.cache_read_tokens = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
             if (unlisted := (usage.get("total_tokens") or 0) - (read or 0) - (written or 0)) > 0:
                 self.builder.extra_usage = Usage(0, unlisted)
         if payload.get("object") == "error":  # vLLM

@@ -227,6 +227,7 @@ class ResponsesDecoder(Decoder):
                 self._complete(native, item)
         if usage := response.get("usage"):
             self.builder.report_usage(usage.get("input_tokens"), usage.get("output_tokens"))
+            self.builder.cache_read_tokens = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
         self.ended = True
         if self._refused or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
             raise refusal("refusal" if self._refused else "content filter")

@@ -39,7 +39,7 @@ class RemoteProvider(Provider):
         self._wire = wire
         self._rejections = Rejections()
         self._url = URL(settings.base_url or wire.default_url)
-        self._address = str(self._url.with_user(None).with_query(None)).rstrip("/")
+        self.address = str(self._url.with_user(None).with_query(None)).rstrip("/")
         key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
         extra = {name.lower(): value.get_secret_value().strip() for name, value in settings.extra_headers.items()}
         headers = {"content-type": "application/json", "user-agent": "draftwire", **wire.headers}
@@ -78,7 +78,7 @@ class RemoteProvider(Provider):
         self, messages: Sequence[Message], system: str, tools: Sequence[ToolSpec], model: str | None, stream: bool
     ) -> MessageStream:
         model = model or self.settings.model
-        origin = f"{self.settings.type} {self._address} {model}"
+        origin = f"{self.settings.type} {self.address} {model}"
         request = Request(self.settings, model, tuple(messages), system, tuple(tools), stream, origin)
         return MessageStream(partial(self._converse, request), origin)
 
@@ -167,7 +167,7 @@ class RemoteProvider(Provider):
             raise ProviderError("bad_request", f"The request is not valid JSON: {error}") from None
 
     def _explained(self, error: ProviderError, retries_spent: int) -> ProviderError:
-        explained = ProviderError(error.kind, f"{self._address}: {self._redacted(error.cause)}. {error.remedy}")
+        explained = ProviderError(error.kind, f"{self.address}: {self._redacted(error.cause)}. {error.remedy}")
         explained.retries_spent = retries_spent
         return explained
 

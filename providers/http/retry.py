@@ -21,6 +21,8 @@ LONGEST_WAIT_S = 60
 BACKOFF = wait_exponential(multiplier=0.5, max=8) + wait_random(0, 0.25)
 RETRIES_SPENT = ContextVar("retries_spent", default=0)
 """What earlier attempts at this turn have used up. A provider's own retries get only the rest."""
+ON_RETRY: ContextVar[Callable[[], None]] = ContextVar("on_retry", default=lambda: None)
+"""Is told of each request that fails and is sent again within one call, which the caller would otherwise not see."""
 
 log = structlog.get_logger()
 
@@ -38,6 +40,8 @@ def retrying(max_retries: int, before_retry: Callable[[], Awaitable[None]] | Non
         log.warning("model call failed, retrying", kind=_error(state).kind, wait_s=round(state.upcoming_sleep, 2))
         if before_retry:
             await before_retry()
+        else:
+            ON_RETRY.get()()
 
     return AsyncRetrying(
         retry=retry_if_exception(_is_worth_retrying), stop=exhausted, wait=_wait, before_sleep=announce, reraise=True

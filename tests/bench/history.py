@@ -13,7 +13,7 @@ from gateway.store.bot_store import BotStore
 from gateway.store.database import create_database
 from gateway.store.inbox import Arrival
 from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
-from providers.messages import AssistantMessage, TextContent, Usage, UserMessage
+from providers.messages import AssistantMessage, TextContent, UserMessage
 from tests.bench.figures import Figure
 from tests.bench.rig import AMPLE_BUDGET, Telegram, running
 from tests.fakes.model import prose
@@ -40,7 +40,7 @@ async def _fill(url, chats, turns):
         for job in await store.inbox.receive([Arrival(Question(key=m.key, messages=(m,), **place)) for m in messages]):
             items, exchange = {0: Item(QUESTION), 1: Item(ANSWER)}, Exchange(job.messages)
             record = TurnRecord(job.id, job.id, chat, job.received_at, items=items, exchange=exchange)
-            await store.transcript.finish(job.as_post(), record, [0, 1], Usage(0, 0), keep=True, replaces=False)
+            await store.transcript.finish(job.as_post(), record, [0, 1], keep=True, replaces=False)
             await store.inbox.close(job)
     await database.close()
 

@@ -64,6 +64,18 @@ function stateOf(part) {
   return part.worked_at ? ["working", "good"] : ["not used yet", ""];
 }
 
+function drawSpending(row) {
+  const cost = row.cost_usd;
+  const known = cost > 0 && cost < 0.01 ? "< $0.01" : cost?.toLocaleString("en", { style: "currency", currency: "USD" });
+  const counts = ["calls", "failed_calls", "input_tokens", "output_tokens"];
+  return {
+    ...Object.fromEntries(counts.map((name) => [name, count(row[name])])),
+    model: row.model,
+    provider: row.provider,
+    cost: [known, row.unpriced_calls && "unknown"].filter(Boolean).join(" + "),
+  };
+}
+
 function drawPart(part, card) {
   const [state, tone] = stateOf(part);
   card.querySelector(".pill").className = `pill ${tone}`;
@@ -119,6 +131,7 @@ function draw(report) {
   drawList("problems", "problem", problems, drawProblem);
   drawList("charts", "chart", charts(report.activity), drawChart);
   drawList("channels", "channel", channels, drawChannel);
+  drawList("usage", "spending", report.usage.today ?? [], drawSpending);
   for (const list of PART_LISTS) drawList(list, "part", report[list], drawPart);
 }
 

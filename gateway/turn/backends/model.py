@@ -27,6 +27,7 @@ from gateway.turn.memory import recall
 from gateway.turn.readers.reading import Unreadable
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import Summaries
+from gateway.turn.usage.meter import AgentMeter
 from providers.messages import AssistantMessage, ImageContent, Message
 
 MAX_OVERFLOWS = 2
@@ -127,6 +128,11 @@ class ModelBackend:
                 metrics.TOOL_CALLS.labels(context.channel, tool, "error" if result.is_error else "ok").inc()
             return emit(event)
 
+        def estimate_prompt() -> int:
+            items = (*earlier, *recorder.record.items.values())
+            return len(instructions) // history.BYTES_PER_TOKEN + history.estimate_tokens(items)
+
+        agent.subscribe(AgentMeter(self._bot.meter(context.job), "answer", estimate_prompt))
         agent.subscribe(listen)
         return await agent.resume()
 

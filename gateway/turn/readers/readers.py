@@ -1,6 +1,7 @@
 """Chooses the reader for a file."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -13,6 +14,8 @@ from gateway.turn.readers.excerpt import excerpt
 from gateway.turn.readers.kinds import has_sound, kind_of
 from gateway.turn.readers.reading import Reading, Request, Unreadable
 from gateway.turn.readers.workers import Workers
+from gateway.turn.usage.meter import Meter, Model
+from gateway.turn.usage.prices import IN_PROCESS
 
 PARSE_TIMEOUT_S = 30
 MAX_NAME_CHARS = 80
@@ -32,7 +35,7 @@ class Readers:
             "gateway.turn.readers.whisper", count=1, idle_s=300, variables=(*_DOWNLOAD_VARIABLES, "CUDA_*", "OMP_*")
         )
 
-    async def read(self, file: File, *, max_chars: int, takes_images: bool) -> Reading:
+    async def read(self, file: File, *, max_chars: int, takes_images: bool, meter: Meter | None = None) -> Reading:
         """Raises `Unreadable`. Cancelling it ends the work."""
         file = File(_shown_name(file.name), file.content, kind_of(file.content))
         request = Request(file, max_chars, takes_images)
@@ -42,14 +45,14 @@ class Readers:
             raise Unreadable(f"Images are not supported by this model, so {file.name} was left out.")
         try:
             if file.media_type.startswith(("audio/", "video/")):
-                return await self._read_recording(request)
+                return await self._read_recording(request, meter)
             return await self._parsers.read(request, PARSE_TIMEOUT_S)
         except Unreadable as error:
             if error.cause:
                 log.warning("file not read", kind=file.media_type, cause=error.cause)
             raise
 
-    async def transcribe(self, recording: File) -> Reading:
+    async def transcribe(self, recording: File, meter: Meter | None = None) -> Reading:
         """All that is said in a recording, which may be nothing. Raises `Unreadable`."""
         settings = self._settings().speech.transcribe
         if settings is None:
@@ -59,7 +62,7 @@ class Readers:
             )
         if settings.type != "local":
             try:
-                return Reading(await speech.transcribe(settings, recording))
+                return Reading(await speech.transcribe(settings, recording, meter))
             except speech.SpeechError as error:
                 raise Unreadable(str(error), error.cause) from None
         if not find_spec("faster_whisper"):
@@ -68,18 +71,21 @@ class Readers:
                 "faster-whisper is missing; install draftwire[speech]",
             )
         request = Request(recording, max_chars=0, takes_images=False)
-        return await self._whisper.read(request, settings.timeout_s, model=settings.model, language=settings.language)
+        with meter.call("transcription", Model("speech", settings.model, IN_PROCESS)) if meter else nullcontext():
+            return await self._whisper.read(
+                request, settings.timeout_s, model=settings.model, language=settings.language
+            )
 
     async def close(self) -> None:
         await self._parsers.close()
         await self._whisper.close()
 
-    async def _read_recording(self, request: Request) -> Reading:
+    async def _read_recording(self, request: Request, meter: Meter | None) -> Reading:
         file = request.file
         is_video = file.media_type.startswith("video/")
         if is_video and not (has_sound(file.content) and self._settings().speech.transcribe):
             raise Unreadable(f"This is not supported: {file.name}. I cannot watch videos.")
-        heard = await self.transcribe(file)
+        heard = await self.transcribe(file, meter)
         if not heard.text:
             raise Unreadable(
                 f"I heard no speech in {file.name}" + (", and I cannot watch videos." if is_video else ".")

@@ -245,7 +245,7 @@ async def test_a_prompt_with_nothing_to_report_shows_nothing_at_all(open_office,
     assert said(model.requests[0]) == ["Any incidents?"]
     assert "answer only NOTHING_TO_REPORT" in str(model.requests[0])
     assert (office.desk.channel.calls, await office.faults(), (await office.desk.tables())["turns"]) == ([], [""], [])
-    assert await office.desk.store.counters.tokens_today("schedule:digest") > 0
+    assert (await office.desk.store.counters.spent_today("schedule:digest")).user_tokens > 0
 
 
 async def test_a_request_for_approval_is_shown_though_there_is_nothing_to_report(open_office, model):
@@ -274,11 +274,11 @@ async def test_a_scheduled_run_makes_no_schedules_and_spends_its_owners_tokens(o
     office = await open_office()
     await office.call("create", prompt="Go", in_s=60)
     model.script = [Answer(calls=[("schedule_create", {"prompt": "Go", "in_s": 60})])]
-    before = await office.desk.store.counters.tokens_today("1")
+    before = (await office.desk.store.counters.spent_today("1")).user_tokens
     await office.at("03-03T12:02+01:00")
     assert "not in a scheduled run" in model.requests[-1]["messages"][-1]["content"]
     assert (await office.desk.tables())["schedules"] == []
-    assert await office.desk.store.counters.tokens_today("1") > before
+    assert (await office.desk.store.counters.spent_today("1")).user_tokens > before
 
 
 async def test_a_schedule_has_its_owners_present_rights_and_limits(open_office, model):

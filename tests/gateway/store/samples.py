@@ -19,6 +19,7 @@ from gateway.store.database import create_database
 from gateway.store.inbox import Arrival
 from gateway.store.progress import Progress
 from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
+from gateway.store.usage import Call, save_calls
 from providers.messages import (
     AssistantMessage,
     ServerToolCall,
@@ -90,12 +91,19 @@ async def answer(store, job):
     base, items = (await store.conversations.get(job.conversation)).sequence, dict(enumerate(ITEMS))
     record = TurnRecord(job.id, job.id, "U7", job.received_at, base, sources=("18.1",), items=items)
     record.exchange, post = Exchange(job.messages), job.as_post(*ANSWER)
-    await store.transcript.finish(post, record, list(items), Usage(30, 12), keep=True, replaces=False)
+    await store.transcript.finish(post, record, list(items), keep=True, replaces=False)
     return post
+
+
+async def charge(store):
+    whose = {"bot": BOT, "channel": "slack", "chat": ROUTE.chat, "person": "U7", "conversation": CONVERSATION}
+    call = Call(**whose, purpose="answer", provider="main", model="m", input_tokens=30, output_tokens=12)
+    await store.counters._scope.run(lambda db: save_calls(db, [call]))
 
 
 async def fill(store):
     post = await answer(store, await receive(store, QUESTION.key))
+    await charge(store)
     await store.inbox.save_progress(post.id, PROGRESS)
     await store.conversations.choose_provider(CONVERSATION, "spare")
     await receive(store, UNANSWERED.key, UNANSWERED)

@@ -17,7 +17,6 @@ from gateway.store.errors import StoreDamaged
 from gateway.store.inbox import Arrival
 from gateway.store.records import Summary, TurnRecord, conversation_key
 from gateway.store.tables import channel_state
-from providers.messages import Usage
 from tests.gateway.store.samples import (
     BOT,
     CONVERSATION,
@@ -27,6 +26,7 @@ from tests.gateway.store.samples import (
     ROUTE,
     answer,
     assert_filled,
+    charge,
     contents,
     fill,
     question,
@@ -80,7 +80,8 @@ async def test_bots_do_not_see_each_other(database, store):
         other.platform.pauses(),
         other.platform.read("position"),
     )
-    assert not any(await asyncio.gather(*found, other.conversations.knows(ROUTE), other.counters.tokens_today("U7")))
+    assert not any(await asyncio.gather(*found, other.conversations.knows(ROUTE)))
+    assert not any(await other.counters.spent_today("U7"))
     assert await other.inbox.receive([Arrival(question("C1:18.1", conversation=""))])
 
 
@@ -100,7 +101,6 @@ async def test_a_transaction_repeated_after_a_lost_commit_counts_once(store):
     await answer(store, job)
     await answer(store, job)
     assert not await store.inbox.start(job)
-    assert await store.counters.tokens_today("U7") == 42
     assert [turn.ordered_items for turn in (await store.transcript.history(CONVERSATION)).turns] == [ITEMS]
 
 
@@ -130,10 +130,10 @@ async def test_the_cursor_moves_only_when_it_may(store):
 async def test_a_summary_is_dropped_if_a_later_one_or_new_came_first(store):
     jobs = [await answer(store, await receive(store, key)) for key in "123"]
     for summary in (Summary("later", 2, time.time()), Summary("earlier", 1, time.time())):
-        await store.transcript.summarise(jobs[0], summary, Usage(0, 0))
+        await store.transcript.summarise(jobs[0], summary)
     assert ((await store.transcript.history(CONVERSATION)).summary.text, await turn_ids(store)) == ("later", [3])
     await store.transcript.clear(CONVERSATION, ["18.1"])
-    await store.transcript.summarise(jobs[0], Summary("forgotten", 3, time.time()), Usage(0, 0))
+    await store.transcript.summarise(jobs[0], Summary("forgotten", 3, time.time()))
     assert (await store.transcript.history(CONVERSATION)).summary == Summary()
     assert (await store.conversations.get(CONVERSATION)).forgotten == ("18.1",)
 
@@ -149,13 +149,14 @@ async def test_a_blob_is_stored_once_and_stays_while_anything_uses_it(database, 
 
 
 async def test_counters_and_pauses_run_out(store, later):
-    await answer(store, await receive(store, "1"))
+    await charge(store)
+    assert any(await store.counters.spent_today("U7"))
     await store.platform.pause("chat", 600)
     assert [await store.counters.first_time("hello", 600) for _ in range(2)] == [True, False]
     assert 500 < (await store.platform.pauses())["chat"] <= 600
     later(DAY_S)
     assert await store.counters.first_time("hello", 600)
-    assert (await store.platform.pauses(), await store.counters.tokens_today("U7")) == ({}, 0)
+    assert not await store.platform.pauses() and not any(await store.counters.spent_today("U7"))
 
 
 async def test_retention_deletes_old_turns_and_their_summary_but_nothing_unfinished(
@@ -171,7 +172,7 @@ async def test_retention_deletes_old_turns_and_their_summary_but_nothing_unfinis
     await store.inbox.close(await receive(store, "6", conversation="elsewhere", route=Route("C2")))
     later(3 * DAY_S)
     summarised, recent = [await answer(store, await receive(store, key)) for key in "78"]
-    await store.transcript.summarise(recent, Summary("old gist", 5, old.received_at), Usage(0, 0))
+    await store.transcript.summarise(recent, Summary("old gist", 5, old.received_at))
     await upkeep.prune(database, 2)
     left = await database.run(contents)
     assert sorted(turn["id"] for turn in left["turns"]) == [unfinished.id, summarised.id, recent.id]

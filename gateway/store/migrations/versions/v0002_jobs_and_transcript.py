@@ -164,6 +164,19 @@ def _create_tables() -> None:
         Column("job", BigInteger, nullable=False),
         Column("changed_at", Double, nullable=False),
     )
+    op.create_table(
+        "usage",
+        Column("id", Text, primary_key=True),
+        Column("started_at", Double, nullable=False, index=True),
+        *(Column(name, Text, nullable=False) for name in ("bot", "channel", "chat", "person", "purpose")),
+        *(Column(name, Text, nullable=False) for name in ("provider", "model", "outcome")),
+        Column("estimated", Boolean, nullable=False),
+        *(Column(f"{name}_tokens", BigInteger, nullable=False) for name in ("input", "output")),
+        *(Column(f"cache_{name}_tokens", BigInteger, nullable=False) for name in ("read", "write")),
+        Column("characters", BigInteger, nullable=False),
+        Column("audio_seconds", Double, nullable=False),
+        Column("cost_usd", Double),
+    )
     op.create_table("credentials", Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
 

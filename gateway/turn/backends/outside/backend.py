@@ -18,9 +18,10 @@ from gateway.turn.backends.outside.call import AgentClient
 from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
 from gateway.turn.backends.outside.output import Output
 from gateway.turn.context import TurnContext
-from gateway.turn.history import BYTES_PER_TOKEN
+from gateway.turn.history import BYTES_PER_TOKEN, size_of
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import MAX_SOURCES
+from gateway.turn.usage.meter import Model, settle
 from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
 
 NO_ANSWER = "The agent ended its turn without an answer."
@@ -52,6 +53,16 @@ class OutsideBackend:
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
         call = _Call(self._client, context, recorder, emit)
         await call.load_session()
+        # A question that was handed over before a crash has its row already.
+        asked = 0 if recorder.record.exchange.handed_over else size_of(recorder.history, recorder.record)
+        model = Model(self._client.name, self._client.name)
+        with context.bot.meter(context.job).call("answer", model, asked) as measured:
+            try:
+                await self._answer(call, context, recorder, emit)
+            finally:
+                settle(measured, self._message(call))
+
+    async def _answer(self, call: "_Call", context: TurnContext, recorder: Recorder, emit: Emit) -> None:
         try:
             async with call.output:
                 await self._ask(call, recorder)
@@ -83,7 +94,7 @@ class OutsideBackend:
             older = history.turns[: -MAX_LOADED_TURNS // 2]
             sources = (*history.summary.sources, *(source for turn in older for source in turn.sources))
             summary = Summary("", older[-1].sequence or 0, older[0].asked_at, sources[-MAX_SOURCES:])
-            context.bot.tasks.spawn(context.bot.store.transcript.summarise(context.job, summary, Usage(0, 0)))
+            context.bot.tasks.spawn(context.bot.store.transcript.summarise(context.job, summary))
 
     async def _ask(self, call: "_Call", recorder: Recorder) -> None:
         try:

@@ -1,0 +1,88 @@
+"""`draftwire export` and `draftwire forget`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gateway.cli.common import Config, refuse
+from gateway.cli.plain import escaped, print_csv_row, print_json
+from gateway.cli.records import Channel, Chat, Since, Until, User, on_store, selection_of
+
+if TYPE_CHECKING:
+    from gateway.store.database import Database
+    from gateway.store.forget.procedure import Outcome
+
+
+def export(
+    format: Annotated[Literal["jsonl", "csv"], typer.Option(help="How the turns are printed.")] = "jsonl",
+    channel: Channel = None,
+    chat: Chat = None,
+    user: User = None,
+    since: Since = None,
+    until: Until = None,
+    config: Config = None,
+) -> None:
+    """Write the transcripts to standard output, one turn on each line."""
+    from gateway.store.export import exported_turns
+
+    selection = selection_of(channel, chat, user, since, until)
+
+    async def write(database: "Database", names: dict[str, str]) -> None:
+        needs_heading = format == "csv"
+        async for turn in exported_turns(database, names, selection):
+            if needs_heading:
+                print_csv_row(turn)
+                needs_heading = False
+            if format == "csv":
+                print_csv_row(turn.values())
+            else:
+                print_json(turn)
+        sys.stdout.flush()
+
+    on_store(config, channel, write)
+
+
+def forget(
+    channel: Annotated[str, typer.Option(metavar="NAME", help="The channel on which the person has this id.")],
+    user: Annotated[str, typer.Option(metavar="ID", help="The person's id, as `usage --by user` shows it.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+    config: Config = None,
+) -> None:
+    """Delete one person's messages, the answers to them, and their files, memory and schedules."""
+    from gateway.store.errors import StoreRefused
+    from gateway.store.forget import procedure
+
+    if not (user := user.strip()):
+        refuse("draftwire: --user is empty.")
+    who = escaped(f"{user} on {channel}")
+    if not yes and not sys.stdin.isatty():
+        refuse("draftwire: this cannot be undone, so it needs --yes. Nothing was deleted.")
+    if not yes:
+        typer.confirm(f"Delete all that is stored of {who}? This cannot be undone.", abort=True)
+
+    async def erase(database: "Database", names: dict[str, str]) -> "Outcome":
+        if not (bots := [bot for bot, name in names.items() if name == channel]):
+            raise StoreRefused(f"the store knows no bot of the channel {channel}. Let `draftwire run` connect it once.")
+        return await procedure.forget(database, bots, user)
+
+    outcome = on_store(config, channel, erase)
+    _describe(outcome, who)
+    for why in outcome.unfinished:
+        print(f"draftwire: {why}. Run this again.", file=sys.stderr)
+    if outcome.unfinished:
+        raise typer.Exit(1)
+
+
+def _describe(outcome: "Outcome", who: str) -> None:
+    print(f"Forgot {who}. Removed:" if outcome.removed else f"Nothing was found of {who}. Check the id.")
+    for what, count in outcome.removed.items():
+        print(f"  {what}: {count:,}")
+    print("Could not be attributed, and was kept:")
+    if outcome.unattributed:
+        print(f"  turns in shared chats from before the upgrade, and their summaries: {outcome.unattributed:,}")
+    print("  what others wrote about them or forwarded, and later answers to others that recall what they said")
+    print("Not touched:")
+    for path in outcome.backups:
+        print(f"  the backup {escaped(str(path))}")
+    print("  any backups, exports, logs and traces that you keep, and what the platform, models and agents hold")

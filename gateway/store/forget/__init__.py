@@ -1,0 +1,1 @@
+"""Removes one person from the store. `procedure.py` is the place to begin."""

@@ -1,0 +1,264 @@
+"""One transaction that takes a person out of every table of one bot. Running it again does no harm."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, Table, func, or_, select
+
+from channels.markup.page import Segment
+from gateway.job import Command, Forget
+from gateway.store import codec, tables
+from gateway.store.blobs import release_blobs
+from gateway.store.conversations import MAX_FORGOTTEN
+from gateway.store.errors import UnreadableRow
+from gateway.store.forget.traces import Traces
+from gateway.store.inbox import progress_of
+from gateway.store.records import FACT_TOLD, Exchange, TurnRecord, key_part, parts_of
+from gateway.store.scope import AnyRow, of_bot
+from gateway.store.tables import blob_uses, conversations, inbox, is_pending, items, turns
+from gateway.store.transcript import delete_turns
+from gateway.store.upkeep import delete_jobs
+from providers.messages import AssistantMessage, Message, TextContent, UserMessage
+
+REMOVED = "This answer was removed, because it drew on the words of someone who has been forgotten."
+REMOVED_NOTE = Segment("note", REMOVED)
+BATCH = 500
+
+
+class Erasure:
+    def __init__(self, db: Connection, bot: str, traces: Traces) -> None:
+        self._db, self._bot, self._traces = db, bot, traces
+        self._id = key_part(traces.person)
+        self._as_json = json.dumps(traces.person)
+        self._removed = Counter[str]()
+
+    def run(self) -> Counter[str]:
+        """Gives what was removed, in words for the operator."""
+        own, shared = self._sort_conversations()
+        self._erase_memory()
+        self._erase_own_turns()
+        self._erase_own_jobs(own)
+        self._clean_other_turns()
+        self._clean_other_jobs()
+        self._erase_conversations(own)
+        self._clean_conversations(shared)
+        self._erase_names()
+        return +self._removed
+
+    def _sort_conversations(self) -> tuple[set[str], list[AnyRow]]:
+        """The keys of those that are the person's alone, and the rows of the rest."""
+        db, traces = self._db, self._traces
+        speakers: dict[str, set[str]] = defaultdict(set)
+        for table in (turns, inbox):
+            query = select(table.c.conversation, table.c.author).where(of_bot(table.c.conversation, self._bot))
+            for key, author in db.execute(query.where(table.c.author != "").distinct()):
+                speakers[parts_of(key).chat].add(author)
+        rows = db.execute(select(conversations).where(conversations.c.bot == self._bot)).all()
+        for row in rows:
+            chat = parts_of(row.key).chat
+            # On some platforms a private chat keeps its id when it becomes a group, or passes to another person.
+            with suppress(UnreadableRow):
+                if (speakers[chat] or {chat}) == {self._id} and codec.ROUTE.load(row.route).private:
+                    traces.private_chats.add(chat)
+        own = {row.key for row in rows if self._is_own(row.key)}
+        return own, [row for row in rows if row.key not in own]
+
+    def _is_own(self, conversation: str) -> bool:
+        parts = parts_of(conversation)
+        return parts.owner == self._id or parts.chat in self._traces.private_chats
+
+    def _erase_memory(self) -> None:
+        facts, schedules, recent = tables.facts, tables.schedules, tables.recent_messages
+        private = sorted(self._traces.private_chats)
+        theirs = (facts.c.bot == self._bot, or_(facts.c.author == self._id, facts.c.chat.in_(private)))
+        for chat, fact in self._db.execute(select(facts.c.chat, facts.c.id).where(*theirs)).all():
+            self._traces.sources.add((chat, f"{FACT_TOLD}/{fact}"))
+        self._delete(facts, "facts", *theirs)
+        self._delete(schedules, "schedules", schedules.c.bot == self._bot, schedules.c.author == self._id)
+        theirs = (of_bot(recent.c.place, self._bot), recent.c.author == self._id)
+        for place, message in self._db.execute(select(recent.c.place, recent.c.message).where(*theirs)).all():
+            with suppress(UnreadableRow):
+                self._traces.sources.add((parts_of(place).chat, codec.EARLIER.load(message).id))
+        self._delete(recent, "kept messages", *theirs)
+
+    def _erase_own_turns(self) -> None:
+        """A text that was posted for them, such as a reminder, is theirs too."""
+        is_post_of_theirs = (turns.c.author == "") & _holds(turns.c.exchange, f'"draws_on":[{self._as_json}]')
+        is_theirs = or_(turns.c.author == self._id, is_post_of_theirs)
+        query = select(turns.c.id, turns.c.conversation, is_theirs).where(of_bot(turns.c.conversation, self._bot))
+        ids = [turn for turn, key, theirs in self._db.execute(query).all() if theirs or self._is_own(key)]
+        for batch in _batches(ids):
+            for row in self._db.execute(select(turns).where(turns.c.id.in_(batch))).all():
+                sources = [f"post/{row.id}"]
+                with suppress(UnreadableRow):
+                    sources += [message.route.reply_to for message in codec.EXCHANGE.load(row.exchange).asked]
+                self._note(row.conversation, sources)
+            # Their jobs end first, or the files of those that are pending would be spared.
+            self._end_jobs(batch)
+            delete_turns(self._db, turns.c.id.in_(batch))
+        self._removed["turns"] += len(ids)
+
+    def _erase_own_jobs(self, own: Collection[str]) -> None:
+        db, ids = self._db, []
+        for row in self._pending():
+            with suppress(UnreadableRow):
+                if self._traces.owns(job := codec.JOB.load(row.job)) and not isinstance(job, Forget):
+                    ids.append(row.id)
+        ids += db.scalars(select(inbox.c.id).where(inbox.c.bot == self._bot, inbox.c.author == self._id))
+        for keys in _batches(own):
+            ids += db.scalars(select(inbox.c.id).where(inbox.c.conversation.in_(keys)))
+        for batch in _batches(ids):
+            self._end_jobs(batch)
+        unreadable = (inbox.c.bot == self._bot, _holds(inbox.c.set_aside, self._as_json))
+        db.execute(inbox.update().where(*unreadable).values(set_aside=None))
+
+    def _end_jobs(self, ids: Collection[int]) -> None:
+        """A shared chat's row stays, with no author, or catching up would take its message for a new one."""
+        db = self._db
+        nameless: list[int] = []
+        private: list[int] = []
+        for row in db.execute(select(*inbox.c["id", "conversation", "progress", "key"]).where(inbox.c.id.in_(ids))):
+            if row.conversation and (progress := progress_of(row)):
+                shown = [*progress.messages, *(upload.message for upload in progress.uploads)]
+                self._traces.sources.update((parts_of(row.conversation).chat, message) for message in shown if message)
+            is_private = row.conversation and parts_of(row.conversation).chat in self._traces.private_chats
+            (private if is_private or self._is_named_in(row.key) else nameless).append(row.id)
+        release_blobs(db, blob_uses.c.job.in_(ids))
+        delete_jobs(db, inbox.c.id.in_(private))
+        blank = dict.fromkeys(("job", "progress", "failure", "set_aside")) | {"author": "", "conversation": ""}
+        db.execute(inbox.update().where(inbox.c.id.in_(nameless)).values(**blank, state="delivered"))
+
+    def _clean_other_turns(self) -> None:
+        db, traces = self._db, self._traces
+        exchange = turns.c.exchange
+        is_suspect = or_(_holds(exchange, self._as_json), _holds(exchange, '"quoted":{'))
+        query = select(*turns.c["id", "conversation", "sources"], is_suspect.label("is_suspect")).where(
+            of_bot(turns.c.conversation, self._bot)
+        )
+        for row in db.execute(query).all():
+            turn, conversation, chat = row.id, row.conversation, parts_of(row.conversation).chat
+            record = TurnRecord(turn, turn, "", 0)
+            with suppress(UnreadableRow):
+                record.sources = codec.IDS.load(row.sources)
+            if not row.is_suspect and not traces.any_in(chat, record.sources):
+                continue
+            try:
+                record.exchange = codec.EXCHANGE.load(db.scalar(select(exchange).where(turns.c.id == turn)) or "")
+            except UnreadableRow:
+                delete_turns(db, turns.c.id == turn)
+                continue
+            if traces.were_read_by(record, chat) and record.exchange.answer != (REMOVED_NOTE,):
+                self._note(conversation, [])
+                self._keep_only_question(record)
+
+    def _keep_only_question(self, record: TurnRecord) -> None:
+        """The answer may retell their words in any form, so only what the asker typed is kept."""
+        db, asked = self._db, self._traces.without_quotes(record.exchange.asked)
+        name = json.dumps(asked[0].sender.name or asked[0].sender.id, ensure_ascii=False) if asked else '""'
+        question = "\n".join([f"[From {name}]", *(message.text for message in asked)])
+        said: list[Message] = [UserMessage([TextContent(question)]), AssistantMessage([TextContent(f"[{REMOVED}]")])]
+        db.execute(items.delete().where(items.c.turn == record.id))
+        rows = [{"turn": record.id, "position": n, "message": codec.MESSAGE.dump(each)} for n, each in enumerate(said)]
+        db.execute(items.insert(), rows)
+        uploads = [file.blob for message in asked for file in message.attachments if file.blob]
+        release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.not_in(uploads))
+        old = record.exchange
+        exchange = Exchange(asked, old.asked_again_by, old.unasked_id, read_whole=False, answer=(REMOVED_NOTE,))
+        # The facts that it told are gone with its text, so later questions must tell them again.
+        sources = tuple(source for source in record.sources if not source.startswith((FACT_TOLD, "post/")))
+        # With no prefix, reasoning that a provider signed together with the old text is not sent again.
+        values = {"exchange": codec.EXCHANGE.dump(exchange), "sources": codec.IDS.dump(sources), "prefix": 0}
+        db.execute(turns.update().where(turns.c.id == record.id).values(values))
+        if stored := db.scalar(select(inbox.c.job).where(inbox.c.id == record.id)):
+            with suppress(UnreadableRow):
+                answer = codec.JOB.dump(codec.JOB.load(stored).as_post(REMOVED_NOTE))
+                db.execute(inbox.update().where(inbox.c.id == record.id).values(job=answer, state="answered"))
+        self._removed["answers to others that drew on their words"] += 1
+
+    def _clean_other_jobs(self) -> None:
+        for row in self._pending():
+            with suppress(UnreadableRow):
+                cleaned = self._traces.cleaned(job := codec.JOB.load(row.job))
+                if isinstance(job, Command):
+                    cleaned = replace(job, message=self._traces.without_quotes([job.message])[0])
+                if cleaned != job:
+                    unchanged = (inbox.c.id == row.id, inbox.c.job == row.job)
+                    self._db.execute(inbox.update().where(*unchanged).values(job=codec.JOB.dump(cleaned)))
+
+    def _erase_conversations(self, own: Collection[str]) -> None:
+        """Without its summary, a shared conversation's history is again made of its turns."""
+        summaries, sessions, grants = tables.summaries, tables.agent_sessions, tables.grants
+        self._traces.conversations.update(own)
+        for keys in _batches(self._traces.conversations):
+            self._delete(summaries, "summaries", summaries.c.conversation.in_(keys))
+            self._delete(sessions, "sessions with outside agents", sessions.c.conversation.in_(keys))
+        for keys in _batches(own):
+            self._delete(grants, "grants", grants.c.conversation.in_(keys))
+            self._delete(conversations, "conversations", conversations.c.key.in_(keys))
+
+    def _clean_conversations(self, shared: Collection[AnyRow]) -> None:
+        """Their messages stay on the platform, and must not be read from there as the context of later questions."""
+        by_chat = defaultdict(list)
+        for chat, source in self._traces.sources:
+            if not source.startswith((FACT_TOLD, "post/")):
+                by_chat[chat].append(source)
+        for row in shared:
+            changes = {}
+            with suppress(UnreadableRow):
+                route = codec.ROUTE.load(row.route)
+                extra = {name: value for name, value in route.extra.items() if value != self._traces.person}
+                if extra != route.extra:
+                    changes["route"] = codec.ROUTE.dump(replace(route, extra=extra))
+            if theirs := by_chat.get(parts_of(row.key).chat):
+                with suppress(ValueError, TypeError):
+                    ids = dict.fromkeys([*json.loads(row.forgotten), *sorted(theirs, key=lambda id: (len(id), id))])
+                    changes["forgotten"] = json.dumps(list(ids)[-MAX_FORGOTTEN:])
+            if changes:
+                self._db.execute(conversations.update().where(conversations.c.key == row.key).values(changes))
+
+    def _erase_names(self) -> None:
+        db, usage, grants, pairings = self._db, tables.usage, tables.grants, tables.pairings
+        in_private = usage.c.chat.in_(sorted({self._id, *self._traces.private_chats}))
+        db.execute(usage.update().where(usage.c.bot == self._bot, in_private).values(chat=""))
+        nameless = usage.update().where(usage.c.bot == self._bot, usage.c.person == self._id).values(person="")
+        self._removed["ids from usage rows"] += db.execute(nameless).rowcount
+        here = of_bot(grants.c.conversation, self._bot)
+        self._delete(grants, "grants", here, grants.c.asker == self._id)
+        as_approver = grants.c.approver.in_([self._id, self._traces.person])
+        db.execute(grants.update().where(here, as_approver).values(approver=""))
+        self._delete(pairings, "pairings", pairings.c.bot == self._bot, pairings.c.person == self._id)
+        for column in (tables.counters.c.name, tables.pauses.c.scope):
+            here = column.table.c.bot == self._bot
+            names = [name for name in db.scalars(select(column).where(here)) if self._is_named_in(name)]
+            db.execute(column.table.delete().where(here, column.in_(names)))
+
+    def _is_named_in(self, name: str) -> bool:
+        ids = "|".join(map(re.escape, {self._traces.person, self._id, *self._traces.private_chats}))
+        return bool(re.search(rf"(^|[/: ])({ids})($|[/: ])", name.replace(self._bot, "")))
+
+    def _note(self, conversation: str, sources: Collection[str]) -> None:
+        self._traces.conversations.add(conversation)
+        self._traces.sources.update((parts_of(conversation).chat, source) for source in sources if source)
+
+    def _pending(self) -> list[AnyRow]:
+        return list(self._db.execute(select(inbox.c.id, inbox.c.job).where(inbox.c.bot == self._bot, is_pending)))
+
+    def _delete(self, table: Table, what: str, *conditions: ColumnElement[bool]) -> None:
+        self._removed[what] += self._db.execute(table.delete().where(*conditions)).rowcount
+
+
+def _holds(column: Column[str], text: str) -> ColumnElement[bool]:
+    # SQLite's LIKE ignores case, and two people's ids may differ in nothing else.
+    return func.replace(column, text, "") != column
+
+
+def _batches(values: Collection[Any]) -> Iterator[list[Any]]:
+    """A statement takes only so many values."""
+    ordered = sorted(set(values))
+    for start in range(0, len(ordered), BATCH):
+        yield ordered[start : start + BATCH]

@@ -1,0 +1,122 @@
+"""Forgets a person beside a gateway that may be running.
+
+A gateway holds questions and histories in memory, and would write them back. So the person is erased, the bot's owner
+is given a job that ends all work which holds their words, and what that work wrote meanwhile is erased in turn.
+"""
+
+import asyncio
+import time
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, func, select
+
+from channels.inbound import Route, Sender
+from gateway.job import Forget
+from gateway.store.bot_store import BotStore
+from gateway.store.database import Database, Sqlite
+from gateway.store.errors import StoreRefused
+from gateway.store.forget.erasure import Erasure
+from gateway.store.forget.traces import Traces
+from gateway.store.inbox import Arrival
+from gateway.store.leases import NOW
+from gateway.store.offline import transact_patiently
+from gateway.store.scope import of_bot
+from gateway.store.tables import inbox, leases, turns
+
+GATEWAY_ANSWERS_WITHIN_S = 30.0
+
+
+@dataclass(slots=True)
+class Outcome:
+    removed: Counter[str] = field(default_factory=Counter)
+    unattributed: int = 0
+    """Turns in shared chats from a release that did not record whose words a turn holds."""
+    unfinished: list[str] = field(default_factory=list)
+    """Why it must be run again."""
+    backups: list[Path] = field(default_factory=list)
+
+
+async def forget(database: Database, bots: list[str], person: str) -> Outcome:
+    outcome, is_sole_user = Outcome(), _claim(database)
+    for bot in bots:
+        await _forget_in(database, bot, Traces(person), outcome, is_sole_user)
+    if isinstance(database, Sqlite):
+        if not await transact_patiently(database, _rewrite_file):
+            outcome.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
+        outcome.backups = _copies_of(database.path)
+    return outcome
+
+
+async def _forget_in(database: Database, bot: str, traces: Traces, outcome: Outcome, is_sole_user: bool) -> None:
+    def erase(db: Connection) -> Counter[str]:
+        return Erasure(db, bot, traces).run()
+
+    outcome.removed += await transact_patiently(database, erase)
+    if not is_sole_user and await _has_owner(database, bot):
+        if not await _end_work(database, bot, traces):
+            outcome.unfinished.append("a gateway is running, but did not confirm that it has ended their replies")
+        outcome.removed += await transact_patiently(database, erase)
+    outcome.unattributed += await transact_patiently(database, lambda db: _count_unattributed(db, bot))
+
+
+def _claim(database: Database) -> bool:
+    """Whether no gateway has the SQLite file open. None can then open it until this is done."""
+    try:
+        database.claim()
+    except StoreRefused:
+        return False
+    return not database.shared
+
+
+async def _has_owner(database: Database, bot: str) -> bool:
+    held = select(leases.c.bot).where(leases.c.bot == bot, leases.c.expires_at > NOW)
+    return not database.shared or await database.run(lambda db: db.scalar(held)) is not None
+
+
+async def _end_work(database: Database, bot: str, traces: Traces) -> bool:
+    """False if the bot's owner does not answer in time."""
+    job = Forget(
+        key=f"forget/{uuid.uuid4().hex}",
+        conversation="",
+        route=Route(""),
+        author=Sender(traces.person),
+        conversations=tuple(traces.conversations),
+        sources=tuple(traces.sources),
+        private_chats=tuple(traces.private_chats),
+    )
+    await BotStore(database, bot).inbox.receive([Arrival(job)])
+    this = (inbox.c.bot == bot, inbox.c.key == job.key)
+    deadline = time.monotonic() + GATEWAY_ANSWERS_WITHIN_S
+    while waiting := await database.run(
+        lambda db: db.scalar(select(inbox.c.id).where(*this, inbox.c.job.is_not(None)))
+    ):
+        if time.monotonic() > deadline:
+            break
+        await asyncio.sleep(0.1)
+    await database.run(lambda db: db.execute(inbox.delete().where(*this)))
+    return not waiting
+
+
+def _count_unattributed(db: Connection, bot: str) -> int:
+    # The upgrade gives each question that it converts an empty key.
+    is_converted = turns.c.exchange.contains('"asked":[{"key":""')
+    in_shared_chat = ~turns.c.exchange.contains('"private":true')
+    return db.scalar(select(func.count()).where(of_bot(turns.c.conversation, bot), is_converted, in_shared_chat)) or 0
+
+
+def _rewrite_file(db: Connection) -> bool:
+    """Deleted rows stay in the file's free pages and in its log, also those that were deleted long ago."""
+    db.exec_driver_sql("COMMIT")
+    db.exec_driver_sql("VACUUM")
+    is_blocked, *_ = db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
+    return not is_blocked
+
+
+def _copies_of(store: Path) -> list[Path]:
+    """The files beside it that are named after it, such as the backup that an upgrade makes."""
+    own = {f"{store.name}{ending}" for ending in ("", "-wal", "-shm", ".lock")}
+    others = (path for path in store.parent.iterdir() if path.name.startswith(store.stem) and path.name not in own)
+    return sorted(path for path in others if ".db" in path.suffixes or path.name.startswith(store.name))

@@ -1,0 +1,1 @@
+"""Counts, prices and stores every call to a model."""

@@ -1,0 +1,60 @@
+"""The daily limits on tokens and money. They are checked before a turn, so the turn that passes one is finished."""
+
+import time
+
+import structlog
+
+from config.language import tr
+from config.schema.channels import Limits
+from gateway import faults
+from gateway.job import Question
+from gateway.store.counters import DAY_S
+from gateway.store.records import Spending
+from gateway.turn import notices
+from gateway.turn.bot import Bot
+
+log = structlog.get_logger()
+
+
+async def over_limit(bot: Bot, job: Question, spent: Spending) -> str | None:
+    """What to say in place of an answer. Empty where it has been said today."""
+    limits = bot.settings.limits
+    report_spent_limits(bot, spent)
+    if limit := _spent_by_channel(limits, spent):
+        topic = f"tokens/{job.conversation}"
+        notice = notices.CHANNEL_TOKENS if spent.tokens >= limits.tokens_per_day else notices.CHANNEL_BUDGET
+    elif limit := _spent_by_user(limits, spent):
+        topic = f"tokens/{job.author.id}"
+        notice = notices.USER_TOKENS if spent.user_tokens >= limits.user_tokens_per_day else notices.USER_BUDGET
+    else:
+        return None
+    log.warning("token limit reached", sender=job.author.id, limit=limit)
+    is_news = await bot.store.counters.first_time(topic, DAY_S - time.time() % DAY_S)
+    # After a crash there may be a draft, which must not be left without a word.
+    return tr(notice) if is_news or job.started or not job.from_chat else ""
+
+
+def report_spent_limits(bot: Bot, spent: Spending) -> None:
+    """Tells the status page. A spent limit ends at midnight, or when a question finds it raised."""
+    limits, name, midnight = bot.settings.limits, bot.channel.name, (time.time() // DAY_S + 1) * DAY_S
+    if limit := _spent_by_channel(limits, spent):
+        faults.failed("limit", name, f"{limit} is spent, so nobody is answered until midnight UTC.", until=midnight)
+    else:
+        faults.worked("limit", name)
+    if limit := _spent_by_user(limits, spent):
+        faults.failed("user_limit", name, f"Someone has spent {limit} today.", until=midnight)
+
+
+def _spent_by_channel(limits: Limits, spent: Spending) -> str | None:
+    return _reached(limits, "tokens_per_day", spent.tokens) or _reached(limits, "usd_per_day", spent.usd)
+
+
+def _spent_by_user(limits: Limits, spent: Spending) -> str | None:
+    in_tokens = _reached(limits, "user_tokens_per_day", spent.user_tokens)
+    return in_tokens or _reached(limits, "user_usd_per_day", spent.user_usd)
+
+
+def _reached(limits: Limits, key: str, amount: float) -> str | None:
+    """The limit in words, if `amount` has reached it."""
+    limit = getattr(limits, key)
+    return f"limits.{key} ({limit:,})" if limit is not None and amount >= limit else None
