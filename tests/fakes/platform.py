@@ -4,43 +4,16 @@ import asyncio
 import itertools
 import time
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from aiohttp import web
 
+from channels.contract.peer import GROUP, PRIVATE, Peer, Place, Shown
 from tests.fakes.server import LoopbackServer
 
+__all__ = ["GROUP", "PRIVATE", "WRITES", "Call", "FakePlatform", "Place", "Refused", "Shown"]
+
 WRITES = ("send", "edit", "delete", "draft", "start_stream", "append_stream", "stop_stream", "send_file")
-
-
-@dataclass(frozen=True)
-class Place:
-    """A chat by number. Each fake turns the numbers into its platform's ids."""
-
-    chat: int = 1
-    group: bool = False
-    thread: int | None = None
-
-
-PRIVATE = Place()
-GROUP = Place(2, group=True)
-
-
-@dataclass
-class Shown:
-    """One of the bot's messages."""
-
-    id: str
-    place: Place
-    text: str
-    """What a person reads: no markup."""
-    raw: str = ""
-    buttons: dict[str, str] = field(default_factory=dict)
-    """Data by label."""
-    open: bool = False
-    """A native draft, or a stream that was not stopped."""
-    file: tuple[str, str, bytes] | None = None
-    """Its name, media type and bytes."""
 
 
 @dataclass
@@ -60,10 +33,11 @@ class Refused(Exception):
         self.response, self.outcome = response, outcome
 
 
-class FakePlatform(LoopbackServer):
+class FakePlatform(LoopbackServer, Peer):
     """A fake implements the methods that raise NotImplementedError, and answers API calls through `serve`."""
 
     type = ""
+    has_threads = True
 
     def __init__(self, bot=4242):
         super().__init__()
@@ -115,6 +89,13 @@ class FakePlatform(LoopbackServer):
             for shown in self.screen.values()
             if shown.place == place or Place(shown.place.chat, shown.place.group) == place
         ]
+
+    async def unreachable_config(self):
+        async with type(self)() as gone:
+            return gone.config()
+
+    async def send_file(self, name, media_type, content):
+        await self.say("look", file=(name, media_type, content))
 
     def text(self, place=PRIVATE):
         return "\n".join(shown.text for shown in self.messages(place))
