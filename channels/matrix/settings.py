@@ -1,12 +1,18 @@
 """The keys of a channel with `type: matrix`."""
 
 import re
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 
 from config.schema.channels import IdFormat, StreamModeChannelSettings
 from config.schema.fields import BaseUrl, Token
+
+
+def _hard_to_guess(secret: SecretStr) -> SecretStr:
+    if len(secret) < 32:
+        raise ValueError("must have at least 32 characters: use the output of `openssl rand -hex 32`")
+    return secret
 
 
 class MatrixSettings(StreamModeChannelSettings):
@@ -24,7 +30,7 @@ class MatrixSettings(StreamModeChannelSettings):
     """The address of the homeserver's client API."""
     access_token: Token
     """The access token of the bot's account."""
-    encryption_secret: SecretStr | None = Field(None, min_length=32)
+    encryption_secret: Annotated[SecretStr, AfterValidator(_hard_to_guess)] | None = None
     """Turns on encrypted rooms, and protects their stored keys. At least 32 random characters. Never change it."""
     accepted_identities: tuple[str, ...] = ()
     """The new master keys of people who have reset their cryptographic identity. The log names each one."""

@@ -13,6 +13,7 @@ from channels.base import Content
 from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Unavailable
 from channels.inbound import Route
 from channels.matrix import reader
+from channels.matrix.settings import MatrixSettings
 from channels.state import NoState
 from tests.daemon import DRAFTWIRE, until
 from tests.fakes.matrix_encryption import EncryptingMatrix, Phone, public, sign
@@ -410,9 +411,14 @@ async def test_a_former_owner_and_the_doctor_change_nothing(matrix, bot):
     assert not {call.op for call in matrix.calls[calls:]} & {"keys_upload", "keys_claim", "to_device", "send", "poll"}
 
 
+def test_a_short_secret_is_refused():
+    with pytest.raises(ValueError, match="at least 32 characters"):
+        MatrixSettings(homeserver="https://example.org", access_token="token", encryption_secret="short")
+
+
 async def test_another_secret_is_refused_before_any_poll(matrix, bot):
     await bot.stop()
-    bot.channel.settings = type(bot.channel.settings)(**matrix.config(), encryption_secret=SECRET.upper())
+    bot.channel.settings = MatrixSettings(**matrix.config(), encryption_secret=SECRET.upper())
     await bot.channel.open()
     polls, values = bot.polls, dict(bot.values)
     with pytest.raises(Misconfigured, match="put the old value back"):
