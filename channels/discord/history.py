@@ -15,12 +15,13 @@ from channels.discord.rest import MESSAGES
 from channels.discord.text import Payload
 from channels.errors import Forbidden, Misconfigured
 from channels.inbound import Earlier, Inbound, Route
+from config.language import sentence
 
 log = structlog.get_logger()
 
 PAGE, MISSED_PAGES, CHAIN_PAGES = 100, 10, 3
-NO_HISTORY = "the bot needs the View Channel and Read Message History permissions"
-NO_CONTENT = "the bot needs the Message Content Intent and `message_content_intent: true`"
+NO_HISTORY = sentence("the bot needs the View Channel and Read Message History permissions")
+NO_CONTENT = sentence("the bot needs the Message Content Intent and `message_content_intent: true`")
 
 
 class History:

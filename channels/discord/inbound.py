@@ -1,20 +1,21 @@
 """Maps Discord's messages and interactions, as raw JSON, to `Inbound`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from channels.discord.text import NameOf, Payload, attachments_of, display_name, text_of
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
+from config.language import sentence
 
 WRITTEN_TYPES = (0, 19, 20, 23)
 """Plain messages, replies and answers to commands. The other known types are notices of a pin, a join or the like."""
 THREAD_STARTER, LAST_KNOWN_TYPE = 21, 46
 SLASH_COMMAND, CLICK = 2, 3
-HIDDEN = (
-    "Discord hides this message from me. Mention me by name in each message, "
-    "or ask whoever runs me to switch on `message_content_intent`."
+HIDDEN = sentence(
+    "Discord hides this message from me. Mention me by name in each message, or ask whoever runs me "
+    "to switch on `message_content_intent`."
 )
 
 
@@ -92,10 +93,11 @@ def from_message(message: Payload, location: Location, bot: Viewer, sent_at: flo
 
 def from_interaction(interaction: Payload, location: Location) -> Inbound:
     member = interaction.get("member")
+    person = sender(member["user"] if member else interaction["user"], member, location)
     return Inbound(
         key=interaction["id"],
         route=location.route(),
-        sender=sender(member["user"] if member else interaction["user"], member, location),
+        sender=replace(person, language=interaction.get("locale", "")),
         text=command_of(interaction),
         sent_at=0,
         clicked=interaction["type"] == CLICK,

@@ -103,6 +103,6 @@ class Listener:
     async def _register(self, commands: Mapping[str, str]) -> None:
         route = Route("PUT", "/applications/{id}/commands", id=self._client.application_id)
         try:
-            await self._client.rest.request(route, json=outbound.slash_commands(commands))
+            await self._client.rest.request(route, json=await asyncio.to_thread(outbound.slash_commands, commands))
         except ChannelError as error:
             log.warning("slash commands not registered; they work as text", channel=self._name, cause=str(error))

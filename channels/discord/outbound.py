@@ -8,11 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
+from discord import Locale
 
 from channels.base import Content
 from channels.discord.text import IS_VOICE_MESSAGE
 from channels.files import File
 from channels.inbound import Route, Sender
+from config.language import in_every_language, sentence, tr
+from config.language.catalogue import best_match
 
 SUPPRESS_EMBEDS, EPHEMERAL = 1 << 2, 1 << 6
 OPUS_SAMPLES_PER_S = 48_000
@@ -83,21 +86,29 @@ def acknowledgement(command: str, *, clicked: bool) -> dict[str, Any]:
 
 
 def slash_commands(commands: Mapping[str, str]) -> list[dict[str, Any]]:
+    """It reads every catalogue, so call it in a thread."""
     arguments = {
-        "model": ("name", "The model to switch to"),
-        "schedules": ("action", "cancel and a number, or cancel all"),
-        "memory": ("action", "forget and a number, or clear"),
+        "model": ("name", sentence("The model to switch to")),
+        "schedules": ("action", sentence("cancel and a number, or cancel all")),
+        "memory": ("action", sentence("forget and a number, or clear")),
     }
+    languages = in_every_language([*commands.values(), *(description for _, description in arguments.values())])
+    codes = {locale.value: code for locale in Locale if (code := best_match(locale.value, languages))}
+
+    def described(text: str) -> dict[str, Any]:
+        translations = {locale: languages[code][text][:100] for locale, code in codes.items()}
+        return {"description": tr(text)[:100], "description_localizations": translations}
+
     options = {
-        command: [{"type": 3, "name": name, "description": description, "required": False}]
+        command: [{"type": 3, "name": name, **described(description), "required": False}]
         for command, (name, description) in arguments.items()
     }
     return [
-        {"type": 1, "name": name, "description": description[:100], "options": options.get(name, [])}
+        {"type": 1, "name": name, **described(description), "options": options.get(name, [])}
         for name, description in commands.items()
     ]
 
 
 def thread_name(question: str) -> str:
-    name = " ".join(question.split()) or "Question"
+    name = " ".join(question.split()) or tr("Question")
     return name if len(name) <= 80 else f"{name[:79]}…"

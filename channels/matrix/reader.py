@@ -12,14 +12,16 @@ from channels.matrix.content import value_at
 from channels.matrix.events import Room, is_from_person, replaced_by, replied_to, with_edit
 from channels.matrix.history import wording_before
 from channels.matrix.rooms import RoomCache
+from config.language import sentence
 
 TELL_AFTER_S = 30.0
 GIVE_UP_AFTER_S = 24 * 3600.0
 MAX_WAITING = 200
 MAX_WAITING_PER_SENDER = 20
-NO_KEY = (
-    "I cannot decrypt your message, because its key has not reached me. I will read it if the key still comes. "
-    "Otherwise, please send it again. In Element, it helps to send `/discardsession` first."
+NO_KEY = sentence(
+    "I cannot decrypt your message, because its key has not reached me. I will read it if the key "
+    "still comes. Otherwise, please send it again. In Element, it helps to send `/discardsession` "
+    "first."
 )
 log = structlog.get_logger()
 

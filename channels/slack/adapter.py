@@ -134,6 +134,7 @@ class SlackChannel(Channel[SlackSettings]):
         event = payload.get("event", {})
         if event.get("type") == "app_home_opened" and event.get("tab") == "messages":
             await self._suggest_prompts(event["channel"])
+            await self._mapper.expect(event["user"])
             return
         # A lock for each chat keeps a slow look-up from reordering that chat's messages or holding up other chats.
         async with self._chat_locks.setdefault(chat_of(payload), asyncio.Lock()):

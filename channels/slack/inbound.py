@@ -144,6 +144,10 @@ class EventMapper:
         recipient = {"recipient_user_id": user, "recipient_team_id": team or self.me.team}
         return Route(chat, thread, is_direct(chat), reply_to, recipient)
 
+    async def expect(self, user: str) -> None:
+        """Looks up somebody who is about to write, so that their language is known by then."""
+        await self._people.name(user)
+
     async def _sender(self, user: str, route: Route) -> Sender:
         """A direct message needs no name, so it waits for a look-up only where access depends on one."""
         settings = self._settings()
@@ -156,7 +160,8 @@ class EventMapper:
     def _stranger(self, user: str) -> Sender:
         """Somebody who was not looked up gets a standing that the settings do not admit, if there is one."""
         groups = (f"workspace:{self.me.team}",)
-        return Sender(user, "", groups, "guest" if self._settings().allow_external else "external")
+        language = self._people.language(user)
+        return Sender(user, "", groups, "guest" if self._settings().allow_external else "external", language)
 
     async def _with_names(self, text: str) -> str:
         return readable(text, await self._names(set(MENTION.findall(text)[:MAX_NAMED])))

@@ -41,7 +41,7 @@ class People:
             return None
         try:
             async with asyncio.timeout(BEFORE_ACK_TIMEOUT_S):
-                answer = await self._api.read("users.info", user=user)
+                answer = await self._api.read("users.info", user=user, include_locale="true")
         except (ChannelError, TimeoutError) as error:
             if isinstance(error, RetryAfter | Misconfigured):
                 self._paused_until = now + (error.seconds if isinstance(error, RetryAfter) else MISCONFIGURED_PAUSE_S)
@@ -59,6 +59,10 @@ class People:
         sender = self._known[user][1] if user in self._known else await self.find(user)
         return sender.name if sender else ""
 
+    def language(self, user: str) -> str:
+        """As far as it is remembered. It is not worth a wait."""
+        return self._known[user][1].language if user in self._known else ""
+
     def _sender(self, user: str, info: Json) -> Sender:
         profile, organisation = info.get("profile") or {}, info.get("enterprise_user") or {}
         teams = {info.get("team_id") or self._me.team, *organisation.get("teams", ())}
@@ -70,4 +74,6 @@ class People:
         elif info.get("is_restricted") or info.get("is_ultra_restricted"):
             standing = "guest"
         name = profile.get("display_name") or profile.get("real_name") or info.get("name", "")
-        return Sender(user, name, tuple(f"workspace:{team}" for team in sorted(teams)), standing)
+        return Sender(
+            user, name, tuple(f"workspace:{team}" for team in sorted(teams)), standing, info.get("locale") or ""
+        )

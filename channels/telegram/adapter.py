@@ -28,6 +28,7 @@ from channels.telegram.settings import TelegramSettings
 from channels.telegram.transport import BotApi
 from channels.telegram.vocabulary import Identity, Json
 from config.finding import Finding
+from config.language import current_language, in_every_language, tr
 
 log = structlog.get_logger()
 
@@ -95,11 +96,20 @@ class TelegramChannel(Channel[TelegramSettings]):
             registering.cancel()
 
     async def _register(self, commands: Mapping[str, str]) -> None:
-        menu = [{"command": name, "description": description} for name, description in commands.items()]
+        """The menu without a language is for people whose own language has none."""
+        default = current_language().code
         try:
-            await self._api.call("setMyCommands", {"commands": menu})
+            await self._set_menu({name: tr(description) for name, description in commands.items()})
+            for code, words in (await asyncio.to_thread(in_every_language, commands.values())).items():
+                # Telegram takes only two-letter codes.
+                if code != default and len(code) == 2:
+                    await self._set_menu({name: words[text] for name, text in commands.items()}, language_code=code)
         except ChannelError as error:
             log.warning("command menu not registered", channel=self.name, cause=str(error))
+
+    async def _set_menu(self, commands: Mapping[str, str], **scope: str) -> None:
+        menu = [{"command": name, "description": description[:256]} for name, description in commands.items()]
+        await self._api.call("setMyCommands", {"commands": menu, **scope})
 
     async def _poll(self, sink: Sink) -> NoReturn:
         try:

@@ -156,4 +156,4 @@ def _author(message: Json) -> Json:
 
 
 def _sender(user_or_chat: Json) -> Sender:
-    return Sender(str(user_or_chat["id"]), name_of(user_or_chat))
+    return Sender(str(user_or_chat["id"]), name_of(user_or_chat), language=user_or_chat.get("language_code", ""))

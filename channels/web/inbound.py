@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from channels.inbound import Attachment, Inbound, Route, Sender
+from config.language import current_language, tr
 
 MAX_TEXT_CHARS = 100_000
 MAX_FILES = 10
@@ -18,8 +19,8 @@ _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 class Refused(Exception):
     """Its message tells the person why."""
 
-    def __init__(self, why: str = "The message could not be read.", message_id: str = "") -> None:
-        super().__init__(why)
+    def __init__(self, why: str = "", message_id: str = "") -> None:
+        super().__init__(why or tr("The message could not be read."))
         self.message_id = message_id
 
 
@@ -29,7 +30,7 @@ def max_posted_bytes(max_file_bytes: int) -> int:
 
 
 def too_large(max_file_bytes: int) -> str:
-    return f"The files are too large: the limit is {max_file_bytes / 1e6:g} MB a message."
+    return tr("The files are too large: the limit is {limit:g} MB a message.", limit=max_file_bytes / 1000000.0)
 
 
 def read(document: str | bytes, chat: str, max_file_bytes: int) -> tuple[str, Inbound]:
@@ -50,9 +51,9 @@ def read(document: str | bytes, chat: str, max_file_bytes: int) -> tuple[str, In
 def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
     text, attachments = sent["text"], _attachments(sent.get("files", []), max_file_bytes)
     if len(text) > MAX_TEXT_CHARS:
-        raise Refused(f"The message is too long: the limit is {MAX_TEXT_CHARS:,} characters.")
+        raise Refused(tr("The message is too long: the limit is {limit:,} characters.", limit=MAX_TEXT_CHARS))
     if not text.strip() and not attachments:
-        raise Refused("The message is empty.")
+        raise Refused(tr("The message is empty."))
     # An edit has an id of its own, and is answered in the exchange of the message that it rewords.
     exchange = sent.get("edits", sent["id"])
     if not isinstance(exchange, str) or not _ID.fullmatch(exchange):
@@ -60,7 +61,7 @@ def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
     return Inbound(
         key=f"{chat}/{sent['id']}",
         route=Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange}),
-        sender=Sender(chat, "you"),
+        sender=Sender(chat, "you", language=current_language().code),
         text=text,
         sent_at=0,
         clicked=sent.get("clicked") is True,
@@ -71,7 +72,7 @@ def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
 
 def _attachments(files: Any, max_bytes: int) -> tuple[Attachment, ...]:
     if not isinstance(files, list) or len(files) > MAX_FILES:
-        raise Refused(f"A message takes at most {MAX_FILES} files.")
+        raise Refused(tr("A message takes at most {limit} files.", limit=MAX_FILES))
     attachments = tuple(map(_attachment, files))
     if sum(attachment.size for attachment in attachments) > max_bytes:
         raise Refused(too_large(max_bytes))
@@ -87,4 +88,4 @@ def _attachment(file: Any) -> Attachment:
                 media_type = media_type[:255] or "application/octet-stream"
                 voice = file.get("voice") is True
                 return Attachment(name[-255:], media_type, len(content), voice=voice, content=content)
-    raise Refused("A file could not be read.")
+    raise Refused(tr("A file could not be read."))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from channels.files import File
+from config.language import Language, sentence, speaking, tr
 from gateway.delivery.data_urls import InlineFile, without_data_urls
 from providers.inline.citation_markers import without_citation_markers
 from providers.inline.reasoning import split_reasoning
@@ -18,7 +19,9 @@ REDACTED = "[redacted]"
 MIN_SECRET_PREFIX = 12
 """A text that ends in this much of a secret has been cut off inside it."""
 MAX_FILES = 20
-CALL_NOT_RUN = "(The model tried to use a tool, but its server passed the call on as text, so it was not run.)"
+CALL_NOT_RUN = sentence(
+    "(The model tried to use a tool, but its server passed the call on as text, so it was not run.)"
+)
 
 
 def redact(text: str, secrets: Collection[str], *, growing: bool = False) -> str:
@@ -66,11 +69,11 @@ def _without_calls(answer: str, growing: bool, ending: AssistantMessage | None) 
     if growing and may_become_json_call(answer):
         return ""
     if ending and ending.is_unparsed_call:
-        return CALL_NOT_RUN
+        return tr(CALL_NOT_RUN)
     rest, had_calls = without_tagged_calls(answer, growing=growing)
     # Some servers parse a call and leave it in the text as well.
     if had_calls and ending and not ending.tool_calls:
-        return f"{rest.rstrip()}\n\n{CALL_NOT_RUN}".lstrip()
+        return f"{rest.rstrip()}\n\n{tr(CALL_NOT_RUN)}".lstrip()
     return rest
 
 
@@ -82,7 +85,9 @@ def tidy(message: AssistantMessage, *, inline_thinking: bool) -> tuple[Assistant
     for blocks in passages:
         text = "".join(block.text for block in blocks if isinstance(block, TextContent))
         ending = message if blocks is passages[-1] else None
-        filtered = filter_text(text, inline_thinking=inline_thinking, ending=ending)
+        # The model reads the transcript, so the gateway's remarks in it are in English.
+        with speaking(Language()):
+            filtered = filter_text(text, inline_thinking=inline_thinking, ending=ending)
         content += blocks if filtered.answer == text else _with_text(blocks, filtered)
         found += [file for file in filtered.files if not file.may_be_cut or message.stop_reason in ("stop", "tool_use")]
     for index, block in enumerate(content):

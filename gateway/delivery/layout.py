@@ -10,6 +10,7 @@ from channels.files import StoredFile
 from channels.markup.dialect import Dialect
 from channels.markup.page import Page, Segment
 from channels.markup.pager import Pager
+from config.language import sentence, tr
 from gateway.delivery.reply import Reply
 from gateway.delivery.step import file_key
 from gateway.store.progress import Upload
@@ -22,15 +23,13 @@ HEADING_SHARE = 0.1
 UNSETTLED_PAGES = 2
 """More text can still change this many pages at the end of a reply."""
 WHOLE_TEXT_NAME = "reply.md"
-STOPPED = Segment("note", "Stopped.")
-TOO_LONG = Segment("note", "This reply is too long for the chat.")
-SEE_FILE = Segment("note", f"{TOO_LONG.text} The whole text comes as the file {WHOLE_TEXT_NAME}.")
+TOO_LONG = sentence("This reply is too long for the chat.")
 NOT_SENT = {
-    "too_large": "{name} was not sent: it is too large for this chat.",
-    "forbidden": "{name} was not sent: the bot has no permission to send files here.",
-    "unsupported": "{name} was not sent: this chat takes no files.",
-    "missing": "{name} was not sent: it is no longer stored.",
-    "failed": "{name} was not sent: the upload failed.",
+    "too_large": sentence("{name} was not sent: it is too large for this chat."),
+    "forbidden": sentence("{name} was not sent: the bot has no permission to send files here."),
+    "unsupported": sentence("{name} was not sent: this chat takes no files."),
+    "missing": sentence("{name} was not sent: it is no longer stored."),
+    "failed": sentence("{name} was not sent: the upload failed."),
 }
 FILE_NOTES = "files"
 """The card that holds the notes about files, where they cannot be edited into the last page."""
@@ -97,8 +96,9 @@ class Layout:
         if limit is None or not final:
             return pages[:limit], has_answer
         files_left_out = len(self.files()) < len(self._all_files())
-        if len(pages) > limit or (files_left_out and STOPPED not in segments):
-            pages = pages[:limit] + self._new_pager().pages([STOPPED], final=True)
+        stopped = Segment("note", tr("Stopped."))
+        if len(pages) > limit or (files_left_out and stopped not in segments):
+            pages = pages[:limit] + self._new_pager().pages([stopped], final=True)
         return pages, has_answer
 
     def files(self) -> tuple[StoredFile, ...]:
@@ -139,10 +139,10 @@ class Layout:
         files, whole = self.files(), self._whole_text_file
         whole_is_lost = whole and (whole not in files or self._state(whole) in NOT_SENT)
         if not self._takes_files or (whole_is_lost and not self._appends):
-            segments = [TOO_LONG if segment == SEE_FILE else segment for segment in segments]
+            segments = [Segment("note", tr(TOO_LONG)) if segment == _see_file() else segment for segment in segments]
         card = FILE_NOTES if self._appends else ""
         refused = [(NOT_SENT[state], file) for file in files if (state := self._state(file)) in NOT_SENT]
-        return segments + [Segment("note", words.format(name=file.name), card=card) for words, file in refused]
+        return segments + [Segment("note", tr(words, name=file.name), card=card) for words, file in refused]
 
     def _paged(self, segments: list[Segment], *, final: bool) -> list[Page]:
         """A card begins a new page, and so does the text after it. Only the last stretch of text can still grow."""
@@ -169,6 +169,11 @@ def _with_cards_apart(parts: list[tuple[str, list[Segment]]]) -> list[tuple[str,
     return apart
 
 
+def _see_file() -> Segment:
+    where = tr("The whole text comes as the file {name}.", name=WHOLE_TEXT_NAME)
+    return Segment("note", f"{tr(TOO_LONG)} {where}")
+
+
 def _is_text(segment: Segment) -> bool:
     return segment.kind in ("answer", "code") and not segment.card
 
@@ -191,7 +196,7 @@ def _shortened(segments: list[Segment], max_chars: int) -> list[Segment]:
         elif room[kind] >= 0:
             beginning = _LAST_WORD.sub("", segment.text[: room[kind]])
             if kind == "answer":
-                kept += [Segment(segment.kind, beginning), SEE_FILE]
+                kept += [Segment(segment.kind, beginning), _see_file()]
             else:
                 kept.append(Segment(segment.kind, f"{beginning} …"))
         room[kind] -= len(segment.text)

@@ -7,6 +7,7 @@ from typing import Literal
 from channels.base import Button, ToolStatus
 from channels.files import StoredFile
 from channels.markup.page import Segment
+from config.language import tr
 from gateway.agent.events import AgentEvent
 from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import filter_reasoning, filter_text, redact
@@ -159,10 +160,10 @@ class Reply:
         if waiting := self._waiting_for:
             return waiting
         if names := dict.fromkeys(tool.name for tool in self.running_tools):
-            running = f"Running {', '.join(names)}…"
+            running = tr("Running {tools}…", tools=", ".join(names))
             latest_update = next(reversed(self._tool_updates.values()), "")
             return f"{running} {latest_update}".rstrip()
-        return "Thinking…" if self._thinking and self._display.show_reasoning == "status" else ""
+        return tr("Thinking…") if self._thinking and self._display.show_reasoning == "status" else ""
 
     def segments(self, *, with_status: bool = False) -> list[Segment]:
         segments = self._after_finished(self._render(self._current(), growing=True))

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import quote
 
+from config.language import tr
 from providers.messages import AssistantMessage, Citation
 
 MAX_TITLE_CHARS = 80
@@ -13,7 +14,7 @@ def source_list(message: AssistantMessage) -> str:
     """Markdown, numbered in the provider's order because the text may refer to "[2]". Empty if the text links all."""
     if all(citation.url in message.text for citation in message.citations):
         return ""
-    return "\n".join(["Sources:", *(f"{n}. {_link(citation)}" for n, citation in enumerate(message.citations, 1))])
+    return "\n".join([tr("Sources:"), *(f"{n}. {_link(citation)}" for n, citation in enumerate(message.citations, 1))])
 
 
 def _link(citation: Citation) -> str:

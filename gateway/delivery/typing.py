@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from channels.errors import ChannelError
 from channels.inbound import Route
+from config.language import tr
 from gateway.delivery.budget import Priority
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Reply
@@ -30,7 +31,7 @@ class Typing:
             await asyncio.sleep(CHECK_INTERVAL_S)
             if not self._wanted():
                 continue
-            status = self._reply.status or "Working…"
+            status = self._reply.status or tr("Working…")
             # The indicators that linger are also those that show the status in words.
             shows_words = self._outlet.channel.typing_lingers(self._route)
             if loop.time() >= self._expires_at or (shows_words and status != shown_status):

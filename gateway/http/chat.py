@@ -11,6 +11,7 @@ from channels.web import inbound
 from channels.web.adapter import WebChannel
 from channels.web.exchange import Event
 from channels.web.rooms import Viewer
+from config.language import tr
 from gateway.bots.runner import Runner
 from gateway.http.history import whole_chat
 from gateway.inbox.parsing import COMMANDS
@@ -38,7 +39,8 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
         exchanges = await whole_chat(bot.store, channel, bot.services.secrets, chat)
         transcript = [event for exchange in exchanges for event in exchange.events()]
         limits = {"chars": inbound.MAX_TEXT_CHARS, "files": inbound.MAX_FILES, "bytes": channel.max_file_bytes}
-        hello = {"type": "hello", "commands": COMMANDS, "limits": limits}
+        commands = {name: tr(description) for name, description in COMMANDS.items()}
+        hello = {"type": "hello", "commands": commands, "limits": limits}
 
         async def read() -> None:
             async for frame in socket:

@@ -1,6 +1,7 @@
 """The routes of the web chat and the status page, and signing in to them."""
 
 import hashlib
+import html
 import math
 import re
 import secrets
@@ -9,12 +10,14 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from config.language import Language, speaking, tr
 from gateway.bots.runner import Runner
 from gateway.http import status
 from gateway.http.assets import asset
 from gateway.http.guard import SESSION_COOKIE, SESSION_S, Guard, bearer_token
 from gateway.http.guesses import Guesses
 from gateway.http.host import Host
+from gateway.http.translation import accepted_languages
 
 BROWSER_COOKIE = "draftwire_browser"
 BROWSER_S = 400 * 86_400
@@ -58,6 +61,10 @@ class Pages:
 
     def _guarded(self, handler: Handler, *, needs_token: bool = True) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
+            with speaking(self._language(request)):
+                return await respond(request)
+
+        async def respond(request: web.Request) -> web.StreamResponse:
             response: web.StreamResponse | None = None
             if why := self.guard.refusal(request):
                 response = web.Response(status=403, text=why)
@@ -71,13 +78,21 @@ class Pages:
 
         return guarded
 
+    def _language(self, request: web.Request) -> Language:
+        """The web chat follows the browser. The status page is always in English."""
+        settings, name = self._host.services.settings, self._channel_name(request)
+        if not name or request.path.startswith("/status"):
+            return Language()
+        preferred = accepted_languages(request.headers.get("Accept-Language", ""))
+        return settings.language_of(settings.channels[name], _chat_id(_browser_key(request) or ""), *preferred)
+
     def _token_refusal(self, request: web.Request, offered: str) -> web.Response | None:
         """None for the right token. While an address must wait, even that is not looked at."""
         address = request.remote or ""
         if not offered:
             return _sign_in_form()
         if wait_s := math.ceil(self._guesses.wait_s(address)):
-            response = _sign_in_form(f"Too many wrong tokens. Try again in {wait_s} s.", status=429)
+            response = _sign_in_form(tr("Too many wrong tokens. Try again in {seconds} s.", seconds=wait_s), status=429)
             response.headers["Retry-After"] = str(wait_s)
             return response
         if self.guard.is_token(offered):
@@ -85,7 +100,7 @@ class Pages:
         self._guesses.count(address, offered)
         if self._guesses.wait_s(address):
             log.warning("too many wrong tokens; this address must wait between tries", address=address)
-        return _sign_in_form("That is not the token.")
+        return _sign_in_form(tr("That is not the token."))
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         try:
@@ -152,8 +167,7 @@ class Pages:
             raise web.HTTPServiceUnavailable(text="This web channel is not running.")
         if not (key := _browser_key(request)):
             raise web.HTTPBadRequest(text="The web chat needs cookies.")
-        # A chat's id reaches logs and the store, so it must not be what opens the chat.
-        return runner, hashlib.sha256(key.encode()).hexdigest()[:32]
+        return runner, _chat_id(key)
 
     def _channel_name(self, request: web.Request) -> str:
         """The web channel that is asked for, else the first. Empty if there is none."""
@@ -162,7 +176,7 @@ class Pages:
 
 
 def _sign_in_form(problem: str = "", status: int = 401) -> web.Response:
-    response = asset("sign-in.html", status=status, changes={"<!-- problem -->": problem})
+    response = asset("sign-in.html", status=status, changes={"<!-- problem -->": html.escape(problem)})
     response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
@@ -170,6 +184,11 @@ def _sign_in_form(problem: str = "", status: int = 401) -> web.Response:
 def _redirect(location: str) -> web.Response:
     # Relative, like every address in the pages, so that a proxy may serve them under a prefix.
     return web.Response(status=303, headers={"Location": location})
+
+
+def _chat_id(browser_key: str) -> str:
+    """A chat's id reaches logs and the store, so it must not be what opens the chat."""
+    return hashlib.sha256(browser_key.encode()).hexdigest()[:32]
 
 
 def _browser_key(request: web.Request) -> str | None:

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from channels.files import File
+from config.language import tr
 from gateway.tools.context import ToolContext
 from gateway.tools.errors import ToolError
 
@@ -32,9 +33,9 @@ async def send_file(
 def checked(file: File) -> File:
     """Returns the file with a name and a media type that are safe in any header, or raises `ToolError`."""
     if not file.content:
-        raise ToolError("The file is empty.")
+        raise ToolError(tr("The file is empty."))
     if len(file.content) > MAX_FILE_BYTES:
-        raise ToolError(f"The file is larger than the limit of {MAX_FILE_BYTES // 1_000_000} MB.")
+        raise ToolError(tr("The file is larger than the limit of {limit} MB.", limit=MAX_FILE_BYTES // 1000000))
     media_type = file.media_type.partition(";")[0].strip().lower()
     if not _MEDIA_TYPE.fullmatch(media_type):
         media_type = "application/octet-stream"

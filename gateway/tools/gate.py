@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import structlog
 
+from config.language import english
 from config.schema.agents import Policy
 from gateway import tracing
 from gateway.tools.errors import ToolError
@@ -55,7 +56,7 @@ class Gate:
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
                 text, images = await distribute(output, self.prepare_image)
         except ToolError as error:
-            return error_result(call, self._presentable(str(error)))
+            return error_result(call, self._presentable(english(str(error))))
         except (Exception, SystemExit) as error:
             # An exception's message may quote the arguments, so only the debug level has it.
             log.warning("tool failed", tool=call.name, call=call.id, error=type(error).__name__)

@@ -10,6 +10,7 @@ import structlog
 from channels.errors import ChannelError, Misconfigured, TooLong
 from channels.files import File, StoredFile, is_text_type
 from channels.inbound import Attachment
+from config.language import Translated, english, tr
 from gateway.store.blobs import hash_of
 from gateway.turn.backends.base import Backend
 from gateway.turn.context import TurnContext
@@ -42,7 +43,7 @@ async def read_files(context: TurnContext, backend: Backend, files: Sequence[Att
     max_chars = backend.max_document_chars // max(1, documents)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(_read(context, file, max_chars, backend)) for file in wanted]
-    too_many = (f"Only {MAX_FILES} files are read at a time.",)
+    too_many = (tr("Only {limit} files are read at a time.", limit=MAX_FILES),)
     return [task.result() for task in tasks] + [ReadFile(file.name, notes=too_many, failed=True) for file in surplus]
 
 
@@ -51,7 +52,7 @@ async def _read(context: TurnContext, attachment: Attachment, max_chars: int, ba
     limit = int(bot.settings.max_attachment_mb * 1_000_000)
     try:
         if not attachment.media_type:
-            raise Unreadable(f"This is not supported: {name}.")
+            raise Unreadable(tr("This is not supported: {name}.", name=name))
         if attachment.size > limit:
             raise TooLong
         async with bot.services.bytes_in_flight.hold(COPIES * (attachment.size or limit)):
@@ -64,13 +65,13 @@ async def _read(context: TurnContext, attachment: Attachment, max_chars: int, ba
     except Unreadable as error:
         why = str(error)
     except TooLong:
-        why = f"{name} is too large: the limit is {limit / 1e6:g} MB."
+        why = tr("{name} is too large: the limit is {limit:g} MB.", name=name, limit=limit / 1000000.0)
     except ChannelError as error:
         log.warning("file not downloaded", cause=str(error))
-        advice = (
-            f"The bot's owner must fix this: {error}." if isinstance(error, Misconfigured) else "Please send it again."
-        )
-        why = f"{name} could not be downloaded. {advice}"
+        if isinstance(error, Misconfigured):
+            why = tr("{name} could not be downloaded. The bot's owner must fix this: {why}.", name=name, why=error)
+        else:
+            why = tr("{name} could not be downloaded. Please send it again.", name=name)
     return ReadFile(name, notes=(why,), failed=True)
 
 
@@ -92,9 +93,10 @@ async def _read_once(context: TurnContext, file: File, max_chars: int, takes_ima
     blobs, heard = context.bot.store.blobs, f"{hash_of(file.content)}/heard"
     if stored := await blobs.load(heard):
         text, *notes = json.loads(stored)
-        return Reading(text, notes=tuple(notes), is_speech=True)
+        return Reading(text, notes=tuple(Translated.of(*note) for note in notes), is_speech=True)
     readers, meter = context.bot.services.readers, context.bot.meter(context.job)
     reading = await readers.read(file, max_chars=max_chars, takes_images=takes_images, meter=meter)
     if reading.is_speech:
-        await blobs.save_as(context.job.id, heard, json.dumps([reading.text, *reading.notes]).encode())
+        notes = [(note, english(note)) for note in reading.notes]
+        await blobs.save_as(context.job.id, heard, json.dumps([reading.text, *notes]).encode())
     return reading

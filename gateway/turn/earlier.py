@@ -7,11 +7,12 @@ import structlog
 
 from channels.errors import ChannelError, Misconfigured
 from channels.inbound import Earlier, Inbound
+from config.language import sentence
 from gateway import access
 from gateway.turn.bot import Bot
 
 TIMEOUT_S = 10.0
-NOT_KEPT = "this platform gives a bot no history, and the bot's owner has not turned on keep_messages"
+NOT_KEPT = sentence("this platform gives a bot no history, and the bot's owner has not turned on keep_messages")
 log = structlog.get_logger()
 
 
@@ -42,7 +43,9 @@ async def read_surroundings(bot: Bot, message: Inbound, *, is_first: bool) -> Su
         # Most owners never grant the rights to read a whole chat, so their absence is not worth a warning.
         if found.in_thread or not isinstance(error, Misconfigured):
             log.warning("earlier messages not read", cause=str(error))
-        found.fault = str(error) if isinstance(error, Misconfigured) else "the platform did not give them just now"
+        found.fault = (
+            str(error) if isinstance(error, Misconfigured) else sentence("the platform did not give them just now")
+        )
     found.messages = [each for each in found.messages if not access.is_denied(bot.settings, route, each.author_id)]
     return found
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from channels.files import File, StoredFile
 from channels.markup.page import Segment
+from config.language import tr
 from gateway.delivery.filters import REDACTED
 from gateway.job import Job
 from gateway.tools.files import checked
@@ -23,11 +24,11 @@ TEXT_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 async def store_outgoing(bot: Bot, job: Job, file: File, attached: Sequence[StoredFile]) -> StoredFile:
     """Raises `ToolError` if the reply cannot take the file."""
     if len(attached) >= MAX_FILES:
-        raise ToolError(f"A reply can carry at most {MAX_FILES} files, so the rest were not sent.")
+        raise ToolError(tr("A reply can carry at most {limit} files, so the rest were not sent.", limit=MAX_FILES))
     file = checked(file)
     if file.media_type in PICTURE_TYPES and kind_of(file.content) == UNKNOWN:
         # A model that cannot draw often invents base64, and no chat could show the result.
-        raise ToolError(f"{file.name} does not hold a valid image, so it was not sent.")
+        raise ToolError(tr("{name} does not hold a valid image, so it was not sent.", name=file.name))
     return await bot.store.blobs.save(
         job.id, replace(file, content=without_secrets(file.content, bot.services.secrets))
     )

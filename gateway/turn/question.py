@@ -5,6 +5,7 @@ from itertools import islice
 
 from channels.inbound import Attachment, Earlier, Inbound
 from channels.markup.page import Segment
+from config.language import tr
 from gateway.store.records import Item, Snapshot, TurnRecord
 from gateway.turn import wording
 from gateway.turn.attachments import read_files
@@ -37,7 +38,7 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
 
     notes = [note for file in files for note in file.notes]
     if context.bot.settings.show_transcription:
-        notes += [f"Heard: {file.text}" for file in files if file.is_speech]
+        notes += [tr("Heard: {text}", text=file.text) for file in files if file.is_speech]
     has_words = any(message.text.strip() or not message.attachments for message in messages)
     if has_words or not all(file.failed for file in files):
         fault = around.fault if TOLD_OF_FAULT not in seen else ""
@@ -69,4 +70,4 @@ async def _thread_fault(context: TurnContext, around: Surroundings) -> list[str]
     if not around.fault or not around.in_thread:
         return []
     is_news = await context.bot.store.counters.first_time(f"context/{context.chat}/{context.thread}", 3600)
-    return [f"I cannot read the earlier messages here: {around.fault.rstrip('.')}."] if is_news else []
+    return [tr("I cannot read the earlier messages here: {why}.", why=tr(around.fault.rstrip(".")))] if is_news else []

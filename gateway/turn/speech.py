@@ -17,6 +17,7 @@ from yarl import URL
 from channels.files import File
 from channels.markup.inline import Inline
 from channels.markup.pieces import without_maths
+from config.language import sentence, tr
 from config.schema.providers import ProviderSettings
 from config.schema.speech import SpeakSettings, TranscribeSettings
 from gateway.store.counters import DAY_S
@@ -36,13 +37,13 @@ SILENCE_PROBABILITY = 0.8
 VOICE_KINDS = ("audio/ogg", "audio/mpeg", "audio/mp4")
 """The formats that chat apps play as a voice note."""
 _REASONS = {
-    "auth": "the speech service did not accept the bot's key",
-    "unknown_model": "the speech service does not know the configured model or address",
-    "quota": "the speech service's quota is spent",
-    "rate_limit": "the speech service is busy",
-    "bad_request": "the speech service rejected it",
-    "refusal": "the speech service rejected it",
-    "context_overflow": "it is too long for the speech service",
+    "auth": sentence("the speech service did not accept the bot's key"),
+    "unknown_model": sentence("the speech service does not know the configured model or address"),
+    "quota": sentence("the speech service's quota is spent"),
+    "rate_limit": sentence("the speech service is busy"),
+    "bad_request": sentence("the speech service rejected it"),
+    "refusal": sentence("the speech service rejected it"),
+    "context_overflow": sentence("it is too long for the speech service"),
 }
 log = structlog.get_logger()
 
@@ -51,7 +52,8 @@ class SpeechError(Exception):
     """Its message is one line for the chat. `cause` is what the endpoint said, which is for the owner only."""
 
     def __init__(self, failure: str, error: ProviderError) -> None:
-        super().__init__(f"{failure}: {_REASONS.get(error.kind, 'the speech service gave no usable answer')}.")
+        why = tr(_REASONS.get(error.kind, sentence("the speech service gave no usable answer")))
+        super().__init__(tr("{failure}: {why}.", failure=failure, why=why))
         self.cause = error.cause
 
 
@@ -67,7 +69,7 @@ async def transcribe(settings: TranscribeSettings, recording: File, meter: Meter
                     raise
         return await _transcribe_as("json", settings, recording.content, meter)
     except ProviderError as error:
-        raise SpeechError(f"{recording.name} could not be transcribed", error) from None
+        raise SpeechError(tr("{name} could not be transcribed", name=recording.name), error) from None
 
 
 async def speak(settings: SpeakSettings, markdown: str, meter: Meter | None = None) -> File | None:
@@ -86,7 +88,7 @@ async def speak(settings: SpeakSettings, markdown: str, meter: Meter | None = No
             raise ProviderError("unavailable", "The response is not audio")
     except ProviderError as error:
         log.warning("answer not spoken", cause=error.cause)
-        raise SpeechError("The answer could not be spoken", error) from None
+        raise SpeechError(tr("The answer could not be spoken"), error) from None
     return File(f"answer.{suffix_of(kind)}", audio, kind, voice=kind in VOICE_KINDS)
 
 

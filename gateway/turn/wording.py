@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
+from config.language import english
 from gateway.job import Post
 from gateway.store.memory import Fact
 from gateway.turn.attachments import ReadFile
@@ -89,7 +90,7 @@ def _heading(context: TurnContext, message: Inbound) -> str:
 
 def _file(file: ReadFile, origin: str = "") -> str:
     name = f"{_quoted(file.name)} {origin}".strip()
-    notes = [f"[Note: {_quoted(note)}]" for note in file.notes]
+    notes = [f"[Note: {_quoted(english(note))}]" for note in file.notes]
     if file.failed:
         return "\n".join([f"[File {name} was not read]", *notes])
     if file.original:

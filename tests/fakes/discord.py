@@ -159,7 +159,8 @@ class FakeDiscord(DiscordServer):
         for command in call.args:
             for part in (command, *command.get("options", [])):
                 require(re.fullmatch(r"[-_a-z0-9]{1,32}", part["name"]), invalid("name", "Command name is invalid"))
-                require(1 <= len(part["description"]) <= 100, invalid("description", "Must be between 1 and 100."))
+                for text in (part["description"], *part.get("description_localizations", {}).values()):
+                    require(1 <= len(text) <= 100, invalid("description", "Must be between 1 and 100."))
         self.commands = {command["name"]: command for command in call.args}
         return reply(call.args)
 

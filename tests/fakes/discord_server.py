@@ -29,6 +29,8 @@ class DiscordServer(FakePlatform):
         self.roles = defaultdict(list)
         """Role ids by user. None is someone who has left the server."""
         self.commands = {}
+        self.languages = {}
+        """The locale of each user who has not kept `en-US`. Only interactions carry it."""
         self.interactions = {}
         """The bot's answer by interaction id, or None."""
         self.history = {}
@@ -119,6 +121,7 @@ class DiscordServer(FakePlatform):
         who = {"guild_id": SERVER, "member": self._member(user)} if place.group else {"user": self._user(user)}
         where = {"channel_id": (channel := self._visit(place)), "channel": self._channel(channel)}
         event = {"id": key, "application_id": str(self.bot), "type": kind, "token": f"secret{key}", "data": data}
+        event["locale"] = self.languages.get(user, "en-US")
         self.gateway.dispatch("INTERACTION_CREATE", event | who | where | fields)
         await self.gateway.flush()
         return key

@@ -427,7 +427,10 @@ class FakeSlack(FakePlatform):
         require(re.fullmatch(r"U\d+", args.get("user", "")), "user_not_found")
         number = int(args["user"][1:])
         profile = {"display_name": "", "real_name": f"User {number}"}
-        return {"user": {"id": args["user"], "team_id": TEAM, "profile": profile} | self.users[number]}
+        user = {"id": args["user"], "team_id": TEAM, "profile": profile, "locale": "en-US"} | self.users[number]
+        if args.get("include_locale") not in ("true", "1"):
+            del user["locale"]
+        return {"user": user}
 
     def _on_file_info(self, args, place):
         require(args["file"] in self._file_entries, "file_not_found")

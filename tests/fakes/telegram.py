@@ -104,7 +104,9 @@ class FakeTelegram(FakePlatform):
         """Those not yet acknowledged."""
         self.update_ids = itertools.count(500)
         self.unanswered_clicks = set()
-        self.commands = []
+        self.commands, self.menus = [], {}
+        self.languages = {}
+        """The `language_code` of each user who has one."""
         self.webhook = {}
         self._webhook_error = {}
         self._wire, self._bodies, self._files = {}, {}, {}
@@ -188,7 +190,8 @@ class FakeTelegram(FakePlatform):
         return {"id": self.bot, "is_bot": True, "first_name": "Fake", "username": self.username}
 
     def _user(self, user):
-        return {"id": user, "is_bot": False, "first_name": f"User{user}"}
+        language = {"language_code": self.languages[user]} if user in self.languages else {}
+        return {"id": user, "is_bot": False, "first_name": f"User{user}"} | language
 
     def _chat(self, place):
         kind = {"type": "supergroup", "title": "Group"} if place.group else {"type": "private", "first_name": "User"}
@@ -275,7 +278,10 @@ class FakeTelegram(FakePlatform):
         for entry in call.args["commands"]:
             require(re.fullmatch(r"[a-z0-9_]{1,32}", entry["command"]), "BOT_COMMAND_INVALID")
             require(1 <= len(entry["description"]) <= 256, "command description must be non-empty")
-        self.commands = [entry["command"] for entry in call.args["commands"]]
+        language = call.args.get("language_code", "")
+        require(re.fullmatch(r"([a-z]{2})?", language), "invalid language code specified")
+        self.menus[language] = {entry["command"]: entry["description"] for entry in call.args["commands"]}
+        self.commands = list(self.menus.get("", ()))
         return True
 
     def _on_answerCallbackQuery(self, call):

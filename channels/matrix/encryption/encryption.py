@@ -21,9 +21,10 @@ from channels.matrix.events import READABLE_TYPES
 from channels.matrix.settings import MatrixSettings
 from channels.state import State
 from config.finding import Finding
+from config.language import sentence
 
-NOT_ENCRYPTED = "I did not read your message, because this room is encrypted and the message was not."
-ROOM_NOT_ENCRYPTED = "I did not read your message, because it was encrypted and this room is not."
+NOT_ENCRYPTED = sentence("I did not read your message, because this room is encrypted and the message was not.")
+ROOM_NOT_ENCRYPTED = sentence("I did not read your message, because it was encrypted and this room is not.")
 EDIT_FALLBACK_CHARS = 200
 """An edit repeats its text for clients that cannot apply edits. Encrypted, the whole of both might not fit an event."""
 log = structlog.get_logger()

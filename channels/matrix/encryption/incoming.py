@@ -14,13 +14,16 @@ from channels.matrix.encryption.devices import Directory, device_of
 from channels.matrix.encryption.olm import OlmMessage
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault, record_name
+from config.language import sentence
 
 KEEP_S = 180 * 24 * 3600.0
-UNDECRYPTABLE = "I cannot decrypt your message. Please send it again."
-UNVERIFIED = "I did not read your message, because I cannot verify the device that sent it. Please verify that device."
-NEW_IDENTITY = (
-    "I did not read your message, because your cryptographic identity has changed. "
-    "Please ask this bot's owner to accept the new one. Its log says how."
+UNDECRYPTABLE = sentence("I cannot decrypt your message. Please send it again.")
+UNVERIFIED = sentence(
+    "I did not read your message, because I cannot verify the device that sent it. Please verify that device."
+)
+NEW_IDENTITY = sentence(
+    "I did not read your message, because your cryptographic identity has changed. Please ask this "
+    "bot's owner to accept the new one. Its log says how."
 )
 log = structlog.get_logger()
 

@@ -1,6 +1,6 @@
 // The files that wait in the composer, and the recorder that makes one from the microphone.
 
-import { button, element } from "./dom.js";
+import { button, element, tr } from "./dom.js";
 
 const LONGEST_RECORDING_MS = 600_000;
 const RECORDING_BITS_A_SECOND = 32_000;
@@ -37,7 +37,7 @@ export class Attachments {
     const chips = files.map((file) => {
       const chip = button("chip", "", () => this.replace(this.files.filter((other) => other !== file)));
       chip.append(element("span", "name", file.name), element("span", "", "×"));
-      return Object.assign(chip, { ariaLabel: `Remove ${file.name}` });
+      return Object.assign(chip, { ariaLabel: tr("Remove {name}", file) });
     });
     this.onChange(() => this.list.replaceChildren(...chips));
   }
@@ -45,12 +45,12 @@ export class Attachments {
   async #read(file, voice) {
     const { files: most, bytes } = this.limits;
     const size = this.files.reduce((sum, other) => sum + other.size, file.size);
-    if (this.files.length >= most) throw new Error(`A message takes at most ${most} files.`);
-    if (size > bytes) throw new Error(`${file.name} is too large: the limit is ${bytes / 1e6} MB a message.`);
+    if (this.files.length >= most) throw new Error(tr("A message takes at most {limit} files.", { limit: most }));
+    if (size > bytes) throw new Error(tr("{name} is too large: the limit is {limit} MB a message.", { name: file.name, limit: bytes / 1e6 }));
     const address = await new Promise((resolve, reject) => {
       const reader = new FileReader();
       reader.onload = () => resolve(reader.result);
-      reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
+      reader.onerror = () => reject(new Error(tr("{name} could not be read.", file)));
       // Without its type, which may hold a comma, the address has only one.
       reader.readAsDataURL(file.slice());
     });
@@ -61,7 +61,7 @@ export class Attachments {
     this.recordButton.disabled = true;
     const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch(() => null);
     this.recordButton.disabled = false;
-    if (!stream) return this.onProblem("The microphone is not available. Allow this page to use it, then try again.");
+    if (!stream) return this.onProblem(tr("The microphone is not available. Allow this page to use it, then try again."));
     const recorder = (this.#recorder = new MediaRecorder(stream, { audioBitsPerSecond: RECORDING_BITS_A_SECOND }));
     const timer = setTimeout(() => recorder.stop(), LONGEST_RECORDING_MS);
     this.#recorded = new Promise((resolve) => (recorder.ondataavailable = resolve)).then(({ data }) => {

@@ -1,7 +1,7 @@
 // The chat page: the composer, and the wiring between the connection and the transcript.
 
 import { Attachments } from "./attachments.js";
-import { $, element } from "./dom.js";
+import { $, element, tr } from "./dom.js";
 import { Link } from "./link.js";
 import { Menu } from "./menu.js";
 import { Transcript } from "./transcript.js";
@@ -90,7 +90,7 @@ function click(command) {
 async function submit() {
   await attachments.finish();
   const words = text.value.trim();
-  if (words.length > maxChars) return showProblem(`The message is too long: the limit is ${maxChars.toLocaleString("en")} characters.`);
+  if (words.length > maxChars) return showProblem(tr("The message is too long: the limit is {limit:,} characters.", { limit: maxChars }));
   showProblem("");
   if (editing) return submitEdit(words);
   if (menu.isCommand(words)) say({ text: words });

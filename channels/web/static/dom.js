@@ -2,6 +2,16 @@
 
 export const $ = (id) => document.getElementById(id);
 
+const sentences = JSON.parse($("sentences")?.textContent ?? "{}");
+
+/** Translates a sentence, and fills in its {placeholders}. The daemon finds each call, so give it a plain string. */
+export function tr(text, values = {}) {
+  return (sentences[text] ?? text).replace(/\{\{|\}\}|\{(\w+)[^}]*\}/g, (found, name) => {
+    const value = name ? values[name] : found[0];
+    return typeof value === "number" ? value.toLocaleString(document.documentElement.lang) : value;
+  });
+}
+
 export function element(tag, className = "", text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }

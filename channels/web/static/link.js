@@ -1,5 +1,7 @@
 // The connection to the daemon, and the messages that it has not yet stored.
 
+import { tr } from "./dom.js";
+
 const NOT_THE_OWNER = 4001;
 const QUICK_TRIES = 12;
 const POST_AGAIN_MS = 2000;
@@ -72,7 +74,7 @@ export class Link {
     const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(message) };
     const response = await fetch(`messages${location.search}`, request).catch(() => null);
     let receipt = await response?.json().catch(() => null);
-    if (response?.status === 413) receipt ??= { type: "refused", why: "The files are too large for a proxy on the way." };
+    if (response?.status === 413) receipt ??= { type: "refused", why: tr("The files are too large for a proxy on the way.") };
     this.#posting = false;
     if (receipt) this.#acknowledge(receipt);
     else setTimeout(() => this.#sendFirst(), POST_AGAIN_MS);
@@ -101,19 +103,19 @@ export class Link {
     this.#failures += 1;
     let delay = Math.min(3000, 150 * 2 ** this.#failures);
     if (code !== NOT_THE_OWNER) {
-      this.onTrouble((await this.#refusal()) ?? "Reconnecting… What you send meanwhile is kept.");
+      this.onTrouble((await this.#refusal()) ?? tr("Reconnecting… What you send meanwhile is kept."));
     } else if (this.#failures < QUICK_TRIES) {
       delay = 100;
     } else {
       delay = 1000;
-      this.onTrouble("Another replica serves this chat. Still trying to reach it…");
+      this.onTrouble(tr("Another replica serves this chat. Still trying to reach it…"));
     }
     setTimeout(() => this.connect(), delay);
   }
 
   /** A socket does not say why it was refused, but the page does. */
   async #refusal() {
-    if (!navigator.cookieEnabled) return "The chat needs cookies.";
+    if (!navigator.cookieEnabled) return tr("The chat needs cookies.");
     const response = await fetch(location.href, { signal: AbortSignal.timeout(3000) }).catch(() => null);
     if (response?.status === 401 || response?.redirected) location.reload();
     return [403, 404].includes(response?.status) ? response.text().catch(() => null) : null;

@@ -1,6 +1,6 @@
 // Draws one message of the bot's. Only its `html`, which the daemon has escaped, is ever parsed as markup.
 
-import { button, element, update } from "./dom.js";
+import { button, element, tr, update } from "./dom.js";
 
 const COPIED_MS = 1500;
 const isStop = ([, command]) => command.startsWith("/stop");
@@ -49,7 +49,7 @@ function formatted(html, text) {
   for (const block of body.querySelectorAll("p, ul, ol, h1, h2, h3")) block.dir = "auto";
   for (const table of body.querySelectorAll("table")) frame(table, "table");
   for (const code of body.querySelectorAll("pre")) {
-    frame(code, "code").append(Object.assign(button("copy", "", copy), { ariaLabel: "Copy" }));
+    frame(code, "code").append(Object.assign(button("copy", "", copy), { ariaLabel: tr("Copy") }));
   }
   return body;
 }
@@ -70,6 +70,6 @@ async function copy({ currentTarget: pressed }) {
     getSelection().selectAllChildren(code);
     if (!document.execCommand("copy")) return;
   }
-  pressed.ariaLabel = "Copied";
-  setTimeout(() => (pressed.ariaLabel = "Copy"), COPIED_MS);
+  pressed.ariaLabel = tr("Copied");
+  setTimeout(() => (pressed.ariaLabel = tr("Copy")), COPIED_MS);
 }

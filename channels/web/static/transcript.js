@@ -1,6 +1,6 @@
 // Draws the conversation: a section for each exchange, with the person's message and then the bot's.
 
-import { button, element } from "./dom.js";
+import { button, element, tr } from "./dom.js";
 import { drawFile, drawText } from "./messages.js";
 
 const STARTS_AFRESH = /^\s*[/!]new\s*$/i;
@@ -35,7 +35,7 @@ export class Transcript {
     }
     if (event.type === "file") {
       drawFile(this.#article(event), event);
-      announce(`File: ${event.name}`);
+      announce(tr("File: {name}", event));
     }
   }
 
@@ -43,10 +43,10 @@ export class Transcript {
     const exchange = Object.assign(this.#exchange(id), { text, files });
     const { root, question } = exchange;
     question.className = stored ? "question" : "question unsent";
-    question.replaceChildren(element("span", "unseen", "You: "), element("p", "", text), element("div", "files"));
+    question.replaceChildren(element("span", "unseen", `${tr("You:")} `), element("p", "", text), element("div", "files"));
     question.querySelector("p").dir = "auto";
     for (const name of files) question.lastChild.appendChild(element("span", "chip")).append(element("span", "name", name));
-    if (!stored) question.append(element("small", "", "Sending…"));
+    if (!stored) question.append(element("small", "", tr("Sending…")));
     if (stored && STARTS_AFRESH.test(text)) {
       // Hidden rather than removed, so that the last words of a stopped reply do not bring it back.
       for (let old = root.previousSibling; old; old = old.previousSibling) old.hidden = true;
@@ -74,7 +74,7 @@ export class Transcript {
     this.log.querySelector(".edit")?.remove();
     const [id, latest] = [...this.#exchanges].findLast(([, exchange]) => exchange.text !== undefined) ?? [];
     if (!latest || this.isCommand(latest.text) || latest.question.classList.contains("unsent")) return;
-    latest.question.after(Object.assign(button("edit", "", () => this.onEdit(id, latest.text)), { ariaLabel: "Edit" }));
+    latest.question.after(Object.assign(button("edit", "", () => this.onEdit(id, latest.text)), { ariaLabel: tr("Edit") }));
   }
 
   #exchange(id) {
@@ -90,7 +90,7 @@ export class Transcript {
   #article({ exchange, id }) {
     const { root, working, messages } = this.#exchange(exchange);
     if (!messages.get(id)?.isConnected) {
-      const article = Object.assign(element("article", "message"), { ariaLabel: "Assistant" });
+      const article = Object.assign(element("article", "message"), { ariaLabel: tr("Assistant") });
       messages.set(id, root.insertBefore(article, working));
     }
     return messages.get(id);

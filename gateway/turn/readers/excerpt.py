@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from config.language import joined, tr, tr_count
 from gateway.turn.readers.reading import Reading, Request
 
 Part = tuple[str, str]
@@ -16,15 +17,31 @@ def excerpt(request: Request, parts: Iterable[Part]) -> Reading:
         size += len(text) + 1
         if size > request.max_chars:
             kept = _cut("\n".join(texts), request.max_chars)
-            note = f"{request.file.name} is too long: only its first {len(kept):,} characters were read ({place})."
+            note = tr(
+                "{name} is too long: only its first {count:,} characters were read ({place}).",
+                name=request.file.name,
+                count=len(kept),
+                place=place,
+            )
             return Reading(kept, notes=(note,))
     return Reading("\n".join(texts))
 
 
 def left_out(request: Request, **counts: int) -> tuple[str, ...]:
     """A note on the things in a document that its text cannot hold, if there are any. Each is named in the singular."""
-    things = [f"{count} {thing}{'s' if count > 1 else ''}" for thing, count in counts.items() if count]
-    return (f"Left out of {request.file.name}: {', '.join(things)}.",) if things else ()
+    counted = [_counted(thing, count) for thing, count in counts.items() if count]
+    return (
+        (tr("Left out of {name}: {things}.", name=request.file.name, things=joined(", ", counted)),) if counted else ()
+    )
+
+
+def _counted(thing: str, count: int) -> str:
+    return {
+        "picture": tr_count("{count} picture", "{count} pictures", count),
+        "chart": tr_count("{count} chart", "{count} charts", count),
+        "diagram": tr_count("{count} diagram", "{count} diagrams", count),
+        "equation": tr_count("{count} equation", "{count} equations", count),
+    }[thing]
 
 
 def _cut(text: str, max_chars: int) -> str:

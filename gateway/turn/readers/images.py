@@ -7,6 +7,7 @@ from typing import cast
 from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, ImageStat
 
 from channels.files import File
+from config.language import tr
 from gateway.turn.readers.reading import Reading, Request, Unreadable
 
 MAX_EDGE = 1568
@@ -38,14 +39,18 @@ def read(request: Request) -> Reading:
     if image.format == "TIFF":
         return _pages(image, file.name)
     if image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False):
-        return Reading(images=(fitted(image, file.name),), notes=(f"Only the first frame of {file.name} was seen.",))
+        return Reading(
+            images=(fitted(image, file.name),), notes=(tr("Only the first frame of {name} was seen.", name=file.name),)
+        )
     if _is_fit(image, file):
         # Decoding it shows whether it is damaged.
         image.load()
         return Reading(images=(file,))
     notes: tuple[str, ...] = ()
     if max(image.size) > max(2 * MAX_EDGE, 4 * min(image.size)):
-        notes = (f"{file.name} is very long and was scaled down. If it has small print, send it in parts.",)
+        notes = (
+            tr("{name} is very long and was scaled down. If it has small print, send it in parts.", name=file.name),
+        )
     return Reading(images=(fitted(image, file.name),), notes=notes)
 
 
@@ -99,12 +104,25 @@ def _pages(image: Image.Image, name: str) -> Reading:
         if image.width * image.height > MAX_PIXELS:
             raise _too_large(name)
         pages.append(fitted(image.copy(), name))
-    notes = (f"Only the first {MAX_IMAGES} of the {count} pages of {name} were seen.",) if count > MAX_IMAGES else ()
+    notes = (
+        (
+            tr(
+                "Only the first {limit} of the {total} pages of {name} were seen.",
+                limit=MAX_IMAGES,
+                total=count,
+                name=name,
+            ),
+        )
+        if count > MAX_IMAGES
+        else ()
+    )
     return Reading(images=tuple(pages), notes=notes)
 
 
 def _too_large(name: str) -> Unreadable:
-    return Unreadable(f"{name} is too large: the limit is {MAX_PIXELS / 1e6:g} megapixels.")
+    return Unreadable(
+        tr("{name} is too large: the limit is {limit:g} megapixels.", name=name, limit=MAX_PIXELS / 1000000.0)
+    )
 
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:

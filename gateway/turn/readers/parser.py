@@ -4,6 +4,7 @@ from importlib import import_module
 from io import BytesIO
 from zipfile import ZipFile
 
+from config.language import joined, tr
 from gateway.turn.readers.kinds import OLE, PDF, ZIP
 from gateway.turn.readers.reading import Reading, Request, Unreadable, locked, unsupported
 from gateway.turn.readers.serving import serve
@@ -16,7 +17,7 @@ MAX_UNPACKED_BYTES = 200_000_000
 def read(request: Request) -> Reading:
     reading: Reading = import_module(f"gateway.turn.readers.{_module_for(request)}").read(request)
     if not (reading.text.strip() or reading.images):
-        raise Unreadable(" ".join((f"I found no text in {request.file.name}.", *reading.notes)))
+        raise Unreadable(joined(" ", [tr("I found no text in {name}.", name=request.file.name), *reading.notes]))
     return reading
 
 
@@ -43,7 +44,13 @@ def _module_for_zip(request: Request) -> str:
     if module is None:
         raise unsupported(request.file.name)
     if unpacked > MAX_UNPACKED_BYTES:
-        raise Unreadable(f"{request.file.name} is too large: it unpacks to more than {MAX_UNPACKED_BYTES / 1e6:g} MB.")
+        raise Unreadable(
+            tr(
+                "{name} is too large: it unpacks to more than {limit:g} MB.",
+                name=request.file.name,
+                limit=MAX_UNPACKED_BYTES / 1000000.0,
+            )
+        )
     return module
 
 
@@ -57,9 +64,13 @@ def _module_for_ole(request: Request) -> str:
         if container.exists("EncryptedPackage"):
             raise locked(name)
         if container.exists("WordDocument"):
-            raise Unreadable(f"{name} is in Word's old format. Save it as .docx or PDF and send it again.")
+            raise Unreadable(
+                tr("{name} is in Word's old format. Save it as .docx or PDF and send it again.", name=name)
+            )
         if container.exists("PowerPoint Document"):
-            raise Unreadable(f"{name} is in PowerPoint's old format. Save it as .pptx or PDF and send it again.")
+            raise Unreadable(
+                tr("{name} is in PowerPoint's old format. Save it as .pptx or PDF and send it again.", name=name)
+            )
     raise unsupported(name)
 
 

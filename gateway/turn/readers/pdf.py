@@ -10,6 +10,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from channels.files import File
+from config.language import tr
 from gateway.turn.readers.excerpt import Part, excerpt, left_out
 from gateway.turn.readers.images import MAX_EDGE, MAX_IMAGES, fitted
 from gateway.turn.readers.reading import Reading, Request, locked
@@ -38,10 +39,28 @@ def read(request: Request) -> Reading:
         reading = excerpt(request, pages.parts())
         notes = reading.notes
         if len(document) > MAX_PAGES and not notes:
-            notes = (f"Only the first {MAX_PAGES:,} of the {len(document):,} pages of {name} were read.",)
+            notes = (
+                tr(
+                    "Only the first {limit:,} of the {total:,} pages of {name} were read.",
+                    limit=MAX_PAGES,
+                    total=len(document),
+                    name=name,
+                ),
+            )
     if pages.unseen:
-        why = f"at most {MAX_IMAGES} are read" if request.takes_images else "this model does not take images"
-        notes += (f"Scanned pages of {name} were left out ({pages.unseen} of them), because {why}.",)
+        why = (
+            tr("at most {limit} are read", limit=MAX_IMAGES)
+            if request.takes_images
+            else tr("this model does not take images")
+        )
+        notes += (
+            tr(
+                "Scanned pages of {name} were left out ({count} of them), because {why}.",
+                name=name,
+                count=pages.unseen,
+                why=why,
+            ),
+        )
     return replace(reading, images=tuple(pages.scans), notes=notes + left_out(request, picture=pages.pictures))
 
 
@@ -60,7 +79,7 @@ class _Pages:
         for number in range(1, min(count, MAX_PAGES) + 1):
             with closing(self._document[number - 1]) as page:
                 if text := self._read(page):
-                    yield f"[Page {number}]\n{text}", f"up to page {number} of {count}"
+                    yield f"[Page {number}]\n{text}", tr("up to page {number} of {total}", number=number, total=count)
 
     def _read(self, page: pdfium.PdfPage) -> str:
         text = "\n".join((*_lines(page), *_annotations(self._document, page))).rstrip()

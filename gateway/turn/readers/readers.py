@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import structlog
 
 from channels.files import File
+from config.language import tr
 from config.schema.root import Settings
 from gateway.turn import speech
 from gateway.turn.readers.excerpt import excerpt
@@ -40,9 +41,9 @@ class Readers:
         file = File(_shown_name(file.name), file.content, kind_of(file.content))
         request = Request(file, max_chars, takes_images)
         if not file.content:
-            raise Unreadable(f"{file.name} is empty.")
+            raise Unreadable(tr("{name} is empty.", name=file.name))
         if file.media_type.startswith("image/") and not takes_images:
-            raise Unreadable(f"Images are not supported by this model, so {file.name} was left out.")
+            raise Unreadable(tr("Images are not supported by this model, so {name} was left out.", name=file.name))
         try:
             if file.media_type.startswith(("audio/", "video/")):
                 return await self._read_recording(request, meter)
@@ -57,8 +58,11 @@ class Readers:
         settings = self._settings().speech.transcribe
         if settings is None:
             raise Unreadable(
-                f"I cannot listen to {recording.name}: transcription is off. "
-                "The bot's owner can turn it on with the speech.transcribe setting."
+                tr(
+                    "I cannot listen to {name}: transcription is off. The bot's owner can turn it on with the "
+                    "speech.transcribe setting.",
+                    name=recording.name,
+                )
             )
         if settings.type != "local":
             try:
@@ -67,7 +71,10 @@ class Readers:
                 raise Unreadable(str(error), error.cause) from None
         if not find_spec("faster_whisper"):
             raise Unreadable(
-                f"I cannot listen to {recording.name}: the bot's owner has not installed the speech extra.",
+                tr(
+                    "I cannot listen to {name}: the bot's owner has not installed the speech extra.",
+                    name=recording.name,
+                ),
                 "faster-whisper is missing; install draftwire[speech]",
             )
         request = Request(recording, max_chars=0, takes_images=False)
@@ -84,16 +91,18 @@ class Readers:
         file = request.file
         is_video = file.media_type.startswith("video/")
         if is_video and not (has_sound(file.content) and self._settings().speech.transcribe):
-            raise Unreadable(f"This is not supported: {file.name}. I cannot watch videos.")
+            raise Unreadable(tr("This is not supported: {name}. I cannot watch videos.", name=file.name))
         heard = await self.transcribe(file, meter)
         if not heard.text:
             raise Unreadable(
-                f"I heard no speech in {file.name}" + (", and I cannot watch videos." if is_video else ".")
+                tr("I heard no speech in {name}, and I cannot watch videos.", name=file.name)
+                if is_video
+                else tr("I heard no speech in {name}.", name=file.name)
             )
-        reading = excerpt(request, [(heard.text, f"of {len(heard.text):,}")])
+        reading = excerpt(request, [(heard.text, tr("of {total:,}", total=len(heard.text)))])
         notes = (*heard.notes, *reading.notes)
         if is_video:
-            notes += (f"Only the sound of {file.name} was heard. I cannot watch videos.",)
+            notes += (tr("Only the sound of {name} was heard. I cannot watch videos.", name=file.name),)
         return replace(reading, notes=notes, is_speech=True)
 
 

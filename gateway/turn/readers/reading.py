@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from channels.files import File
+from config.language import tr
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +33,10 @@ class Unreadable(Exception):
 
 
 def unsupported(name: str) -> Unreadable:
-    return Unreadable(f"This is not supported: {name}. I can read text, images, PDF, Word, Excel and PowerPoint files.")
+    return Unreadable(
+        tr("This is not supported: {name}. I can read text, images, PDF, Word, Excel and PowerPoint files.", name=name)
+    )
 
 
 def locked(name: str) -> Unreadable:
-    return Unreadable(f"{name} is protected by a password. Send a copy that has none.")
+    return Unreadable(tr("{name} is protected by a password. Send a copy that has none.", name=name))

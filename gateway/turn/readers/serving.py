@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from channels.files import File
+from config.language import Language, english, speaking, tr
 from gateway.turn.readers.reading import Reading, Request, Unreadable
 
 
@@ -23,7 +24,8 @@ def serve(read: Callable[..., Reading], max_memory_bytes: int | None = None) -> 
         header = json.loads(line)
         # The gateway enforces the time limit. The alarm ends a stuck process whose gateway was killed.
         _set_alarm(int(header["timeout_s"]) + 5)
-        _respond(responses, _outcome(read, header))
+        with speaking(Language(**header["language"])):
+            _respond(responses, _outcome(read, header))
         _set_alarm(0)
 
 
@@ -34,21 +36,22 @@ def _outcome(read: Callable[..., Reading], header: dict[str, Any]) -> Reading | 
     except Unreadable as error:
         return Unreadable(str(error), error.cause)
     except MemoryError:
-        return Unreadable(f"{file.name} is too large: reading it needs too much memory.", "MemoryError")
+        return Unreadable(tr("{name} is too large: reading it needs too much memory.", name=file.name), "MemoryError")
     except Exception as error:
         # Parsers raise errors of every type on bad input, and their messages may quote it.
-        return Unreadable(f"{file.name} could not be read: it seems to be damaged.", type(error).__name__)
+        return Unreadable(tr("{name} could not be read: it seems to be damaged.", name=file.name), type(error).__name__)
 
 
 def _respond(responses: BinaryIO, outcome: Reading | Unreadable) -> None:
     header: dict[str, object]
     if isinstance(outcome, Unreadable):
-        header, images = {"unreadable": str(outcome), "cause": outcome.cause}, []
+        header, images = {"unreadable": (str(outcome), english(str(outcome))), "cause": outcome.cause}, []
     else:
         images = list(outcome.images)
         sizes = [(image.name, image.media_type, len(image.content)) for image in images]
+        notes = [(note, english(note)) for note in outcome.notes]
         # PostgreSQL stores no NUL characters.
-        header = {"text": outcome.text.replace("\0", ""), "notes": outcome.notes, "images": sizes}
+        header = {"text": outcome.text.replace("\0", ""), "notes": notes, "images": sizes}
     responses.write(json.dumps(header, ensure_ascii=False).encode(errors="replace") + b"\n")
     responses.writelines(image.content for image in images)
     responses.flush()

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
+from config.language import tr
 from gateway.tools.readable import table_row
 from gateway.turn.readers.excerpt import Part, excerpt, left_out
 from gateway.turn.readers.kinds import ZIP
@@ -26,7 +27,9 @@ def read(request: Request) -> Reading:
     except CalamineError as error:
         if "Cell limit" not in str(error):
             raise
-        raise Unreadable(f"{request.file.name} is too large: a sheet spans too many rows and columns.") from None
+        raise Unreadable(
+            tr("{name} is too large: a sheet spans too many rows and columns.", name=request.file.name)
+        ) from None
     return replace(reading, notes=reading.notes + _unread(request)) if request.file.media_type == ZIP else reading
 
 
@@ -34,19 +37,27 @@ def _parts(workbook: CalamineWorkbook) -> Iterator[Part]:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     # Every name comes first, so that the model knows of the sheets that a cut leaves out.
     if len(sheets) > 1:
-        yield f"Sheets: {', '.join(sheet.name for sheet in sheets)}", "up to the names of its sheets"
+        yield f"Sheets: {', '.join(sheet.name for sheet in sheets)}", tr("up to the names of its sheets")
     for number, about in enumerate(sheets, 1):
         sheet = workbook.get_sheet_by_name(about.name)
         title = f"## Sheet: {about.name}" + ("" if about.visible == SheetVisibleEnum.Visible else " (hidden)")
-        place = f"sheet {number} of {len(sheets)}, {about.name}"
+        place = tr("sheet {number} of {total}, {name}", number=number, total=len(sheets), name=about.name)
         if sheet.start is None or sheet.end is None:
-            yield f"{title}\nIt is empty.", f"up to {place}"
+            yield f"{title}\nIt is empty.", tr("up to {sheet}", sheet=place)
             continue
         legend = f"Each line is a row's number, then its cells from column {_column_name(sheet.start[1])}."
-        yield f"{title}\n{legend}", f"up to {place}"
+        yield f"{title}\n{legend}", tr("up to {sheet}", sheet=place)
         for row_number, row in enumerate(sheet.iter_rows(), 1):
             if line := table_row([_shown(value) for value in row]):
-                yield f"{row_number}: {line}", f"up to row {row_number:,} of {sheet.end[0] + 1:,} in {place}"
+                yield (
+                    f"{row_number}: {line}",
+                    tr(
+                        "up to row {number:,} of {total:,} in {sheet}",
+                        number=row_number,
+                        total=sheet.end[0] + 1,
+                        sheet=place,
+                    ),
+                )
 
 
 def _shown(value: object) -> str:
@@ -80,5 +91,10 @@ def _unread(request: Request) -> tuple[str, ...]:
         chart=sum(name.startswith("xl/charts/chart") for name in names),
     )
     if has_gaps:
-        notes += (f"Some formulas in {request.file.name} have an error or no saved result, and were read as empty.",)
+        notes += (
+            tr(
+                "Some formulas in {name} have an error or no saved result, and were read as empty.",
+                name=request.file.name,
+            ),
+        )
     return notes

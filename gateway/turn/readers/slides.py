@@ -11,6 +11,7 @@ from pptx.shapes.graphfrm import GraphicFrame
 from pptx.shapes.group import GroupShape
 from pptx.shapes.picture import Picture
 
+from config.language import tr
 from gateway.tools.readable import table_row
 from gateway.turn.readers.excerpt import Part, excerpt, left_out
 from gateway.turn.readers.pictures import pictures_in
@@ -33,7 +34,7 @@ def _parts(slides: Any, unread: Counter[str]) -> Iterator[Part]:
             lines.append(f"[Speaker notes: {notes.text.strip()}]")
         # A line break inside a paragraph comes as a vertical tab.
         if text := "\n".join(filter(None, lines)).replace("\v", "\n"):
-            yield f"[Slide {number}]\n{text}", f"up to slide {number} of {len(slides)}"
+            yield f"[Slide {number}]\n{text}", tr("up to slide {number} of {total}", number=number, total=len(slides))
 
 
 def _lines(shapes: Iterable[Any], unread: Counter[str]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from charset_normalizer import from_bytes
 
+from config.language import tr
 from gateway.tools.readable import readable
 from gateway.turn.readers.excerpt import excerpt
 from gateway.turn.readers.reading import Reading, Request, unsupported
@@ -30,7 +31,7 @@ def read(request: Request) -> Reading:
     if _PAGE.match(text):
         text, page_notes = _page(request, text)
         notes += page_notes
-    reading = excerpt(request, [(text, f"of {len(text):,}")])
+    reading = excerpt(request, [(text, tr("of {total:,}", total=len(text)))])
     return replace(reading, notes=notes + reading.notes)
 
 
@@ -43,7 +44,11 @@ def _decode(request: Request) -> tuple[str, tuple[str, ...]]:
     match = from_bytes(content, cp_isolation=ENCODINGS).best()
     if match is None or str(match).count("\0") > MAX_NUL_SHARE * len(str(match)):
         raise unsupported(name)
-    note = f"{name} is not UTF-8, so I guessed its encoding: {match.encoding}. If letters look wrong, save it as UTF-8."
+    note = tr(
+        "{name} is not UTF-8, so I guessed its encoding: {encoding}. If letters look wrong, save it as UTF-8.",
+        name=name,
+        encoding=match.encoding,
+    )
     return str(match), () if match.bom else (note,)
 
 
@@ -55,4 +60,6 @@ def _page(request: Request, source: str) -> tuple[str, tuple[str, ...]]:
         return source, ()
     if len(source) <= MAX_SOURCE_CHARS and len(both) <= request.max_chars:
         return both, ()
-    return shown, (f"{request.file.name} was read as the text that it shows, without its markup and scripts.",)
+    return shown, (
+        tr("{name} was read as the text that it shows, without its markup and scripts.", name=request.file.name),
+    )

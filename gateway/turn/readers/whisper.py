@@ -8,6 +8,7 @@ import av
 import numpy
 from faster_whisper import WhisperModel
 
+from config.language import tr
 from gateway.turn.readers.reading import Reading, Request, Unreadable
 from gateway.turn.readers.serving import serve
 
@@ -23,9 +24,13 @@ def read(request: Request, model: str, language: str | None) -> Reading:
         segments, _ = _loaded(model).transcribe(samples[:MAX_SAMPLES], language=language, vad_filter=True)
         text = "".join(segment.text for segment in segments).strip()
     except Exception as error:
-        message = f"{name} could not be transcribed: the speech model does not run. The log says why."
+        message = tr("{name} could not be transcribed: the speech model does not run. The log says why.", name=name)
         raise Unreadable(message, f"{type(error).__name__}: {error}") from None
-    notes = (f"Only the first {MAX_MINUTES} minutes of {name} were heard.",) if len(samples) > MAX_SAMPLES else ()
+    notes = (
+        (tr("Only the first {limit} minutes of {name} were heard.", limit=MAX_MINUTES, name=name),)
+        if len(samples) > MAX_SAMPLES
+        else ()
+    )
     return Reading(text, notes=notes)
 
 

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 import mammoth
 
+from config.language import tr
 from gateway.tools.readable import readable
 from gateway.turn.readers.excerpt import excerpt, left_out
 from gateway.turn.readers.pictures import pictures_in
@@ -30,9 +31,11 @@ def read(request: Request) -> Reading:
         margins = [_margin(archive.read(name)) for name in names if re.fullmatch(r"word/(head|foot)er\d*\.xml", name)]
     body = readable(html, "")
     text = "\n".join([*(f"[Header or footer: {margin}]" for margin in dict.fromkeys(margins) if margin), body])
-    reading = excerpt(request, [(text, f"of about {max(length, len(text)):,}")])
+    reading = excerpt(request, [(text, tr("of about {total:,}", total=max(length, len(text))))])
     if is_trimmed and not reading.notes:
-        reading = replace(reading, notes=(f"{request.file.name} is too long: only its beginning was read.",))
+        reading = replace(
+            reading, notes=(tr("{name} is too long: only its beginning was read.", name=request.file.name),)
+        )
     images = () if body else pictures_in(request, "word/media/")
     missing = left_out(
         request,

@@ -10,10 +10,12 @@ import os
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
+from dataclasses import asdict
 from fnmatch import fnmatchcase
 from itertools import chain
 
 from channels.files import File
+from config.language import Translated, current_language, tr
 from gateway.turn.readers.reading import Reading, Request, Unreadable
 
 MAX_RESPONSE_BYTES = 32_000_000
@@ -42,12 +44,19 @@ class Workers:
                 async with asyncio.timeout(timeout_s):
                     outcome = await self._read_in_process(request, timeout_s, options)
             except TimeoutError:
-                raise Unreadable(f"{name} took too long to read: the limit is {timeout_s:g} s.", "timed out") from None
+                raise Unreadable(
+                    tr("{name} took too long to read: the limit is {seconds:g} s.", name=name, seconds=timeout_s),
+                    "timed out",
+                ) from None
             except (EOFError, ConnectionError, ValueError) as error:
                 cause = f"the reader's process ended, perhaps for lack of memory ({type(error).__name__})"
-                raise Unreadable(f"{name} could not be read: it is damaged or needs too much memory.", cause) from None
+                raise Unreadable(
+                    tr("{name} could not be read: it is damaged or needs too much memory.", name=name), cause
+                ) from None
             except OSError as error:
-                raise Unreadable(f"{name} could not be read just now. Please send it again.", str(error)) from None
+                raise Unreadable(
+                    tr("{name} could not be read just now. Please send it again.", name=name), str(error)
+                ) from None
         if isinstance(outcome, Unreadable):
             raise outcome
         return outcome
@@ -114,6 +123,7 @@ async def _send(process: Process, request: Request, timeout_s: float, options: d
         "max_chars": request.max_chars,
         "takes_images": request.takes_images,
         "timeout_s": timeout_s,
+        "language": asdict(current_language()),
         "options": options,
     }
     # Written in chunks, the file is never copied whole into the pipe's buffer.
@@ -131,8 +141,8 @@ async def _receive(process: Process) -> Reading | Unreadable:
         raise EOFError
     header = json.loads(line)
     if "unreadable" in header:
-        return Unreadable(header["unreadable"], header["cause"])
+        return Unreadable(Translated.of(*header["unreadable"]), header["cause"])
     if sum(size for _, _, size in header["images"]) > MAX_RESPONSE_BYTES:
         raise ValueError("the images are too large")
     images = [File(name, await process.stdout.readexactly(size), kind) for name, kind, size in header["images"]]
-    return Reading(header["text"], tuple(images), tuple(header["notes"]))
+    return Reading(header["text"], tuple(images), tuple(Translated.of(*note) for note in header["notes"]))

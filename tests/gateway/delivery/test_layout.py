@@ -7,12 +7,14 @@ import pytest
 from channels.errors import Forbidden
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
-from gateway.delivery.layout import SEE_FILE, STOPPED, TOO_LONG
 from gateway.delivery.reply import Display
 from tests.fakes.model import prose, words
 from tests.gateway.delivery.stage import Live, Stage, stored
 from tests.virtual_time import on_virtual_clock
 
+STOPPED = Segment("note", "Stopped.")
+TOO_LONG = "This reply is too long for the chat."
+SEE_FILE = f"{TOO_LONG} The whole text comes as the file reply.md."
 RUNAWAYS = {
     "paragraphs": "The model goes round and round.\n\n" * 60_000,
     "one line": "round and " * 200_000,
@@ -33,7 +35,7 @@ async def test_a_long_reply_shows_its_beginning_and_comes_whole_as_a_file(mode):
     *texts, whole, chart = stage.outline()
     text = "\n\n".join(texts)
     assert words(text) == words("".join(deltas)[:5001].rsplit(maxsplit=1)[0])
-    assert text.endswith(f"{SEE_FILE.text}\n\nA notice.")
+    assert text.endswith(f"{SEE_FILE}\n\nA notice.")
     assert (whole, chart, stage.files()[0].content) == ("[reply.md]", "[chart.png]", "".join(deltas).encode())
 
 
@@ -46,7 +48,7 @@ async def test_the_limit_counts_the_text_of_every_round_and_no_note(length, file
     await live.say(["b" * (length - 60)])
     await live.finish()
     assert [file.content for file in stage.files()] == [b"a" * 60 + b"\n\n" + b"b" * 41] * files
-    assert stage.outline()[0] == "\n\n".join(["a" * 60, "b" * 40, *[SEE_FILE.text] * files])
+    assert stage.outline()[0] == "\n\n".join(["a" * 60, "b" * 40, *[SEE_FILE] * files])
 
 
 @on_virtual_clock
@@ -68,7 +70,7 @@ async def test_the_whole_text_is_not_promised_where_it_was_refused():
     await live.say(["More than ten characters."])
     assert await live.finish()
     assert stage.outline() == [
-        f"More than\n\n{TOO_LONG.text}\n\nreply.md was not sent: the bot has no permission to send files here."
+        f"More than\n\n{TOO_LONG}\n\nreply.md was not sent: the bot has no permission to send files here."
     ]
 
 

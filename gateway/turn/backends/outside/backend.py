@@ -8,6 +8,7 @@ from dataclasses import replace
 import structlog
 
 from channels.files import File
+from config.language import sentence, tr
 from gateway import faults
 from gateway.agent.events import AgentEvent
 from gateway.store.agent_sessions import AgentSession
@@ -24,9 +25,9 @@ from gateway.turn.summaries import MAX_SOURCES
 from gateway.turn.usage.meter import Model, settle
 from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
 
-NO_ANSWER = "The agent ended its turn without an answer."
-CUT_OFF = "The agent reached a limit of its own before it had finished."
-IMAGES_LEFT_OUT = "This agent takes no images, so it was given only the text."
+NO_ANSWER = sentence("The agent ended its turn without an answer.")
+CUT_OFF = sentence("The agent reached a limit of its own before it had finished.")
+IMAGES_LEFT_OUT = sentence("This agent takes no images, so it was given only the text.")
 MAX_LOADED_TURNS = 40
 FILE_COPIES = 4
 """A file is in memory about this many times over while it is sent: in base64, and in the request's body."""
@@ -84,8 +85,8 @@ class OutsideBackend:
         if self._fault:
             return self._fault.notice(command_prefix)
         if last.stop_reason == "length":
-            return CUT_OFF
-        return None if has_answer else NO_ANSWER
+            return tr(CUT_OFF)
+        return None if has_answer else tr(NO_ANSWER)
 
     def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
         """The agent has its own history. An empty summary keeps ours, which every turn loads, from growing."""
@@ -159,7 +160,7 @@ class _Call:
     async def files(self, accepts: Callable[[str], bool]) -> AsyncIterator[list[File]]:
         images = self._record.items[0].images
         if not all(accepts(image.media_type) for image in images):
-            self._context.note(IMAGES_LEFT_OUT)
+            self._context.note(tr(IMAGES_LEFT_OUT))
         wanted = [file for file in (*images, *self._record.exchange.originals) if accepts(file.media_type)]
         async with self._context.bot.services.bytes_in_flight.hold(FILE_COPIES * sum(file.size for file in wanted)):
             files = [

@@ -2,21 +2,33 @@
 
 from typing import Literal
 
+from config.language import joined, sentence, tr
+
 FaultKind = Literal[
     "unreachable", "silent", "unauthorised", "malformed", "failed", "broke_off", "declined", "too_large", "interrupted",
 ]  # fmt: skip
 
-_AGAIN = "Send {prefix}retry to ask again, which may repeat what it has already done."
-_NOTICES: dict[FaultKind, tuple[str, str]] = {
-    "unreachable": ("The agent cannot be reached right now.", "Try again with {prefix}retry."),
-    "silent": ("The agent stopped responding.", _AGAIN),
-    "unauthorised": ("The agent wants credentials that the bot does not have.", "The bot's owner needs to check them."),
-    "malformed": ("The agent's answer could not be understood.", "If {prefix}new does not help, tell the bot's owner."),
-    "failed": ("The agent reported an error.", f"{_AGAIN} If it keeps happening, start afresh with {{prefix}}new."),
-    "broke_off": ("The agent's answer broke off.", _AGAIN),
-    "declined": ("The agent declined to answer.", ""),
-    "too_large": ("The agent's answer grew too large and was cut off.", ""),
-    "interrupted": ("The agent was interrupted by a restart of the bot.", _AGAIN),
+_AGAIN = sentence("Send {prefix}retry to ask again, which may repeat what it has already done.")
+_NOTICES: dict[FaultKind, tuple[str, ...]] = {
+    "unreachable": (sentence("The agent cannot be reached right now."), sentence("Try again with {prefix}retry.")),
+    "silent": (sentence("The agent stopped responding."), _AGAIN),
+    "unauthorised": (
+        sentence("The agent wants credentials that the bot does not have."),
+        sentence("The bot's owner needs to check them."),
+    ),
+    "malformed": (
+        sentence("The agent's answer could not be understood."),
+        sentence("If {prefix}new does not help, tell the bot's owner."),
+    ),
+    "failed": (
+        sentence("The agent reported an error."),
+        _AGAIN,
+        sentence("If it keeps happening, start afresh with {prefix}new."),
+    ),
+    "broke_off": (sentence("The agent's answer broke off."), _AGAIN),
+    "declined": (sentence("The agent declined to answer."),),
+    "too_large": (sentence("The agent's answer grew too large and was cut off."),),
+    "interrupted": (sentence("The agent was interrupted by a restart of the bot."), _AGAIN),
 }
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 """What reading an event of the wrong shape raises."""
@@ -35,4 +47,4 @@ class AgentFault(Exception):
         return _NOTICES[self.kind][0]
 
     def notice(self, command_prefix: str) -> str:
-        return " ".join(_NOTICES[self.kind]).strip().format(prefix=command_prefix)
+        return joined(" ", [tr(text, prefix=command_prefix) for text in _NOTICES[self.kind]])

@@ -11,6 +11,7 @@ import aiohttp
 import structlog
 from yarl import URL
 
+from config.language import tr
 from config.schema.agents import AgentSettings
 from gateway.tools.context import CONTEXT_KEY
 from gateway.turn.backends.outside.a2a.task import ENDED, WAITING, TaskView
@@ -118,7 +119,7 @@ class Client:
         elif task.state == "auth-required" and not task.said:
             raise AgentFault("unauthorised", "the task needs authentication")
         else:
-            task.close_with(task.said or "The agent needs more from you. Your next message goes to it.")
+            task.close_with(task.said or tr("The agent needs more from you. Your next message goes to it."))
         # What a crash would have to rejoin stays as it is, because this turn has not been stored yet.
         session.state = {"before": session.state.get("before", {}), "waiting": task.state != "completed" and task.shown}
 

@@ -1,11 +1,12 @@
 """Follows the events of one A2A task, and keeps the output equal to what the task has said in this turn."""
 
+from config.language import sentence, tr
 from gateway.store.blobs import hash_of
 from gateway.turn.backends.outside.a2a.wire import Content, Event
 from gateway.turn.backends.outside.output import Output
 from providers.messages import Json
 
-PROGRESS = "the task"
+PROGRESS = sentence("the task")
 WAITING = ("input-required", "auth-required")
 ENDED = ("completed", "failed", "canceled", "rejected")
 
@@ -54,9 +55,9 @@ class TaskView:
         self._attach(event.said)
         if self.is_running and event.said.text:
             self._progress = event.said.text
-            self._output.show_progress(PROGRESS, event.said.text)
+            self._output.show_progress(tr(PROGRESS), event.said.text)
         elif event.artifacts or not self.is_running:
-            self._output.end_tool(PROGRESS)
+            self._output.end_tool(tr(PROGRESS))
         self._show()
 
     def close_with(self, text: str) -> None:

@@ -6,6 +6,7 @@ import structlog
 from acp import schema
 
 from channels.files import File
+from config.language import sentence, tr
 from config.schema.agents import AgentSettings
 from gateway.tasks import Tasks
 from gateway.turn.backends.outside.acp.process import Process
@@ -14,7 +15,7 @@ from gateway.turn.backends.outside.call import Call
 from gateway.turn.backends.outside.faults import AgentFault
 from gateway.turn.backends.outside.output import in_base64
 
-SESSION_LOST = "The agent could not restore this conversation, so it has begun a new one."
+SESSION_LOST = sentence("The agent could not restore this conversation, so it has begun a new one.")
 log = structlog.get_logger()
 
 
@@ -38,7 +39,7 @@ class Client:
     async def answer(self, call: Call) -> None:
         process, capabilities = await self._running()
         if call.session.id and not await self._restore(process, call.session.id, capabilities):
-            call.output.note(SESSION_LOST)
+            call.output.note(tr(SESSION_LOST))
             call.session.id = ""
         if not call.session.id:
             call.session.id = await self._new_session(process)
@@ -79,7 +80,9 @@ class Client:
         if process.inboxes:
             # Other conversations are being answered, so only this one's session is given up.
             call.session.id = ""
-            call.output.note("The agent did not stop in time, so the next message begins a new conversation with it.")
+            call.output.note(
+                tr("The agent did not stop in time, so the next message begins a new conversation with it.")
+            )
         else:
             self._retire(process)
 

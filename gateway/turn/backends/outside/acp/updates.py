@@ -6,10 +6,11 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
+from config.language import sentence, tr
 from gateway.turn.backends.outside.output import Output
 from providers.messages import ToolCall
 
-PLAN = "the plan"
+PLAN = sentence("the plan")
 ToolUpdate = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
 
@@ -61,10 +62,12 @@ class Updates:
     def _plan(self, entries: list[schema.PlanEntry]) -> None:
         unfinished = [(number, entry) for number, entry in enumerate(entries, 1) if entry.status != "completed"]
         if not unfinished:
-            self._output.end_tool(PLAN)
+            self._output.end_tool(tr(PLAN))
             return
         number, entry = next((each for each in unfinished if each[1].status == "in_progress"), unfinished[0])
-        self._output.show_progress(PLAN, f"step {number} of {len(entries)}: {entry.content}")
+        self._output.show_progress(
+            tr(PLAN), tr("step {number} of {total}: {step}", number=number, total=len(entries), step=entry.content)
+        )
 
     def _content(self, block: object, message_id: str | None) -> None:
         output = self._output

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+from config.language import tr
 from gateway.turn.backends.outside.ag_ui.thread import Thread, arguments_of
 from providers.messages import Json, ToolCall
 
@@ -34,9 +35,10 @@ def cancelled(interrupt: Json) -> Json:
 
 
 def question_for(interrupt: Json) -> str:
-    question = str(interrupt.get("message") or "The agent needs more from you. Your next message goes to it.")
+    question = str(interrupt.get("message") or tr("The agent needs more from you. Your next message goes to it."))
     if len(fields := _fields(interrupt)) > 1:
-        return f"{question}\n\nAnswer with one line for each:\n\n" + "\n".join(f"- `{name}: …`" for name in fields)
+        how = tr("Answer with one line for each:")
+        return f"{question}\n\n{how}\n\n" + "\n".join(f"- `{name}: …`" for name in fields)
     return question
 
 
