@@ -13,9 +13,12 @@ from typing import NamedTuple
 
 from gateway.job import Job, Question
 from gateway.tasks import Tasks
+from gateway.turn import parts
 from gateway.turn.stop import StopScope
 
-MAX_WAITING_IN_LANE = 100
+MAX_WAITING_OF_AUTHOR = 100
+"""In one lane. It is well below the lane's limit, so that one member cannot shut the others out."""
+MAX_WAITING_IN_LANE = 1000
 MAX_WAITING = 20_000
 
 
@@ -62,8 +65,11 @@ class Lanes:
         self._answering = 0
         self._on_last_attempt = False
 
-    def is_full(self, conversation: str) -> bool:
-        return self.waiting >= MAX_WAITING or len(self.queued(conversation)) >= MAX_WAITING_IN_LANE
+    def is_full(self, job: Job) -> bool:
+        queue = self.queued(job.conversation)
+        if self.waiting >= MAX_WAITING or len(queue) >= MAX_WAITING_IN_LANE:
+            return True
+        return sum(each.author.id == job.author.id for each in queue) >= MAX_WAITING_OF_AUTHOR
 
     def add(self, job: Job) -> None:
         """The job does not start before `advance`, so that messages which arrived together can be merged."""
@@ -122,9 +128,9 @@ class Lanes:
                 wakes.append(wait_s)
             elif not isinstance(job, Question) or self._has_room(lane, job):
                 self._start(lane, burst)
-            elif job.author.id not in lane.told and not job.started:
+            elif job.author.id not in lane.told and (asking := next(filter(_awaits_an_answer, burst), None)):
                 lane.told.add(job.author.id)
-                self._tell_waiting(job)
+                self._tell_waiting(asking)
         if lane.timer:
             lane.timer.cancel()
         if wakes:
@@ -183,14 +189,25 @@ class Lanes:
         self.advance(lane.conversation)
 
 
+def _awaits_an_answer(job: Job) -> bool:
+    return isinstance(job, Question) and job.from_chat and not job.started and parts.asks(job.messages[0])
+
+
 def _burst(queue: Sequence[Job], first: Job) -> list[Job]:
-    """A question with those of its author that wait right behind it. They are answered as one."""
-    burst = [first]
-    if isinstance(first, Question) and first.from_chat and not first.started:
-        for job in queue[queue.index(first) + 1 :]:
-            if not isinstance(job, Question) or job.author.id != first.author.id or job.retry != first.retry:
-                break
-            if not job.from_chat:
-                break
-            burst.append(job)
-    return burst
+    """A question with those of its author that wait right behind it. They are answered as one.
+
+    Only a further part of the same Send may pass another person's job to join them.
+    """
+    if not isinstance(first, Question) or not first.from_chat or first.started:
+        return [first]
+    burst, has_passed_another = [first], False
+    for job in queue[queue.index(first) + 1 :]:
+        if job.author.id != first.author.id:
+            has_passed_another = True
+            continue
+        if not isinstance(job, Question) or not job.from_chat or job.retry != first.retry:
+            break
+        if has_passed_another and not parts.revises(job.messages[0], burst[-1].messages):
+            break
+        burst.append(job)
+    return list(burst)

@@ -73,24 +73,34 @@ class Orchestrator:
         elif not job.from_chat:
             # Its producer limits how many of them wait.
             self.lanes.add(job)
-        elif isinstance(job, Question) and not job.started and self.lanes.is_full(job.conversation):
-            with self.bot.speaking_to(job):
-                full = job.as_notice(tr(notices.QUEUE_FULL), topic=f"queue full/{job.conversation}", quiet_s=60)
-            self._spawn(job, self._turns.notifier.answer(full))
+        elif isinstance(job, Question) and not job.started and self.lanes.is_full(job):
+            self._spawn(job, self._turn_away(job))
         else:
             if isinstance(job, Question):
                 self._interrupt(job)
             self.lanes.add(job)
 
+    async def _turn_away(self, job: Question) -> None:
+        if job.messages[0].overheard:
+            await self.bot.store.inbox.drop([job])
+        else:
+            full = job.as_notice(tr(notices.QUEUE_FULL), topic=f"queue full/{job.conversation}", quiet_s=60)
+            await self._turns.notifier.answer(full)
+
     def _interrupt(self, question: Question) -> None:
         """Stops its author's reply in progress, if the new question takes that one's place."""
         message = question.messages[0]
-        interrupts = self.bot.settings.on_busy == "interrupt" and not message.overheard and not message.edited
+        interrupts = self.bot.settings.on_busy == "interrupt" and parts.asks(message)
+        # Behind a new question a revision is no longer answered, so it must not cut the first answer short.
+        queued = self.lanes.queued(question.conversation)
+        ahead = [job for job in queued if job.author.id == question.author.id and job.from_chat]
+        is_next = all(isinstance(job, Question) and not parts.asks(job.messages[0]) for job in ahead)
         for job, scope in self.lanes.running(question.conversation):
             if job.author.id != question.author.id or not isinstance(job, Question) or not job.from_chat:
                 continue
             if parts.revises(message, scope.question or job.messages):
-                scope.supersede()
+                if is_next:
+                    scope.supersede()
             elif interrupts or (question.retry and not job.retry):
                 scope.stop()
 
@@ -101,11 +111,8 @@ class Orchestrator:
         return Room(in_lane, limits.concurrent_runs, recovery.max_attempts - 1)
 
     def _tell_waiting(self, job: Job) -> None:
-        if not job.from_chat:
-            return
-        if isinstance(job, Question) and not job.messages[0].overheard and not job.messages[0].edited:
-            with self.bot.speaking_to(job):
-                self.bot.tasks.spawn(self._turns.notifier.aside(job.as_notice(tr(notices.WAITING)), "waiting"))
+        with self.bot.speaking_to(job):
+            self.bot.tasks.spawn(self._turns.notifier.aside(job.as_notice(tr(notices.WAITING)), "waiting"))
 
     async def _run_in_lane(self, job: Job, merged: Sequence[Job], scope: StopScope) -> None:
         names = {"channel": self.bot.channel.name, "conversation": job.conversation, "run": button_id(self.bot, job)}

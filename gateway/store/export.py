@@ -15,7 +15,7 @@ from gateway.store import codec
 from gateway.store.database import Database
 from gateway.store.errors import UnreadableRow
 from gateway.store.offline import transact_patiently
-from gateway.store.records import Exchange, key_part, parts_of
+from gateway.store.records import UNKNOWN_AUTHOR, Exchange, key_part, parts_of
 from gateway.store.scope import AnyRow, of_bot
 from gateway.store.tables import items, turns
 from gateway.store.usage import Selection
@@ -65,7 +65,7 @@ def _exported(db: Connection, row: AnyRow, names: Mapping[str, str]) -> Json:
         state = "unfinished" if row.sequence is None else "complete"
     except UnreadableRow:
         exchange, messages, state = Exchange(), [], "unreadable"
-    place, asked = parts_of(row.conversation), exchange.asked
+    place, asked, author = parts_of(row.conversation), exchange.asked, unquote(row.author)
     calls = [call for message in messages if isinstance(message, AssistantMessage) for call in message.tool_calls]
     return {
         "turn": row.id,
@@ -74,7 +74,7 @@ def _exported(db: Connection, row: AnyRow, names: Mapping[str, str]) -> Json:
         "channel": names[place.bot],
         "chat": unquote(place.chat),
         "thread": unquote(place.thread) or None,
-        "user": unquote(row.author) or None,
+        "user": None if author in ("", UNKNOWN_AUTHOR) else author,
         "user_name": (asked[0].sender.name or None) if asked else None,
         "state": state,
         "question": "\n\n".join(message.text for message in asked),

@@ -31,6 +31,10 @@ def parts_of(conversation: str) -> KeyParts:
     return KeyParts(*conversation.removesuffix(BEFORE_NEW).rsplit("/", 3))
 
 
+UNKNOWN_AUTHOR = "?"
+"""Of the older turns in a shared chat that the first release stored, which did not record who asked."""
+
+
 def conversation_key(bot: str, route: Route, sender: str = "") -> str:
     """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
     return "/".join([bot, *map(key_part, (route.chat, route.thread, sender))])
@@ -96,6 +100,8 @@ class Exchange:
     """The question's files that go to an outside agent unread."""
     handed_over: bool = False
     """The question has gone to an outside agent, which may have run tools for it."""
+    ran_tools_earlier: bool = False
+    """An earlier turn of this same question ran tools, so an edit is not answered unasked."""
     draft: str = ""
     """An outside agent's text so far, until the turn is complete."""
 

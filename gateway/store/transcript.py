@@ -180,6 +180,11 @@ class Transcript:
 
         await self._scope.run(work)
 
+    async def leave_out(self, turn_ids: Sequence[int]) -> None:
+        """Takes these turns out of the model's history for good."""
+        statement = turns.update().where(turns.c.id.in_(turn_ids)).values(in_history=False)
+        await self._scope.run(lambda db: db.execute(statement))
+
     async def add_post(self, post: Post, record: TurnRecord) -> None:
         """Appends a posted text, once. Only the latest posts stay in the history, however many go unanswered."""
         row = {"entry": post.id, "job": codec.JOB.dump(post), "state": "answered"}

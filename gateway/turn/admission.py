@@ -9,14 +9,13 @@ import structlog
 from config.language import tr
 from gateway import access
 from gateway.job import Job, Question
+from gateway.store.progress import Progress
 from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
 from gateway.turn import notices, parts
 from gateway.turn.bot import Bot
 from gateway.turn.usage.limits import over_limit
 from providers.messages import AssistantMessage
 
-LATE_PART_S = 60.0
-"""A further part of one Send may arrive this long after the first."""
 log = structlog.get_logger()
 
 
@@ -28,6 +27,8 @@ class Admission:
     snapshot: Snapshot
     refusal: str | None = None
     """What to say in place of an answer. Empty where it has been said before."""
+    replaced: Progress | None = None
+    """The chat messages of the answer to the question that this one revises."""
 
 
 async def admit(bot: Bot, job: Question, merged: Sequence[Job] = ()) -> Admission | None:
@@ -58,6 +59,11 @@ async def admit(bot: Bot, job: Question, merged: Sequence[Job] = ()) -> Admissio
     history = snapshot.history
     history.turns = [turn for turn in history.turns if turn.question_id != admission.record.question_id]
     admission.refusal = admission.refusal or _too_old(bot, job) or await over_limit(bot, job, snapshot.spent)
+    if admission.replaced and not job.progress and admission.refusal is None:
+        # Only an answer takes the place of the earlier one. A refusal leaves it standing.
+        progress = admission.replaced.for_new_answer()
+        await bot.store.inbox.save_progress(job.id, progress)
+        admission.job = replace(admission.job, progress=progress)
     return admission
 
 
@@ -77,7 +83,7 @@ async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
         return
     old = earlier.record
     record.question_id = old.question_id
-    record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to)
+    record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to, ran_tools_earlier=_ran_tools(old))
     if 0 in old.items and old.exchange.read_whole:
         record.items[0], record.sources = old.items[0], old.sources
         record.exchange.draws_on = old.exchange.draws_on
@@ -86,25 +92,22 @@ async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
 async def _join_parts(bot: Bot, admission: Admission) -> None:
     """A message that revises its author's latest question is answered in the chat messages of that one's answer."""
     job, record = admission.job, admission.record
-    earlier, messages = await _revised_turn(bot, job), job.messages
-    if earlier and _ran_tools(earlier.record):
-        if not messages[0].edited:
+    earlier, messages = await _turn_to_revise(bot, job), job.messages
+    revision = parts.revision_among(messages, earlier.record.exchange.asked) if earlier else None
+    if earlier and revision and _ran_tools(earlier.record):
+        if not revision.edited:
             # The tools must not run twice, so the late part becomes a question of its own.
-            earlier, messages = None, (replace(messages[0], overheard=False), *messages[1:])
-        elif len(messages) == 1:
-            admission.refusal = tr(notices.EDITED_AFTER_TOOLS, prefix=bot.channel.command_prefix)
+            messages = tuple(replace(each, overheard=False) if each is revision else each for each in messages)
+        if any(map(parts.asks, messages)):
+            revision = None
         else:
-            earlier = None
-    if earlier:
+            admission.refusal = tr(notices.EDITED_AFTER_TOOLS, prefix=bot.channel.command_prefix)
+    if earlier and revision:
         messages = (*earlier.record.exchange.asked, *messages)
-        record.question_id = earlier.record.question_id
-        if earlier.progress and not job.progress and not admission.refusal:
-            progress = earlier.progress.for_new_answer()
-            await bot.store.inbox.save_progress(job.id, progress)
-            admission.job = replace(job, progress=progress)
+        record.question_id, admission.replaced = earlier.record.question_id, earlier.progress
     if not admission.snapshot.unfinished:
-        record.exchange = Exchange(parts.join(messages))
-    if record.exchange.asked and messages[0].overheard:
+        record.exchange = Exchange(parts.join(messages), ran_tools_earlier=admission.refusal is not None)
+    if record.exchange.asked and job.messages[0].overheard:
         # The reply refers to the question, and not to the chatter that happened to wait before it.
         admission.job = replace(admission.job, route=record.exchange.asked[0].route)
     elif record.exchange.asked and bot.channel.drawn_from_transcript:
@@ -112,17 +115,20 @@ async def _join_parts(bot: Bot, admission: Admission) -> None:
         admission.job = replace(admission.job, route=record.exchange.asked[-1].route)
 
 
-async def _revised_turn(bot: Bot, job: Question) -> EarlierTurn | None:
-    first = job.messages[0]
-    if not first.edited and not bot.channel.splits_messages:
+async def _turn_to_revise(bot: Bot, job: Question) -> EarlierTurn | None:
+    """The author's latest turn, if any of the job's messages could change its question."""
+    if any(message.edited for message in job.messages):
+        since = 0.0
+    elif bot.channel.splits_messages:
+        # A part that waited while the bot was away is received long after it was sent.
+        since = min(job.received_at, job.messages[0].sent_at or job.received_at) - parts.LATE_PART_S
+    else:
         return None
-    since = 0.0 if first.edited else job.received_at - LATE_PART_S
-    earlier = await bot.store.transcript.latest_turn(job.conversation, job.author.id, since)
-    return earlier if earlier and parts.revises(first, earlier.record.exchange.asked) else None
+    return await bot.store.transcript.latest_turn(job.conversation, job.author.id, since)
 
 
 def _ran_tools(record: TurnRecord) -> bool:
-    if record.exchange.handed_over:
+    if record.exchange.handed_over or record.exchange.ran_tools_earlier:
         return True
     return any(isinstance(message, AssistantMessage) and message.tool_calls for message, _ in record.items.values())
 

@@ -47,6 +47,17 @@ def older_turns(turns: Sequence[TurnRecord], keep_tokens: int) -> list[TurnRecor
     return older
 
 
+def unanswered_turns(history: History) -> list[TurnRecord]:
+    """The latest questions, as far back as they were stopped before the model had said anything."""
+    found = []
+    for turn in reversed(history.turns):
+        if len(turn.items) > 1:
+            break
+        if turn.author:
+            found.append(turn)
+    return found
+
+
 def size_of(history: History, current: TurnRecord) -> int:
     """In tokens, of the history with one more turn."""
     items = (item for turn in (*history.turns, current) for item in turn.items.values())

@@ -11,6 +11,13 @@ from channels.inbound import Inbound
 
 SAME_SEND_S = 1.0
 """The parts of one Send carry the same time, or that of the next whole second."""
+LATE_PART_S = 60.0
+"""A part of an album may be sent this long after the one before it."""
+
+
+def asks(message: Inbound) -> bool:
+    """An edit or an overheard message asks nothing by itself. At most it changes a question."""
+    return not message.edited and not message.overheard
 
 
 def revises(message: Inbound, question: Sequence[Inbound]) -> bool:
@@ -18,6 +25,16 @@ def revises(message: Inbound, question: Sequence[Inbound]) -> bool:
     if message.edited:
         return any(_rewords(message, part) for part in question)
     return bool(question) and _continues(message, question[-1])
+
+
+def revision_among(messages: Sequence[Inbound], question: Sequence[Inbound]) -> Inbound | None:
+    """The first of these messages that changes the question, unless a new question comes before it."""
+    for message in messages:
+        if revises(message, question):
+            return message
+        if asks(message):
+            break
+    return None
 
 
 def join(messages: Sequence[Inbound]) -> tuple[Inbound, ...]:
@@ -34,9 +51,10 @@ def join(messages: Sequence[Inbound]) -> tuple[Inbound, ...]:
 
 
 def _continues(message: Inbound, previous: Inbound) -> bool:
+    apart_s = abs(message.sent_at - previous.sent_at)
     if message.album and message.album == previous.album:
-        return True
-    return (previous.incomplete or message.forwarded) and abs(message.sent_at - previous.sent_at) <= SAME_SEND_S
+        return apart_s <= LATE_PART_S
+    return (previous.incomplete or message.forwarded) and apart_s <= SAME_SEND_S
 
 
 def _rewords(edit: Inbound, part: Inbound) -> bool:

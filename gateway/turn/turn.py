@@ -27,6 +27,7 @@ from gateway.turn.backends.base import Backend
 from gateway.turn.backends.model import ModelBackend, providers_for
 from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
+from gateway.turn.history import unanswered_turns
 from gateway.turn.notifier import Notifier
 from gateway.turn.outgoing import spoken_answer, store_outgoing
 from gateway.turn.posting import Posting, button_id, style_for
@@ -151,7 +152,7 @@ class Turn:
             self._reply.replay(message)
             self._approvals.show_recorded(after=count)
         self._scope.ran_tools = bool(answers or self._record.exchange.approvals)
-        self._scope.ran_tools |= self._record.exchange.handed_over
+        self._scope.ran_tools |= self._record.exchange.handed_over or self._record.exchange.ran_tools_earlier
         if draft := self._record.exchange.draft:
             # Like a failed attempt's text, it stays unless the agent is rejoined and says something else.
             self._reply.on_event(AgentEvent("message_update", stream_event=StreamEvent("text_delta", delta=draft)))
@@ -263,9 +264,8 @@ class Turn:
             answer = replace(answer, failure=" ".join(english(note.text) for note in ending) or notices.INTERNAL)
         if record.exchange.asked:
             keep, replaces = self._place_in_history()
-            if recorder.last and recorder.last.error_kind in ("refusal", "bad_request"):
-                # Otherwise the rejected words would come back as the context of the next question.
-                await self._bot.store.conversations.leave_out_messages(self._job.conversation, record.sources)
+            if recorder.last and recorder.last.stop_reason == "error" and not keep:
+                await self._leave_out_rejected(recorder.last)
             storage = self._bot.services.settings.storage
             await recorder.finish(answer, keep=keep, replaces=replaces, keep_after_new=storage.keep_after_new)
             if keep and not ending and not self._scope.stopped:
@@ -274,6 +274,18 @@ class Turn:
             await self._bot.store.inbox.rewrite(answer)
         self._reply.finish(*ending)
         return answer
+
+    async def _leave_out_rejected(self, failure: AssistantMessage) -> None:
+        """Otherwise the words that the provider may have rejected would come back with the next question."""
+        store, record = self._bot.store, self._record
+        # Servers reject a question with any status, so its own messages are left out after any failure.
+        sources = [message.route.reply_to for message in record.exchange.asked]
+        if failure.error_kind in ("refusal", "bad_request"):
+            # The cause may also lie in the chat around it, or in a question that was stopped before any answer.
+            unanswered = unanswered_turns(self._recorder.history)
+            sources = [source for turn in (*unanswered, record) for source in turn.sources]
+            await store.transcript.leave_out([turn.id for turn in unanswered])
+        await store.conversations.leave_out_messages(self._job.conversation, sources)
 
     async def _discard(self) -> None:
         await self._bot.store.transcript.discard(self._job)

@@ -74,6 +74,16 @@ async def test_a_summary_a_side_message_and_unreadable_rows_are_carried_over(sto
     assert [row["set_aside"] for row in (await database.run(contents))["inbox"] if row["id"] == 2] == ["{"]
 
 
+async def test_a_turn_whose_asker_is_not_known_is_not_taken_for_a_post(store_url, connect):
+    await load_dump(store_url)
+    questions = (old_history(turn, {"type": "text", "text": "who asked?"}) for turn in (10, 11))
+    shared = f"{BOT}/shared//"
+    await on(store_url, execute(*(question.replace(CONVERSATION, shared) for question in questions)))
+    transcript = BotStore(await connect(store_url), BOT).transcript
+    assert await transcript.latest_posts(shared, 0, 5) == []
+    assert (await transcript.latest_turn(shared)).record.id == 11
+
+
 async def test_the_upgrade_holds_one_image_at_a_time(store_url):
     await load_dump(store_url)
     count, size = 30, 300_000

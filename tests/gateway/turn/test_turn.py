@@ -129,9 +129,22 @@ async def test_a_rejected_question_costs_one_answer_and_is_not_sent_again(open_d
     assert [images(request) for request in model.requests] == [1, 0, 0]
 
 
-async def test_a_rejected_question_does_not_come_back_as_the_context_of_its_thread(open_desk, model):
+async def test_a_question_that_was_stopped_before_its_rejection_costs_one_more_answer(open_desk, model):
     desk = await open_desk()
+    await desk.ask("fine")
+    model.script = [Answer([asyncio.Event()])]
     model.respond = lambda body: Answer(status=400) if "FORBIDDEN" in str(body) else Answer(["ok"])
+    await desk.say("FORBIDDEN")
+    await until(lambda: len(model.requests) == 2)
+    for text in ("/stop", "two", "three"):
+        await desk.ask(text)
+    assert said(model.requests[-1]) == ["fine", "three"]
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 500])
+async def test_a_rejected_question_does_not_come_back_as_the_context_of_its_thread(open_desk, model, status):
+    desk = await open_desk()
+    model.respond = lambda body: Answer(status=status) if "FORBIDDEN" in str(body) else Answer(["ok"])
     await desk.ask("FORBIDDEN", ROOM, thread="7", id="50")
     desk.channel.thread = [Earlier("50", "User1", "FORBIDDEN")]
     assert await desk.ask("hello", ROOM, thread="7", user="2") == "ok"

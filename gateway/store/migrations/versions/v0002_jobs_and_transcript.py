@@ -25,6 +25,8 @@ UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 COMMAND = re.compile(r"[/!](?:(new|retry|status|help)|(stop|model|approve|deny|start)(?:\s+(\S+))?)", re.IGNORECASE)
 SUMMARY_HEADING = "[A summary of the conversation so far:]\n"
 FILE = re.compile(r'^\[File ("(?:[^"\\\n]|\\["\\bfnrt]|\\u[0-9a-f]{4})*")\]\n.*?\n\[End of file\]$', re.M | re.S)
+UNKNOWN_AUTHOR = "?"
+"""It is not empty, because a turn with no author is a post."""
 STRANGER = "This bot is private. To use it, ask its owner to add your id to allow_from:"
 
 
@@ -251,7 +253,7 @@ def _convert_history(conversation: str) -> None:
     pending = {job.id: job.author for job in jobs}
     sequence = max((turn for turn in ids if turn not in pending), default=0)
     for turn in ids:
-        author = unquote(pending.get(turn, "")) or owner or (last_asker if turn == sequence else "")
+        author = unquote(pending.get(turn, "")) or owner or (last_asker if turn == sequence else "") or UNKNOWN_AUTHOR
         place = {"base": sequence, "sequence": None} if turn in pending else {"base": 0, "sequence": turn}
         _convert_turn(conversation, turn, route, author, place, may_be_summary=turn == ids[0] and turn not in pending)
     _sql("UPDATE conversations SET sequence = :sequence WHERE key = :key", sequence=sequence, key=conversation)
