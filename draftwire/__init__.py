@@ -1,4 +1,4 @@
-"""Draftwire's Python API. This is the only import that is kept stable."""
+"""Draftwire's Python API. Only this package is kept stable. Plug-ins use its modules `channels` and `testing`."""
 
 from channels.files import File
 from gateway.agent.agent import Agent
