@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, get_args
 
 from config.mistakes import ConfigError
 from config.platform import Platform, Platforms
@@ -56,7 +56,7 @@ def _load_plug_in(name: str, entries: list[EntryPoint]) -> Platform:
     if len(entries) > 1:
         return stand_in(name, package, "more than one package gives a platform this name")
     try:
-        platform = entries[0].load()
+        platform: Platform = entries[0].load()
         if flaw := _flaw_in_descriptor(name, platform):
             return stand_in(name, package, flaw)
         # All platforms share one model and one JSON Schema, which a single unusable key would otherwise fail.
@@ -72,6 +72,6 @@ def _flaw_in_descriptor(name: str, platform: object) -> str:
         return "its entry point does not name a Platform"
     if not (isinstance(platform.settings, type) and issubclass(platform.settings, ChannelSettings)):
         return "its settings are not a subclass of ChannelSettings"
-    if platform.name != name or platform.settings.model_fields["type"].annotation != Literal[name]:
+    if platform.name != name or get_args(platform.settings.model_fields["type"].annotation) != (name,):
         return f'its settings need the line `type: Literal["{name}"] = "{name}"`'
     return ""

@@ -22,7 +22,7 @@ def words(text: str, *buttons: Button) -> Content:
 
 def channel_for(platform: Peer, **settings: Any) -> Channel[Any]:
     """Makes the channel as the gateway does, through the installed entry point."""
-    config = platform.config() | {"allow_from": ["*"]} | settings
+    config: dict[str, Any] = platform.config() | {"allow_from": ["*"]} | settings
     return create_channel("bot", installed_platforms()[config["type"]].settings.model_validate(config))
 
 

@@ -163,7 +163,7 @@ class Layout:
 
 def _with_cards_apart(parts: list[tuple[str, list[Segment]]]) -> list[tuple[str, list[Segment]]]:
     """Gives each segment of a card its own pages, so that a card that changes adds only what is new."""
-    apart = []
+    apart: list[tuple[str, list[Segment]]] = []
     for card, segments in parts:
         apart += [(card, [segment]) for segment in segments] if card else [(card, segments)]
     return apart
