@@ -66,6 +66,9 @@ class Intake:
         # A webhook may come before the owner has begun to fetch what was missed.
         caught_up = self._owner() is not None and not self.catching_up
         jobs = await self.store.inbox.receive(kept, advance=caught_up)
+        # Another replica may just have stored the message before these, which the next scan would find too late.
+        if (owner := self._owner()) and (missed := owner.not_taken(await self.store.inbox.overtaken_by(jobs))):
+            jobs = [*await self.store.inbox.load(missed), *jobs]
         if owner := self._owner():
             owner.dispatch(jobs)
         for message in moved:

@@ -44,6 +44,8 @@ class _Lane:
     """By author."""
     told: set[str] = field(default_factory=set)
     """The authors who know that they are waiting."""
+    stopping: set[str] = field(default_factory=set)
+    """The authors whose next job starts stopped, because it takes over a reply that has been stopped."""
     timer: asyncio.TimerHandle | None = None
 
 
@@ -103,7 +105,10 @@ class Lanes:
         lane = self._lanes[job.conversation]
         if job.author.id not in lane.running:
             self._start(lane, _burst(lane.queue, job))
-        lane.running[job.author.id].scope.stop()
+        scope = lane.running[job.author.id].scope
+        scope.stop()
+        if scope.superseded:
+            lane.stopping.add(job.author.id)
 
     def remove(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
@@ -162,6 +167,9 @@ class Lanes:
         self._on_last_attempt |= is_last_attempt
         lane.told.discard(job.author.id)
         lane.running[job.author.id] = Running(job, scope := StopScope())
+        if job.author.id in lane.stopping:
+            lane.stopping.remove(job.author.id)
+            scope.stop()
 
         async def work() -> None:
             try:

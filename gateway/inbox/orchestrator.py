@@ -42,7 +42,10 @@ class Orchestrator:
         taken_before = set(self._taken)
         queued = await self.bot.store.inbox.pending_ids(queued_only=True)
         self._taken -= taken_before.difference(queued)
-        await self._load([job_id for job_id in queued if job_id not in self._taken])
+        await self._load(self.not_taken(queued))
+
+    def not_taken(self, ids: Sequence[int]) -> list[int]:
+        return [job_id for job_id in ids if job_id not in self._taken]
 
     def dispatch(self, jobs: Sequence[Job]) -> None:
         for job in jobs:

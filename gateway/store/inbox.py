@@ -78,6 +78,14 @@ class Inbox:
             query = query.where(inbox.c.state == "queued")
         return await self._scope.run(lambda db: list(db.scalars(query)))
 
+    async def overtaken_by(self, jobs: Sequence[Job]) -> list[int]:
+        """The ids of the earlier jobs that are queued in these jobs' conversations, where replicas share the store."""
+        if not jobs or not self._scope.shared:
+            return []
+        earlier = (inbox.c.conversation.in_({job.conversation for job in jobs}), inbox.c.id < jobs[0].id)
+        query = select(inbox.c.id).where(inbox.c.bot == self._scope.bot, is_pending, inbox.c.state == "queued")
+        return await self._scope.run(lambda db: list(db.scalars(query.where(*earlier))))
+
     async def load(self, ids: Sequence[int]) -> list[Job]:
         """A row that cannot be read is set aside, so that it costs only its own message."""
         return await self._load(inbox.c.id.in_(ids))

@@ -15,7 +15,7 @@ AnyRow = Row[*tuple[Any, ...]]
 class BotScope:
     def __init__(self, database: Database, bot: str, epoch: int | None = None) -> None:
         """With an `epoch`, every transaction first checks that the bot's lease is still that one."""
-        self.bot = bot
+        self.bot, self.shared = bot, database.shared
         self.sql = statements_for("postgresql" if database.shared else "sqlite")
         self._database, self._epoch = database, epoch
 

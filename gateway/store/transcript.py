@@ -279,7 +279,8 @@ def _clear_turns(db: Connection, *conditions: ColumnElement[bool], keep: bool) -
 
 def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:
     earlier = (turns.c.conversation == job.conversation, turns.c.id < job.id, turns.c.sequence > 0)
-    query = select(turns).where(*earlier, exists().where(blob_uses.c.job == turns.c.id))
+    theirs = turns.c.author == key_part(job.author.id)
+    query = select(turns).where(*earlier, theirs, exists().where(blob_uses.c.job == turns.c.id))
     rows = db.execute(query.order_by(turns.c.id.desc()).limit(TURNS_SEARCHED_FOR_UPLOADS)).all()
     return [record for row in rows if (record := _read(db, row, _item_rows(db, row.id), whole=True))]
 

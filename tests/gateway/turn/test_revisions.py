@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from channels.inbound import Attachment
 from gateway.turn import notices
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said
@@ -115,3 +116,23 @@ async def test_one_members_albums_do_not_fill_the_queue_for_the_others(open_desk
     await desk.say("hello", ROOM)
     await desk.sees("ok", ROOM)
     assert desk.shown(ROOM) == ["ok"]
+
+
+async def test_stop_also_reaches_the_edit_that_is_about_to_be_answered(open_desk, model):
+    desk = await open_desk()
+    model.script = [Answer(["Lyon ", asyncio.Event()])]
+    await desk.say("capital of Pery?", id="50")
+    await desk.sees("Lyon")
+    await desk.intake.receive(desk.message("capital of Peru?", id="50", edited=True), desk.message("/stop"))
+    await desk.idle()
+    assert (desk.shown(), len(model.requests)) == (["Stopped."], 1)
+    assert await desk.ask("/retry") == "ok"
+
+
+async def test_an_upload_can_be_read_for_an_edit_after_another_persons_upload(open_desk, model):
+    desk = await open_desk()
+    for user in "12":
+        upload = Attachment("a.txt", "text/plain", 6, content=f"file {user}".encode())
+        await desk.ask("read", ROOM, user=user, id=f"5{user}", files=[upload])
+    await desk.ask("sum up", ROOM, id="51", edited=True)
+    assert said(model.requests[-1])[-1] == "sum up file 1"
