@@ -37,3 +37,8 @@ def of_bot(key: ColumnElement[str], bot: str) -> ColumnElement[bool]:
     """For a column of conversation keys. `bot` may go on with a chat's part of the key."""
     # SQLite's LIKE ignores case, and two chats' ids may differ in nothing else.
     return func.substr(key, 1, len(bot) + 1) == f"{bot}/"
+
+
+def holds(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
+    """Unlike SQLite's LIKE, it tells upper case from lower."""
+    return func.replace(column, text, "") != column

@@ -41,7 +41,7 @@ class Call:
     address: str = ""
     """Of the model's server, for finding its price. It is not stored."""
     id: str = field(default_factory=lambda: f"{time.time_ns():x}{uuid.uuid4().hex[:8]}")
-    started_at: float = field(default_factory=time.time)
+    started_at: float = field(default_factory=lambda: time.time())
     outcome: Literal["unfinished", "ok", "failed", "stopped"] = "unfinished"
     """A call that a kill cuts off stays unfinished."""
     estimated: bool = True

@@ -14,7 +14,7 @@ from channels.inbound import Earlier
 from gateway.cli import app
 from gateway.store import tables
 from gateway.store.forget import procedure
-from gateway.store.forget.erasure import REMOVED
+from gateway.store.forget.others import REMOVED
 from gateway.store.platform_state import CHANNEL_NAME
 from tests.daemon import until
 from tests.fakes.model import Answer

@@ -8,25 +8,22 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, or_, select
 
-from channels.markup.page import Segment
-from gateway.job import Command, Forget
+from gateway.job import Forget
 from gateway.store import codec, tables
 from gateway.store.blobs import release_blobs
 from gateway.store.conversations import MAX_FORGOTTEN
 from gateway.store.errors import UnreadableRow
+from gateway.store.forget import others
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import progress_of
-from gateway.store.records import FACT_TOLD, Exchange, TurnRecord, key_part, parts_of
-from gateway.store.scope import AnyRow, of_bot
-from gateway.store.tables import blob_uses, conversations, inbox, is_pending, items, turns
+from gateway.store.records import FACT_TOLD, key_part, parts_of
+from gateway.store.scope import AnyRow, holds, of_bot
+from gateway.store.tables import blob_uses, conversations, inbox, is_pending, turns
 from gateway.store.transcript import delete_turns
 from gateway.store.upkeep import delete_jobs
-from providers.messages import AssistantMessage, Message, TextContent, UserMessage
 
-REMOVED = "This answer was removed, because it drew on the words of someone who has been forgotten."
-REMOVED_NOTE = Segment("note", REMOVED)
 BATCH = 500
 
 
@@ -43,8 +40,9 @@ class Erasure:
         self._erase_memory()
         self._erase_own_turns()
         self._erase_own_jobs(own)
-        self._clean_other_turns()
-        self._clean_other_jobs()
+        answers = others.clean_turns(self._db, self._bot, self._traces)
+        self._removed["answers to others that drew on their words"] += answers
+        others.clean_jobs(self._db, self._bot, self._traces)
         self._erase_conversations(own)
         self._clean_conversations(shared)
         self._erase_names()
@@ -88,7 +86,7 @@ class Erasure:
 
     def _erase_own_turns(self) -> None:
         """A text that was posted for them, such as a reminder, is theirs too."""
-        is_post_of_theirs = (turns.c.author == "") & _holds(turns.c.exchange, f'"draws_on":[{self._as_json}]')
+        is_post_of_theirs = (turns.c.author == "") & holds(turns.c.exchange, f'"draws_on":[{self._as_json}]')
         is_theirs = or_(turns.c.author == self._id, is_post_of_theirs)
         query = select(turns.c.id, turns.c.conversation, is_theirs).where(of_bot(turns.c.conversation, self._bot))
         ids = [turn for turn, key, theirs in self._db.execute(query).all() if theirs or self._is_own(key)]
@@ -114,7 +112,7 @@ class Erasure:
             ids += db.scalars(select(inbox.c.id).where(inbox.c.conversation.in_(keys)))
         for batch in _batches(ids):
             self._end_jobs(batch)
-        unreadable = (inbox.c.bot == self._bot, _holds(inbox.c.set_aside, self._as_json))
+        unreadable = (inbox.c.bot == self._bot, holds(inbox.c.set_aside, self._as_json))
         db.execute(inbox.update().where(*unreadable).values(set_aside=None))
 
     def _end_jobs(self, ids: Collection[int]) -> None:
@@ -132,63 +130,6 @@ class Erasure:
         delete_jobs(db, inbox.c.id.in_(private))
         blank = dict.fromkeys(("job", "progress", "failure", "set_aside")) | {"author": "", "conversation": ""}
         db.execute(inbox.update().where(inbox.c.id.in_(nameless)).values(**blank, state="delivered"))
-
-    def _clean_other_turns(self) -> None:
-        db, traces = self._db, self._traces
-        exchange = turns.c.exchange
-        is_suspect = or_(_holds(exchange, self._as_json), _holds(exchange, '"quoted":{'))
-        query = select(*turns.c["id", "conversation", "sources"], is_suspect.label("is_suspect")).where(
-            of_bot(turns.c.conversation, self._bot)
-        )
-        for row in db.execute(query).all():
-            turn, conversation, chat = row.id, row.conversation, parts_of(row.conversation).chat
-            record = TurnRecord(turn, turn, "", 0)
-            with suppress(UnreadableRow):
-                record.sources = codec.IDS.load(row.sources)
-            if not row.is_suspect and not traces.any_in(chat, record.sources):
-                continue
-            try:
-                record.exchange = codec.EXCHANGE.load(db.scalar(select(exchange).where(turns.c.id == turn)) or "")
-            except UnreadableRow:
-                delete_turns(db, turns.c.id == turn)
-                continue
-            if traces.were_read_by(record, chat) and record.exchange.answer != (REMOVED_NOTE,):
-                self._note(conversation, [])
-                self._keep_only_question(record)
-
-    def _keep_only_question(self, record: TurnRecord) -> None:
-        """The answer may retell their words in any form, so only what the asker typed is kept."""
-        db, asked = self._db, self._traces.without_quotes(record.exchange.asked)
-        name = json.dumps(asked[0].sender.name or asked[0].sender.id, ensure_ascii=False) if asked else '""'
-        question = "\n".join([f"[From {name}]", *(message.text for message in asked)])
-        said: list[Message] = [UserMessage([TextContent(question)]), AssistantMessage([TextContent(f"[{REMOVED}]")])]
-        db.execute(items.delete().where(items.c.turn == record.id))
-        rows = [{"turn": record.id, "position": n, "message": codec.MESSAGE.dump(each)} for n, each in enumerate(said)]
-        db.execute(items.insert(), rows)
-        uploads = [file.blob for message in asked for file in message.attachments if file.blob]
-        release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.not_in(uploads))
-        old = record.exchange
-        exchange = Exchange(asked, old.asked_again_by, old.unasked_id, read_whole=False, answer=(REMOVED_NOTE,))
-        # The facts that it told are gone with its text, so later questions must tell them again.
-        sources = tuple(source for source in record.sources if not source.startswith((FACT_TOLD, "post/")))
-        # With no prefix, reasoning that a provider signed together with the old text is not sent again.
-        values = {"exchange": codec.EXCHANGE.dump(exchange), "sources": codec.IDS.dump(sources), "prefix": 0}
-        db.execute(turns.update().where(turns.c.id == record.id).values(values))
-        if stored := db.scalar(select(inbox.c.job).where(inbox.c.id == record.id)):
-            with suppress(UnreadableRow):
-                answer = codec.JOB.dump(codec.JOB.load(stored).as_post(REMOVED_NOTE))
-                db.execute(inbox.update().where(inbox.c.id == record.id).values(job=answer, state="answered"))
-        self._removed["answers to others that drew on their words"] += 1
-
-    def _clean_other_jobs(self) -> None:
-        for row in self._pending():
-            with suppress(UnreadableRow):
-                cleaned = self._traces.cleaned(job := codec.JOB.load(row.job))
-                if isinstance(job, Command):
-                    cleaned = replace(job, message=self._traces.without_quotes([job.message])[0])
-                if cleaned != job:
-                    unchanged = (inbox.c.id == row.id, inbox.c.job == row.job)
-                    self._db.execute(inbox.update().where(*unchanged).values(job=codec.JOB.dump(cleaned)))
 
     def _erase_conversations(self, own: Collection[str]) -> None:
         """Without its summary, a shared conversation's history is again made of its turns."""
@@ -250,11 +191,6 @@ class Erasure:
 
     def _delete(self, table: Table, what: str, *conditions: ColumnElement[bool]) -> None:
         self._removed[what] += self._db.execute(table.delete().where(*conditions)).rowcount
-
-
-def _holds(column: Column[str], text: str) -> ColumnElement[bool]:
-    # SQLite's LIKE ignores case, and two people's ids may differ in nothing else.
-    return func.replace(column, text, "") != column
 
 
 def _batches(values: Collection[Any]) -> Iterator[list[Any]]:
