@@ -62,6 +62,6 @@ def placeholders(text: str) -> set[str]:
 
 
 def allowed_placeholders(text: str) -> set[str]:
-    """Those of an English sentence. Another wording may leave out a number's format, whose comma is English."""
+    """Those of an English sentence. Another wording may leave out the comma that groups a number's digits."""
     written = {each for form in all_sentences()[text] for each in placeholders(form)}
-    return written | {re.sub(r":.*", "}", each) for each in written}
+    return written | {each.replace(":,", ":").replace(":}", "}") for each in written}
