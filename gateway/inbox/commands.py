@@ -170,7 +170,9 @@ class Commands:
             tr("You today: {used:,} of {limit:,} tokens", used=today.user_tokens, limit=limits.user_tokens_per_day),
         ]
         if budget := limits.user_usd_per_day:
-            lines.append(tr("Your cost today: ${used:,.2f} of ${limit:,.2f}", used=today.user_usd, limit=budget))
+            lines.append(
+                tr("Your cost today: {used} of {limit}", used=f"${today.user_usd:,.2f}", limit=f"${budget:,.2f}")
+            )
         return "\n".join([*lines, *await self._granted(command)])
 
     async def _granted(self, command: Command) -> list[str]:
