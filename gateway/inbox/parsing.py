@@ -20,25 +20,25 @@ PAIRING_REQUEST = "pairing request"
 """The name of the job that a stranger's message becomes. Nobody can type it."""
 CONTROLS = ("stop", *APPROVAL_COMMANDS)
 """They act on a reply in progress, so no queue or limit may hold them up."""
-# "!new ideas, please" is a message, so only some commands take a word after them.
-_COMMAND = re.compile(
-    r"[/!](?:(new|retry|status|help)"
-    r"|(stop|model|approve|deny|start)(?:\s+(\S+))?"
-    r"|(memory|schedules)(?:\s+((?:(?:cancel|clear|forget)\s+)?\S+))?)",
-    re.IGNORECASE,
-)
 
-
-_APPROVAL_COMMAND = re.compile(r"[/!](allow|details)(?:\s+([0-9a-f]{8}))?", re.IGNORECASE)
-_PAIRING_COMMAND = re.compile(r"[/!](admit|refuse|revoke|paired)(?:\s+(\S+))?", re.IGNORECASE)
+_WORD = r"\S+"
+# "!new ideas, please" is a message, so a command is one only with no argument or with one that fits its pattern here.
+_ARGUMENTS = {
+    **dict.fromkeys(("new", "retry", "status", "help"), ""),
+    **dict.fromkeys(("stop", "model", "approve", "deny", "start", *PAIRING_COMMANDS), _WORD),
+    **dict.fromkeys(("allow", "details"), "[0-9a-f]{8}"),
+    **dict.fromkeys(("memory", "schedules"), rf"((cancel|clear|forget)\s+)?{_WORD}"),
+}
+_COMMAND = re.compile(r"[/!]([A-Za-z]+)(?:\s+(.+))?", re.DOTALL)
 
 
 def parse_command(text: str, *, pairing: bool = False) -> tuple[str, str]:
     """Gives the command's name and argument, or two empty strings."""
-    for pattern in (_APPROVAL_COMMAND, _PAIRING_COMMAND) if pairing else (_APPROVAL_COMMAND,):
-        if found := pattern.fullmatch(text.strip()):
-            return found[1].lower(), found[2] or ""
     if not (found := _COMMAND.fullmatch(text.strip())):
         return "", ""
-    name = (found[1] or found[2] or found[4]).lower()
-    return "help" if name == "start" else name, found[3] or found[5] or ""
+    name, argument = found[1].lower(), found[2] or ""
+    if name not in _ARGUMENTS or (name in PAIRING_COMMANDS and not pairing):
+        return "", ""
+    if argument and not re.fullmatch(_ARGUMENTS[name], argument, re.IGNORECASE):
+        return "", ""
+    return "help" if name == "start" else name, argument
