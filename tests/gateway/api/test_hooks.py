@@ -77,3 +77,13 @@ async def test_a_hook_posts_a_text_or_asks_a_prompt(platform, model, serve):
     other = Caller(scene.daemon, platform, OTHER_TOKEN)
     await other.delivered((await other.call("POST", "hooks/other", ["disk"]))[1]["id"])
     assert platform.messages()[-1].text == "ok" and "Triage [" in str(model.requests[-1])
+
+
+@only("telegram")
+async def test_a_secret_in_a_body_is_removed_though_it_looks_like_markup(platform, serve):
+    token = "s3cret_-$0123456789abcdef"
+    hook = {"channel": "bot", "chat": 1, "text": "{{ log[0] }} {{ log[0] | upper }}"}
+    scene, _ = await serve({"token": token, "hook": hook})
+    caller = Caller(scene.daemon, platform, token)
+    await caller.delivered((await caller.call("POST", "hooks/ci", {"log": [f"key={token}"]}))[1]["id"])
+    assert platform.text() == "key=[redacted] KEY=[REDACTED]"
