@@ -141,6 +141,10 @@ class _Call:
         return "\n".join(message.text for message in self._record.exchange.asked).strip() or self.question
 
     @property
+    def is_from_person(self) -> bool:
+        return self._context.job.from_chat
+
+    @property
     def question_id(self) -> int:
         return self._record.question_id
 

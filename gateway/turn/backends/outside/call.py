@@ -28,6 +28,10 @@ class Call(Protocol):
         """Only what the person typed or said, which is how they answer a question of the agent's."""
 
     @property
+    def is_from_person(self) -> bool:
+        """A schedule's or a client's prompt is not, and must never be taken as the answer to the agent's question."""
+
+    @property
     def question_id(self) -> int:
         """A retry or an edit has the id of the question that it repeats."""
 

@@ -7,6 +7,7 @@ import pytest
 from gateway.turn.backends.outside.a2a.client import APPROVAL_PATTERN
 from tests.conftest import only
 from tests.daemon import until
+from tests.gateway.api.caller import Caller, clients
 from tests.gateway.turn.backends.support import decide, doctor_says, photo, sends_recorded
 
 IDS = {"taskId": "t", "contextId": "c"}
@@ -154,3 +155,13 @@ async def test_doctor_says_when_the_card_offers_no_json_rpc(remote, config, tmp_
 )
 def test_only_a_question_for_a_yes_or_a_no_is_a_request_for_approval(question, is_request):
     assert bool(re.search(APPROVAL_PATTERN, question)) == is_request
+
+
+@only("telegram")
+async def test_a_prompt_that_no_person_sent_is_not_taken_for_their_answer(meet, remote, config, platform):
+    chat = await meet(config, api=clients())
+    remote.script = [[opened(), changed("INPUT_REQUIRED", "Which one?")], [opened(), changed("COMPLETED", "Calm.")]]
+    await chat.ask("Delete a server")
+    await Caller(chat.daemon, platform).deliver(prompt="Report on all servers")
+    message = remote.requests[-1]["params"]["message"]
+    assert (message["contextId"], message.get("taskId", "")) == ("c", "")

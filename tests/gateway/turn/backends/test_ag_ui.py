@@ -9,6 +9,7 @@ from gateway.turn.backends.outside.backend import MAX_LOADED_TURNS
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.remote_agent import FakeRemoteAgent
+from tests.gateway.api.caller import Caller, clients
 from tests.gateway.turn.backends.support import decide, doctor_says, photo, rows
 
 END = {"type": "RUN_FINISHED"}
@@ -147,3 +148,13 @@ async def test_a_long_conversation_is_not_loaded_whole_for_each_turn(meet, remot
         await chat.ask()
     assert await until(lambda: rows(chat, "SELECT through FROM summaries")) == [(MAX_LOADED_TURNS // 2 + 1,)]
     assert len(remote.requests[-1]["messages"]) == 2 * MAX_LOADED_TURNS + 3
+
+
+@only("telegram")
+async def test_a_prompt_that_no_person_sent_is_not_taken_for_their_answer(meet, remote, platform):
+    chat = await meet(config(remote), api=clients())
+    remote.script = [[interrupted({"id": "q", "reason": "input_required", "message": "Which?"})], [text("Calm."), END]]
+    await chat.ask("Delete a server")
+    await Caller(chat.daemon, platform).deliver(prompt="Report on all servers")
+    assert remote.requests[1]["resume"] == [{"interruptId": "q", "status": "cancelled"}]
+    assert remote.requests[1]["messages"][-1]["content"].endswith("Report on all servers")

@@ -62,7 +62,7 @@ class Client:
     async def answer(self, call: Call) -> None:
         session = call.session
         shown, card = session.state.get("waiting"), await self._read_card()
-        if not (asking := shown and await self._open_question(session.task)):
+        if not (asking := shown and call.is_from_person and await self._open_question(session.task)):
             session.task, shown = "", {}
         session.state = {"before": shown}
         task = TaskView(call.output, shown or {})

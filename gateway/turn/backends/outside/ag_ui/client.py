@@ -45,13 +45,13 @@ class Client:
     async def answer(self, call: Call) -> None:
         call.session.id, call.session.task = call.session.id or str(uuid4()), ""
         thread = Thread(**call.session.state)
-        if asked := _open_question(thread):
+        if call.is_from_person and (asked := _open_question(thread)):
             thread.answers.append(interrupts.answered(asked, call.words))
             _keep(call, thread)
             await call.hand_over()
             await self._settle_interrupts(call, thread)
             return
-        # Requests for approval are still open only if the turn that made them was stopped.
+        # What is still open belongs to a turn that was stopped, or is a question that no person has answered.
         thread.answers += map(interrupts.cancelled, _unanswered(thread))
         thread.add_question(call.question, call.question_id)
         thread.shorten(self.settings.history_tokens)
