@@ -1,7 +1,6 @@
 """The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
-from channels.errors import BadAddress, Forbidden, NativeRefused, Refused
+from channels.errors import Forbidden, NativeRefused, Refused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
@@ -154,7 +153,7 @@ class Channel(ABC, Generic[SettingsT]):
         raise web.HTTPNotFound
 
     def route_to(self, chat: str, thread: str) -> Route:
-        """The route for one message that answers no other, as far as the ids tell. Raises `BadAddress`."""
+        """The route for one message that answers no other, as far as the ids tell. They fit the settings' formats."""
         return Route(chat, thread)
 
     async def locate(self, route: Route) -> Route:
@@ -165,9 +164,9 @@ class Channel(ABC, Generic[SettingsT]):
         """The route for one message that only this person reads. It opens that chat if there is none."""
         raise Forbidden("this channel cannot write to a person first")
 
-    async def has_member(self, route: Route, user: str) -> bool:
-        """Whether this person is in that chat. False where the platform does not tell."""
-        return False
+    async def has_member(self, route: Route, user: str) -> bool | None:
+        """Whether this person is in that chat. None where the platform does not tell."""
+        return None
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
         """Someone who wrote in this chat a while ago, with the `groups` that they have now, where those can change."""
@@ -258,9 +257,3 @@ class Channel(ABC, Generic[SettingsT]):
     async def diagnose(self) -> list[Finding]:
         """After `open`: checks scopes, intents and privacy settings, and changes nothing."""
         return []
-
-
-def check_address(part: Literal["chat", "thread"], id: str, pattern: str, example: str) -> None:
-    """For `Channel.route_to`. A thread may be left out."""
-    if (id or part == "chat") and not re.fullmatch(pattern, id, re.ASCII):
-        raise BadAddress(part, f"is not a {part}'s id on this platform, which looks like {example}")

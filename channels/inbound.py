@@ -29,6 +29,8 @@ class Route:
     """Whatever else the adapter needs to write there."""
     mentions: tuple[Sender, ...] = ()
     """The people whom the reply's first message notifies. Nothing in a reply's own text notifies anyone."""
+    private_thread: bool = False
+    """The rest of the chat cannot read this thread."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import aiohttp
 import structlog
 from discord.http import Route as Endpoint
 
-from channels.base import Channel, Content, Limit, Op, Sink, check_address
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.discord import doctor, inbound, outbound
 from channels.discord.client import GatewayClient
 from channels.discord.dialect import DIALECT
@@ -86,11 +86,6 @@ class DiscordChannel(Channel[DiscordSettings]):
         if self.settings.message_content_intent and not doctor.may_read_content(await self._application()):
             raise Misconfigured(NO_INTENT)
         await Listener(self.name, self._client, self._mapper, sink).run(commands)
-
-    def route_to(self, chat: str, thread: str) -> Route:
-        check_address("chat", chat, r"[1-9]\d{0,19}", "1089123456789012345")
-        check_address("thread", thread, r"[1-9]\d{0,19}", "1089123456789012345")
-        return Route(chat, thread)
 
     async def locate(self, route: Route) -> Route:
         found = (await self._mapper.location_of(route)).route()

@@ -30,9 +30,10 @@ class Location:
     opened_by: str = ""
     title: str = ""
     """The thread's name."""
+    private_thread: bool = False
 
     def route(self, reply_to: str = "") -> Route:
-        return Route(self.chat, self.thread, private=not self.server, reply_to=reply_to)
+        return Route(self.chat, self.thread, not self.server, reply_to, private_thread=self.private_thread)
 
 
 class Viewer(NamedTuple):

@@ -11,7 +11,8 @@ from channels.discord.outbound import target
 from channels.discord.text import NameOf, Payload
 from channels.inbound import Earlier, Inbound, Route
 
-THREAD_TYPES = (10, 11, 12)
+PRIVATE_THREAD = 12
+THREAD_TYPES = (10, 11, PRIVATE_THREAD)
 FRESH_EDIT_S = 300
 """An update that names an older edit reports something else about that message, such as a pin."""
 
@@ -74,14 +75,16 @@ class EventMapper:
     async def _fetch_location(self, channel_id: str) -> Location:
         channel = await self._client.rest.get("/channels/{channel_id}", channel_id=channel_id)
         if channel["type"] in THREAD_TYPES:
-            return Location(channel["parent_id"], channel_id, channel["guild_id"], channel["owner_id"], channel["name"])
+            ids = channel["parent_id"], channel_id, channel["guild_id"], channel["owner_id"]
+            return Location(*ids, title=channel["name"], private_thread=channel["type"] == PRIVATE_THREAD)
         return Location(channel_id, server=channel.get("guild_id", ""))
 
     def _cached_location(self, channel_id: str, server: str) -> Location | None:
         guild = self._client.get_guild(int(server or 0))
         channel = guild.get_channel_or_thread(int(channel_id)) if guild else None
         if isinstance(channel, discord.Thread):
-            return Location(str(channel.parent_id), channel_id, server, str(channel.owner_id), channel.name)
+            ids = str(channel.parent_id), channel_id, server, str(channel.owner_id)
+            return Location(*ids, title=channel.name, private_thread=channel.is_private())
         return Location(channel_id, server=server) if channel else None
 
     def _names_in(self, location: Location) -> NameOf:

@@ -13,6 +13,8 @@ class DiscordSettings(StreamModeChannelSettings):
     token_keys: ClassVar[tuple[str, ...]] = ("token",)
     group_keys: ClassVar[tuple[str, ...]] = ("allow_servers", "allow_roles")
     user_id_format: ClassVar[IdFormat] = IdFormat(r"\d+", example="80351110224678912")
+    chat_id_format: ClassVar[IdFormat] = IdFormat(r"[1-9]\d{0,19}", example="1089123456789012345")
+    thread_id_format: ClassVar[IdFormat] = chat_id_format
 
     type: Literal["discord"] = "discord"
     token: Token

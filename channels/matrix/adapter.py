@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import structlog
 
-from channels.base import Channel, Content, Limit, Op, Sink, check_address
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import Gone, Misconfigured
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
@@ -96,11 +96,6 @@ class MatrixChannel(Channel[MatrixSettings]):
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
         await SyncLoop(self._api, self._rooms, sink, self._codec).run()
-
-    def route_to(self, chat: str, thread: str) -> Route:
-        check_address("chat", chat, r"![!-~]{1,254}", "!AbCdEf:example.org")
-        check_address("thread", thread, r"\$[!-~]{1,254}", "$AbCdEf")
-        return Route(chat, thread)
 
     async def locate(self, route: Route) -> Route:
         return replace(route, private=(await self._rooms.get(route.chat)).private)

@@ -24,6 +24,8 @@ class MatrixSettings(StreamModeChannelSettings):
     )
     token_keys: ClassVar[tuple[str, ...]] = ("access_token",)
     user_id_format: ClassVar[IdFormat] = IdFormat(r"@[^*]+:[^*]+", example='"@ada:example.org"')
+    chat_id_format: ClassVar[IdFormat] = IdFormat(r"![!-~]{1,254}", example="!AbCdEf:example.org")
+    thread_id_format: ClassVar[IdFormat] = IdFormat(r"\$[!-~]{1,254}", example="$AbCdEf")
 
     type: Literal["matrix"] = "matrix"
     homeserver: BaseUrl

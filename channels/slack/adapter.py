@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import structlog
 from aiohttp import web
 
-from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus, check_address
+from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
 from channels.clock import clock_ahead_s
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused
 from channels.files import File
@@ -152,8 +152,6 @@ class SlackChannel(Channel[SlackSettings]):
             log.warning("suggested prompts not shown", channel=self.name, cause=str(error) or "timed out")
 
     def route_to(self, chat: str, thread: str) -> Route:
-        check_address("chat", chat, r"[CDG][A-Z0-9]+", "C012AB3CD, or D012AB3CD for direct messages")
-        check_address("thread", thread, r"\d+\.\d+", "1712345678.000100")
         return Route(chat, thread, private=is_direct(chat))
 
     async def private_chat(self, user: str) -> Route:

@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn
 import structlog
 from aiohttp import web
 
-from channels.base import Channel, Content, Limit, Op, Sink, check_address
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment, Route, Sender
@@ -191,16 +191,17 @@ class TelegramChannel(Channel[TelegramSettings]):
             await self._api.call("answerCallbackQuery", args, timeout_s=CLICK_ANSWER_TIMEOUT_S)
 
     def route_to(self, chat: str, thread: str) -> Route:
-        check_address("chat", chat, r"-?[1-9]\d{0,18}", "12345678 or -1001234567890")
-        check_address("thread", thread, rf"({DIRECT_TOPIC})?[1-9]\d{{0,18}}", "42")
-        return Route(chat, thread, private=not chat.startswith("-"))
+        return Route(chat, thread, private=not chat.startswith("-"), private_thread=thread.startswith(DIRECT_TOPIC))
 
     async def private_chat(self, user: str) -> Route:
         return self.route_to(user, "")
 
-    async def has_member(self, route: Route, user: str) -> bool:
-        if route.private or not user.isdecimal():
+    async def has_member(self, route: Route, user: str) -> bool | None:
+        if route.private:
             return route.chat == user
+        if route.private_thread or not user.isdecimal():
+            # Neither those who write to a broadcast channel nor anonymous admins are listed as members.
+            return None
         member = await self._api.call("getChatMember", {"chat_id": int(route.chat), "user_id": int(user)})
         return member["status"] in ("creator", "administrator", "member") or bool(member.get("is_member"))
 

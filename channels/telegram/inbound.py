@@ -146,7 +146,8 @@ def _route(message: Json) -> Route:
         # Outside topics `message_thread_id` names a chain of replies, to which nothing can be sent.
         thread = str(message["message_thread_id"])
     chat = message["chat"]
-    return Route(str(chat["id"]), thread, chat["type"] == "private", str(message["message_id"]))
+    private, reply_to = chat["type"] == "private", str(message["message_id"])
+    return Route(str(chat["id"]), thread, private, reply_to, private_thread=bool(topic))
 
 
 def _author(message: Json) -> Json:

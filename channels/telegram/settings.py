@@ -14,6 +14,8 @@ class TelegramSettings(StreamModeChannelSettings):
     connection_keys: ClassVar[tuple[str, ...]] = ("token", "api_base_url", "webhook_url", "webhook_secret")
     token_keys: ClassVar[tuple[str, ...]] = ("token",)
     user_id_format: ClassVar[IdFormat] = IdFormat(r"-?\d+", example="12345678")
+    chat_id_format: ClassVar[IdFormat] = IdFormat(r"-?[1-9]\d{0,18}", example="12345678 or -1001234567890")
+    thread_id_format: ClassVar[IdFormat] = IdFormat(r"(direct-)?[1-9]\d{0,18}", example="42")
 
     type: Literal["telegram"] = "telegram"
     token: Token

@@ -5,8 +5,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
-from channels.base import Channel, Content, Limit, Op, Sink, check_address
-from channels.errors import BadAddress
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.files import File, StoredFile
 from channels.inbound import Attachment, Route
 from channels.web import inbound
@@ -58,9 +57,6 @@ class WebChannel(Channel[WebSettings]):
         return {"type": "stored", "id": message_id}
 
     def route_to(self, chat: str, thread: str) -> Route:
-        check_address("chat", chat, r"[\w-]{1,64}", "the 32 characters in the log's `conversation`")
-        if thread:
-            raise BadAddress("thread", "cannot be given: the web chat has no threads")
         exchange = uuid4().hex
         return Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange})
 

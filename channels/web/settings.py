@@ -4,12 +4,14 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from config.schema.channels import DraftChannelSettings
+from config.schema.channels import DraftChannelSettings, IdFormat
 from config.schema.fields import Ids
 
 
 class WebSettings(DraftChannelSettings):
     user_id_format: ClassVar[None] = None
+    chat_id_format: ClassVar[IdFormat] = IdFormat(r"[\w-]{1,64}", example="32 digits and letters in the log")
+    thread_id_format: ClassVar[None] = None
 
     type: Literal["web"] = "web"
     allow_from: Ids = ("*",)

@@ -137,8 +137,13 @@ def _client_rules(settings: Settings, channels: Collection[str]) -> Iterator[Mis
             yield from _unknown((*at, "channels"), "channel", channel, channels)
         if client.chats == ():
             yield Mistake((*at, "chats"), "name at least one chat, or leave this key out to allow them all")
+        usable = [settings.channels[channel] for channel in client.channels if channel in settings.channels]
+        for chat in client.chats or ():
+            if usable and all(channel.address_fault(chat) for channel in usable):
+                yield Mistake((*at, "chats"), f"`{chat[:30]}` is not a chat's id on any of this client's channels")
         if not (hook := client.hook):
             continue
+        yield from _wrong_address((*at, "hook"), settings.channels.get(hook.channel), hook.chat, hook.thread)
         if not client.may_use(hook.channel, hook.chat):
             yield Mistake((*at, "hook"), "posts outside this client's `channels` or `chats`")
         elif (used := settings.channels.get(hook.channel)) and not all(_is_user_id(id, used) for id in hook.mentions):
@@ -153,6 +158,12 @@ def _schedule_rules(settings: Settings, channels: Collection[str]) -> Iterator[M
         yield from _unknown((*at, "channel"), "channel", schedule.channel, channels)
         for mistake in schedule.mistakes():
             yield Mistake((*at, *mistake.key), mistake.message)
+        yield from _wrong_address(at, settings.channels.get(schedule.channel), schedule.chat, schedule.thread)
+
+
+def _wrong_address(at: Key, channel: ChannelSettings | None, chat: str, thread: str) -> Iterator[Mistake]:
+    if channel and (fault := channel.address_fault(chat, thread)):
+        yield Mistake((*at, fault[0]), fault[1])
 
 
 def _names(data: Any, *path: str) -> list[str]:

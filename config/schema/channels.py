@@ -18,7 +18,7 @@ class IdFormat(NamedTuple):
     example: str
 
     def matches(self, id: str) -> bool:
-        return bool(re.fullmatch(self.pattern, id))
+        return bool(re.fullmatch(self.pattern, id, re.ASCII))
 
 
 class Limits(Section):
@@ -70,6 +70,9 @@ class ChannelSettings(Section):
     """The platform's own keys that admit groups of people. `draftwire check` lists their ids."""
     user_id_format: ClassVar[IdFormat | None] = IdFormat(r".+", example="the id that the bot tells you")
     """What a user id looks like. None where the platform does not tell people apart by ids that one could list."""
+    chat_id_format: ClassVar[IdFormat] = IdFormat(r".+", example="the id in the log's `conversation`")
+    thread_id_format: ClassVar[IdFormat | None] = chat_id_format
+    """None where there are no threads."""
     fault: ClassVar[str] = ""
     """Set on the settings that stand in for those of a broken plug-in. It says what is wrong."""
 
@@ -178,6 +181,18 @@ class ChannelSettings(Section):
         yield (), self
         for chat_id, chat in self.chats.items():
             yield ("chats", chat_id), chat
+
+    def address_fault(self, chat: str, thread: str = "") -> tuple[Literal["chat", "thread"], str] | None:
+        """Which of these cannot be an id on this platform, and why. A thread may be left out."""
+        if not self.chat_id_format.matches(chat):
+            return "chat", f"is not a chat's id on this platform, which looks like {self.chat_id_format.example}"
+        if not thread:
+            return None
+        if not self.thread_id_format:
+            return "thread", "cannot be given: this platform has no threads"
+        if not self.thread_id_format.matches(thread):
+            return "thread", f"is not a thread's id on this platform, which looks like {self.thread_id_format.example}"
+        return None
 
     def mistakes(self, earlier: Mapping[str, Self]) -> Iterator[Mistake]:
         """Checks the rules that span several keys. The keys of the mistakes are relative to the channel.

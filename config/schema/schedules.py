@@ -32,5 +32,3 @@ class ScheduleSettings(Section):
         """Checks the rules that span several keys. The keys of the mistakes are relative to the schedule."""
         if bool(self.text.strip()) == bool(self.prompt.strip()):
             yield Mistake((), "set exactly one of `text` and `prompt`")
-        if self.chat.startswith(("#", "@")):
-            yield Mistake(("chat",), "use the chat's id, not its name")

@@ -73,6 +73,9 @@ class Orchestrator:
         elif isinstance(job, Post) and job.is_open:
             # It may stay open for hours, so it takes no place in the lane.
             self._spawn(job, deliver_open(self.bot, job))
+        elif isinstance(job, Post) and job.source == "member":
+            # In the lane a reminder would wait for its owner's reply, which may take an hour.
+            self._spawn(job, deliver_posted(self.bot, job, StopScope()))
         elif not job.from_chat:
             # Its producer limits how many of them wait.
             self.lanes.add(job)

@@ -49,6 +49,8 @@ class Producer:
 
         Raises `BadAddress` for an id that is wrong, and `Unavailable` if an unknown thread cannot be looked up now.
         """
+        if fault := self.channel.settings.address_fault(chat, thread):
+            raise BadAddress(*fault)
         route = self.channel.route_to(chat, thread)
         try:
             async with asyncio.timeout(LOOKUP_TIMEOUT_S):
@@ -58,7 +60,7 @@ class Producer:
         except (ChannelError, TimeoutError) as error:
             log.warning("chat not looked up", channel=self.channel.name, chat=chat, cause=str(error) or "timed out")
             if known := await self.bot_store.conversations.route_at(route):
-                route = replace(route, private=known.private)
+                route = replace(route, private=known.private, private_thread=known.private_thread)
             elif thread and (isinstance(error, TimeoutError) or error.transient):
                 raise Unavailable("the thread cannot be looked up just now") from None
             elif thread:
@@ -80,8 +82,11 @@ class Producer:
         return self.bot_store.inbox.store(db, arrival, advance=False)
 
     def start(self, *jobs: Job | None) -> None:
-        """Runs committed jobs at once if this replica owns the bot. Otherwise the owner's next scan finds them."""
-        if owner := self._owner():
+        """Runs committed jobs at once, unless there may be other replicas.
+
+        Those may have stored earlier jobs, so then the owner's next scan takes them all up in order.
+        """
+        if (owner := self._owner()) and not owner.bot.services.database.shared:
             owner.dispatch([job for job in jobs if job])
 
     def text_replaced(self, job_id: int) -> None:

@@ -13,7 +13,7 @@ from dataclasses import replace
 import structlog
 
 from channels.errors import BadAddress, ChannelError
-from channels.inbound import Sender
+from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from config import cron
 from config.language import speaking, tr
@@ -71,10 +71,6 @@ class Scheduler:
         for name, each in settings.schedules.items():
             if each.channel != self._bot.channel.name:
                 continue
-            try:
-                self._bot.channel.route_to(each.chat, each.thread)
-            except BadAddress as error:
-                log.error("schedule cannot run", schedule=name, cause=_address_fault(error))
             timezone, author = settings.timezone_of_schedule(each), Sender(f"schedule:{name}", name)
             text, prompt = each.text.strip(), each.prompt.strip()
             schedule = Schedule(each.chat, each.thread, author, timezone, each.cron, text, prompt, name)
@@ -99,12 +95,16 @@ class Scheduler:
             await self._postpone(due, "the previous run has not ended")
             return
         try:
-            origin = await self._origin(due)
+            async with asyncio.timeout(self._bot.channel.call_timeout_s):
+                origin = await self._origin(due)
+        except TimeoutError:
+            await self._postpone(due, "the platform did not say in time whether its owner is still allowed here")
+            return
         except ChannelError as error:
             if error.transient:
                 await self._postpone(due, str(error))
             else:
-                await self._skip(due, _address_fault(error) if isinstance(error, BadAddress) else str(error))
+                await self._skip(due, f"`{error.part}` {error}" if isinstance(error, BadAddress) else str(error))
             return
         if not origin:
             await self._skip(due, "its owner is no longer allowed here")
@@ -129,7 +129,17 @@ class Scheduler:
             owner = replace(owner, language=schedule.author.language)
             if not await self._bot.admits(route, owner):
                 return None
-        return Origin(key, route, owner, is_member=True)
+        return None if await self._has_left(route, owner) else Origin(key, route, owner, is_member=True)
+
+    async def _has_left(self, route: Route, owner: Sender) -> bool:
+        """Whether they were allowed only as a member of a chat in `allow_chats`, and are known to be one no longer."""
+        if route.chat not in self._bot.settings.allow_chats or await self._bot.admits(replace(route, chat=""), owner):
+            return False
+        try:
+            return await self._bot.channel.has_member(route, owner.id) is False
+        except ChannelError as error:
+            log.info("member not looked up", channel=self._bot.channel.name, cause=str(error))
+            return False
 
     async def _postpone(self, due: StoredSchedule, why: str) -> None:
         await self._schedules.postpone(due, time.time() + TRY_AGAIN_S, why)
@@ -161,7 +171,3 @@ def _next_run(due: StoredSchedule) -> float | None:
     # The clock may have been set back since it fell due.
     schedule, after = due.schedule, max(time.time(), due.due_at)
     return cron.next_run(schedule.cron, schedule.timezone, after) if schedule.cron else None
-
-
-def _address_fault(error: BadAddress) -> str:
-    return f"`{error.part}` {error}"

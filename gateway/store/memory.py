@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from channels.inbound import Route
 from gateway.job import Job
 from gateway.store.records import key_part
 from gateway.store.scope import BotScope
@@ -30,7 +31,7 @@ class Memory:
 
     async def save(self, job: Job, text: str, most: int) -> int | None:
         """Gives the fact's id, also if it was known. None if the chat has `most` facts already."""
-        row = {"bot": self._scope.bot, "chat": key_part(job.route.chat), "private": job.route.private}
+        row = {"bot": self._scope.bot, "chat": _place(job.route), "private": job.route.private}
         insert = facts.insert().values(row | {"author": key_part(job.author.id), "text": text}).returning(facts.c.id)
 
         def work(db: Connection) -> int | None:
@@ -53,7 +54,12 @@ class Memory:
     def _reach(self, job: Job) -> list[ColumnElement[bool]]:
         # On some platforms a private chat keeps its id when it becomes a group, or passes to another person.
         route = job.route
-        here = [facts.c.bot == self._scope.bot, facts.c.chat == key_part(route.chat), facts.c.private == route.private]
+        here = [facts.c.bot == self._scope.bot, facts.c.chat == _place(route), facts.c.private == route.private]
         if route.private and job.source != "operator":
             here.append(facts.c.author == key_part(job.author.id))
         return here
+
+
+def _place(route: Route) -> str:
+    """A thread that the rest of its chat cannot read has a memory of its own."""
+    return key_part(route.chat) + (f"/{key_part(route.thread)}" if route.private_thread else "")

@@ -24,6 +24,8 @@ class PrivateChats:
     async def notice_to(self, user: str, topic: str) -> Notice | None:
         """An empty notice for a person's private chat, which is not stored yet. None if that chat cannot be found."""
         channel = self._bot.channel
+        if user == "*":
+            return None
         try:
             async with asyncio.timeout(channel.call_timeout_s), self._opening[user]:
                 route = await channel.private_chat(user)
@@ -38,7 +40,7 @@ class PrivateChats:
         """False also where the platform cannot tell."""
         try:
             async with asyncio.timeout(MEMBER_LOOKUP_TIMEOUT_S):
-                return await self._bot.channel.has_member(route, user)
+                return bool(await self._bot.channel.has_member(route, user))
         except (ChannelError, TimeoutError) as error:
             log.info("member not looked up", channel=self._bot.channel.name, cause=str(error) or "timed out")
             return False

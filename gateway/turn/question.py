@@ -52,7 +52,8 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
         notes += await _thread_fault(context, around)
     record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
     record.exchange.originals = tuple(file.original for file in files if file.original)
-    record.exchange.read_whole = not any(file.failed or file.original for file in files)
+    # `/retry` reuses a question that was read whole, but a person must never be answered "NOTHING_TO_REPORT".
+    record.exchange.read_whole = not context.job.scheduled and not any(file.failed or file.original for file in files)
 
 
 def _files_referred_to(

@@ -110,7 +110,7 @@ class Turn:
             bot=bot,
             job=job,
             approve=self._approve,
-            note=lambda text: self._reply.add(Segment("note", text)),
+            note=self._note,
         )
 
     async def run(self) -> None:
@@ -218,6 +218,13 @@ class Turn:
     async def _approve(self, call: ToolCall) -> Approval:
         self._scope.ran_tools = True
         return await self._approvals.ask(call)
+
+    def _note(self, text: str) -> None:
+        """It is stored with the turn, so a recovered reply still has it."""
+        exchange, note = self._record.exchange, Segment("note", text)
+        if note not in exchange.notes:
+            exchange.notes += (note,)
+            self._reply.add(note)
 
     async def _attach(self, file: File) -> None:
         exchange = self._record.exchange

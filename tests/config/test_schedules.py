@@ -82,7 +82,7 @@ def test_the_summary_gives_the_next_run(tmp_path, keys, ending):
         ('cron: "0 9 30 2 *", channel: web, chat: a, text: Hi', "bad day-of-month"),
         ('cron: "0 9 */15 2 MON#2", channel: web, chat: a, text: Hi', "matches no date"),
         ('cron: "@daily", channel: wbe, chat: a, text: Hi', "unknown channel `wbe`"),
-        ('cron: "@daily", channel: web, chat: "#ops", text: Hi', "id, not its name"),
+        ('cron: "@daily", channel: web, chat: "#ops", text: Hi', "is not a chat's id"),
         ('cron: "@daily", channel: web, chat: a', "exactly one of"),
         ('cron: "@daily", channel: web, chat: a, text: Hi, prompt: Hi', "exactly one of"),
     ],

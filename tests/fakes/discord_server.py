@@ -34,7 +34,7 @@ class DiscordServer(FakePlatform):
         self.interactions = {}
         """The bot's answer by interaction id, or None."""
         self.history = {}
-        self.threads = {}
+        self.threads, self.private_threads = {}, set()
         self.forums = set()
         self.places = {}
         self._files, self._last_id = {}, 0
@@ -185,7 +185,8 @@ class DiscordServer(FakePlatform):
         self.places[key] = place
         if place.thread:
             state = {"archived": False, "auto_archive_duration": 1440, "archive_timestamp": LONG_AGO}
-            self.threads[key] = {"id": key, "type": 11, "guild_id": SERVER, "name": name, "owner_id": str(owner)} | {
+            kind = 12 if place in self.private_threads else 11
+            self.threads[key] = {"id": key, "type": kind, "guild_id": SERVER, "name": name, "owner_id": str(owner)} | {
                 "parent_id": self._visit(Place(place.chat, group=True)),
                 "message_count": 0,
                 "member_count": 1,

@@ -1,16 +1,20 @@
 """Several people, commands and faults in one conversation."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from sqlalchemy import text
 from structlog.testing import capture_logs
 
+from channels.inbound import Route, Sender
+from channels.markup.page import Segment
+from gateway.inbox.producer import Origin, Producer
 from gateway.turn import notices, turn
 from gateway.turn.notifier import NOTICES_A_MINUTE
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
-from tests.gateway.desk import ROOM, said
+from tests.gateway.desk import DM, ROOM, said
 
 
 def echo(gates):
@@ -200,3 +204,15 @@ async def test_a_banned_persons_draft_is_closed_after_a_crash(open_desk, model):
     await desk.start()
     await desk.idle()
     assert (desk.shown(), len(model.requests)) == (["Stopped."], 1)
+
+
+async def test_a_post_to_the_owner_does_not_overtake_one_that_a_standby_stored(open_desk, monkeypatch):
+    desk = await open_desk()
+    monkeypatch.setattr(desk.services.database, "shared", True)
+    for word, owner in [("first", None), ("second", desk.orchestrator)]:
+        producer = Producer(desk.channel, desk.store, lambda owner=owner: owner)
+        arrival = producer.post(Origin(word, Route(DM), Sender("api:ci")), Segment("answer", word))
+        producer.start(await desk.services.database.run(partial(producer.store, arrival=arrival)))
+    await desk.orchestrator.scan()
+    await desk.idle()
+    assert desk.shown() == ["first", "second"]

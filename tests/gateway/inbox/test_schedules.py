@@ -3,11 +3,13 @@
 import asyncio
 import time
 from datetime import datetime
+from unittest.mock import AsyncMock
 
 import pytest
 
 from channels.errors import BadAddress, Forbidden, Unavailable
 from channels.inbound import Route
+from channels.web.settings import WebSettings
 from config.schema.schedules import ScheduleSettings
 from gateway.inbox.scheduler import Scheduler
 from gateway.store import tables
@@ -79,6 +81,8 @@ class Office:
 @pytest.fixture
 async def open_office(open_desk, model, monkeypatch):
     office = Office(model, monkeypatch)
+    # The desk's platform has the web chat's settings, but threads too.
+    monkeypatch.setattr(WebSettings, "thread_id_format", WebSettings.chat_id_format)
 
     async def start(channel=None, policy=None, **schedules):
         agents = {"default": {"tools": ["schedule_*", "current_time"], "tool_policy": policy or {}}}
@@ -341,3 +345,54 @@ async def test_an_unreadable_schedule_costs_only_itself(open_office):
     await office.desk.services.database.run(lambda db: db.execute(damage))
     await office.at("03-03T12:02+01:00")
     assert (office.count("second"), await office.desk.store.schedules.next_wake()) == (1, None)
+
+
+async def test_a_reminder_does_not_wait_for_the_reply_that_its_owner_is_getting(open_office, model):
+    office = await open_office()
+    await office.call("create", text="the oven", in_s=600)
+    model.script = [Answer([asyncio.Event()])]
+    await office.desk.say("a long task")
+    await until(lambda: len(model.requests) == 3)
+    await office.at("03-03T12:10:05+01:00", idle=False)
+    await office.desk.sees("the oven")
+
+
+async def test_the_confirmation_outlasts_a_crash(open_office, model):
+    office = await open_office()
+    model.script = [Answer(calls=[("schedule_create", {"text": "x", "in_s": 600})]), Answer([asyncio.Event()])]
+    await office.desk.say("remind me")
+    await until(lambda: len(model.requests) == 2)
+    await office.away_until("03-03T12:01+01:00")
+    assert office.desk.shown()[-1].endswith("ok")
+    assert office.count("Schedule 1 is set for Monday 2031-03-03 at 12:10") == 1
+
+
+async def test_a_retry_of_a_scheduled_prompt_is_an_ordinary_question(open_office, model):
+    office = await open_office()
+    await office.call("create", prompt="Any news?", in_s=60)
+    await office.at("03-03T12:01:05+01:00")
+    await office.desk.ask("/retry")
+    assert said(model.requests[-1])[-1] == "Any news?"
+    assert "NOTHING_TO_REPORT" not in str(model.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("allow_from", "is_member", "count"), [([], False, 0), ([], True, 1), ([], None, 1), (["1"], False, 1)]
+)
+async def test_access_that_comes_from_a_chat_ends_on_leaving_it(open_office, allow_from, is_member, count):
+    office = await open_office({"allow_from": allow_from, "allow_chats": [ROOM]})
+    await office.call("create", ROOM, text="stretch", cron=HOURLY)
+    office.desk.channel.has_member = AsyncMock(return_value=is_member)
+    await office.at("03-03T13:00+01:00")
+    assert office.count("stretch", ROOM) == count
+
+
+async def test_a_look_up_that_hangs_holds_up_no_other_schedule(open_office):
+    office = await open_office({"allow_from": [], "allow_chats": [ROOM]}, digest=DIGEST | {"text": "Morning"})
+    await office.call("create", ROOM, text="stretch", in_s=60)
+    channel = office.desk.channel
+    channel.settings = channel.settings.model_copy(update={"allow_chats": ()})
+    channel.with_present_groups, channel.call_timeout_s = lambda route, sender: asyncio.Event().wait(), 0.1
+    await office.at("03-03T12:02+01:00")
+    await office.at("03-04T09:00+01:00")
+    assert (office.count("Morning", ROOM), office.count("stretch", ROOM)) == (1, 0)

@@ -8,7 +8,9 @@ from channels.inbound import Route, Sender
 from gateway.inbox.producer import Origin, Producer
 from gateway.tools.memory import MAX_FACT_CHARS, MAX_FACTS
 from gateway.turn.summaries import PROMPT
+from tests.conftest import only
 from tests.fakes.model import Answer
+from tests.fakes.platform import GROUP, Place
 from tests.gateway.desk import DM, ROOM
 from tests.gateway.store.samples import question
 
@@ -170,3 +172,25 @@ async def test_an_agent_without_the_tools_is_told_nothing(open_desk, model):
     await desk.store.memory.save(question("k", route=Route(DM, private=True), author=Sender("1")), TEA, 1)
     assert "tea" not in await next_request(desk, model)
     assert TEA in await desk.ask("/memory")
+
+
+@only("telegram")
+async def test_people_who_write_to_a_broadcast_channel_share_no_facts(platform, model, begin):
+    scene = await begin({"respond": "always"}, agents={"default": {"tools": ["memory_*"]}})
+    model.script = [Answer(calls=[("memory_save", {"text": TEA})])]
+    for count, user in enumerate([7, 8, 7], 1):
+        topic = {"direct_messages_topic": {"topic_id": user, "user": platform._user(user)}}
+        platform.push(message=platform._message(GROUP, platform._user(user)) | topic | {"text": "hello"})
+        await scene.finished(count)
+    assert [told(request) for request in model.requests[-2:]] == [[], [TEA]]
+
+
+@only("discord")
+async def test_what_is_saved_in_a_private_thread_stays_there(platform, model, begin):
+    scene = await begin(agents={"default": {"tools": ["memory_*"]}})
+    hidden = Place(GROUP.chat, group=True, thread=5)
+    platform.private_threads.add(hidden)
+    model.script = [Answer(calls=[("memory_save", {"text": TEA})])]
+    for place in (hidden, GROUP, hidden):
+        await scene.ask("hello", place)
+    assert [told(request) for request in model.requests[-2:]] == [[], [TEA]]
