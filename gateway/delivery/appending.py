@@ -16,14 +16,15 @@ from channels.base import Channel, Content
 from channels.errors import ChannelError, OutcomeUnknown
 from channels.markup.page import Page, Segment
 from channels.markup.pager import Pager
+from config.language import sentence, tr
 from gateway.delivery.plan import Desired, buttons_for, next_upload
 from gateway.delivery.screen import Screen
 from gateway.delivery.step import Step, TextStep
 from gateway.store.progress import Appended, Progress
 
-STARTING_AGAIN = "Please disregard my answer so far. What follows replaces it."
-CORRECTION = "Correction: what follows replaces the last part of my answer so far."
-WITHDRAWN = "Please disregard the last part of my answer."
+STARTING_AGAIN = sentence("Please disregard my answer so far. What follows replaces it.")
+CORRECTION = sentence("Correction: what follows replaces the last part of my answer so far.")
+WITHDRAWN = sentence("Please disregard the last part of my answer.")
 _CORRECTION_OWED = "?"
 """Stands in the record for a page that matches none, until the correction is known to have arrived."""
 
@@ -99,7 +100,7 @@ def _send(screen: Screen, desired: Desired, index: int, page: Page) -> TextStep:
 
 
 def _correction(screen: AppendOnlyScreen, desired: Desired, index: int, words: str, keeps: int) -> TextStep:
-    page = Pager(screen.dialect).pages([Segment("note", words)], final=True)[0]
+    page = Pager(screen.dialect).pages([Segment("note", tr(words))], final=True)[0]
     return replace(_send(screen, desired, index, page), keeps=keeps)
 
 
