@@ -17,7 +17,7 @@ async def memory_command(bot: Bot, command: Command) -> str:
         case [] | ["list" | "show"]:
             lines = [tr("Fact {number}: {text}", number=fact.id, text=fact.text) for fact in facts]
             return "\n".join([*lines, usage]) if facts else tr("I remember nothing here.")
-        case ["clear"] | ["forget", "all"]:
+        case ["clear"] | ["forget" | "clear", "all"]:
             meant = facts
         case ["forget" | "clear", number]:
             meant = [fact for fact in facts if str(fact.id) == number.lstrip("#")]
@@ -48,7 +48,7 @@ async def schedules_command(bot: Bot, command: Command) -> str:
             lines = [described(stored, command) for stored in found[:MAX_LISTED]]
             lines += [tr("And {count} more.", count=len(found) - MAX_LISTED)] if len(found) > MAX_LISTED else []
             return "\n".join([*lines, usage]) if found else tr("You have no schedules here.")
-        case ["clear"] | ["cancel", "all"]:
+        case ["clear"] | ["cancel" | "clear", "all"]:
             own_here = command.author.id, command.route.chat
             meant = [stored.id for stored in found if (stored.schedule.author.id, stored.schedule.chat) == own_here]
         case ["cancel", number]:

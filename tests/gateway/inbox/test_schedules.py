@@ -8,7 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from channels.errors import BadAddress, Forbidden, Unavailable
-from channels.inbound import Route
+from channels.inbound import Route, Sender
 from channels.web.settings import WebSettings
 from config.schema.schedules import ScheduleSettings
 from gateway.inbox.scheduler import Scheduler
@@ -17,6 +17,7 @@ from gateway.tasks import Tasks
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import DM, ROOM, said
+from tests.gateway.store.samples import question
 
 DIGEST = {"cron": "0 9 * * *", "channel": "bot", "chat": ROOM}
 HOURLY = "0 * * * *"
@@ -396,3 +397,11 @@ async def test_a_look_up_that_hangs_holds_up_no_other_schedule(open_office):
     await office.at("03-03T12:02+01:00")
     await office.at("03-04T09:00+01:00")
     assert (office.count("Morning", ROOM), office.count("stretch", ROOM)) == (1, 0)
+
+
+async def test_clear_all_is_understood_by_both_commands(open_office):
+    office = await open_office()
+    await office.call("create", text="stretch", in_s=600)
+    assert "Cancelled 1 schedule." in await office.desk.ask("/schedules Clear all")
+    await office.desk.store.memory.save(question("k", route=Route(DM, private=True), author=Sender("1")), "tea", 5)
+    assert "Forgot 1 fact." in await office.desk.ask("/memory clear all")
