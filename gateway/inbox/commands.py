@@ -21,7 +21,7 @@ from gateway.turn.approvals.wording import one_line
 from gateway.turn.backends.model import providers_for
 from gateway.turn.earlier import read_surroundings
 from gateway.turn.posting import button_id
-from gateway.turn.turn import Turns
+from gateway.turn.turns import Turns
 
 Answer = str | Segment | None
 log = structlog.get_logger()

@@ -6,7 +6,7 @@ from gateway.inbox.lanes import Lanes
 from gateway.job import Forget, Job, Question
 from gateway.store.forget.traces import Traces
 from gateway.store.records import key_part
-from gateway.turn.turn import Turns
+from gateway.turn.turns import Turns
 
 POLL_S = 0.05
 

@@ -16,7 +16,7 @@ from gateway.turn.open_message import deliver_open
 from gateway.turn.posted import deliver_posted
 from gateway.turn.posting import button_id, deliver
 from gateway.turn.stop import StopScope
-from gateway.turn.turn import Turns
+from gateway.turn.turns import Turns
 
 LOAD_BATCH = 500
 log = structlog.get_logger()

@@ -14,7 +14,7 @@ from gateway.job import Command, Notice
 from gateway.store.pairings import Pairing, PairingState
 from gateway.turn import notices
 from gateway.turn.approvals.wording import one_line
-from gateway.turn.turn import Turns
+from gateway.turn.turns import Turns
 
 ASKED = sentence("This bot is private. I have asked its admins to let you in, and will write when they do.")
 ADMITTED = sentence("You have been admitted. Send your message again, and I will answer it.")

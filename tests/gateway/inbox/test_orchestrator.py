@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from gateway.inbox.producer import Origin, Producer
-from gateway.turn import notices, turn
+from gateway.turn import notices, turns
 from gateway.turn.notifier import NOTICES_A_MINUTE
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
@@ -158,7 +158,7 @@ async def test_new_drops_the_askers_waiting_messages_and_waits_for_nobody_else(o
 async def test_a_fault_of_our_own_strands_no_merged_message(open_desk, model, monkeypatch):
     desk = await open_desk()
     with monkeypatch.context() as patch:
-        patch.setattr(turn, "admit", None)
+        patch.setattr(turns, "admit", None)
         await desk.intake.receive(desk.message("one"), desk.message("two"))
         await desk.idle()
     assert desk.shown() == [notices.INTERNAL]

@@ -1,0 +1,23 @@
+import pytest
+
+from gateway.turn.outcome import Outcome
+from providers.messages import AssistantMessage, TextContent
+
+
+def failed(kind, *text):
+    return AssistantMessage([TextContent(each) for each in text], "error", error_kind=kind)
+
+
+@pytest.mark.parametrize(
+    ("last", "ran_tools", "rejected"),
+    [
+        (AssistantMessage([TextContent("fine")]), False, False),
+        (failed("unavailable"), False, True),
+        (failed("unavailable"), True, False),
+        (failed("truncated", "half"), False, False),
+        (failed("refusal", "half"), False, True),
+        (failed("bad_request"), True, True),
+    ],
+)
+def test_only_an_answer_that_began_and_broke_off_keeps_its_question_after_a_failure(last, ran_tools, rejected):
+    assert Outcome(last, bool(last.text), ran_tools, stopped=False, internal_error=False).was_rejected == rejected
