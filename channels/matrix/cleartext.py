@@ -1,16 +1,19 @@
 """Rooms with encryption off. `encryption.encryption.Encryption` overrides these steps once it is turned on."""
 
+import time
+
 from channels.errors import Forbidden, Gone
 from channels.files import File
 from channels.matrix.api import ClientApi, Json
 from channels.matrix.content import value_at
+from channels.matrix.events import ENCRYPTED, ENCRYPTED_TYPE, READABLE_TYPES
+from channels.matrix.rooms import MAX_ROOMS, ROOM_LASTS_S
 from channels.state import State
 from config.finding import Finding
+from config.language import tr
 
-ENCRYPTED_TYPE = "m.room.encrypted"
 HOW_TO_TURN_ON = "install `draftwire[encryption]` and set `encryption_secret`"
 _ROOMS_DIAGNOSED = 50
-_MAX_ROOMS = 1000
 
 
 class Unreadable(Exception):
@@ -31,25 +34,40 @@ def encrypted_room_key(room: str) -> str:
     return f"encrypted/{room}"
 
 
+def is_notice(message: Json, notice: str) -> bool:
+    """Whether this message, or this edit, says that sentence and nothing else."""
+    body = value_at(str, message.get("m.new_content", message), "body")
+    return body.split() in (notice.split(), tr(notice).split())
+
+
 class Cleartext:
     initial_state: tuple[Json, ...] = ()
     """The settings of a room that the bot makes."""
 
     def __init__(self, api: ClientApi, state: State) -> None:
         self._api, self.state = api, state
-        self._never_encrypted: set[str] = set()
+        self._plain_until: dict[str, float] = {}
+        """The rooms that were found to be plain, each with the time at which the homeserver is asked again."""
 
     async def start(self) -> None:
         """Runs before the first poll."""
 
     async def apply(self, batch: Json) -> None:
         """Takes in the keys and the changes of members in a sync. All is committed when it returns."""
+        for room, news in value_at(dict, batch, "rooms", "join").items():
+            timeline = value_at(dict, news, "timeline")
+            types = {event["type"] for event in value_at(list, timeline, "events")}
+            if timeline.get("limited") or "m.room.encryption" in types:
+                self._plain_until.pop(room, None)
 
     async def has_key(self, room: str, sender: str, session_id: str) -> bool:
         return False
 
     async def read(self, room: str, event: Json) -> Json:
         """The event as its sender wrote it. Raises `Unreadable`."""
+        if event.get("type") in READABLE_TYPES and await self._is_encrypted(room):
+            # It could not be answered, so it is treated like every other message in that room.
+            return event | {"type": ENCRYPTED_TYPE}
         return event
 
     async def read_or_skip(self, room: str, event: Json) -> Json:
@@ -65,12 +83,13 @@ class Cleartext:
 
     async def event_for(self, room: str, message: Json) -> tuple[str, Json]:
         """The type and the content of the event that carries this message."""
-        await self._refuse_if_once_encrypted(room)
+        if not is_notice(message, ENCRYPTED):
+            await self._refuse_if_encrypted(room)
         return "m.room.message", message
 
     async def upload(self, room: str, file: File, timeout_s: float) -> Json:
         """Gives the part of a message that says where the file is."""
-        await self._refuse_if_once_encrypted(room)
+        await self._refuse_if_encrypted(room)
         return {"url": await self._api.upload(file, timeout_s)}
 
     async def open_file(self, content: bytes, sealed_key: str) -> bytes:
@@ -83,11 +102,21 @@ class Cleartext:
             if await self._api.room_state(room, "m.room.encryption") is not None
         ]
 
-    async def _refuse_if_once_encrypted(self, room: str) -> None:
-        """A reply that was begun with encryption must not be finished without it."""
-        if room in self._never_encrypted:
-            return
+    async def _refuse_if_encrypted(self, room: str) -> None:
+        if await self._is_encrypted(room):
+            raise Forbidden(f"the room is encrypted, and encryption is off: {HOW_TO_TURN_ON}")
+
+    async def _is_encrypted(self, room: str) -> bool:
+        if time.monotonic() < self._plain_until.get(room, 0):
+            return False
+        if len(self._plain_until) >= MAX_ROOMS:
+            self._plain_until.clear()
+        # A sync that reports a change during the calls removes this entry, and their answer is then not kept.
+        self._plain_until[room] = 0
         if await self.state.read(encrypted_room_key(room)):
-            raise Forbidden(f"the room is encrypted, and encryption has been turned off: {HOW_TO_TURN_ON}")
-        if len(self._never_encrypted) < _MAX_ROOMS:
-            self._never_encrypted.add(room)
+            return True
+        if await self._api.room_state(room, "m.room.encryption") is not None:
+            return True
+        if room in self._plain_until:
+            self._plain_until[room] = time.monotonic() + ROOM_LASTS_S
+        return False

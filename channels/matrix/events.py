@@ -8,7 +8,6 @@ from urllib.parse import unquote
 
 from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.matrix.api import Json
-from channels.matrix.cleartext import ENCRYPTED_TYPE
 from channels.matrix.content import POLL_TYPES, Body, body_of, html_of, value_at
 from channels.matrix.outbound import BOT_MARK
 from config.language import sentence
@@ -17,6 +16,7 @@ ENCRYPTED = sentence(
     "This room is encrypted, and I cannot read it. To turn encryption on, my owner must install "
     "`draftwire[encryption]` and set `encryption_secret`."
 )
+ENCRYPTED_TYPE = "m.room.encrypted"
 READABLE_TYPES = ("m.room.message", "m.sticker", *POLL_TYPES)
 MESSAGE_TYPES = (*READABLE_TYPES, ENCRYPTED_TYPE)
 

@@ -8,6 +8,8 @@ from channels.matrix.events import Room
 
 MAX_ROOMS = 1000
 MAX_REDACTIONS = 1000
+ROOM_LASTS_S = 60.0
+"""How long a room's settings are used. A sync reports each change sooner, so this is for when no sync gets through."""
 
 
 class RoomCache:

@@ -34,8 +34,8 @@ class MatrixSettings(StreamModeChannelSettings):
     """The access token of the bot's account."""
     encryption_secret: Annotated[SecretStr, AfterValidator(_hard_to_guess)] | None = None
     """Turns on encrypted rooms, and protects their stored keys. At least 32 random characters. Never change it."""
-    accepted_identities: tuple[str, ...] = ()
-    """The new master keys of people who have reset their cryptographic identity. The log names each one."""
+    accepted_identities: dict[str, str] = Field(default_factory=dict)
+    """By user id, the new master key of each person who has reset their cryptographic identity. The log names it."""
     identity_reset_password: SecretStr | None = None
     """The account's password. With it, the bot replaces cross-signing keys that it did not make itself."""
     draft_update_interval_ms: int = Field(1500, gt=0)

@@ -41,6 +41,8 @@ class EncryptingMatrix(FakeMatrix):
         self.device_keys, self.master_keys, self.self_signing_keys = defaultdict(dict), {}, {}
         self.one_time_keys, self.fallback_key, self.fallback_used = {}, None, False
         self.phones, self.identities = {}, {}
+        self.unreachable = set()
+        """The users whose own homeserver does not answer this one."""
         self.to_device = {}
         """By position in `log`. A sync from a later position deletes them, as on a real homeserver."""
 
@@ -118,12 +120,18 @@ class EncryptingMatrix(FakeMatrix):
     def _query(self, request, call):
         kinds = {"device_keys": self.device_keys, "master_keys": self.master_keys}
         kinds["self_signing_keys"] = self.self_signing_keys
-        users = call.args["device_keys"]
-        return {kind: {user: keys[user] for user in users if user in keys} for kind, keys in kinds.items()}
+        users, failures = self._reach(call.args["device_keys"])
+        return failures | {kind: {user: keys[user] for user in users if user in keys} for kind, keys in kinds.items()}
 
     def _claim(self, request, call):
-        wanted = call.args["one_time_keys"].items()
-        return {"one_time_keys": {user: {id: self.phones[id].one_time_key() for id in ids} for user, ids in wanted}}
+        wanted, failures = self._reach(call.args["one_time_keys"])
+        keys = {user: {id: self.phones[id].one_time_key() for id in ids} for user, ids in wanted.items()}
+        return failures | {"one_time_keys": keys}
+
+    def _reach(self, wanted):
+        """A server that does not answer is listed under `failures`, and its users are left out."""
+        failures = {user.partition(":")[2]: {"status": 503} for user in self.unreachable & wanted.keys()}
+        return {user: ids for user, ids in wanted.items() if user not in self.unreachable}, {"failures": failures}
 
     def _upload_identity(self, request, call):
         if self.master_keys.setdefault(self.me, call.args["master_key"]) != call.args["master_key"]:
@@ -153,11 +161,11 @@ class EncryptingMatrix(FakeMatrix):
 class Phone:
     """One device of a person. Keyword arguments replace parts of what an honest client would send."""
 
-    def __init__(self, server, user=1, *, verified=True):
+    def __init__(self, server, user=1, *, verified=True, curve25519=None):
         self.server, self.user, self.id = server, server.user_id(user), f"PHONE{next(server.ids)}"
         self.account, self.megolm, self.olm = Account(), GroupSession(), None
         self.inbox, self.received, self._sessions, self._room_keys = [], [], [], {}
-        self.curve25519 = self.account.curve25519_key.to_base64()
+        self.curve25519 = curve25519 or self.account.curve25519_key.to_base64()
         keys = {f"curve25519:{self.id}": self.curve25519, f"ed25519:{self.id}": public(self.account)}
         self.keys = {"user_id": self.user, "device_id": self.id, "algorithms": [OLM, MEGOLM], "keys": keys}
         self.keys = sign(self.keys, self.account, self.user, self.id)

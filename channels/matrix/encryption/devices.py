@@ -7,8 +7,10 @@ devices is all there is to go by.
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+
+import structlog
 
 from channels.matrix.api import EVENTS, ClientApi, Json
 from channels.matrix.content import value_at
@@ -21,6 +23,7 @@ LIST_LASTS_S = 600.0
 EMPTY_LIST_LASTS_S = 30.0
 """A user has no devices while their homeserver is unreachable."""
 FEDERATION_TIMEOUT_MS = 5000
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +53,21 @@ class User:
     identity: str
     self_signing_key: str
     """Empty unless the identity has signed it."""
+    unreachable: bool
+    """Their homeserver did not answer, so nothing is known of their devices."""
     known_identity: str = ""
-    """The one that was seen first."""
-    verified: set[Device] = field(default_factory=set)
-    """The devices that are given keys."""
+    """The one that was seen first, or accepted since."""
+    vouched_for: set[Device] = field(default_factory=set)
+    """The devices that the present identity has signed, or all of them for a user who has never had one."""
+
+    @property
+    def has_new_identity(self) -> bool:
+        return self.identity not in ("", self.known_identity)
+
+    @property
+    def verified(self) -> set[Device]:
+        """The devices that are believed and given keys. A homeserver can make up a new identity, so that has none."""
+        return set() if self.has_new_identity else self.vouched_for
 
     def has_signed(self, device: Device) -> bool:
         return is_signed(device.published, self.self_signing_key, device.user, self.self_signing_key)
@@ -70,9 +84,10 @@ def _user(answer: Json, user: str) -> User:
     devices = [device for id in listed if (device := device_of(user, value_at(dict, listed, id))) and device.id == id]
     identity = _cross_signing_key(value_at(dict, answer, "master_keys", user), user, "master")
     self_signing = value_at(dict, answer, "self_signing_keys", user)
-    if not is_signed(self_signing, identity, user, identity):
-        return User(devices, identity, "")
-    return User(devices, identity, _cross_signing_key(self_signing, user, "self_signing"))
+    is_theirs = is_signed(self_signing, identity, user, identity)
+    self_signing_key = _cross_signing_key(self_signing, user, "self_signing") if is_theirs else ""
+    unreachable = not devices and user.partition(":")[2] in value_at(dict, answer, "failures")
+    return User(devices, identity, self_signing_key, unreachable)
 
 
 def _cross_signing_key(published: Json, user: str, usage: str) -> str:
@@ -82,13 +97,20 @@ def _cross_signing_key(published: Json, user: str, usage: str) -> str:
 
 
 class Directory:
-    def __init__(self, api: ClientApi, vault: Vault) -> None:
-        self._api, self._vault = api, vault
+    def __init__(self, api: ClientApi, vault: Vault, accepted_identities: Callable[[], Mapping[str, str]]) -> None:
+        self._api, self._vault, self._accepted_identities = api, vault, accepted_identities
         self._cache: dict[str, tuple[User, float]] = {}
         """Each user, with the time until which the list is used."""
         self._querying = asyncio.Lock()
 
     async def get(self, users: Collection[str]) -> dict[str, User]:
+        found = await self._cached_or_queried(users)
+        for name, user in found.items():
+            if user.has_new_identity and self._accepted_identities().get(name) == user.identity:
+                await self._remember_identity(name, user)
+        return found
+
+    async def _cached_or_queried(self, users: Collection[str]) -> dict[str, User]:
         if len(found := self._cached(users)) == len(users):
             return found
         async with self._querying:
@@ -108,7 +130,7 @@ class Directory:
             for user in users:
                 self._cache.pop(user, None)
 
-    async def accept_identity(self, name: str, user: User) -> None:
+    async def _remember_identity(self, name: str, user: User) -> None:
         await self._vault.write({record_name("identity", name): {"key": user.identity}})
         user.known_identity = user.identity
 
@@ -119,5 +141,11 @@ class Directory:
     async def _judge(self, name: str, user: User) -> None:
         user.known_identity = (await self._vault.read(record_name("identity", name))).get("key", "")
         if user.identity and not user.known_identity:
-            await self.accept_identity(name, user)
-        user.verified = {device for device in user.devices if not user.known_identity or user.has_signed(device)}
+            await self._remember_identity(name, user)
+        if user.has_new_identity and self._accepted_identities().get(name) != user.identity:
+            log.warning(
+                "a user's identity has changed; once they confirm that, add it to `accepted_identities`",
+                user=name,
+                identity=user.identity,
+            )
+        user.vouched_for = {device for device in user.devices if not user.known_identity or user.has_signed(device)}

@@ -8,16 +8,16 @@ import structlog
 from channels.errors import ChannelError, Gone, Misconfigured
 from channels.files import File
 from channels.matrix.api import ClientApi, Json
-from channels.matrix.cleartext import ENCRYPTED_TYPE, Cleartext, Unreadable
+from channels.matrix.cleartext import Cleartext, Unreadable, is_notice
 from channels.matrix.content import value_at
 from channels.matrix.encryption import attachments
 from channels.matrix.encryption.devices import Directory
-from channels.matrix.encryption.incoming import Incoming, key_name
+from channels.matrix.encryption.incoming import NEW_IDENTITY, Incoming, key_name
 from channels.matrix.encryption.olm import BrokenSession, Olm, OlmMessage
 from channels.matrix.encryption.outgoing import Outgoing
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault
-from channels.matrix.events import READABLE_TYPES
+from channels.matrix.events import ENCRYPTED_TYPE, READABLE_TYPES
 from channels.matrix.settings import MatrixSettings
 from channels.state import State
 from config.finding import Finding
@@ -42,9 +42,9 @@ class Encryption(Cleartext):
         self._settings = settings
         self._vault = vault = Vault(state, secret.get_secret_value())
         self._own = own = OwnDevice(api, vault, bot, device_id)
-        self._directory = Directory(api, vault)
+        self._directory = Directory(api, vault, lambda: settings().accepted_identities)
         self._olm = Olm(api, vault, own)
-        self._incoming = Incoming(vault, own, self._directory, lambda: settings().accepted_identities)
+        self._incoming = Incoming(vault, own, self._directory)
         self._outgoing = Outgoing(api, vault, own, self._directory, self._olm, self._incoming)
 
     async def start(self) -> None:
@@ -98,7 +98,8 @@ class Encryption(Cleartext):
         relation = {"m.relates_to": content.pop("m.relates_to")} if "m.relates_to" in content else {}
         if "m.new_content" in content:
             content["body"] = content["body"][:EDIT_FALLBACK_CHARS]
-        encrypted = await self._outgoing.encrypt(room, {"type": "m.room.message", "content": content})
+        payload = {"type": "m.room.message", "content": content}
+        encrypted = await self._outgoing.encrypt(room, payload, for_new_identities=is_notice(message, NEW_IDENTITY))
         return ENCRYPTED_TYPE, encrypted | relation
 
     async def upload(self, room: str, file: File, timeout_s: float) -> Json:

@@ -1,7 +1,6 @@
 """Decrypts room events with the Megolm keys that devices have sent, and checks who wrote each one."""
 
 import asyncio
-from collections.abc import Callable, Collection
 
 import orjson
 import structlog
@@ -34,11 +33,8 @@ def key_name(room: str, sender: str, session_id: str) -> str:
 
 
 class Incoming:
-    def __init__(
-        self, vault: Vault, own: OwnDevice, directory: Directory, accepted_identities: Callable[[], Collection[str]]
-    ) -> None:
+    def __init__(self, vault: Vault, own: OwnDevice, directory: Directory) -> None:
         self._vault, self._own, self._directory = vault, own, directory
-        self._accepted_identities = accepted_identities
         self._claiming_index = asyncio.Lock()
 
     async def keep(self, message: OlmMessage) -> None:
@@ -85,7 +81,7 @@ class Incoming:
         opened = event | {"type": value_at(str, payload, "type"), "content": inner | relation}
         if why := await self._doubt_about(sender, key):
             raise Unreadable(why, opened)
-        if not await self._claim_index(name, decrypted.message_index, event["event_id"]):
+        if not await self._claim_index(name, decrypted.message_index, event):
             log.warning("a replayed message was ignored", user=sender, chat=room)
             # Its sender did nothing, so there is nothing to tell them.
             return event | {"content": {}}
@@ -97,28 +93,26 @@ class Incoming:
         if (sender, *source) == (own.user, own.curve25519, own.ed25519):
             return ""
         user = (await self._directory.get([sender]))[sender]
-        if user.identity and user.identity != user.known_identity:
-            if user.identity not in self._accepted_identities():
-                log.warning(
-                    "a user's identity has changed; once they confirm that, add it to `accepted_identities`",
-                    user=sender,
-                    identity=user.identity,
-                )
-                return NEW_IDENTITY
-            await self._directory.accept_identity(sender, user)
+        if user.unreachable:
+            # The message waits as it would for a late key, because the sender's device may well be verified.
+            raise KeyMissing(UNDECRYPTABLE)
+        if user.has_new_identity:
+            return NEW_IDENTITY
         if any((device.curve25519, device.ed25519) == source for device in user.verified):
             return ""
         # A device that has since logged out is no longer listed, but the keys that it sent are still signed.
         device = device_of(sender, key["device_keys"])
         return "" if device and user.has_signed(device) else UNVERIFIED
 
-    async def _claim_index(self, key: str, index: int, event_id: str) -> bool:
+    async def _claim_index(self, key: str, index: int, event: Json) -> bool:
         """Whether this is the only event with that index. The record is younger than the key, so it outlasts it."""
         name = record_name("index", key, index)
+        # The gateway forgets old ids, and then only its time keeps an old message from being answered again.
+        claim = {"event": event["event_id"], "time": event["origin_server_ts"]}
         async with self._claiming_index:
             if first := await self._vault.read(name):
-                return bool(first["event"] == event_id)
-            await self._vault.write({name: {"event": event_id}}, KEEP_S)
+                return first == claim
+            await self._vault.write({name: claim}, KEEP_S)
         return True
 
     def _unpickle(self, key: Json) -> InboundGroupSession:

@@ -16,12 +16,12 @@ import structlog
 from vodozemac import AnyOlmMessage, Curve25519PublicKey, Session
 
 from channels.matrix.api import EVENTS, ClientApi, Json
-from channels.matrix.cleartext import ENCRYPTED_TYPE
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import FEDERATION_TIMEOUT_MS, Device, device_of
 from channels.matrix.encryption.own_device import OLM, ONE_TIME_KEY, OwnDevice
 from channels.matrix.encryption.signing import from_base64, is_signed, to_base64
 from channels.matrix.encryption.vault import Vault, record_name
+from channels.matrix.events import ENCRYPTED_TYPE
 
 MAX_SESSIONS = 8
 MAX_DIGESTS = 100
@@ -55,22 +55,26 @@ async def send_to_devices(api: ClientApi, event_type: str, contents: Mapping[Dev
 
 
 class Olm:
-    """Each other device has one record, in which the session that was last used to receive comes first."""
+    """Each other device has one record, in which the session that was last used to receive comes first.
+
+    A record belongs to a user as well as to a key, because anyone can publish somebody else's Curve25519 key.
+    """
 
     def __init__(self, api: ClientApi, vault: Vault, own: OwnDevice) -> None:
         self._api, self._vault, self._own = api, vault, own
-        self._renewed: set[str] = set()
+        self._renewed: set[Device] = set()
         """The devices with which this owner has begun a session. A stored one may come from a backup, and be behind."""
 
     async def receive(self, event: Json, keep: Callable[[OlmMessage], Awaitable[None]]) -> None:
         """Hands a valid message to `keep` before the ratchet is committed, as it can never be decrypted after that."""
-        sender_key = value_at(str, event, "content", "sender_key")
+        sender, sender_key = value_at(str, event, "sender"), value_at(str, event, "content", "sender_key")
         ours = value_at(dict, event, "content", "ciphertext", self._own.keys.curve25519)
         if value_at(str, event, "content", "algorithm") != OLM or not ours:
             return
         digest = hashlib.sha256(value_at(str, ours, "body").encode()).hexdigest()[:16]
+        name = self._name(sender, sender_key)
         async with self._own.lock:
-            record = await self._read(sender_key)
+            record = await self._read(name)
             if digest in record["digests"]:
                 return
             try:
@@ -79,28 +83,28 @@ class Olm:
             except (ValueError, TypeError, KeyError, OverflowError):
                 raise BrokenSession from None
             try:
-                message = self._validated(value_at(str, event, "sender"), sender_key, orjson.loads(plaintext))
+                message = self._validated(sender, sender_key, orjson.loads(plaintext))
             except ValueError as error:
-                log.warning("an encrypted message to the device was discarded", user=event["sender"], cause=str(error))
+                log.warning("an encrypted message to the device was discarded", user=sender, cause=str(error))
                 return
             await keep(message)
             record["digests"] = [digest, *record["digests"]][:MAX_DIGESTS]
-            await self._vault.write(changed | {self._name(sender_key): record})
+            await self._vault.write(changed | {name: record})
 
     async def send(self, devices: Collection[Device], event_type: str, content: Json) -> set[Device]:
         """Gives the devices that it was sent to. One with no session and no key to begin one is left out."""
-        one_time_keys = await self._claim([device for device in devices if device.curve25519 not in self._renewed])
+        one_time_keys = await self._claim([device for device in devices if device not in self._renewed])
         contents, records, renewed = {}, dict[str, Json](), set()
         async with self._own.lock:
             account = await self._own.account()
             for device in devices:
-                name = self._name(device.curve25519)
-                record = records.get(name) or await self._read(device.curve25519)
+                name = self._name(device.user, device.curve25519)
+                record = records.get(name) or await self._read(name)
                 try:
                     if device in one_time_keys:
                         keys = map(Curve25519PublicKey.from_base64, (device.curve25519, one_time_keys[device]))
                         session = account.create_outbound_session(*keys)
-                        renewed.add(device.curve25519)
+                        renewed.add(device)
                     elif record["sessions"]:
                         session = self._unpickle(record["sessions"].pop(0))
                     else:
@@ -118,11 +122,11 @@ class Olm:
 
     async def repair(self, device: Device) -> None:
         """Begins a new session, which the other device takes up in place of the broken one."""
-        name = record_name("repaired", device.curve25519)
+        name = record_name("repaired", device.user, device.curve25519)
         if await self._vault.read(name):
             return
         await self._vault.write({name: {"at": time.time()}}, REPAIR_EVERY_S)
-        self._renewed.discard(device.curve25519)
+        self._renewed.discard(device)
         await self.send([device], "m.dummy", {})
 
     async def _decrypt(self, record: Json, sender_key: str, message: AnyOlmMessage) -> tuple[bytes, dict[str, Json]]:
@@ -197,11 +201,11 @@ class Olm:
             if isinstance(key, dict) and is_signed(key, device.ed25519, device.user, device.id)
         }
 
-    def _name(self, curve25519: str) -> str:
-        return record_name("olm", self._own.id, curve25519)
+    def _name(self, user: str, curve25519: str) -> str:
+        return record_name("olm", self._own.id, user, curve25519)
 
-    async def _read(self, curve25519: str) -> Json:
-        return await self._vault.read(self._name(curve25519)) or {"sessions": [], "digests": []}
+    async def _read(self, name: str) -> Json:
+        return await self._vault.read(name) or {"sessions": [], "digests": []}
 
     def _put_first(self, record: Json, session: Session) -> None:
         record["sessions"] = [session.pickle(self._vault.pickle_key), *record["sessions"]][:MAX_SESSIONS]

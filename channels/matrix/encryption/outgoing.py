@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import orjson
 from vodozemac import GroupSession
 
-from channels.errors import Forbidden
+from channels.errors import Forbidden, Unavailable
 from channels.matrix.api import EVENTS, ClientApi, Json
 from channels.matrix.cleartext import encrypted_room_key
 from channels.matrix.content import value_at
@@ -21,12 +21,10 @@ from channels.matrix.encryption.incoming import Incoming
 from channels.matrix.encryption.olm import Olm, OlmMessage, send_to_devices
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault
-from channels.matrix.rooms import MAX_ROOMS
+from channels.matrix.rooms import MAX_ROOMS, ROOM_LASTS_S
 
 ROTATE_AFTER_MS = 7 * 24 * 3600 * 1000
 ROTATE_AFTER_MESSAGES = 100
-ROOM_LASTS_S = 60.0
-"""A sync reports each change sooner. This is for the times when no sync gets through."""
 DEVICES_PER_CALL = 100
 
 
@@ -80,11 +78,12 @@ class Outgoing:
                 await self._refresh(room_id, room)
         return room.encryption is not None
 
-    async def encrypt(self, room_id: str, payload: Json) -> Json:
+    async def encrypt(self, room_id: str, payload: Json, *, for_new_identities: bool) -> Json:
+        """With `for_new_identities`, people whose identity has changed can read this one event too."""
         room = self._room(room_id)
         async with room.lock:
             while True:
-                session = await self._shared_session(room_id, room)
+                session = await self._shared_session(room_id, room, for_new_identities)
                 # Someone may have left while the key was being shared.
                 if room.session is session:
                     break
@@ -137,7 +136,7 @@ class Outgoing:
         await self._vault.write({name: {"content": current}})
         return current
 
-    async def _shared_session(self, room_id: str, room: _Room) -> _Session:
+    async def _shared_session(self, room_id: str, room: _Room, for_new_identities: bool) -> _Session:
         while True:
             await self._refresh(room_id, room)
             changes = room.changes
@@ -146,17 +145,22 @@ class Outgoing:
                 break
         if value_at(str, room.encryption, "algorithm") != MEGOLM:
             raise Forbidden("the room is encrypted with an algorithm that Draftwire does not know")
-        verified = {device for user in users for device in user.verified} - {self._own.keys}
+        readers = {device for user in users for device in (user.vouched_for if for_new_identities else user.verified)}
+        readers.discard(self._own.keys)
         session = room.session
-        if not session or session.offered - verified or _is_worn(session, room):
+        if not session or session.offered - readers or _is_worn(session, room):
             session = await self._begin(room_id, room)
-        waiting = list(verified - session.delivered - session.left_out)
+        waiting = list(readers - session.delivered - session.left_out)
         for start in range(0, len(waiting), DEVICES_PER_CALL):
             devices = set(waiting[start : start + DEVICES_PER_CALL])
             session.offered |= devices
             session.delivered |= await self._olm.send(devices, "m.room_key", _room_key(room_id, session))
             session.left_out |= devices - session.delivered
-        await self._withhold(room_id, session, {device for user in users for device in user.devices} - verified)
+        if not session.delivered and (session.left_out or any(user.unreachable for user in users)):
+            # A key that is shared later opens only later events, so nobody could ever read this one.
+            session.left_out.clear()
+            raise Unavailable("no device in the room can be given a key")
+        await self._withhold(room_id, session, {device for user in users for device in user.devices} - readers)
         return session
 
     async def _begin(self, room_id: str, room: _Room) -> _Session:

@@ -6,13 +6,17 @@ import sys
 from base64 import b64encode, urlsafe_b64encode
 from uuid import uuid4
 
+import aiohttp
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from channels.base import Content
 from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Unavailable
+from channels.files import File
 from channels.inbound import Route
 from channels.matrix import reader
+from channels.matrix.encryption import devices
+from channels.matrix.events import ENCRYPTED
 from channels.matrix.settings import MatrixSettings
 from channels.state import NoState
 from tests.daemon import DRAFTWIRE, until
@@ -52,6 +56,10 @@ def notices(bot):
 async def send(matrix, bot, text, place=PRIVATE):
     await settled(matrix, bot)
     return await bot.channel.send(Route(matrix.chat_id(place)), Content(None, text), uuid4().hex)
+
+
+def accept(bot, user, identity):
+    bot.channel.settings = MatrixSettings(**dict(bot.channel.settings) | {"accepted_identities": {user: identity}})
 
 
 def sessions(matrix):
@@ -194,9 +202,63 @@ async def test_a_new_identity_is_believed_once_the_owner_accepts_it(matrix, bot)
     phone.say("before")
     assert await settled(matrix, bot) == []
     assert "identity has changed" in notices(bot)
-    bot.channel.settings = bot.channel.settings.model_copy(update={"accepted_identities": (identity,)})
+    accept(bot, matrix.user_id(2), identity)
+    phone.say("accepted for somebody else")
+    assert await settled(matrix, bot) == []
+    accept(bot, user, identity)
     phone.say("after")
     assert await settled(matrix, bot) == ["after"]
+
+
+async def test_a_new_identity_can_read_only_the_notice_until_it_is_accepted(matrix, bot):
+    stays, before = Phone(matrix, 2), Phone(matrix)
+    await send(matrix, bot, "one", GROUP)
+    identity, phone = matrix.new_identity(before.user), Phone(matrix)
+    phone.share()
+    phone.say("hello")
+    await send(matrix, bot, "two", GROUP)
+    notice = bot.received[0].unreadable
+    for text in (notice, "three"):
+        await send(matrix, bot, text, GROUP)
+    accept(bot, phone.user, identity)
+    await send(matrix, bot, "four", GROUP)
+    assert (phone.reads(), stays.reads()) == ([notice, "four"], ["one", "two", notice, "three", "four"])
+
+
+async def test_a_message_waits_while_its_senders_homeserver_is_unreachable(matrix, bot, monkeypatch):
+    monkeypatch.setattr(devices, "EMPTY_LIST_LASTS_S", 0)
+    phone = Phone(matrix)
+    matrix.unreachable.add(phone.user)
+    phone.share()
+    phone.say("hello")
+    assert await settled(matrix, bot) == []
+    matrix.unreachable.clear()
+    monkeypatch.setattr(reader, "TELL_AFTER_S", 0)
+    matrix.devices_changed(matrix.user_id(2))
+    assert (await settled(matrix, bot), notices(bot)) == (["hello"], "")
+
+
+async def test_a_replay_under_the_same_id_cannot_be_made_to_look_new(matrix, bot):
+    phone = Phone(matrix)
+    phone.share()
+    once = phone.say("once")
+    await settled(matrix, bot)
+    matrix.events[once]["origin_server_ts"] += 90 * 24 * 3600 * 1000
+    await matrix.repeat(once)
+    assert await settled(matrix, bot) == ["once"]
+
+
+async def test_a_plain_edit_or_somebody_elses_changes_no_encrypted_message(matrix, bot):
+    ann, bob = Phone(matrix), Phone(matrix, 2)
+    for phone in (ann, bob):
+        phone.share(phone.room_key(GROUP))
+    relation = {"rel_type": "m.replace", "event_id": ann.say("one", GROUP)}
+    rewording = {"m.new_content": {"msgtype": "m.text", "body": "two"}}
+    matrix.post(GROUP, {"msgtype": "m.text", "body": "* two", "m.relates_to": relation} | rewording)
+    bob.say("* two", GROUP, relation=relation, more=rewording)
+    # The new wording counts only inside the ciphertext.
+    matrix.events[ann.say("* two", GROUP, relation=relation)]["content"] |= rewording
+    assert await settled(matrix, bot) == ["one"]
 
 
 async def test_replayed_moved_and_unencrypted_events_are_not_read(matrix, bot):
@@ -356,6 +418,44 @@ async def test_a_key_whose_delivery_failed_is_sent_again(matrix, bot, fault):
     assert phone.reads() == ["second try"]
 
 
+@pytest.mark.parametrize("devices_known", [False, True])
+async def test_a_message_that_nobody_could_decrypt_is_held_back(matrix, bot, monkeypatch, devices_known):
+    monkeypatch.setattr(devices, "EMPTY_LIST_LASTS_S", 0)
+    phone = Phone(matrix)
+    if devices_known:
+        phone.share()
+        phone.say("hello")
+        await settled(matrix, bot)
+        # As if the key had come long ago, on an Olm session that has since been dropped.
+        bot.values = {name: value for name, value in bot.values.items() if not name.startswith("olm/")}
+    matrix.unreachable.add(phone.user)
+    with pytest.raises(Unavailable):
+        await send(matrix, bot, "first try")
+    matrix.unreachable.clear()
+    await send(matrix, bot, "second try")
+    assert (phone.reads(), len(matrix.sent())) == (["second try"], 1)
+
+
+async def test_one_unreachable_member_does_not_silence_a_room(matrix, bot):
+    phone = Phone(matrix)
+    matrix.unreachable.add(Phone(matrix, 2).user)
+    await send(matrix, bot, "hello", GROUP)
+    assert phone.reads() == ["hello"]
+
+
+async def test_a_device_that_copies_anothers_key_does_not_cut_it_off(matrix, bot):
+    ann = Phone(matrix)
+    await send(matrix, bot, "one")
+    await bot.stop()
+    await bot.start()
+    matrix.encrypt_room(elsewhere := Place(7))
+    matrix.membership(elsewhere, ann.user, "leave")
+    matrix.membership(elsewhere, Phone(matrix, 2, curve25519=ann.curve25519).user, "join")
+    await send(matrix, bot, "not for Ann", elsewhere)
+    await send(matrix, bot, "two")
+    assert ann.reads() == ["one", "two"]
+
+
 async def test_a_restored_backup_repeats_no_olm_or_megolm_message_key(matrix, bot):
     phone = Phone(matrix)
     await send(matrix, bot, "one")
@@ -393,6 +493,49 @@ async def test_a_plain_room_is_written_plainly_until_it_is_encrypted(matrix, bot
     )
 
 
+# With encryption off
+
+
+async def test_nothing_is_written_or_uploaded_to_an_encrypted_room(matrix, connect):
+    bot, place = await connect(matrix), Place(7)
+    route, draft = Route(matrix.chat_id(place)), await send(matrix, bot, "while it is plain", place)
+    matrix.encrypt_room(place)
+    with pytest.raises(Forbidden, match="encryption_secret"):
+        await send(matrix, bot, "a post", place)
+    with pytest.raises(Forbidden):
+        await bot.channel.edit(route, draft, Content(None, "the rest of a reply"))
+    with pytest.raises(Forbidden):
+        await bot.channel.send_file(route, File("report.txt", b"figures", "text/plain"), "nonce")
+    assert (len(matrix.sent()), matrix.media) == (1, {})
+
+
+async def test_plain_text_in_an_encrypted_room_is_not_acted_on(matrix, connect):
+    bot = await connect(matrix)
+    await matrix.say("in the clear")
+    assert await settled(matrix, bot) == []
+    assert "draftwire[encryption]" in notices(bot)
+
+
+async def test_the_gateway_writes_its_one_notice_in_any_wording_and_fails_a_post(matrix, launch):
+    wording = "Dieser Raum ist *verschlüsselt*: siehe <https://example.org/a_b> & `doctor`."
+    api = {"clients": {"ci": {"token": SECRET.replace(" ", "-"), "channels": ["bot"]}}}
+    daemon = await launch(matrix, warm=True, language="de", sentences={"de": {ENCRYPTED: wording}}, api=api)
+    Phone(matrix).say("hello")
+    await until(matrix.sent)
+    headers, url = {"Authorization": f"Bearer {api['clients']['ci']['token']}"}, f"{daemon.url}/api/v1/messages"
+    async with aiohttp.ClientSession(headers=headers) as http:
+        post = {"channel": "bot", "chat": matrix.chat_id(PRIVATE), "text": "the quarter's figures"}
+        id = (await (await http.post(url, json=post)).json())["id"]
+
+        async def ended():
+            status = await (await http.get(f"{url}/{id}")).json()
+            return status["state"] != "queued" and status
+
+        status = await until(ended)
+    assert status["state"] == "failed" and "encryption_secret" in str(status)
+    assert [event["content"]["body"] for event in matrix.sent()] == [wording]
+
+
 # Setting up
 
 
@@ -409,6 +552,21 @@ async def test_a_former_owner_and_the_doctor_change_nothing(matrix, bot):
     with pytest.raises(Unavailable):
         await bot.channel.send(Route(matrix.chat_id(PRIVATE)), Content(None, "two"), "nonce")
     assert not {call.op for call in matrix.calls[calls:]} & {"keys_upload", "keys_claim", "to_device", "send", "poll"}
+
+
+async def test_no_secret_reaches_the_log(matrix, model, launch):
+    password, phone = "the account's password", Phone(matrix)
+    matrix.new_identity(matrix.me)
+    daemon = await launch(matrix, {"encryption_secret": SECRET, "identity_reset_password": password}, warm=True)
+    model.script, key = [Answer(["Hello."])], phone.room_key()
+    phone.share(key, recipient="@other:fake.test")
+    phone.share(key)
+    phone.say("hello")
+    await until(phone.reads)
+    await daemon.stop()
+    assert "could not be cross-signed" in daemon.log and "was discarded" in daemon.log
+    for secret in (SECRET, password, matrix.token, key["session_key"], phone.received[0]["content"]["session_key"]):
+        assert secret not in daemon.log
 
 
 def test_a_short_secret_is_refused():
