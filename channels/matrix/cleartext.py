@@ -113,9 +113,9 @@ class Cleartext:
             self._plain_until.clear()
         # A sync that reports a change during the calls removes this entry, and their answer is then not kept.
         self._plain_until[room] = 0
-        if await self.state.read(encrypted_room_key(room)):
-            return True
-        if await self._api.room_state(room, "m.room.encryption") is not None:
+        was_encrypted = await self.state.read(encrypted_room_key(room))
+        if was_encrypted or await self._api.room_state(room, "m.room.encryption") is not None:
+            self._plain_until.pop(room, None)
             return True
         if room in self._plain_until:
             self._plain_until[room] = time.monotonic() + ROOM_LASTS_S

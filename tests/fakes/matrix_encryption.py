@@ -19,6 +19,7 @@ from tests.fakes.matrix import DEVICE, FakeMatrix, error
 from tests.fakes.platform import PRIVATE
 
 OLM, MEGOLM = "m.olm.v1.curve25519-aes-sha2", "m.megolm.v1.aes-sha2"
+PASSWORD = "the password of the bot's account"
 _NO_ROOM_EVENT = {"room_id": None, "type": None, "content": {}}
 """Takes a position in the log, and so wakes a sync."""
 
@@ -134,6 +135,8 @@ class EncryptingMatrix(FakeMatrix):
         return {user: ids for user, ids in wanted.items() if user not in self.unreachable}, {"failures": failures}
 
     def _upload_identity(self, request, call):
+        if call.args.get("auth", {}).get("password") == PASSWORD:
+            self.master_keys.pop(self.me, None)
         if self.master_keys.setdefault(self.me, call.args["master_key"]) != call.args["master_key"]:
             return web.json_response({"flows": [{"stages": ["m.login.password"]}], "session": "s"}, status=401)
         self.self_signing_keys[self.me] = call.args["self_signing_key"]

@@ -7,7 +7,7 @@ devices is all there is to go by.
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import structlog
@@ -96,6 +96,10 @@ def _cross_signing_key(published: Json, user: str, usage: str) -> str:
     return value_at(str, keys[0]) if is_valid else ""
 
 
+def identity_name(user: str) -> str:
+    return record_name("identity", user)
+
+
 class Directory:
     def __init__(self, api: ClientApi, vault: Vault, accepted_identities: Callable[[], Mapping[str, str]]) -> None:
         self._api, self._vault, self._accepted_identities = api, vault, accepted_identities
@@ -124,14 +128,16 @@ class Directory:
                 found[name] = user
         return found
 
-    async def forget(self, users: Iterable[str]) -> None:
-        """Waits for a query that is under way, whose answer may be from before the change."""
+    async def forget(self, users: Collection[str]) -> None:
+        for user in users:
+            self._cache.pop(user, None)
+        # A query that is under way may still bring a list from before the change.
         async with self._querying:
             for user in users:
                 self._cache.pop(user, None)
 
     async def _remember_identity(self, name: str, user: User) -> None:
-        await self._vault.write({record_name("identity", name): {"key": user.identity}})
+        await self._vault.write({identity_name(name): {"key": user.identity}})
         user.known_identity = user.identity
 
     def _cached(self, users: Collection[str]) -> dict[str, User]:
@@ -139,7 +145,7 @@ class Directory:
         return {user: entry[0] for user in users if (entry := self._cache.get(user)) and now < entry[1]}
 
     async def _judge(self, name: str, user: User) -> None:
-        user.known_identity = (await self._vault.read(record_name("identity", name))).get("key", "")
+        user.known_identity = (await self._vault.read(identity_name(name))).get("key", "")
         if user.identity and not user.known_identity:
             await self._remember_identity(name, user)
         if user.has_new_identity and self._accepted_identities().get(name) != user.identity:

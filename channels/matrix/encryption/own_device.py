@@ -12,7 +12,7 @@ from vodozemac import Account
 from channels.errors import Misconfigured
 from channels.matrix.api import EVENTS, REFUSALS, ClientApi, Json, NotMatrix
 from channels.matrix.content import value_at
-from channels.matrix.encryption.devices import Device, User, query
+from channels.matrix.encryption.devices import Device, User, identity_name, query
 from channels.matrix.encryption.signing import signed
 from channels.matrix.encryption.vault import Vault, record_name
 from config.finding import Finding
@@ -165,6 +165,7 @@ class OwnDevice:
                 raise Misconfigured(
                     "the homeserver wants the account's password as `identity_reset_password`"
                 ) from None
+        await self._vault.write({identity_name(self.user): {"key": _public(master)}})
         published = signed(device.published, self_signing, self.user, _public(self_signing))
         answer = await self._post("signatures", "upload", body={self.user: {self.id: published}})
         if failures := answer.get("failures"):

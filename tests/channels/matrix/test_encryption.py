@@ -9,6 +9,7 @@ from uuid import uuid4
 import aiohttp
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from structlog.testing import capture_logs
 
 from channels.base import Content
 from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Unavailable
@@ -20,7 +21,7 @@ from channels.matrix.events import ENCRYPTED
 from channels.matrix.settings import MatrixSettings
 from channels.state import NoState
 from tests.daemon import DRAFTWIRE, until
-from tests.fakes.matrix_encryption import EncryptingMatrix, Phone, public, sign
+from tests.fakes.matrix_encryption import PASSWORD, EncryptingMatrix, Phone, public, sign
 from tests.fakes.model import Answer, prose
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
@@ -396,6 +397,20 @@ async def test_who_has_gone_cannot_read_on_and_who_comes_cannot_read_back(matrix
     assert (stays.reads(), goes.reads(), comes.reads()) == (["one", "two", "three"], ["one", "two"], ["two", "three"])
 
 
+async def test_a_device_that_logs_out_during_a_slow_query_cannot_read_on(matrix, bot):
+    phone = Phone(matrix)
+    await send(matrix, bot, "one")
+    matrix.fail("keys_query", "hang")
+    slow = asyncio.create_task(send(matrix, bot, "elsewhere", GROUP))
+    await until(lambda: matrix.calls[-1].outcome == "hang")
+    polls = bot.polls
+    phone.log_out()
+    await until(lambda: bot.polls > polls)
+    asyncio.get_running_loop().call_soon(slow.cancel)
+    await bot.channel.send(Route(matrix.chat_id(PRIVATE)), Content(None, "two"), "nonce")
+    assert phone.reads() == ["one"]
+
+
 async def test_a_session_is_rotated_as_the_room_asks_and_after_a_brief_visit(matrix, bot):
     phone = Phone(matrix)
     matrix.encrypt_room(rotation_period_msgs=2)
@@ -554,8 +569,20 @@ async def test_a_former_owner_and_the_doctor_change_nothing(matrix, bot):
     assert not {call.op for call in matrix.calls[calls:]} & {"keys_upload", "keys_claim", "to_device", "send", "poll"}
 
 
+async def test_the_bot_does_not_doubt_an_identity_that_it_has_reset_itself(matrix, connect):
+    matrix.new_identity(matrix.me)
+    first = await connect(matrix, encryption_secret=SECRET)
+    await send(matrix, first, "one")
+    await first.stop()
+    with capture_logs() as logs:
+        second = await connect(matrix, values=first.values, encryption_secret=SECRET, identity_reset_password=PASSWORD)
+        await send(matrix, second, "two")
+    assert "is cross-signed" in str(await second.channel.diagnose())
+    assert "identity has changed" not in str(logs)
+
+
 async def test_no_secret_reaches_the_log(matrix, model, launch):
-    password, phone = "the account's password", Phone(matrix)
+    password, phone = "not the account's password", Phone(matrix)
     matrix.new_identity(matrix.me)
     daemon = await launch(matrix, {"encryption_secret": SECRET, "identity_reset_password": password}, warm=True)
     model.script, key = [Answer(["Hello."])], phone.room_key()
