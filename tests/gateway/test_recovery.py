@@ -149,7 +149,8 @@ async def test_a_finished_tool_is_not_run_again(platform, model, begin, with_too
 @only("telegram")
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 async def test_a_tool_in_flight_is_reported_as_interrupted(platform, model, begin, with_tool, how):
-    scene = await begin(recovery={"shutdown_grace_s": 0.1}, **with_tool)
+    # With no status message, the kill cannot fall between a send and the storing of its id.
+    scene = await begin({"stream_mode": "off"}, recovery={"shutdown_grace_s": 0.1}, **with_tool)
     model.script = [Answer(calls=[("order", {"item": "slow"}), ("order", {"item": "tea"})]), Answer(["Sorry."])]
     await platform.say("hello")
     # The quick tool counts as finished only once its result is stored.

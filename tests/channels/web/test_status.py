@@ -51,11 +51,12 @@ async def test_failing_writes_and_a_spent_limit_are_faults_and_replies_are_count
     async with FakeTelegram() as telegram:
         telegram.metered = False
         bot = telegram.config() | {"allow_from": ["*"], "rate_limit": False}
-        site = await start(channels={"telegram": bot | {"limits": {"tokens_per_day": 22}}})
+        site = await start(channels={"telegram": bot | {"limits": {"tokens_per_day": 200}}})
         telegram.fail("send", "blocked")
         await telegram.say("one")
         assert (await replies(site, 1))["telegram"]["state"] == "connected"
         assert "blocked by the user" in (await problem(site, "Writes to telegram are failing"))["cause"]
+        model.script = [Answer(["word "] * 200, delay_s=0)]
         await telegram.say("two")
         assert (await replies(site, 2))["telegram"]["writes"]["recovered_at"]
         assert list(await problems(site)) == ["The daily limit of telegram is spent"]

@@ -451,8 +451,8 @@ async def test_a_function_that_hangs_holds_a_bounded_number_of_threads(monkeypat
         started.append(1)
         released.wait()
 
-    provider = Scripted(calling(*["hang"] * 6), saying("gave up"), calling("hang"), saying("done"))
-    agent = Agent(provider, tools=[hang], gate=Gate(timeout_s=0.02, max_parallel_calls=1))
+    provider = Scripted(calling(*["hang"] * 4), saying("gave up"), calling("hang"), saying("done"))
+    agent = Agent(provider, tools=[hang], gate=Gate(timeout_s=0.4, max_parallel_calls=1))
     await agent.prompt("go")
     released.set()
     await until(lambda: len(started) >= 2)

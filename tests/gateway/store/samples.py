@@ -133,8 +133,15 @@ async def assert_filled(store):
 async def on(url, work):
     """Runs one transaction on a database that is not opened as a store."""
     database = create_database(url)
+
+    def unhurried(db):
+        if database.shared:
+            # On a busy machine, importing Alembic can outlast what a replica is allowed.
+            db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        return work(db)
+
     try:
-        return await database.transact(work)
+        return await database.transact(unhurried)
     finally:
         await database.close()
 
