@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, Double, cast, func, select
+from sqlalchemy import Connection, Double, cast, func, select, text
 
 from gateway.store.database import Database
 from gateway.store.statements import statements_for
@@ -25,6 +25,14 @@ LEASE_S = 4.0
 BEAT_S = 0.5
 LEAVE_S = 0.5
 NOW = cast(func.extract("epoch", func.clock_timestamp()), Double)
+# A replica that freezes just after preparing a statement counts as active, so PostgreSQL's timeout for idle
+# transactions never frees its lock on the lease. This ends such sessions after the same time.
+_END_FROZEN_SESSIONS = text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND state = 'active' AND wait_event = 'ClientRead'
+      AND state_change < clock_timestamp() - interval '3 seconds'
+      AND pid IN (SELECT pid FROM pg_locks WHERE relation = CAST('leases' AS regclass))
+""")
 
 
 @dataclass(slots=True)
@@ -109,6 +117,7 @@ class Leases:
         return _Beat(began_at, epochs, surplus)
 
     def _claim(self, db: Connection, bot: str) -> dict[str, int]:
+        db.execute(_END_FROZEN_SESSIONS)
         first = {"bot": bot, "holder": "", "epoch": 0, "expires_at": 0}
         db.execute(statements_for("postgresql").insert(leases).on_conflict_do_nothing(), first)
         # FOR UPDATE conflicts with the lock that each of the old owner's transactions holds; a renewal does not.

@@ -1,5 +1,6 @@
 import asyncio
 
+import asyncpg
 import pytest
 from sqlalchemy.util import await_only
 
@@ -101,3 +102,18 @@ async def test_a_transaction_left_open_by_a_frozen_owner_is_ended_for_the_takeov
     await until(lambda: second.held)
     frozen.cancel()
     await asyncio.wait([frozen])
+
+
+async def test_a_replica_that_froze_in_the_middle_of_a_statement_is_taken_over(replica, postgres_url):
+    first = await replica("a")
+    await until(lambda: first.held)
+    await first.tasks.close()
+    frozen = await asyncpg.connect(postgres_url)
+    try:
+        await frozen.execute("SET idle_in_transaction_session_timeout = 3000")
+        await frozen.execute("BEGIN; SELECT epoch FROM leases FOR KEY SHARE")
+        await frozen.prepare("SELECT 1")
+        second = await replica("a")
+        await until(lambda: second.held, 15)
+    finally:
+        frozen.terminate()
