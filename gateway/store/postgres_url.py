@@ -9,13 +9,15 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from gateway.store.errors import StoreRefused
 
 _HOST = r"(?:\[[0-9A-Fa-f:.]+\]|[^\s:,/?@\[\]]*)(?::\d{1,5})?"
 _URL = re.compile(
-    rf"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:@/]*)(?::(?P<password>[^@]*))?@)?"
+    r"postgres(?:ql)?(?:\+\w+)?://"
+    # Some services put an @ in the user's name. One in the options `user` or `password` does not end a login.
+    r"(?:(?![^@]*[?&](?:user|password)=)(?P<user>[^:/]*)(?::(?P<password>[^@]*))?@)?"
     rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[^?@]*)?(?:\?(?P<query>.*))?"
 )
 _WITHOUT_EFFECT = re.compile(
@@ -42,26 +44,32 @@ def read_postgres_url(url: str) -> PostgresUrl | None:
     if not found or any(int(port) >= 2**16 for port in re.findall(r":(\d+)(?:,|$)", found["hosts"])):
         return None
     user, place = found["user"] or "", found["hosts"] + (found["path"] or "")
+    # Options that follow an & in place of the ? would be shown in messages, with any password among them.
+    if re.search(r"&\w+=", place) or ("," in found["hosts"] and "" in found["hosts"].split(",")):
+        return None
     read = PostgresUrl(f"postgresql://{user}{'@' if user else ''}{place}")
     options = {name: value for name, value in parse_qsl(found["query"]) if not _WITHOUT_EFFECT.fullmatch(name)}
     try:
         _take_client_options(options, read)
     except (ValueError, OSError) as error:
         raise StoreRefused(f"cannot use the store {read.name}: {error}. Check storage.url.") from None
-    # A slash or a question mark in a password is common, and would end the address early.
-    password = re.sub(r"[/?#\[\]]", lambda mark: f"%{ord(mark[0]):02X}", found["password"] or "")
+    # People leave out escapes, and a slash or a question mark in a password would end the address early.
+    user, password = quote(user, safe="%"), quote(found["password"] or "", safe="%")
     login = f"{user}:{password}@" if password else f"{user}@" if user else ""
-    read.arguments["dsn"] = f"postgresql://{login}{place}?{urlencode(options)}"
+    path = quote(found["path"] or "", safe="%/")
+    read.arguments["dsn"] = f"postgresql://{login}{found['hosts']}{path}?{urlencode(options)}"
     return read
 
 
 def _take_client_options(options: dict[str, str], read: PostgresUrl) -> None:
     """Moves what asyncpg does not know from `options` into its own arguments."""
     if seconds := options.pop("connect_timeout", ""):
-        if not seconds.isdigit():
+        if not seconds.isdecimal():
             raise ValueError("connect_timeout must be a whole number of seconds")
         if int(seconds):
             read.arguments["timeout"] = int(seconds)
+    if not re.fullmatch(r"\d+(,\d+)*", options.get("port", "5432")):
+        raise ValueError("port must be a number")
     if mode := options.pop("ssl", "").lower():
         options.setdefault("sslmode", _SSL_MODES.get(mode, mode))
     if options.pop("gssencmode", "") == "require":

@@ -62,6 +62,7 @@ async def test_the_second_of_two_hosts_is_used_and_a_frozen_replica_keeps_no_loc
         ("sslmode=verify-full&sslrootcert=system", "self-signed"),
         ("connect_timeout=soon", "connect_timeout"),
         ("gssencmode=require", "gssencmode"),
+        ("port=default", "port must be a number"),
         ("max_connections=5", "cannot be changed"),
     ],
 )
@@ -81,3 +82,23 @@ def test_a_password_may_hold_what_ends_an_address():
     read = read_postgres_url("postgres://me:a/b?c#d%40@[::1]:5432/db?channel_binding=require")
     assert read.arguments["dsn"] == "postgresql://me:a%2Fb%3Fc%23d%40@[::1]:5432/db?"
     assert (read.name, len(read.warnings)) == ("postgresql://me@[::1]:5432/db", 1)
+
+
+@pytest.mark.parametrize(
+    ("url", "dsn"),
+    [
+        ("me@server:hunter22@db/main", "me%40server:hunter22@db/main?"),
+        ("robot@project.iam@db/main", "robot%40project.iam@db/main?"),
+        ("m#e:hunter22＃@db/main#2", "m%23e:hunter22%EF%BC%83@db/main%232?"),
+        ("db:5432/main?user=me@server&password=hunter22", "db:5432/main?user=me%40server&password=hunter22"),
+    ],
+)
+def test_names_and_passwords_need_no_escapes(url, dsn):
+    read = read_postgres_url(f"postgresql://{url}")
+    assert read.arguments["dsn"] == f"postgresql://{dsn}"
+    assert "hunter22" not in read.name
+
+
+@pytest.mark.parametrize("url", ["me:hunter@22@db/main", "me@db/main&password=hunter22", "me@db,/main"])
+def test_a_mistyped_url_is_not_read_as_another(url):
+    assert read_postgres_url(f"postgresql://{url}") is None
