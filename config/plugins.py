@@ -51,7 +51,7 @@ def with_settings_tried(platforms: Platforms, channels: object) -> Platforms:
         except ValidationError:
             # This is a mistake in the file, which the loader goes on to report.
             continue
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             tried[kind] = stand_in(kind, tried[kind].package, f"its settings raised {raised(error)}")
     return tried
 

@@ -36,6 +36,7 @@ BROKEN = {
     "unusable key": (SOUND.replace("loft: str", "loft: Channel"), "Pydantic"),
     "validator": (SOUND.replace("# settings", VALIDATOR), "its settings raised KeyError in __init__.py, line"),
     "rule": (SOUND.replace("# settings", "def mistakes(self, earlier): 1 / 0"), "ZeroDivisionError"),
+    "exit in a rule": (SOUND.replace("# settings", "def mistakes(self, earlier): raise SystemExit"), "SystemExit"),
     "unknown connection key": (SOUND.replace("# settings", 'connection_keys = ("lost",)'), "AttributeError"),
     "adapter's library": (SOUND.replace("lambda: Pigeon", 'lambda: __import__("no_such_sdk")'), "no_such_sdk"),
     "missing method": (SOUND.replace("def send", "def sent"), "abstract"),
