@@ -1,11 +1,14 @@
 """Which proxy a connection goes through, and the aiohttp options that use it."""
 
+import re
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from pydantic import SecretStr
 from yarl import URL
+
+SOCKS_PORT = 1080
 
 
 def proxy_for(url: URL | str, setting: SecretStr | None = None) -> str | None:
@@ -27,10 +30,12 @@ def proxy_for_model(url: URL, setting: SecretStr | None = None) -> str | None:
 
 def through(proxy: str | None, **connector_options: Any) -> dict[str, Any]:
     """The `connector` and `proxy` of a session. The delivery engine bounds the calls, so the pool has no limit."""
-    if proxy and proxy.startswith("socks"):
+    if proxy and proxy.lower().startswith("socks"):
         from config.socks import SocksConnector
 
         # Host names are always resolved by the proxy, which is all that the `h` asks for.
-        address = proxy.replace("socks5h://", "socks5://", 1)
+        # Desktops such as GNOME write plain `socks` in ALL_PROXY.
+        url = URL(re.sub(r"(?i)^socks(5h)?:", "socks5:", proxy))
+        address = str(url.with_port(url.port or SOCKS_PORT))
         return {"connector": SocksConnector.from_url(address, limit=0, **connector_options), "proxy": None}
     return {"connector": aiohttp.TCPConnector(limit=0, **connector_options), "proxy": proxy}

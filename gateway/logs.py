@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 import threading
 from contextlib import suppress
@@ -15,6 +16,8 @@ from structlog.typing import EventDict, Processor
 from config.schema.root import LoggingSettings
 
 REDACTED = "[redacted]"
+URL_PASSWORD = re.compile(r"""(://[^\s:/@"'\[]*:)(?!\d+[/?#])[^\s"]{1,256}@""")
+"""aiohttp's errors quote a proxy's whole URL, whose password may be short or come from a variable."""
 LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
 
 
@@ -87,10 +90,10 @@ def configure_logging(settings: LoggingSettings, secrets: frozenset[str]) -> Non
 
 
 def redact(text: str) -> str:
-    """Takes out every secret that `configure_logging` was ever given."""
+    """Takes out every secret that `configure_logging` was ever given, and the password of any URL."""
     for spelling in _output.spellings:
         text = text.replace(spelling, REDACTED)
-    return text
+    return URL_PASSWORD.sub(rf"\1{REDACTED}@", text)
 
 
 def _spellings(secret: str) -> set[str]:

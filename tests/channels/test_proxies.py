@@ -5,9 +5,12 @@ import contextlib
 import json
 import re
 
+import aiohttp
 import pytest
 
 from channels.errors import Unavailable
+from config.network import through
+from gateway.logs import redact
 from tests.channels.bot import Bot, words
 from tests.daemon import free_port
 
@@ -83,3 +86,30 @@ async def test_a_socks_proxy_that_is_down_is_an_outage(platform):
         await bot.channel.open()
     await bot.channel.close()
     assert "s3cr3t" not in str(outage.value)
+
+
+@pytest.mark.parametrize("proxy", ["socks://127.0.0.1:1080/", "socks5://127.0.0.1", "SOCKS5H://127.0.0.1:1080"])
+async def test_a_socks_proxy_may_be_written_as_desktops_and_curl_write_it(proxy):
+    connector = through(proxy)["connector"]
+    await connector.close()
+    assert (connector._proxy_type.name, connector._proxy_port) == ("SOCKS5", 1080)
+
+
+@pytest.mark.parametrize("password", ["s3cr3t", "s3cr3t%40x", "s3cr3t#x", "s3cr3t/x"])
+async def test_a_proxy_that_refuses_its_password_does_not_get_it_shown(password):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with aiohttp.ClientSession(**through(f"http://me:{password}@{address}")) as session:
+            with pytest.raises(aiohttp.ClientError) as refusal:
+                await session.get(f"https://{address}/")
+    assert f"http://me:[redacted]@{address}" in redact(str(refusal.value))
+
+
+def test_an_address_with_a_port_is_not_taken_for_a_password():
+    line = '{"url":"https://example.org:8448/profile/@ann:example.org","base":"http://db:80","user":"@bob:x"}'
+    assert redact(line) == line
