@@ -1,5 +1,6 @@
 """Finds the secrets in the settings, so that logs and chats can be kept free of them."""
 
+import os
 import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote
@@ -22,7 +23,15 @@ URL = re.compile(r"[a-z][\w+.-]*://(?:([^:/@]*)(?::(.*))?@)?([^?#]*)(?:\?([^#]*)
 
 
 def secrets_of(settings: Settings) -> frozenset[str]:
-    return frozenset(found for found in _search(settings) if len(found) >= SHORTEST and found not in PLACEHOLDERS)
+    candidates = (*_search(settings), *_proxy_passwords())
+    return frozenset(found for found in candidates if len(found) >= SHORTEST and found not in PLACEHOLDERS)
+
+
+def _proxy_passwords() -> Iterator[str]:
+    """The programs that the gateway starts inherit these variables, and may print them."""
+    for name, proxy in os.environ.items():
+        if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
+            yield from in_url(proxy if "://" in proxy else f"http://{proxy}")
 
 
 def _search(value: object, name: str = "", free_form: bool = False) -> Iterator[str]:

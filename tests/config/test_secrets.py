@@ -42,3 +42,11 @@ def test_every_real_secret_is_found_and_nothing_harmless(load_text):
 
 def test_the_sqlite_url_is_no_secret(load_text):
     assert secrets_of(load_text("storage: {url: 'sqlite:///a@b/some.db'}").settings) == frozenset()
+
+
+def test_the_password_in_a_proxy_variable_is_a_secret(load_text, monkeypatch):
+    """Tools that the gateway starts inherit these variables, and may print them."""
+    monkeypatch.setenv("https_proxy", "http://me:first-s3cr3t@proxy:3128")
+    monkeypatch.setenv("ALL_PROXY", "me:second-s3cr3t@proxy:3128")
+    settings = load_text("providers: {main: {type: ollama, model: any}}").settings
+    assert secrets_of(settings) >= {"first-s3cr3t", "second-s3cr3t"}
