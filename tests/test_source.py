@@ -38,8 +38,7 @@ def test_every_imported_library_is_declared():
     extras = PROJECT["project"].get("optional-dependencies", {}).values()
     requirements = [*PROJECT["project"]["dependencies"], *(requirement for extra in extras for requirement in extra)]
     declared = {normalised(re.match(r"[\w.-]+", requirement)[0]) for requirement in requirements}
-    # A family of distributions, such as OpenTelemetry's, shares one package.
-    distributions = {name.partition("-")[0]: [name] for name in declared} | packages_distributions()
+    distributions = packages_distributions()
     undeclared = {
         (package, path)
         for path, source in SOURCES.items()

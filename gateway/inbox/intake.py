@@ -184,10 +184,11 @@ class Intake:
             await self.store.recent.keep(message.route, replace(said, sent_at=message.sent_at))
 
     def _unreadable(self, message: Inbound) -> Job:
-        # One hidden message is explained to its sender each hour. A chat that is wholly unreadable is told once.
-        route = message.route
-        topic, quiet_s = (message.sender.id, 3600) if route.reply_to else (route.chat, 365 * DAY_S)
-        return self._question(message).as_notice(tr(message.unreadable), topic=f"unreadable/{topic}", quiet_s=quiet_s)
+        # A sender is told each reason once an hour in a chat. A chat that is wholly unreadable is told once.
+        route, topic, quiet_s = message.route, f"unreadable/{message.route.chat}", 365 * DAY_S
+        if route.reply_to:
+            topic, quiet_s = f"{topic}/{message.sender.id}/{message.unreadable[:100]}", 3600
+        return self._question(message).as_notice(tr(message.unreadable), topic=topic, quiet_s=quiet_s)
 
     def _refusal(self, message: Inbound, verdict: access.Verdict) -> Arrival | None:
         """Only the notice is stored, and never what a stranger wrote."""
