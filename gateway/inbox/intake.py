@@ -17,7 +17,7 @@ from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway import access
 from gateway.inbox.orchestrator import Orchestrator
-from gateway.inbox.parsing import CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
+from gateway.inbox.parsing import APPROVAL_COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
 from gateway.job import Command, Job, Question
 from gateway.store.blobs import hash_of
 from gateway.store.bot_store import BotStore
@@ -25,6 +25,7 @@ from gateway.store.counters import DAY_S
 from gateway.store.inbox import Arrival
 from gateway.store.records import conversation_key
 from gateway.turn import notices
+from gateway.turn.approvals.wording import one_line
 
 STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
@@ -102,7 +103,7 @@ class Intake:
         if verdict != "denied" and not command:
             await self._keep_as_recent(message)
         if verdict != "admitted":
-            return self._refusal(message, verdict)
+            return self._refusal(message, verdict, command)
         if message.edited and command:
             return None
         if message.unreadable:
@@ -190,12 +191,16 @@ class Intake:
             topic, quiet_s = f"{topic}/{message.sender.id}/{message.unreadable[:100]}", 3600
         return self._question(message).as_notice(tr(message.unreadable), topic=topic, quiet_s=quiet_s)
 
-    def _refusal(self, message: Inbound, verdict: access.Verdict) -> Arrival | None:
+    def _refusal(self, message: Inbound, verdict: access.Verdict, command: str) -> Arrival | None:
         """Only the notice is stored, and never what a stranger wrote."""
         route, sender = message.route, message.sender.id
         if not message.addressed or verdict == "denied" or not self._newly_refused(sender, route.private):
             return None
         log.info("message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict)
+        if message.clicked and command in APPROVAL_COMMANDS:
+            why = tr(notices.APPROVERS_ONLY, name=one_line(message.sender.name or sender))
+            notice = self._question(message).as_notice(why, topic=f"stranger's click/{route.chat}", quiet_s=30)
+            return Arrival(replace(notice, conversation=""))
         if not route.private or message.clicked:
             return None
         if verdict == "stranger" and self._channel.settings.pairing:

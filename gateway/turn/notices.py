@@ -22,6 +22,7 @@ SET_ASIDE = sentence("The bot was interrupted several times while answering this
 INTERNAL = sentence("Something went wrong in the bot. Please try again.")
 ADMINS_ONLY = sentence("Only an admin can do that in a shared conversation.")
 ASKER_ONLY = sentence("Only the person who asked, or an admin, can do that.")
+APPROVERS_ONLY = sentence("You cannot decide this request, {name}. Only an approver can.")
 STOPPED = sentence("Stopped.")
 DAMAGED = sentence("The bot's database is damaged, so it cannot answer here. Its owner needs to repair it.")
 NOTHING_TO_RETRY = sentence("There is nothing to answer again.")

@@ -16,10 +16,13 @@ from gateway import access
 from gateway.delivery.reply import Reply
 from gateway.job import Command, Job
 from gateway.store.records import ApprovalState
+from gateway.turn import notices
 from gateway.turn.approvals import wording
 from gateway.turn.bot import Bot
 from providers.messages import ToolCall
 
+UNNAMED = "confirm"
+"""Stands for the tool in an outside agent's request that names none. A grant for it would approve anything."""
 log = structlog.get_logger()
 
 
@@ -42,6 +45,8 @@ class Request:
 
     def __init__(self, bot: Bot, job: Job, calls: Sequence[ToolCall]) -> None:
         self.job, self.calls, self.code = job, calls, secrets.token_hex(4)
+        self.can_last = all(call.name != UNNAMED for call in calls)
+        """It may be approved for the whole conversation."""
         self.question, self.whole = wording.describe(calls, bot.services.secrets)
         self.places: list[tuple[Route, Reply]] = []
         """Where it is shown: in the asker's chat, and in approvers' private chats."""
@@ -49,12 +54,12 @@ class Request:
 
     @property
     def buttons(self) -> tuple[Button, ...]:
-        choices = (
-            Button(tr("Approve"), f"/approve {self.code}"),
-            Button(tr("Deny"), f"/deny {self.code}"),
-            Button(tr("Allow for this conversation"), f"/allow {self.code}"),
-        )
-        return (*choices, Button(tr("Show all"), f"/details {self.code}")) if self.whole else choices
+        choices = [Button(tr("Approve"), f"/approve {self.code}"), Button(tr("Deny"), f"/deny {self.code}")]
+        if self.can_last:
+            choices.append(Button(tr("Allow for this conversation"), f"/allow {self.code}"))
+        if self.whole:
+            choices.append(Button(tr("Show all"), f"/details {self.code}"))
+        return tuple(choices)
 
     def decide(self, decision: Decision) -> None:
         """The first decision stands."""
@@ -96,13 +101,13 @@ class OpenRequests:
         if not access.may_approve(self._bot.settings, sender.id, request.job.author.id):
             log.info("approval ignored: not an approver", sender=sender.id)
             if access.approvers(self._bot.settings):
-                return tr("You cannot decide this request, {name}. Only an approver can.", name=name)
+                return tr(notices.APPROVERS_ONLY, name=name)
             return tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
         if command.name == "details":
             return _details(request)
         if command.name == "deny":
             request.decide(Decision("denied", sentence("Denied by {name}."), sender.id, name))
-        elif command.name == "allow":
+        elif command.name == "allow" and request.can_last:
             request.decide(
                 Decision(
                     "approved", sentence("Approved by {name} for this conversation."), sender.id, name, lasting=True

@@ -10,6 +10,7 @@ from channels.inbound import Route
 from gateway.store.tables import grants
 from gateway.store.upkeep import prune
 from gateway.turn.approvals import wording
+from gateway.turn.approvals.requests import UNNAMED, Request
 from providers.messages import ToolCall
 from tests.daemon import until
 from tests.fakes.model import Answer
@@ -377,3 +378,18 @@ async def test_in_a_shared_chat_only_absent_approvers_are_asked_privately(shop, 
     await click(desk, "Approve", ROOM, "3")
     await desk.idle()
     assert (len(chat(desk, "3")), desk.orders()) == (0 if present else 1, ["tea"])
+
+
+async def test_a_stranger_who_clicks_is_told_why_it_did_nothing(shop, model):
+    desk = await shop({"allow_from": ["1"], "approvers": ["*"]})
+    model.script = [ordering("tea")]
+    await desk.say("go", ROOM)
+    await click(desk, "Approve", ROOM, "2")
+    await desk.sees("You cannot decide this request, User2.", ROOM)
+    assert not desk.orders()
+
+
+async def test_a_request_that_names_no_tool_cannot_be_approved_for_good(shop):
+    desk = await shop()
+    request = Request(desk.orchestrator.bot, None, [ToolCall("1", UNNAMED, {"question": "Pay?"})])
+    assert [button.label for button in request.buttons] == ["Approve", "Deny"]

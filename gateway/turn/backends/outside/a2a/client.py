@@ -14,6 +14,7 @@ from yarl import URL
 from config.language import tr
 from config.schema.agents import AgentSettings
 from gateway.tools.context import CONTEXT_KEY
+from gateway.turn.approvals.requests import UNNAMED
 from gateway.turn.backends.outside.a2a.task import ENDED, WAITING, TaskView
 from gateway.turn.backends.outside.a2a.wire import Card, Event, Method, read_card, read_event
 from gateway.turn.backends.outside.call import Call
@@ -106,7 +107,7 @@ class Client:
         while task.state == "input-required" and approval.search(task.said):
             session.state = {"before": task.begin_new_message()}
             await call.save_session()
-            [granted] = await call.approve([ToolCall(str(uuid4()), "confirm", {"question": task.said})])
+            [granted] = await call.approve([ToolCall(str(uuid4()), UNNAMED, {"question": task.said})])
             task.mark_answered()
             card = await self._read_card()
             message = card.message("yes" if granted else "no", (), _message_fields(call))

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 
 from config.language import tr
+from gateway.turn.approvals.requests import UNNAMED
 from gateway.turn.backends.outside.ag_ui.thread import Thread, arguments_of
 from providers.messages import Json, ToolCall
 
@@ -18,7 +19,7 @@ def is_approval(interrupt: Json) -> bool:
 def call_for(interrupt: Json, thread: Thread) -> ToolCall:
     if call := thread.tool_call(interrupt.get("toolCallId")):
         return ToolCall(call["id"], call["function"]["name"], arguments_of(call))
-    return ToolCall(interrupt["id"], "confirm", {"question": interrupt.get("message") or ""})
+    return ToolCall(interrupt["id"], UNNAMED, {"question": interrupt.get("message") or ""})
 
 
 def decided(interrupt: Json, granted: bool) -> Json:
