@@ -1,6 +1,7 @@
 """The schema. A change here needs a migration and a new `REVISIONS` entry."""
 
 from sqlalchemy import (
+    DDL,
     BigInteger,
     Boolean,
     Column,
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
 )
 
 REVISIONS = ("0001", "0002")
@@ -43,7 +45,8 @@ inbox = Table(
     sqlite_autoincrement=True,
 )
 is_pending = inbox.c.job.is_not(None)
-Index("inbox_pending", inbox.c.bot, inbox.c.id, sqlite_where=is_pending, postgresql_where=is_pending)
+# As an `Index` this would need an option for each database, and PostgreSQL's would load 2 MB of code for SQLite too.
+event.listen(inbox, "after_create", DDL("CREATE INDEX inbox_pending ON inbox (bot, id) WHERE job IS NOT NULL"))  # type: ignore[no-untyped-call]
 Index("inbox_age", inbox.c.received_at)
 
 conversations = Table(
