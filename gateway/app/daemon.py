@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import linecache
 import signal
 import sys
 from collections.abc import Mapping
@@ -85,7 +86,10 @@ class Daemon:
         watch = partial(reload.watch, self._loaded, self._reload, self._reload_failed)
         self._tasks.spawn(keep_running("reload", watch))
         self.serving = True
-        # What has been imported by now lives for good, and the collector need not keep walking it.
+        # What has been imported by now lives for good, so the collector need not keep walking it. First go the
+        # garbage of starting up, and the source text that pydantic read for the keys' descriptions.
+        linecache.clearcache()
+        gc.collect()
         gc.freeze()
 
     async def _stop(self) -> None:

@@ -23,7 +23,7 @@ from gateway.tools.tool import Tool
 
 __all__ = ["ToolSetupError", "Toolbox"]
 
-_ON_DEMAND = (memory_save, memory_forget, schedule_create, schedule_list, schedule_cancel)
+_ON_DEMAND = (send_file, memory_save, memory_forget, schedule_create, schedule_list, schedule_cancel)
 """Built-in tools whose schemas are built only for an agent that has them."""
 _tool_of = cache(Tool.from_function)
 log = structlog.get_logger()
@@ -105,11 +105,7 @@ class Toolbox:
 
 def _built_in(settings: ToolSettings) -> list[Tool]:
     """A configured function replaces the built-in tool of the same name."""
-    tools = [
-        Tool.from_function(current_time),
-        fetch_tool(settings.fetch_url.allow_networks),
-        Tool.from_function(send_file),
-    ]
+    tools = [Tool.from_function(current_time), fetch_tool(settings.fetch_url.allow_networks)]
     return [tool for tool in tools if tool.name not in settings.python]
 
 
