@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from config.language.catalogue import ENGLISH, SHIPPED, best_match, catalogue
+from config.language.catalogue import ENGLISH, SHIPPED, Catalogue, best_match, catalogue, read_catalogue
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +28,17 @@ class Language:
         matches = (best_match(tag, self.available) for tag in tags if tag)
         return replace(self, code=next(filter(None, matches), self.code))
 
+    @property
+    def general(self) -> str:
+        """Its code without a region."""
+        return self.code.partition("-")[0]
+
     def wording(self, text: str, count: int = 1) -> str | None:
         """With its placeholders still in it. None if the English sentence stands."""
-        general = self.code.partition("-")[0]
-        shipped = catalogue(general)
-        sources = self.overrides.get(self.code, {}), self.overrides.get(general, {}), shipped.sentences
+        return self.wording_from(catalogue(self.general), text, count)
+
+    def wording_from(self, shipped: Catalogue, text: str, count: int = 1) -> str | None:
+        sources = self.overrides.get(self.code, {}), self.overrides.get(self.general, {}), shipped.sentences
         forms = next((source[text] for source in sources if text in source), None)
         return forms[min(shipped.plural_form(count), len(forms) - 1)] if forms else None
 
@@ -80,10 +86,14 @@ def tr_count(one: str, many: str, count: int, /, **values: object) -> str:
 
 
 def in_every_language(texts: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Translations by language and sentence, for a menu that a platform keeps. It reads every catalogue."""
-    current, sentences = current_language(), list(texts)
-    languages = (replace(current, code=code) for code in current.available)
-    return {language.code: {text: language.wording(text) or text for text in sentences} for language in languages}
+    """Translations by language and sentence, for a menu that a platform keeps."""
+    current, sentences, menus = current_language(), list(texts), {}
+    for code in current.available:
+        language = replace(current, code=code)
+        # The catalogue is not kept, because the bot may never speak this language.
+        shipped = read_catalogue(language.general)
+        menus[code] = {text: language.wording_from(shipped, text) or text for text in sentences}
+    return menus
 
 
 def sentence(text: str) -> str:

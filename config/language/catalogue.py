@@ -22,8 +22,7 @@ class Catalogue:
     plural_form: Callable[[int], int] = lambda count: int(count != 1)
 
 
-@cache
-def catalogue(code: str) -> Catalogue:
+def read_catalogue(code: str) -> Catalogue:
     """A language that is not shipped has an empty one, with the plural forms of English."""
     if code not in SHIPPED:
         return Catalogue()
@@ -35,6 +34,9 @@ def catalogue(code: str) -> Catalogue:
         entry.msgid: tuple(entry.msgstr_plural.values()) or (entry.msgstr,) for entry in file.translated_entries()
     }
     return Catalogue(sentences, int(forms), gettext.c2py(rule))
+
+
+catalogue = cache(read_catalogue)
 
 
 @cache
