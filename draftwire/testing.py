@@ -1,4 +1,4 @@
-"""The contract suite, for the tests of a plug-in. It needs the extra: `pip install "draftwire[testing]"`."""
+"""The contract suite, for the tests of a plug-in. It needs the `testing` extra."""
 
 import pytest
 

@@ -39,7 +39,7 @@ _EVENT_LIMITS = (
 _TYPING = Limit("typing", 20, 1.0)
 _TYPING_TIMEOUT_MS = 30_000
 _MEDIA = re.compile(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", re.ASCII)
-_NO_EXTRA = "`encryption_secret` is set, but encrypted rooms also need `pip install 'draftwire[encryption]'`"
+_NO_EXTRA = "`encryption_secret` is set, but encrypted rooms also need the extra `draftwire[encryption]`"
 log = structlog.get_logger()
 
 
