@@ -14,9 +14,9 @@ from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Inbound, Route, Sender
 from config.language import speaking
 from gateway import faults
+from gateway.inbox.commands.parsing import COMMANDS
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
-from gateway.inbox.parsing import COMMANDS
 from gateway.inbox.producer import Producer
 from gateway.logs import redact
 from gateway.store.bot_store import BotStore

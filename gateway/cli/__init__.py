@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import checking, mcp, privacy, running, send, sentences, starting, store, usage
+from gateway.cli import configuration, mcp, privacy, running, send, store, usage
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -28,11 +28,11 @@ def main(
 
 for command in (
     running.run,
-    checking.check,
-    checking.doctor,
-    sentences.sentences,
-    starting.schema,
-    starting.init,
+    configuration.check,
+    running.doctor,
+    configuration.sentences,
+    configuration.schema,
+    configuration.init,
     store.copy_store,
     send.send,
     usage.usage,

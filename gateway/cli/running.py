@@ -1,6 +1,8 @@
-"""The command that runs the gateway."""
+"""`draftwire run` and `draftwire doctor`, which connect to the real services."""
 
 import sys
+
+import typer
 
 from channels.imports import import_without
 from gateway.cli.common import Config, load_or_exit, start_log
@@ -18,3 +20,24 @@ def run(config: Config = None) -> None:
     from gateway.app import daemon
 
     sys.exit(daemon.run(loaded))
+
+
+def doctor(config: Config = None) -> None:
+    """Try each token, model, tool source and the store. Exits 1 if one fails."""
+    loaded = load_or_exit(config)
+    start_log(loaded)
+    import asyncio
+
+    from gateway.app.doctor import examine
+    from gateway.logs import redact
+
+    for note in loaded.notes:
+        print(note)
+    for warning in loaded.warnings:
+        print(f"warning  {warning}")
+    report = asyncio.run(examine(loaded.settings))
+    for part, findings in report.items():
+        for level, message in findings:
+            print(redact(f"{level:<8} {part}: {message}"))
+    if any(finding.level == "error" for findings in report.values() for finding in findings):
+        raise typer.Exit(1)

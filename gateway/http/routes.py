@@ -131,19 +131,19 @@ class Pages:
 
     async def _socket(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
-        from gateway.http.chat import serve
+        from gateway.http.web_chat.socket import serve
 
         return await serve(request, runner, chat, lambda: self.guard.admits(request))
 
     async def _posted_message(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
-        from gateway.http.files import receive
+        from gateway.http.web_chat.files import receive
 
         return await receive(request, runner, chat)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
-        from gateway.http.files import download
+        from gateway.http.web_chat.files import download
 
         return await download(request, runner, chat, self._host.services.secrets)
 

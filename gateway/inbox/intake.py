@@ -16,8 +16,8 @@ from channels.markup.page import Segment
 from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway import access
+from gateway.inbox.commands.parsing import APPROVAL_COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
 from gateway.inbox.orchestrator import Orchestrator
-from gateway.inbox.parsing import APPROVAL_COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
 from gateway.job import Command, Job, Question
 from gateway.store.blobs import hash_of
 from gateway.store.bot_store import BotStore

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gateway.job import Job, Question
 from gateway.tasks import Tasks
-from gateway.turn import parts
+from gateway.turn.question import parts
 from gateway.turn.stop import StopScope
 
 MAX_WAITING_OF_AUTHOR = 100

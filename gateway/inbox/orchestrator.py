@@ -5,16 +5,17 @@ from collections.abc import Awaitable, Sequence
 import structlog
 
 from config.language import tr
-from gateway.inbox.commands import Commands
+from gateway.inbox.commands.commands import Commands
 from gateway.inbox.forgetting import end_work_on
 from gateway.inbox.lanes import Lanes, Room
 from gateway.job import Command, Forget, Job, Notice, Post, Question
 from gateway.store.errors import LeaseLost, StoreDamaged
-from gateway.turn import notices, parts
+from gateway.turn import notices
 from gateway.turn.bot import Bot
-from gateway.turn.open_message import deliver_open
-from gateway.turn.posted import deliver_posted
-from gateway.turn.posting import button_id, deliver
+from gateway.turn.posts.open_message import deliver_open
+from gateway.turn.posts.posting import button_id, deliver
+from gateway.turn.posts.unasked import deliver_posted
+from gateway.turn.question import parts
 from gateway.turn.stop import StopScope
 from gateway.turn.turns import Turns
 

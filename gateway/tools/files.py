@@ -1,33 +1,18 @@
-"""The rules for a file that goes into a reply, and the built-in tool `send_file`."""
+"""The rules for a file that goes into a reply."""
 
 import re
 import unicodedata
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Annotated
-
-from pydantic import Field
 
 from channels.files import File
 from config.language import tr
-from gateway.tools.context import ToolContext
 from gateway.tools.errors import ToolError
 
 MAX_FILE_BYTES = 25_000_000
 MAX_STEM_BYTES = 100
 MAX_SUFFIX_BYTES = 20
 _MEDIA_TYPE = re.compile(r"[a-z0-9.+-]+/[a-z0-9.+_-]+")
-
-
-async def send_file(
-    name: Annotated[str, Field(description="The file's name with its extension, such as report.csv.")],
-    content: Annotated[str, Field(description="The whole text of the file. It is not a path or a URL.")],
-    context: ToolContext,
-) -> str:
-    """Attach a text file that you write, such as code, CSV or Markdown, to your reply."""
-    file = checked(File(name, content))
-    await context.attach(file)
-    return f"The file {file.name} is attached to your reply."
 
 
 def checked(file: File) -> File:

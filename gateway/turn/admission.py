@@ -11,8 +11,9 @@ from gateway import access
 from gateway.job import Job, Question
 from gateway.store.progress import Progress
 from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
-from gateway.turn import notices, parts
+from gateway.turn import notices
 from gateway.turn.bot import Bot
+from gateway.turn.question import parts
 from gateway.turn.usage.limits import over_limit
 from providers.messages import AssistantMessage
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from config.schema.channels import ChannelSettings
 from gateway.store.bot_store import BotStore
-from gateway.tools.chat import ChatContext
+from gateway.tools.built_in.chat import ChatContext
 from gateway.tools.gate import Approval
 from gateway.turn.bot import Bot
 from providers.messages import ToolCall

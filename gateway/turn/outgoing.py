@@ -11,7 +11,7 @@ from gateway.job import Job
 from gateway.tools.files import checked
 from gateway.tools.tool import ToolError
 from gateway.turn.bot import Bot
-from gateway.turn.notifier import Notifier
+from gateway.turn.posts.notifier import Notifier
 from gateway.turn.readers.kinds import UNKNOWN, kind_of
 from gateway.turn.speech import SpeechError, speak
 

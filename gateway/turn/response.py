@@ -22,8 +22,8 @@ from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
 from gateway.turn.outcome import Outcome
 from gateway.turn.outgoing import store_outgoing
-from gateway.turn.posting import button_id
-from gateway.turn.private_chats import PrivateChats
+from gateway.turn.posts.posting import button_id
+from gateway.turn.posts.private_chats import PrivateChats
 from gateway.turn.recorder import Recorder
 from gateway.turn.stop import StopScope
 from providers.events import StreamEvent

@@ -14,15 +14,16 @@ from config.language import english, joined, tr
 from gateway import metrics
 from gateway.job import Post
 from gateway.store.errors import LeaseLost
-from gateway.turn import notices, wording
+from gateway.turn import notices
 from gateway.turn.admission import Admission
 from gateway.turn.backends.base import Backend
-from gateway.turn.notifier import Notifier
+from gateway.turn.finishing import record_turn
 from gateway.turn.outcome import Outcome
 from gateway.turn.outgoing import spoken_answer
-from gateway.turn.posting import Posting, style_for
-from gateway.turn.question import read_question
-from gateway.turn.recording import record_turn
+from gateway.turn.posts.notifier import Notifier
+from gateway.turn.posts.posting import Posting, style_for
+from gateway.turn.question import wording
+from gateway.turn.question.question import read_question
 from gateway.turn.response import Response
 from gateway.turn.stop import StopScope
 

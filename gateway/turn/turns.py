@@ -10,9 +10,9 @@ from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backends.base import Backend
 from gateway.turn.backends.model import ModelBackend, providers_for
 from gateway.turn.bot import Bot
-from gateway.turn.notifier import Notifier
-from gateway.turn.posting import button_id
-from gateway.turn.private_chats import PrivateChats
+from gateway.turn.posts.notifier import Notifier
+from gateway.turn.posts.posting import button_id
+from gateway.turn.posts.private_chats import PrivateChats
 from gateway.turn.response import Response
 from gateway.turn.stop import StopScope
 from gateway.turn.summaries import Summaries

@@ -14,6 +14,7 @@ import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from gateway.byte_budget import ByteBudget
 from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, validated
 from gateway.http.api.errors import ApiError, try_later
 from gateway.http.api.hooks import message_from
@@ -27,7 +28,6 @@ from gateway.store.api_messages import ApiMessage, ApiMessages, State
 from gateway.store.open_texts import OpenTexts
 from gateway.store.scope import BotScope
 from gateway.tasks import in_thread
-from gateway.turn.byte_budget import ByteBudget
 
 TIMEOUT_S = 30.0
 BODIES_IN_FLIGHT_BYTES = 40_000_000

@@ -20,8 +20,8 @@ from gateway.turn.approvals import wording
 from gateway.turn.approvals.copies import PrivateCopies, has_approver
 from gateway.turn.approvals.requests import Decision, OpenRequests, Request
 from gateway.turn.bot import Bot
-from gateway.turn.posting import card_for
-from gateway.turn.private_chats import PrivateChats
+from gateway.turn.posts.posting import card_for
+from gateway.turn.posts.private_chats import PrivateChats
 from gateway.turn.recorder import Recorder
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
 

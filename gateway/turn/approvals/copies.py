@@ -11,8 +11,8 @@ from gateway.job import Job, Notice
 from gateway.turn.approvals import wording
 from gateway.turn.approvals.requests import Decision, Request
 from gateway.turn.bot import Bot
-from gateway.turn.posting import Posting, card_for, style_for
-from gateway.turn.private_chats import PrivateChats
+from gateway.turn.posts.posting import Posting, card_for, style_for
+from gateway.turn.posts.private_chats import PrivateChats
 
 
 async def has_approver(bot: Bot, chats: PrivateChats, job: Job) -> bool:

@@ -23,7 +23,7 @@ from gateway.turn import history, notices
 from gateway.turn.backends.base import Emit
 from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
-from gateway.turn.memory import recall
+from gateway.turn.question.memory import recall
 from gateway.turn.readers.reading import Unreadable
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import Summaries

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from gateway.http.files import MAX_BYTES_EACH_WAY, UPLOAD_COPIES
+from gateway.http.web_chat.files import MAX_BYTES_EACH_WAY, UPLOAD_COPIES
 from tests.channels.web.site import Visitor, upload
 from tests.daemon import until
 from tests.fakes.model import Answer

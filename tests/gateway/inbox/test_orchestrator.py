@@ -11,7 +11,7 @@ from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from gateway.inbox.producer import Origin, Producer
 from gateway.turn import notices, turns
-from gateway.turn.notifier import NOTICES_A_MINUTE
+from gateway.turn.posts.notifier import NOTICES_A_MINUTE
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
 from tests.gateway.desk import DM, ROOM, said

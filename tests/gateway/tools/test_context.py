@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 
 from draftwire import Agent, AssistantMessage, Gate, Provider, Tool, ToolCall, ToolContext
-from gateway.tools.clock import current_time
+from gateway.tools.built_in.clock import current_time
 from gateway.tools.context import current_context
 
 

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 from aiohttp.abc import AbstractResolver
 
-from gateway.tools import fetch
-from gateway.tools.addresses import is_reachable
+from gateway.tools.built_in import fetch
+from gateway.tools.built_in.addresses import is_reachable
 from gateway.tools.readable import readable
 from gateway.tools.tool import ToolError
 from tests.fakes.server import LoopbackServer

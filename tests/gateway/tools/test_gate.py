@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 from structlog.testing import capture_logs
 
-from gateway.tools.clock import current_time
+from gateway.tools.built_in.clock import current_time
 from gateway.tools.gate import Approval, Gate
 from gateway.tools.tool import Tool
 from providers.messages import ToolCall

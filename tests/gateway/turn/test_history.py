@@ -3,8 +3,8 @@
 import asyncio
 
 from channels.files import StoredFile
+from gateway.byte_budget import ByteBudget
 from gateway.store.records import History, Item, Summary, TurnRecord
-from gateway.turn.byte_budget import ByteBudget
 from gateway.turn.history import estimate_tokens, items_for_model
 from providers.messages import AssistantMessage, ServerToolResult, TextContent, ThinkingContent, UserMessage
 

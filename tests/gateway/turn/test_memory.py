@@ -6,7 +6,7 @@ import pytest
 
 from channels.inbound import Route, Sender
 from gateway.inbox.producer import Origin, Producer
-from gateway.tools.memory import MAX_FACT_CHARS, MAX_FACTS
+from gateway.tools.built_in.memory import MAX_FACT_CHARS, MAX_FACTS
 from gateway.turn.summaries import PROMPT
 from tests.conftest import only
 from tests.fakes.model import Answer

@@ -15,8 +15,8 @@ from channels.markup.page import Segment
 from config.language import english
 from gateway.job import Post
 from gateway.store.memory import Fact
-from gateway.turn.attachments import ReadFile
 from gateway.turn.context import TurnContext
+from gateway.turn.question.attachments import ReadFile
 
 MAX_EARLIER_CHARS = 4000
 """Of one earlier or quoted message."""

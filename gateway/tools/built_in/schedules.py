@@ -16,7 +16,7 @@ from gateway.job import Job
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.schedules import Schedule, StoredSchedule
-from gateway.tools.chat import ChatContext
+from gateway.tools.built_in.chat import ChatContext
 from gateway.tools.errors import ToolError
 
 MAX_CHARS = 4000

@@ -10,7 +10,7 @@ from config.schema.channels import ChannelSettings
 from gateway import access
 from gateway.job import Job
 from gateway.store.memory import Fact
-from gateway.tools.chat import ChatContext
+from gateway.tools.built_in.chat import ChatContext
 from gateway.tools.errors import ToolError
 
 MAX_FACTS = 50

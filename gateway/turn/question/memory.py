@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from gateway.store.records import FACT_TOLD
-from gateway.turn import wording
 from gateway.turn.context import TurnContext
+from gateway.turn.question import wording
 from gateway.turn.recorder import Recorder
 
 TOLD, WITHDRAWN = FACT_TOLD, "fact withdrawn"

@@ -14,8 +14,8 @@ from config.language import sentence, tr
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Post
 from gateway.turn.bot import Bot
-from gateway.turn.posted import record_posted
-from gateway.turn.posting import Posting, style_for
+from gateway.turn.posts.posting import Posting, style_for
+from gateway.turn.posts.unasked import record_posted
 from gateway.turn.stop import StopScope
 
 READ_INTERVAL_S = 0.2

@@ -9,7 +9,7 @@ from dataclasses import replace
 from channels.base import Limit
 from gateway.job import Job, Notice
 from gateway.turn.bot import Bot
-from gateway.turn.posting import deliver
+from gateway.turn.posts.posting import deliver
 
 NOTICES_A_MINUTE = 4
 

@@ -7,12 +7,12 @@ from channels.inbound import Attachment, Earlier, Inbound
 from channels.markup.page import Segment
 from config.language import tr
 from gateway.store.records import Item, Snapshot, TurnRecord
-from gateway.turn import wording
-from gateway.turn.attachments import read_files
 from gateway.turn.backends.base import Backend
 from gateway.turn.context import TurnContext
-from gateway.turn.earlier import Surroundings, read_surroundings
-from gateway.turn.posted import posts_in_view
+from gateway.turn.posts.unasked import posts_in_view
+from gateway.turn.question import wording
+from gateway.turn.question.attachments import read_files
+from gateway.turn.question.surroundings import Surroundings, read_surroundings
 from providers.messages import TextContent, UserMessage
 
 TOLD_OF_FAULT = "the chat cannot be read"

@@ -7,9 +7,9 @@ from gateway.delivery.reply import Display, Reply
 from gateway.job import Post, Question
 from gateway.store.counters import DAY_S
 from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
-from gateway.turn import wording
 from gateway.turn.bot import Bot
-from gateway.turn.posting import deliver
+from gateway.turn.posts.posting import deliver
+from gateway.turn.question import wording
 from gateway.turn.stop import StopScope
 from providers.messages import TextContent, UserMessage
 

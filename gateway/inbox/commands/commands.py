@@ -9,18 +9,19 @@ import structlog
 from channels.markup.page import Segment
 from config.language import english, tr
 from gateway import access
-from gateway.inbox.kept import memory_command, schedules_command
+from gateway.inbox.commands.memory import memory_command
+from gateway.inbox.commands.pairing import PairingCommands
+from gateway.inbox.commands.parsing import APPROVAL_COMMANDS, COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST
+from gateway.inbox.commands.schedules import schedules_command
 from gateway.inbox.lanes import Lanes
-from gateway.inbox.pairing import PairingCommands
-from gateway.inbox.parsing import APPROVAL_COMMANDS, COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST
 from gateway.job import Command, Job, Post, Question
 from gateway.store.blobs import hash_of
 from gateway.turn import notices
 from gateway.turn.approvals.approvals import grants_in
 from gateway.turn.approvals.wording import one_line
 from gateway.turn.backends.model import providers_for
-from gateway.turn.earlier import read_surroundings
-from gateway.turn.posting import button_id
+from gateway.turn.posts.posting import button_id
+from gateway.turn.question.surroundings import read_surroundings
 from gateway.turn.turns import Turns
 
 Answer = str | Segment | None

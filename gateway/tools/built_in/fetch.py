@@ -10,7 +10,7 @@ from aiohttp.abc import AbstractResolver
 
 from channels.files import is_text_type
 from gateway.tasks import in_thread
-from gateway.tools.addresses import Network, is_reachable
+from gateway.tools.built_in.addresses import Network, is_reachable
 from gateway.tools.errors import ToolError
 from gateway.tools.readable import readable
 from gateway.tools.tool import Tool

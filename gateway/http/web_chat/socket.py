@@ -13,8 +13,8 @@ from channels.web.exchange import Event
 from channels.web.rooms import Viewer
 from config.language import tr
 from gateway.bots.runner import Runner
-from gateway.http.history import whole_chat
-from gateway.inbox.parsing import COMMANDS
+from gateway.http.web_chat.history import whole_chat
+from gateway.inbox.commands.parsing import COMMANDS
 from gateway.tasks import Tasks
 
 NOT_THE_OWNER = 4001

@@ -1,0 +1,1 @@
+"""The server's side of the web chat, whose adapter and page are in `channels/web`."""

@@ -1,0 +1,1 @@
+"""The commands that people give in a chat. None of them needs a model."""
