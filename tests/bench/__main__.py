@@ -1,4 +1,4 @@
-"""How Draftwire's cost grows with its load, on simulated platforms. Exits with 1 if a target is missed."""
+"""Draftwire's speed, and how its cost grows with load, on simulated platforms. Exits with 1 if a target is missed."""
 
 import argparse
 import resource
@@ -8,11 +8,11 @@ import traceback
 
 import uvloop
 
-from tests.bench import awkward, crowd, history, length, memory, overload, replacing, schedules
+from tests.bench import awkward, crowd, history, latency, length, memory, overload, replacing, schedules
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (length, awkward, history, crowd, memory, overload, replacing, schedules)
+    for module in (latency, length, awkward, history, crowd, memory, overload, replacing, schedules)
 }
 
 
@@ -34,7 +34,7 @@ async def run(name, quick):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; the default is all")
-    parser.add_argument("--quick", action="store_true", help="small sizes: about a minute, and no figures to quote")
+    parser.add_argument("--quick", action="store_true", help="small sizes: about two minutes, and no figures to quote")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"no benchmark named {unknown[0]}; there are {', '.join(BENCHMARKS)}")

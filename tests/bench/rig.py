@@ -30,7 +30,7 @@ class Exchange:
 
     def __init__(self, deltas, delay_s):
         self.answer = Answer(self._stream(deltas), delay_s=delay_s, usage=False)
-        self.asked_at, self.generated_at = time.monotonic(), None
+        self.asked_at = self.generated_at = None
         self.written_at = []
         self.over = asyncio.Event()
         self.exact = self.streamed = False
@@ -51,6 +51,8 @@ class Exchange:
 
     def see(self, shown):
         self.written_at.append(time.monotonic())
+        # A native draft gives way to the message that is sent after it.
+        self._messages.pop(f"draft:{shown.place}", None)
         self._messages[shown.id] = shown
         self.streamed |= shown.open
         if _closed(shown) and self._words[-1] in shown.text:
@@ -102,8 +104,8 @@ class Slack(Watched, FakeSlack):
 
 
 class Rig:
-    def __init__(self, model, platforms, daemon):
-        self.platforms, self.daemon = platforms, daemon
+    def __init__(self, model, platforms, daemon, start_s):
+        self.platforms, self.daemon, self.start_s = platforms, daemon, start_s
         self._model, self._process = model, psutil.Process(daemon.process.pid)
         self._chats, self._inexact = itertools.count(1), 0
         model.respond = self._respond
@@ -117,10 +119,13 @@ class Rig:
         return self._process.memory_info().rss / 2**20
 
     async def ask(self, deltas, delay_s=0.0, *, group=False):
+        return await self.put(Exchange(deltas, delay_s), group=group)
+
+    async def put(self, exchange, *, group=False):
         """A new person asks in the next chat: 1, 2, 3… The bots take turns. Returns when the reply has ended."""
         chat = next(self._chats)
         platform = self._platform_of(chat)
-        exchange = platform.exchanges[chat] = Exchange(deltas, delay_s)
+        platform.exchanges[chat], exchange.asked_at = exchange, time.monotonic()
         await platform.say(f"question{chat}", Place(chat, group), user=10**6 + chat)
         try:
             await asyncio.wait_for(exchange.over.wait(), REPLY_TIMEOUT_S)
@@ -168,11 +173,11 @@ class Rig:
 
 
 @asynccontextmanager
-async def running(*platforms, channel=None, prepare=None):
+async def running(*platforms, channel=None, prepare=None, model=None):
     """Gives a `Rig`. `prepare` is awaited with the store's URL before the daemon starts."""
     async with AsyncExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="draftwire-bench-")))
-        model = await stack.enter_async_context(FakeModel())
+        model = await stack.enter_async_context(model or FakeModel())
         channels = {}
         for platform in platforms:
             await stack.enter_async_context(platform)
@@ -183,8 +188,9 @@ async def running(*platforms, channel=None, prepare=None):
         config = {"providers": {"main": model.config()}, "agents": {"default": {"provider": "main"}}}
         daemon = Daemon(home, config | {"channels": channels, "storage": {"url": store}})
         try:
+            began_at = time.monotonic()
             await daemon.start(*platforms)
-            yield Rig(model, platforms, daemon)
+            yield Rig(model, platforms, daemon, time.monotonic() - began_at)
         finally:
             if daemon.process:
                 await daemon.kill()
