@@ -1,9 +1,11 @@
 """A file with its bytes, and a reference to one that is in the store."""
 
+import hashlib
 import mimetypes
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import Self
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -36,6 +38,14 @@ class StoredFile:
     media_type: str
     size: int
     voice: bool = False
+
+    @classmethod
+    def of(cls, file: File) -> Self:
+        return cls(hash_of(file.content), file.name, file.media_type, len(file.content), file.voice)
+
+
+def hash_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def is_text_type(media_type: str) -> bool:

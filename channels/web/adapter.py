@@ -1,7 +1,6 @@
 """The web chat. Its platform is the pages that are open, so a write never fails and never waits."""
 
 import asyncio
-import hashlib
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
@@ -78,9 +77,7 @@ class WebChannel(Channel[WebSettings]):
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         """The page is only told of the file. It fetches the bytes from the store, by their hash."""
-        blob = hashlib.sha256(file.content).hexdigest()
-        stored = StoredFile(blob, file.name, file.media_type, len(file.content))
-        self.rooms.show(route.chat, route.extra["exchange"], nonce, stored)
+        self.rooms.show(route.chat, route.extra["exchange"], nonce, StoredFile.of(file))
         return nonce
 
     async def typing(self, route: Route, status: str) -> None:

@@ -13,9 +13,9 @@ from config.schema.agents import AgentSettings
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
 from gateway.bots.state import StoredState
-from gateway.store import database
+from gateway.store import offline
 from gateway.store.bot_store import BotStore
-from gateway.store.credentials import Credentials, open_beside_gateway, open_credentials
+from gateway.store.credentials import Credentials
 from gateway.store.errors import StoreRefused
 from gateway.tools.toolbox import Toolbox
 from gateway.turn.backends.registry import create_client
@@ -73,7 +73,7 @@ async def _channel(name: str, settings: Settings) -> Findings:
         async with AsyncExitStack() as stack:
             # The store's own check reports a store that cannot be used.
             with suppress(StoreRefused):
-                opening = open_beside_gateway(settings.storage.url.get_secret_value(), create=False)
+                opening = offline.open_beside_gateway(settings.storage.url.get_secret_value(), create=False)
                 store = BotStore(await stack.enter_async_context(opening), f"{channel.settings.type}:{bot}")
                 channel.state = StoredState(store, owned=False)
             findings = await channel.diagnose()
@@ -148,7 +148,9 @@ async def _credentials(settings: Settings, stack: AsyncExitStack) -> Credentials
     if not any(server.url for server in settings.tools.mcp.values()):
         return None
     try:
-        return await stack.enter_async_context(open_credentials(settings.storage.url.get_secret_value(), create=False))
+        return await stack.enter_async_context(
+            offline.open_credentials(settings.storage.url.get_secret_value(), create=False)
+        )
     except StoreRefused:
         return None
 
@@ -160,4 +162,4 @@ async def _tools(toolbox: Toolbox, timeout_s: float) -> Findings:
 
 
 async def _storage(settings: Settings) -> Findings:
-    yield await database.diagnose(settings.storage.url.get_secret_value())
+    yield await offline.diagnose(settings.storage.url.get_secret_value())

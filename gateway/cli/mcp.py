@@ -43,8 +43,8 @@ def _with_auth(name: str, config: Config, action: Callable[["UserAuth"], Awaitab
     from mcp.client.oauth import OAuthError
 
     from gateway.logs import redact
-    from gateway.store.credentials import open_credentials
     from gateway.store.errors import StoreRefused
+    from gateway.store.offline import open_credentials
     from gateway.tools.mcp.oauth import auth_for, can_sign_in
 
     loaded = load_or_exit(config)

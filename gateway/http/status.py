@@ -128,7 +128,7 @@ async def _schedules(host: Host) -> list[tuple[str, StoredSchedule]]:
         async with asyncio.timeout(STORE_TIMEOUT_S):
             for name, runner in list(host.runners.items()):
                 if runner.connection.intake and not host.services.database.error and not host.stopping:
-                    _, stored = await runner.connection.intake.store.schedules.overview(MAX_MEMBERS_SCHEDULES)
+                    stored = await runner.connection.intake.store.schedules.overview(MAX_MEMBERS_SCHEDULES)
                     found += [(name, each) for each in stored]
     return found
 

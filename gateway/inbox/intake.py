@@ -11,6 +11,7 @@ from typing import Any
 import structlog
 
 from channels.base import Channel
+from channels.files import hash_of
 from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.markup.page import Segment
 from config.language import speaking, tr
@@ -19,7 +20,6 @@ from gateway import access
 from gateway.inbox.commands.parsing import APPROVAL_COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.job import Command, Job, Question
-from gateway.store.blobs import hash_of
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.inbox import Arrival

@@ -20,7 +20,6 @@ from channels.markup.page import Segment
 from gateway import access
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.job import BaseJob, Job, Post, Question
-from gateway.store.blobs import hash_of
 from gateway.store.bot_store import BotStore
 from gateway.store.inbox import Arrival
 from gateway.store.records import conversation_key
@@ -107,5 +106,5 @@ class Producer:
 
 
 def _with_hashes(files: Sequence[File]) -> tuple[dict[str, bytes], tuple[StoredFile, ...]]:
-    stored = tuple(StoredFile(hash_of(file.content), file.name, file.media_type, len(file.content)) for file in files)
+    stored = tuple(map(StoredFile.of, files))
     return {each.blob: file.content for each, file in zip(stored, files, strict=True)}, stored

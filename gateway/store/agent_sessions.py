@@ -7,9 +7,10 @@ import structlog
 from sqlalchemy import Connection, select
 
 from gateway.store.codec import Codec
+from gateway.store.conversations import was_cleared_since
 from gateway.store.errors import UnreadableRow
 from gateway.store.scope import BotScope
-from gateway.store.tables import agent_sessions, conversations
+from gateway.store.tables import agent_sessions
 from providers.messages import Json
 
 log = structlog.get_logger()
@@ -48,11 +49,9 @@ class AgentSessions:
         """Stores nothing if `/new` has come since the turn began, when the conversation's `sequence` was `base`."""
         values = {"session": _SESSION.dump(session), "started_at": session.started_at}
         upsert = self._scope.sql.upsert(agent_sessions, *values)
-        # The lock makes a `/new` that comes now wait, and then delete this row too.
-        cleared = select(conversations.c.cleared).where(conversations.c.key == conversation).with_for_update()
 
         def work(db: Connection) -> None:
-            if base >= (db.scalar(cleared) or 0):
+            if not was_cleared_since(db, conversation, base):
                 db.execute(upsert, values | {"conversation": conversation, "agent": agent})
 
         await self._scope.run(work)

@@ -1,6 +1,5 @@
 """The bytes of files, each stored once under its hash and kept while a job or a turn uses it."""
 
-import hashlib
 import time
 from collections.abc import Collection
 
@@ -11,18 +10,14 @@ from gateway.store.scope import BotScope
 from gateway.store.tables import blob_uses, blobs, inbox, is_pending, turns
 
 
-def hash_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 class Blobs:
     def __init__(self, scope: BotScope) -> None:
         self._scope = scope
 
     async def save(self, job_id: int, file: File) -> StoredFile:
-        blob = hash_of(file.content)
-        await self.save_as(job_id, blob, file.content)
-        return StoredFile(blob, file.name, file.media_type, len(file.content), file.voice)
+        stored = StoredFile.of(file)
+        await self.save_as(job_id, stored.blob, file.content)
+        return stored
 
     async def save_as(self, job_id: int, blob: str, content: bytes) -> None:
         """For what was derived from a file, under a name that was derived from that file's hash."""

@@ -107,3 +107,9 @@ class Conversations:
     async def _update(self, key: str, **values: object) -> None:
         row = {"conversation": key, **values}
         await self._scope.run(lambda db: db.execute(self._scope.sql.update_conversation, row))
+
+
+def was_cleared_since(db: Connection, key: str, base: int) -> bool:
+    """Whether `/new` has come since a turn began at this `sequence`. A `/new` that comes now waits for `db`."""
+    cleared = select(conversations.c.cleared).where(conversations.c.key == key).with_for_update()
+    return base < (db.scalar(cleared) or 0)

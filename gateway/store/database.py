@@ -14,7 +14,6 @@ from sqlalchemy import URL, Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
-from config.finding import Finding
 from gateway import faults
 from gateway.store import schema
 from gateway.store.errors import WRONG_SETUP, StoreDamaged, StoreRefused, cause_of, code_of
@@ -196,11 +195,6 @@ def _use_wal(connection: Connection) -> None:
         connection.exec_driver_sql(statement)
 
 
-def _first_fault(connection: Connection) -> str | None:
-    verdict = str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())
-    return None if verdict == "ok" else verdict.splitlines()[-1]
-
-
 class Postgres(Database):
     shared = True
     # SQLSTATE classes: bad data, a broken constraint, a limit passed.
@@ -256,23 +250,3 @@ def create_database(url: str) -> Database:
         "the store's URL is neither sqlite:///path/to/file.db nor postgresql://user:password@host:port/database. "
         "In a password, write @ as %40."
     )
-
-
-async def diagnose(url: str) -> Finding:
-    try:
-        database = create_database(url)
-    except StoreRefused as error:
-        return Finding("error", str(error))
-    try:
-        if isinstance(database, Sqlite) and not database.path.exists():
-            return Finding("ok", f"{database.path} will be created")
-        revision = await database.attempt(schema.revision_of)
-        if isinstance(database, Sqlite) and (fault := await database.transact(_first_fault)):
-            return Finding("error", f"the store {database.name} is damaged: {fault}. {database.remedy}")
-        return Finding("ok", f"schema {revision or 'not yet created'}")
-    except StoreRefused as error:
-        return Finding("error", str(error))
-    except database.outages as error:
-        return Finding("error", str(database.refusal(error)))
-    finally:
-        await database.close()

@@ -7,10 +7,11 @@ from urllib.parse import unquote
 
 from sqlalchemy import Connection, select
 
+from gateway.store.conversations import was_cleared_since
 from gateway.store.inbox import storable
 from gateway.store.records import key_part
 from gateway.store.scope import BotScope
-from gateway.store.tables import conversations, grants
+from gateway.store.tables import grants
 
 
 class Grant(NamedTuple):
@@ -31,8 +32,7 @@ class Grants:
 
     def add(self, db: Connection, conversation: str, base: int, new: Sequence[Grant]) -> None:
         """`base` is that of the turn that asked. If `/new` has come since, nothing is granted."""
-        cleared = select(conversations.c.cleared).where(conversations.c.key == conversation).with_for_update()
-        if base < (db.scalar(cleared) or 0):
+        if was_cleared_since(db, conversation, base):
             return
         for grant in new:
             key = {"conversation": conversation, "asker": key_part(grant.asker), "tool": key_part(grant.tool)}

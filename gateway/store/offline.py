@@ -7,8 +7,10 @@ from typing import TypeVar
 from sqlalchemy import Connection, select, union
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_fixed
 
+from config.finding import Finding
 from config.schema.channels import ChannelSettings
 from gateway.store import schema
+from gateway.store.credentials import Credentials
 from gateway.store.database import Database, Sqlite, Work, create_database
 from gateway.store.errors import StoreRefused, code_of
 from gateway.store.platform_state import CHANNEL_NAME
@@ -38,6 +40,39 @@ async def open_existing(url: str) -> AsyncIterator[Database]:
         await database.close()
 
 
+@asynccontextmanager
+async def open_beside_gateway(url: str, *, create: bool = True) -> AsyncIterator[Database]:
+    """Opens the store beside a gateway that may be running. Raises `StoreRefused`, and never waits for a database.
+
+    With `create`, a store that is missing or has an older schema is first prepared, as the gateway would prepare it.
+    """
+    database = create_database(url)
+    try:
+        if not await _is_current(database):
+            if not create:
+                raise StoreRefused("the store has not been prepared for this release yet")
+            database.claim()
+            await database.open()
+        yield database
+    finally:
+        await database.close()
+
+
+async def _is_current(database: Database) -> bool:
+    if isinstance(database, Sqlite) and not database.path.exists():
+        return False
+    try:
+        return await database.attempt(schema.revision_of) == REVISIONS[-1]
+    except database.outages as error:
+        raise database.refusal(error) from None
+
+
+@asynccontextmanager
+async def open_credentials(url: str, *, create: bool = True) -> AsyncIterator[Credentials]:
+    async with open_beside_gateway(url, create=create) as database:
+        yield Credentials(database)
+
+
 async def transact_patiently(database: Database, work: Work[T], *, writes: bool = True) -> T:
     """For a transaction that may take long. It waits for the gateway's locks, but not for a database that is away."""
 
@@ -59,6 +94,31 @@ async def transact_patiently(database: Database, work: Work[T], *, writes: bool 
     retrying = AsyncRetrying(retry=retry, stop=stop_after_attempt(10), wait=wait_fixed(0.2), reraise=True)
     result: T = await retrying(database.transact, patient)
     return result
+
+
+async def diagnose(url: str) -> Finding:
+    try:
+        database = create_database(url)
+    except StoreRefused as error:
+        return Finding("error", str(error))
+    try:
+        if isinstance(database, Sqlite) and not database.path.exists():
+            return Finding("ok", f"{database.path} will be created")
+        revision = await database.attempt(schema.revision_of)
+        if isinstance(database, Sqlite) and (fault := await database.transact(_first_fault)):
+            return Finding("error", f"the store {database.name} is damaged: {fault}. {database.remedy}")
+        return Finding("ok", f"schema {revision or 'not yet created'}")
+    except StoreRefused as error:
+        return Finding("error", str(error))
+    except database.outages as error:
+        return Finding("error", str(database.refusal(error)))
+    finally:
+        await database.close()
+
+
+def _first_fault(connection: Connection) -> str | None:
+    verdict = str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())
+    return None if verdict == "ok" else verdict.splitlines()[-1]
 
 
 def channel_names(db: Connection, channels: Mapping[str, ChannelSettings]) -> dict[str, str]:

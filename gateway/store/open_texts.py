@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, exists, select
 
-from gateway.store.blobs import hash_of
+from channels.files import hash_of
 from gateway.store.scope import BotScope
 from gateway.store.tables import inbox, is_pending, open_texts
 

@@ -119,13 +119,11 @@ class Schedules:
     async def made_by(self, author: str) -> list[StoredSchedule]:
         return await self._scope.run(lambda db: self._read(db, schedules.c.author == key_part(author)))
 
-    async def overview(self, limit: int) -> tuple[int, list[StoredSchedule]]:
-        """How many there are, then the configured ones followed by up to `limit` others, the soonest first."""
+    async def overview(self, limit: int) -> list[StoredSchedule]:
+        """The configured ones followed by up to `limit` others, the soonest first."""
 
-        def work(db: Connection) -> tuple[int, list[StoredSchedule]]:
-            configured = self._read(db, schedules.c.name != "")
-            others = self._read(db, schedules.c.name == "", limit=limit)
-            return db.scalar(select(func.count()).where(self._own)) or 0, configured + others
+        def work(db: Connection) -> list[StoredSchedule]:
+            return self._read(db, schedules.c.name != "") + self._read(db, schedules.c.name == "", limit=limit)
 
         return await self._scope.run(work)
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from channels.files import hash_of
 from channels.markup.page import Segment
 from config.language import english, tr
 from gateway import access
@@ -15,7 +16,6 @@ from gateway.inbox.commands.parsing import APPROVAL_COMMANDS, COMMANDS, CONTROLS
 from gateway.inbox.commands.schedules import schedules_command
 from gateway.inbox.lanes import Lanes
 from gateway.job import Command, Job, Post, Question
-from gateway.store.blobs import hash_of
 from gateway.turn import notices
 from gateway.turn.approvals.approvals import grants_in
 from gateway.turn.approvals.wording import one_line

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import structlog
 
 from channels.errors import ChannelError, Misconfigured, TooLong
-from channels.files import File, StoredFile, is_text_type
+from channels.files import File, StoredFile, hash_of, is_text_type
 from channels.inbound import Attachment
 from config.language import Translated, english, tr
-from gateway.store.blobs import hash_of
 from gateway.turn.backends.base import Backend
 from gateway.turn.context import TurnContext
 from gateway.turn.readers.reading import Reading, Unreadable

@@ -76,7 +76,7 @@ class Office:
         return sum(text in shown for shown in self.desk.shown(chat))
 
     async def faults(self):
-        return [stored.fault for stored in (await self.desk.store.schedules.overview(10))[1]]
+        return [stored.fault for stored in await self.desk.store.schedules.overview(10)]
 
 
 @pytest.fixture

@@ -146,8 +146,8 @@ async def test_transactions_that_run_side_by_side_keep_the_caps_and_fire_once(po
         await asyncio.gather(*(store.memory.save(job, f"fact {n}", 2) for n in range(8)))
         wanted = [Schedule("chat", "", Sender("1"), "UTC", "0 9 * * *", f"{ODD} {n}") for n in range(8)]
         await asyncio.gather(*(store.schedules.add(schedule, 1.5, 2) for schedule in wanted))
-        count, (due, _) = await store.schedules.overview(10)
-        assert (len(await store.memory.facts(job)), count, due.schedule in wanted) == (2, 2, True)
+        due, *others = await store.schedules.overview(10)
+        assert (len(await store.memory.facts(job)), len(others), due.schedule in wanted) == (2, 1, True)
         fired = await asyncio.gather(*(store.schedules.fire(due, 2.5, lambda db: job) for _ in range(8)))
         assert fired.count(job) == 1
     finally:

@@ -9,12 +9,11 @@ from unittest.mock import patch
 
 from sqlalchemy import inspect
 
-from channels.files import File, StoredFile
+from channels.files import File, StoredFile, hash_of
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.markup.page import Segment
 from gateway.job import Question
 from gateway.store import schema
-from gateway.store.blobs import hash_of
 from gateway.store.database import create_database
 from gateway.store.inbox import Arrival
 from gateway.store.progress import Progress

@@ -12,9 +12,9 @@ from channels.inbound import Earlier, Route
 from gateway.store import upkeep
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
-from gateway.store.database import diagnose
 from gateway.store.errors import StoreDamaged
 from gateway.store.inbox import Arrival
+from gateway.store.offline import diagnose
 from gateway.store.records import Summary, TurnRecord, conversation_key
 from gateway.store.tables import channel_state
 from tests.gateway.store.samples import (

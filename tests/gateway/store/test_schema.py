@@ -10,8 +10,9 @@ from sqlalchemy import inspect
 
 from gateway.store import schema
 from gateway.store.bot_store import BotStore
-from gateway.store.database import create_database, diagnose
+from gateway.store.database import create_database
 from gateway.store.errors import StoreRefused
+from gateway.store.offline import diagnose
 from gateway.store.tables import REVISIONS, metadata
 from tests.gateway.store.samples import BOT, assert_filled, contents, execute, load_dump, on
 from tests.real.postgres import PASSWORD

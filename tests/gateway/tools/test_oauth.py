@@ -13,7 +13,7 @@ from channels.registry import installed_platforms
 from config.loading.loader import load
 from config.schema.agents import McpServerSettings
 from gateway.app.doctor import examine
-from gateway.store.credentials import open_credentials
+from gateway.store.offline import open_credentials
 from gateway.tools.mcp.oauth import auth_for, sign_in
 from tests.conftest import only
 from tests.daemon import DRAFTWIRE, free_port, until

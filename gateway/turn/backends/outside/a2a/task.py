@@ -1,7 +1,7 @@
 """Follows the events of one A2A task, and keeps the output equal to what the task has said in this turn."""
 
+from channels.files import hash_of
 from config.language import sentence, tr
-from gateway.store.blobs import hash_of
 from gateway.turn.backends.outside.a2a.wire import Content, Event
 from gateway.turn.backends.outside.output import Output
 from providers.messages import Json
