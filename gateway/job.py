@@ -117,4 +117,18 @@ class Forget(BaseJob):
     kind: Literal["forget"] = "forget"
 
 
-Job = Question | Command | Post | Notice | Forget
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Repair(BaseJob):
+    """A replica's calls for a reply may have landed after it had lost the lease. It holds no text."""
+
+    of: int
+    """The id of the reply's job."""
+    created: str = ""
+    """The id of the last message that the replica made, of which the new owner may know nothing."""
+    created_stream: bool = False
+    has_deleted: bool = False
+    """A message that is missing may be the replica's doing, and not a person's."""
+    kind: Literal["repair"] = "repair"
+
+
+Job = Question | Command | Post | Notice | Forget | Repair

@@ -87,7 +87,7 @@ class Outlet:
 
     async def admit(self) -> None:
         """Returns only while new writes may begin."""
-        if self._closed:
+        if self._closed or not self._owned():
             await _until_cancelled()
 
     @contextmanager

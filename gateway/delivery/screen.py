@@ -96,6 +96,14 @@ class Screen:
     def give_up_native(self) -> None:
         self.native = None
 
+    def give_up_resending(self) -> None:
+        self._resends_left = 0
+
+    def doubt(self) -> None:
+        """Somebody else may have written to the messages, so what they show is no longer known."""
+        for posted in self.posted:
+            posted.content = None
+
     def record_upload(self, upload: Upload) -> None:
         self.uploads[upload.key] = upload
 

@@ -15,7 +15,8 @@ from channels.inbound import Route
 from gateway import metrics
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.screen import Screen
-from gateway.delivery.step import FileStep, Step, TextStep
+from gateway.delivery.step import CREATING, FileStep, Step, TextStep
+from gateway.delivery.trail import Trail
 from gateway.store.progress import Progress, Upload, UploadState
 
 MAX_SLOW_UPLOADS = 3
@@ -30,6 +31,7 @@ class Sender:
     def __init__(self, outlet: Outlet, route: Route, screen: Screen, delivery_id: str, save: Save, load: Load) -> None:
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._screen, self._delivery_id, self._save, self._load = screen, delivery_id, save, load
+        self.trail = Trail()
         self._stored = Progress()
         self._slow_uploads = 0
 
@@ -43,7 +45,8 @@ class Sender:
         `Forbidden` is raised only if the reply can never be shown.
         """
         await self._outlet.admit()
-        with self._outlet.creating() if step.op in ("send", "start_stream", "send_file") else nullcontext():
+        creating = self._outlet.creating() if step.op in CREATING else nullcontext()
+        with creating, self.trail.step(step.op, self._channel.call_timeout_s):
             try:
                 if isinstance(step, TextStep):
                     await self._write_text(step)
@@ -78,6 +81,7 @@ class Sender:
             message_id = await self._outlet.call("send", lambda: channel.send(route, _content(step), nonce))
         else:
             message_id = await self._outlet.call(step.op, lambda: channel.start_stream(route, step.text, step.tools))
+        self.trail.created, self.trail.created_stream = message_id, step.op == "start_stream"
         if screen.send_in_doubt:
             self._note_repeat()
         screen.created(step, message_id, _now())
@@ -125,6 +129,7 @@ class Sender:
             if not repeated and not isinstance(error, OutcomeUnknown):
                 screen.forget_upload(key)
             raise
+        self.trail.created, self.trail.created_stream = message_id, False
         if repeated:
             self._note_repeat()
         self._slow_uploads = 0

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from channels.base import Content, Op, ToolStatus
 from channels.files import StoredFile
 
+CREATING = ("send", "start_stream", "send_file")
+"""The calls that make a new message."""
+
 
 @dataclass(frozen=True, slots=True)
 class TextStep:

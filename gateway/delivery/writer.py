@@ -60,6 +60,8 @@ class Style:
     """An earlier process may have begun this reply."""
     max_chars: int | None = None
     """Of a longer reply the chat shows this much, and the whole text comes as a file."""
+    resends: bool = True
+    """A message that has been deleted is sent again. Otherwise the reply is given up."""
 
 
 async def _no_files(file: StoredFile) -> bytes:
@@ -94,6 +96,8 @@ class Writer:
         native = self._channel.native(route) if self._drafts and style.answering and not route.mentions else None
         appends = not self._channel.supports_draft_updates
         self._screen = AppendOnlyScreen(self._channel, progress) if appends else Screen(self._channel, progress, native)
+        if not style.resends:
+            self._screen.give_up_resending()
         # Pages that cannot be edited must end at the same places after a restart, whether or not the text streams then.
         by_paragraph = (self._channel.settings.mode if appends else style.mode) == "multi_message"
         uploads, heading = self._screen.uploads, _mentions(self._channel, route)
@@ -109,17 +113,18 @@ class Writer:
             takes_files=self._channel.supports_files,
         )
         self._sender = Sender(outlet, route, self._screen, delivery_id, save, self._load)
+        self.trail = self._sender.trail
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
 
         # What ends a wait.
         self._wake = asyncio.Event()
         self._wake_on_any_change = False
-        self._urgent_change = False
+        self._urgent_change = self._in_doubt = False
         # When the oldest change came that no round has seen, and the oldest that was seen and not yet written.
         self._unseen_since: float | None = None
         self._unwritten_since: float | None = None
         # What the latest round found.
-        self._has_answer = False
+        self._has_answer = self._converged = False
         self._pages: list[Page] = []
         # Pacing.
         self._written_at = self._loop.time()
@@ -141,6 +146,12 @@ class Writer:
     @property
     def lost_a_file(self) -> bool:
         return any(upload.state in NOT_SENT for upload in self._screen.uploads.values())
+
+    def doubt(self) -> bool:
+        """Has every message written again. False if it is too late for that, because the last write has been made."""
+        self._in_doubt = True
+        self._on_change(urgent=True)
+        return not self._converged
 
     async def run(self) -> bool:
         """Gives True once the chat shows the final reply, and False when it never can."""
@@ -177,6 +188,7 @@ class Writer:
                 empty_rounds = 0
                 await self._attempt(step)
             elif self._reply.final:
+                self._converged = True
                 return
             else:
                 empty_rounds += 1
@@ -190,6 +202,10 @@ class Writer:
         screen, now = self._screen, self._loop.time()
         self._unwritten_since = self._unwritten_since or self._unseen_since
         self._unseen_since, self._urgent_change = None, False
+        if self._in_doubt:
+            # Not sooner, because the answer to a call that was under way would make its message seem known again.
+            self._in_doubt = False
+            screen.doubt()
         if screen.native == "draft" and (self._reply.running_tools or screen.draft_expired(now)):
             screen.give_up_native()
         if self._reply.cards:

@@ -15,6 +15,7 @@ from gateway.store.open_texts import OpenTexts
 from gateway.store.pairings import Pairings
 from gateway.store.platform_state import PlatformState
 from gateway.store.recent import RecentMessages
+from gateway.store.repairs import Repairs
 from gateway.store.schedules import Schedules
 from gateway.store.scope import BotScope
 from gateway.store.transcript import Transcript
@@ -36,4 +37,5 @@ class BotStore:
         self.memory = Memory(scope)
         self.schedules = Schedules(scope)
         self.inbox = Inbox(scope, self.blobs, self.counters, self.conversations)
+        self.repairs = Repairs(scope, self.inbox)
         self.transcript = Transcript(scope, self.blobs, self.counters, self.conversations)

@@ -40,6 +40,8 @@ class Lease:
     epoch: int | None = None
     deadline: float = math.inf
     """By `time.monotonic()`. Never later than the moment at which another replica may take over."""
+    renewed_at: float = -math.inf
+    """By the same clock. A call that had ended by then cannot have come after another owner's."""
     release: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the holder should let the bot go: here when it has more than its share, and by the holder to stop."""
     on_change: Callable[[], None] = lambda: None
@@ -135,6 +137,8 @@ class Leases:
         for bot, lease in self._held().items():
             kept = lease.valid() and beat.epochs.get(bot) == lease.epoch
             lease.deadline = beat.began_at + LEASE_S if kept else 0
+            if kept:
+                lease.renewed_at = beat.began_at
             if bot in beat.surplus:
                 lease.release.set()
             lease.on_change()

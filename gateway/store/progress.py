@@ -42,6 +42,8 @@ class Progress:
     uploads: tuple[Upload, ...] = ()
     appended: Appended = Appended()
     """Takes the place of `messages` where they cannot be edited. A new answer starts without it, below the old one."""
+    max_pages: int | None = None
+    """Where the delivery was stopped, if it was. A repair must know that after the job is gone."""
 
     def for_new_answer(self) -> "Progress":
         """Where another delivery starts when it replaces this one's answer in the same messages.
