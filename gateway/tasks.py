@@ -5,10 +5,13 @@ import contextvars
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -57,13 +60,20 @@ async def keep_running(name: str, work: Callable[[], Awaitable[None]]) -> None:
             await work()
 
 
-async def in_thread(call: Callable[[], Any]) -> Any:
+async def wait_at_most(event: asyncio.Event, seconds: float | None) -> None:
+    """Returns when the event is set or the time is up. With None there is no limit."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+async def in_thread(call: Callable[..., T], *arguments: Any) -> T:
     """Like `asyncio.to_thread`, but a call that hangs holds up neither the exit nor the pool that DNS needs."""
-    loop, finished, outcome = asyncio.get_running_loop(), asyncio.Event(), Future[Any]()
+    loop, finished, outcome = asyncio.get_running_loop(), asyncio.Event(), Future[T]()
 
     def work() -> None:
         try:
-            outcome.set_result(call())
+            outcome.set_result(call(*arguments))
         except BaseException as error:
             outcome.set_exception(error)
         if not loop.is_closed():

@@ -67,7 +67,7 @@ async def configure(settings: TracingSettings) -> None:
     previous, _settings, _provider = _provider, settings, None
     if settings.enabled:
         try:
-            _provider = await in_thread(lambda: _create_provider(settings))
+            _provider = await in_thread(_create_provider, settings)
         except ImportError:
             log.error("no traces are sent, because tracing.enabled needs the extra: install draftwire[tracing]")
     if previous:

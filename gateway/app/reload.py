@@ -7,14 +7,15 @@ from another machine, and is not woken by the database in the same folder.
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
 from channels.registry import installed_platforms
-from config.loading.loader import ConfigError, Loaded, load
+from config.loading.loader import Loaded, load
 from config.loading.variables import Stamp, stamp
+from config.mistakes import ConfigError
+from gateway.tasks import wait_at_most
 
 POLL_S = 0.5
 SETTLE_S = 0.25
@@ -58,9 +59,7 @@ def survive_hangups() -> None:
 async def _saved(seen: Mapping[Path, Stamp], hangup: asyncio.Event) -> Mapping[Path, Stamp]:
     """Waits for a change or a signal, and then until the files are at rest."""
     while not hangup.is_set() and _stamps(seen) == seen:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(POLL_S):
-                await hangup.wait()
+        await wait_at_most(hangup, POLL_S)
     while (now := _stamps(seen)) != seen:
         seen = now
         await asyncio.sleep(SETTLE_S)

@@ -73,7 +73,7 @@ async def _ask_for_address(sign_in_page: str) -> str:
 
     print(f"Open this address in a browser, and sign in:\n\n{sign_in_page}\n")
     print("The browser then fails to load a page on 127.0.0.1. Paste the address of that page here:", flush=True)
-    address: str = await in_thread(sys.stdin.readline)
+    address = await in_thread(sys.stdin.readline)
     return address.strip().strip("\"'<>")
 
 

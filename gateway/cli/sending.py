@@ -114,7 +114,7 @@ class _Sending:
             await asyncio.wait([self._reading])
 
     async def _follow_input(self) -> None:
-        reading = self._reading = asyncio.create_task(in_thread(lambda: self._input.read_all(sys.stdin.fileno())))
+        reading = self._reading = asyncio.create_task(in_thread(self._input.read_all, sys.stdin.fileno()))
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
         sent, sent_at = "", 0.0

@@ -24,6 +24,7 @@ from gateway.job import Question
 from gateway.store.errors import LeaseLost
 from gateway.store.inbox import Arrival
 from gateway.store.schedules import Schedule, StoredSchedule
+from gateway.tasks import wait_at_most
 
 BATCH = 20
 MAX_SLEEP_S = 30.0
@@ -47,9 +48,7 @@ class Scheduler:
             while True:
                 self._schedules.changed.clear()
                 wait_s = await self._step()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait_s):
-                        await self._schedules.changed.wait()
+                await wait_at_most(self._schedules.changed, wait_s)
 
     async def _step(self) -> float | None:
         """Gives how long there is nothing to do, which is None without any schedule."""

@@ -4,7 +4,6 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
 from io import BytesIO
 
 from channels.files import File, is_text_type
@@ -27,14 +26,14 @@ async def image_for_model(part: File | ImageContent, prepare: PrepareImage) -> I
     if not file.media_type.startswith("image/") or is_text_type(file.media_type):
         return None
     if file.content.startswith(_PNG_SIGNATURE):
-        file = replace(file, content=await in_thread(partial(_without_damaged_metadata, file.content)))
+        file = replace(file, content=await in_thread(_without_damaged_metadata, file.content))
     file = await prepare(file)
     return ImageContent(b64encode(file.content).decode(), file.media_type)
 
 
 async def unscaled_image(file: File) -> File:
     """Passes on an image that providers take as it is, under the type that its bytes show."""
-    media_type, size = await in_thread(partial(_header_of, file.content))
+    media_type, size = await in_thread(_header_of, file.content)
     if len(file.content) > MAX_BYTES or max(size) > MAX_EDGE:
         raise ToolError("It is too large.")
     return replace(file, media_type=media_type)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cache, partial
+from functools import cache
 
 import structlog
 
@@ -43,7 +43,7 @@ class Toolbox:
 
     async def reconfigure(self, settings: ToolSettings) -> None:
         """Changes nothing if it raises."""
-        local = [await in_thread(partial(import_tool, *entry)) for entry in settings.python.items()]
+        local = [await in_thread(import_tool, *entry) for entry in settings.python.items()]
         local += _built_in(settings)
         # An old process is stopped before the new one starts, because both may need the same port or lock.
         await asyncio.gather(
@@ -74,7 +74,7 @@ class Toolbox:
         findings = []
         for name, target in self.settings.python.items():
             try:
-                self._local.append(await in_thread(partial(import_tool, name, target)))
+                self._local.append(await in_thread(import_tool, name, target))
                 findings.append(Finding("ok", f"tools.python.{name}: imported"))
             except ToolSetupError as error:
                 findings.append(Finding("error", str(error)))

@@ -6,7 +6,6 @@ import re
 import wave
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -75,7 +74,7 @@ async def transcribe(settings: TranscribeSettings, recording: File, meter: Meter
 async def speak(settings: SpeakSettings, markdown: str, meter: Meter | None = None) -> File | None:
     """An answer as a voice note, or None if it has nothing to say aloud. Raises `SpeechError`."""
     # The first call imports a parser, which must not hold up the event loop.
-    if not (text := await in_thread(partial(spoken, markdown))):
+    if not (text := await in_thread(spoken, markdown)):
         return None
     request = {"model": settings.model, "voice": settings.voice, "input": text, "response_format": "opus"}
     try:

@@ -23,6 +23,6 @@ class Mount:
         if not self._host.services.settings.api.clients:
             return web.json_response({"error": OFF, "field": None}, status=404)
         if not self._handle:
-            module = await in_thread(lambda: import_module("gateway.http.api.routes"))
+            module = await in_thread(import_module, "gateway.http.api.routes")
             self._handle = self._handle or module.Api(self._host).handle
         return await self._handle(request)

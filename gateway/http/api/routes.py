@@ -89,7 +89,7 @@ class Api:
             raise ApiError(404, "This client has no such hook. Its address is /api/v1/hooks/ and the client's name.")
         async with self._body(request, MAX_BODY_BYTES) as body:
             # A large body may keep a template's loops busy for a while.
-            if not (message := await in_thread(partial(message_from, client.settings.hook, body))):
+            if not (message := await in_thread(message_from, client.settings.hook, body)):
                 return web.Response(status=204)
             return await self._accept(client, key, message, ["hook", body])
 

@@ -15,7 +15,7 @@ from config.language import tr
 from gateway.bots.runner import Runner
 from gateway.http.web_chat.history import whole_chat
 from gateway.inbox.commands.parsing import COMMANDS
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, wait_at_most
 
 NOT_THE_OWNER = 4001
 """A close code: the page tries again at once, and a load balancer then offers it another replica."""
@@ -64,9 +64,7 @@ async def _relay(
 ) -> None:
     quiet = 0
     while owned():
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CHECK_INTERVAL_S):
-                await viewer.changed.wait()
+        await wait_at_most(viewer.changed, CHECK_INTERVAL_S)
         if viewer.dropped or not admitted():
             return
         quiet += 1

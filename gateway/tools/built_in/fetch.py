@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from collections.abc import Sequence
-from functools import partial
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -69,7 +68,7 @@ async def _text_of(response: aiohttp.ClientResponse) -> str:
     body = bytearray()
     while len(body) <= MAX_BYTES and (chunk := await response.content.read(2**16)):
         body += chunk
-    text: str = await in_thread(partial(_decoded, bytes(body[:MAX_BYTES]), response))
+    text = await in_thread(_decoded, bytes(body[:MAX_BYTES]), response)
     return f"[Only the first {MAX_BYTES} bytes were read.]\n{text}" if len(body) > MAX_BYTES else text
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import anyio
@@ -32,7 +32,7 @@ async def repair_tool_list(message: Any, call_next: Callable[[Any], Awaitable[Js
     result = await call_next(message)
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
-    return result | {"tools": await in_thread(partial(_callable_tools, result["tools"]))}
+    return result | {"tools": await in_thread(_callable_tools, result["tools"])}
 
 
 def _callable_tools(listed: list[object]) -> list[Json]:

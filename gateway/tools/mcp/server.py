@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
 from config.schema.agents import TOOL_NAME, McpServerSettings, tool_name
 from gateway import faults
-from gateway.tasks import in_thread
+from gateway.tasks import in_thread, wait_at_most
 from gateway.tools.errors import SessionRejected, ToolError
 from gateway.tools.output import OnUpdate, ToolOutput
 from gateway.tools.tool import Tool
@@ -61,8 +61,7 @@ class McpServer:
         if self.failure and self._needs_sign_in:
             # Someone may have signed in since the last attempt, and expects the tools in the very next reply.
             self._end_pause.set()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._next_report.wait(), SIGN_IN_CHECK_S)
+            await wait_at_most(self._next_report, SIGN_IN_CHECK_S)
 
     async def close(self) -> None:
         self._closing = True
@@ -75,7 +74,7 @@ class McpServer:
 
     async def _keep_connected(self) -> None:
         # Importing the SDK takes a second or more, in which other replies must keep streaming.
-        await in_thread(partial(import_module, "gateway.tools.mcp.connection"))
+        await in_thread(import_module, "gateway.tools.mcp.connection")
         asyncio.get_running_loop().call_later(MAX_WAIT_S, self._startup_over.set)
         with_backoff = AsyncRetrying(
             retry=retry_if_result(bool), wait=wait_exponential(FIRST_PAUSE_S, LONGEST_PAUSE_S), sleep=self._pause
@@ -101,8 +100,7 @@ class McpServer:
         return not self._closing and loop.time() - began < LONGEST_PAUSE_S
 
     async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._end_pause.wait(), seconds)
+        await wait_at_most(self._end_pause, seconds)
         self._end_pause.clear()
 
     def _on_end(self, task: asyncio.Task[None]) -> None:

@@ -17,8 +17,8 @@ _PACKAGE = "gateway.turn.backends.outside"
 
 async def create_client(name: str, settings: AgentSettings) -> "AgentClient":
     """Starts nothing and connects to nothing yet."""
-    await in_thread(lambda: import_module(f"{_PACKAGE}.backend"))
-    protocol = await in_thread(lambda: import_module(f"{_PACKAGE}.{settings.type}.client"))
+    await in_thread(import_module, f"{_PACKAGE}.backend")
+    protocol = await in_thread(import_module, f"{_PACKAGE}.{settings.type}.client")
     client: AgentClient = protocol.Client(name, settings)
     return client
 

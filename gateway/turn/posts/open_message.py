@@ -6,13 +6,13 @@ difference at the platform's pace. The texts in between are never shown, and a r
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from channels.markup.page import Segment
 from config.language import sentence, tr
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Post
+from gateway.tasks import wait_at_most
 from gateway.turn.bot import Bot
 from gateway.turn.posts.posting import Posting, style_for
 from gateway.turn.posts.unasked import record_posted
@@ -62,8 +62,7 @@ async def _follow(bot: Bot, post: Post, reply: Reply) -> None:
                 continue
             await asyncio.sleep(READ_INTERVAL_S)
             if not bot.services.database.shared:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), silence_left_s)
+                await wait_at_most(changed, silence_left_s)
     finally:
         del bot.open_messages[post.id]
 

@@ -10,11 +10,11 @@ import base64
 import mimetypes
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Self
 
 from channels.files import File
 from gateway.agent.events import AgentEvent
+from gateway.tasks import wait_at_most
 from gateway.tools.errors import ToolError
 from gateway.turn.backends.outside.faults import AgentFault
 from providers.events import StreamEvent
@@ -152,8 +152,7 @@ class Output:
             await self._changed.wait()
             self._changed.clear()
             await self.flush()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), FLUSH_INTERVAL_S + len(self._saved) / STORED_CHARS_PER_S)
+            await wait_at_most(self._ended, FLUSH_INTERVAL_S + len(self._saved) / STORED_CHARS_PER_S)
         await self.flush()
 
     async def _send(self, file: File) -> None:
