@@ -8,10 +8,10 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from config.loading.rules import BUILT_IN_TOOLS
-from config.schema.agents import TOOL_NAME, ToolSettings
+from config.schema.agents import BUILT_IN_TOOLS, TOOL_NAME, ToolSettings
+from gateway.tools.errors import ToolSetupError
 from gateway.tools.mcp import server as supervision
-from gateway.tools.toolbox import Toolbox, ToolSetupError
+from gateway.tools.toolbox import Toolbox
 from tests.fakes import mcp_server
 from tests.fakes.server import LoopbackServer
 from tests.gateway.tools.calling import call, names, started, until
@@ -182,7 +182,8 @@ async def test_closing_as_a_server_restarts(ticks, monkeypatch):
             await until(lambda: len(logs) > 1)
             for _ in range(ticks):
                 await asyncio.sleep(0)
-    assert children() == before
+    # A process that is cancelled as it starts is killed at once, but asyncio collects it a moment later.
+    await until(lambda: children() == before)
 
 
 async def test_only_servers_whose_settings_changed_are_restarted():
