@@ -5,7 +5,8 @@ import sys
 from http.client import HTTPConnection, HTTPException
 
 from channels.registry import installed_platforms
-from config.loading.loader import ConfigError, load
+from config.loading.loader import load
+from config.mistakes import ConfigError
 from config.schema.root import ServerSettings
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -19,7 +19,6 @@ from config.plugins import with_settings_tried
 from config.schema.agents import AgentSettings
 from config.schema.root import TOUR, Settings
 
-__all__ = ["DEFAULT_FILE", "ConfigError", "Loaded", "load", "named_file"]
 DEFAULT_FILE = Path("draftwire.yaml")
 
 

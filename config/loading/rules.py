@@ -11,6 +11,7 @@ from config.mistakes import Key, Mistake, closest, suggestion
 from config.platform import Platforms
 from config.schema.agents import (
     AGENT_KEYS,
+    BUILT_IN_TOOLS,
     REQUIRED_AGENT_KEYS,
     TOOL_NAME,
     TOOL_NAME_RULE,
@@ -22,16 +23,6 @@ from config.schema.agents import (
 from config.schema.channels import ChannelSettings, IdFormat
 from config.schema.root import TOUR, Settings
 
-BUILT_IN_TOOLS = (
-    "current_time",
-    "fetch_url",
-    "send_file",
-    "memory_save",
-    "memory_forget",
-    "schedule_create",
-    "schedule_list",
-    "schedule_cancel",
-)
 SHORTEST_TOKEN = 16
 
 

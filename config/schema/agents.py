@@ -9,6 +9,16 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr, model_vali
 from config.schema.fields import AnyCase, Listed, Names, Section, Url
 
 Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+BUILT_IN_TOOLS = (
+    "current_time",
+    "fetch_url",
+    "send_file",
+    "memory_save",
+    "memory_forget",
+    "schedule_create",
+    "schedule_list",
+    "schedule_cancel",
+)
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """The names that every provider accepts."""
 TOOL_NAME_RULE = "use up to 64 ASCII letters, digits, _ and -, starting with a letter"

@@ -22,7 +22,7 @@ from gateway.logs import configure_logging, redact
 from gateway.store.errors import StoreRefused
 from gateway.store.upkeep import prune
 from gateway.tasks import Tasks, keep_running
-from gateway.tools.toolbox import ToolSetupError
+from gateway.tools.errors import ToolSetupError
 from gateway.turn.services import Services
 
 PRUNE_INTERVAL_S = 600.0

@@ -17,7 +17,8 @@ Config = Annotated[
 
 def load_or_exit(path: Path | None) -> "Loaded":
     from channels.registry import installed_platforms
-    from config.loading.loader import ConfigError, load
+    from config.loading.loader import load
+    from config.mistakes import ConfigError
 
     try:
         return load(path, installed_platforms())

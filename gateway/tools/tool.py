@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, Policy
-from gateway.tools.errors import ToolError
 from gateway.tools.output import OnUpdate, ToolOutput
 from gateway.tools.schemas import portable
 from gateway.tools.typed_function import TypedFunction
 from providers.messages import Json, ToolSpec
-
-__all__ = ["OnUpdate", "Tool", "ToolError"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,14 @@
 """Every tool that the configuration offers, for agents to choose from."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 
 import structlog
 
 from config.finding import Finding
-from config.schema.agents import McpServerSettings, ToolSettings, may_match
+from config.schema.agents import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
 from gateway.tools.built_in.clock import current_time
@@ -21,10 +21,18 @@ from gateway.tools.functions import import_tool
 from gateway.tools.mcp.server import McpServer
 from gateway.tools.tool import Tool
 
-__all__ = ["ToolSetupError", "Toolbox"]
-
-_ON_DEMAND = (send_file, memory_save, memory_forget, schedule_create, schedule_list, schedule_cancel)
-"""Built-in tools whose schemas are built only for an agent that has them."""
+_FUNCTIONS = {
+    function.__name__: function
+    for function in (
+        current_time,
+        send_file,
+        memory_save,
+        memory_forget,
+        schedule_create,
+        schedule_list,
+        schedule_cancel,
+    )
+}
 _tool_of = cache(Tool.from_function)
 log = structlog.get_logger()
 
@@ -33,7 +41,7 @@ class Toolbox:
     def __init__(self, settings: ToolSettings, credentials: Credentials | None = None) -> None:
         """Without `credentials`, no MCP server is signed in to."""
         self.settings, self._credentials = settings, credentials
-        self._local: list[Tool] = []
+        self._imported: list[Tool] = []
         self._servers: dict[str, McpServer] = {}
         self._selections: dict[tuple[str, ...], list[Tool]] = {}
 
@@ -43,15 +51,14 @@ class Toolbox:
 
     async def reconfigure(self, settings: ToolSettings) -> None:
         """Changes nothing if it raises."""
-        local = [await in_thread(import_tool, *entry) for entry in settings.python.items()]
-        local += _built_in(settings)
+        imported = [await in_thread(import_tool, *entry) for entry in settings.python.items()]
         # An old process is stopped before the new one starts, because both may need the same port or lock.
         await asyncio.gather(
             *(server.close() for name, server in self._servers.items() if settings.mcp.get(name) != server.settings)
         )
         kept = {name: server for name, server in self._servers.items() if settings.mcp.get(name) == server.settings}
         self._servers = {name: kept.get(name) or self._connect(name, wanted) for name, wanted in settings.mcp.items()}
-        self.settings, self._local = settings, local
+        self.settings, self._imported = settings, imported
         self._selections.clear()
 
     async def select(self, patterns: Iterable[str]) -> list[Tool]:
@@ -74,11 +81,10 @@ class Toolbox:
         findings = []
         for name, target in self.settings.python.items():
             try:
-                self._local.append(await in_thread(import_tool, name, target))
+                self._imported.append(await in_thread(import_tool, name, target))
                 findings.append(Finding("ok", f"tools.python.{name}: imported"))
             except ToolSetupError as error:
                 findings.append(Finding("error", str(error)))
-        self._local += _built_in(self.settings)
         self._servers = {name: self._connect(name, wanted) for name, wanted in self.settings.mcp.items()}
         return findings + await asyncio.gather(*(_examined(server, timeout_s) for server in self._servers.values()))
 
@@ -86,7 +92,7 @@ class Toolbox:
         """The matches among the tools that are known so far. Unlike `select`, this waits for no server."""
         chosen: dict[str, Tool] = {}
         remote = [tool for server in self._servers.values() for tool in server.tools]
-        for tool in (*self._local, *self._on_demand(patterns), *remote):
+        for tool in (*self._imported, *_built_in(self.settings, patterns), *remote):
             matches = any(fnmatchcase(tool.name, pattern) for pattern in patterns)
             if matches and chosen.setdefault(tool.name, tool) is not tool:
                 log.warning("two tools share a name; the first is used", tool=tool.name)
@@ -95,18 +101,15 @@ class Toolbox:
                 log.warning("no tool matches", pattern=pattern)
         return list(chosen.values())
 
-    def _on_demand(self, patterns: tuple[str, ...]) -> list[Tool]:
-        offered = [function for function in _ON_DEMAND if function.__name__ not in self.settings.python]
-        return [_tool_of(each) for each in offered if any(fnmatchcase(each.__name__, pattern) for pattern in patterns)]
-
     def _connect(self, name: str, settings: McpServerSettings) -> McpServer:
         return McpServer(name, settings, self._credentials, on_change=self._selections.clear)
 
 
-def _built_in(settings: ToolSettings) -> list[Tool]:
-    """A configured function replaces the built-in tool of the same name."""
-    tools = [Tool.from_function(current_time), fetch_tool(settings.fetch_url.allow_networks)]
-    return [tool for tool in tools if tool.name not in settings.python]
+def _built_in(settings: ToolSettings, patterns: tuple[str, ...]) -> Iterator[Tool]:
+    """Builds only those that match. A configured function replaces the built-in tool of the same name."""
+    for name in BUILT_IN_TOOLS:
+        if name not in settings.python and any(fnmatchcase(name, pattern) for pattern in patterns):
+            yield fetch_tool(settings.fetch_url.allow_networks) if name == "fetch_url" else _tool_of(_FUNCTIONS[name])
 
 
 async def _examined(server: McpServer, timeout_s: float) -> Finding:

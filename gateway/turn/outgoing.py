@@ -8,8 +8,8 @@ from channels.markup.page import Segment
 from config.language import tr
 from gateway.delivery.filters import REDACTED
 from gateway.job import Job
+from gateway.tools.errors import ToolError
 from gateway.tools.files import checked
-from gateway.tools.tool import ToolError
 from gateway.turn.bot import Bot
 from gateway.turn.posts.notifier import Notifier
 from gateway.turn.readers.kinds import UNKNOWN, kind_of

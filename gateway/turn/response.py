@@ -12,8 +12,8 @@ from channels.markup.page import Segment
 from config.language import tr
 from gateway.agent.events import AgentEvent
 from gateway.delivery.reply import Display, Reply
+from gateway.tools.errors import ToolError
 from gateway.tools.gate import Approval
-from gateway.tools.tool import ToolError
 from gateway.turn.admission import Admission
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests

@@ -11,8 +11,9 @@ import pytest
 
 from channels.errors import Misconfigured
 from channels.registry import create_channel, installed_platforms
-from config.loading.loader import ConfigError, load
+from config.loading.loader import load
 from config.loading.summary import summarise
+from config.mistakes import ConfigError
 from config.schema.json_schema import json_schema
 from tests.channels.plug_ins import SOUND, install
 from tests.daemon import Daemon

@@ -1,6 +1,6 @@
 import pytest
 
-from config.loading.loader import ConfigError
+from config.mistakes import ConfigError
 
 TOKEN = "0123456789abcdef0123"
 HOOK = "channels: web, hook: {channel: web, chat: a"

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import config
 from channels.registry import installed_platforms
-from config.loading.loader import ConfigError, load
+from config.loading.loader import load
+from config.mistakes import ConfigError
 
 EXAMPLE, DOTENV = ((Path(config.__file__).parent / name).read_text() for name in ("example.yaml", "example.env"))
 SECRET = "4242:s3cr3tS3cr3t"

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from channels.registry import installed_platforms
-from config.loading.loader import ConfigError, load
+from config.loading.loader import load
 from config.loading.secrets import secrets_of
 from config.loading.summary import summarise
+from config.mistakes import ConfigError
 
 CODER = "{type: acp, command: bin/coder, cwd: repo}"
 

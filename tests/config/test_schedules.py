@@ -7,8 +7,9 @@ import pytest
 
 from channels.registry import installed_platforms
 from config import cron
-from config.loading.loader import ConfigError, load
+from config.loading.loader import load
 from config.loading.summary import summarise
+from config.mistakes import ConfigError
 
 
 def runs(expression, zone, start, count):

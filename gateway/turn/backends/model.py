@@ -17,8 +17,8 @@ from gateway.agent.events import AgentEvent
 from gateway.delivery.filters import redact
 from gateway.job import Job
 from gateway.store.records import Conversation, Item, conversation_key
+from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
-from gateway.tools.tool import ToolError
 from gateway.turn import history, notices
 from gateway.turn.backends.base import Emit
 from gateway.turn.bot import Bot

@@ -9,8 +9,8 @@ from aiohttp.abc import AbstractResolver
 
 from gateway.tools.built_in import fetch
 from gateway.tools.built_in.addresses import is_reachable
+from gateway.tools.errors import ToolError
 from gateway.tools.readable import readable
-from gateway.tools.tool import ToolError
 from tests.fakes.server import LoopbackServer
 
 LOOPBACK = [ip_network("127.0.0.1/32")]

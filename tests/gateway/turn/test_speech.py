@@ -5,8 +5,9 @@ from aiohttp import web
 
 from channels.files import File
 from channels.registry import installed_platforms
-from config.loading.loader import ConfigError, load
+from config.loading.loader import load
 from config.loading.secrets import secrets_of
+from config.mistakes import ConfigError
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings, TranscribeSettings
 from gateway.turn.speech import SpeechError, speak, spoken, transcribe
