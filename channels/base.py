@@ -18,7 +18,7 @@ from config.schema.channels import ChannelSettings
 
 Op = Literal[
     "send", "edit", "delete", "typing", "draft", "start_stream", "append_stream", "stop_stream", "send_file",
-    "open_thread",
+    "open_thread", "find",
 ]  # fmt: skip
 SettingsT = TypeVar("SettingsT", bound=ChannelSettings)
 
@@ -131,6 +131,10 @@ class Channel(ABC, Generic[SettingsT]):
     def supports_files(self) -> bool:
         return type(self).send_file is not Channel.send_file
 
+    @property
+    def finds_sent(self) -> bool:
+        return type(self).find_sent is not Channel.find_sent
+
     @abstractmethod
     async def open(self) -> str:
         """Checks the credentials and gives the bot's id. Then every call works, without `listen`.
@@ -197,6 +201,14 @@ class Channel(ABC, Generic[SettingsT]):
         Raises `TooLong` for its size, and `Forbidden` or `Misconfigured` naming a permission that is missing.
         """
         raise Forbidden("this channel takes no files")
+
+    async def find_sent(self, route: Route, op: Op, nonce: str, at: float) -> list[str]:
+        """The ids of what a `send` or `send_file` with this nonce has made, for where sends are not idempotent.
+
+        A `send` began at the time `at` on the platform's clock. So did a `start_stream`, which has no nonce: give every
+        message that may be its stream, the likeliest first. Raises where it cannot tell, and the send is then repeated.
+        """
+        raise Refused("this channel cannot look for its messages")
 
     async def typing(self, route: Route, status: str) -> None:
         """Shows activity for `typing_lasts_s`, in the words of `status` where the platform takes any."""

@@ -290,3 +290,18 @@ class ChannelContract:
             assert await call() == await call()
         [shown] = peer.messages()
         assert (shown.file[2] if shown.file else shown.text) == ("second" if op == "send" else TABLE.content)
+
+    @pytest.mark.parametrize("op", ["send", "send_file"])
+    async def test_what_a_lost_send_made_is_found(self, bot: Bot, peer: Peer, op: Op) -> None:
+        _needs(bot.channel.finds_sent, "find_sent")
+        route, call = await _write(bot, op)
+        at = time.time() - bot.channel.clock_ahead_s
+        await bot.channel.send(route, words("another"), "nonce3")
+        assert await bot.channel.find_sent(route, op, "nonce2", at) == []
+        peer.fail(op, "lost")
+        with pytest.raises(errors.OutcomeUnknown):
+            await call()
+        [message_id] = await bot.channel.find_sent(route, op, "nonce2", at)
+        if bot.channel.supports_draft_updates:
+            await bot.channel.delete(route, message_id)
+            await bot.shows("another")

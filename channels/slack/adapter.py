@@ -24,6 +24,7 @@ from channels.slack.files import Files
 from channels.slack.history import History
 from channels.slack.inbound import EventMapper, chat_of, is_direct
 from channels.slack.people import Identity, People
+from channels.slack.sent import Sent, history_method, metadata
 from channels.slack.settings import SlackSettings
 from channels.slack.socket_mode import SocketMode
 from config.finding import Finding
@@ -42,6 +43,10 @@ RATES: dict[Op, list[tuple[str, int, float]]] = {
     "send_file": [("files.getUploadURLExternal", 100, 60), ("files.completeUploadExternal", 100, 60), POSTS],
 }
 """The methods whose limits each kind of call counts against: so many calls in so many seconds."""
+LOOKS_A_MINUTE = 20
+"""How much of the limit on reading history the search for a sent message may take."""
+KEEP_FILE_ID_S = 6 * 24 * 3600
+"""A job's key, and with it a nonce, may be used again after a week."""
 COMMAND_RESPONSE = "response"
 """Stands for the id of a message that was written through a `response_url`, which has none."""
 NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events API"
@@ -62,6 +67,7 @@ class SlackChannel(Channel[SlackSettings]):
     _files: Files
     _mapper: EventMapper
     _history: History
+    _sent: Sent
 
     def __init__(self, name: str, settings: SlackSettings) -> None:
         super().__init__(name, settings)
@@ -86,6 +92,7 @@ class SlackChannel(Channel[SlackSettings]):
         self._files = Files(self._api)
         self._mapper = EventMapper(me, People(self._api, me), self._files, lambda: self.settings)
         self._history = History(self._api, self._mapper, lambda: self.settings)
+        self._sent = Sent(self._api, me.user)
         return me.user
 
     async def close(self) -> None:
@@ -164,6 +171,8 @@ class SlackChannel(Channel[SlackSettings]):
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         if op == "typing" and not route.thread:
             return ()
+        if op == "find":
+            return Limit(history_method(route), LOOKS_A_MINUTE, 60), Limit("files.info", 100, 60)
         return tuple(Limit(rate_scope(method, route.chat), calls, span) for method, calls, span in RATES.get(op, ()))
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
@@ -174,6 +183,7 @@ class SlackChannel(Channel[SlackSettings]):
                 thread_ts=route.thread or None,
                 unfurl_links=False,
                 unfurl_media=False,
+                metadata=metadata(nonce),
                 **new_message(content),
             )
         except NotInChat:
@@ -201,14 +211,40 @@ class SlackChannel(Channel[SlackSettings]):
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         """Gives the file's id, because Slack posts the message later and does not say which one it is."""
+        earlier_id = await self.state.read(f"file/{nonce}")
+        if earlier_id and await self._share_again(route, earlier_id, file):
+            return earlier_id
         file_id = await self._files.upload(file, self.upload_timeout_s)
+        await self.state.write({f"file/{nonce}": file_id}, KEEP_FILE_ID_S)
+        await self._share(route, file_id, file)
+        return file_id
+
+    async def _share_again(self, route: Route, file_id: str, file: File) -> bool:
+        """An upload can be completed only once, so this posts no second copy. False if it must be uploaded anew."""
+        with suppress(Gone, Refused):
+            await self._share(route, file_id, file)
+            return True
+        try:
+            # Slack drops an upload that is never completed. One that it still has is posted, or soon will be.
+            return await self._files.shares(file_id) is not None
+        except Misconfigured:
+            return False
+
+    async def _share(self, route: Route, file_id: str, file: File) -> None:
         await self._api.write(
             "files.completeUploadExternal",
             files=[{"id": file_id, "title": file.name}],
             channel_id=route.chat,
             thread_ts=route.thread or None,
         )
-        return file_id
+
+    async def find_sent(self, route: Route, op: Op, nonce: str, at: float) -> list[str]:
+        if op == "send":
+            return await self._sent.posts(route, nonce, at)
+        if op == "start_stream":
+            return await self._sent.streams(route, at)
+        file_id = await self.state.read(f"file/{nonce}")
+        return [file_id] if file_id and await self._files.shares(file_id) else []
 
     async def typing(self, route: Route, status: str) -> None:
         """Only an agent app's threads have a status. It takes no words, and brings Slack's Stop button."""

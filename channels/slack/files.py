@@ -10,6 +10,7 @@ from channels.download import download
 from channels.errors import (
     ChannelError,
     Forbidden,
+    Gone,
     Misconfigured,
     OutcomeUnknown,
     TooLong,
@@ -64,6 +65,13 @@ class Files:
 
     async def _info(self, file_id: str) -> Json:
         return dict((await self._api.read("files.info", file=file_id))["file"])
+
+    async def shares(self, file_id: str) -> Json | None:
+        """Where the file has been posted so far. None if Slack has no such file."""
+        try:
+            return dict((await self._info(file_id)).get("shares", {}))
+        except Gone:
+            return None
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         if attachment.ref.startswith(BY_ID):

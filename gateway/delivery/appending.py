@@ -54,7 +54,7 @@ class AppendOnlyScreen(Screen):
             self.appended = replace(before, card_parts=(*before.card_parts, step.digest))
         else:
             self.appended = replace(before, pages=(*before.pages, step.digest), in_doubt="")
-        self.send_in_doubt = False
+        self.forget_unanswered()
         self.sends += 1
 
     def failed(self, step: TextStep, error: ChannelError) -> None:

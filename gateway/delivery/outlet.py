@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -20,6 +21,7 @@ from channels.errors import (
     TooLong,
     Unchanged,
 )
+from channels.inbound import Route
 from gateway import faults, metrics, tracing
 from gateway.delivery.budget import Budget
 
@@ -32,7 +34,15 @@ SLOW_DRAFTS_FOR_S = 300.0
 MAX_DRAFT_SLOWDOWN = 8
 _ROUTINE = (BadMarkup, Gone, NativeRefused, TooLong, Unchanged)
 """The writer works around these, so they are no fault of the platform's."""
+_NO_WRITES = ("typing", "find")
 log = structlog.get_logger()
+
+Unclaimed = Callable[[Route, Sequence[str]], Awaitable[list[str]]]
+"""Gives those of a chat's message ids that belong to no reply in the store."""
+
+
+async def _none_unclaimed(route: Route, message_ids: Sequence[str]) -> list[str]:
+    return []
 
 
 class Outlet:
@@ -41,14 +51,18 @@ class Outlet:
         channel: Channel[Any],
         store_pause: Callable[[str, float], Awaitable[None]],
         owned: Callable[[], bool] = lambda: True,
+        unclaimed: Unclaimed = _none_unclaimed,
     ) -> None:
         self.channel = channel
         self.budget = Budget(channel.settings.rate_limit)
+        self.unclaimed = unclaimed
         self.lag_s = 0.0
         """How far the latest write was behind its reply."""
         self._store_pause, self._owned = store_pause, owned
         self._closed = False
-        self._creating = 0
+        self._creating: dict[asyncio.Event, tuple[str, str]] = {}
+        """For each send under way: what tells of its end, and its chat and thread."""
+        self._claims: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
         self._slowed: dict[str, tuple[int, float]] = {}
         """For each chat whose drafts are slowed: by what factor, and until when."""
@@ -69,7 +83,7 @@ class Outlet:
             outcome = re.sub(r"\B([A-Z])", r"_\1", type(error).__name__).lower()
             if isinstance(error, RetryAfter):
                 await self._pause(error)
-            elif op != "typing" and not isinstance(error, _ROUTINE):
+            elif op not in _NO_WRITES and not isinstance(error, _ROUTINE):
                 faults.failed("writes", self.channel.name, f"{op}: {error}")
             raise
         except Exception as error:
@@ -79,7 +93,7 @@ class Outlet:
             faults.failed("writes", self.channel.name, cause)
             raise Forbidden(cause) from None
         else:
-            if op != "typing":
+            if op not in _NO_WRITES:
                 faults.worked("writes", self.channel.name)
             return result
         finally:
@@ -91,13 +105,24 @@ class Outlet:
             await _until_cancelled()
 
     @contextmanager
-    def creating(self) -> Iterator[None]:
+    def creating(self, route: Route) -> Iterator[None]:
         """Spans a send and the storing of its id, between which a stop would leave a duplicate."""
-        self._creating += 1
+        ended = asyncio.Event()
+        self._creating[ended] = route.chat, route.thread
         try:
             yield
         finally:
-            self._creating -= 1
+            del self._creating[ended]
+            ended.set()
+
+    @asynccontextmanager
+    async def claiming(self, route: Route) -> AsyncIterator[None]:
+        """Inside it, `unclaimed` is right about the messages that were seen before, and no other reply takes one."""
+        place = route.chat, route.thread
+        async with self._claims.setdefault(place, asyncio.Lock()):
+            for ended in [ended for ended, where in self._creating.items() if where == place]:
+                await ended.wait()
+            yield
 
     def uploading(self) -> asyncio.Semaphore:
         """Held from before a file is loaded until its call has ended."""

@@ -12,10 +12,11 @@ from typing import Any, Literal
 from channels.base import Channel, Content, ToolStatus
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, NativeRefused, OutcomeUnknown, Refused, TooLong
 from gateway.delivery.step import TextStep
-from gateway.store.progress import Progress, Upload
+from gateway.store.progress import Progress, UnansweredSend, Upload
 
 MAX_RESENDS = 5
 """If more messages than this vanish, something is deleting them on purpose."""
+MAX_UNANSWERED = 5
 REFUSALS = (BadMarkup, TooLong, NativeRefused, Refused, Forbidden)
 
 
@@ -44,6 +45,7 @@ class Screen:
         self.sends = progress.sends
         self.send_in_doubt = progress.sending
         """A message may exist whose id never arrived."""
+        self.unanswered = progress.unanswered
         self.idempotent_sends = channel.idempotent_sends
         self.native = native
         """The platform's own way of streaming, while this reply still uses it."""
@@ -65,7 +67,8 @@ class Screen:
     def progress(self) -> Progress:
         messages = tuple(posted.id for posted in self.posted)
         streams = tuple(posted.id for posted in self.posted if posted.stream)
-        return Progress(messages, streams, self.sends, self.send_in_doubt, tuple(self.uploads.values()))
+        uploads = tuple(self.uploads.values())
+        return Progress(messages, streams, self.sends, self.send_in_doubt, uploads, unanswered=self.unanswered)
 
     def progress_during(self, step: TextStep) -> Progress:
         """What a restart must find if the process dies while this step creates a message."""
@@ -110,6 +113,19 @@ class Screen:
     def forget_upload(self, key: str) -> None:
         self.uploads.pop(key, None)
 
+    def unanswered_with(self, send: UnansweredSend) -> tuple[UnansweredSend, ...]:
+        """Past the bound the earliest are kept, because a look begins at their time."""
+        return () if self.idempotent_sends else (*self.unanswered[: MAX_UNANSWERED - 1], send)
+
+    def forget_unanswered(self) -> None:
+        self.send_in_doubt, self.unanswered = False, ()
+
+    def found(self, send: UnansweredSend, message_ids: list[str]) -> None:
+        """Records what a call in doubt has made. What those messages show is not known."""
+        self.posted += [Posted(id, stream=Stream(None) if send.op == "start_stream" else None) for id in message_ids]
+        self.forget_unanswered()
+        self.sends += 1
+
     def created(self, step: TextStep, message_id: str, now: float) -> None:
         if step.op == "start_stream":
             posted = Posted(message_id, stream=Stream(step.text, now + self._native_lasts_s))
@@ -120,7 +136,8 @@ class Screen:
             posted = Posted(message_id, step.content)
         self.posted.append(posted)
         self.tools.update((tool.id, tool) for tool in step.tools)
-        self.draft, self.send_in_doubt = None, False
+        self.draft = None
+        self.forget_unanswered()
         self.sends += 1
 
     def changed(self, step: TextStep, now: float) -> None:

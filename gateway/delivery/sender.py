@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,7 +18,7 @@ from gateway.delivery.outlet import Outlet
 from gateway.delivery.screen import Screen
 from gateway.delivery.step import CREATING, FileStep, Step, TextStep
 from gateway.delivery.trail import Trail
-from gateway.store.progress import Progress, Upload, UploadState
+from gateway.store.progress import Progress, UnansweredSend, Upload, UploadState
 
 MAX_SLOW_UPLOADS = 3
 """An upload that keeps failing only after a long time is given up, because each try may have posted the file."""
@@ -35,8 +36,7 @@ class Sender:
         self._stored = Progress()
         self._slow_uploads = 0
 
-    async def begin(self) -> None:
-        """Stores the progress to start from, which may be that of another delivery whose answer this one replaces."""
+    async def store_screen(self) -> None:
         await self._store(self._screen.progress)
 
     async def perform(self, step: Step) -> None:
@@ -45,7 +45,7 @@ class Sender:
         `Forbidden` is raised only if the reply can never be shown.
         """
         await self._outlet.admit()
-        creating = self._outlet.creating() if step.op in CREATING else nullcontext()
+        creating = self._outlet.creating(self._route) if step.op in CREATING else nullcontext()
         with creating, self.trail.step(step.op, self._channel.call_timeout_s):
             try:
                 if isinstance(step, TextStep):
@@ -55,9 +55,9 @@ class Sender:
                 else:
                     await self._delete_file(step)
             except ChannelError:
-                await self._store(self._screen.progress)
+                await self.store_screen()
                 raise
-            await self._store(self._screen.progress)
+            await self.store_screen()
 
     async def _write_text(self, step: TextStep) -> None:
         try:
@@ -74,17 +74,25 @@ class Sender:
 
     async def _create(self, step: TextStep) -> None:
         channel, route, screen = self._channel, self._route_for(first=step.index == 0), self._screen
-        await self._store(screen.progress_during(step))
-        if step.op == "send":
-            # A message that cannot be edited afterwards must not be taken for an earlier one with other text.
-            nonce = self._nonce(f"{screen.sends}{step.digest}")
-            message_id = await self._outlet.call("send", lambda: channel.send(route, _content(step), nonce))
-        else:
-            message_id = await self._outlet.call(step.op, lambda: channel.start_stream(route, step.text, step.tools))
+        # A message that cannot be edited afterwards must not be taken for an earlier one with other text.
+        nonce = self.nonce(f"{screen.sends}{step.digest}")
+        at = time.time() - channel.clock_ahead_s
+        unanswered = screen.unanswered_with(UnansweredSend("send" if step.op == "send" else "start_stream", nonce, at))
+        await self._store(replace(screen.progress_during(step), unanswered=unanswered))
+        try:
+            message_id = await self._outlet.call(step.op, lambda: self._creation_for(step, route, nonce))
+        except OutcomeUnknown:
+            screen.unanswered = unanswered
+            raise
         self.trail.created, self.trail.created_stream = message_id, step.op == "start_stream"
         if screen.send_in_doubt:
             self._note_repeat()
         screen.created(step, message_id, _now())
+
+    def _creation_for(self, step: TextStep, route: Route, nonce: str) -> Awaitable[str]:
+        if step.op == "send":
+            return self._channel.send(route, _content(step), nonce)
+        return self._channel.start_stream(route, step.text, step.tools)
 
     async def _change(self, step: TextStep) -> None:
         try:
@@ -96,7 +104,7 @@ class Sender:
     def _call_for(self, step: TextStep) -> Awaitable[None]:
         channel, route = self._channel, self._route
         if step.op == "draft":
-            draft_id = int(self._nonce(self._screen.sends)[:7], 16) + 1
+            draft_id = int(self.nonce(self._screen.sends)[:7], 16) + 1
             return channel.draft(route, draft_id, _content(step))
         message_id = self._screen.posted[step.index].id
         if step.op == "edit":
@@ -117,8 +125,8 @@ class Sender:
             return self._give_up_file(key, "missing", "it is no longer stored")
         repeated = key in screen.uploads
         screen.record_upload(Upload(key, "sending"))
-        await self._store(screen.progress)
-        nonce, began_at = self._nonce(key), _now()
+        await self.store_screen()
+        nonce, began_at = self.nonce(key), _now()
         try:
             message_id = await self._outlet.call("send_file", lambda: self._channel.send_file(route, file, nonce))
         except ChannelError as error:
@@ -164,7 +172,7 @@ class Sender:
         """Only a reply's first message points at the question and notifies anyone."""
         return self._route if first else replace(self._route, reply_to="", mentions=())
 
-    def _nonce(self, which: int | str) -> str:
+    def nonce(self, which: int | str) -> str:
         return hashlib.sha256(f"{self._delivery_id}/{which}".encode()).hexdigest()[:24]
 
 

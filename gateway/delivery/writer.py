@@ -27,6 +27,7 @@ from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.appending import AppendOnlyScreen, next_append
 from gateway.delivery.budget import Priority, for_opening
+from gateway.delivery.finder import Finder
 from gateway.delivery.layout import NOT_SENT, Layout
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, next_step
@@ -114,6 +115,7 @@ class Writer:
         )
         self._sender = Sender(outlet, route, self._screen, delivery_id, save, self._load)
         self.trail = self._sender.trail
+        self._finder = Finder(outlet, route, self._screen, self._sender)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
 
         # What ends a wait.
@@ -181,9 +183,11 @@ class Writer:
             self._unseen_since = self._loop.time()
 
     async def _converge(self) -> None:
-        await self._sender.begin()
+        # The progress to start from may be that of another delivery, whose answer this one replaces.
+        await self._sender.store_screen()
         empty_rounds = 0
         while True:
+            await self._finder.find_unanswered()
             if step := await self._plan():
                 empty_rounds = 0
                 await self._attempt(step)

@@ -1,13 +1,15 @@
 """A bot's jobs, from their arrival until the chat shows their outcome."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import structlog
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, or_, select
 
+from channels.inbound import Route
 from gateway.job import Job, Notice, Question
 from gateway.store import codec
 from gateway.store.blobs import Blobs, release_blobs
@@ -131,6 +133,16 @@ class Inbox:
     async def save_progress(self, job_id: int, progress: Progress) -> None:
         row = {"entry": job_id, "progress": codec.PROGRESS.dump(progress)}
         await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
+
+    async def unclaimed(self, route: Route, message_ids: Sequence[str]) -> list[str]:
+        """Those of a chat's messages that no job's progress names. It reads all the bot's jobs, so ask rarely."""
+        in_chat = inbox.c.conversation.startswith(f"{self._scope.bot}/{key_part(route.chat)}/", autoescape=True)
+        quoted = {id: json.dumps(id) for id in message_ids}
+        names_one = or_(*(inbox.c.progress.contains(id, autoescape=True) for id in quoted.values()))
+        # A job without a conversation may have written in any chat.
+        jobs = inbox.c.bot == self._scope.bot, in_chat | (inbox.c.conversation == ""), names_one
+        stored = await self._scope.run(lambda db: db.scalars(select(inbox.c.progress).where(*jobs)).all())
+        return [id for id in message_ids if not any(quoted[id] in progress for progress in stored)]
 
     async def close(self, job: Job, *, delivered: bool = True, failure: str = "") -> None:
         failure = failure or job.failure

@@ -30,6 +30,16 @@ class Appended:
 
 
 @dataclass(frozen=True, slots=True)
+class UnansweredSend:
+    """A call that may have made a text message, on a platform that does not recognise a repeated send."""
+
+    op: Literal["send", "start_stream"]
+    nonce: str
+    at: float
+    """When it began, on the platform's clock."""
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
     messages: tuple[str, ...] = ()
     """The ids of the messages that hold the text, in order."""
@@ -44,6 +54,8 @@ class Progress:
     """Takes the place of `messages` where they cannot be edited. A new answer starts without it, below the old one."""
     max_pages: int | None = None
     """Where the delivery was stopped, if it was. A repair must know that after the job is gone."""
+    unanswered: tuple[UnansweredSend, ...] = ()
+    """The calls behind `sending`, oldest first."""
 
     def for_new_answer(self) -> "Progress":
         """Where another delivery starts when it replaces this one's answer in the same messages.

@@ -87,6 +87,13 @@ def require(condition, code, **details):
         raise Refused(error(code, **details))
 
 
+def _as_read(message, args):
+    """The payload of a message's metadata is given only to those who ask for it."""
+    if "metadata" in message and args.get("include_all_metadata") not in ("true", "1"):
+        return message | {"metadata": {"event_type": message["metadata"]["event_type"]}}
+    return message
+
+
 @dataclass
 class Stream:
     expires: float
@@ -123,6 +130,8 @@ class FakeSlack(FakePlatform):
         self.uploads, self.max_file_bytes = {}, 2**30
         """The name and the length of each file that may be uploaded and has not been shared yet."""
         self.stream_life_s, self.stream_bytes, self.ack_timeout_s, self.page_size = 300, 11_000, 3, 200
+        self.share_delay_s = 0
+        """How long after its upload is completed a file is posted."""
         self.socket, self.answers_pings, self.unacknowledged = None, True, {}
         self._threads, self._last_ts, self._retries, self._kinds, self._file_entries = {}, 0, set(), {}, {}
 
@@ -434,7 +443,7 @@ class FakeSlack(FakePlatform):
 
     def _on_file_info(self, args, place):
         require(args["file"] in self._file_entries, "file_not_found")
-        return {"file": self._file_entries[args["file"]] | {"file_access": "visible"}}
+        return {"file": {"shares": {}} | self._file_entries[args["file"]] | {"file_access": "visible"}}
 
     def _on_prompts(self, args, place):
         """For an agent app, a call that names a thread passes and does nothing."""
@@ -453,11 +462,11 @@ class FakeSlack(FakePlatform):
         messages = self.history[args["channel"]]
         require(args["ts"] in messages, "thread_not_found")
         page = self._page([item for ts, item in messages.items() if item.get("thread_ts") == args["ts"] != ts], args)
-        return page | {"messages": [messages[args["ts"]], *page["messages"]]}
+        return page | {"messages": [_as_read(messages[args["ts"]], args), *page["messages"]]}
 
     def _page(self, messages, args):
         oldest, latest = float(args.get("oldest", 0)), float(args.get("latest", "inf"))
-        messages = [item for item in messages if oldest < float(item["ts"]) < latest]
+        messages = [_as_read(item, args) for item in messages if oldest < float(item["ts"]) < latest]
         start = int(args.get("cursor", 0))
         end = start + min(int(args.get("limit", 100)), self.page_size)
         cursor = str(end) if end < len(messages) else ""
@@ -471,6 +480,10 @@ class FakeSlack(FakePlatform):
     def _on_send(self, args, place):
         content = self._content(args)
         self._kinds[ts := self._post(args)] = stored_kinds(args)
+        # Metadata that breaks the rules is dropped, and the message is posted. A stream's start takes none.
+        metadata = args.get("metadata", {})
+        if re.fullmatch(r"[\w-]+", metadata.get("event_type", "")) and isinstance(metadata.get("event_payload"), dict):
+            self.history[args["channel"]][ts]["metadata"] = metadata
         return self._write(Shown(ts, place, *content))
 
     def _on_edit(self, args, place):
@@ -504,12 +517,22 @@ class FakeSlack(FakePlatform):
             "text": "",
             "files": [self.file_entry(entry["id"], *file)],
         }
-        self._record(args["channel_id"], message, args.get("thread_ts"))
-        self.show(Shown(entry["id"], place, "", file=file))
+
+        def share():
+            ts = self._record(args["channel_id"], message, args.get("thread_ts"))
+            shares = {"public" if place.group else "private": {args["channel_id"]: [{"ts": ts}]}}
+            self._file_entries[entry["id"]]["shares"] = shares
+            self.show(Shown(entry["id"], place, "", file=file))
+
+        if self.share_delay_s:
+            asyncio.get_running_loop().call_later(self.share_delay_s, share)
+        else:
+            share()
         return {"files": [entry]}
 
     def _on_delete_file(self, args, place):
         require(self.screen.pop(args["file"], None), "file_deleted")
+        del self._file_entries[args["file"]]
 
     def _on_start_stream(self, args, place):
         require(args.get("thread_ts"), "invalid_arguments")

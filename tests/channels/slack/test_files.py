@@ -4,6 +4,7 @@ from channels.errors import Forbidden, Misconfigured, OutcomeUnknown, RetryAfter
 from channels.files import File
 from channels.inbound import Attachment
 from tests.channels.bot import words
+from tests.daemon import until
 from tests.fakes.platform import PRIVATE, Place
 from tests.fakes.slack import FakeSlack
 
@@ -18,6 +19,27 @@ async def test_a_file_is_shared_where_the_question_was_asked_and_can_be_deleted(
     assert (shown.place, shown.file) == (place, (REPORT.name, "text/csv", REPORT.content))
     await bot.channel.delete(route, sent)
     assert slack.messages(place) == []
+
+
+@pytest.mark.parametrize("fault", ["502", "lost"])
+async def test_a_repeat_posts_one_file_even_before_slack_shows_the_first(bot, slack, fault):
+    route, slack.share_delay_s = await bot.route(), 0.3
+    slack.fail("send_file", fault)
+    with pytest.raises(OutcomeUnknown):
+        await bot.channel.send_file(route, File("a.txt", b"a"), "nonce")
+    sent = await bot.channel.send_file(route, File("a.txt", b"a"), "nonce")
+    await until(slack.messages)
+    assert ([shown.id for shown in slack.messages()], slack.count(op="upload")) == ([sent], 1)
+
+
+async def test_an_upload_that_slack_has_dropped_is_made_again(bot, slack):
+    route = await bot.route()
+    slack.fail("send_file", "502")
+    with pytest.raises(OutcomeUnknown):
+        await bot.channel.send_file(route, File("a.txt", b"a"), "nonce")
+    slack.uploads.clear()
+    sent = await bot.channel.send_file(route, File("a.txt", b"a"), "nonce")
+    assert [shown.id for shown in slack.messages()] == [sent]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,98 @@
+"""Looks for what a send of unknown outcome has made, before the writer would send it again.
+
+A message that is found becomes part of the screen, and the next edit puts its text right. If none is found, the call
+may still be on its way, also from a process that has died, so there is a second look a little later. Only then does
+the send count as having had no effect. Where the platform cannot be searched, the doubt stays and the send is repeated.
+"""
+
+import asyncio
+
+import structlog
+
+from channels.base import Op
+from channels.errors import ChannelError
+from channels.inbound import Route
+from gateway.delivery.outlet import Outlet
+from gateway.delivery.screen import Screen
+from gateway.delivery.sender import Sender
+from gateway.store.progress import UnansweredSend, Upload
+
+SECOND_LOOK_AFTER_S = 3.0
+PATIENCE_S = 120.0
+"""After looks have failed for this long, the reply matters more than the risk of a duplicate."""
+MAX_PAUSE_S = 15.0
+log = structlog.get_logger()
+
+
+class Finder:
+    def __init__(self, outlet: Outlet, route: Route, screen: Screen, sender: Sender) -> None:
+        self._outlet, self._channel, self._route = outlet, outlet.channel, route
+        self._screen, self._sender = screen, sender
+        self._loop = asyncio.get_running_loop()
+        self._failing_since: float | None = None
+        self._can_look = self._channel.finds_sent and self._channel.supports_draft_updates
+
+    async def find_unanswered(self) -> None:
+        """Returns at once unless a send is in doubt."""
+        if not self._can_look:
+            return
+        screen = self._screen
+        try:
+            if screen.unanswered:
+                await self._find_text()
+            for key in [key for key, upload in screen.uploads.items() if upload.state == "sending"]:
+                await self._find_file(key)
+        except ChannelError as error:
+            log.warning("cannot look for a message that may have been sent", cause=str(error))
+            self._can_look = error.transient
+
+    async def _find_text(self) -> None:
+        # One look from the earliest time serves all the tries of one call.
+        earliest = {(send.op, send.nonce): send for send in reversed(self._screen.unanswered)}
+        for pause_s in (0, SECOND_LOOK_AFTER_S):
+            await asyncio.sleep(pause_s)
+            if any([await self._adopt(send) for send in earliest.values()]):
+                return
+        self._screen.forget_unanswered()
+        await self._sender.store_screen()
+
+    async def _adopt(self, send: UnansweredSend) -> bool:
+        found = await self._look(send.op, send.nonce, send.at)
+        if not found:
+            return False
+        async with self._outlet.claiming(self._route):
+            if send.op == "start_stream":
+                # A stream bears no nonce, so it may be that of another reply in the same thread.
+                found = (await self._outlet.unclaimed(self._route, found))[:1]
+            if found:
+                log.info("found a message whose send had no known outcome")
+                self._screen.found(send, found)
+                await self._sender.store_screen()
+        return bool(found)
+
+    async def _find_file(self, key: str) -> None:
+        for pause_s in (0, SECOND_LOOK_AFTER_S):
+            await asyncio.sleep(pause_s)
+            if found := await self._look("send_file", self._sender.nonce(key), 0.0):
+                self._screen.record_upload(Upload(key, "sent", found[0]))
+                break
+        else:
+            self._screen.forget_upload(key)
+        await self._sender.store_screen()
+
+    async def _look(self, op: Op, nonce: str, at: float) -> list[str]:
+        channel, route, pause_s = self._channel, self._route, 0.1
+        while True:
+            try:
+                async with self._outlet.budget.spend(channel.limits("find", route)):
+                    found = await self._outlet.call("find", lambda: channel.find_sent(route, op, nonce, at))
+            except ChannelError as error:
+                if self._failing_since is None:
+                    self._failing_since = self._loop.time()
+                if not error.transient or self._loop.time() - self._failing_since > PATIENCE_S:
+                    raise
+                await asyncio.sleep(pause_s)
+                pause_s = min(2 * pause_s, MAX_PAUSE_S)
+            else:
+                self._failing_since = None
+                return found
