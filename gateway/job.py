@@ -15,6 +15,9 @@ from channels.markup.page import Segment
 from config.language import english
 from gateway.store.progress import Progress
 
+CLIENT_PREFIX, SCHEDULE_PREFIX = "api:", "schedule:"
+"""An author whose id begins like this is an API client or a configured schedule, and not a person."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BaseJob:

@@ -20,7 +20,7 @@ from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.producer import Origin, Producer
-from gateway.job import Question
+from gateway.job import SCHEDULE_PREFIX, Question
 from gateway.store.errors import LeaseLost
 from gateway.store.inbox import Arrival
 from gateway.store.schedules import Schedule, StoredSchedule
@@ -70,7 +70,7 @@ class Scheduler:
         for name, each in settings.schedules.items():
             if each.channel != self._bot.channel.name:
                 continue
-            timezone, author = settings.timezone_of_schedule(each), Sender(f"schedule:{name}", name)
+            timezone, author = settings.timezone_of_schedule(each), Sender(SCHEDULE_PREFIX + name, name)
             text, prompt = each.text.strip(), each.prompt.strip()
             schedule = Schedule(each.chat, each.thread, author, timezone, each.cron, text, prompt, name)
             if next_at := cron.next_run(each.cron, timezone, time.time()):

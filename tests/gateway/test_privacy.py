@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from channels.inbound import Earlier
+from channels.inbound import Earlier, Route, Sender
 from gateway.cli import app
+from gateway.inbox.producer import Origin, Producer
 from gateway.store import tables
 from gateway.store.forget import procedure
 from gateway.store.forget.others import REMOVED
@@ -173,6 +174,24 @@ async def test_forget_leaves_none_of_their_words(at_work, draftwire, model, stor
     await desk.ask("and now?", ROOM, user=BOB, thread="t1")
     assert WORD not in json.dumps(model.requests[-2:]).lower()
     assert "Nothing was found" in await draftwire(store_url, "forget", "--channel", "bot", "--user", ANN, "--yes")
+
+
+@pytest.mark.parametrize("author", ["api:ci", "schedule:digest"])
+async def test_a_private_chat_is_deleted_whole_after_a_prompt_from_no_person(
+    at_work, draftwire, model, tmp_path, author
+):
+    desk = await at_work(url := f"sqlite:///{tmp_path}/s.db")
+    await desk.ask(f"I live in {WORD}", "dm-ann", user=ANN)
+    model.script = [Answer([f"Rain in {WORD} today"])]
+    producer = Producer(desk.channel, desk.store, lambda: desk.orchestrator)
+    prompt = producer.question(Origin("weather", Route("dm-ann", private=True), Sender(author)), "The weather?")
+    producer.start(*await desk.store.inbox.receive([prompt]))
+    await desk.sees("Rain", "dm-ann")
+    await desk.idle()
+    await draftwire(url, "forget", "--channel", "bot", "--user", ANN, "--yes")
+    left = str(await desk.tables())
+    assert WORD not in left
+    assert "dm-ann" not in left
 
 
 async def test_a_summary_in_progress_is_not_stored(at_work, draftwire, model, tmp_path):

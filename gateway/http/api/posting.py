@@ -18,7 +18,7 @@ from gateway.http.api.errors import ApiError, try_later
 from gateway.http.api.limits import MAX_OPEN, MAX_WAITING
 from gateway.http.host import Host
 from gateway.inbox.producer import Origin, Producer
-from gateway.job import Job
+from gateway.job import CLIENT_PREFIX, Job
 from gateway.store.api_messages import ApiMessage, ApiMessages, Load
 from gateway.store.inbox import Arrival
 from gateway.turn.outgoing import without_secrets
@@ -111,7 +111,7 @@ class Poster:
             raise ApiError(400, str(error), error.part) from None
         except ChannelError as error:
             raise try_later(503, f"Nothing was stored: {error}.", 5) from None
-        origin = Origin(f"api/{message_id}", route, Sender(f"api:{client.name}", client.name))
+        origin = Origin(f"api/{message_id}", route, Sender(CLIENT_PREFIX + client.name, client.name))
         if message.prompt is not None:
             return producer.question(origin, message.prompt, files)
         text = (message.text or "") if message.final else ""

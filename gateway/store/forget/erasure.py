@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, or_, select
 
-from gateway.job import Forget
+from gateway.job import CLIENT_PREFIX, SCHEDULE_PREFIX, Forget
 from gateway.store import codec, tables
 from gateway.store.blobs import release_blobs
 from gateway.store.conversations import MAX_FORGOTTEN
@@ -25,6 +25,7 @@ from gateway.store.transcript import delete_turns
 from gateway.store.upkeep import delete_jobs
 
 BATCH = 500
+NOT_PEOPLE = (key_part(CLIENT_PREFIX), key_part(SCHEDULE_PREFIX))
 
 
 class Erasure:
@@ -55,7 +56,8 @@ class Erasure:
         for table in (turns, inbox):
             query = select(table.c.conversation, table.c.author).where(of_bot(table.c.conversation, self._bot))
             for key, author in db.execute(query.where(table.c.author != "").distinct()):
-                speakers[parts_of(key).chat].add(author)
+                if not author.startswith(NOT_PEOPLE):
+                    speakers[parts_of(key).chat].add(author)
         rows = db.execute(select(conversations).where(conversations.c.bot == self._bot)).all()
         for row in rows:
             chat = parts_of(row.key).chat
