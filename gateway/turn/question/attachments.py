@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import structlog
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, stop_before_delay
 
-from channels.errors import ChannelError, Misconfigured, TooLong
+from channels.errors import ChannelError, Misconfigured, RetryAfter, TooLong
 from channels.files import File, StoredFile, hash_of, is_text_type
 from channels.inbound import Attachment
 from config.language import Translated, english, tr
@@ -19,6 +20,10 @@ MAX_FILES = 10
 MAX_NAME_CHARS = 80
 COPIES = 2
 """A file is in memory twice over while it is downloaded, and again while it is handed to a reader."""
+DOWNLOAD_ATTEMPTS = 6
+FIRST_BACKOFF_S = 0.25
+RETRY_WITHIN_S = 30.0
+"""The person is waiting, and so is everyone whose file needs the room that this one holds."""
 log = structlog.get_logger()
 
 
@@ -81,10 +86,21 @@ def _is_document(file: File) -> bool:
 
 async def _download(context: TurnContext, attachment: Attachment, limit: int) -> bytes:
     if not attachment.blob:
-        return await context.bot.channel.download(attachment, limit)
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(lambda error: isinstance(error, ChannelError) and error.transient),
+            wait=_pause_s,
+            stop=stop_after_attempt(DOWNLOAD_ATTEMPTS) | stop_before_delay(RETRY_WITHIN_S),
+            reraise=True,
+        )
+        return await retrying(context.bot.channel.download, attachment, limit)
     if (content := await context.bot.store.blobs.load(attachment.blob)) is None:
         raise ChannelError("the upload has been deleted")
     return content
+
+
+def _pause_s(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.seconds if isinstance(error, RetryAfter) else FIRST_BACKOFF_S * 2.0 ** (state.attempt_number - 1)
 
 
 async def _read_once(context: TurnContext, file: File, max_chars: int, takes_images: bool) -> Reading:

@@ -1,0 +1,33 @@
+"""A platform's passing fault does not cost a question its file."""
+
+import pytest
+
+from channels.errors import Forbidden, OutcomeUnknown, RetryAfter, Unavailable
+from gateway.turn.question import attachments
+from tests.gateway.desk import said
+
+
+@pytest.mark.parametrize(
+    ("faults", "calls", "is_read"),
+    [
+        ([OutcomeUnknown("reset"), Unavailable("502"), RetryAfter(0.01, "bot")], 4, True),
+        ([Unavailable("502")] * 10, 6, False),
+        ([RetryAfter(600, "bot")], 1, False),
+        ([Forbidden("403")], 1, False),
+    ],
+)
+async def test_a_download_is_repeated_while_that_may_help(open_desk, model, monkeypatch, faults, calls, is_read):
+    monkeypatch.setattr(attachments, "FIRST_BACKOFF_S", 0.001)
+    desk, attempts = await open_desk(), []
+
+    async def download(attachment, max_bytes):
+        attempts.append(attachment)
+        if len(attempts) <= len(faults):
+            raise faults[len(attempts) - 1]
+        return b"the content"
+
+    desk.channel.download = download
+    shown = await desk.ask("look", files=[desk.file("a.txt", None)])
+    assert len(attempts) == calls
+    assert said(model.requests[-1]) == ["look the content" if is_read else "look"]
+    assert ("could not be downloaded" in shown) != is_read
