@@ -144,11 +144,15 @@ class FakeTelegram(FakePlatform):
 
     # What people do
 
-    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False):
+    async def say(
+        self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False, album=""
+    ):
         text = f"@{self.username} {text}" if place.group and mention else text
         message = self._message(place, self._user(user) | {"is_bot": bot})
         if file:
             message |= self._upload(*file, voice=voice)
+        if album:
+            message["media_group_id"] = album
         message = self._with_words(message, text)
         if reply_to:
             message["reply_to_message"] = self._wire[reply_to]

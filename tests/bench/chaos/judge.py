@@ -1,0 +1,214 @@
+"""Compares what one bot's chats show with what was asked for. It excuses only what docs/guarantees.md does."""
+
+import re
+import time
+from collections import Counter, defaultdict
+from itertools import combinations
+from typing import NamedTuple
+
+from tests.bench.chaos.witness import REQUEST, WAITING
+from tests.fakes.model import words
+
+VIOLATIONS = (
+    "unanswered",
+    "text lost or out of order",
+    "duplicates",
+    "in the wrong chat",
+    "left open",
+    "stray messages",
+    "wrong asker",
+    "files that the model did not get",
+    "old wording answered",
+    "files not delivered",
+    "tools run twice",
+    "tools run without approval",
+    "untrue reports of a tool",
+)
+CONFIRMATION = re.compile(r"Schedule (\d+) is set for [^\n]*")
+LATE = re.compile(r"This is late\. It was due on [^\n]*")
+CLICKED_LATE = "No such request is waiting."
+SCHEDULED = ("scheduled text", "scheduled prompt", "every minute")
+
+
+class Finding(NamedTuple):
+    violation: str
+    kind: str
+    detail: str
+
+
+class Judge:
+    def __init__(self, witness, errands, tool_runs):
+        """`tool_runs` counts by errand the effects that the tools themselves wrote down."""
+        self._witness, self._errands, self._tool_runs = witness, errands, tool_runs
+        self.findings = []
+        self.excused = {}
+        """Why each duplicate is inside the window, by message."""
+        self.missed_edits = 0
+        self._texts, self._requests, self._files = defaultdict(list), defaultdict(list), defaultdict(list)
+        self._others = []
+        for shown in witness.messages():
+            self._sort(shown)
+
+    def judge(self, errands, minutes=range(0)):
+        """`minutes` are those, counted from the epoch, in which a schedule for every minute was due."""
+        for errand in errands:
+            if errand.kind == "every minute":
+                self._check_minutes(errand, minutes)
+            else:
+                self._check_text(errand, self._texts[errand.number])
+            self._check_question(errand)
+            self._check_files(errand)
+            self._check_tool(errand)
+            if errand.kind == "approval":
+                self._check_approval(errand)
+        self._check_others(errands)
+        self._check_closed()
+        return self.findings
+
+    def _sort(self, shown):
+        owners = {self._errands.owner(word).number for word in words(shown.text)}
+        for number in owners:
+            self._texts[number].append(shown)
+        if shown.file:
+            self._files[shown.file[0]].append(shown)
+        elif request := REQUEST.search(shown.text):
+            self._requests[int(request[1])].append(shown)
+        elif not owners:
+            self._others.append(shown)
+
+    def _check_text(self, errand, messages):
+        said = {
+            shown.id: [word for word in words(shown.text) if self._errands.owner(word) is errand] for shown in messages
+        }
+
+        def is_whole(kept):
+            return errand.complete and [word for shown in kept for word in said[shown.id]] == errand.words
+
+        if not messages:
+            if not errand.optional:
+                self._found("unanswered", errand)
+        elif not self._holds_without_strays(errand, messages, is_whole):
+            remaining = (word for shown in messages for word in said[shown.id])
+            has_all = errand.complete and all(word in remaining for word in errand.words)
+            self._found("duplicates" if has_all else "text lost or out of order", errand, messages)
+
+    def _check_minutes(self, errand, minutes):
+        """Each occurrence has the same words, so it is known by the minute in which it came."""
+        by_minute, clock = defaultdict(list), time.time() - time.monotonic()
+        for shown in self._texts[errand.number]:
+            by_minute[int(self._witness.writes[shown.id][0].at + clock) // 60].append(shown)
+        for minute in {*minutes, *by_minute}:
+            self._check_text(errand, by_minute[minute])
+
+    def _check_question(self, errand):
+        heard, asked = errand.heard, errand.asked
+        if not heard:
+            return
+        if heard.user != asked.user:
+            self._found("wrong asker", errand)
+        if heard.files != asked.files:
+            self._found("files that the model did not get", errand)
+        if heard.edited != asked.edited:
+            if self._witness.may_miss_edit(errand):
+                self.missed_edits += 1
+            else:
+                self._found("old wording answered", errand)
+
+    def _check_files(self, errand):
+        for name, content in errand.files_out.items():
+            copies = self._files.pop(name, [])
+            if not copies or any(shown.file[2] != content for shown in copies):
+                self._found("files not delivered", errand, copies)
+            elif not self._holds_without_strays(errand, copies, lambda kept: len(kept) == 1):
+                self._found("duplicates", errand, copies)
+
+    def _check_tool(self, errand):
+        runs = self._tool_runs[errand.number]
+        if runs > 1:
+            self._found("tools run twice", errand)
+        if errand.kind in ("tool", "approval") and errand.tool_succeeded and not runs:
+            self._found("untrue reports of a tool", errand)
+
+    def _check_approval(self, errand):
+        runs, requests = self._tool_runs[errand.number], self._requests[errand.number]
+        if runs and errand.decision != "Approve":
+            self._found("tools run without approval", errand)
+        # A kill may come before the request is stored. Then there is none, and the tool cannot have run.
+        if not requests and not errand.decision:
+            return
+        if not self._holds_without_strays(errand, requests, lambda kept: len(kept) == 1 and not _is_open(kept[0])):
+            if len(requests) != 1:
+                self._found("duplicates" if requests else "text lost or out of order", errand, requests)
+            return
+        [request] = [shown for shown in requests if shown.id not in self.excused]
+        if not self._is_true(request.text, errand, runs):
+            self._found("untrue reports of a tool", errand, requests)
+
+    def _is_true(self, outcome, errand, runs):
+        if "Approved by" in outcome:
+            return errand.decision == "Approve" and (runs or "may or may not have taken effect" in outcome)
+        if "Denied by" in outcome:
+            return errand.decision == "Deny"
+        return "the bot was restarted. Nothing was run" in outcome and not runs
+
+    def _check_others(self, errands):
+        """A message with none of the errands' words must be a note that one of them called for."""
+        allowed = Counter()
+        for errand in errands:
+            allowed[errand.place, "confirmation"] += errand.kind == "schedule"
+            allowed[errand.place, "late"] += errand.kind in SCHEDULED and len(self._texts[errand.number])
+            allowed[errand.place, "clicked late"] += self._may_have_clicked_late(errand)
+        confirmed = set()
+        for shown in [*self._others, *(shown for copies in self._files.values() for shown in copies)]:
+            note = _note_in(shown.text)
+            if allowed[shown.place, note] > 0 and shown.text not in confirmed:
+                allowed[shown.place, note] -= 1
+                confirmed |= {shown.text} if note == "confirmation" else set()
+            elif why := self._witness.excuse(shown):
+                self.excused[shown.id] = why
+            elif not _is_open(shown):
+                self.findings.append(Finding("stray messages", "", str(shown)))
+
+    def _may_have_clicked_late(self, errand):
+        if not errand.decision:
+            return False
+        requested_at = min(self._witness.requests[errand.number].values())
+        answers = [call.at for shown in self._texts[errand.number] for call in self._witness.writes[shown.id]]
+        return self._witness.next_kill(requested_at - 1) < max(answers, default=0)
+
+    def _check_closed(self):
+        for shown in self._witness.messages():
+            if _is_open(shown) and shown.id not in self.excused:
+                self.findings.append(Finding("left open", "", str(shown)))
+
+    def _holds_without_strays(self, errand, messages, holds):
+        """Whether `holds` is true of the messages, once the fewest that are inside the window are left out."""
+        if any(shown.place != errand.place for shown in messages):
+            self._found("in the wrong chat", errand, messages)
+        excuses = {shown.id: why for shown in messages if (why := self._witness.excuse(shown, messages))}
+        for size in range(len(excuses) + 1):
+            for strays in combinations(excuses, size):
+                if holds([shown for shown in messages if shown.id not in strays]):
+                    self.excused |= {id: excuses[id] for id in strays}
+                    return True
+        return False
+
+    def _found(self, violation, errand, messages=()):
+        texts = [f"{text[0]}..{text[-1]}" for text in errand.texts]
+        lines = [f"errand {errand.number} in {errand.place} is {texts}, asked {errand.asked}, heard {errand.heard}"]
+        for shown in messages:
+            calls = ", ".join(f"{call.op} {call.outcome} {call.at:.2f}" for call in self._witness.writes[shown.id][:3])
+            lines.append(f"{shown.id} ({calls}): {shown.text[:40]!r}..{shown.text[-40:]!r}")
+        self.findings.append(Finding(violation, errand.kind, "\n    ".join(lines)))
+
+
+def _is_open(shown):
+    return bool(shown.open or shown.buttons or "Running" in shown.text or WAITING in shown.text)
+
+
+def _note_in(text):
+    if CONFIRMATION.fullmatch(text):
+        return "confirmation"
+    if LATE.fullmatch(text):
+        return "late"
+    return "clicked late" if text == CLICKED_LATE else None

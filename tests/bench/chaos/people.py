@@ -1,0 +1,105 @@
+"""The people in the chats. Each asks for one thing at a time, and waits until the chat shows it."""
+
+import asyncio
+import re
+import time
+from collections import Counter
+
+from tests.bench.chaos.witness import wait_for
+
+KINDS = {
+    "question": 30,
+    "burst": 8,
+    "tool": 12,
+    "attachment": 8,
+    "album": 6,
+    "file out": 8,
+    "edit": 10,
+    "approval": 12,
+    "schedule": 6,
+}
+"""With their odds."""
+
+
+class People:
+    def __init__(self, errands, bot, witness, dice):
+        self._errands, self._bot, self._dice = errands, bot, dice
+        self._witness, self._platform = witness, witness.platform
+        self._waiting = Counter()
+
+    async def ask_anything(self, place, user):
+        # Matrix has no way to send several files at once.
+        kinds = {kind: odds for kind, odds in KINDS.items() if (kind, self._platform.type) != ("album", "matrix")}
+        await self.ask(self._dice.choices(list(kinds), list(kinds.values()))[0], place, user)
+
+    async def ask(self, kind, place, user):
+        errands = [self._errands.add(kind, self._bot, place, user) for _ in range(2 if kind == "burst" else 1)]
+        how = {
+            "attachment": self._attach,
+            "album": self._send_album,
+            "edit": self._edit,
+            "approval": self._decide,
+            "schedule": self._schedule,
+        }
+        self._waiting[place] += 1
+        for errand in errands:
+            errand.in_company = self._waiting[place] > 1
+            await how.get(kind, self._say)(errand)
+        for errand in errands:
+            await self._witness.shown(errand)
+        self._waiting[place] -= 1
+
+    async def _say(self, errand, **how):
+        return await self._platform.say(f"job{errand.number}", errand.place, user=errand.user, **how)
+
+    async def _attach(self, errand):
+        await self._say(errand, file=self._errands.file_for(errand, image=self._dice.random() < 0.4))
+
+    async def _send_album(self, errand):
+        platform = self._platform
+        files = [self._errands.file_for(errand, image=True) for _ in range(self._dice.randint(2, 4))]
+        if platform.type == "discord":
+            await self._say(errand, attachments=[platform.attachment(*file) for file in files])
+        elif platform.type == "slack":
+            entries = [platform.file_entry(f"F{next(platform.ids)}", *file) for file in files]
+            await self._say(errand, subtype="file_share", files=entries)
+        else:
+            album = str(errand.number)
+            await self._say(errand, file=files[0], album=album)
+            for file in files[1:]:
+                # A part that comes late finds the answer begun, or even complete.
+                await asyncio.sleep(self._dice.choice((0, 0, 0.1, self._dice.uniform(0.3, 2))))
+                await platform.say("", errand.place, user=errand.user, mention=False, file=file, album=album)
+
+    async def _edit(self, errand):
+        message_id = await self._say(errand)
+        if self._dice.random() < 0.4:
+            await self._witness.shown(errand)
+        await asyncio.sleep(self._dice.uniform(0, 1))
+        if self._dice.random() < 0.8:
+            await wait_for(self._platform.connected.is_set)
+        errand.edited_at, errand.edited_while_away = time.monotonic(), not self._platform.connected.is_set()
+        await self._platform.edit(message_id, f"job{errand.number} reworded")
+
+    async def _decide(self, errand):
+        await self._say(errand)
+        await wait_for(lambda: self._witness.waiting_request(errand) or errand.complete)
+        await asyncio.sleep(self._dice.uniform(0, 0.5))
+        # Discord and Slack drop a click while the bot is not connected, and tell the person so.
+        await wait_for(self._platform.connected.is_set)
+        if not (request := self._witness.waiting_request(errand)):
+            return
+        errand.decision, errand.decided_at = self._dice.choice(("Approve", "Approve", "Deny")), time.monotonic()
+        if request.buttons:
+            await self._platform.click(request, errand.decision, user=errand.user)
+        else:
+            command = re.search(rf"{errand.decision}: (\S+ \w+)", request.text)[1]
+            await self._platform.say(command, errand.place, user=errand.user, mention=False)
+
+    async def _schedule(self, errand):
+        kind = self._dice.choice(("scheduled text", "scheduled prompt"))
+        errand.occurrence = self._errands.add(kind, self._bot, errand.place, errand.user, optional=True)
+        await self._say(errand)
+        await self._witness.shown(errand)
+        if errand.tool_succeeded:
+            await self._witness.shown(errand.occurrence)
