@@ -45,6 +45,10 @@ class ServerSettings(Section):
         return host
 
 
+def http_address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 class StorageSettings(Section):
     url: SecretStr = SecretStr("sqlite:///data/draftwire.db")
     """`sqlite:///path` for one machine, or `postgresql://…` for several."""

@@ -14,6 +14,7 @@ import uvloop
 from config.loading.loader import Loaded
 from config.schema.accounting import TracingSettings
 from config.schema.channels import ChannelSettings
+from config.schema.root import http_address
 from gateway import faults, tracing
 from gateway.app import reload
 from gateway.bots.runner import Runner
@@ -76,7 +77,7 @@ class Daemon:
             log.info(note)
         for warning in self._loaded.warnings:
             log.warning(warning)
-        log.info("listening", address=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        log.info("listening", address=http_address(host, port))
         self._server.announce_pages(host, port)
         if self._loaded.empty_token and sys.stdout.isatty():
             print(f"  WARNING: {self._loaded.empty_token}\n", flush=True)

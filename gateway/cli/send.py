@@ -76,10 +76,12 @@ def send(
 
 
 def _address(server: "ServerSettings") -> str:
+    from config.schema.root import http_address
+
     if not server.port:
         refuse("draftwire: server.port is 0, so give the gateway's address with --url")
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(server.host, server.host)
-    return f"http://{f'[{host}]' if ':' in host else host}:{server.port}"
+    return http_address(host, server.port)
 
 
 def _choose(

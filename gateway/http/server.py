@@ -7,6 +7,7 @@ import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from config.schema.root import http_address
 from gateway.http.api.mount import Mount
 from gateway.http.guard import NEEDS_TOKEN, is_loopback
 from gateway.http.host import Host
@@ -44,11 +45,9 @@ class Server:
         if self._pages.guard.closed:
             (log.warning if has_chat else log.info)(NEEDS_TOKEN)
         elif sys.stdout.isatty():
-            name = f"[{address}]" if ":" in address else address
-            if address in ("0.0.0.0", "::"):
-                name = "localhost"
-            chat = f"  Chat:    http://{name}:{port}/\n" if has_chat else ""
-            print(f"\n{chat}  Status:  http://{name}:{port}/status\n", flush=True)
+            url = http_address("localhost" if address in ("0.0.0.0", "::") else address, port)
+            chat = f"  Chat:    {url}/\n" if has_chat else ""
+            print(f"\n{chat}  Status:  {url}/status\n", flush=True)
 
     async def close(self) -> None:
         await self._runner.cleanup()

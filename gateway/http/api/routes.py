@@ -22,6 +22,7 @@ from gateway.http.api.limits import MAX_BODY_BYTES, MAX_KEY_CHARS, MAX_POST_BYTE
 from gateway.http.api.openapi import description
 from gateway.http.api.posting import Client, Poster
 from gateway.http.api.replacing import Replacer
+from gateway.http.guard import bearer_token
 from gateway.http.host import Host
 from gateway.logs import redact
 from gateway.store.api_messages import ApiMessage, ApiMessages, State
@@ -128,8 +129,7 @@ class Api:
         return web.json_response(message.model_dump(exclude_none=True), status=status)
 
     def _client(self, request: web.Request) -> Client:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        offered = token.strip().encode(errors="backslashreplace") if scheme.lower() == "bearer" else b""
+        offered = bearer_token(request).strip().encode(errors="backslashreplace")
         for name, settings in self._host.services.settings.api.clients.items():
             if hmac.compare_digest(offered, settings.token.get_secret_value().encode()):
                 if not self._host.serving:
