@@ -106,17 +106,18 @@ class Daemon:
 
     async def _reload(self, loaded: Loaded) -> None:
         if not self.serving:
-            return None
+            return
         settings, first, before = loaded.settings, self._loaded.settings, self.services.settings
         try:
             await self.services.reconfigure(settings)
             await tracing.configure(settings.tracing)
         except ToolSetupError as error:
             log.error("settings not applied; the old ones stay", cause=str(error))
-            return self._reload_failed(str(error))
+            self._reload_failed(str(error))
+            return
         if not self.serving:
             # A stop began during the wait above, and no channel may start after it.
-            return None
+            return
         configure_logging(settings.logging, self.services.secrets)
         self._apply_channels(settings.channels)
         faults.worked("config", "")
@@ -130,7 +131,6 @@ class Daemon:
                 self.awaiting_restart.append(f"{section}.{key}")
                 log.warning("this setting needs a restart", setting=f"{section}.{key}")
         log.info("settings reloaded")
-        return None
 
     def _reload_failed(self, why: str) -> None:
         faults.failed("config", "", why)
