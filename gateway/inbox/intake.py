@@ -30,7 +30,7 @@ from gateway.turn.approvals.wording import one_line
 STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
 """How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
-SAME_SEND_S = 3.0
+PARTS_ARRIVE_WITHIN_S = 3.0
 """The parts of one Send are expected within this time, and only one of them may mention the bot."""
 log = structlog.get_logger()
 
@@ -162,10 +162,10 @@ class Intake:
         asked = [each.job for each in batch if each.per_minute]
         if any((other.conversation, other.author.id) == asker for other in asked):
             return Arrival(job)
-        if await self.store.inbox.has_asked(*asker, SAME_SEND_S):
+        if await self.store.inbox.has_asked(*asker, PARTS_ARRIVE_WITHIN_S):
             return Arrival(job)
         # The caption that mentions the bot may be on a later part.
-        return Arrival(replace(job, not_before=time.time() + SAME_SEND_S)) if message.album else None
+        return Arrival(replace(job, not_before=time.time() + PARTS_ARRIVE_WITHIN_S)) if message.album else None
 
     async def _in_own_thread(self, message: Inbound) -> Inbound:
         """Opens no thread for a repeat or for a message past its sender's limit."""

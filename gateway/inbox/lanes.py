@@ -22,7 +22,7 @@ MAX_WAITING_IN_LANE = 1000
 MAX_WAITING = 20_000
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     """How many questions may be answered at once."""
 
     in_lane: int
@@ -55,12 +55,12 @@ Run = Callable[[Job, Sequence[Job], StopScope], Awaitable[None]]
 
 class Lanes:
     def __init__(
-        self, tasks: Tasks, room: Callable[[Job], Room], run: Run, tell_waiting: Callable[[Job], None]
+        self, tasks: Tasks, capacity: Callable[[Job], Capacity], run: Run, tell_waiting: Callable[[Job], None]
     ) -> None:
         self.waiting = 0
         self.paused = False
         """No further job is begun."""
-        self._tasks, self._room, self._run, self._tell_waiting = tasks, room, run, tell_waiting
+        self._tasks, self._capacity, self._run, self._tell_waiting = tasks, capacity, run, tell_waiting
         self._lanes: dict[str, _Lane] = {}
         self._short_of_room: dict[str, _Lane] = {}
         """The lanes that wait for a question in another lane to end, in the order in which they began to wait."""
@@ -144,17 +144,17 @@ class Lanes:
             self._lanes.pop(lane.conversation, None)
 
     def _has_room(self, lane: _Lane, question: Question) -> bool:
-        room = self._room(question)
-        if sum(isinstance(each.job, Question) for each in lane.running.values()) >= room.in_lane:
+        capacity = self._capacity(question)
+        if sum(isinstance(each.job, Question) for each in lane.running.values()) >= capacity.in_lane:
             return False
         # Last attempts run one at a time, so a message that kills the process does not use up another's.
-        if self._answering >= room.in_all or (self._on_last_attempt and self._is_last_attempt(question)):
+        if self._answering >= capacity.in_all or (self._on_last_attempt and self._is_last_attempt(question)):
             self._short_of_room.setdefault(lane.conversation, lane)
             return False
         return True
 
     def _is_last_attempt(self, job: Job) -> bool:
-        return job.attempts > 0 and job.attempts == self._room(job).last_attempt
+        return job.attempts > 0 and job.attempts == self._capacity(job).last_attempt
 
     def _start(self, lane: _Lane, burst: Sequence[Job]) -> None:
         self.remove(burst)
@@ -190,7 +190,7 @@ class Lanes:
             self._answering -= 1
         # The lanes that have been waiting for room come before this one.
         for conversation in list(self._short_of_room):
-            if self._answering >= self._room(job).in_all:
+            if self._answering >= self._capacity(job).in_all:
                 break
             self._short_of_room.pop(conversation)
             self.advance(conversation)

@@ -7,7 +7,7 @@ import structlog
 from config.language import tr
 from gateway.inbox.commands.commands import Commands
 from gateway.inbox.forgetting import end_work_on
-from gateway.inbox.lanes import Lanes, Room
+from gateway.inbox.lanes import Capacity, Lanes
 from gateway.job import Command, Forget, Job, Notice, Post, Question
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.turn import notices
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 class Orchestrator:
     def __init__(self, bot: Bot) -> None:
         self.bot = bot
-        self.lanes = Lanes(bot.tasks, self._room, self._run_in_lane, self._tell_waiting)
+        self.lanes = Lanes(bot.tasks, self._capacity, self._run_in_lane, self._tell_waiting)
         self._turns = Turns(bot)
         self._commands = Commands(self._turns, self.lanes)
         self._taken: set[int] = set()
@@ -111,11 +111,11 @@ class Orchestrator:
             elif interrupts or (question.retry and not job.retry):
                 scope.stop()
 
-    def _room(self, job: Job) -> Room:
+    def _capacity(self, job: Job) -> Capacity:
         limits, recovery = self.bot.settings.limits, self.bot.services.settings.recovery
         # A conversation has one session with an outside agent, and a session takes one question at a time.
         in_lane = 1 if self.bot.agent_for(job.route).is_outside else limits.concurrent_runs_per_chat
-        return Room(in_lane, limits.concurrent_runs, recovery.max_attempts - 1)
+        return Capacity(in_lane, limits.concurrent_runs, recovery.max_attempts - 1)
 
     def _tell_waiting(self, job: Job) -> None:
         with self.bot.speaking_to(job):

@@ -49,7 +49,7 @@ class Response:
         display = Display(bot.services.secrets, bot.settings.show_reasoning, backend.inline_thinking, keep_text)
         self.reply = Reply(display, (Button(tr("Stop"), f"/stop {button_id(bot, job)}"),))
         self.approvals = Approvals(bot, requests, private_chats, job, self.reply, self.recorder)
-        self.has_failed = False
+        self.internal_error = False
         """Something went wrong in the gateway itself."""
         self.context = TurnContext(
             channel=bot.channel.name,
@@ -76,7 +76,7 @@ class Response:
             has_answer=has_text or bool(self._record.exchange.files),
             ran_tools=self._scope.ran_tools,
             stopped=self._scope.stopped,
-            internal_error=self.has_failed,
+            internal_error=self.internal_error,
         )
 
     def show_recorded(self) -> None:
@@ -134,7 +134,7 @@ class Response:
             await write
         except Exception:
             log.exception("internal error")
-            self.has_failed = True
+            self.internal_error = True
             self._scope.stop()
             # The stop arrives as a cancellation, which must find the agent still waiting here.
             await asyncio.sleep(1)

@@ -57,7 +57,7 @@ class Turn:
             except Exception:
                 # A fault of our own still closes the draft and keeps its text.
                 log.exception("internal error")
-                self._response.has_failed, ending = True, tr(notices.INTERNAL)
+                self._response.internal_error, ending = True, tr(notices.INTERNAL)
             outcome = self._response.outcome
             delivered = await posting.close(await self._finish(outcome, ending))
         self._report(outcome, delivered, posting.writer.first_words_at)

@@ -13,7 +13,7 @@ from gateway.turn.context import TurnContext
 from gateway.turn.question import wording
 from gateway.turn.recorder import Recorder
 
-TOLD, WITHDRAWN = FACT_TOLD, "fact withdrawn"
+FACT_WITHDRAWN = "fact withdrawn"
 
 
 async def recall(context: TurnContext, recorder: Recorder) -> None:
@@ -28,7 +28,7 @@ async def recall(context: TurnContext, recorder: Recorder) -> None:
     # A summary may have kept a fact, so it cannot count as telling it, but what it holds must still be withdrawn.
     withdrawn = sorted(_standing([*recorder.history.summary.sources, *sources]) - {fact.id for fact in facts})
     if new or withdrawn:
-        marks = [*(f"{TOLD}/{fact.id}" for fact in new), *(f"{WITHDRAWN}/{fact_id}" for fact_id in withdrawn)]
+        marks = [*(f"{FACT_TOLD}/{fact.id}" for fact in new), *(f"{FACT_WITHDRAWN}/{fact_id}" for fact_id in withdrawn)]
         recorder.preface_question(wording.remembered(new, withdrawn), marks)
 
 
@@ -37,8 +37,8 @@ def _standing(sources: Iterable[str]) -> set[int]:
     standing = set()
     for source in sources:
         mark, _, fact_id = source.partition("/")
-        if mark == TOLD:
+        if mark == FACT_TOLD:
             standing.add(int(fact_id))
-        elif mark == WITHDRAWN:
+        elif mark == FACT_WITHDRAWN:
             standing.discard(int(fact_id))
     return standing

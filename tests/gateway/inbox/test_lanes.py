@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from channels.inbound import Inbound, Route, Sender
-from gateway.inbox.lanes import Lanes, Room
+from gateway.inbox.lanes import Capacity, Lanes
 from gateway.job import Question
 from gateway.tasks import Tasks
 
@@ -13,7 +13,7 @@ class Rig:
     """A job is named by its author's letter and a number, such as `a1`. It runs until `end` is called."""
 
     def __init__(self, in_lane=8, in_all=100):
-        self.room, self.told, self.gates, self.scopes = Room(in_lane, in_all, last_attempt=4), [], {}, {}
+        self.room, self.told, self.gates, self.scopes = Capacity(in_lane, in_all, last_attempt=4), [], {}, {}
         self.lanes = Lanes(Tasks(), lambda job: self.room, self._run, lambda job: self.told.append(job.key))
 
     async def _run(self, job, merged, scope):
