@@ -13,7 +13,6 @@ import structlog
 from channels.base import Channel
 from channels.files import hash_of
 from channels.inbound import Earlier, Inbound, Route, Sender
-from channels.markup.page import Segment
 from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway import access
@@ -203,11 +202,13 @@ class Intake:
             return Arrival(replace(notice, conversation=""))
         if not route.private or message.clicked:
             return None
-        if verdict == "stranger" and self._channel.settings.pairing:
+        job = self._question(message)
+        if verdict == "no_direct_messages":
+            notice = job.as_notice(tr(notices.NO_DIRECT_MESSAGES), topic=f"stranger/{sender}", quiet_s=3600)
+        elif self._channel.settings.pairing:
             return self._pairing_request(message)
-        how_to_join = tr(notices.STRANGER), Segment("code", sender)
-        said = how_to_join if verdict == "stranger" else (tr(notices.NO_DIRECT_MESSAGES),)
-        notice = self._question(message).as_notice(*said, topic=f"stranger/{sender}", quiet_s=3600)
+        else:
+            notice = notices.how_to_join(job)
         return Arrival(replace(notice, conversation=""))
 
     def _pairing_request(self, message: Inbound) -> Arrival:

@@ -1,6 +1,8 @@
 """What the gateway itself says in a chat, through `tr`. The full cause of a fault goes only to the log."""
 
+from channels.markup.page import Segment
 from config.language import sentence, tr
+from gateway.job import Job, Notice
 from providers.messages import AssistantMessage, ErrorKind
 
 STRANGER = sentence("This bot is private. To use it, ask its owner to add your id to allow_from:")
@@ -50,6 +52,11 @@ _FAILURES: dict[ErrorKind | None, str] = {
     "truncated": sentence("The model's answer broke off. Try again with {prefix}retry."),
     None: sentence("The model is not available right now. Try again with {prefix}retry."),
 }
+
+
+def how_to_join(job: Job) -> Notice:
+    stranger = job.author.id
+    return job.as_notice(tr(STRANGER), Segment("code", stranger), topic=f"stranger/{stranger}", quiet_s=3600)
 
 
 def ending(message: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:

@@ -41,8 +41,7 @@ class PairingCommands:
         elif is_waiting:
             await self._notifier.answer(command.as_notice(tr(ASKED), topic=f"pairing/{stranger.id}", quiet_s=3600))
         else:
-            said = tr(notices.STRANGER), Segment("code", stranger.id)
-            await self._notifier.answer(command.as_notice(*said, topic=f"stranger/{stranger.id}", quiet_s=3600))
+            await self._notifier.answer(notices.how_to_join(command))
 
     async def decide(self, command: Command) -> str:
         """`/admit`, `/refuse` and `/revoke`. The latest decision stands, so each can undo another."""
