@@ -66,7 +66,7 @@ class Summaries:
         earlier = [f"summary of what came before: {history.summary.text}"] if history.summary.text else []
         if not (text := await _write("\n\n".join([*earlier, *said]), providers, self._bot.meter(job))):
             return False
-        summary = _summary(text, history.summary, older)
+        summary = summary_of(text, history.summary, older)
         await self._bot.store.transcript.summarise(job, summary)
         history.summary, history.turns = summary, history.turns[len(older) :]
         return True
@@ -96,7 +96,7 @@ async def _write(conversation: str, providers: Sequence[Provider], meter: Meter)
     return text
 
 
-def _summary(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Summary:
+def summary_of(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Summary:
     since = min([turn.asked_at for turn in older] + ([previous.since] if previous.text else []))
     sources = (*previous.sources, *(source for turn in older for source in turn.sources))
     return Summary(text, older[-1].sequence or 0, since, sources[-MAX_SOURCES:])

@@ -5,11 +5,21 @@ from typing import Protocol
 
 from gateway.agent.events import AgentEvent
 from gateway.turn.context import TurnContext
+from gateway.turn.history import BYTES_PER_TOKEN
 from gateway.turn.recorder import Recorder
 from providers.messages import AssistantMessage
 
 Emit = Callable[[AgentEvent], Awaitable[None] | None]
 """If it gives something to await, the event is being stored, and the backend must not go on before that is done."""
+
+
+FILE_COPIES = 4
+"""A file is in memory about this many times over while it is sent: in base64, and in the request's body."""
+
+
+def room_for_documents(history_tokens: int) -> int:
+    """In characters. A quarter of the history is left for the talk about the documents."""
+    return history_tokens * BYTES_PER_TOKEN * 3 // 4
 
 
 class Backend(Protocol):

@@ -20,7 +20,7 @@ from gateway.store.records import Conversation, Item, conversation_key
 from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
 from gateway.turn import history, notices
-from gateway.turn.backends.base import Emit
+from gateway.turn.backends.base import FILE_COPIES, Emit, room_for_documents
 from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
 from gateway.turn.question.memory import recall
@@ -31,8 +31,6 @@ from gateway.turn.usage.meter import AgentMeter
 from providers.messages import AssistantMessage, ImageContent, Message
 
 MAX_OVERFLOWS = 2
-IMAGE_COPIES = 4
-"""An image is in memory about this many times over while it is sent: in base64, and in the request's body."""
 _NOT_ABOUT_IMAGES = ("auth", "quota", "rate_limit", "refusal", "context_overflow")
 _TOUR = ProviderSettings(model="scripted", images=False)
 
@@ -56,8 +54,7 @@ class ModelBackend:
         model = bot.services.settings.providers.get(provider, _TOUR)
         self.streams = self._providers[0].supports_streaming
         self.takes_images, self.inline_thinking = model.images, model.inline_thinking
-        # A quarter of the history is left for the talk about the documents.
-        self.max_document_chars = self._agent.history_tokens * history.BYTES_PER_TOKEN * 3 // 4
+        self.max_document_chars = room_for_documents(self._agent.history_tokens)
 
     async def takes_as_is(self, media_type: str) -> bool:
         return False
@@ -149,7 +146,7 @@ class ModelBackend:
     async def _with_images(self, items: list[Item]) -> AsyncIterator[list[Message]]:
         """Images are loaded for one model call, and are not held while tools run or wait for approval."""
         size = sum(image.size for item in items for image in item.images)
-        async with self._bot.services.bytes_in_flight.hold(IMAGE_COPIES * size):
+        async with self._bot.services.bytes_in_flight.hold(FILE_COPIES * size):
             yield [await self._loaded(item) if item.images else item.message for item in items]
 
     async def _loaded(self, item: Item) -> Message:

@@ -12,16 +12,15 @@ from config.language import sentence, tr
 from gateway import faults
 from gateway.agent.events import AgentEvent
 from gateway.store.agent_sessions import AgentSession
-from gateway.store.records import Summary
 from gateway.tools.context import who_is_asking
-from gateway.turn.backends.base import Emit
+from gateway.turn.backends.base import FILE_COPIES, Emit, room_for_documents
 from gateway.turn.backends.outside.call import AgentClient
 from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
 from gateway.turn.backends.outside.output import Output
 from gateway.turn.context import TurnContext
 from gateway.turn.history import BYTES_PER_TOKEN, size_of
 from gateway.turn.recorder import Recorder
-from gateway.turn.summaries import MAX_SOURCES
+from gateway.turn.summaries import summary_of
 from gateway.turn.usage.meter import Model, settle
 from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
 
@@ -29,8 +28,6 @@ NO_ANSWER = sentence("The agent ended its turn without an answer.")
 CUT_OFF = sentence("The agent reached a limit of its own before it had finished.")
 IMAGES_LEFT_OUT = sentence("This agent takes no images, so it was given only the text.")
 MAX_LOADED_TURNS = 40
-FILE_COPIES = 4
-"""A file is in memory about this many times over while it is sent: in base64, and in the request's body."""
 log = structlog.get_logger()
 
 
@@ -42,7 +39,7 @@ class OutsideBackend:
         self._client = client
         self._fault: AgentFault | None = None
         self.takes_images = client.settings.images
-        self.max_document_chars = client.settings.history_tokens * BYTES_PER_TOKEN * 3 // 4
+        self.max_document_chars = room_for_documents(client.settings.history_tokens)
 
     async def takes_as_is(self, media_type: str) -> bool:
         try:
@@ -92,9 +89,7 @@ class OutsideBackend:
         """The agent has its own history. An empty summary keeps ours, which every turn loads, from growing."""
         history = recorder.history
         if len(history.turns) > MAX_LOADED_TURNS:
-            older = history.turns[: -MAX_LOADED_TURNS // 2]
-            sources = (*history.summary.sources, *(source for turn in older for source in turn.sources))
-            summary = Summary("", older[-1].sequence or 0, older[0].asked_at, sources[-MAX_SOURCES:])
+            summary = summary_of("", history.summary, history.turns[: -MAX_LOADED_TURNS // 2])
             context.bot.tasks.spawn(context.bot.store.transcript.summarise(context.job, summary))
 
     async def _ask(self, call: "_Call", recorder: Recorder) -> None:
