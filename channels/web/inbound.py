@@ -30,7 +30,7 @@ def max_posted_bytes(max_file_bytes: int) -> int:
 
 
 def too_large(max_file_bytes: int) -> str:
-    return tr("The files are too large: the limit is {limit:g} MB a message.", limit=max_file_bytes / 1000000.0)
+    return tr("The files are too large: the limit is {limit:g} MB a message.", limit=max_file_bytes / 1_000_000)
 
 
 def read(document: str | bytes, chat: str, max_file_bytes: int) -> tuple[str, Inbound]:

@@ -20,7 +20,7 @@ def checked(file: File) -> File:
     if not file.content:
         raise ToolError(tr("The file is empty."))
     if len(file.content) > MAX_FILE_BYTES:
-        raise ToolError(tr("The file is larger than the limit of {limit} MB.", limit=MAX_FILE_BYTES // 1000000))
+        raise ToolError(tr("The file is larger than the limit of {limit} MB.", limit=MAX_FILE_BYTES // 1_000_000))
     media_type = file.media_type.partition(";")[0].strip().lower()
     if not _MEDIA_TYPE.fullmatch(media_type):
         media_type = "application/octet-stream"

@@ -30,9 +30,9 @@ def excerpt(request: Request, parts: Iterable[Part]) -> Reading:
 def left_out(request: Request, **counts: int) -> tuple[str, ...]:
     """A note on the things in a document that its text cannot hold, if there are any. Each is named in the singular."""
     counted = [_counted(thing, count) for thing, count in counts.items() if count]
-    return (
-        (tr("Left out of {name}: {things}.", name=request.file.name, things=joined(", ", counted)),) if counted else ()
-    )
+    if not counted:
+        return ()
+    return (tr("Left out of {name}: {things}.", name=request.file.name, things=joined(", ", counted)),)
 
 
 def _counted(thing: str, count: int) -> str:

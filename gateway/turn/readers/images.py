@@ -104,24 +104,17 @@ def _pages(image: Image.Image, name: str) -> Reading:
         if image.width * image.height > MAX_PIXELS:
             raise _too_large(name)
         pages.append(fitted(image.copy(), name))
-    notes = (
-        (
-            tr(
-                "Only the first {limit} of the {total} pages of {name} were seen.",
-                limit=MAX_IMAGES,
-                total=count,
-                name=name,
-            ),
-        )
-        if count > MAX_IMAGES
-        else ()
+    if count <= MAX_IMAGES:
+        return Reading(images=tuple(pages))
+    note = tr(
+        "Only the first {limit} of the {total} pages of {name} were seen.", limit=MAX_IMAGES, total=count, name=name
     )
-    return Reading(images=tuple(pages), notes=notes)
+    return Reading(images=tuple(pages), notes=(note,))
 
 
 def _too_large(name: str) -> Unreadable:
     return Unreadable(
-        tr("{name} is too large: the limit is {limit:g} megapixels.", name=name, limit=MAX_PIXELS / 1000000.0)
+        tr("{name} is too large: the limit is {limit:g} megapixels.", name=name, limit=MAX_PIXELS / 1_000_000)
     )
 
 

@@ -44,13 +44,8 @@ def _module_for_zip(request: Request) -> str:
     if module is None:
         raise unsupported(request.file.name)
     if unpacked > MAX_UNPACKED_BYTES:
-        raise Unreadable(
-            tr(
-                "{name} is too large: it unpacks to more than {limit:g} MB.",
-                name=request.file.name,
-                limit=MAX_UNPACKED_BYTES / 1000000.0,
-            )
-        )
+        name, limit = request.file.name, MAX_UNPACKED_BYTES / 1_000_000
+        raise Unreadable(tr("{name} is too large: it unpacks to more than {limit:g} MB.", name=name, limit=limit))
     return module
 
 

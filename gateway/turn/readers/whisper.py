@@ -26,12 +26,10 @@ def read(request: Request, model: str, language: str | None) -> Reading:
     except Exception as error:
         message = tr("{name} could not be transcribed: the speech model does not run. The log says why.", name=name)
         raise Unreadable(message, f"{type(error).__name__}: {error}") from None
-    notes = (
-        (tr("Only the first {limit} minutes of {name} were heard.", limit=MAX_MINUTES, name=name),)
-        if len(samples) > MAX_SAMPLES
-        else ()
-    )
-    return Reading(text, notes=notes)
+    if len(samples) <= MAX_SAMPLES:
+        return Reading(text)
+    note = tr("Only the first {limit} minutes of {name} were heard.", limit=MAX_MINUTES, name=name)
+    return Reading(text, notes=(note,))
 
 
 @lru_cache(maxsize=1)
