@@ -20,12 +20,10 @@ async def memory_command(bot: Bot, command: Command) -> str:
             meant = [fact for fact in facts if str(fact.id) == number.lstrip("#")]
         case _:
             return usage
+    if not facts:
+        return tr("I remember nothing here.")
     if not meant:
-        return (
-            tr("There is no such fact here. {command} lists them.", command=name)
-            if facts
-            else tr("I remember nothing here.")
-        )
+        return tr("There is no such fact here. {command} lists them.", command=name)
     if not (allowed := [fact.id for fact in meant if may_forget(bot.settings, command, fact)]):
         return tr(NOT_THEIRS)
     await bot.store.memory.forget(command, allowed)

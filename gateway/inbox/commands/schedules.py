@@ -17,7 +17,8 @@ async def schedules_command(bot: Bot, command: Command) -> str:
     match command.argument.lower().split():
         case [] | ["list" | "show"]:
             lines = [described(stored, command) for stored in found[:MAX_LISTED]]
-            lines += [tr("And {count} more.", count=len(found) - MAX_LISTED)] if len(found) > MAX_LISTED else []
+            if len(found) > MAX_LISTED:
+                lines.append(tr("And {count} more.", count=len(found) - MAX_LISTED))
             return "\n".join([*lines, usage]) if found else tr("You have no schedules here.")
         case ["clear"] | ["cancel" | "clear", "all"]:
             own_here = command.author.id, command.route.chat
