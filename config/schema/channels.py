@@ -230,15 +230,13 @@ class StreamModeChannelSettings(ChannelSettings):
         return self.multi_message_delay_ms / 1000
 
 
-class MultiMessageChannelSettings(ChannelSettings):
+class MultiMessageChannelSettings(StreamModeChannelSettings):
     """For a platform that cannot edit or delete, and so streams only by sending paragraph by paragraph."""
 
-    supports_multi_message_streaming: ClassVar[bool] = True
+    supports_draft_updates: ClassVar[bool] = False
 
     stream_mode: Annotated[Literal["off", "multi_message"], FalseIsOff] = "multi_message"
     """`multi_message` sends each paragraph, `off` sends the finished reply."""
-    multi_message_delay_ms: int = Field(800, ge=0)
-    """The time between two paragraphs in `multi_message`."""
 
     @field_validator("stream_mode", mode="before")
     @classmethod
@@ -246,14 +244,6 @@ class MultiMessageChannelSettings(ChannelSettings):
         if str(value).strip().lower() == "partial":
             raise ValueError("this channel cannot edit a message, so it has no `partial`; use multi_message or off")
         return value
-
-    @property
-    def mode(self) -> StreamMode:
-        return self.stream_mode
-
-    @property
-    def message_delay_s(self) -> float:
-        return self.multi_message_delay_ms / 1000
 
 
 class DraftChannelSettings(ChannelSettings):
