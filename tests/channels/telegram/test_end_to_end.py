@@ -2,12 +2,12 @@
 
 import asyncio
 
-import aiohttp
 import pytest
 
 from tests.daemon import free_port, until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import PRIVATE, Place
+from tests.gateway.readiness import readiness
 
 pytestmark = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
@@ -18,21 +18,6 @@ async def delivered(platform, deltas, place=PRIVATE):
         return words(platform.text(place)) == words(deltas) and not any(m.open or m.buttons for m in messages)
 
     await until(settled)
-
-
-async def readiness(daemon):
-    try:
-        async with aiohttp.request("GET", f"{daemon.url}/readyz") as response:
-            return response.status
-    except aiohttp.ClientConnectionError:
-        return None
-
-
-async def until_readiness(daemon, status):
-    async def reached():
-        return await readiness(daemon) == status
-
-    await until(reached, 60)
 
 
 async def test_a_webhook_message_is_answered_once(platform, model, launch):
@@ -99,13 +84,13 @@ async def test_edits_take_over_where_drafts_are_not_offered(platform, model, lau
 
 async def test_a_failing_poll_shows_in_readiness_and_is_replaced(platform, model, launch):
     daemon = await launch(platform)
-    await until_readiness(daemon, 200)
+    await readiness(daemon, 200)
     platform.fault = lambda call: "502" if call.op == "getUpdates" else None
     await platform.say("hello")
-    await until_readiness(daemon, 503)
+    await readiness(daemon, 503)
     platform.fault = lambda call: None
     await until(lambda: platform.text() == "ok")
-    await until_readiness(daemon, 200)
+    await readiness(daemon, 200)
 
 
 async def test_debug_logs_hold_neither_token_nor_text(platform, model, launch):

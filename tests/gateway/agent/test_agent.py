@@ -20,6 +20,7 @@ from draftwire import (
 )
 from gateway.tools.gate import Approval, Gate
 from providers.http import failover
+from tests.daemon import until
 from tests.fakes.model import Answer
 
 
@@ -59,12 +60,6 @@ def of(events, kind):
 
 def results(agent):
     return [message for message in agent.messages if message.role == "tool_result"]
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.002)
 
 
 def assert_well_formed(agent, events):

@@ -1,6 +1,5 @@
 """Calls tools through the gate, as an agent does."""
 
-import asyncio
 from contextlib import asynccontextmanager, contextmanager
 
 from config.schema.agents import ToolSettings
@@ -26,12 +25,6 @@ async def call(toolbox, name, on_update=lambda update: None, **arguments):
 
 async def names(toolbox, *patterns):
     return [tool.name for tool in await toolbox.select(patterns)]
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 @contextmanager

@@ -12,9 +12,10 @@ from config.schema.agents import BUILT_IN_TOOLS, TOOL_NAME, ToolSettings
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.mcp import server as supervision
 from gateway.tools.toolbox import Toolbox
+from tests.daemon import until
 from tests.fakes import mcp_server
 from tests.fakes.server import LoopbackServer
-from tests.gateway.tools.calling import call, names, started, until
+from tests.gateway.tools.calling import call, names, started
 
 SILENT = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
 # A server from before `server/discover`, which is what most deployed ones are.
