@@ -13,6 +13,7 @@ from gateway.tasks import in_thread
 Attributes = dict[str, str | int | float | bool]
 MAX_TEXT_CHARS = 8000
 EXPORT_TIMEOUT_S = 3
+NO_EXTRA = "no traces are sent, because tracing.enabled needs the extra: install draftwire[tracing]"
 log = structlog.get_logger()
 
 
@@ -69,9 +70,17 @@ async def configure(settings: TracingSettings) -> None:
         try:
             _provider = await in_thread(_create_provider, settings)
         except ImportError:
-            log.error("no traces are sent, because tracing.enabled needs the extra: install draftwire[tracing]")
+            log.error(NO_EXTRA)
     if previous:
         await in_thread(previous.shutdown)
+
+
+def has_extra() -> bool:
+    try:
+        import opentelemetry.exporter.otlp.proto.http.trace_exporter  # noqa: F401
+    except ImportError:
+        return False
+    return True
 
 
 def _create_provider(settings: TracingSettings) -> Any:

@@ -30,6 +30,10 @@ def summarise(settings: Settings) -> Iterator[str]:
         if channel.pairing:
             facts.append("pairing")
         yield f"channel {name} ({channel.type}): {'; '.join(facts)}"
+    for name, client in settings.api.clients.items():
+        chats = _listed(client.chats) if client.chats else "all"
+        hook = f"; a hook at /api/v1/hooks/{name}" if client.hook else ""
+        yield f"API client {name}: channels: {_listed(client.channels)}; chats: {chats}{hook}"
     for name, schedule in settings.schedules.items():
         timezone = settings.timezone_of_schedule(schedule)
         next_at = cron.next_run(schedule.cron, timezone, time.time())

@@ -12,12 +12,14 @@ from config.loading.summary import streaming
 from config.schema.agents import AgentSettings
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
+from gateway import tracing
 from gateway.bots.state import StoredState
 from gateway.store import offline
 from gateway.store.bot_store import BotStore
 from gateway.store.credentials import Credentials
 from gateway.store.errors import StoreRefused
 from gateway.tools.toolbox import Toolbox
+from gateway.turn.backends.outside.faults import AgentFault
 from gateway.turn.backends.registry import create_client
 from gateway.turn.readers.readers import Readers
 from gateway.turn.readers.reading import Unreadable
@@ -44,6 +46,8 @@ async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str,
             checks["speech.transcribe"] = _transcribe(settings)
         if settings.speech.speak:
             checks["speech.speak"] = _speak(settings.speech.speak)
+        if settings.tracing.enabled:
+            checks["tracing"] = _tracing()
         tasks = {part: group.create_task(_bounded(check, timeout_s)) for part, check in checks.items()}
         tasks |= {"tools": tools, "storage": group.create_task(_bounded(_storage(settings), timeout_s))}
     return {part: task.result() for part, task in tasks.items()}
@@ -57,7 +61,7 @@ async def _bounded(check: Findings, timeout_s: float) -> list[Finding]:
                 findings.append(finding)
     except TimeoutError:
         findings.append(Finding("error", f"no answer within {timeout_s:g} s; check its address and the network"))
-    except ChannelError as error:
+    except (ChannelError, AgentFault) as error:
         findings.append(Finding("error", str(error)))
     except Exception as error:
         findings.append(Finding("error", f"{type(error).__name__}: {error}"))
@@ -141,6 +145,13 @@ async def _speak(settings: SpeakSettings) -> Findings:
         yield Finding("ok", f"{settings.model} speaks as {settings.voice}")
     else:
         yield Finding("warning", "the endpoint does not give Opus, so answers come as audio files, not voice notes")
+
+
+async def _tracing() -> Findings:
+    if tracing.has_extra():
+        yield Finding("ok", "the extra is installed; the endpoint is not tried")
+    else:
+        yield Finding("error", tracing.NO_EXTRA)
 
 
 async def _credentials(settings: Settings, stack: AsyncExitStack) -> Credentials | None:

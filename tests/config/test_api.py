@@ -1,5 +1,6 @@
 import pytest
 
+from config.loading.summary import summarise
 from config.mistakes import ConfigError
 
 TOKEN = "0123456789abcdef0123"
@@ -23,6 +24,18 @@ CLIENT = "api: {clients: {ci: {token: " + TOKEN + ", channels: [slack, web], "
 def test_a_mistake_in_a_client_is_named(load_text, client, said):
     with pytest.raises(ConfigError, match=said):
         load_text(f"channels:\n  web:\napi:\n  clients:\n    ci: {{token: {TOKEN}, {client}}}\n")
+
+
+@pytest.mark.parametrize(
+    ("client", "said"),
+    [
+        ("channels: web, chats: [a, b]", "channels: web; chats: a, b"),
+        (HOOK + ", text: hi}", "channels: web; chats: all; a hook at /api/v1/hooks/ci"),
+    ],
+)
+def test_check_says_what_each_client_reaches(load_text, client, said):
+    loaded = load_text(f"channels:\n  web:\napi:\n  clients:\n    ci: {{token: {TOKEN}, {client}}}\n")
+    assert f"API client ci: {said}" in summarise(loaded.settings)
 
 
 def test_a_clients_token_cannot_be_the_one_that_opens_the_pages(load_text):

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 from channels.registry import installed_platforms
 from config.loading.loader import load
@@ -55,6 +56,14 @@ async def test_a_silent_model_is_given_up_on(tmp_path):
     ((level, message),) = report["provider main"]
     assert level == "error"
     assert "no answer within 0.5 s" in message
+
+
+async def test_tracing_without_its_extra_is_a_fault(tmp_path, model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http.trace_exporter", None)
+    path = Daemon(tmp_path, {"providers": {"main": model.config()}, "tracing": {"enabled": True}}).path
+    ((level, message),) = (await examine(load(path, installed_platforms()).settings))["tracing"]
+    assert level == "error"
+    assert "draftwire[tracing]" in message
 
 
 async def test_a_model_is_asked_as_its_agents_would_ask(tmp_path, model):
