@@ -210,6 +210,10 @@ class Channel(ABC, Generic[SettingsT]):
         """
         raise Refused("this channel cannot look for its messages")
 
+    def fingerprint(self, content: Content) -> str:
+        """Stands for the text that a send shows, so that `Inbound.reveals` can be told to be its stray copy."""
+        return ""
+
     async def typing(self, route: Route, status: str) -> None:
         """Shows activity for `typing_lasts_s`, in the words of `status` where the platform takes any."""
 

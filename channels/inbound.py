@@ -61,6 +61,17 @@ class Earlier:
 
 
 @dataclass(frozen=True, slots=True)
+class OwnMessage:
+    """One of the bot's messages, as the platform shows it now."""
+
+    id: str
+    sent_at: float
+    """On the platform's clock."""
+    fingerprint: str
+    """See `Channel.fingerprint`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Inbound:
     key: str
     """Unique for this bot, and the same however often and by whichever way the message arrives."""
@@ -90,3 +101,5 @@ class Inbound:
     """It is a new wording of the message `route.reply_to`. Each edit has a `key` of its own."""
     overheard: bool = False
     """Set by the gateway on a message that is not for the bot, but may be part of one that is."""
+    reveals: OwnMessage | None = None
+    """The message that was clicked or replied to, on a platform where it may be a stray copy."""

@@ -17,6 +17,7 @@ from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigu
 from channels.files import File
 from channels.inbound import Attachment, Route, Sender
 from channels.markup.dialect import Dialect
+from channels.telegram import fingerprint
 from channels.telegram.diagnosis import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
@@ -219,6 +220,9 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         with _blaming_rich_markup(content):
             return await self._post("sendRichMessage" if content.rich else "sendMessage", route, message_args(content))
+
+    def fingerprint(self, content: Content) -> str:
+        return fingerprint.of_content(content)
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         if not file.content:

@@ -17,6 +17,7 @@ from gateway import metrics
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.screen import Screen
 from gateway.delivery.step import CREATING, FileStep, Step, TextStep
+from gateway.delivery.strays import note_replaced
 from gateway.delivery.trail import Trail
 from gateway.store.progress import Progress, UnansweredSend, Upload, UploadState
 
@@ -76,8 +77,7 @@ class Sender:
         channel, route, screen = self._channel, self._route_for(first=step.index == 0), self._screen
         # A message that cannot be edited afterwards must not be taken for an earlier one with other text.
         nonce = self.nonce(f"{screen.sends}{step.digest}")
-        at = time.time() - channel.clock_ahead_s
-        unanswered = screen.unanswered_with(UnansweredSend("send" if step.op == "send" else "start_stream", nonce, at))
+        earlier, unanswered = screen.unanswered, screen.unanswered_with(self._if_unanswered(step, nonce))
         await self._store(replace(screen.progress_during(step), unanswered=unanswered))
         try:
             message_id = await self._outlet.call(step.op, lambda: self._creation_for(step, route, nonce))
@@ -88,6 +88,14 @@ class Sender:
         if screen.send_in_doubt:
             self._note_repeat()
         screen.created(step, message_id, _now())
+        await self.store_screen()
+        await note_replaced(channel, route, earlier, message_id)
+
+    def _if_unanswered(self, step: TextStep, nonce: str) -> UnansweredSend:
+        at = time.time() - self._channel.clock_ahead_s
+        if step.op == "send":
+            return UnansweredSend("send", nonce, at, self._channel.fingerprint(_content(step)))
+        return UnansweredSend("start_stream", nonce, at)
 
     def _creation_for(self, step: TextStep, route: Route, nonce: str) -> Awaitable[str]:
         if step.op == "send":

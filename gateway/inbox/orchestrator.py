@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Sequence
 import structlog
 
 from config.language import tr
+from gateway.delivery.strays import delete_if_stray
 from gateway.inbox.commands.commands import Commands
 from gateway.inbox.forgetting import end_work_on
 from gateway.inbox.lanes import Capacity, Lanes
@@ -53,6 +54,7 @@ class Orchestrator:
             if job.id not in self._taken:
                 self._taken.add(job.id)
                 self._dispatch(job)
+                self._delete_revealed_stray(job)
         for conversation in dict.fromkeys(job.conversation for job in jobs):
             self.lanes.advance(conversation)
 
@@ -86,6 +88,13 @@ class Orchestrator:
             if isinstance(job, Question):
                 self._interrupt(job)
             self.lanes.add(job)
+
+    def _delete_revealed_stray(self, job: Job) -> None:
+        if not isinstance(job, Question | Command):
+            return
+        message = job.messages[-1] if isinstance(job, Question) else job.message
+        if message.reveals:
+            self.bot.tasks.spawn(delete_if_stray(self.bot.outlet, message.route, message.reveals))
 
     async def _turn_away(self, job: Question) -> None:
         if job.messages[0].overheard:

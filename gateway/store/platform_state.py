@@ -11,6 +11,9 @@ from gateway.store.tables import channel_state, pauses
 CHANNEL_NAME = "gateway/channel"
 """The key under which a bot notes its channel's name, for the commands that work without connecting to it."""
 
+STRAY_PREFIX = "gateway/stray/"
+"""Begins the key of each note about a send that may have left a stray copy."""
+
 
 class PlatformState:
     def __init__(self, scope: BotScope) -> None:

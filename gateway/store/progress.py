@@ -37,6 +37,8 @@ class UnansweredSend:
     nonce: str
     at: float
     """When it began, on the platform's clock."""
+    fingerprint: str = ""
+    """Stands for its text, where a stray copy can be known by that."""
 
 
 @dataclass(frozen=True, slots=True)

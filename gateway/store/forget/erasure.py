@@ -18,6 +18,7 @@ from gateway.store.errors import UnreadableRow
 from gateway.store.forget import others
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import progress_of
+from gateway.store.platform_state import STRAY_PREFIX
 from gateway.store.records import FACT_TOLD, key_part, parts_of
 from gateway.store.scope import AnyRow, holds, of_bot
 from gateway.store.tables import blob_uses, conversations, inbox, is_pending, turns
@@ -116,6 +117,9 @@ class Erasure:
             self._end_jobs(batch)
         unreadable = (inbox.c.bot == self._bot, holds(inbox.c.set_aside, self._as_json))
         db.execute(inbox.update().where(*unreadable).values(set_aside=None))
+        # Without their jobs, the replies that they got could be taken for stray copies.
+        state = tables.channel_state
+        db.execute(state.delete().where(state.c.bot == self._bot, state.c.key.startswith(STRAY_PREFIX)))
 
     def _end_jobs(self, ids: Collection[int]) -> None:
         """A shared chat's row stays, with no author, or catching up would take its message for a new one."""
