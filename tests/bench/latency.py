@@ -72,8 +72,9 @@ LOADS = (
     Load("Telegram, a group", Telegram, TELEGRAM_GROUP, word_s=0.1, group=True),
     Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5),
     Load("Telegram, a burst", Telegram, (), replies=300, within_s=5, max_extra_wait_s=2 * ROUND_TRIP_S, max_mb=120),
-    Load("Discord, one reply", Discord, DISCORD, starts_and_stops=True),
-    Load("Discord, a crowd", Discord, DISCORD, replies=100, within_s=5),
+    # The ideal never pays for a second message, so these replies take the same 7.5 s and fit in 2,000 characters.
+    Load("Discord, one reply", Discord, DISCORD, words=200, word_s=0.0375, starts_and_stops=True),
+    Load("Discord, a crowd", Discord, DISCORD, words=200, word_s=0.0375, replies=100, within_s=5),
     Load("Slack, one reply", Slack, SLACK, 1.2, starts_and_stops=True),
     # The daemon keeps edits back for the final writes and the ideal does not, so their lags need not agree.
     Load("Slack, a crowd", Slack, SLACK, 1.2, replies=15, within_s=5, max_lag_ratio=None),
