@@ -30,7 +30,7 @@ from channels.discord.mapper import EventMapper
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
 from channels.discord.settings import DiscordSettings
-from channels.discord.text import Payload
+from channels.discord.text import Json
 from channels.download import download
 from channels.errors import BadAddress, BadMarkup, ChannelError, Forbidden, Misconfigured, Refused
 from channels.files import File
@@ -146,7 +146,7 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def typing(self, route: Route, status: str) -> None:
         await self._write("POST", "/channels/{channel_id}/typing", channel_id=target(route))
 
-    async def _write(self, method: str, path: str, body: Payload | None = None, **ids: Any) -> Any:
+    async def _write(self, method: str, path: str, body: Json | None = None, **ids: Any) -> Any:
         options = {"json": body} if body else {}
         return await self._client.rest.write(Endpoint(method, path, **ids), **options)
 
@@ -186,5 +186,5 @@ class DiscordChannel(Channel[DiscordSettings]):
         servers = await self._client.rest.get("/users/@me/guilds")
         return list(doctor.findings(self.settings, await self._application(), servers))
 
-    async def _application(self) -> Payload:
+    async def _application(self) -> Json:
         return dict(await self._client.rest.get("/oauth2/applications/@me"))

@@ -18,7 +18,7 @@ from channels.clock import clock_ahead_s
 from channels.discord.errors import FAILURES, translate
 from channels.discord.rest import RestApi, response_trace
 from channels.discord.settings import DiscordSettings
-from channels.discord.text import Payload
+from channels.discord.text import Json
 from channels.errors import Unavailable
 from config.network import proxy_for, through
 
@@ -68,7 +68,7 @@ class GatewayClient(discord.Client):
         if self.user is None:
             self.clock_ahead_s = clock_ahead_s(trace.response.headers.get("Date"))
 
-    async def stream(self, sink: Sink, handlers: dict[str, Callable[[Payload], None]]) -> None:
+    async def stream(self, sink: Sink, handlers: dict[str, Callable[[Json], None]]) -> None:
         """Calls the handlers in the gateway's order, from the first event on, until the session cannot be resumed."""
         self._sink, self._drops, self._in_session = sink, 0, False
         # These replace the SDK's own parsers, whose models would be built only to be thrown away, and which would

@@ -7,7 +7,7 @@ import discord
 
 from channels.discord.errors import NO_INTENT
 from channels.discord.settings import DiscordSettings
-from channels.discord.text import Payload
+from channels.discord.text import Json
 from config.finding import Finding
 
 PERMISSIONS = {
@@ -21,7 +21,7 @@ PERMISSIONS = {
 }
 
 
-def may_read_content(application: Payload) -> bool:
+def may_read_content(application: Json) -> bool:
     granted = discord.ApplicationFlags(gateway_message_content=True, gateway_message_content_limited=True)
     return bool(application.get("flags", 0) & granted.value)
 
@@ -31,7 +31,7 @@ def answers_unaddressed(settings: DiscordSettings) -> bool:
     return not {settings.respond, *(chat.respond for chat in settings.chats.values())} <= {"mention", None}
 
 
-def findings(settings: DiscordSettings, application: Payload, servers: list[Any]) -> Iterator[Finding]:
+def findings(settings: DiscordSettings, application: Json, servers: list[Any]) -> Iterator[Finding]:
     yield _intent(settings, may_read_content(application))
     if application.get("interactions_endpoint_url"):
         yield Finding(
@@ -60,7 +60,7 @@ def _intent(settings: DiscordSettings, granted: bool) -> Finding:
     return Finding("ok", "without the message content intent, the bot reads only direct messages and mentions")
 
 
-def _permissions(settings: DiscordSettings, server: Payload) -> Finding:
+def _permissions(settings: DiscordSettings, server: Json) -> Finding:
     held = discord.Permissions(int(server["permissions"]))
     needed = [key for key in PERMISSIONS if settings.auto_thread or key != "create_public_threads"]
     lacking = [PERMISSIONS[key] for key in needed if not (held.administrator or getattr(held, key))]

@@ -12,7 +12,7 @@ from channels.discord.errors import UNKNOWN_MEMBER, code_of
 from channels.discord.mapper import EventMapper
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
-from channels.discord.text import Payload
+from channels.discord.text import Json
 from channels.errors import Forbidden, Misconfigured
 from channels.inbound import Earlier, Inbound, Route
 from config.language import sentence
@@ -51,7 +51,7 @@ class History:
         if not messages:
             return []
         location = await self._mapper.location_of(route)
-        members: dict[str, Payload | None] = {}
+        members: dict[str, Json | None] = {}
         found = []
         for message in messages:
             mapped = await self._mapper.message(message, location, inbound.epoch_s(message["timestamp"]))
@@ -65,7 +65,7 @@ class History:
             found.append(replace(mapped, sender=sender))
         return found
 
-    async def _mapped(self, messages: list[Payload], route: Route) -> list[Earlier]:
+    async def _mapped(self, messages: list[Json], route: Route) -> list[Earlier]:
         if not self._client.intents.message_content and any(map(inbound.is_blank, messages)):
             raise Misconfigured(NO_CONTENT)
         if not messages:
@@ -73,10 +73,10 @@ class History:
         location = await self._mapper.location_of(route)
         return [self._mapper.earlier(message, location) for message in messages]
 
-    def _by_others(self, messages: list[Payload]) -> list[Payload]:
+    def _by_others(self, messages: list[Json]) -> list[Json]:
         return [one for one in messages if inbound.is_written(one) and one["author"]["id"] != self._client.bot_id]
 
-    async def _thread(self, route: Route, limit: int) -> list[Payload]:
+    async def _thread(self, route: Route, limit: int) -> list[Json]:
         """Keeps the thread's first message however long the thread is, and whoever wrote it: it is the subject."""
         page = await self._before(route.thread, route.reply_to)
         opening = page[:1] if len(page) < PAGE else await self._page(route.thread, limit=1, after=int(route.thread) - 1)
@@ -88,9 +88,9 @@ class History:
         surplus = max(0, len(first) + len(replies) - limit)
         return first + replies[surplus:]
 
-    async def _chain(self, channel: str, last: str) -> list[Payload]:
+    async def _chain(self, channel: str, last: str) -> list[Json]:
         # This reads a page at a time, because a call for each link would delay the reply by seconds.
-        chain: list[Payload] = []
+        chain: list[Json] = []
         wanted: str | None = last
         for _ in range(CHAIN_PAGES):
             if wanted is None:
@@ -104,7 +104,7 @@ class History:
                 wanted = (link.get("referenced_message") or {}).get("id")
         return chain[::-1]
 
-    async def _before(self, channel_id: str, message_id: str) -> list[Payload]:
+    async def _before(self, channel_id: str, message_id: str) -> list[Json]:
         """One page of the messages before that one, or of the latest if none is named."""
         try:
             page = await self._page(channel_id, **({"before": int(message_id)} if message_id else {}))
@@ -118,8 +118,8 @@ class History:
             raise Misconfigured(NO_HISTORY)
         return page
 
-    async def _after(self, channel_id: str, after: int) -> list[Payload]:
-        found: list[Payload] = []
+    async def _after(self, channel_id: str, after: int) -> list[Json]:
+        found: list[Json] = []
         for _ in range(MISSED_PAGES):
             page = await self._page(channel_id, after=after)
             found += filter(inbound.from_person, page)
@@ -129,11 +129,11 @@ class History:
         log.warning("too many missed messages to read them all", chat=channel_id, read=PAGE * MISSED_PAGES)
         return found
 
-    async def _page(self, channel_id: str, **query: int) -> list[Payload]:
+    async def _page(self, channel_id: str, **query: int) -> list[Json]:
         page = await self._client.rest.get(MESSAGES, {"limit": PAGE} | query, channel_id=channel_id)
         return sorted(page, key=lambda message: int(message["id"]))
 
-    async def member(self, server: str, user: str) -> Payload | None:
+    async def member(self, server: str, user: str) -> Json | None:
         """None for someone who has left the server."""
         try:
             return dict(await self._client.rest.get("/guilds/{guild_id}/members/{id}", guild_id=server, id=user))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from channels.discord.text import NameOf, Payload, attachments_of, display_name, text_of
+from channels.discord.text import Json, NameOf, attachments_of, display_name, text_of
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from config.language import sentence
 
@@ -46,22 +46,22 @@ class Viewer(NamedTuple):
     name_of: NameOf
 
 
-def is_written(message: Payload) -> bool:
+def is_written(message: Json) -> bool:
     """Whether it is not one of Discord's own notices. A type that is too new to know counts if it shows anything."""
     return message["type"] in WRITTEN_TYPES or (message["type"] > LAST_KNOWN_TYPE and not is_blank(message))
 
 
-def from_person(message: Payload) -> bool:
+def from_person(message: Json) -> bool:
     return is_written(message) and not message["author"].get("bot") and "webhook_id" not in message
 
 
-def is_blank(message: Payload) -> bool:
+def is_blank(message: Json) -> bool:
     """Without the message content intent, Discord empties every message that does not concern the bot."""
     parts = ("content", "attachments", "embeds", "components", "sticker_items", "poll", "message_snapshots")
     return not any(message.get(part) for part in parts)
 
 
-def from_message(message: Payload, location: Location, bot: Viewer, sent_at: float) -> Inbound:
+def from_message(message: Json, location: Location, bot: Viewer, sent_at: float) -> Inbound:
     replied_to = message.get("referenced_message")
     addressed = (
         not location.server
@@ -92,7 +92,7 @@ def from_message(message: Payload, location: Location, bot: Viewer, sent_at: flo
     )
 
 
-def from_interaction(interaction: Payload, location: Location) -> Inbound:
+def from_interaction(interaction: Json, location: Location) -> Inbound:
     member = interaction.get("member")
     person = sender(member["user"] if member else interaction["user"], member, location)
     return Inbound(
@@ -105,21 +105,21 @@ def from_interaction(interaction: Payload, location: Location) -> Inbound:
     )
 
 
-def command_of(interaction: Payload) -> str:
+def command_of(interaction: Json) -> str:
     data = interaction["data"]
     if interaction["type"] == CLICK:
         return str(data["custom_id"])
     return " ".join([f"/{data['name']}", *(str(option["value"]) for option in data.get("options", ()))])
 
 
-def sender(user: Payload, member: Payload | None, location: Location) -> Sender:
+def sender(user: Json, member: Json | None, location: Location) -> Sender:
     if member is None:
         return Sender(user["id"], display_name(user))
     groups = (f"server:{location.server}", *(f"role:{role}" for role in member["roles"]))
     return Sender(user["id"], member.get("nick") or display_name(user), groups)
 
 
-def earlier(message: Payload, location: Location, name_of: NameOf) -> Earlier:
+def earlier(message: Json, location: Location, name_of: NameOf) -> Earlier:
     return Earlier(
         id=message["id"],
         author=display_name(message["author"]),
@@ -134,7 +134,7 @@ def epoch_s(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
 
 
-def _titled(text: str, message: Payload, location: Location) -> str:
+def _titled(text: str, message: Json, location: Location) -> str:
     """A forum post is a thread whose first message has the thread's own id, and whose name is the post's title."""
     if message["id"] == message["channel_id"] and location.title:
         return f"[Post title: {location.title}]\n{text}".strip()

@@ -10,7 +10,7 @@ from channels.base import Sink
 from channels.discord import inbound, outbound
 from channels.discord.client import GatewayClient
 from channels.discord.mapper import EventMapper
-from channels.discord.text import Payload
+from channels.discord.text import Json
 from channels.errors import ChannelError, Unavailable
 from channels.inbound import Inbound
 
@@ -24,7 +24,7 @@ class Listener:
     def __init__(self, channel_name: str, client: GatewayClient, mapper: EventMapper, sink: Sink) -> None:
         self._name, self._client, self._mapper, self._sink = channel_name, client, mapper, sink
         # Events wait here in order, so that a slow store holds up neither heartbeats nor the answer to a click.
-        self._events: asyncio.Queue[tuple[str, Payload]] = asyncio.Queue(MAX_WAITING_EVENTS)
+        self._events: asyncio.Queue[tuple[str, Json]] = asyncio.Queue(MAX_WAITING_EVENTS)
 
     async def run(self, commands: Mapping[str, str]) -> None:
         try:
@@ -48,20 +48,20 @@ class Listener:
             await self._events.join()  # The next session will not send them again.
             raise
 
-    def _on_message(self, message: Payload) -> None:
+    def _on_message(self, message: Json) -> None:
         if inbound.from_person(message):
             self._keep("MESSAGE_CREATE", message)
 
-    def _on_update(self, update: Payload) -> None:
+    def _on_update(self, update: Json) -> None:
         if self._mapper.is_edit(update) and inbound.from_person(update):
             self._keep("MESSAGE_UPDATE", update)
 
-    def _on_interaction(self, interaction: Payload) -> None:
+    def _on_interaction(self, interaction: Json) -> None:
         if interaction["type"] in (inbound.SLASH_COMMAND, inbound.CLICK):
             self._keep("INTERACTION_CREATE", interaction)
             self._client.rest.spawn(self._acknowledge(interaction))
 
-    def _keep(self, name: str, event: Payload) -> None:
+    def _keep(self, name: str, event: Json) -> None:
         if self._events.full():
             raise Unavailable("messages arrive faster than they can be stored")
         self._events.put_nowait((name, event))
@@ -77,7 +77,7 @@ class Listener:
             for _ in batch:
                 self._events.task_done()
 
-    async def _map(self, name: str, event: Payload) -> Inbound | None:
+    async def _map(self, name: str, event: Json) -> Inbound | None:
         try:
             return await self._mapper.event(name, event)
         except ChannelError as error:
@@ -90,7 +90,7 @@ class Listener:
             log.exception("discord event not handled", channel=self._name, type=name)
         return None
 
-    async def _acknowledge(self, interaction: Payload) -> None:
+    async def _acknowledge(self, interaction: Json) -> None:
         body = outbound.acknowledgement(inbound.command_of(interaction), clicked=interaction["type"] == inbound.CLICK)
         path = "/interactions/{webhook_id}/{webhook_token}/callback"
         route = Route("POST", path, webhook_id=interaction["id"], webhook_token=interaction["token"])

@@ -8,7 +8,7 @@ from channels.discord import inbound
 from channels.discord.client import GatewayClient
 from channels.discord.inbound import Location, Viewer
 from channels.discord.outbound import target
-from channels.discord.text import NameOf, Payload
+from channels.discord.text import Json, NameOf
 from channels.inbound import Earlier, Inbound, Route
 
 PRIVATE_THREAD = 12
@@ -21,7 +21,7 @@ class EventMapper:
     def __init__(self, client: GatewayClient) -> None:
         self._client = client
 
-    async def event(self, name: str, event: Payload) -> Inbound | None:
+    async def event(self, name: str, event: Json) -> Inbound | None:
         location = await self.location(event["channel_id"], event.get("guild_id"))
         if name == "INTERACTION_CREATE":
             return inbound.from_interaction(event, location)
@@ -29,23 +29,23 @@ class EventMapper:
             return await self._edit(event, location)
         return await self.message(event, location, self._client.now())
 
-    async def message(self, message: Payload, location: Location, sent_at: float) -> Inbound | None:
+    async def message(self, message: Json, location: Location, sent_at: float) -> Inbound | None:
         """Gives None for one that the bot can neither read nor is asked to."""
         role = await self._own_role(location.server) if message["mention_roles"] else ""
         bot = Viewer(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
         mapped = inbound.from_message(message, location, bot, sent_at)
         return None if mapped.unreadable and not mapped.addressed else mapped
 
-    def earlier(self, message: Payload, location: Location) -> Earlier:
+    def earlier(self, message: Json, location: Location) -> Earlier:
         return inbound.earlier(message, location, self._names_in(location))
 
-    def is_edit(self, update: Payload) -> bool:
+    def is_edit(self, update: Json) -> bool:
         """Discord also sends an update when it adds a link's preview, and when a message is pinned or gets a thread."""
         if not update.get("edited_timestamp"):
             return False
         return self._client.now() - inbound.epoch_s(update["edited_timestamp"]) < FRESH_EDIT_S
 
-    async def _edit(self, update: Payload, location: Location) -> Inbound | None:
+    async def _edit(self, update: Json, location: Location) -> Inbound | None:
         message = await self.message(update, location, self._client.now())
         if message is None or message.unreadable:
             return None

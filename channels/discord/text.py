@@ -9,7 +9,7 @@ from yarl import URL
 
 from channels.inbound import Attachment
 
-Payload = dict[str, Any]
+Json = dict[str, Any]
 NameOf = Callable[[str], str | None]
 """Gives the name of a channel or a role by its id, if that is known."""
 
@@ -20,7 +20,7 @@ STICKER_URL = "https://cdn.discordapp.com/stickers/{id}.png"
 REFERENCE = re.compile(r"<(?P<kind>@[!&]?|#|a?:\w+:|t:)(?P<number>\d{1,20})(?::\w)?>")
 
 
-def text_of(message: Payload, name_of: NameOf) -> str:
+def text_of(message: Json, name_of: NameOf) -> str:
     """All but the content comes after a label in brackets, so that none of it can be taken for a command."""
     components = _lines(map(_component_text, _components(message)))
     parts = [
@@ -34,7 +34,7 @@ def text_of(message: Payload, name_of: NameOf) -> str:
     return _lines([_spelled_out(_lines(parts), message, name_of), *forwards])
 
 
-def attachments_of(message: Payload) -> list[Attachment]:
+def attachments_of(message: Json) -> list[Attachment]:
     voice = bool(message.get("flags", 0) & IS_VOICE_MESSAGE)
     files = [
         Attachment(file["filename"], _media_type(file), file["size"], file["url"], voice)
@@ -54,15 +54,15 @@ def attachments_of(message: Payload) -> list[Attachment]:
     return files + [file for forward in _forwards(message) for file in attachments_of(forward)]
 
 
-def display_name(user: Payload) -> str:
+def display_name(user: Json) -> str:
     return str(user.get("global_name") or user["username"])
 
 
-def _forwards(message: Payload) -> list[Payload]:
+def _forwards(message: Json) -> list[Json]:
     return [snapshot["message"] for snapshot in message.get("message_snapshots") or ()]
 
 
-def _embed_text(embed: Payload) -> str:
+def _embed_text(embed: Json) -> str:
     title = embed.get("title")
     if title and embed.get("url"):
         title = f"[{title}]({embed['url']})"
@@ -71,14 +71,14 @@ def _embed_text(embed: Payload) -> str:
     return _lines([author.get("name"), title, embed.get("description"), *fields, footer.get("text")])
 
 
-def _components(parent: Payload) -> Iterator[Payload]:
+def _components(parent: Json) -> Iterator[Json]:
     """Every component inside a message or a container, in the order in which they are shown."""
     for component in filter(None, [*(parent.get("components") or ()), parent.get("accessory")]):
         yield component
         yield from _components(component)
 
 
-def _component_text(component: Payload) -> str:
+def _component_text(component: Json) -> str:
     if component["type"] == BUTTON:
         label = component.get("label") or (component.get("emoji") or {}).get("name")
         return f"[Button: {', '.join(filter(None, [label, component.get('url')]))}]"
@@ -88,7 +88,7 @@ def _component_text(component: Payload) -> str:
     return _lines([component.get("content"), *captions])
 
 
-def _media(message: Payload) -> Iterator[tuple[str, Payload]]:
+def _media(message: Json) -> Iterator[tuple[str, Json]]:
     """The images and files inside embeds and components, each with its name if it has one."""
     for embed in message.get("embeds") or ():
         if embed.get("type", "rich") == "rich" and embed.get("image"):
@@ -100,18 +100,18 @@ def _media(message: Payload) -> Iterator[tuple[str, Payload]]:
             yield "", item["media"]
 
 
-def _media_type(file: Payload) -> str:
+def _media_type(file: Json) -> str:
     return str(file.get("content_type") or "application/octet-stream").partition(";")[0]
 
 
-def _poll_text(poll: Payload) -> str:
+def _poll_text(poll: Json) -> str:
     counts = (poll.get("results") or {}).get("answer_counts", ())
     votes = {count["id"]: f" (votes: {count['count']})" for count in counts}
     answers = [f"- {one['poll_media'].get('text', '')}{votes.get(one['answer_id'], '')}" for one in poll["answers"]]
     return _lines([f"[Poll: {poll['question'].get('text', '')}]", *answers])
 
 
-def _spelled_out(text: str, message: Payload, name_of: NameOf) -> str:
+def _spelled_out(text: str, message: Json, name_of: NameOf) -> str:
     """Replaces mentions, custom emoji and timestamps with what a reader sees."""
     users = {user["id"]: display_name(user) for user in message.get("mentions") or ()}
 
