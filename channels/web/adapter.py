@@ -24,10 +24,6 @@ class WebChannel(Channel[WebSettings]):
         super().__init__(name, settings)
         self.rooms = Rooms()
 
-    @property
-    def max_file_bytes(self) -> int:
-        return int(self.settings.max_attachment_mb * 1_000_000)
-
     async def open(self) -> str:
         return self.name
 
@@ -43,7 +39,7 @@ class WebChannel(Channel[WebSettings]):
     async def accept(self, document: str | bytes, chat: str, sink: Sink) -> Event:
         """Hands a page's message to the gateway, and gives the receipt once it is stored."""
         try:
-            message_id, message = inbound.read(document, chat, self.max_file_bytes)
+            message_id, message = inbound.read(document, chat, self.settings.max_attachment_bytes)
         except inbound.Refused as why:
             return {"type": "refused", "id": why.message_id, "why": str(why)}
         await sink.receive(message)

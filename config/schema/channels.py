@@ -149,6 +149,10 @@ class ChannelSettings(Section):
         return 0.0
 
     @property
+    def max_attachment_bytes(self) -> int:
+        return int(self.max_attachment_mb * 1_000_000)
+
+    @property
     def admitted_groups(self) -> frozenset[str]:
         """Admits a sender who has one of these among their `groups`."""
         return frozenset()

@@ -39,9 +39,11 @@ async def receive(request: web.Request, runner: Runner, chat: str) -> web.Stream
     """Stores a posted message, on any replica, and answers with its receipt."""
     channel = runner.channel
     assert isinstance(channel, WebChannel)
-    limit = inbound.max_posted_bytes(channel.max_file_bytes)
+    limit = inbound.max_posted_bytes(channel.settings.max_attachment_bytes)
     size = request.content_length or limit
-    too_large = web.json_response({"type": "refused", "why": inbound.too_large(channel.max_file_bytes)}, status=413)
+    too_large = web.json_response(
+        {"type": "refused", "why": inbound.too_large(channel.settings.max_attachment_bytes)}, status=413
+    )
     if size > limit:
         return too_large
     async with _uploads.hold(UPLOAD_COPIES * size):

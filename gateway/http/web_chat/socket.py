@@ -38,7 +38,11 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
     with channel.rooms.watch(chat) as viewer:
         exchanges = await whole_chat(bot.store, channel, bot.services.secrets, chat)
         transcript = [event for exchange in exchanges for event in exchange.events()]
-        limits = {"chars": inbound.MAX_TEXT_CHARS, "files": inbound.MAX_FILES, "bytes": channel.max_file_bytes}
+        limits = {
+            "chars": inbound.MAX_TEXT_CHARS,
+            "files": inbound.MAX_FILES,
+            "bytes": channel.settings.max_attachment_bytes,
+        }
         commands = {name: tr(description) for name, description in COMMANDS.items()}
         hello = {"type": "hello", "commands": commands, "limits": limits}
 

@@ -14,10 +14,10 @@ from channels.inbound import Attachment
 from config.language import Translated, english, tr
 from gateway.turn.backends.base import Backend
 from gateway.turn.context import TurnContext
+from gateway.turn.readers.readers import MAX_NAME_CHARS
 from gateway.turn.readers.reading import Reading, Unreadable
 
 MAX_FILES = 10
-MAX_NAME_CHARS = 80
 COPIES = 2
 """A file is in memory twice over while it is downloaded, and again while it is handed to a reader."""
 DOWNLOAD_ATTEMPTS = 6
@@ -53,7 +53,7 @@ async def read_files(context: TurnContext, backend: Backend, files: Sequence[Att
 
 async def _read(context: TurnContext, attachment: Attachment, max_chars: int, backend: Backend) -> ReadFile:
     bot, name = context.bot, attachment.name[:MAX_NAME_CHARS]
-    limit = int(bot.settings.max_attachment_mb * 1_000_000)
+    limit = bot.settings.max_attachment_bytes
     try:
         if not attachment.media_type:
             raise Unreadable(tr("This is not supported: {name}.", name=name))
@@ -69,7 +69,7 @@ async def _read(context: TurnContext, attachment: Attachment, max_chars: int, ba
     except Unreadable as error:
         why = str(error)
     except TooLong:
-        why = tr("{name} is too large: the limit is {limit:g} MB.", name=name, limit=limit / 1000000.0)
+        why = tr("{name} is too large: the limit is {limit:g} MB.", name=name, limit=bot.settings.max_attachment_mb)
     except ChannelError as error:
         log.warning("file not downloaded", cause=str(error))
         if isinstance(error, Misconfigured):
