@@ -8,8 +8,7 @@ from urllib.parse import unquote
 from sqlalchemy import Connection, select
 
 from gateway.store.conversations import was_cleared_since
-from gateway.store.inbox import storable
-from gateway.store.records import key_part
+from gateway.store.records import key_part, storable
 from gateway.store.scope import BotScope
 from gateway.store.tables import grants
 

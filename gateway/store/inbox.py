@@ -17,7 +17,7 @@ from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.errors import UnreadableRow
 from gateway.store.progress import Progress
-from gateway.store.records import key_part
+from gateway.store.records import key_part, storable
 from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import blob_uses, inbox, is_pending
 
@@ -226,8 +226,3 @@ def progress_of(row: AnyRow) -> Progress | None:
     except UnreadableRow as error:
         log.error("unreadable progress ignored", table=inbox.name, row=row.id, cause=str(error))
         return None
-
-
-def storable(text: str) -> str:
-    """On one line, and without the NULs and lone surrogates that a database refuses."""
-    return "".join(character if character.isprintable() else " " for character in text)

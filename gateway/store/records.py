@@ -46,6 +46,11 @@ def key_part(platform_id: str) -> str:
     return part if len(part) <= 600 else hashlib.sha256(part.encode()).hexdigest()
 
 
+def storable(text: str) -> str:
+    """On one line, and without the NULs and lone surrogates that a database refuses."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 class Item(NamedTuple):
     """One message of a turn, as the model reads or wrote it. Its images are kept apart, as blobs."""
 
