@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from channels.contract.bot import Bot, words
 from channels.contract.peer import THREAD
 from channels.errors import RetryAfter
 from channels.files import File
 from draftwire.testing import ChannelContract
-from tests.channels.bot import Bot, words
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
 TABLE = File("table.csv", b"name,count", "text/csv")

@@ -8,10 +8,10 @@ import re
 import aiohttp
 import pytest
 
+from channels.contract.bot import Bot, words
 from channels.errors import Unavailable
 from config.network import through
 from gateway.logs import redact
-from tests.channels.bot import Bot, words
 from tests.daemon import free_port
 
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
+from channels.contract.bot import Bot
 from channels.errors import OutcomeUnknown
 from channels.matrix import sync
-from tests.channels.bot import Bot
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, FakeModel, prose, words

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from channels.contract.bot import Bot
 from gateway.bots.connection import Connection
-from tests.channels.bot import Bot
 from tests.conftest import only
 from tests.daemon import until
 

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from channels.contract.bot import words
 from channels.discord import listener
 from channels.errors import Misconfigured, Unavailable
-from tests.channels.bot import words
 from tests.daemon import until
 from tests.fakes.platform import GROUP
 

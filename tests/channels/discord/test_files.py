@@ -4,10 +4,10 @@ from pathlib import Path
 import discord
 import pytest
 
+from channels.contract.bot import words
 from channels.discord.doctor import PERMISSIONS
 from channels.errors import Forbidden, OutcomeUnknown, TooLong
 from channels.files import File
-from tests.channels.bot import words
 from tests.fakes.discord_server import IS_VOICE_MESSAGE
 from tests.fakes.platform import GROUP, Place
 

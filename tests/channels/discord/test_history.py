@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from channels.contract.bot import words
 from channels.discord import history
 from channels.errors import Misconfigured
-from tests.channels.bot import words
 from tests.fakes.discord_server import BOT_ROLE
 from tests.fakes.platform import GROUP, PRIVATE, Place
 

@@ -1,7 +1,7 @@
 import pytest
 
 from channels.base import Button
-from tests.channels.bot import words
+from channels.contract.bot import words
 from tests.daemon import until
 from tests.fakes.discord_gateway import GUILDS
 from tests.fakes.discord_server import BOT_ROLE, LONG_AGO, SERVER

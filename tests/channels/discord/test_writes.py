@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channels.base import Button
+from channels.contract.bot import words
 from channels.discord.outbound import literal
 from channels.errors import Forbidden, OutcomeUnknown, Refused, RetryAfter
-from tests.channels.bot import words
 from tests.daemon import until
 from tests.fakes.discord_markdown import read
 from tests.fakes.platform import GROUP, PRIVATE, Place

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.channels.bot import Bot
+from channels.contract.bot import Bot
 from tests.fakes.slack import FakeSlack
 from tests.gateway.conftest import begin  # noqa: F401
 

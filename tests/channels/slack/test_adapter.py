@@ -6,9 +6,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from channels.base import Button, Content, ToolStatus
+from channels.contract.bot import Bot, words
 from channels.errors import BadMarkup, Forbidden, NativeRefused, OutcomeUnknown, Refused, RetryAfter, TooLong
 from channels.slack.doctor import SCOPES
-from tests.channels.bot import Bot, words
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
 THREAD = Place(2, group=True, thread=7)

@@ -1,9 +1,9 @@
 import pytest
 
+from channels.contract.bot import words
 from channels.errors import Forbidden, Misconfigured, OutcomeUnknown, RetryAfter, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment
-from tests.channels.bot import words
 from tests.daemon import until
 from tests.fakes.platform import PRIVATE, Place
 from tests.fakes.slack import FakeSlack

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
+from channels.contract.bot import Bot, words
 from channels.errors import Misconfigured
-from tests.channels.bot import Bot, words
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
 THREAD = Place(2, group=True, thread=7)

@@ -1,9 +1,9 @@
 import pytest
 
+from channels.contract.bot import Bot, words
 from channels.inbound import Earlier
 from channels.slack import people
 from channels.slack.text import readable
-from tests.channels.bot import Bot, words
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
 

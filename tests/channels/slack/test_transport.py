@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 
 from channels.base import Button
+from channels.contract.bot import Bot, words
 from channels.errors import Misconfigured, Unavailable
 from channels.slack import socket_mode
-from tests.channels.bot import Bot, words
 from tests.daemon import until
 from tests.fakes.server import LoopbackServer
 from tests.fakes.slack import FakeSlack

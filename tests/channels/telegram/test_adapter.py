@@ -8,6 +8,7 @@ import pytest
 
 from channels import clock
 from channels.base import Button, Content
+from channels.contract.bot import COMMANDS, Bot, channel_for, words
 from channels.errors import (
     BadMarkup,
     Forbidden,
@@ -23,7 +24,6 @@ from channels.errors import (
 )
 from channels.inbound import Route
 from channels.telegram import adapter
-from tests.channels.bot import COMMANDS, Bot, channel_for, words
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
 

@@ -1,10 +1,10 @@
 import pytest
 
+from channels.contract.bot import Bot
 from channels.errors import Forbidden, Gone, Misconfigured, TooLong
 from channels.files import File
 from channels.inbound import Route
 from channels.telegram.local_files import read_local_file
-from tests.channels.bot import Bot
 from tests.fakes import telegram as fake
 from tests.fakes.platform import Place
 

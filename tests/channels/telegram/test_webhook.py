@@ -2,9 +2,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from channels.contract.bot import COMMANDS, Bot
 from channels.errors import Misconfigured, Unavailable
 from channels.telegram import adapter
-from tests.channels.bot import COMMANDS, Bot
 from tests.daemon import until
 from tests.fakes.server import LoopbackServer
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from channels.base import Button, Channel, Content
+from channels.contract.bot import channel_for
 from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
 from channels.files import File, StoredFile
 from channels.inbound import Route
@@ -20,7 +21,6 @@ from gateway.store.codec import PROGRESS
 from gateway.store.progress import Progress
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
-from tests.channels.bot import channel_for
 from tests.conftest import fake_platform
 from tests.virtual_time import now
 

@@ -11,12 +11,12 @@ from contextlib import closing
 from pathlib import Path
 
 from channels.base import Button
+from channels.contract.bot import Bot
+from channels.contract.bot import words as plain
 from channels.inbound import Route
 from gateway.store import schema
 from gateway.store.bot_store import BotStore
 from gateway.store.records import conversation_key
-from tests.channels.bot import Bot
-from tests.channels.bot import words as plain
 from tests.conftest import only
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import GROUP
