@@ -10,12 +10,12 @@ from typing import NamedTuple
 from channels.files import File
 from config.language import Language, sentence, speaking, tr
 from gateway.delivery.data_urls import InlineFile, without_data_urls
+from gateway.logs import REDACTED
 from providers.inline.citation_markers import without_citation_markers
 from providers.inline.reasoning import split_reasoning
 from providers.inline.tool_calls import may_become_json_call, without_tagged_calls
 from providers.messages import AssistantMessage, Block, ImageContent, ServerToolCall, TextContent, ThinkingContent
 
-REDACTED = "[redacted]"
 MIN_SECRET_PREFIX = 12
 """A text that ends in this much of a secret has been cut off inside it."""
 MAX_FILES = 20

@@ -6,8 +6,8 @@ from dataclasses import replace
 from channels.files import File, StoredFile
 from channels.markup.page import Segment
 from config.language import tr
-from gateway.delivery.filters import REDACTED
 from gateway.job import Job
+from gateway.logs import REDACTED
 from gateway.tools.errors import ToolError
 from gateway.tools.files import checked
 from gateway.turn.bot import Bot
