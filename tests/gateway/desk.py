@@ -134,3 +134,10 @@ def said(request, role="user"):
     contents = [message["content"] for message in request["messages"] if message["role"] == role]
     texts = [c if isinstance(c, str) else "\n".join(part.get("text", "") for part in c or ()) for c in contents]
     return [" ".join(line for line in text.splitlines() if line and not line.startswith("[")) for text in texts]
+
+
+def with_private_chats(desk):
+    async def private_chat(user):
+        return Route(user, private=True)
+
+    desk.channel.private_chat = private_chat

@@ -6,7 +6,6 @@ import pytest
 
 from channels.base import Content
 from channels.errors import Forbidden, Unavailable
-from channels.inbound import Route
 from gateway.store.tables import grants
 from gateway.store.upkeep import prune
 from gateway.turn.approvals import wording
@@ -14,7 +13,7 @@ from gateway.turn.approvals.requests import UNNAMED, Request
 from providers.messages import ToolCall
 from tests.daemon import until
 from tests.fakes.model import Answer
-from tests.gateway.desk import DM, ROOM, said
+from tests.gateway.desk import DM, ROOM, said, with_private_chats
 
 TOOLS = '''
 import asyncio
@@ -306,13 +305,6 @@ def test_a_large_batch_names_every_tool_and_keeps_the_whole():
     assert short[0].text == "May I run read (50 calls), erase?"
     assert sum(len(segment.text) for segment in short) < 1500
     assert whole.endswith("51. erase")
-
-
-def with_private_chats(desk):
-    async def private_chat(user):
-        return Route(user, private=True)
-
-    desk.channel.private_chat = private_chat
 
 
 async def test_a_request_in_a_private_chat_goes_to_the_approvers(shop, model):

@@ -5,11 +5,10 @@ import json
 from dataclasses import replace
 
 from channels.base import Content
-from channels.inbound import Route
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer
-from tests.gateway.desk import DM, ROOM
+from tests.gateway.desk import DM, ROOM, with_private_chats
 
 BOT = {"type": "telegram", "token": "1:a", "allow_from": ["*"]}
 
@@ -31,13 +30,6 @@ async def button(desk, label, chat):
         return next((button.command for each in shown for button in each.buttons if button.label == label), None)
 
     return await until(find)
-
-
-def with_private_chats(desk):
-    async def private_chat(user):
-        return Route(user, private=True)
-
-    desk.channel.private_chat = private_chat
 
 
 async def test_people_in_one_chat_are_each_answered_in_their_own_language(open_desk):
