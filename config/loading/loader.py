@@ -1,19 +1,18 @@
 """Loads the settings from a YAML file or, where there is none, from the usual variables."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import SecretStr
-
 from config.loading.document import Document, Unparsable, read_document
 from config.loading.environment import Environment
-from config.loading.rules import broken_rules, warnings_about
+from config.loading.paths import with_files
+from config.loading.rules import broken_rules
 from config.loading.validation import validate
-from config.loading.variables import Stamp, Unreadable, Variables
-from config.mistakes import ConfigError, Key, Mistake, Place, describe
+from config.loading.variables import Stamp, Variables
+from config.loading.warnings import warnings_about
+from config.mistakes import ConfigError, Mistake, Place, describe
 from config.platform import Platforms
 from config.plugins import with_settings_tried
 from config.schema.agents import AgentSettings
@@ -74,7 +73,7 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
     mistakes += _unexplained(invalid, mistakes)
     settings = _with_default_agent(settings, document)
     mistakes += _unexplained(list(broken_rules(settings, document.data)), mistakes)
-    settings = _with_files(settings, variables, mistakes)
+    settings = with_files(settings, variables, mistakes)
     if mistakes:
         raise ConfigError(describe(mistakes, document.places), tuple(variables.stamps))
     warnings = [*document.warnings, *warnings_about(settings, platforms)]
@@ -102,59 +101,3 @@ def _with_default_agent(settings: Settings, document: Document) -> Settings:
         return settings
     agent = AgentSettings(provider=next(iter(settings.providers), TOUR))
     return settings.model_copy(update={"agents": {"default": agent}})
-
-
-def _program(written: str, key: Key, variables: Variables, mistakes: list[Mistake]) -> str:
-    command = str(variables.path(written)) if "/" in written else written
-    if " " in written and not shutil.which(command):
-        mistakes.append(Mistake(key, "name the program alone, and the rest in `args`"))
-    return command
-
-
-def _with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]) -> Settings:
-    """Makes every path absolute, and reads the prompts."""
-    agents = dict(settings.agents)
-    for name, agent in settings.agents.items():
-        if agent.system_prompt_file:
-            file = variables.path(agent.system_prompt_file)
-            try:
-                prompt = variables.read(file, str(file)).strip()
-                if not prompt:
-                    raise Unreadable(f"{file} is empty")
-                agents[name] = agent.model_copy(update={"system_prompt_file": file, "system_prompt": prompt})
-            except Unreadable as error:
-                mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
-        if agent.type == "acp" and agent.cwd:
-            program = _program(agent.command, ("agents", name, "command"), variables, mistakes)
-            agents[name] = agent.model_copy(update={"cwd": variables.path(agent.cwd), "command": program})
-
-    python = dict(settings.tools.python)
-    for name, target in settings.tools.python.items():
-        module, _, function = target.rpartition(":")
-        if module.endswith(".py"):
-            python[name] = f"{variables.path(module)}:{function}"
-            if not variables.exists(variables.path(module)):
-                mistakes.append(Mistake(("tools", "python", name), f"there is no file {variables.path(module)}"))
-
-    mcp = {}
-    for name, server in settings.tools.mcp.items():
-        command = server.command and _program(server.command, ("tools", "mcp", name, "command"), variables, mistakes)
-        mcp[name] = server.model_copy(update={"cwd": variables.path(server.cwd or "."), "command": command})
-
-    storage = settings.storage
-    scheme, _, database = storage.url.get_secret_value().partition(":///")
-    if scheme.startswith("sqlite"):
-        storage = storage.model_copy(update={"url": SecretStr(f"sqlite:///{variables.path(database)}")})
-    tools = settings.tools.model_copy(update={"python": python, "mcp": mcp})
-
-    speech = settings.speech
-    # A local model is given by its published name or by its folder.
-    if speech.transcribe and speech.transcribe.type == "local":
-        model = speech.transcribe.model
-        folder = variables.path(model)
-        if folder.is_dir():
-            transcribe = speech.transcribe.model_copy(update={"model": str(folder)})
-            speech = speech.model_copy(update={"transcribe": transcribe})
-        elif model.startswith((".", "/", "~")):
-            mistakes.append(Mistake(("speech", "transcribe", "model"), f"there is no folder {folder}"))
-    return settings.model_copy(update={"agents": agents, "tools": tools, "storage": storage, "speech": speech})

@@ -1,4 +1,4 @@
-"""Rules that span several keys, and warnings about what is valid but seldom meant."""
+"""Rules that span several keys."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,6 @@ from typing import Any
 
 from config.loading.sentences import language_mistakes
 from config.mistakes import Key, Mistake, closest, suggestion
-from config.platform import Platforms
 from config.schema.agents import (
     AGENT_KEYS,
     BUILT_IN_TOOLS,
@@ -20,10 +19,8 @@ from config.schema.agents import (
     may_match,
     tool_name,
 )
-from config.schema.channels import ChannelSettings, IdFormat
+from config.schema.channels import ChannelSettings
 from config.schema.root import TOUR, Settings
-
-SHORTEST_TOKEN = 16
 
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
@@ -42,7 +39,7 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
                 yield from _unknown(("agents", name, key), "provider", provider, providers)
         for key, patterns in {"tools": agent.tools, "tool_policy": tuple(agent.tool_policy)}.items():
             for pattern in patterns:
-                if not _may_be_mcp(pattern, servers) and not any(fnmatchcase(tool, pattern) for tool in tools):
+                if not may_be_mcp(pattern, servers) and not any(fnmatchcase(tool, pattern) for tool in tools):
                     known = [*tools, *(tool_name(f"{server}_") + "*" for server in servers)]
                     yield from _unknown(("agents", name, key), "tool", pattern, known)
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
@@ -137,7 +134,7 @@ def _client_rules(settings: Settings, channels: Collection[str]) -> Iterator[Mis
         yield from _wrong_address((*at, "hook"), settings.channels.get(hook.channel), hook.chat, hook.thread)
         if not client.may_use(hook.channel, hook.chat):
             yield Mistake((*at, "hook"), "posts outside this client's `channels` or `chats`")
-        elif (used := settings.channels.get(hook.channel)) and not all(_is_user_id(id, used) for id in hook.mentions):
+        elif (used := settings.channels.get(hook.channel)) and not all(is_user_id(id, used) for id in hook.mentions):
             yield Mistake((*at, "hook", "mentions"), "holds something that is not a user's id on this channel")
 
 
@@ -170,61 +167,9 @@ def _unknown(key: Key, kind: str, name: str, known: Collection[str]) -> Iterator
         yield Mistake(key, f"unknown {kind}{shown}; {hint}")
 
 
-def _may_be_mcp(pattern: str, servers: Collection[str]) -> bool:
+def may_be_mcp(pattern: str, servers: Collection[str]) -> bool:
     return any(may_match(pattern, tool_name(f"{server}_")) for server in servers)
 
 
-def warnings_about(settings: Settings, platforms: Platforms) -> Iterator[Mistake]:
-    if not settings.channels:
-        hints = "".join(f"; `{name}:` alone gives a chat" for name, kind in platforms.items() if kind.default_as)
-        yield Mistake(("channels",), f"there is no channel, so nothing is answered{hints}")
-    for name, client in settings.api.clients.items():
-        if len(client.token.get_secret_value()) < SHORTEST_TOKEN:
-            yield Mistake(("api", "clients", name, "token"), "is easy to guess; make one with `openssl rand -hex 24`")
-    # One list may serve several platforms, as DRAFTWIRE_ALLOW_FROM does.
-    known = {"*", *(id for c in settings.channels.values() for id in c.allow_from if _is_user_id(id, c))}
-    for name, channel in settings.channels.items():
-        at, scopes = ("channels", name), [scope for _, scope in channel.scopes()]
-        if channel.fault:
-            yield Mistake(at, f"this channel will not start: {channel.fault}")
-            continue
-        by_group = channel.allow_chats or channel.admitted_groups or any(c.allow_roles for c in channel.chats.values())
-        if not by_group and not channel.pairing and not any(scope.allow_from for scope in scopes):
-            yield Mistake((*at, "allow_from"), "nobody is allowed; write to the bot in private and it tells your id")
-        if channel.user_id_format is None:
-            continue
-        people = {id for scope in scopes for id in scope.allow_from or ()}
-        open_to_many = by_group or any(map(channel.is_wildcard, people)) or len(people) > 1
-        approvers = channel.approvers or channel.admins
-        asks = any(_needs_approval(settings, scope.agent) for scope in scopes if scope.agent)
-        if asks and ("*" in approvers or (open_to_many and not approvers)):
-            yield Mistake(at, "everyone who is answered can approve their own tool calls; set `approvers` or `admins`")
-        yield from _ids_that_match_nothing(name, channel, channel.user_id_format, known)
-
-
-def _needs_approval(settings: Settings, agent_name: str) -> bool:
-    agent = settings.agents[agent_name]
-    if agent.type == "acp":
-        return True
-    undecided = [tool for tool in agent.tools if not any(fnmatchcase(tool, rule) for rule in agent.tool_policy)]
-    return "ask" in agent.tool_policy.values() or any(_may_be_mcp(tool, settings.tools.mcp) for tool in undecided)
-
-
-def _is_user_id(id: str, channel: ChannelSettings) -> bool:
+def is_user_id(id: str, channel: ChannelSettings) -> bool:
     return channel.user_id_format is not None and channel.user_id_format.matches(id)
-
-
-def _ids_that_match_nothing(
-    name: str, channel: ChannelSettings, id_format: IdFormat, known: set[str]
-) -> Iterator[Mistake]:
-    for at, scope in channel.scopes():
-        for key in ("allow_from", "deny_from", "admins", "approvers"):
-            ids = getattr(scope, key, None) or ()
-            if key in ("allow_from", "deny_from"):
-                ids = tuple(id for id in ids if not channel.is_wildcard(id))
-            if odd := [id for id in ids if id not in known and not id_format.matches(id)]:
-                message = f"`{odd[0][:24]}` matches nobody: a user id here looks like {id_format.example}"
-                yield Mistake(("channels", name, *at, key), message)
-    for key, chats in {"allow_chats": channel.allow_chats, "chats": tuple(channel.chats)}.items():
-        if named := [chat for chat in chats if chat.startswith(("#", "@"))]:
-            yield Mistake(("channels", name, key), f"`{named[0][:24]}` matches no chat: use its id, not its name")

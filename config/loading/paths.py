@@ -1,0 +1,79 @@
+"""Makes every path in the settings absolute, and reads the prompts. What is missing is added to `mistakes`."""
+
+import shutil
+
+from pydantic import SecretStr
+
+from config.loading.variables import Unreadable, Variables
+from config.mistakes import Key, Mistake
+from config.schema.agents import AgentSettings, ToolSettings
+from config.schema.root import Settings, StorageSettings
+from config.schema.speech import SpeechSettings
+
+
+def with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]) -> Settings:
+    sections = {
+        "agents": {name: _agent(name, agent, variables, mistakes) for name, agent in settings.agents.items()},
+        "tools": _tools(settings.tools, variables, mistakes),
+        "storage": _storage(settings.storage, variables),
+        "speech": _speech(settings.speech, variables, mistakes),
+    }
+    return settings.model_copy(update=sections)
+
+
+def _agent(name: str, agent: AgentSettings, variables: Variables, mistakes: list[Mistake]) -> AgentSettings:
+    if agent.system_prompt_file:
+        file = variables.path(agent.system_prompt_file)
+        try:
+            prompt = variables.read(file, str(file)).strip()
+            if not prompt:
+                raise Unreadable(f"{file} is empty")
+            agent = agent.model_copy(update={"system_prompt_file": file, "system_prompt": prompt})
+        except Unreadable as error:
+            mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
+    if agent.type == "acp" and agent.cwd:
+        program = _program(agent.command, ("agents", name, "command"), variables, mistakes)
+        agent = agent.model_copy(update={"cwd": variables.path(agent.cwd), "command": program})
+    return agent
+
+
+def _tools(tools: ToolSettings, variables: Variables, mistakes: list[Mistake]) -> ToolSettings:
+    python = dict(tools.python)
+    for name, target in tools.python.items():
+        module, _, function = target.rpartition(":")
+        if module.endswith(".py"):
+            file = variables.path(module)
+            python[name] = f"{file}:{function}"
+            if not variables.exists(file):
+                mistakes.append(Mistake(("tools", "python", name), f"there is no file {file}"))
+    mcp = {}
+    for name, server in tools.mcp.items():
+        command = server.command and _program(server.command, ("tools", "mcp", name, "command"), variables, mistakes)
+        mcp[name] = server.model_copy(update={"cwd": variables.path(server.cwd or "."), "command": command})
+    return tools.model_copy(update={"python": python, "mcp": mcp})
+
+
+def _storage(storage: StorageSettings, variables: Variables) -> StorageSettings:
+    scheme, _, database = storage.url.get_secret_value().partition(":///")
+    if not scheme.startswith("sqlite"):
+        return storage
+    return storage.model_copy(update={"url": SecretStr(f"sqlite:///{variables.path(database)}")})
+
+
+def _speech(speech: SpeechSettings, variables: Variables, mistakes: list[Mistake]) -> SpeechSettings:
+    """A local model is given by its published name or by its folder."""
+    if not speech.transcribe or speech.transcribe.type != "local":
+        return speech
+    folder = variables.path(speech.transcribe.model)
+    if folder.is_dir():
+        return speech.model_copy(update={"transcribe": speech.transcribe.model_copy(update={"model": str(folder)})})
+    if speech.transcribe.model.startswith((".", "/", "~")):
+        mistakes.append(Mistake(("speech", "transcribe", "model"), f"there is no folder {folder}"))
+    return speech
+
+
+def _program(written: str, key: Key, variables: Variables, mistakes: list[Mistake]) -> str:
+    command = str(variables.path(written)) if "/" in written else written
+    if " " in written and not shutil.which(command):
+        mistakes.append(Mistake(key, "name the program alone, and the rest in `args`"))
+    return command
