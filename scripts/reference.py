@@ -9,13 +9,14 @@ from pydantic_core import to_json
 
 from channels.registry import installed_platforms
 from config.schema.accounting import PriceSettings, TracingSettings
-from config.schema.agents import AgentSettings, FetchUrlSettings, McpServerSettings, OAuthSettings, ToolSettings
+from config.schema.agents import AgentSettings
 from config.schema.api import ApiSettings, ClientSettings, HookSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeakSettings, SpeechSettings, TranscribeSettings
+from config.schema.tools import FetchUrlSettings, McpServerSettings, OAuthSettings, ToolSettings
 
 GENERATED = "<!-- Generated from the schema by `python -m scripts.reference`. Do not edit this page. -->"
 CHANNEL_TYPES = {name: platform.settings for name, platform in installed_platforms().items()}

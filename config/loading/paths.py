@@ -6,9 +6,10 @@ from pydantic import SecretStr
 
 from config.loading.variables import Unreadable, Variables
 from config.mistakes import Key, Mistake
-from config.schema.agents import AgentSettings, ToolSettings
+from config.schema.agents import AgentSettings
 from config.schema.root import Settings, StorageSettings
 from config.schema.speech import SpeechSettings
+from config.schema.tools import ToolSettings
 
 
 def with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]) -> Settings:

@@ -8,19 +8,10 @@ from typing import Any
 
 from config.loading.sentences import language_mistakes
 from config.mistakes import Key, Mistake, closest, suggestion
-from config.schema.agents import (
-    AGENT_KEYS,
-    BUILT_IN_TOOLS,
-    REQUIRED_AGENT_KEYS,
-    TOOL_NAME,
-    TOOL_NAME_RULE,
-    AgentSettings,
-    ToolSettings,
-    may_match,
-    tool_name,
-)
+from config.schema.agents import AGENT_KEYS, REQUIRED_AGENT_KEYS, AgentSettings
 from config.schema.channels import ChannelSettings
 from config.schema.root import TOUR, Settings
+from config.schema.tools import BUILT_IN_TOOLS, TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
 
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:

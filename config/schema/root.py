@@ -10,13 +10,14 @@ from pydantic import BeforeValidator, Field, SecretStr, create_model, field_vali
 from config.language import Language
 from config.platform import Platforms
 from config.schema.accounting import PriceSettings, TracingSettings
-from config.schema.agents import AgentSettings, ToolSettings
+from config.schema.agents import AgentSettings
 from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
 from config.schema.fields import AnyCase, LanguageTag, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
+from config.schema.tools import ToolSettings
 
 TOUR = "tour"
 """The provider that the gateway itself supplies: a script, for when there is no model."""

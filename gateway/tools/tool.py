@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from config.schema.agents import TOOL_NAME, TOOL_NAME_RULE, Policy
+from config.schema.agents import Policy
+from config.schema.tools import TOOL_NAME, TOOL_NAME_RULE
 from gateway.tools.output import OnUpdate, ToolOutput
 from gateway.tools.schemas import portable
 from gateway.tools.typed_function import TypedFunction

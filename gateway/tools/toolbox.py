@@ -8,7 +8,7 @@ from functools import cache
 import structlog
 
 from config.finding import Finding
-from config.schema.agents import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match
+from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
 from gateway.tools.built_in.clock import current_time

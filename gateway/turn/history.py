@@ -1,16 +1,14 @@
-"""Derives the model's history from the transcript, and estimates its size. No I/O."""
+"""Derives the model's history from the transcript. No I/O."""
 
-import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from gateway.store.records import History, Item, TurnRecord
+from gateway.turn.usage.estimates import estimate_tokens
 from providers.messages import AssistantMessage, Message, TextContent, UserMessage
 
-BYTES_PER_TOKEN = 4
-TOKENS_PER_IMAGE = 1500
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 12_000_000
 """Of the earlier turns' images in one request. The newest are kept."""
@@ -64,31 +62,8 @@ def size_of(history: History, current: TurnRecord) -> int:
     return estimate_tokens([Item(_summary_message(history.summary.text)), *items])
 
 
-def estimate_tokens(items: Iterable[Item]) -> int:
-    return sum(_tokens(message) + TOKENS_PER_IMAGE * len(images) for message, images in items)
-
-
-def estimate_answer(answer: AssistantMessage) -> int:
-    """The tokens that it took to write, reasoning included."""
-    return _tokens(answer) + len(answer.reasoning.encode(errors="replace")) // BYTES_PER_TOKEN if answer.content else 0
-
-
-def gist(message: Message) -> str:
-    calls = message.tool_calls if isinstance(message, AssistantMessage) else []
-    return " ".join([message.text, *(f"[calls {call.name} {call.arguments}]" for call in calls)])
-
-
 def with_content(message: Message, *blocks: Any) -> Message:
     return replace(message, content=[*message.content, *blocks])  # type: ignore[arg-type]
-
-
-def _tokens(message: Message) -> int:
-    # Bytes track tokens better than characters do outside English.
-    size = len(gist(message).encode(errors="replace"))
-    if isinstance(message, AssistantMessage):
-        # The results of a provider's own web search are sent back with every later request.
-        size += sum(len(json.dumps(block.native)) for block in message.content if block.type == "server_tool_result")
-    return size // BYTES_PER_TOKEN + 4
 
 
 def _first_turn_with_images(history: History) -> int:

@@ -10,7 +10,8 @@ from gateway.delivery.filters import tidy
 from gateway.job import Job
 from gateway.store.records import History, Summary, TurnRecord
 from gateway.turn.bot import Bot
-from gateway.turn.history import BYTES_PER_TOKEN, gist, older_turns
+from gateway.turn.history import older_turns
+from gateway.turn.usage.estimates import BYTES_PER_TOKEN, gist
 from gateway.turn.usage.meter import AgentMeter, Meter
 from providers.base import Provider
 

@@ -10,7 +10,7 @@ from channels.web import inbound
 from channels.web.adapter import WebChannel
 from gateway.bots.runner import Runner
 from gateway.byte_budget import ByteBudget
-from gateway.http.web_chat.history import Secrets, conversation_of, whole_text_file
+from gateway.http.web_chat.drawing import Secrets, conversation_of, whole_text_file
 
 MAX_BYTES_EACH_WAY = 64_000_000
 """For all browsers together. A transfer that does not fit waits, with its bytes still on the other side."""

@@ -13,7 +13,7 @@ from channels.web.exchange import Event
 from channels.web.rooms import Viewer
 from config.language import tr
 from gateway.bots.runner import Runner
-from gateway.http.web_chat.history import whole_chat
+from gateway.http.web_chat.drawing import whole_chat
 from gateway.inbox.commands.parsing import COMMANDS
 from gateway.tasks import Tasks, wait_at_most
 

@@ -13,7 +13,7 @@ from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, types
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
-from config.schema.agents import McpServerSettings
+from config.schema.tools import McpServerSettings
 from gateway.logs import REDACTED
 from gateway.store.credentials import Credentials
 from gateway.tools.context import CONTEXT_KEY, context_or_default, who_is_asking

@@ -17,7 +17,7 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from config.schema.agents import McpServerSettings
+from config.schema.tools import McpServerSettings
 from gateway.store.credentials import Credentials
 
 ACCOUNT = "gateway"

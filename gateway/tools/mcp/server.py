@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
-from config.schema.agents import TOOL_NAME, McpServerSettings, tool_name
+from config.schema.tools import TOOL_NAME, McpServerSettings, tool_name
 from gateway import faults
 from gateway.tasks import in_thread, wait_at_most
 from gateway.tools.errors import SessionRejected, ToolError

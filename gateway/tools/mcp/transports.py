@@ -12,7 +12,7 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from config.schema.agents import McpServerSettings
+from config.schema.tools import McpServerSettings
 from gateway.tools.environment import with_network_variables
 from gateway.tools.files import MAX_FILE_BYTES
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from gateway.agent.events import AgentEvent
 from gateway.turn.context import TurnContext
-from gateway.turn.history import BYTES_PER_TOKEN
 from gateway.turn.recorder import Recorder
+from gateway.turn.usage.estimates import BYTES_PER_TOKEN
 from providers.messages import AssistantMessage
 
 Emit = Callable[[AgentEvent], Awaitable[None] | None]

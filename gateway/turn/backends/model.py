@@ -27,6 +27,7 @@ from gateway.turn.question.memory import recall
 from gateway.turn.readers.reading import Unreadable
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import Summaries
+from gateway.turn.usage.estimates import BYTES_PER_TOKEN, estimate_tokens
 from gateway.turn.usage.meter import AgentMeter
 from providers.messages import AssistantMessage, ImageContent, Message
 
@@ -127,7 +128,7 @@ class ModelBackend:
 
         def estimate_prompt() -> int:
             items = (*earlier, *recorder.record.items.values())
-            return len(instructions) // history.BYTES_PER_TOKEN + history.estimate_tokens(items)
+            return len(instructions) // BYTES_PER_TOKEN + estimate_tokens(items)
 
         agent.subscribe(AgentMeter(self._bot.meter(context.job), "answer", estimate_prompt))
         agent.subscribe(listen)

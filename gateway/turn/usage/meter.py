@@ -14,7 +14,7 @@ from gateway import metrics, tracing
 from gateway.agent.events import AgentEvent
 from gateway.job import Job
 from gateway.store.usage import Call, Purpose
-from gateway.turn.history import BYTES_PER_TOKEN, estimate_answer
+from gateway.turn.usage.estimates import BYTES_PER_TOKEN, estimate_answer
 from gateway.turn.usage.ledger import Ledger
 from gateway.turn.usage.prices import IN_PROCESS
 from providers.base import Provider

@@ -2,7 +2,7 @@
 
 from contextlib import asynccontextmanager, contextmanager
 
-from config.schema.agents import ToolSettings
+from config.schema.tools import ToolSettings
 from draftwire import Gate, ToolCall, ToolContext
 from gateway.tools.context import current_context
 from gateway.tools.toolbox import Toolbox

@@ -11,7 +11,7 @@ from mcp.shared.auth import OAuthClientInformationFull
 
 from channels.registry import installed_platforms
 from config.loading.loader import load
-from config.schema.agents import McpServerSettings
+from config.schema.tools import McpServerSettings
 from gateway.app.doctor import examine
 from gateway.store.offline import open_credentials
 from gateway.tools.mcp.oauth import auth_for, sign_in

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from config.schema.agents import BUILT_IN_TOOLS, TOOL_NAME, ToolSettings
+from config.schema.tools import BUILT_IN_TOOLS, TOOL_NAME, ToolSettings
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.mcp import server as supervision
 from gateway.tools.toolbox import Toolbox

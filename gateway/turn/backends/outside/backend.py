@@ -18,9 +18,10 @@ from gateway.turn.backends.outside.call import AgentClient
 from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
 from gateway.turn.backends.outside.output import Output
 from gateway.turn.context import TurnContext
-from gateway.turn.history import BYTES_PER_TOKEN, size_of
+from gateway.turn.history import size_of
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import summary_of
+from gateway.turn.usage.estimates import BYTES_PER_TOKEN
 from gateway.turn.usage.meter import Model, settle
 from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from gateway.turn.history import BYTES_PER_TOKEN
+from gateway.turn.usage.estimates import BYTES_PER_TOKEN
 from providers.messages import Json
 
 NO_RESULT = "The call was interrupted. It may or may not have taken effect."
