@@ -5,7 +5,7 @@ import asyncio
 from gateway.inbox.lanes import Lanes
 from gateway.job import Forget, Job, Question
 from gateway.store.forget.traces import Traces
-from gateway.store.records import key_part
+from gateway.store.keys import key_part
 from gateway.turn.turns import Turns
 
 POLL_S = 0.05

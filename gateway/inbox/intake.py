@@ -22,7 +22,7 @@ from gateway.job import Command, Job, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.inbox import Arrival
-from gateway.store.records import conversation_key
+from gateway.store.keys import conversation_key
 from gateway.turn import notices
 from gateway.turn.approvals.wording import one_line
 

@@ -22,7 +22,7 @@ from gateway.inbox.orchestrator import Orchestrator
 from gateway.job import BaseJob, Job, Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.inbox import Arrival
-from gateway.store.records import conversation_key
+from gateway.store.keys import conversation_key
 
 LOOKUP_TIMEOUT_S = 3.0
 log = structlog.get_logger()

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, select
 from channels.inbound import Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.records import Conversation, conversation_key
+from gateway.store.keys import conversation_key
+from gateway.store.records import Conversation
 from gateway.store.scope import BotScope
 from gateway.store.tables import conversations
 

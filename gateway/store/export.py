@@ -14,8 +14,9 @@ from channels.inbound import Attachment
 from gateway.store import codec
 from gateway.store.database import Database
 from gateway.store.errors import UnreadableRow
+from gateway.store.keys import UNKNOWN_AUTHOR, key_part, parts_of
 from gateway.store.offline import transact_patiently
-from gateway.store.records import UNKNOWN_AUTHOR, Exchange, key_part, parts_of
+from gateway.store.records import Exchange
 from gateway.store.scope import AnyRow, of_bot
 from gateway.store.tables import items, turns
 from gateway.store.usage import Selection

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from sqlalchemy import Connection, select
 
 from gateway.store.conversations import was_cleared_since
-from gateway.store.records import key_part, storable
+from gateway.store.keys import key_part, storable
 from gateway.store.scope import BotScope
 from gateway.store.tables import grants
 

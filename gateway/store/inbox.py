@@ -16,8 +16,8 @@ from gateway.store.blobs import Blobs, release_blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.errors import UnreadableRow
+from gateway.store.keys import key_part, storable
 from gateway.store.progress import Progress
-from gateway.store.records import key_part, storable
 from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import blob_uses, inbox, is_pending
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from channels.inbound import Route
 from gateway.job import Job
-from gateway.store.records import key_part
+from gateway.store.keys import key_part
 from gateway.store.scope import BotScope
 from gateway.store.tables import facts
 

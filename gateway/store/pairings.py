@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 from channels.inbound import Route, Sender
 from gateway.store import codec
 from gateway.store.counters import DAY_S, Counters
-from gateway.store.records import key_part, storable
+from gateway.store.keys import key_part, storable
 from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import pairings
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from channels.inbound import Earlier, Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.records import conversation_key, key_part
+from gateway.store.keys import conversation_key, key_part
 from gateway.store.scope import BotScope
 from gateway.store.tables import recent_messages as recent
 

@@ -1,54 +1,17 @@
 """What the store hands out, apart from jobs."""
 
-import hashlib
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
-from urllib.parse import quote
 
 from channels.base import Button
 from channels.files import StoredFile
-from channels.inbound import Inbound, Route
+from channels.inbound import Inbound
 from channels.markup.page import Segment
 from gateway.store.progress import Progress
 from providers.messages import Message
 
-BEFORE_NEW = "#before-new"
-"""Ends the conversation key of a turn that was kept through `/new`, so that no reader of the conversation finds it."""
 FACT_TOLD = "fact told"
 """With a fact's id, it stands among the sources of a turn that told the model that fact."""
-
-
-class KeyParts(NamedTuple):
-    """Apart from the bot, each is a `key_part`."""
-
-    bot: str
-    chat: str
-    thread: str
-    owner: str
-
-
-def parts_of(conversation: str) -> KeyParts:
-    return KeyParts(*conversation.removesuffix(BEFORE_NEW).rsplit("/", 3))
-
-
-UNKNOWN_AUTHOR = "?"
-"""Of the older turns in a shared chat that the first release stored, which did not record who asked."""
-
-
-def conversation_key(bot: str, route: Route, sender: str = "") -> str:
-    """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
-    return "/".join([bot, *map(key_part, (route.chat, route.thread, sender))])
-
-
-def key_part(platform_id: str) -> str:
-    # On some platforms a sender chooses a thread's id, and PostgreSQL indexes no key over 2,700 bytes.
-    part = quote(platform_id, safe="", errors="surrogatepass")
-    return part if len(part) <= 600 else hashlib.sha256(part.encode()).hexdigest()
-
-
-def storable(text: str) -> str:
-    """On one line, and without the NULs and lone surrogates that a database refuses."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 class Item(NamedTuple):

@@ -12,7 +12,7 @@ from channels.inbound import Sender
 from gateway.job import Job
 from gateway.store.codec import Codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.records import key_part, storable
+from gateway.store.keys import key_part, storable
 from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import inbox, is_pending, schedules
 

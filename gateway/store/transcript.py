@@ -17,19 +17,9 @@ from gateway.store.counters import Counters
 from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
 from gateway.store.inbox import progress_of
+from gateway.store.keys import BEFORE_NEW, key_part
 from gateway.store.progress import Progress
-from gateway.store.records import (
-    BEFORE_NEW,
-    EarlierTurn,
-    Exchange,
-    History,
-    Item,
-    ShownTurn,
-    Snapshot,
-    Summary,
-    TurnRecord,
-    key_part,
-)
+from gateway.store.records import EarlierTurn, Exchange, History, Item, ShownTurn, Snapshot, Summary, TurnRecord
 from gateway.store.scope import AnyRow, BotScope
 from gateway.store.tables import (
     agent_sessions,

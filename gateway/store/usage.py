@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select
 
 from gateway.store.counters import DAY_S, NANODOLLARS
-from gateway.store.records import key_part
+from gateway.store.keys import key_part
 from gateway.store.statements import statements_for
 from gateway.store.tables import conversations, usage
 

@@ -12,7 +12,8 @@ from gateway.job import Question
 from gateway.store.bot_store import BotStore
 from gateway.store.database import create_database
 from gateway.store.inbox import Arrival
-from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
+from gateway.store.keys import conversation_key
+from gateway.store.records import Exchange, Item, TurnRecord
 from providers.messages import AssistantMessage, TextContent, UserMessage
 from tests.bench.figures import Figure
 from tests.bench.rig import AMPLE_BUDGET, Telegram, running

@@ -17,7 +17,8 @@ from gateway.delivery.reply import Display, Reply
 from gateway.delivery.step import file_key
 from gateway.job import Command, Job, Notice, Question
 from gateway.store.bot_store import BotStore
-from gateway.store.records import ShownTurn, TurnRecord, conversation_key
+from gateway.store.keys import conversation_key
+from gateway.store.records import ShownTurn, TurnRecord
 
 MAX_TURNS = 500
 Secrets = Collection[str]

@@ -18,8 +18,9 @@ from gateway.store.errors import UnreadableRow
 from gateway.store.forget import others
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import progress_of
+from gateway.store.keys import key_part, parts_of
 from gateway.store.platform_state import STRAY_PREFIX
-from gateway.store.records import FACT_TOLD, key_part, parts_of
+from gateway.store.records import FACT_TOLD
 from gateway.store.scope import AnyRow, holds, of_bot
 from gateway.store.tables import blob_uses, conversations, inbox, is_pending, turns
 from gateway.store.transcript import delete_turns

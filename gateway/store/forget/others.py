@@ -12,7 +12,8 @@ from gateway.store import codec
 from gateway.store.blobs import release_blobs
 from gateway.store.errors import UnreadableRow
 from gateway.store.forget.traces import Traces
-from gateway.store.records import FACT_TOLD, Exchange, TurnRecord, parts_of
+from gateway.store.keys import parts_of
+from gateway.store.records import FACT_TOLD, Exchange, TurnRecord
 from gateway.store.scope import holds, of_bot
 from gateway.store.tables import blob_uses, inbox, is_pending, items, turns
 from gateway.store.transcript import delete_turns

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from channels.inbound import Inbound
 from gateway.job import Job, Question
-from gateway.store.records import TurnRecord, key_part
+from gateway.store.keys import key_part
+from gateway.store.records import TurnRecord
 
 
 @dataclass(slots=True)

@@ -16,7 +16,8 @@ from gateway.agent.agent import Agent
 from gateway.agent.events import AgentEvent
 from gateway.delivery.filters import redact
 from gateway.job import Job
-from gateway.store.records import Conversation, Item, conversation_key
+from gateway.store.keys import conversation_key
+from gateway.store.records import Conversation, Item
 from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
 from gateway.turn import history, notices

@@ -8,7 +8,7 @@ import structlog
 from channels.errors import ChannelError
 from channels.inbound import Route, Sender
 from gateway.job import Notice
-from gateway.store.records import conversation_key
+from gateway.store.keys import conversation_key
 from gateway.turn.bot import Bot
 
 MEMBER_LOOKUP_TIMEOUT_S = 2.0

@@ -6,7 +6,8 @@ from dataclasses import replace
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Post, Question
 from gateway.store.counters import DAY_S
-from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
+from gateway.store.keys import conversation_key
+from gateway.store.records import Exchange, Item, TurnRecord
 from gateway.turn.bot import Bot
 from gateway.turn.posts.posting import deliver
 from gateway.turn.question import wording

@@ -16,8 +16,9 @@ from gateway.job import Question
 from gateway.store import schema
 from gateway.store.database import create_database
 from gateway.store.inbox import Arrival
+from gateway.store.keys import conversation_key
 from gateway.store.progress import Progress
-from gateway.store.records import Exchange, Item, TurnRecord, conversation_key
+from gateway.store.records import Exchange, Item, TurnRecord
 from gateway.store.usage import Call, save_calls
 from providers.messages import (
     AssistantMessage,

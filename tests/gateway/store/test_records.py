@@ -14,8 +14,9 @@ from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.errors import StoreDamaged
 from gateway.store.inbox import Arrival
+from gateway.store.keys import conversation_key
 from gateway.store.offline import diagnose
-from gateway.store.records import Summary, TurnRecord, conversation_key
+from gateway.store.records import Summary, TurnRecord
 from gateway.store.tables import channel_state
 from tests.gateway.store.samples import (
     BOT,

@@ -16,7 +16,7 @@ from channels.contract.bot import words as plain
 from channels.inbound import Route
 from gateway.store import schema
 from gateway.store.bot_store import BotStore
-from gateway.store.records import conversation_key
+from gateway.store.keys import conversation_key
 from tests.conftest import only
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import GROUP

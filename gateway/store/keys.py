@@ -1,0 +1,41 @@
+"""How a conversation is named in the store, and how ids and texts from outside are made fit for it."""
+
+import hashlib
+from typing import NamedTuple
+from urllib.parse import quote
+
+from channels.inbound import Route
+
+BEFORE_NEW = "#before-new"
+"""Ends the conversation key of a turn that was kept through `/new`, so that no reader of the conversation finds it."""
+UNKNOWN_AUTHOR = "?"
+"""Of the older turns in a shared chat that the first release stored, which did not record who asked."""
+
+
+class KeyParts(NamedTuple):
+    """Apart from the bot, each is a `key_part`."""
+
+    bot: str
+    chat: str
+    thread: str
+    owner: str
+
+
+def conversation_key(bot: str, route: Route, sender: str = "") -> str:
+    """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
+    return "/".join([bot, *map(key_part, (route.chat, route.thread, sender))])
+
+
+def parts_of(conversation: str) -> KeyParts:
+    return KeyParts(*conversation.removesuffix(BEFORE_NEW).rsplit("/", 3))
+
+
+def key_part(platform_id: str) -> str:
+    # On some platforms a sender chooses a thread's id, and PostgreSQL indexes no key over 2,700 bytes.
+    part = quote(platform_id, safe="", errors="surrogatepass")
+    return part if len(part) <= 600 else hashlib.sha256(part.encode()).hexdigest()
+
+
+def storable(text: str) -> str:
+    """On one line, and without the NULs and lone surrogates that a database refuses."""
+    return "".join(character if character.isprintable() else " " for character in text)
