@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from channels.caching import remember
 from channels.matrix.api import ClientApi, Json
 from channels.matrix.content import value_at
 from channels.matrix.events import Room
@@ -24,9 +25,7 @@ class RoomCache:
         if members is None:
             answer = await self._api.call("GET", "v3", "rooms", room, "joined_members")
             members = {user: value_at(str, profile, "display_name") for user, profile in answer["joined"].items()}
-        self._members[room] = members
-        if len(self._members) > MAX_ROOMS:
-            self.forget(next(iter(self._members)))
+        remember(self._members, room, members, MAX_ROOMS)
         return Room(room, self.bot, members)
 
     def forget(self, room: str) -> None:

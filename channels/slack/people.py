@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import structlog
 
+from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Sender
 from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi
@@ -48,10 +49,7 @@ class People:
             log.warning("slack user not looked up", user=user, cause=str(error) or "timed out")
             return None
         sender = self._sender(user, answer["user"])
-        self._known.pop(user, None)
-        self._known[user] = now + CACHE_S, sender
-        if len(self._known) > CACHE_SIZE:
-            del self._known[next(iter(self._known))]
+        remember(self._known, user, (now + CACHE_S, sender), CACHE_SIZE)
         return sender
 
     async def name(self, user: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import replace
 
+from channels.caching import remember
 from channels.inbound import Attachment, Earlier, Inbound, OwnMessage, Route, Sender
 from channels.telegram import fingerprint
 from channels.telegram.body import body_of, origin_name
@@ -53,9 +54,7 @@ class Wordings:
         known_digest, known_key = self._latest.get(place, ("", ""))
         if message.edited and digest == known_digest:
             return message.key == known_key
-        self._latest[place] = digest, message.key
-        if len(self._latest) > MAX_WORDINGS:
-            del self._latest[next(iter(self._latest))]
+        remember(self._latest, place, (digest, message.key), MAX_WORDINGS)
         return True
 
 

@@ -1,10 +1,10 @@
 """Passes each change of a chat to the pages that show it, and keeps the drafts for a page that opens in mid-reply."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from channels.caching import remember
 from channels.web.exchange import Event, Exchange, Shown
 
 MAX_CHATS = 1000
@@ -41,7 +41,7 @@ class Viewer:
 
 class Rooms:
     def __init__(self) -> None:
-        self._recent: OrderedDict[str, dict[str, Exchange]] = OrderedDict()
+        self._recent: dict[str, dict[str, Exchange]] = {}
         """By chat and then by exchange, with what was written to last at the end."""
         self._viewers: dict[str, set[Viewer]] = {}
 
@@ -85,11 +85,5 @@ class Rooms:
         self.tell(chat, f"status/{exchange_id}", exchange.status_event())
 
     def _exchange(self, chat: str, exchange_id: str) -> Exchange:
-        exchanges = self._recent.setdefault(chat, {})
-        self._recent.move_to_end(chat)
-        if len(self._recent) > MAX_CHATS:
-            self._recent.popitem(last=False)
-        exchange = exchanges[exchange_id] = exchanges.pop(exchange_id, Exchange(exchange_id))
-        if len(exchanges) > MAX_EXCHANGES:
-            del exchanges[next(iter(exchanges))]
-        return exchange
+        exchanges = remember(self._recent, chat, self._recent.get(chat, {}), MAX_CHATS)
+        return remember(exchanges, exchange_id, exchanges.get(exchange_id) or Exchange(exchange_id), MAX_EXCHANGES)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import orjson
 from vodozemac import GroupSession
 
+from channels.caching import remember
 from channels.errors import Forbidden, Unavailable
 from channels.matrix.api import EVENTS, ClientApi, Json
 from channels.matrix.cleartext import encrypted_room_key
@@ -97,11 +98,7 @@ class Outgoing:
         }
 
     def _room(self, room_id: str) -> _Room:
-        room = self._rooms.pop(room_id, None) or _Room()
-        self._rooms[room_id] = room
-        if len(self._rooms) > MAX_ROOMS:
-            del self._rooms[next(iter(self._rooms))]
-        return room
+        return remember(self._rooms, room_id, self._rooms.get(room_id) or _Room(), MAX_ROOMS)
 
     async def _refresh(self, room_id: str, room: _Room) -> None:
         while time.monotonic() - room.read_at > ROOM_LASTS_S:

@@ -14,6 +14,7 @@ import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from channels.caching import remember
 from gateway.byte_budget import ByteBudget
 from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, validated
 from gateway.http.api.errors import ApiError, try_later
@@ -141,9 +142,7 @@ class Api:
         message = await self._messages.find(message_id) if re.fullmatch("[0-9a-f]{32}", message_id) else None
         self._found.pop(message_id, None)
         if message and message.state == "open":
-            if len(self._found) >= MAX_REMEMBERED:
-                del self._found[next(iter(self._found))]
-            self._found[message_id] = message
+            remember(self._found, message_id, message, MAX_REMEMBERED)
         return message
 
     @asynccontextmanager
