@@ -48,6 +48,10 @@ class Attachment:
     blob: str = ""
 
 
+UNKNOWN_KIND = Attachment("this kind of message", "")
+"""Stands in for a message that shows nothing which the adapter can read, so that its sender is told."""
+
+
 @dataclass(frozen=True, slots=True)
 class Earlier:
     """A message that came before: one replied to, or part of a thread."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from channels.discord.text import Json, NameOf, attachments_of, display_name, text_of
-from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
+from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Route, Sender
 from config.language import sentence
 
 WRITTEN_TYPES = (0, 19, 20, 23)
@@ -75,7 +75,7 @@ def from_message(message: Json, location: Location, bot: Viewer, sent_at: float)
     attachments = attachments_of(message)
     hidden = bool(location.server) and not bot.has_content_intent and is_blank(message)
     if not (message["content"] or text or attachments or hidden):
-        attachments = [Attachment("this kind of message", "")]
+        attachments = [UNKNOWN_KIND]
     return Inbound(
         key=message["id"],
         route=location.route(reply_to=message["id"]),

@@ -4,7 +4,7 @@ import html
 import re
 from typing import Any, NamedTuple, TypeVar
 
-from channels.inbound import Attachment
+from channels.inbound import UNKNOWN_KIND, Attachment
 from channels.matrix.api import Json
 from channels.matrix.outbound import VOICE_MARK
 
@@ -58,7 +58,7 @@ def body_of(event: Json, author: str) -> Body:
     # A client shows the body of a kind that it does not know.
     if words:
         return Body(words)
-    return Body("", (Attachment("this kind of message", ""),))
+    return Body("", (UNKNOWN_KIND,))
 
 
 def _words(content: Json) -> str:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
+from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Route, Sender
 from channels.slack.api import Json
 from channels.slack.files import Files, attachments_of
 from channels.slack.people import Identity, People
@@ -92,7 +92,7 @@ class EventMapper:
             sender, text = self._stranger(user), readable(text, {})
         attachments = tuple(attachments_of(files))
         if not (body or text or attachments or forward):
-            attachments = (Attachment("this kind of message", ""),)
+            attachments = (UNKNOWN_KIND,)
         return Inbound(
             key=f"{chat}:{ts}",
             route=route,

@@ -4,7 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
-from channels.inbound import Attachment
+from channels.inbound import UNKNOWN_KIND, Attachment
 from channels.telegram.formatting import as_quotation, with_entities
 from channels.telegram.media import attachments_of, description_of
 from channels.telegram.rich_inbound import RichReader
@@ -36,7 +36,7 @@ def body_of(message: Json, bot: Identity | None = None) -> Body | None:
     if shows_nothing and any(map(_SERVICE_FIELD.fullmatch, message)):
         return None
     if shows_nothing or ("caption" in message and not attachments):
-        attachments = (Attachment("this kind of message", ""),)
+        attachments = (UNKNOWN_KIND,)
     if origin:
         # The heading also keeps forwarded words from being read as a command.
         author = json.dumps(origin_name(origin), ensure_ascii=False)
