@@ -35,4 +35,4 @@ def defuse(pings: re.Pattern[str] | None, text: str) -> str:
 
 
 def utf16_length(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+    return len(text) if text.isascii() else len(text.encode("utf-16-le", "replace")) // 2

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from channels.caching import remember
 from channels.inbound import Attachment, Earlier, Inbound, OwnMessage, Route, Sender
+from channels.markup.dialect import utf16_length
 from channels.telegram import fingerprint
 from channels.telegram.body import body_of, origin_name
 from channels.telegram.formatting import with_entities
@@ -81,7 +82,7 @@ def _message(message: Json, bot: Identity) -> Inbound | None:
         quoted=quoted,
         attachments=body.attachments,
         album=message.get("media_group_id", ""),
-        incomplete=_may_go_on(message),
+        incomplete=utf16_length(message.get("text", "")) >= SPLIT_FROM_UNITS,
         forwarded="forward_origin" in message,
         reveals=_own(_parent(message), bot),
     )
@@ -103,11 +104,6 @@ def _digest(message: Inbound) -> str:
     # A file's id may differ between two reports of the same file, so its name and size stand for it.
     files = [(attachment.name, attachment.size) for attachment in message.attachments]
     return hashlib.sha256(ascii((message.text, message.addressed, files)).encode()).hexdigest()[:16]
-
-
-def _may_go_on(message: Json) -> bool:
-    units = len(message.get("text", "").encode("utf-16-le", "replace")) // 2
-    return units >= SPLIT_FROM_UNITS
 
 
 def _parent(message: Json) -> Json | None:

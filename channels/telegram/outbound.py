@@ -7,6 +7,7 @@ from telegram import InputFile
 
 from channels.base import Content
 from channels.files import File
+from channels.markup.dialect import utf16_length
 
 MAX_ENTITIES = 100
 MENTION = re.compile(r"(?<!\w)@\w+", re.ASCII)
@@ -59,9 +60,5 @@ def _muted_mentions(text: str) -> list[dict[str, Any]]:
     """Telegram finds @names by itself, also in plain text, but not inside code."""
     spans = [match.span() for match in MENTION.finditer(text)]
     if len(spans) > MAX_ENTITIES:
-        return [{"type": "pre", "offset": 0, "length": _utf16_length(text)}]
-    return [{"type": "code", "offset": _utf16_length(text[:start]), "length": end - start} for start, end in spans]
-
-
-def _utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le", "replace")) // 2
+        return [{"type": "pre", "offset": 0, "length": utf16_length(text)}]
+    return [{"type": "code", "offset": utf16_length(text[:start]), "length": end - start} for start, end in spans]
