@@ -8,7 +8,7 @@ from functools import cache
 import structlog
 
 from config.finding import Finding
-from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match
+from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match, tool_name
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
 from gateway.tools.built_in.clock import current_time
@@ -106,10 +106,20 @@ class Toolbox:
 
 
 def _built_in(settings: ToolSettings, patterns: tuple[str, ...]) -> Iterator[Tool]:
-    """Builds only those that match. A configured function replaces the built-in tool of the same name."""
+    """Builds only those that match."""
     for name in BUILT_IN_TOOLS:
-        if name not in settings.python and any(fnmatchcase(name, pattern) for pattern in patterns):
+        if not _is_replaced(name, settings) and any(fnmatchcase(name, pattern) for pattern in patterns):
             yield fetch_tool(settings.fetch_url.allow_networks) if name == "fetch_url" else _tool_of(_FUNCTIONS[name])
+
+
+def _is_replaced(built_in: str, settings: ToolSettings) -> bool:
+    """By a configured function of that name, or by an MCP server whose tools begin like it, such as `memory`."""
+    if built_in in settings.python:
+        return True
+    # Configurations rely on having these two beside a server with a name such as `fetch`.
+    if built_in in ("current_time", "fetch_url"):
+        return False
+    return any(built_in.startswith(tool_name(f"{server}_")) for server in settings.mcp)
 
 
 async def _examined(server: McpServer, timeout_s: float) -> Finding:

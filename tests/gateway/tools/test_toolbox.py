@@ -70,6 +70,12 @@ async def test_an_agent_has_only_the_tools_that_it_lists():
         assert await toolbox.select(["*"]) is await toolbox.select(["*"])
 
 
+async def test_a_server_named_like_built_in_tools_keeps_its_prefix_to_itself():
+    async with started(mcp={"memory": mcp_server.config(), "fetch": mcp_server.config()}) as toolbox:
+        wanted = ("memory_save", "memory_forget", "memory_add", "fetch_url", "schedule_list")
+        assert sorted(await names(toolbox, *wanted)) == ["fetch_url", "memory_add", "schedule_list"]
+
+
 async def test_functions_come_from_modules_and_files(tmp_path):
     (tmp_path / "tool_neighbour.py").write_text("STEP = 2")
     (tmp_path / "config.py").write_text(
