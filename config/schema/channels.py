@@ -113,9 +113,9 @@ class ChannelSettings(Section):
     max_reply_chars: int | None = Field(40_000, gt=0)
     """The most characters of a reply that the chat shows. The whole text of a longer one comes as a file."""
     context_messages: int = Field(30, ge=0, le=100)
-    """How many earlier messages of a thread or reply chain the bot reads when it is mentioned there."""
+    """How many earlier messages of the chat, thread or reply chain the bot reads when it is mentioned there."""
     max_attachment_mb: float = Field(10, gt=0, le=20)
-    """The largest image or text file that is read."""
+    """The largest file that is read."""
     draft_update_interval_ms: int = Field(1000, gt=0)
     """The least time between two updates of a draft."""
     rate_limit: bool | PositiveFloat = True
