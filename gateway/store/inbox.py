@@ -18,7 +18,7 @@ from gateway.store.counters import Counters
 from gateway.store.errors import UnreadableRow
 from gateway.store.keys import key_part, storable
 from gateway.store.progress import Progress
-from gateway.store.scope import AnyRow, BotScope
+from gateway.store.scope import AnyRow, BotScope, holds, of_bot
 from gateway.store.tables import blob_uses, inbox, is_pending
 
 J = TypeVar("J", bound=Job)
@@ -136,9 +136,9 @@ class Inbox:
 
     async def unclaimed(self, route: Route, message_ids: Sequence[str]) -> list[str]:
         """Those of a chat's messages that no job's progress names. It reads all the bot's jobs, so ask rarely."""
-        in_chat = inbox.c.conversation.startswith(f"{self._scope.bot}/{key_part(route.chat)}/", autoescape=True)
+        in_chat = of_bot(inbox.c.conversation, f"{self._scope.bot}/{key_part(route.chat)}")
         quoted = {id: json.dumps(id) for id in message_ids}
-        names_one = or_(*(inbox.c.progress.contains(id, autoescape=True) for id in quoted.values()))
+        names_one = or_(*(holds(inbox.c.progress, id) for id in quoted.values()))
         # A job without a conversation may have written in any chat.
         jobs = inbox.c.bot == self._scope.bot, in_chat | (inbox.c.conversation == ""), names_one
         stored = await self._scope.run(lambda db: db.scalars(select(inbox.c.progress).where(*jobs)).all())

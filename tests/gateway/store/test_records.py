@@ -224,3 +224,13 @@ async def test_damage_is_reported_with_its_remedy_and_is_not_waited_for(tmp_path
     assert await store.platform.read("position") == "s72"
     assert "is damaged" in database.error
     assert "is damaged" in (await diagnose(url)).message
+
+
+async def test_a_message_is_claimed_by_a_job_in_its_chat_or_without_a_conversation_also_once_that_is_done(store):
+    here, elsewhere = Route("chat"), Route("chat2")
+    conversations = {"10": conversation_key(BOT, here), "20": conversation_key(BOT, elsewhere), "30": ""}
+    for message_id, conversation in conversations.items():
+        job = await receive(store, message_id, conversation=conversation)
+        await store.inbox.save_progress(job.id, replace(PROGRESS, messages=(message_id,)))
+        await store.inbox.close(job)
+    assert await store.inbox.unclaimed(here, ["10", "20", "30", "0"]) == ["20", "0"]
