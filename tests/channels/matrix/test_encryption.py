@@ -618,7 +618,7 @@ async def test_without_the_extra_the_notice_and_the_doctor_say_what_to_install(m
     Phone(matrix).say("hello")
     await settled(matrix, bot)
     assert "draftwire[encryption]" in notices(bot)
-    assert "pip install" in str(await bot.channel.diagnose())
+    assert "need the extra `draftwire[encryption]`" in str(await bot.channel.diagnose())
 
 
 @pytest.mark.postgres
