@@ -38,6 +38,8 @@ class MessageBuilder:
         self.events: deque[StreamEvent] = deque()
         self.cut_short = False
         """Set when the token limit ended the reply."""
+        self.merges_deltas = False
+        """A delta joins the one before it, if that one's event has not been taken yet."""
         self.extra_usage: Usage | None = None
         self.cache_read_tokens = self.cache_write_tokens = 0
         self._state = Checkpoint(origin)
@@ -180,8 +182,11 @@ class MessageBuilder:
 
     def _extend(self, event: EventType, delta: str) -> None:
         self._count(delta)
-        self._pieces.append(delta)
-        self.events.append(StreamEvent(event, self._last, delta, self._state, len(self._pieces)))
+        if self.merges_deltas and self.events and (waiting := self.events[-1]).type == event:
+            waiting.delta = self._pieces[-1] = waiting.delta + delta
+        else:
+            self._pieces.append(delta)
+            self.events.append(StreamEvent(event, self._last, delta, self._state, len(self._pieces)))
 
     def _count(self, delta: str) -> None:
         if delta.__class__ is not str:

@@ -51,12 +51,13 @@ class Agent:
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Returns the function that unsubscribes."""
+        subscription = object()
 
         def unsubscribe() -> None:
-            self._listeners.pop(unsubscribe, None)
+            self._listeners.pop(subscription, None)
             self._update_listeners()
 
-        self._listeners[unsubscribe] = listener
+        self._listeners[subscription] = listener
         self._update_listeners()
         return unsubscribe
 
@@ -94,7 +95,8 @@ class Agent:
                 await run.emit(AgentEvent("turn_start"))
         finally:
             await run.emit(AgentEvent("agent_end"))
-            self._run = None
+            # tenacity's state is a cycle that reaches the run, and would keep whatever the listeners refer to.
+            self._run, run.listeners = None, ()
             current_context.reset(earlier_context)
             run.raise_if_cancelled()
 

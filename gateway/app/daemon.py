@@ -92,6 +92,8 @@ class Daemon:
         linecache.clearcache()
         gc.collect()
         gc.freeze()
+        # At the default of 700, a burst of new replies would set off a collection for each of them.
+        gc.set_threshold(10_000)
 
     async def _stop(self) -> None:
         self.serving, self.stopping = False, True

@@ -24,6 +24,7 @@ from channels.errors import (
 from channels.inbound import Route
 from gateway import faults, metrics, tracing
 from gateway.delivery.budget import Budget
+from gateway.delivery.cpu import Cpu
 
 T = TypeVar("T")
 LONG_PAUSE_S = 3.0
@@ -52,8 +53,9 @@ class Outlet:
         store_pause: Callable[[str, float], Awaitable[None]],
         owned: Callable[[], bool] = lambda: True,
         unclaimed: Unclaimed = _none_unclaimed,
+        cpu: Cpu | None = None,
     ) -> None:
-        self.channel = channel
+        self.channel, self.cpu = channel, cpu or Cpu()
         self.budget = Budget(channel.settings.rate_limit)
         self.unclaimed = unclaimed
         self.lag_s = 0.0

@@ -10,7 +10,7 @@ from channels.markup.page import Segment
 from config.language import tr
 from gateway.agent.events import AgentEvent
 from gateway.delivery.data_urls import with_short_data
-from gateway.delivery.filters import filter_reasoning, filter_text, redact
+from gateway.delivery.filters import Filtered, filter_reasoning, filter_text, redact
 from gateway.delivery.sources import source_list
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
@@ -46,6 +46,8 @@ class _Passage:
     reasoning: list[str] = field(default_factory=list)
     ending: AssistantMessage | None = None
     """The finished message, on the last passage of a model call."""
+    filtered: tuple[str, Filtered] | None = None
+    """The growing text when it was last filtered, and the result. One draft asks for it several times."""
 
 
 def _joined(deltas: list[str]) -> str:
@@ -267,9 +269,7 @@ class Reply:
         return segments
 
     def _passage(self, passage: _Passage, growing: bool) -> Iterable[Segment]:
-        inline, answer, files = filter_text(
-            _joined(passage.text), inline_thinking=self._display.inline_thinking, growing=growing, ending=passage.ending
-        )
+        inline, answer, files = self._sorted(passage, growing)
         if files:  # The chat shows only a note, and every later draft would search all their data again.
             passage.text = [with_short_data(_joined(passage.text), files)]
         if growing and inline:
@@ -283,6 +283,14 @@ class Reply:
             yield self._filtered(Segment("answer", answer, growing))
         if passage.ending and (sources := source_list(passage.ending)):
             yield self._filtered(Segment("answer", sources))
+
+    def _sorted(self, passage: _Passage, growing: bool) -> Filtered:
+        text, inline_thinking = _joined(passage.text), self._display.inline_thinking
+        if not growing or passage.ending:
+            return filter_text(text, inline_thinking=inline_thinking, growing=growing, ending=passage.ending)
+        if not passage.filtered or passage.filtered[0] is not text:
+            passage.filtered = text, filter_text(text, inline_thinking=inline_thinking, growing=True)
+        return passage.filtered[1]
 
     def _filtered(self, segment: Segment) -> Segment:
         return segment._replace(text=redact(segment.text, self._display.secrets, growing=segment.growing))

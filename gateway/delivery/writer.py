@@ -11,8 +11,10 @@ words or its end. Any other change wakes it only if it had nothing left to write
 """
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import structlog
@@ -27,6 +29,7 @@ from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.appending import AppendOnlyScreen, next_append
 from gateway.delivery.budget import Priority, for_opening
+from gateway.delivery.cpu import Rest
 from gateway.delivery.finder import Finder
 from gateway.delivery.layout import NOT_SENT, Layout
 from gateway.delivery.outlet import Outlet
@@ -69,6 +72,10 @@ async def _no_files(file: StoredFile) -> bytes:
     raise LookupError(file.blob)
 
 
+async def _load(layout: Layout, load_stored: Load, file: StoredFile) -> bytes:
+    return layout.made_content(file) or await load_stored(file)
+
+
 def _mentions(channel: Channel[Any], route: Route) -> Page | None:
     text = " ".join(map(channel.mention, route.mentions)).strip()
     names = ", ".join(person.name or person.id for person in route.mentions)
@@ -92,7 +99,7 @@ class Writer:
         """Why the chat can never show the reply, once that is known."""
         self._loop = asyncio.get_running_loop()
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
-        self._reply, self._style, self._load_stored = reply, style, load
+        self._reply, self._style = reply, style
         self._drafts = style.mode == "partial"
         native = self._channel.native(route) if self._drafts and style.answering and not route.mentions else None
         appends = not self._channel.supports_draft_updates
@@ -113,10 +120,11 @@ class Writer:
             appends=appends,
             takes_files=self._channel.supports_files,
         )
-        self._sender = Sender(outlet, route, self._screen, delivery_id, save, self._load)
+        self._sender = Sender(outlet, route, self._screen, delivery_id, save, partial(_load, self._layout, load))
         self.trail = self._sender.trail
         self._finder = Finder(outlet, route, self._screen, self._sender)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
+        self._rest = Rest(outlet.cpu)
 
         # What ends a wait.
         self._wake = asyncio.Event()
@@ -155,6 +163,10 @@ class Writer:
         self._on_change(urgent=True)
         return not self._converged
 
+    def rest(self) -> Awaitable[None] | None:
+        """What the model's stream may wait for before it is read again. It does not rest before its first words."""
+        return self._rest.begin() if self._has_answer or self._style.mode == "off" else None
+
     async def run(self) -> bool:
         """Gives True once the chat shows the final reply, and False when it never can."""
         await self._keep_quiet()
@@ -172,6 +184,8 @@ class Writer:
         finally:
             if typing:
                 typing.cancel()
+            # The two refer to each other, which would keep a finished reply in memory until the next full collection.
+            self._reply.watcher = lambda urgent: None
         await self._typing.clear(left_behind=self._screen.stream_lost or self._style.resumed)
         return delivered
 
@@ -188,6 +202,7 @@ class Writer:
         empty_rounds = 0
         while True:
             await self._finder.find_unanswered()
+            await self._give_way()
             if step := await self._plan():
                 empty_rounds = 0
                 await self._attempt(step)
@@ -200,6 +215,13 @@ class Writer:
                     await self._wait(self._loop.time() + MIN_PAUSE_S)
                 if self._unseen_since is None:
                     await self._wait(self._screen.deadline(), any_change=True)
+
+    async def _give_way(self) -> None:
+        """A draft waits for its turn at the CPU, unless the reply becomes urgent meanwhile."""
+        if self._priority() is Priority.DRAFT:
+            await self._rest.interrupt()
+            self._outlet.cpu.defer(self._wake.set)
+            await self._wait(None)
 
     async def _plan(self) -> Step | None:
         await self._page_ahead()
@@ -295,6 +317,7 @@ class Writer:
             if not slot.granted or self._urgent_change:
                 if not slot.granted:
                     await self._wait(None)
+                    await self._rest.interrupt()
                 # The reply has changed meanwhile: write the newest text, if it still takes this kind of call.
                 newest = await self._plan() if slot.granted else None
                 if not newest or newest.op != step.op:
@@ -304,7 +327,7 @@ class Writer:
             slot.spent = True
             self._written_at = self._loop.time()
             interval_s = self._style.draft_interval_s * self._outlet.draft_slowdown(self._route.chat)
-            self._next_draft_at = self._written_at + interval_s
+            self._next_draft_at = self._outlet.cpu.on_beat(self._written_at + interval_s)
             await self._sender.perform(step)
         self._written(step)
         return step
@@ -351,9 +374,6 @@ class Writer:
         if self._failures > 1:
             await asyncio.sleep(min(MAX_BACKOFF_S, 0.1 * 2 ** min(self._failures, 10)))
         return None
-
-    async def _load(self, file: StoredFile) -> bytes:
-        return self._layout.made_content(file) or await self._load_stored(file)
 
     def _has_room(self, step: Step) -> bool:
         return self._outlet.budget.has_room(self._channel.limits(step.op, self._route))

@@ -23,7 +23,7 @@ from gateway.turn.usage.meter import Meter
 class Bot:
     def __init__(self, channel: Channel[Any], services: Services, store: BotStore, owned: Callable[[], bool]) -> None:
         self.channel, self.services, self.store = channel, services, store
-        self.outlet = Outlet(channel, store.platform.pause, owned, store.inbox.unclaimed)
+        self.outlet = Outlet(channel, store.platform.pause, owned, store.inbox.unclaimed, services.cpu)
         self.tasks = Tasks()
         self.open_messages: dict[int, asyncio.Event] = {}
         """By job, for each task that waits for a client's next text: what tells it that one has been stored."""

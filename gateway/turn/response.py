@@ -51,7 +51,11 @@ class Response:
         self.approvals = Approvals(bot, requests, private_chats, job, self.reply, self.recorder)
         self.internal_error = False
         """Something went wrong in the gateway itself."""
-        self.context = TurnContext(
+
+    def context(self) -> TurnContext:
+        """It is not kept here, because the two would then refer to each other and outlive the turn."""
+        bot, job = self._bot, self._job
+        return TurnContext(
             channel=bot.channel.name,
             platform=bot.settings.type,
             chat=job.route.chat,

@@ -8,6 +8,7 @@ from config.loading.secrets import secrets_of
 from config.schema.providers import ProviderSettings
 from config.schema.root import TOUR, Settings
 from gateway.byte_budget import ByteBudget
+from gateway.delivery.cpu import Cpu
 from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
@@ -33,6 +34,7 @@ class Services:
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
         self.readers = Readers(lambda: self.settings)
         self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
+        self.cpu = Cpu()
         self._reloads = 0
         self._users = Counter[int]()
         """How much work is using providers, by the number of reloads before it began."""

@@ -26,6 +26,7 @@ from gateway.turn.question import wording
 from gateway.turn.question.question import read_question
 from gateway.turn.response import Response
 from gateway.turn.stop import StopScope
+from providers.http.transport import resting
 
 log = structlog.get_logger()
 
@@ -34,7 +35,8 @@ class Turn:
     def __init__(
         self, response: Response, admission: Admission, backend: Backend, scope: StopScope, notifier: Notifier
     ) -> None:
-        self._bot, self._job, self._record = response.context.bot, admission.job, admission.record
+        self._context = response.context()
+        self._bot, self._job, self._record = self._context.bot, admission.job, admission.record
         self._response, self._reply, self._admission = response, response.reply, admission
         self._backend, self._scope, self._notifier = backend, scope, notifier
 
@@ -45,7 +47,8 @@ class Turn:
         async with Posting(bot, job, self._reply, style, self._scope) as posting:
             try:
                 self._response.show_recorded()
-                await self._read_and_answer()
+                with bot.services.cpu.streaming(), resting(posting.writer.rest):
+                    await self._read_and_answer()
                 if await self._discard_empty_report():
                     return
                 self._reply.add(*job.notes)
@@ -67,13 +70,13 @@ class Turn:
         if self._admission.refusal is None and not self._scope.stopped:
             async with response.approvals, self._scope.until_stopped():
                 if await self._read():
-                    await self._backend.answer(response.context, response.recorder, response.on_event)
+                    await self._backend.answer(self._context, response.recorder, response.on_event)
 
     async def _read(self) -> bool:
         """Gives whether there is anything to ask the model."""
         record = self._record
         if not record.items:
-            await read_question(self._response.context, self._backend, record, self._admission.snapshot)
+            await read_question(self._context, self._backend, record, self._admission.snapshot)
             if not record.items:
                 return False
             self._reply.add(*record.exchange.notes)
@@ -134,7 +137,7 @@ class Turn:
         said = self._reply.ended(*notes)
         post, in_history = await record_turn(self._bot, self._admission, recorder, outcome, said, english(ending))
         if in_history and not ending and not self._scope.stopped:
-            self._backend.after_turn(self._response.context, recorder)
+            self._backend.after_turn(self._context, recorder)
         self._reply.finish(*notes)
         return post
 

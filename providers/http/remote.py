@@ -17,7 +17,7 @@ from providers.errors import ProviderError, blames_images, reported
 from providers.history import replayable
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 from providers.http.retry import RETRIES_SPENT, retrying
-from providers.http.transport import Body, Transport
+from providers.http.transport import BACKLOG_BYTES, Body, Transport
 from providers.messages import AssistantMessage, Json, Message, ToolSpec, images_in
 from providers.rejections import Rejections
 from providers.stream import MessageStream, Source
@@ -96,6 +96,8 @@ class RemoteProvider(Provider):
                     chunk = b""
                 while chunk and not _decode(decoder, framing.feed(chunk)):
                     yield None
+                    if len(chunk) < BACKLOG_BYTES and not decoder.may_end:
+                        builder.merges_deltas = await body.rest()
                     chunk = await body.read()
                 if not decoder.ended:
                     _decode_end(decoder, framing.feed(b"\n\n"))

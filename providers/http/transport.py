@@ -1,7 +1,9 @@
 """HTTP for model calls: one connection pool, and a bound on every wait."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 import aiohttp
 from yarl import URL
@@ -15,6 +17,21 @@ from providers.http.retry import requested_wait_s
 MAX_BODY_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 64 * 2**10
 LINGER_S = 0.25
+BACKLOG_BYTES = 32 * 2**10
+"""After a read of this size more is probably waiting, so there is no rest."""
+
+BeginRest = Callable[[], Awaitable[None] | None]
+_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=lambda: None)
+
+
+@contextmanager
+def resting(begin_rest: BeginRest) -> Iterator[None]:
+    """Inside this block, a stream asks `begin_rest` between two reads whether there is something to wait for first."""
+    token = _BEGIN_REST.set(begin_rest)
+    try:
+        yield
+    finally:
+        _BEGIN_REST.reset(token)
 
 
 class Body:
@@ -44,6 +61,19 @@ class Body:
         if self._size > MAX_BODY_BYTES:
             raise ProviderError("too_large", f"The response is larger than {MAX_BODY_BYTES >> 20} MiB")
         return chunk
+
+    async def rest(self) -> bool:
+        """Leaves the socket unwatched while the reader has no need of more, so that a delta does not wake the loop."""
+        transport = self._response.connection and self._response.connection.transport
+        if not transport or transport.is_closing() or not (over := _BEGIN_REST.get()()):
+            return False
+        transport.pause_reading()
+        try:
+            await over
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
+        return True
 
     def close(self, *, complete: bool) -> None:
         self._timer.cancel()

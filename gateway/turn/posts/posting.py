@@ -62,7 +62,8 @@ class Posting:
     def __init__(self, bot: Bot, job: Job, reply: Reply, style: Style, scope: StopScope | None = None) -> None:
         self._bot, self._reply, self._scope = bot, reply, scope or StopScope()
         progress, save = job.progress or Progress(), partial(bot.store.inbox.save_progress, job.id)
-        self.writer = Writer(bot.outlet, job.route, reply, style, delivery_id(bot, job), progress, save, self._load)
+        load = partial(_load, bot)
+        self.writer = Writer(bot.outlet, job.route, reply, style, delivery_id(bot, job), progress, save, load)
 
     async def __aenter__(self) -> Self:
         self._writing = asyncio.create_task(self._write())
@@ -101,10 +102,11 @@ class Posting:
                 # Nobody would read the rest, so the model need not write it.
                 self._scope.stop()
 
-    async def _load(self, file: StoredFile) -> bytes:
-        if (content := await self._bot.store.blobs.load(file.blob)) is None:
-            raise LookupError(file.name)
-        return content
+
+async def _load(bot: Bot, file: StoredFile) -> bytes:
+    if (content := await bot.store.blobs.load(file.blob)) is None:
+        raise LookupError(file.name)
+    return content
 
 
 async def deliver(bot: Bot, job: Post | Notice, scope: StopScope | None = None) -> bool:

@@ -1,0 +1,93 @@
+"""Shares the event loop between replies, so that first words and final writes do not wait behind drafts.
+
+With hundreds of replies under way, most of the work is not urgent. Two rules keep it out of the way. A model's stream
+rests between reads, so its deltas collect in the socket and are decoded in batches. And drafts begin one at a time, so
+urgent work never waits for more than one of them. When the CPU is short, drafts therefore come less often.
+"""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+READS_PER_S = 1000
+"""All streams together wake the loop about this often. The more there are, the longer each one rests."""
+MIN_REST_S = 0.03
+"""A shorter rest would save nothing, because deltas seldom come faster."""
+MAX_REST_S = 0.3
+"""The end of a stream is noticed at most this late."""
+BEATS_PER_REST = 6
+CATCH_UP_S = 0.001
+
+
+class Cpu:
+    """One for the whole process."""
+
+    def __init__(self) -> None:
+        self._streams = 0
+        self._deferred: deque[Callable[[], None]] = deque()
+
+    @property
+    def rest_s(self) -> float:
+        seconds = min(self._streams / READS_PER_S, MAX_REST_S)
+        return seconds if seconds >= MIN_REST_S else 0.0
+
+    def on_beat(self, at: float) -> float:
+        """Rounds a time up, so that many replies wake together. Code that has just run is faster the next time."""
+        beat_s = self.rest_s / BEATS_PER_REST
+        return math.ceil(at / beat_s) * beat_s if beat_s else at
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        self._streams += 1
+        try:
+            yield
+        finally:
+            self._streams -= 1
+
+    def defer(self, wake: Callable[[], None]) -> None:
+        """Calls `wake` after those that were deferred before it, one in each pass of the event loop."""
+        if not self._deferred:
+            asyncio.get_running_loop().call_soon(self._wake_next)
+        self._deferred.append(wake)
+
+    def _wake_next(self) -> None:
+        self._deferred.popleft()()
+        if self._deferred:
+            asyncio.get_running_loop().call_soon(self._wake_next)
+
+
+class Rest:
+    """The pauses in reading one reply's stream."""
+
+    def __init__(self, cpu: Cpu) -> None:
+        self._cpu = cpu
+        self._over: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    def begin(self) -> Awaitable[None] | None:
+        """Gives what the stream's reader should wait for, or None if it should read on."""
+        if not (seconds := self._cpu.rest_s):
+            return None
+        # A tool may read a stream of its own in the same turn, and no reader may be left without a timer.
+        self._end()
+        loop = asyncio.get_running_loop()
+        self._over, self._timer = (
+            loop.create_future(),
+            loop.call_at(self._cpu.on_beat(loop.time() + seconds), self._end),
+        )
+        return self._over
+
+    async def interrupt(self) -> None:
+        """Lets the reader catch up, so that a draft carries the newest text."""
+        if self._over:
+            self._end()
+            await asyncio.sleep(CATCH_UP_S)
+
+    def _end(self) -> None:
+        if self._over and not self._over.done():
+            self._over.set_result(None)
+        if self._timer:
+            self._timer.cancel()
+        self._over = self._timer = None
