@@ -70,7 +70,8 @@ class Daemon:
         try:
             port = await self._server.start(host, port)
         except OSError as error:
-            raise CannotStart(f"cannot listen on {host}:{port}: {error.strerror}. Check `server`.") from None
+            remedy = "Set `server.host` and `server.port`, or with no file DRAFTWIRE_HOST and DRAFTWIRE_PORT."
+            raise CannotStart(f"cannot listen on {host}:{port}: {error.strerror}. {remedy}") from None
         await services.database.open()
         await tracing.configure(settings.tracing)
         for note in self._loaded.notes:

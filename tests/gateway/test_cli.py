@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 import subprocess
 
 import pytest
@@ -43,6 +44,14 @@ def test_check_with_no_file_says_what_was_chosen_and_writes_nothing(draftwire, t
     assert "from ANTHROPIC_API_KEY" in done.stdout
     assert "warning: DRAFTWIRE_ALLOW_FROM: channels.telegram.allow_from: nobody is allowed" in done.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_port_that_is_taken_exits_2_with_the_remedy(draftwire):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = draftwire("run", DRAFTWIRE_PORT=str(taken.getsockname()[1]))
+    assert done.returncode == 2
+    assert "already in use" in done.stderr.lower()
+    assert "DRAFTWIRE_PORT" in done.stderr
 
 
 def test_schema_and_version(draftwire):
