@@ -85,13 +85,13 @@ class FakeModel(LoopbackServer):
             message = {"role": "assistant", "content": "".join(answer.deltas), "tool_calls": calls or None}
             return web.json_response({"choices": [{"message": message, "finish_reason": finish}], "usage": usage})
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
 
         async def send(delta, reason=None, **extra):
             chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]} | extra
             await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
         try:
+            await response.prepare(request)
             for key, deltas in (("reasoning_content", answer.reasoning), ("content", answer.deltas)):
                 for delta in deltas:
                     if isinstance(delta, asyncio.Event):

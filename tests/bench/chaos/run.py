@@ -37,7 +37,8 @@ ASKERS = [(place, 1) for place in PRIVATE_CHATS] + [(place, user) for place in T
 CLIENTS_PER_BOT = 2
 FAULT_RATE = 0.1
 FAULTS = ("502", "reset", "lost", "429:1")
-MEAN_LIFE_S = 1.8
+SHORT_LIFE_S, LONG_LIFE_S = 1.2, 3.0
+"""The mean time from the first call of the model to the kill."""
 CAP_MB = 512
 TOOL = '''
 import asyncio
@@ -163,7 +164,9 @@ class Chaos:
             # The other kills fall while it starts and recovers.
             if self.dice.random() < 0.9:
                 assert await wait_for(lambda calls=calls: self.author.calls > calls or self.enough), "it has stalled"
-            await asyncio.sleep(self.dice.expovariate(1 / MEAN_LIFE_S))
+            # Both counts are to be reached at about the same time, whatever the machine's speed.
+            lacks_kills = len(self.killed_at) * self.replies < len(self.author.replies) * self.kills
+            await asyncio.sleep(self.dice.expovariate(1 / (SHORT_LIFE_S if lacks_kills else LONG_LIFE_S)))
             if self.enough:
                 return
             assert daemon.process.returncode is None, daemon.log[-3000:]

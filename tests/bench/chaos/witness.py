@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from tests.bench.chaos.errands import text_number
 
-WITH_A_WINDOW = ("telegram", "slack")
+WITH_A_WINDOW = ("telegram",)
 """Where docs/guarantees.md allows a duplicate."""
 WITHOUT_MISSED_EDITS = ("discord", "slack")
 IN_FLIGHT_S = 1.0
