@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from channels.base import Channel
+from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Inbound, Route, Sender
 from config.language import speaking
@@ -32,6 +34,7 @@ MISCONFIGURED_RETRY_S = 300.0
 MAX_CLOCK_ERROR_S = 60.0
 CATCH_UP_CONVERSATIONS = 200
 CATCH_UP_ACTIVE_WITHIN_S = 30 * DAY_S
+MAX_EARLY_EDITS = 100
 log = structlog.get_logger()
 
 
@@ -54,6 +57,9 @@ class Connection:
         self._alive_at: float | None = None
         self._failures = 0
         self._fetching: asyncio.Task[None] | None = None
+        self._early_edits: dict[tuple[str, str], str] = {}
+        """The new words of messages that were edited during the search for missed ones, by chat and message."""
+        self._storing_missed = asyncio.Lock()
 
     @property
     def connected(self) -> bool:
@@ -85,6 +91,11 @@ class Connection:
             self._alive_at = None
 
     async def receive(self, *messages: Inbound) -> None:
+        if self._opened.catching_up and (edits := [message for message in messages if message.edited]):
+            # An edit finds nothing to change if it overtakes its message, which may have been fetched just before it.
+            async with self._storing_missed:
+                for edit in edits:
+                    remember(self._early_edits, _identity(edit), edit.text, MAX_EARLY_EDITS)
         await self._opened.receive(*messages)
 
     async def admits(self, route: Route, sender: Sender) -> bool:
@@ -146,7 +157,7 @@ class Connection:
             try:
                 async with owner.bot.outlet.budget.spend(self.channel.catch_up_limits):
                     missed = await self.channel.missed(route, cursor, not_before)
-                await self.receive(*missed)
+                await self._receive_missed(missed)
                 failures = 0
             except ChannelError as error:
                 log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))
@@ -157,6 +168,16 @@ class Connection:
             except Exception:
                 # One conversation's odd payload must not cost the others their missed messages.
                 log.exception("internal error", channel=self.channel.name, chat=route.chat)
+        self._early_edits.clear()
+
+    async def _receive_missed(self, missed: Sequence[Inbound]) -> None:
+        async with self._storing_missed:
+            reworded = [replace(each, text=self._early_edits.get(_identity(each), each.text)) for each in missed]
+            await self._opened.receive(*reworded)
+
+
+def _identity(message: Inbound) -> tuple[str, str]:
+    return message.route.chat, message.route.reply_to
 
 
 def _backoff_s(failures: int) -> float:

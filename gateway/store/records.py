@@ -73,6 +73,11 @@ class Exchange:
     draft: str = ""
     """An outside agent's text so far, until the turn is complete."""
 
+    @property
+    def was_unasked(self) -> bool:
+        """Its question was no chat message, and so has no id, or one that only stands in for a message's."""
+        return bool(self.unasked_id or (self.asked and not self.asked[0].route.reply_to))
+
 
 @dataclass(slots=True)
 class TurnRecord:

@@ -35,6 +35,8 @@ from gateway.store.tables import (
 
 POSTS_IN_HISTORY = 20
 TURNS_SEARCHED_FOR_UPLOADS = 10
+MAX_SCHEDULED_SINCE = 20
+"""Behind more scheduled turns than this, a question is no longer its author's latest."""
 log = structlog.get_logger()
 
 
@@ -66,12 +68,16 @@ class Transcript:
         """The turn that was completed last, by anyone or by this author, and not before `since`."""
         query = self._sql.read_latest_turn if author is None else self._sql.read_latest_turn_by
         wanted = {"conversation": conversation, "author": key_part(author or ""), "since": since}
+        return await self._scope.run(lambda db: _earlier(db, _whole_turn(db, db.execute(query, wanted).first())))
+
+    async def latest_typed_turn(self, conversation: str, author: str) -> EarlierTurn | None:
+        """The author's latest turn, leaving out those that their schedules have begun since."""
+        query = self._sql.read_latest_turn_by.limit(MAX_SCHEDULED_SINCE + 1)
+        wanted = {"conversation": conversation, "author": key_part(author), "since": 0}
 
         def work(db: Connection) -> EarlierTurn | None:
-            if not (record := _whole_turn(db, db.execute(query, wanted).first())):
-                return None
-            job = db.execute(select(inbox.c.id, inbox.c.progress).where(inbox.c.id == record.id)).first()
-            return EarlierTurn(record, progress_of(job) if job else None)
+            records = (_whole_turn(db, row) for row in db.execute(query, wanted).all())
+            return _earlier(db, next((one for one in records if not one or not one.exchange.was_unasked), None))
 
         return await self._scope.run(work)
 
@@ -283,6 +289,13 @@ def _release_uploads(db: Connection, record: TurnRecord) -> None:
 
 def _item_rows(db: Connection, turn: int) -> Sequence[AnyRow]:
     return db.execute(select(items).where(items.c.turn == turn)).all()
+
+
+def _earlier(db: Connection, record: TurnRecord | None) -> EarlierTurn | None:
+    if not record:
+        return None
+    job = db.execute(select(inbox.c.id, inbox.c.progress).where(inbox.c.id == record.id)).first()
+    return EarlierTurn(record, progress_of(job) if job else None)
 
 
 def _whole_turn(db: Connection, row: AnyRow | None) -> TurnRecord | None:

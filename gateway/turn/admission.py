@@ -119,12 +119,11 @@ async def _join_parts(bot: Bot, admission: Admission) -> None:
 async def _turn_to_revise(bot: Bot, job: Question) -> EarlierTurn | None:
     """The author's latest turn, if any of the job's messages could change its question."""
     if any(message.edited for message in job.messages):
-        since = 0.0
-    elif bot.channel.splits_messages:
-        # A part that waited while the bot was away is received long after it was sent.
-        since = min(job.received_at, job.messages[0].sent_at or job.received_at) - parts.LATE_PART_S
-    else:
+        return await bot.store.transcript.latest_typed_turn(job.conversation, job.author.id)
+    if not bot.channel.splits_messages:
         return None
+    # A part that waited while the bot was away is received long after it was sent.
+    since = min(job.received_at, job.messages[0].sent_at or job.received_at) - parts.LATE_PART_S
     return await bot.store.transcript.latest_turn(job.conversation, job.author.id, since)
 
 

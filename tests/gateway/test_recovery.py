@@ -262,6 +262,27 @@ async def test_messages_sent_while_it_was_down_are_answered_once(platform, model
 
 
 @only("discord", "slack")
+async def test_an_edit_counts_though_it_overtakes_the_missed_message_that_it_changes(platform, model, begin):
+    scene = await begin({"context_messages": 0})
+    await scene.ask("before")
+    await scene.daemon.kill()
+    missed, serve = await platform.say("capital of Pery?"), platform.serve
+
+    async def serve_history_slowly(request, op, *call):
+        response = await serve(request, op, *call)
+        if op == "history":
+            platform.serve = serve
+            await platform.edit(missed, "capital of Peru?")
+            await scene.sync()
+        return response
+
+    platform.serve = serve_history_slowly
+    await scene.daemon.start(platform)
+    await scene.finished(2)
+    assert model.requests[-1]["messages"][-1]["content"].endswith("capital of Peru?")
+
+
+@only("discord", "slack")
 async def test_what_was_missed_outlives_a_failing_history_a_newer_message_and_another_kill(platform, model, begin):
     scene = await begin()
     await scene.ask("before")

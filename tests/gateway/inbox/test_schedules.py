@@ -368,6 +368,16 @@ async def test_the_confirmation_outlasts_a_crash(open_office, model):
     assert office.count("Schedule 1 is set for Monday 2031-03-03 at 12:10") == 1
 
 
+async def test_a_scheduled_prompt_does_not_keep_its_owner_from_editing_their_latest_question(open_office, model):
+    office = await open_office()
+    await office.call("create", prompt="Any news?", in_s=60)
+    model.script = [Answer(["Lyon"]), Answer(["No news."]), Answer(["Lima"])]
+    await office.desk.ask("capital of Pery?", id="50")
+    await office.at("03-03T12:01:05+01:00")
+    await office.desk.ask("capital of Peru?", id="50", edited=True)
+    assert (office.count("Lyon"), office.count("No news."), office.count("Lima")) == (0, 1, 1)
+
+
 async def test_a_retry_of_a_scheduled_prompt_is_an_ordinary_question(open_office, model):
     office = await open_office()
     await office.call("create", prompt="Any news?", in_s=60)
