@@ -35,8 +35,10 @@ class Tasks:
         for task in self._running:
             task.cancel()
 
-    async def close(self) -> None:
-        """Cancels them all and waits until they have ended."""
+    async def close(self, grace_s: float = 0) -> None:
+        """Cancels all that do not end by themselves within `grace_s`, and waits until they have ended."""
+        if grace_s and self._running:
+            await asyncio.wait(self._running, timeout=grace_s)
         while self._running:
             self.cancel()
             await asyncio.wait(self._running, timeout=2)

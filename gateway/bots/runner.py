@@ -13,6 +13,7 @@ from channels.registry import create_channel
 from config.schema.channels import ChannelSettings
 from gateway import metrics
 from gateway.bots.connection import Connection
+from gateway.bots.late_calls import SEND_WAIT_S, report_late_calls
 from gateway.bots.state import StoredState
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.scheduler import Scheduler
@@ -21,7 +22,7 @@ from gateway.store.bot_store import BotStore
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.store.leases import Lease
 from gateway.store.platform_state import CHANNEL_NAME
-from gateway.tasks import keep_running
+from gateway.tasks import Tasks, keep_running
 from gateway.turn.bot import Bot
 from gateway.turn.services import Services
 
@@ -70,6 +71,7 @@ class Runner:
         self._standing_by = False
         self._stop_by: float | None = None
         self._lapse: asyncio.TimerHandle | None = None
+        self._reports = Tasks()
         metrics.IN_FLIGHT.labels(name).set_function(lambda: self.health().in_flight)
         metrics.QUEUE_DEPTH.labels(name).set_function(lambda: self.health().waiting)
         self.task = asyncio.create_task(keep_running(f"channel {name}", self._run))
@@ -136,6 +138,7 @@ class Runner:
             self._standing_by = False
             for bot in [bot for bot, runner in self._peers.items() if runner is self]:
                 del self._peers[bot]
+            await self._reports.close(grace_s=SEND_WAIT_S + CLOSING_S)
             await self._close_channel()
 
     async def _close_channel(self) -> None:
@@ -174,6 +177,10 @@ class Runner:
         finally:
             bot.closing = lanes.paused = True
             await bot.tasks.close()
+            if bot.cut_off:
+                # It runs beside the next ownership, which need not wait for it.
+                store = BotStore(self._services.database, bot_id)
+                self._reports.spawn(report_late_calls(store, bot.cut_off, lease.renewed_at))
             await self.connection.tasks.close()
             if lease.valid():
                 cut_short = [job for job, _ in lanes.running() if isinstance(job, Question)]
@@ -194,7 +201,9 @@ class Runner:
                 await owned.orchestrator.scan()
                 await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
         except LeaseLost:
-            return
+            # A suspended machine's clock may say that the lease still holds.
+            owned.lease.deadline = 0
+            self._watch_lease()
         except Exception as error:
             log.exception("internal error")
             cause = str(error) if isinstance(error, StoreDamaged) else type(error).__name__

@@ -9,12 +9,13 @@ from gateway.delivery.strays import delete_if_stray
 from gateway.inbox.commands.commands import Commands
 from gateway.inbox.forgetting import end_work_on
 from gateway.inbox.lanes import Capacity, Lanes
-from gateway.job import Command, Forget, Job, Notice, Post, Question
+from gateway.job import Command, Forget, Job, Notice, Post, Question, Repair
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.turn import notices
 from gateway.turn.bot import Bot
 from gateway.turn.posts.open_message import deliver_open
 from gateway.turn.posts.posting import button_id, deliver
+from gateway.turn.posts.repair import run_repair
 from gateway.turn.posts.unasked import deliver_posted
 from gateway.turn.question import parts
 from gateway.turn.stop import StopScope
@@ -67,6 +68,8 @@ class Orchestrator:
             self._turns.notifier.enqueue(job)
         elif isinstance(job, Forget):
             self.bot.tasks.spawn(end_work_on(job, self._turns, self.lanes))
+        elif isinstance(job, Repair):
+            self.bot.tasks.spawn(run_repair(self.bot, job))
         elif isinstance(job, Command) and job.name != "new":
             self._spawn(job, self._commands.run(job))
         elif isinstance(job, Command):

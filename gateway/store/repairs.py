@@ -4,7 +4,7 @@ A repair stores no text. It reads the transcript when it runs, so whatever has b
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection, select
 
@@ -70,10 +70,23 @@ class Repairs:
 
         return await self._scope.run(work)
 
-    async def save_progress(self, job_id: int, progress: Progress) -> None:
+    async def note_cut(self, job_id: int, max_pages: int) -> None:
+        """For a delivery that was stopped, once its writer has ended."""
+        query = select(inbox.c.id, inbox.c.progress).where(inbox.c.id == job_id)
+
+        def work(db: Connection) -> None:
+            if (row := db.execute(query).first()) and (progress := progress_of(row)):
+                _save(db, job_id, replace(progress, max_pages=max_pages))
+
+        await self._scope.run(work)
+
+    async def save_progress(self, shown: Shown, progress: Progress) -> None:
         """For a job that is done."""
-        change = inbox.update().where(inbox.c.id == job_id, _HAS_WRITTEN).values(progress=codec.PROGRESS.dump(progress))
-        await self._scope.run(lambda db: db.execute(change))
+        await self._scope.run(lambda db: _save(db, shown.job, replace(progress, max_pages=shown.progress.max_pages)))
+
+
+def _save(db: Connection, job_id: int, progress: Progress) -> None:
+    db.execute(inbox.update().where(inbox.c.id == job_id, _HAS_WRITTEN).values(progress=codec.PROGRESS.dump(progress)))
 
 
 def _latest_in_same_messages(rows: Sequence[AnyRow]) -> Shown | None:

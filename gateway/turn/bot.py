@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 from channels.base import Channel
 from channels.inbound import Route, Sender
@@ -13,6 +13,8 @@ from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings
 from gateway.access import chat_settings, judge_with_pairings
 from gateway.delivery.outlet import Outlet
+from gateway.delivery.trail import Trail
+from gateway.delivery.writer import Writer
 from gateway.job import Job
 from gateway.store.bot_store import BotStore
 from gateway.tasks import Tasks
@@ -20,13 +22,27 @@ from gateway.turn.services import Services
 from gateway.turn.usage.meter import Meter
 
 
+class CutOff(NamedTuple):
+    """A reply that was being written when the lease was lost."""
+
+    job: Job
+    trail: Trail
+    writing: asyncio.Task[bool]
+    """It runs on only if a send is under way."""
+
+
 class Bot:
     def __init__(self, channel: Channel[Any], services: Services, store: BotStore, owned: Callable[[], bool]) -> None:
-        self.channel, self.services, self.store = channel, services, store
+        self.channel, self.services, self.store, self.owned = channel, services, store, owned
         self.outlet = Outlet(channel, store.platform.pause, owned, store.inbox.unclaimed, services.cpu)
         self.tasks = Tasks()
         self.open_messages: dict[int, asyncio.Event] = {}
         """By job, for each task that waits for a client's next text: what tells it that one has been stored."""
+        self.repairs = 0
+        """How many of its tasks are repairs."""
+        self.writers: dict[int, Writer] = {}
+        """By job."""
+        self.cut_off: list[CutOff] = []
         self.owned_since = time.time()
         self.closing = False
         """Its tasks are being cancelled. What they leave unfinished is recovered, so they record nothing more."""
@@ -38,8 +54,8 @@ class Bot:
 
     @property
     def is_busy(self) -> bool:
-        """Some task will end by itself. An open message may not, and loses nothing when it is cancelled."""
-        return len(self.tasks) > len(self.open_messages)
+        """Some task will end by itself. An open message or a repair may not, and loses nothing when cancelled."""
+        return len(self.tasks) > len(self.open_messages) + self.repairs
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return await judge_with_pairings(self.settings, route, sender, self.store.pairings) == "admitted"

@@ -8,13 +8,14 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.bench.figures import Figure
 from tests.conftest import PLATFORMS, fake_platform
 from tests.daemon import Daemon, until
 from tests.fakes.model import Answer, FakeModel, prose, words
-from tests.fakes.platform import Place
+from tests.fakes.platform import WRITES, Place
 from tests.gateway.readiness import readiness
 from tests.real.postgres import Postgres
 
@@ -57,9 +58,22 @@ async def measure(name, url, home, dice):
             await asyncio.gather(*(daemon.kill() for daemon in (owner, other) if daemon.process))
 
 
-async def freeze(name, url, home):
+def stall_writes(platform, woken):
+    """Writes that arrive in the next second wait for the wake. No other replica takes over that soon."""
+    serve, until_at = platform.serve, time.monotonic() + 1
+
+    async def stalled(request, op, *rest):
+        if op in WRITES and time.monotonic() < until_at:
+            await woken.wait()
+        return await serve(request, op, *rest)
+
+    platform.serve = stalled
+
+
+async def freeze(name, url, home, with_network):
     """Freezes the owner in the middle of many replies, and wakes it when the other replica has finished them.
 
+    A frozen process makes late writes only by chance. `with_network` also stalls the calls that are on their way.
     Gives how many replies were whole before the wake, the late writes, and how many replies are wrong at the end.
     """
     async with fake_platform(name) as platform, FakeModel() as model:
@@ -71,7 +85,7 @@ async def freeze(name, url, home):
             "channels": {name: platform.config() | {"allow_from": ["*"]} | pace},
             "storage": {"url": url},
         }
-        owner, other = Daemon(home / f"{name}3", config), Daemon(home / f"{name}4", config)
+        owner, other = (Daemon(Path(tempfile.mkdtemp(dir=home)), config) for _ in range(2))
         places = [Place(chat) for chat in range(1, FROZEN_REPLIES + 1)]
 
         def is_whole(place):
@@ -85,10 +99,15 @@ async def freeze(name, url, home):
             for place in places:
                 await platform.say("hello", place, user=place.chat)
             await until(lambda: all(len(words(platform.text(place))) > 10 for place in places), 60)
+            woken = asyncio.Event()
+            if with_network:
+                stall_writes(platform, woken)
+                await asyncio.sleep(0.2)
             owner.process.send_signal(signal.SIGSTOP)
             await until(lambda: other.log.count('"reply finished"') >= FROZEN_REPLIES, 120)
             whole, writes_before = sum(map(is_whole, places)), len(platform.frames)
             owner.process.send_signal(signal.SIGCONT)
+            woken.set()
             await asyncio.sleep(WATCHED_S)
             late = sum(words(text) != words(prose(WORDS)) for text in platform.frames[writes_before:])
             return whole, late, sum(not is_whole(place) for place in places)
@@ -105,23 +124,24 @@ def kill_figures(server, home, platforms):
     yield Figure(f"SIGTERM to exit, slowest of {len(results)}", max(stop for _, stop in results), "s", at_most=10)
 
 
-def freeze_figures(server, home, platforms):
+def freeze_figures(server, home, platforms, with_network=False):
     for name in platforms:
-        whole, late, wrong = asyncio.run(freeze(name, server.create_database(), home))
+        whole, late, wrong = asyncio.run(freeze(name, server.create_database(), home, with_network))
         yield Figure(f"{name}: of {FROZEN_REPLIES} replies, whole before the wake", whole)
         yield Figure(f"{name}: late writes of an old draft", late)
         yield Figure(f"{name}: replies wrong {WATCHED_S} s after the wake", wrong, at_most=0)
 
 
 def main():
-    experiments = {"kill": kill_figures, "freeze": freeze_figures}
+    experiments = {"kill": kill_figures, "freeze": freeze_figures, "stall": partial(freeze_figures, with_network=True)}
     parser = argparse.ArgumentParser(prog="python -m tests.bench.takeover", description=__doc__)
-    parser.add_argument("--only", choices=experiments, help="the default is both")
+    parser.add_argument("--only", choices=experiments, help="the default is all")
     parser.add_argument("--platform", choices=PLATFORMS, help="the default is all")
     arguments, misses = parser.parse_args(), 0
     platforms = [arguments.platform] if arguments.platform else PLATFORMS
     with Postgres() as server, tempfile.TemporaryDirectory() as home:
         for name in [arguments.only] if arguments.only else experiments:
+            print(name)
             for figure in experiments[name](server, Path(home), platforms):
                 print(figure, flush=True)
                 misses += figure.missed

@@ -11,10 +11,12 @@ from channels.files import StoredFile
 from channels.markup.page import Segment
 from config.language import tr
 from gateway.delivery.reply import Card, Display, Reply
+from gateway.delivery.sender import Save
 from gateway.delivery.writer import Style, Writer
 from gateway.job import Job, Notice, Post
+from gateway.store.errors import LeaseLost
 from gateway.store.progress import Progress
-from gateway.turn.bot import Bot
+from gateway.turn.bot import Bot, CutOff
 from gateway.turn.notices import STOPPED
 from gateway.turn.stop import StopScope
 
@@ -59,19 +61,37 @@ def card_for(bot: Bot, id: str, segments: tuple[Segment, ...], buttons: tuple[Bu
 class Posting:
     """The writer works beside the `async with` block, so a slow platform never slows the model."""
 
-    def __init__(self, bot: Bot, job: Job, reply: Reply, style: Style, scope: StopScope | None = None) -> None:
-        self._bot, self._reply, self._scope = bot, reply, scope or StopScope()
-        progress, save = job.progress or Progress(), partial(bot.store.inbox.save_progress, job.id)
+    def __init__(
+        self, bot: Bot, job: Job, reply: Reply, style: Style, scope: StopScope | None = None, save: Save | None = None
+    ) -> None:
+        self._bot, self._job, self._reply, self._scope = bot, job, reply, scope or StopScope()
+        progress, save = job.progress or Progress(), save or partial(bot.store.inbox.save_progress, job.id)
         load = partial(_load, bot)
         self.writer = Writer(bot.outlet, job.route, reply, style, delivery_id(bot, job), progress, save, load)
 
     async def __aenter__(self) -> Self:
         self._writing = asyncio.create_task(self._write())
+        self._bot.writers[self._job.id] = self.writer
         return self
 
-    async def __aexit__(self, *error: object) -> None:
+    async def __aexit__(self, kind: object, *error: object) -> None:
+        bot, trail = self._bot, self.writer.trail
+        del bot.writers[self._job.id]
+        # A chat that cannot be edited cannot be repaired, and one that is drawn from the transcript need not be.
+        repairable = bot.channel.supports_draft_updates and not bot.channel.drawn_from_transcript
+        if repairable and (kind is LeaseLost or not bot.owned()):
+            bot.cut_off.append(CutOff(self._job, trail, self._writing))
+            if trail.creating:
+                # Only its answer names the message, which may be a stray. The report ends the task.
+                return
         if self._writing.cancel():
             await asyncio.wait([self._writing])
+
+    async def written(self) -> bool:
+        """Waits for the writer. Being cancelled here leaves it to `__aexit__` to end the writer."""
+        if not self._writing.done():
+            await asyncio.wait([self._writing])
+        return self._writing.result()
 
     async def close(self, job: Post | Notice) -> bool:
         """Waits for the last write of a finished reply. False if the chat can never show it."""
@@ -84,7 +104,9 @@ class Posting:
             self._reply.cut(max_pages)
             job = replace(job, max_pages=max_pages, failure=job.failure if job.from_chat else STOPPED)
             await inbox.rewrite(job)
-        delivered = await self._writing
+        delivered = await self.written()
+        if self._reply.page_limit is not None:
+            await self._bot.store.repairs.note_cut(job.id, self._reply.page_limit)
         if isinstance(job, Notice) and job.conversation and self._bot.channel.drawn_from_transcript:
             await self._bot.store.transcript.add_notice(replace(job, segments=tuple(self._reply.ended())))
         lacks_a_file = self.writer.lost_a_file and not job.from_chat
@@ -111,6 +133,12 @@ async def _load(bot: Bot, file: StoredFile) -> bytes:
 
 async def deliver(bot: Bot, job: Post | Notice, scope: StopScope | None = None) -> bool:
     """Delivers a stored text that is complete."""
+    style = style_for(bot, job, streaming=isinstance(job, Post))
+    async with Posting(bot, job, finished_reply(bot, job), style, scope) as posting:
+        return await posting.close(job)
+
+
+def finished_reply(bot: Bot, job: Post | Notice) -> Reply:
     reply = Reply(Display(bot.services.secrets))
     if isinstance(job, Post):
         for file in job.files:
@@ -122,5 +150,4 @@ async def deliver(bot: Bot, job: Post | Notice, scope: StopScope | None = None) 
         reply.finish()
     else:
         reply.finish(*job.segments)
-    async with Posting(bot, job, reply, style_for(bot, job, streaming=isinstance(job, Post)), scope) as posting:
-        return await posting.close(job)
+    return reply
