@@ -1,7 +1,7 @@
 """discord.py's client, cut down to a source of raw events.
 
-It relies on three things that the SDK does not document, each explained where it is used: the two addresses, the table
-of event parsers, and when `connect` calls `dispatch` and `close`.
+It relies on four things that the SDK does not document, each explained where it is used: the two addresses, its JSON
+reader, the table of event parsers, and when `connect` calls `dispatch` and `close`.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from channels.discord.rest import RestApi, response_trace
 from channels.discord.settings import DiscordSettings
 from channels.discord.text import Json
 from channels.errors import Unavailable
+from channels.payloads import parse
 from config.network import proxy_for, through
 
 # The SDK's pauses between attempts grow to a quarter of an hour, long after the session can be resumed.
@@ -33,6 +34,8 @@ class GatewayClient(discord.Client):
         # The SDK has no setting for these two addresses, so they hold for the whole process.
         discord.http.Route.BASE = settings.api_base_url.rstrip("/")
         discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(settings.gateway_url)
+        # The SDK's own reader would end the session on half of a surrogate pair in any event.
+        discord.utils._from_json = parse
         # The bot joins no voice channel, so warnings about the libraries for that would mislead.
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         trace = response_trace()

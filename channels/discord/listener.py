@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 
 import structlog
 from discord.http import Route
@@ -13,6 +14,7 @@ from channels.discord.mapper import EventMapper
 from channels.discord.text import Json
 from channels.errors import ChannelError, Unavailable
 from channels.inbound import Inbound
+from channels.payloads import MALFORMED
 
 log = structlog.get_logger()
 
@@ -36,30 +38,31 @@ class Listener:
             raise failures.exceptions[0] from None
 
     async def _collect(self) -> None:
-        handlers = {
-            "MESSAGE_CREATE": self._on_message,
-            "MESSAGE_UPDATE": self._on_update,
-            "INTERACTION_CREATE": self._on_interaction,
-        }
+        names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE"
         try:
-            await self._client.stream(self._sink, handlers)
+            await self._client.stream(self._sink, {name: partial(self._on_event, name) for name in names})
         except ChannelError as error:
             self._sink.disconnected(str(error))
             await self._events.join()  # The next session will not send them again.
             raise
 
-    def _on_message(self, message: Json) -> None:
-        if inbound.from_person(message):
-            self._keep("MESSAGE_CREATE", message)
-
-    def _on_update(self, update: Json) -> None:
-        if self._mapper.is_edit(update) and inbound.from_person(update):
-            self._keep("MESSAGE_UPDATE", update)
+    def _on_event(self, name: str, event: Json) -> None:
+        try:
+            if name == "INTERACTION_CREATE":
+                self._on_interaction(event)
+            elif (name == "MESSAGE_CREATE" or self._mapper.is_edit(event)) and inbound.from_person(event):
+                self._keep(name, event)
+        except MALFORMED as error:
+            log.warning("unreadable event skipped", channel=self._name, type=name, cause=type(error).__name__)
 
     def _on_interaction(self, interaction: Json) -> None:
         if interaction["type"] in (inbound.SLASH_COMMAND, inbound.CLICK):
             self._keep("INTERACTION_CREATE", interaction)
-            self._client.rest.spawn(self._acknowledge(interaction))
+            clicked = interaction["type"] == inbound.CLICK
+            body = outbound.acknowledgement(inbound.command_of(interaction), clicked=clicked)
+            path = "/interactions/{webhook_id}/{webhook_token}/callback"
+            route = Route("POST", path, webhook_id=interaction["id"], webhook_token=interaction["token"])
+            self._client.rest.spawn(self._acknowledge(route, body))
 
     def _keep(self, name: str, event: Json) -> None:
         if self._events.full():
@@ -90,10 +93,7 @@ class Listener:
             log.exception("discord event not handled", channel=self._name, type=name)
         return None
 
-    async def _acknowledge(self, interaction: Json) -> None:
-        body = outbound.acknowledgement(inbound.command_of(interaction), clicked=interaction["type"] == inbound.CLICK)
-        path = "/interactions/{webhook_id}/{webhook_token}/callback"
-        route = Route("POST", path, webhook_id=interaction["id"], webhook_token=interaction["token"])
+    async def _acknowledge(self, route: Route, body: Json) -> None:
         try:
             async with asyncio.timeout(ACKNOWLEDGE_TIMEOUT_S):
                 await self._client.rest.write(route, json=body)

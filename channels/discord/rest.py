@@ -14,11 +14,11 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import aiohttp
-import orjson
 from discord.http import HTTPClient, Route
 
 from channels.discord.errors import FAILURES, GLOBAL, translate
 from channels.errors import ChannelError, OutcomeUnknown, RetryAfter
+from channels.payloads import parse
 
 READ_TIMEOUT_S = 15
 MESSAGES = "/channels/{channel_id}/messages"
@@ -102,7 +102,7 @@ async def _on_response(_: aiohttp.ClientSession, __: object, trace: aiohttp.Trac
     if call is None or call.answer.done():
         return
     body = await response.read()
-    data = orjson.loads(body) if body and response.content_type == "application/json" else None
+    data = parse(body) if body and response.content_type == "application/json" else None
     if response.ok and (data is not None or not body):
         if not call.answer.done():
             call.answer.set_result(data)

@@ -27,6 +27,7 @@ from channels.errors import (
 from channels.files import File
 from channels.matrix.outbound import media_type_of
 from channels.matrix.settings import MatrixSettings
+from channels.payloads import parse
 from config.network import proxy_for, through
 
 Json = dict[str, Any]
@@ -91,8 +92,8 @@ class ClientApi:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise transport_error(error) from None
         try:
-            answer = orjson.loads(raw)
-        except orjson.JSONDecodeError:
+            answer = parse(raw)
+        except ValueError:
             answer = None
         if response.ok and isinstance(answer, dict):
             return answer

@@ -56,7 +56,7 @@ class Cleartext:
         """Takes in the keys and the changes of members in a sync. All is committed when it returns."""
         for room, news in value_at(dict, batch, "rooms", "join").items():
             timeline = value_at(dict, news, "timeline")
-            types = {event["type"] for event in value_at(list, timeline, "events")}
+            types = {value_at(str, event, "type") for event in value_at(list, timeline, "events")}
             if timeline.get("limited") or "m.room.encryption" in types:
                 self._plain_until.pop(room, None)
 

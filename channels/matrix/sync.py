@@ -15,6 +15,7 @@ from channels.matrix.content import value_at
 from channels.matrix.events import MESSAGE_TYPES
 from channels.matrix.reader import Reader, Waiting
 from channels.matrix.rooms import RoomCache
+from channels.payloads import MALFORMED
 
 log = structlog.get_logger()
 
@@ -93,8 +94,11 @@ class SyncLoop:
         messages = []
         try:
             for event in await self._unread(room_id, timeline):
-                self._rooms.apply(room_id, event)
-                messages += await self._reader.messages(room_id, event)
+                try:
+                    self._rooms.apply(room_id, event)
+                    messages += await self._reader.messages(room_id, event)
+                except MALFORMED as error:
+                    log.warning("unreadable event skipped", chat=room_id, cause=type(error).__name__)
         except REFUSALS as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages
@@ -130,7 +134,7 @@ class SyncLoop:
 
     def _own_membership(self, event: Json) -> tuple[str, str]:
         """The bot's membership before and after this event. Both are empty if the event is not about that."""
-        if event["type"] != "m.room.member" or event.get("state_key") != self._rooms.bot:
+        if value_at(str, event, "type") != "m.room.member" or event.get("state_key") != self._rooms.bot:
             return "", ""
         before = value_at(str, event, "unsigned", "prev_content", "membership")
         return before, value_at(str, event, "content", "membership")

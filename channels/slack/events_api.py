@@ -2,10 +2,10 @@
 
 from urllib.parse import parse_qsl
 
-import orjson
 from aiohttp import web
 from slack_sdk.signature import SignatureVerifier
 
+from channels.payloads import parse
 from channels.slack.api import Json
 
 
@@ -20,10 +20,10 @@ async def verified_payload(request: web.Request, signing_secret: str) -> Json:
         raise web.HTTPUnauthorized(text="The signature does not match signing_secret, or is too old.")
     try:
         if request.content_type == "application/json":
-            payload = orjson.loads(body)
+            payload = parse(body)
         else:
             form = dict(parse_qsl(body.decode()))
-            payload = orjson.loads(form["payload"]) if "payload" in form else form
+            payload = parse(form["payload"]) if "payload" in form else form
     except ValueError:
         payload = None
     if not isinstance(payload, dict):

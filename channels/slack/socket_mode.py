@@ -8,13 +8,14 @@ The SDK's own client is not used: its queue has no bound, and it retries a refus
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from json import JSONDecodeError
 
 import aiohttp
-import orjson
 import structlog
 from aiohttp import ClientWebSocketResponse, WSMsgType
 
 from channels.errors import Misconfigured, Unavailable, transport_error
+from channels.payloads import parse
 from channels.slack.api import Json
 
 log = structlog.get_logger()
@@ -63,7 +64,7 @@ class SocketMode:
         async with socket, asyncio.TaskGroup() as handlers:
             try:
                 reason = await self._read(socket, handlers, ending)
-            except (ConnectionError, orjson.JSONDecodeError) as error:
+            except (ConnectionError, JSONDecodeError) as error:
                 reason = str(error)
             self._receiving.discard(socket)
         if not ending.done():
@@ -81,7 +82,7 @@ class SocketMode:
                 await socket.pong(frame.data)
             if frame.type is not WSMsgType.TEXT:
                 continue
-            match envelope := orjson.loads(frame.data):
+            match envelope := parse(frame.data):
                 case {"type": "hello"}:
                     if not self._receiving:
                         self._catch_up()

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import hmac
 import html
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
@@ -17,6 +16,7 @@ from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigu
 from channels.files import File
 from channels.inbound import Attachment, Route, Sender
 from channels.markup.dialect import Dialect
+from channels.payloads import MALFORMED, parse
 from channels.telegram import fingerprint
 from channels.telegram.diagnosis import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.dialect import DIALECT
@@ -156,8 +156,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         if not hmac.compare_digest(given.encode(errors="replace"), self._secret.encode()):
             raise web.HTTPForbidden
         try:
-            update = json.loads(await request.read())
-        except (ValueError, RecursionError):
+            update = parse(await request.read())
+        except ValueError:
             update = None
         if not isinstance(update, dict):
             raise web.HTTPBadRequest(text="expected an update, as a JSON object")
@@ -174,13 +174,13 @@ class TelegramChannel(Channel[TelegramSettings]):
         for update in updates:
             try:
                 if click := update.get("callback_query"):
-                    clicks.append(click["id"])
+                    clicks.append(str(click["id"]))
                 message = to_inbound(update, self._opened[1])
                 if message and self._wordings.is_news(message):
                     messages.append(message)
-            except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-                kind = type(error).__name__
-                log.warning("unreadable update skipped", channel=self.name, update=update.get("update_id"), cause=kind)
+            except MALFORMED as error:
+                number = update.get("update_id") if isinstance(update, dict) else None
+                log.warning("unreadable update skipped", channel=self.name, update=number, cause=type(error).__name__)
         if messages:
             await sink.receive(*messages)
         await asyncio.gather(*map(self._answer_click, clicks))

@@ -16,6 +16,7 @@ from telegram.warnings import PTBUserWarning
 from channels.clock import clock_ahead_s
 from channels.download import download
 from channels.errors import transport_error
+from channels.payloads import parse
 from channels.telegram.errors import ErrorResponse, translate
 from config.network import proxy_for, through
 
@@ -42,6 +43,13 @@ class AiohttpRequest(BaseRequest):
 
     async def shutdown(self) -> None:
         pass
+
+    @staticmethod
+    def parse_json_payload(payload: bytes) -> Any:
+        try:
+            return parse(payload)
+        except ValueError:
+            raise TelegramError("Invalid server response") from None
 
     async def do_request(
         self,

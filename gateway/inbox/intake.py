@@ -9,10 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 import structlog
+from sqlalchemy.exc import StatementError
 
 from channels.base import Channel
 from channels.files import hash_of
 from channels.inbound import Earlier, Inbound, Route, Sender
+from channels.payloads import MALFORMED
 from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway import access
@@ -51,6 +53,17 @@ class Intake:
         self._strangers_since = 0.0
 
     async def receive(self, *messages: Inbound) -> None:
+        """A message that can never be stored is skipped, or the platform would deliver its whole batch for ever."""
+        try:
+            await self._receive(messages)
+        except (*MALFORMED, StatementError):  # The store waits out an outage, and raises this only for bad data.
+            if len(messages) == 1:
+                log.exception("unstorable message skipped", channel=self._channel.name)
+                return
+            for message in messages:
+                await self.receive(message)
+
+    async def _receive(self, messages: Sequence[Inbound]) -> None:
         kept: list[Arrival] = []
         moved: list[Inbound] = []
         for message in messages:

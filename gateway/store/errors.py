@@ -36,4 +36,6 @@ def code_of(error: Exception) -> str:
     cause = getattr(error, "orig", None) or error
     if isinstance(cause, ssl.SSLCertVerificationError) or _WRONG_SETUP_WORDS.search(cause_of(error)):
         return WRONG_SETUP
+    if cause_of(error).startswith("Error binding parameter"):
+        return "SQLITE_MISMATCH"  # Python's driver refuses a value of the wrong type itself, and gives no code.
     return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""

@@ -122,8 +122,8 @@ class Encryption(Cleartext):
         return [await self._own.diagnose()]
 
     def _note_state(self, room: str, timeline: Json) -> None:
-        events = [event for event in value_at(list, timeline, "events") if "state_key" in event]
-        memberships = {value_at(str, e, "content", "membership") for e in events if e["type"] == "m.room.member"}
+        events = [event for event in value_at(list, timeline, "events") if "state_key" in value_at(dict, event)]
+        memberships = {value_at(str, e, "content", "membership") for e in events if e.get("type") == "m.room.member"}
         # In a gap, somebody may have joined, been given the key by another member, and left again.
         someone_left = bool(timeline.get("limited") or memberships - {"join", "invite"})
         if events or someone_left:

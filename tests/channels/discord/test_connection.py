@@ -120,3 +120,10 @@ async def test_diagnosis_names_the_permissions_that_the_settings_need(connect, p
     for auto_thread, lacking in (False, "Read Message History:"), (True, "Read Message History, Create Public"):
         bot = await connect(listen=False, auto_thread=auto_thread)
         assert f"lacks {lacking}" in (await bot.channel.diagnose())[-1].message
+
+
+@pytest.mark.parametrize("name", ["MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE"])
+async def test_an_odd_event_does_not_end_the_session(bot, platform, name):
+    platform.gateway.dispatch(name, {"edited_timestamp": 1, "content": "half \ud83d"})
+    await bot.hear("after")
+    assert (len(bot.faults), bot.sessions, platform.gateway.resumed) == (0, 1, 0)

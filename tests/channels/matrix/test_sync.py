@@ -160,3 +160,11 @@ async def test_where_the_invitation_is_out_of_sight_history_ends_at_the_join(mat
     matrix.membership(GROUP, matrix.me, "join", before="invite")
     await bot.hears(await matrix.say("new", GROUP))
     assert bot.texts == ["new"]
+
+
+async def test_an_odd_event_costs_at_most_itself(matrix, connect):
+    bot = await connect(matrix)
+    matrix.post(PRIVATE, {"msgtype": "m.text", "body": "no time"}, origin_server_ts=None)
+    matrix.post(PRIVATE, {"msgtype": "m.text", "body": "half \ud83d", "size": 10**400})
+    await bot.hears(await matrix.say("after"))
+    assert bot.texts == ["half ?", "after"]

@@ -154,3 +154,8 @@ async def test_there_is_no_webhook_without_a_signing_secret(bot, slack):
     async with Hook(bot) as hook:
         slack.webhook_url = hook.url
         assert (await slack.post("events_api", {}))[0] == 404
+
+
+async def test_half_of_a_surrogate_pair_does_not_end_the_connection(bot, slack):
+    await slack.say("half \ud83d")
+    await bot.heard(lambda message: message.text == "half ?")

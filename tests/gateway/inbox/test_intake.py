@@ -88,3 +88,12 @@ async def test_no_thread_is_opened_for_a_repeat_or_past_the_limit(open_desk):
     for message in (first, first, desk.message("second", ROOM), desk.message("third", ROOM)):
         await desk.intake.receive(message)
     assert opened == ["first", "second"]
+
+
+@pytest.mark.parametrize("flaw", [{"text": None}, {"key": "\ud83d"}, {"key": ["a"]}])
+async def test_a_message_that_cannot_be_stored_costs_only_itself(stored, flaw):
+    def batch(desk):
+        return [desk.message("before"), replace(desk.message("odd"), **flaw), desk.message("after")]
+
+    _, jobs = await stored({}, batch)
+    assert [job.messages[0].text for job in jobs] == ["before", "after"]
