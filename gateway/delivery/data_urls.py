@@ -99,6 +99,8 @@ def with_short_data(text: str, files: list[InlineFile]) -> str:
     for file in files:
         data = file.data
         if file.is_base64 and len(data) > 2 * MIN_CHARS_IN_CODE and "%" not in data:
+            if file.may_be_cut and not _BASE64.fullmatch(data):
+                continue  # If its link is never closed, the data ends at an earlier line and the rest is text.
             # Data that is wrapped is cut between its lines, so that they keep their length.
             start = max(MIN_CHARS_IN_CODE, data.find("\n", MIN_CHARS_IN_CODE, MIN_CHARS_IN_CODE + 200))
             end = max(len(data) - 400, data.find("\n", -400, -200))

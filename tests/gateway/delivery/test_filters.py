@@ -240,3 +240,8 @@ def test_the_result_does_not_depend_on_where_the_deltas_are_cut():
         kept, files = tidy(AssistantMessage([TextContent(delta) for delta in deltas]), inline_thinking=True)
         assert kept.text == expected, seed
         assert [file.content for file in files] == [PICTURE] * (URL in text), seed
+
+
+def test_what_follows_the_data_of_a_link_that_is_never_closed_stays_whole():
+    text = f"![a](data:image/png;base64,{'QUJD' * 600}\n{'word' * 600}"
+    assert streamed([text, " ends."])[1] == [("answer", f"(image: a)\n{'word' * 600} ends.")]
