@@ -18,9 +18,11 @@ _MARKUP = re.compile(
       | [\\`*\[\]<>~|$]
       | (?<![^\W_])_ | _(?![^\W_])  # an underscore, unless it is inside a word
       | &(?=\#?\w+;)  # an ampersand that begins a character reference
-      | ^[#+=-] | (?: (?<=^\d) | (?<=^\d\d) ) [.)] (?=[ ])  # what begins a heading, a rule or a list""",
+      | ^[#+=-] | ^\d{1,9} [.)] (?![^ ])  # what begins a heading, a rule or a list""",
     re.VERBOSE,
 )
+_LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+"""Those that `json` leaves as they are."""
 _WRONG_VALUE = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, AttributeError, RecursionError)
 
 
@@ -86,7 +88,7 @@ def _as_text(value: Any) -> str:
 
 
 def _quoted(value: Any) -> str:
-    return value if isinstance(value, _Markdown) else _json(value)
+    return value if isinstance(value, _Markdown) else _json(value).translate(_LINE_BREAKS)
 
 
 def _escaped(value: Any) -> str:
@@ -97,7 +99,7 @@ def _inert(found: re.Match[str]) -> str:
     if found["address"]:
         return quote(found["address"], safe="/?=&%#:+,@;!", errors="replace")
     # A backslash would not do, because the gateway also reads backslashes as parts of paths and formulas.
-    return f"&#{ord(found[0])};"
+    return f"{found[0][:-1]}&#{ord(found[0][-1])};"
 
 
 def _code(value: Any) -> _Markdown:

@@ -17,6 +17,8 @@ MARKUP = [
     "# heading",
     "- item",
     "12. item",
+    "2024. item",
+    "1)",
     "> quote",
     "---",
     "```",
@@ -48,6 +50,10 @@ def test_an_address_stays_usable():
 
     assert shown(filled("{{ url }}", body)).plain == body["url"]
     assert shown(filled("[Run]({{ url }})", {"url": "https://a.org/)[x](https://b.org/c"})).text.count("<a ") == 1
+
+
+def test_a_value_in_a_prompt_stays_on_one_line():
+    assert filled("{{ body }}", "a\nb\x85c\u2028d", as_prompt=True) == r'"a\nb\u0085c\u2028d"'
 
 
 def test_any_body_will_do():
