@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gateway.turn.backends.outside.a2a.client import APPROVAL_PATTERN
+from gateway.turn.backends.outside.a2a.wire import read_event
 from tests.conftest import only
 from tests.daemon import until
 from tests.gateway.api.caller import Caller, clients
@@ -165,3 +166,8 @@ async def test_a_prompt_that_no_person_sent_is_not_taken_for_their_answer(meet, 
     await Caller(chat.daemon, platform).deliver(prompt="Report on all servers")
     message = remote.requests[-1]["params"]["message"]
     assert (message["contextId"], message.get("taskId", "")) == ("c", "")
+
+
+def test_a_files_name_and_type_become_text():
+    [file] = read_event({"message": {"parts": [{"raw": "QUJD", "filename": 2024, "mediaType": 1}]}}).said.files
+    assert (file.name, file.media_type, file.content) == ("2024", "1", b"ABC")

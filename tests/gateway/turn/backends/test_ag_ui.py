@@ -91,6 +91,10 @@ async def test_each_fault_has_a_notice_and_its_cause_is_only_logged(meet, remote
         (web.Response(status=307, headers={"Location": f"{remote.url}/elsewhere"}), "could not be understood"),
         (web.Response(text="<html>raw trouble", content_type="text/html"), "could not be understood"),
         ([text(7)], "could not be understood"),
+        # If the thread kept one of these, every question after it would fail too.
+        ([{"type": "TOOL_CALL_RESULT", "toolCallId": []}], "could not be understood"),
+        ([{"type": "MESSAGES_SNAPSHOT", "messages": [{"id": "a", "role": "b", "toolCalls": [{}]}]}], "understood"),
+        ([interrupted({"id": "a", "responseSchema": "b"})], "could not be understood"),
         ([["raw trouble"]], "could not be understood"),
         ([{"type": "RUN_ERROR", "message": "raw trouble"}], "reported an error"),
         ([END], "without an answer"),

@@ -141,7 +141,7 @@ def _content(parts: Sequence[Json]) -> Content:
         elif "data" in part:
             texts.append(f"\n\n```json\n{json.dumps(part['data'], indent=2, ensure_ascii=False)}\n```\n\n")
         elif raw := file.get("raw") or file.get("bytes"):
-            files.append(File(name or "", base64.urlsafe_b64decode(raw + "=="), media_type or ""))
+            files.append(File(str(name or ""), base64.urlsafe_b64decode(raw + "=="), str(media_type or "")))
         elif url := file.get("url") or file.get("uri"):
             # The address is the agent's choice, so it is shown and never opened.
             texts.append(f"\n\n{name}: {url}\n\n" if name else f"\n\n{url}\n\n")

@@ -6,6 +6,7 @@ from uuid import uuid4
 import jsonpatch
 import structlog
 
+from gateway.turn.backends.outside.ag_ui.shapes import KeptParts
 from gateway.turn.backends.outside.ag_ui.thread import Thread
 from gateway.turn.backends.outside.faults import AgentFault
 from gateway.turn.backends.outside.output import MAX_CHARS, Output
@@ -27,6 +28,8 @@ class Run:
     def read(self, event: Json) -> None:
         if "type" not in event and event.get("error"):
             raise AgentFault("failed", event["error"])
+        if str(event["type"]).startswith(("TOOL_CALL_", "MESSAGES_SNAPSHOT", "RUN_FINISHED")):
+            KeptParts.model_validate(event)
         match event["type"]:
             case "TEXT_MESSAGE_START" | "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK":
                 self._text(event)

@@ -79,7 +79,7 @@ def arguments_of(call: Json) -> Json:
     written = call["function"].get("arguments") or "{}"
     try:
         arguments = json.loads(written)
-    except ValueError:
+    except (ValueError, RecursionError):
         arguments = written
     return arguments if isinstance(arguments, dict) else {"input": arguments}
 
