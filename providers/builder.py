@@ -28,6 +28,8 @@ MAX_REPLY_CHARS = 2_000_000
 MAX_REPLY_CHARS_WITH_FILES = 16_000_000
 MAX_BLOCKS = 5_000
 MAX_CITATIONS = 100
+MAX_TOKENS = 10**9
+_TEXT_FIELDS = ("id", "call_id", "name", "data")
 _WEB_ADDRESS = re.compile(r"https?://\S{1,2000}", re.I)
 
 
@@ -55,12 +57,12 @@ class MessageBuilder:
 
     @property
     def message(self) -> AssistantMessage:
-        message = self._state.message(len(self._pieces))
+        message, extra = self._state.message(len(self._pieces)), self.extra_usage
         return replace(
             message,
-            extra_usage=self.extra_usage,
-            cache_read_tokens=self.cache_read_tokens,
-            cache_write_tokens=self.cache_write_tokens,
+            extra_usage=extra and Usage(_tokens(extra.input_tokens), _tokens(extra.output_tokens)),
+            cache_read_tokens=_tokens(self.cache_read_tokens),
+            cache_write_tokens=_tokens(self.cache_write_tokens),
             citations=tuple(self._citations.values()),
         )
 
@@ -101,7 +103,7 @@ class MessageBuilder:
         self._put(index, replace(self._state.blocks[index], **fields))
 
     def begin_call(self, call_id: str | None, name: str, native: Json | None = None) -> int:
-        if not call_id or call_id in self._call_ids:
+        if not isinstance(call_id, str) or not call_id or call_id in self._call_ids:
             call_id = secrets.token_hex(5)[:9]  # Nine alphanumerics is the one shape that every server takes.
         self._call_ids.add(call_id)
         call = ToolCall(call_id, name, {}, native=native)
@@ -156,7 +158,7 @@ class MessageBuilder:
             self._citations[url] = Citation(url, title[:500] if isinstance(title, str) else "")
 
     def report_usage(self, input_tokens: int | None, output_tokens: int | None) -> None:
-        usage = Usage(input_tokens or 0, output_tokens or 0)
+        usage = Usage(_tokens(input_tokens), _tokens(output_tokens))
         if (input_tokens, output_tokens) != (None, None) and usage != self.usage:
             self._state = self._state._replace(usage=usage)
             self._emit("usage")
@@ -207,11 +209,19 @@ class MessageBuilder:
         self._put(self._last, block)
 
     def _put(self, index: int, block: Block) -> None:
+        # A block with anything else in these fields could be stored, but never loaded again.
+        if not all(isinstance(getattr(block, field, ""), str) for field in _TEXT_FIELDS):
+            raise TypeError("a field of a block is not text")
         blocks = self._state.blocks
         self._state = self._state._replace(blocks=(*blocks[:index], block, *blocks[index + 1 :]))
 
     def _emit(self, event: EventType, index: int | None = None, block: Block | None = None) -> None:
         self.events.append(StreamEvent(event, index, "", self._state, len(self._pieces), block))
+
+
+def _tokens(reported: object) -> int:
+    """A count that makes no sense is taken as 0, because the reply is still good."""
+    return int(reported) if isinstance(reported, int | float) and 0 <= reported <= MAX_TOKENS else 0
 
 
 def parse_arguments(source: str) -> Json | None:

@@ -233,3 +233,17 @@ async def test_a_gemini_reply_that_wants_continuing_is_cut_and_not_asked_for_aga
     server.send(gemini({"text": "a"}, finish="CONTINUATION"))
     message = await ask(connect("gemini"))
     assert (message.stop_reason, message.text) == ("length", "a")
+
+
+@pytest.mark.parametrize(("reported", "counted"), [(5.0, 5), ("many", 0), (-1, 0), (1e30, 0), ([5], 0)])
+async def test_a_count_that_makes_no_sense_is_left_out(server, connect, reported, counted):
+    counts = {"promptTokenCount": 3, "candidatesTokenCount": reported, "cachedContentTokenCount": reported}
+    server.send(gemini({"text": "Hi"}, finish="STOP", usageMetadata=counts))
+    message = await ask(connect("gemini"))
+    assert (message.text, message.usage, message.cache_read_tokens) == ("Hi", Usage(3, counted), counted)
+
+
+async def test_a_call_whose_name_is_not_text_fails_the_reply(server, connect):
+    server.send(text("openai_compatible", "Hi"), piece(0, "1", ["a"], "{}"), DONE)
+    message = await ask(connect())
+    assert (message.text, message.error_kind, message.tool_calls) == ("Hi", "unavailable", [])
