@@ -7,14 +7,14 @@ from itertools import count
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-_WORD = "\ue000"
+WORD = "\ue000"
 _INLINE = [
     *["{}", "{} {}", "{},", "{} {} {}.", "**{} {}**", "*{}*", "_{} {}_", "__{} {}__", "~~{}~~", "`{} {}`", "***{}***"],
     *["**{} *{}* {}**", "[{} {}](https://example.com/a_(b))", "[**{}**](https://example.com)", "**`{}`**"],
     *["{} & {}", "{} < {}", "{} * {}", "snake_case {}", "{} 漢字 😀", "<https://example.com/a_b?c=d&e> {}", "\\*{}"],
 ]
 _PINGS = ["@everyone", "@here", "@room", "@someone", "<@123>", "<@&45>", "<@U12>", "<!channel>", "<#C1>", "@**here**"]
-_SCRAPS = [
+SCRAPS = [
     *["*", "**", "***", "_", "__", "~", "~~", "`", "``", "```", "~~~", "[", "]", "](", ")", "![", "<", ">", "\\", "|"],
     *[
         "||",
@@ -56,7 +56,7 @@ _SCRAPS = [
     *["</details>", "- [ ] ", "+ ", "https://a.b/", "a.py", "\n```md\n"],
     *["\n"] * 12,
     *["\n\n"] * 4,
-    *[f" {_WORD} "] * 25,
+    *[f" {WORD} "] * 25,
 ]
 
 
@@ -88,9 +88,9 @@ def assert_every_word(shown, source):
         assert found == expected
 
 
-def _numbered(text):
+def numbered(text):
     numbers = count()
-    return re.sub(_WORD, lambda _: f"w{next(numbers)}z", text)
+    return re.sub(WORD, lambda _: f"w{next(numbers)}z", text)
 
 
 def _nested(marker, indent, text):
@@ -112,8 +112,8 @@ def _containers(blocks):
     return lists | body.map(lambda text: _nested("> ", "> ", text))
 
 
-_phrase = _joined(" ", st.sampled_from(_INLINE).map(lambda form: form.replace("{}", _WORD)), 6)
-_code = _joined("\n", st.sampled_from([_WORD, f"    {_WORD} *= <{_WORD}>", f"# {_WORD}\n\n{_WORD}"]), 6)
+_phrase = _joined(" ", st.sampled_from(_INLINE).map(lambda form: form.replace("{}", WORD)), 6)
+_code = _joined("\n", st.sampled_from([WORD, f"    {WORD} *= <{WORD}>", f"# {WORD}\n\n{WORD}"]), 6)
 _row = st.builds("| {} | {} |".format, _phrase, _phrase)
 _leaf = st.one_of(
     _joined("\n", _phrase, 3),
@@ -123,14 +123,14 @@ _leaf = st.one_of(
     st.just("___"),
 )
 _ordinary = _joined("\n\n", st.recursive(_leaf, _containers, max_leaves=5), 5)
-_scraps = st.lists(st.sampled_from(_SCRAPS), max_size=60).map("".join)
+_scraps = st.lists(st.sampled_from(SCRAPS), max_size=60).map("".join)
 _repeated = st.builds(lambda text, times: (text * times)[:7000], _scraps | _phrase, st.integers(1, 300))
 
-ordinary_markdown = _ordinary.map(_numbered)
+ordinary_markdown = _ordinary.map(numbered)
 """Well-formed, as a model usually writes it."""
-awkward_markdown = _joined("", _scraps, 3).map(_numbered)
+awkward_markdown = _joined("", _scraps, 3).map(numbered)
 """Markers, mentions and odd characters in any order."""
-markdown = _joined("\n", st.one_of(_ordinary, _scraps, _repeated), 3).map(_numbered)
+markdown = _joined("\n", st.one_of(_ordinary, _scraps, _repeated), 3).map(numbered)
 """Either kind, often long enough for several messages."""
 
 

@@ -1,0 +1,40 @@
+"""Finds the targets, and runs one on an input.
+
+A target is a module here with `SEEDS` (inputs as bytes), `mutate(data, random)` and `async check(data)`, which raises
+on a finding. If it has `rig`, an async context manager that lasts for the whole run, `check` is also given the parts
+that `rig` yields.
+"""
+
+import asyncio
+from contextlib import AsyncExitStack, contextmanager
+from importlib import import_module
+
+TARGETS = {
+    "markdown": ("channels.markup",),
+    "filters": ("gateway.delivery", "providers.inline"),
+    "framing": ("providers.http.framing",),
+    "formats": ("providers",),
+    "agents": ("gateway.turn.backends.outside",),
+    "api": ("gateway.http.api", "gateway.tools.files"),
+    "hooks": ("config.templates", "channels.markup.inline", "channels.markup.scanner"),
+    **{name: (f"channels.{name}", "channels.payloads") for name in ("telegram", "discord", "slack", "matrix", "web")},
+}
+"""Each with the code whose coverage guides its search."""
+
+
+def load(name):
+    return import_module(f"tests.fuzz.{name}")
+
+
+@contextmanager
+def checking(target):
+    """Gives a plain function of one input."""
+    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
+    run = loop.run_until_complete
+    try:
+        parts = run(stack.enter_async_context(target.rig())) if hasattr(target, "rig") else ()
+        yield lambda data: run(target.check(data, *parts))
+    finally:
+        run(stack.aclose())
+        run(loop.shutdown_asyncgens())
+        loop.close()
