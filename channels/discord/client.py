@@ -35,7 +35,7 @@ class GatewayClient(discord.Client):
         discord.http.Route.BASE = settings.api_base_url.rstrip("/")
         discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(settings.gateway_url)
         # The SDK's own reader would end the session on half of a surrogate pair in any event.
-        discord.utils._from_json = parse
+        discord.utils._from_json = parse  # type: ignore[assignment]
         # The bot joins no voice channel, so warnings about the libraries for that would mislead.
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         trace = response_trace()
