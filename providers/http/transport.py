@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 
 import aiohttp
 from yarl import URL
@@ -106,7 +106,9 @@ class Transport:
         try:
             async with asyncio.timeout_at(deadline):
                 # A redirect would carry the key to wherever it points.
-                response = await self._pool().post(url, data=data, allow_redirects=False)
+                request = self._pool().post(url, data=data, allow_redirects=False)
+                # A pooled connection keeps the context in which it was opened, and with it that caller's whole turn.
+                response = await asyncio.create_task(request, context=Context())
         except ValueError as error:
             cause = f"base_url, proxy, api_key or extra_headers cannot be used in a request ({type(error).__name__})"
             raise ProviderError("bad_request", cause) from None
