@@ -8,7 +8,7 @@ urgent work never waits for more than one of them. When the CPU is short, drafts
 import asyncio
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 READS_PER_S = 1000
@@ -63,31 +63,26 @@ class Rest:
 
     def __init__(self, cpu: Cpu) -> None:
         self._cpu = cpu
-        self._over: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
+        self._current: tuple[Callable[[], None], asyncio.TimerHandle] | None = None
 
-    def begin(self) -> Awaitable[None] | None:
-        """Gives what the stream's reader should wait for, or None if it should read on."""
+    def begin(self, on_end: Callable[[], None]) -> bool:
+        """False if the stream should be read on."""
         if not (seconds := self._cpu.rest_s):
-            return None
-        # A tool may read a stream of its own in the same turn, and no reader may be left without a timer.
+            return False
         self._end()
         loop = asyncio.get_running_loop()
-        self._over, self._timer = (
-            loop.create_future(),
-            loop.call_at(self._cpu.on_beat(loop.time() + seconds), self._end),
-        )
-        return self._over
+        self._current = on_end, loop.call_at(self._cpu.on_beat(loop.time() + seconds), self._end)
+        return True
 
     async def interrupt(self) -> None:
         """Lets the reader catch up, so that a draft carries the newest text."""
-        if self._over:
+        if self._current:
             self._end()
             await asyncio.sleep(CATCH_UP_S)
 
     def _end(self) -> None:
-        if self._over and not self._over.done():
-            self._over.set_result(None)
-        if self._timer:
-            self._timer.cancel()
-        self._over = self._timer = None
+        if self._current:
+            on_end, timer = self._current
+            self._current = None
+            timer.cancel()
+            on_end()

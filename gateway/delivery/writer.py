@@ -11,7 +11,7 @@ words or its end. Any other change wakes it only if it had nothing left to write
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -163,9 +163,9 @@ class Writer:
         self._on_change(urgent=True)
         return not self._converged
 
-    def rest(self) -> Awaitable[None] | None:
-        """What the model's stream may wait for before it is read again. It does not rest before its first words."""
-        return self._rest.begin() if self._has_answer or self._style.mode == "off" else None
+    def begin_rest(self, on_end: Callable[[], None]) -> bool:
+        """Whether the model's stream may rest now. It never does while the chat is waiting for first words."""
+        return (self._has_answer or self._style.mode == "off") and self._rest.begin(on_end)
 
     async def run(self) -> bool:
         """Gives True once the chat shows the final reply, and False when it never can."""

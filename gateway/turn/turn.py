@@ -47,7 +47,7 @@ class Turn:
         async with Posting(bot, job, self._reply, style, self._scope) as posting:
             try:
                 self._response.show_recorded()
-                with bot.services.cpu.streaming(), resting(posting.writer.rest):
+                with bot.services.cpu.streaming(), resting(posting.writer.begin_rest):
                     await self._read_and_answer()
                 if await self._discard_empty_report():
                     return

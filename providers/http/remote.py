@@ -97,7 +97,7 @@ class RemoteProvider(Provider):
                 while chunk and not _decode(decoder, framing.feed(chunk)):
                     yield None
                     if len(chunk) < BACKLOG_BYTES and not decoder.may_end:
-                        builder.merges_deltas = await body.rest()
+                        builder.merges_deltas = body.rest()
                     chunk = await body.read()
                 if not decoder.ended:
                     _decode_end(decoder, framing.feed(b"\n\n"))

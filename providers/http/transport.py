@@ -1,9 +1,10 @@
 """HTTP for model calls: one connection pool, and a bound on every wait."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
+from typing import Any
 
 import aiohttp
 from yarl import URL
@@ -20,13 +21,14 @@ LINGER_S = 0.25
 BACKLOG_BYTES = 32 * 2**10
 """After a read of this size more is probably waiting, so there is no rest."""
 
-BeginRest = Callable[[], Awaitable[None] | None]
-_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=lambda: None)
+BeginRest = Callable[[Callable[[], None]], bool]
+"""Says whether a stream should rest. If so, it calls the given function when the rest is over."""
+_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=lambda end_rest: False)
 
 
 @contextmanager
 def resting(begin_rest: BeginRest) -> Iterator[None]:
-    """Inside this block, a stream asks `begin_rest` between two reads whether there is something to wait for first."""
+    """Inside this block, a stream asks `begin_rest` between two reads whether its next deltas can wait."""
     token = _BEGIN_REST.set(begin_rest)
     try:
         yield
@@ -43,6 +45,7 @@ class Body:
         self._deadline = deadline
         self._loop = asyncio.get_running_loop()
         self._waiting_since: float | None = None
+        self._resting: asyncio.Transport | None = None
         self._size = 0
         self._timer = self._loop.call_at(self._due(), self._check)
 
@@ -62,29 +65,34 @@ class Body:
             raise ProviderError("too_large", f"The response is larger than {MAX_BODY_BYTES >> 20} MiB")
         return chunk
 
-    async def rest(self) -> bool:
-        """Leaves the socket unwatched while the reader has no need of more, so that a delta does not wake the loop."""
+    def rest(self) -> bool:
+        """Leaves the socket unwatched if the caller can wait, so that a delta does not wake the loop."""
         transport = self._response.connection and self._response.connection.transport
-        if not transport or transport.is_closing() or not (over := _BEGIN_REST.get()()):
+        if not transport or transport.is_closing() or not _BEGIN_REST.get()(self._end_rest):
             return False
         transport.pause_reading()
-        try:
-            await over
-        finally:
-            if not transport.is_closing():
-                transport.resume_reading()
+        self._resting = transport
         return True
 
     def close(self, *, complete: bool) -> None:
         self._timer.cancel()
+        self._end_rest()
         if complete and self._response.connection:
             # The body's last bytes often trail the marker. If they come, aiohttp returns the connection to the pool.
             self._loop.call_later(LINGER_S, self._response.close)
         else:
             self._response.close()
 
+    def _end_rest(self) -> None:
+        transport, self._resting = self._resting, None
+        if transport and not transport.is_closing():
+            transport.resume_reading()
+            self._waiting_since = self._waiting_since and self._loop.time()
+
     def _due(self) -> float:
-        return self._deadline or (self._waiting_since or self._loop.time()) + self._idle_s
+        # Whether the server was silent during a rest is not known, so a silence counts from its end.
+        silent_since = None if self._resting else self._waiting_since
+        return self._deadline or (silent_since or self._loop.time()) + self._idle_s
 
     def _check(self) -> None:
         if (due := self._due()) > self._loop.time():
@@ -106,9 +114,7 @@ class Transport:
         try:
             async with asyncio.timeout_at(deadline):
                 # A redirect would carry the key to wherever it points.
-                request = self._pool().post(url, data=data, allow_redirects=False)
-                # A pooled connection keeps the context in which it was opened, and with it that caller's whole turn.
-                response = await asyncio.create_task(request, context=Context())
+                response = await _in_empty_context(self._pool().post(url, data=data, allow_redirects=False))
         except ValueError as error:
             cause = f"base_url, proxy, api_key or extra_headers cannot be used in a request ({type(error).__name__})"
             raise ProviderError("bad_request", cause) from None
@@ -134,6 +140,17 @@ class Transport:
                 timeout=aiohttp.ClientTimeout(total=None, connect=self._settings.connect_timeout_s),
             )
         return self._session
+
+
+async def _in_empty_context(request: Coroutine[Any, Any, aiohttp.ClientResponse]) -> aiohttp.ClientResponse:
+    """A pooled connection keeps the context in which it was opened, and would keep that caller's turn in memory."""
+    task = asyncio.create_task(request, context=Context())
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if task.done() and not task.cancelled() and not task.exception():
+            task.result().close()
+        raise
 
 
 def _timed_out(limit_s: float, *, streaming: bool) -> ProviderError:
