@@ -196,6 +196,8 @@ class Judge:
     def _found(self, violation, errand, messages=()):
         texts = [f"{text[0]}..{text[-1]}" for text in errand.texts]
         lines = [f"errand {errand.number} in {errand.place} is {texts}, asked {errand.asked}, heard {errand.heard}"]
+        if errand.edited_at:
+            lines.append(f"edited at {errand.edited_at:.2f}")
         for shown in messages:
             calls = ", ".join(f"{call.op} {call.outcome} {call.at:.2f}" for call in self._witness.writes[shown.id][:3])
             lines.append(f"{shown.id} ({calls}): {shown.text[:40]!r}..{shown.text[-40:]!r}")

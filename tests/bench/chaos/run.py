@@ -171,11 +171,19 @@ class Chaos:
                 return
             assert daemon.process.returncode is None, daemon.log[-3000:]
             memory.sample()
-            self.killed_at.append(time.monotonic())
-            await daemon.kill()
-            for platform in self.platforms:
-                platform.connected.clear()
+            await self._kill(daemon)
             await daemon.start()
+
+    async def _kill(self, daemon):
+        self.killed_at.append(time.monotonic())
+        self._note_absence()
+        await daemon.kill()
+        # A connection that it was just making may have reached a platform since.
+        self._note_absence()
+
+    def _note_absence(self):
+        for platform in self.platforms:
+            platform.connected.clear()
 
     async def _settle(self, first_minute):
         """Gives the minute in which all was done. The store only says when to stop waiting, and judges nothing."""
