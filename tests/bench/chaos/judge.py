@@ -159,7 +159,9 @@ class Judge:
             allowed[errand.place, "late"] += errand.kind in SCHEDULED and len(self._texts[errand.number])
             allowed[errand.place, "clicked late"] += self._may_have_clicked_late(errand)
         confirmed = set()
-        for shown in [*self._others, *(shown for copies in self._files.values() for shown in copies)]:
+        others = [*self._others, *(shown for copies in self._files.values() for shown in copies)]
+        # Of two copies of a note, the one with no excuse is the one that was called for.
+        for shown in sorted(others, key=lambda shown: bool(self._witness.excuse(shown))):
             note = _note_in(shown.text)
             if allowed[shown.place, note] > 0 and shown.text not in confirmed:
                 allowed[shown.place, note] -= 1

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.bench.chaos.errands import Errands, Heard, file_out, files_in
-from tests.bench.chaos.judge import Judge
+from tests.bench.chaos.judge import CLICKED_LATE, Judge
 from tests.bench.chaos.memory import MemoryWatch, tree_mb
-from tests.bench.chaos.witness import WITH_A_WINDOW, Witness
+from tests.bench.chaos.witness import Witness
 from tests.conftest import PLATFORMS, fake_platform
 from tests.fakes.platform import GROUP, PRIVATE, Call, Shown
 
@@ -64,7 +64,7 @@ class Record:
         (["start", "whole"], ["duplicates"]),
         (["whole", "whole"], ["duplicates"]),
         (["whole", "Something went wrong."], ["stray messages"]),
-        (["whole", "No such request is waiting."], ["stray messages"]),
+        (["whole", CLICKED_LATE], ["stray messages"]),
     ],
 )
 def test_a_text_must_be_shown_whole_and_once(kind, sends, verdict):
@@ -79,7 +79,7 @@ def test_a_duplicate_is_excused_only_where_there_is_a_window(platform):
     lost = Record(platform=platform).show("start", "lost", buttons={"Stop": "/stop"}).show()
     killed = Record(platform=platform).show("start", buttons={"Stop": "/stop"}).kill().show()
     for record, why in ((lost, "answer lost"), (killed, "killed")):
-        expected = ([], [why]) if platform in WITH_A_WINDOW else (["duplicates", "left open"], [])
+        expected = ([], [why]) if platform == "telegram" else (["duplicates", "left open"], [])
         assert (record.verdict(), list(record.judge.excused.values())) == expected
 
 
@@ -192,6 +192,13 @@ def test_a_request_is_obeyed_and_says_what_happened(decision, outcomes, runs, ve
     for outcome in outcomes:
         record.request(outcome)
     assert record.show().verdict() == verdict
+
+
+@pytest.mark.parametrize(("first_send", "verdict"), [("lost", []), ("ok", ["stray messages"])])
+def test_a_click_that_came_after_a_kill_is_answered_once(first_send, verdict):
+    record = Record("approval", "telegram", decision="Approve").request("Waiting for approval…").kill()
+    record.request(RESTARTED, id="1").show(CLICKED_LATE, first_send).show(CLICKED_LATE).show()
+    assert record.verdict() == verdict
 
 
 def test_a_request_keeps_no_buttons():
