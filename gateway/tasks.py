@@ -62,6 +62,11 @@ async def keep_running(name: str, work: Callable[[], Awaitable[None]]) -> None:
             await work()
 
 
+def backoff_s(failures: int, first_s: float, longest_s: float) -> float:
+    """A pause that doubles with each failure."""
+    return min(longest_s, first_s * 2.0 ** min(failures, 10))
+
+
 async def wait_at_most(event: asyncio.Event, seconds: float | None) -> None:
     """Returns when the event is set or the time is up. With None there is no limit."""
     with suppress(TimeoutError):

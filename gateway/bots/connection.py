@@ -23,12 +23,12 @@ from gateway.inbox.producer import Producer
 from gateway.logs import redact
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
-from gateway.tasks import Tasks
+from gateway.tasks import Tasks, backoff_s
 from gateway.turn.services import Services
 
 T = TypeVar("T")
 OPEN_TIMEOUT_S = 30.0
-MAX_BACKOFF_S = 30.0
+MIN_BACKOFF_S, MAX_BACKOFF_S = 0.25, 30.0
 MISCONFIGURED_RETRY_S = 300.0
 """The owner may mend such a fault on the platform's side, so it is tried again. Trying often can get a bot banned."""
 MAX_CLOCK_ERROR_S = 60.0
@@ -143,7 +143,11 @@ class Connection:
         self._failures += 1
         if isinstance(error, Misconfigured):
             return MISCONFIGURED_RETRY_S
-        return error.seconds if isinstance(error, RetryAfter) else _backoff_s(self._failures - 1)
+        return (
+            error.seconds
+            if isinstance(error, RetryAfter)
+            else backoff_s(self._failures - 1, MIN_BACKOFF_S, MAX_BACKOFF_S)
+        )
 
     async def _fetch_missed(self) -> None:
         """A conversation that cannot be read just now goes to the back, until what it missed would be too old."""
@@ -163,7 +167,11 @@ class Connection:
                 log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))
                 if error.transient and time.time() < began_at + max_age_s:
                     waiting.append((route, cursor))
-                    await asyncio.sleep(error.seconds if isinstance(error, RetryAfter) else _backoff_s(failures))
+                    await asyncio.sleep(
+                        error.seconds
+                        if isinstance(error, RetryAfter)
+                        else backoff_s(failures, MIN_BACKOFF_S, MAX_BACKOFF_S)
+                    )
                     failures += 1
             except Exception:
                 # One conversation's odd payload must not cost the others their missed messages.
@@ -178,7 +186,3 @@ class Connection:
 
 def _identity(message: Inbound) -> tuple[str, str]:
     return message.route.chat, message.route.reply_to
-
-
-def _backoff_s(failures: int) -> float:
-    return min(MAX_BACKOFF_S, 0.25 * 2.0 ** min(failures, 10))

@@ -16,11 +16,12 @@ from gateway.delivery.outlet import Outlet
 from gateway.delivery.screen import Screen
 from gateway.delivery.sender import Sender
 from gateway.store.progress import UnansweredSend, Upload
+from gateway.tasks import backoff_s
 
 SECOND_LOOK_AFTER_S = 3.0
 PATIENCE_S = 120.0
 """After looks have failed for this long, the reply matters more than the risk of a duplicate."""
-MAX_PAUSE_S = 15.0
+MIN_PAUSE_S, MAX_PAUSE_S = 0.1, 15.0
 log = structlog.get_logger()
 
 
@@ -81,7 +82,7 @@ class Finder:
         await self._sender.store_screen()
 
     async def _look(self, op: Op, nonce: str, at: float) -> list[str]:
-        channel, route, pause_s = self._channel, self._route, 0.1
+        channel, route, failures = self._channel, self._route, 0
         while True:
             try:
                 async with self._outlet.budget.spend(channel.limits("find", route)):
@@ -91,8 +92,8 @@ class Finder:
                     self._failing_since = self._loop.time()
                 if not error.transient or self._loop.time() - self._failing_since > PATIENCE_S:
                     raise
-                await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, MAX_PAUSE_S)
+                await asyncio.sleep(backoff_s(failures, MIN_PAUSE_S, MAX_PAUSE_S))
+                failures += 1
             else:
                 self._failing_since = None
                 return found

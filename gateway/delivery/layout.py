@@ -1,12 +1,11 @@
 """Turns a reply into the pages and files that the chat should show, within its length limit and its cut. No I/O."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
 
-from channels.files import StoredFile
+from channels.files import StoredFile, hash_of
 from channels.markup.dialect import Dialect
 from channels.markup.page import Page, Segment
 from channels.markup.pager import Pager
@@ -121,8 +120,7 @@ class Layout:
             return self._reply.files
         if not self._whole_text_file:
             content = _whole_text(segments)
-            digest = hashlib.sha256(content).hexdigest()
-            self._whole_text_file = StoredFile(digest, WHOLE_TEXT_NAME, "text/markdown", len(content))
+            self._whole_text_file = StoredFile(hash_of(content), WHOLE_TEXT_NAME, "text/markdown", len(content))
         return [self._whole_text_file, *self._reply.files]
 
     def _state(self, file: StoredFile) -> str:

@@ -40,6 +40,7 @@ from gateway.delivery.sender import Load, Save, Sender
 from gateway.delivery.step import Step, TextStep
 from gateway.delivery.typing import Typing
 from gateway.store.progress import Progress
+from gateway.tasks import backoff_s
 
 MAX_BACKOFF_S = 15.0
 MAX_REFUSALS = 8
@@ -143,10 +144,6 @@ class Writer:
         self._failures = self._refusals = 0
         self._failing_since = 0.0
         reply.watcher = self._on_change
-
-    @property
-    def has_posted(self) -> bool:
-        return bool(self._screen.text_count)
 
     @property
     def message_count(self) -> int:
@@ -372,7 +369,7 @@ class Writer:
         if isinstance(error, BadMarkup) and isinstance(step, TextStep) and step.content and step.content.rich:
             self._layout.change_dialect(self._channel.dialect)
         if self._failures > 1:
-            await asyncio.sleep(min(MAX_BACKOFF_S, 0.1 * 2 ** min(self._failures, 10)))
+            await asyncio.sleep(backoff_s(self._failures, MIN_PAUSE_S, MAX_BACKOFF_S))
         return None
 
     def _has_room(self, step: Step) -> bool:
