@@ -30,7 +30,9 @@ async def record_turn(
         # The old answer stays in the history until there is a new one.
         keep = replaces = outcome.is_whole and outcome.has_answer
     else:
-        keep, replaces = bool(record.items) and not outcome.was_rejected, admission.refusal is None
+        # Somebody else may ask before a changed question is answered again, and must not be answered its old words.
+        keep = bool(record.items) and not outcome.was_rejected and not outcome.superseded
+        replaces = admission.refusal is None
     if outcome.failure and not keep:
         await _leave_out_rejected(bot, job, recorder, outcome.failure)
     keep_after_new = bot.services.settings.storage.keep_after_new

@@ -14,6 +14,8 @@ class Outcome:
     ran_tools: bool
     stopped: bool
     internal_error: bool
+    superseded: bool = False
+    """It was stopped because its question changed."""
 
     @property
     def failure(self) -> AssistantMessage | None:

@@ -81,6 +81,7 @@ class Response:
             ran_tools=self._scope.ran_tools,
             stopped=self._scope.stopped,
             internal_error=self.internal_error,
+            superseded=self._scope.superseded,
         )
 
     def show_recorded(self) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from channels.inbound import Attachment
 from gateway.turn import notices
+from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said
 
@@ -20,6 +21,21 @@ async def test_an_edit_counts_behind_a_message_that_says_nothing_to_the_bot(open
     await desk.say(chat=ROOM, addressed="edited" in before, **before)
     await desk.ask("capital of Peru?", ROOM, id="50", edited=True)
     assert (desk.shown(ROOM), said(model.requests[-1])) == (["Lima"], ["capital of Peru?"])
+
+
+async def test_another_member_is_not_answered_the_wording_that_an_edit_withdrew(open_desk, model):
+    desk, gate = await open_desk(), asyncio.Event()
+    model.script = [Answer([asyncio.Event()]), Answer([gate, "Lima"])]
+    await desk.say("capital of Pery?", ROOM, id="50")
+    await until(lambda: model.requests)
+    await desk.say("capital of Peru?", ROOM, id="50", edited=True)
+    await until(lambda: len(model.requests) == 2)
+    await desk.say("what time is it?", ROOM, user="2")
+    await desk.sees("ok", ROOM)
+    gate.set()
+    await desk.ask("thanks", ROOM)
+    assert said(model.requests[2]) == ["what time is it?"]
+    assert said(model.requests[3]) == ["what time is it?", "capital of Peru?", "thanks"]
 
 
 async def test_an_edit_does_not_cut_an_answer_short_once_a_newer_question_waits(open_desk, model):
