@@ -195,11 +195,12 @@ class Runner:
             await owned.orchestrator.bot.store.platform.write({CHANNEL_NAME: self.channel.name})
             await owned.orchestrator.recover()
             owned.recovered = True
+            await owned.orchestrator.first_scan()
             self.connection.tasks.spawn(self.connection.listen())
             self.connection.tasks.spawn(keep_running("schedules", Scheduler(owned.orchestrator).run))
             while True:
-                await owned.orchestrator.scan()
                 await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
+                await owned.orchestrator.scan()
         except LeaseLost:
             # A suspended machine's clock may say that the lease still holds.
             owned.lease.deadline = 0

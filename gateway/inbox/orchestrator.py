@@ -33,12 +33,24 @@ class Orchestrator:
         self._commands = Commands(self._turns, self.lanes)
         self._taken: set[int] = set()
         """The jobs that have been dispatched and may still be queued in the store, where a scan would find them."""
+        self._held: list[Job] | None = None
+        """The new jobs that wait for the first scan, while it is under way."""
 
     async def recover(self) -> None:
         """Takes up all that an earlier owner left."""
         for scope, seconds in (await self.bot.store.platform.pauses()).items():
             self.bot.outlet.budget.pause(scope, seconds)
         await self._load(await self.bot.store.inbox.pending_ids())
+
+    async def first_scan(self) -> None:
+        """Takes up the jobs that were stored during the recovery, and lets no newer one overtake them."""
+        held: list[Job] = []
+        self._held = held
+        try:
+            await self.scan()
+        finally:
+            self._held = None
+        self._take(held)
 
     async def scan(self) -> None:
         """Takes up the jobs that another replica has stored."""
@@ -51,6 +63,12 @@ class Orchestrator:
         return [job_id for job_id in ids if job_id not in self._taken]
 
     def dispatch(self, jobs: Sequence[Job]) -> None:
+        if self._held is None:
+            self._take(jobs)
+        else:
+            self._held += [job for job in jobs if job.id not in self._taken]
+
+    def _take(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             if job.id not in self._taken:
                 self._taken.add(job.id)
@@ -61,7 +79,7 @@ class Orchestrator:
 
     async def _load(self, ids: Sequence[int]) -> None:
         for start in range(0, len(ids), LOAD_BATCH):
-            self.dispatch(await self.bot.store.inbox.load(ids[start : start + LOAD_BATCH]))
+            self._take(await self.bot.store.inbox.load(ids[start : start + LOAD_BATCH]))
 
     def _dispatch(self, job: Job) -> None:
         if isinstance(job, Notice):

@@ -1,4 +1,6 @@
-"""Messages that reach different replicas."""
+"""Messages that reach different replicas, or one that is just starting."""
+
+import asyncio
 
 import pytest
 
@@ -14,5 +16,24 @@ async def test_a_message_that_another_replica_stored_is_not_overtaken(open_desk,
     await standby.receive(desk.message("first"))
     await desk.say("second")
     await desk.orchestrator.scan()
+    await desk.idle()
+    assert " ".join(said(model.requests[-1])) == "first second"
+
+
+async def test_a_message_that_was_stored_during_the_recovery_is_not_overtaken(open_desk, model, monkeypatch):
+    desk, gate = await open_desk(), asyncio.Event()
+    recovering = Intake(desk.channel, desk.store, lambda: None, lambda: desk.services.settings)
+    await recovering.receive(desk.message("first"))
+    load = desk.store.inbox.load
+
+    async def load_slowly(ids):
+        await gate.wait()
+        return await load(ids)
+
+    monkeypatch.setattr(desk.store.inbox, "load", load_slowly)
+    scanning = asyncio.create_task(desk.orchestrator.first_scan())
+    await desk.say("second")
+    gate.set()
+    await scanning
     await desk.idle()
     assert " ".join(said(model.requests[-1])) == "first second"
