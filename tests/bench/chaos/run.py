@@ -1,6 +1,7 @@
 """Sets the stage, keeps the people and the clients busy, kills the daemon, and calls the judge."""
 
 import asyncio
+import gc
 import random
 import time
 from collections import Counter
@@ -71,6 +72,7 @@ class Chaos:
     async def run(self):
         began_at = time.monotonic()
         async with AsyncExitStack() as stack:
+            stack.callback(gc.unfreeze)
             model = await self._set_stage(stack)
             daemon = Daemon(self.home, self._config(model), warm=True)
             memory = MemoryWatch(daemon, self.cap_mb)
@@ -160,6 +162,9 @@ class Chaos:
 
     async def _keep_killing(self, daemon, memory):
         while True:
+            # A collection that went through all the records so far would stall the fakes, and blur their times.
+            gc.collect()
+            gc.freeze()
             calls = self.author.calls
             # The other kills fall while it starts and recovers.
             if self.dice.random() < 0.9:
