@@ -21,6 +21,10 @@ _MARKUP = re.compile(
       | ^[#+=-] | ^\d{1,9} [.)] (?![^ ])  # what begins a heading, a rule or a list""",
     re.VERBOSE,
 )
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f]")
+"""No chat shows these. If they were dropped only after the escaping, their neighbours could join into markup."""
+_LONGEST_SPAN = 500
+"""The gateway reads a long line in parts, so longer inline code, or a longer fence, might not hold."""
 _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 """Those that `json` leaves as they are."""
 _WRONG_VALUE = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, AttributeError, RecursionError)
@@ -92,7 +96,11 @@ def _quoted(value: Any) -> str:
 
 
 def _escaped(value: Any) -> str:
-    return value if isinstance(value, _Markdown) else _MARKUP.sub(_inert, " ".join(_as_text(value).split()))
+    return value if isinstance(value, _Markdown) else _MARKUP.sub(_inert, " ".join(_visible(value).split()))
+
+
+def _visible(value: Any) -> str:
+    return _CONTROL.sub("", _as_text(value))
 
 
 def _inert(found: re.Match[str]) -> str:
@@ -103,10 +111,10 @@ def _inert(found: re.Match[str]) -> str:
 
 
 def _code(value: Any) -> _Markdown:
-    """Inline code for one line, and a block for several. The fence is longer than any run of backticks inside."""
-    text = _as_text(value).strip("\r\n")
+    """Inline code for a short line, and otherwise a block. The fence is longer than any run of backticks inside."""
+    text = _visible(value).strip("\r\n").replace("`" * _LONGEST_SPAN, "`" * _LONGEST_SPAN + "\u200b")
     longest = max(map(len, re.findall("`+", text)), default=0)
-    if "\n" in text or "\r" in text:
+    if "\n" in text or "\r" in text or len(text) > _LONGEST_SPAN:
         fence = "`" * max(3, longest + 1)
         return _Markdown(f"\n{fence}\n{text}\n{fence}\n")
     fence = "`" * (longest + 1)

@@ -12,6 +12,7 @@ from tests.fuzz.mutation import encoded, json_mutator
 SEEDS = [
     encoded({"title": "*a* [b](https://example.com/c_d) &amp; $e$", "log": "a\n```\nb", "items": [{"n": 1.5}]}),
     encoded({"title": "1. <b>a</b> | `c` \\(d\\)", "log": "`a`", "items": [{"n": 2}, {"n": "3"}]}),
+    encoded({"title": "# a", "log": "`` ` [a](https://example.com) `"}),
     encoded({"title": {"a": ["# b"]}, "log": None}),
 ]
 mutate = json_mutator(

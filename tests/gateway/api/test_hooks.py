@@ -52,6 +52,17 @@ def test_an_address_stays_usable():
     assert shown(filled("[Run]({{ url }})", {"url": "https://a.org/)[x](https://b.org/c"})).text.count("<a ") == 1
 
 
+@pytest.mark.parametrize("value", ["\x1b# a", "1\0. a"])
+def test_a_control_character_does_not_hide_markup_from_the_escaping(value):
+    assert shown(filled("{{ body }}", value)).text.count("<") == shown("word").text.count("<")
+
+
+@pytest.mark.parametrize("start", ["a `\0`", "a\n`\0`\0`\n", "a" * 5000, "`" * 2500 + "\n"], ids=range(4))
+def test_a_value_cannot_break_out_of_code(start):
+    page = shown(fill("{{ body | code }}", f"{start} **b**", as_prompt=False, max_chars=10_000))
+    assert "**b**" in page.text
+
+
 def test_a_value_in_a_prompt_stays_on_one_line():
     assert filled("{{ body }}", "a\nb\x85c\u2028d", as_prompt=True) == r'"a\nb\u0085c\u2028d"'
 
