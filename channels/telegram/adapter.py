@@ -18,8 +18,8 @@ from channels.inbound import Attachment, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.payloads import MALFORMED, parse
 from channels.telegram import fingerprint
-from channels.telegram.diagnosis import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.dialect import DIALECT
+from channels.telegram.doctor import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_inbound
 from channels.telegram.local_files import read_local_file

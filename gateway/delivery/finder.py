@@ -12,9 +12,9 @@ import structlog
 from channels.base import Op
 from channels.errors import ChannelError
 from channels.inbound import Route
+from gateway.delivery.caller import Caller
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.screen import Screen
-from gateway.delivery.sender import Sender
 from gateway.store.progress import UnansweredSend, Upload
 from gateway.tasks import backoff_s
 
@@ -26,9 +26,9 @@ log = structlog.get_logger()
 
 
 class Finder:
-    def __init__(self, outlet: Outlet, route: Route, screen: Screen, sender: Sender) -> None:
+    def __init__(self, outlet: Outlet, route: Route, screen: Screen, caller: Caller) -> None:
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
-        self._screen, self._sender = screen, sender
+        self._screen, self._caller = screen, caller
         self._loop = asyncio.get_running_loop()
         self._failing_since: float | None = None
         self._can_look = self._channel.finds_sent and self._channel.supports_draft_updates
@@ -55,7 +55,7 @@ class Finder:
             if any([await self._adopt(send) for send in earliest.values()]):
                 return
         self._screen.forget_unanswered()
-        await self._sender.store_screen()
+        await self._caller.store_screen()
 
     async def _adopt(self, send: UnansweredSend) -> bool:
         found = await self._look(send.op, send.nonce, send.at)
@@ -68,18 +68,18 @@ class Finder:
             if found:
                 log.info("found a message whose send had no known outcome")
                 self._screen.found(send, found)
-                await self._sender.store_screen()
+                await self._caller.store_screen()
         return bool(found)
 
     async def _find_file(self, key: str) -> None:
         for pause_s in (0, SECOND_LOOK_AFTER_S):
             await asyncio.sleep(pause_s)
-            if found := await self._look("send_file", self._sender.nonce(key), 0.0):
+            if found := await self._look("send_file", self._caller.nonce(key), 0.0):
                 self._screen.record_upload(Upload(key, "sent", found[0]))
                 break
         else:
             self._screen.forget_upload(key)
-        await self._sender.store_screen()
+        await self._caller.store_screen()
 
     async def _look(self, op: Op, nonce: str, at: float) -> list[str]:
         channel, route, failures = self._channel, self._route, 0

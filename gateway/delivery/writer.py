@@ -3,7 +3,7 @@
 The writer keeps no queue of things to send. On each round it asks the layout what the chat should show now, has the
 plan compare that with the screen (what the platform has acknowledged), and gets the one call that brings the two
 closer. It waits until that call is due and the bot's budget grants a slot, plans again so that the newest text goes
-out, and hands the call to the sender. If the call fails, the screen is corrected and the next round plans from there.
+out, and hands the call to the caller. If the call fails, the screen is corrected and the next round plans from there.
 So a long reply, a retry, a stop and a restart need no code of their own: each is only a difference to close.
 
 Between rounds the writer sleeps. A granted slot wakes it, and so does an urgent change to the reply, such as its first
@@ -29,6 +29,7 @@ from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.appending import AppendOnlyScreen, next_append
 from gateway.delivery.budget import Priority, for_opening
+from gateway.delivery.caller import Caller, Load, Save
 from gateway.delivery.cpu import Rest
 from gateway.delivery.finder import Finder
 from gateway.delivery.layout import NOT_SENT, Layout
@@ -36,7 +37,6 @@ from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, next_step
 from gateway.delivery.reply import Reply
 from gateway.delivery.screen import REFUSALS, Screen
-from gateway.delivery.sender import Load, Save, Sender
 from gateway.delivery.step import Step, TextStep
 from gateway.delivery.typing import Typing
 from gateway.store.progress import Progress
@@ -121,9 +121,9 @@ class Writer:
             appends=appends,
             takes_files=self._channel.supports_files,
         )
-        self._sender = Sender(outlet, route, self._screen, delivery_id, save, partial(_load, self._layout, load))
-        self.trail = self._sender.trail
-        self._finder = Finder(outlet, route, self._screen, self._sender)
+        self._caller = Caller(outlet, route, self._screen, delivery_id, save, partial(_load, self._layout, load))
+        self.trail = self._caller.trail
+        self._finder = Finder(outlet, route, self._screen, self._caller)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
         self._rest = Rest(outlet.cpu)
 
@@ -195,7 +195,7 @@ class Writer:
 
     async def _converge(self) -> None:
         # The progress to start from may be that of another delivery, whose answer this one replaces.
-        await self._sender.store_screen()
+        await self._caller.store_screen()
         empty_rounds = 0
         while True:
             await self._finder.find_unanswered()
@@ -325,7 +325,7 @@ class Writer:
             self._written_at = self._loop.time()
             interval_s = self._style.draft_interval_s * self._outlet.draft_slowdown(self._route.chat)
             self._next_draft_at = self._outlet.cpu.on_beat(self._written_at + interval_s)
-            await self._sender.perform(step)
+            await self._caller.perform(step)
         self._written(step)
         return step
 

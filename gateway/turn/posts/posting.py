@@ -10,8 +10,8 @@ from channels.base import Button
 from channels.files import StoredFile
 from channels.markup.page import Segment
 from config.language import tr
+from gateway.delivery.caller import Save
 from gateway.delivery.reply import Card, Display, Reply
-from gateway.delivery.sender import Save
 from gateway.delivery.writer import Style, Writer
 from gateway.job import Job, Notice, Post
 from gateway.store.errors import LeaseLost

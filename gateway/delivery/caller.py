@@ -29,7 +29,7 @@ Save = Callable[[Progress], Awaitable[None]]
 Load = Callable[[StoredFile], Awaitable[bytes]]
 
 
-class Sender:
+class Caller:
     def __init__(self, outlet: Outlet, route: Route, screen: Screen, delivery_id: str, save: Save, load: Load) -> None:
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._screen, self._delivery_id, self._save, self._load = screen, delivery_id, save, load
