@@ -1,8 +1,12 @@
 """The few kinds into which every platform's errors are translated."""
 
-from typing import Literal
+import asyncio
+from collections.abc import Awaitable
+from typing import Literal, TypeVar
 
 import aiohttp
+
+T = TypeVar("T")
 
 
 class ChannelError(Exception):
@@ -72,6 +76,15 @@ class BadAddress(ChannelError):
     def __init__(self, part: Literal["chat", "thread"], why: str) -> None:
         super().__init__(why)
         self.part = part
+
+
+async def within(seconds: float, call: Awaitable[T]) -> T:
+    """Bounds a call to an adapter, which may be a plug-in that sets no limit of its own."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await call
+    except TimeoutError:
+        raise OutcomeUnknown(f"no answer in {seconds:g} s") from None
 
 
 def transport_error(error: BaseException) -> ChannelError:

@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from channels.base import Channel
 from channels.caching import remember
-from channels.errors import ChannelError, Misconfigured, RetryAfter
+from channels.errors import ChannelError, Misconfigured, RetryAfter, within
 from channels.inbound import Inbound, Route, Sender
 from config.language import speaking
 from gateway import faults
@@ -34,6 +34,8 @@ MISCONFIGURED_RETRY_S = 300.0
 MAX_CLOCK_ERROR_S = 60.0
 CATCH_UP_CONVERSATIONS = 200
 CATCH_UP_ACTIVE_WITHIN_S = 30 * DAY_S
+CATCH_UP_TIMEOUT_S = 120.0
+"""For one conversation, which may take several calls."""
 MAX_EARLY_EDITS = 100
 log = structlog.get_logger()
 
@@ -160,7 +162,7 @@ class Connection:
             route, cursor = waiting.popleft()
             try:
                 async with owner.bot.outlet.budget.spend(self.channel.catch_up_limits):
-                    missed = await self.channel.missed(route, cursor, not_before)
+                    missed = await within(CATCH_UP_TIMEOUT_S, self.channel.missed(route, cursor, not_before))
                 await self._receive_missed(missed)
                 failures = 0
             except ChannelError as error:

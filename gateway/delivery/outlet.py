@@ -16,10 +16,10 @@ from channels.errors import (
     Forbidden,
     Gone,
     NativeRefused,
-    OutcomeUnknown,
     RetryAfter,
     TooLong,
     Unchanged,
+    within,
 )
 from channels.inbound import Route
 from gateway import faults, metrics, tracing
@@ -75,12 +75,8 @@ class Outlet:
         outcome = "ok"
         timeout_s = self.channel.upload_timeout_s if op == "send_file" else self.channel.call_timeout_s
         try:
-            try:
-                async with asyncio.timeout(timeout_s):
-                    with tracing.span(f"write {op}", {"draftwire.channel": self.channel.name}):
-                        result = await make()
-            except TimeoutError:
-                raise OutcomeUnknown(f"no answer in {timeout_s:g} s") from None
+            with tracing.span(f"write {op}", {"draftwire.channel": self.channel.name}):
+                result = await within(timeout_s, make())
         except ChannelError as error:
             outcome = re.sub(r"\B([A-Z])", r"_\1", type(error).__name__).lower()
             if isinstance(error, RetryAfter):

@@ -5,6 +5,7 @@ This is the only place where a message is parsed as a command and its sender is 
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -188,7 +189,9 @@ class Intake:
         if not await self.store.inbox.would_take(message.key, message.sender.id, per_minute):
             return message
         async with owner.bot.outlet.budget.spend(channel.limits("open_thread", message.route)):
-            return await channel.open_thread(message)
+            with suppress(ChannelError):
+                return await within(channel.call_timeout_s, channel.open_thread(message))
+        return message
 
     async def _keep_as_recent(self, message: Inbound) -> None:
         if self._channel.settings.keeps_messages and not message.route.private and not message.clicked:
