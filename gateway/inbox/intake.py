@@ -13,6 +13,7 @@ import structlog
 from sqlalchemy.exc import StatementError
 
 from channels.base import Channel
+from channels.errors import ChannelError, within
 from channels.files import hash_of
 from channels.inbound import Earlier, Inbound, Route, Sender
 from channels.payloads import MALFORMED

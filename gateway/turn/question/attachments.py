@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, stop_before_delay
 
-from channels.errors import ChannelError, Misconfigured, RetryAfter, TooLong
+from channels.errors import ChannelError, Misconfigured, RetryAfter, TooLong, within
 from channels.files import File, StoredFile, hash_of, is_text_type
 from channels.inbound import Attachment
 from config.language import Translated, english, tr
@@ -23,6 +23,7 @@ COPIES = 2
 DOWNLOAD_ATTEMPTS = 6
 FIRST_BACKOFF_S = 0.25
 RETRY_WITHIN_S = 30.0
+DOWNLOAD_TIMEOUT_S = 120.0
 """The person is waiting, and so is everyone whose file needs the room that this one holds."""
 log = structlog.get_logger()
 
@@ -85,6 +86,9 @@ def _is_document(file: File) -> bool:
 
 
 async def _download(context: TurnContext, attachment: Attachment, limit: int) -> bytes:
+    async def attempt() -> bytes:
+        return await within(DOWNLOAD_TIMEOUT_S, context.bot.channel.download(attachment, limit))
+
     if not attachment.blob:
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda error: isinstance(error, ChannelError) and error.transient),
@@ -92,7 +96,7 @@ async def _download(context: TurnContext, attachment: Attachment, limit: int) ->
             stop=stop_after_attempt(DOWNLOAD_ATTEMPTS) | stop_before_delay(RETRY_WITHIN_S),
             reraise=True,
         )
-        return await retrying(context.bot.channel.download, attachment, limit)
+        return await retrying(attempt)
     if (content := await context.bot.store.blobs.load(attachment.blob)) is None:
         raise ChannelError("the upload has been deleted")
     return content

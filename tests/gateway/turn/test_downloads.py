@@ -1,5 +1,7 @@
 """A platform's passing fault does not cost a question its file."""
 
+import asyncio
+
 import pytest
 
 from channels.errors import Forbidden, OutcomeUnknown, RetryAfter, Unavailable
@@ -31,3 +33,11 @@ async def test_a_download_is_repeated_while_that_may_help(open_desk, model, monk
     assert len(attempts) == calls
     assert said(model.requests[-1]) == ["look the content" if is_read else "look"]
     assert ("could not be downloaded" in shown) != is_read
+
+
+async def test_a_download_that_hangs_is_given_up(open_desk, monkeypatch):
+    monkeypatch.setattr(attachments, "DOWNLOAD_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(attachments, "RETRY_WITHIN_S", 0.05)
+    desk = await open_desk()
+
+    assert "could not be downloaded" in await desk.ask("look", files=[desk.file("a.txt", asyncio.Event())])

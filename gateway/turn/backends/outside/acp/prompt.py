@@ -23,6 +23,7 @@ class Prompt:
     def __init__(self, process: Process, call: Call, blocks: list[Any]) -> None:
         self._process, self._call, self._session = process, call, call.session.id
         self._updates = Updates(call.output)
+        # `follow` empties it in every pass of the event loop, so it never holds more than one read of the pipe.
         self._inbox = process.inboxes[self._session] = asyncio.Queue[Any]()
         self._requests: list[PermissionRequest] = []
         self._asking = Tasks()
