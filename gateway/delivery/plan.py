@@ -11,6 +11,8 @@ from gateway.delivery.step import FileStep, Step, TextStep, file_key
 
 EMPTY_PAGE = Page("", "", sealed=False)
 """Stands in for the text of a native stream that so far shows only tool calls."""
+PLACEHOLDER = Content(None, "…")
+"""What a send is repeated with when the reply has turned out to have no text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +97,9 @@ def _remove_spare_messages(screen: Screen, desired: Desired) -> TextStep | None:
     posted = screen.posted
     if len(posted) > len(desired.pages):
         return TextStep("stop_stream" if posted[-1].stream else "delete", len(posted) - 1)
-    if posted and screen.send_in_doubt and screen.idempotent_sends:
+    if screen.send_in_doubt and screen.idempotent_sends:
         # Repeating the nonce finds the message that may have been made, which is then spare.
-        return TextStep("send", len(posted), posted[-1].content, final=True)
+        return TextStep("send", len(posted), posted[-1].content if posted else PLACEHOLDER, final=True)
     return None
 
 

@@ -153,6 +153,18 @@ async def test_a_lost_send_is_not_doubled_where_sends_are_idempotent():
 
 
 @on_virtual_clock
+async def test_a_send_that_a_crash_left_in_doubt_is_taken_back_if_the_reply_ends_with_no_text():
+    live = Live(stage := Stage(idempotent=True))
+    stage.fail("send", LOST, times=100)
+    await live.say(prose(10))
+    live.task.cancel()
+    assert len(stage.texts()) == 1
+    stage.fault = lambda call: None
+    assert await Live(stage, progress=live.progress).finish()
+    assert stage.texts() == []
+
+
+@on_virtual_clock
 async def test_a_lost_send_elsewhere_is_repeated_and_counted():
     counter = metrics.POSSIBLE_DUPLICATES.labels("stage")
     before, live = counter._value.get(), Live(stage := Stage())
