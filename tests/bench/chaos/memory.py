@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 SAMPLE_S = 0.1
+PF_FORKNOEXEC = 0x40
 
 
 def tree_mb(pid):
@@ -19,8 +20,15 @@ def tree_mb(pid):
         if peak := re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
             total += int(peak[1]) * 1024 / 1e6
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            total += sum(tree_mb(int(child)) for child in (thread / "children").read_text().split())
+            children = map(int, (thread / "children").read_text().split())
+            total += sum(tree_mb(child) for child in children if _runs_own_program(child))
     return total
+
+
+def _runs_own_program(pid):
+    """For the instant before it does, a child lives in its parent's memory, and reports all of that as its own."""
+    flags = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[6]
+    return not int(flags) & PF_FORKNOEXEC
 
 
 class MemoryWatch:
