@@ -1,8 +1,9 @@
 """Shares the event loop between replies, so that first words and final writes do not wait behind drafts.
 
-With hundreds of replies under way, most of the work is not urgent. Two rules keep it out of the way. A model's stream
-rests between reads, so its deltas collect in the socket and are decoded in batches. And drafts begin one at a time, so
-urgent work never waits for more than one of them. When the CPU is short, drafts therefore come less often.
+With hundreds of replies under way, most of the work is not urgent. Three rules keep it out of the way. A model's stream
+rests between reads, so its deltas collect in the socket and are decoded in batches. Work that can wait is done on a
+common beat. And drafts begin one in each pass of the loop, so that urgent work gets in between them. When the CPU is
+short, drafts therefore come less often. With only a few replies there are no rests and no beat.
 """
 
 import asyncio
@@ -16,8 +17,8 @@ READS_PER_S = 1000
 MIN_REST_S = 0.03
 """A shorter rest would save nothing, because deltas seldom come faster."""
 MAX_REST_S = 0.3
-"""The end of a stream is noticed at most this late."""
-BEATS_PER_REST = 6
+"""The end of a stream is noticed up to this much later, and one beat more."""
+BEATS_PER_REST = 3
 CATCH_UP_S = 0.001
 
 
@@ -37,6 +38,11 @@ class Cpu:
         """Rounds a time up, so that many replies wake together. Code that has just run is faster the next time."""
         beat_s = self.rest_s / BEATS_PER_REST
         return math.ceil(at / beat_s) * beat_s if beat_s else at
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleeps until the first beat after that time."""
+        now = asyncio.get_running_loop().time()
+        await asyncio.sleep(self.on_beat(now + seconds) - now)
 
     @contextmanager
     def streaming(self) -> Iterator[None]:

@@ -28,7 +28,7 @@ class Typing:
     async def run(self) -> None:
         loop, shown_status = asyncio.get_running_loop(), ""
         while True:
-            await asyncio.sleep(CHECK_INTERVAL_S)
+            await self._outlet.cpu.sleep(CHECK_INTERVAL_S)
             if not self._wanted():
                 continue
             status = self._reply.status or tr("Working…")

@@ -1,9 +1,10 @@
 """Runs SQLite's short transactions in groups that share one commit."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Connection
 
@@ -46,13 +47,19 @@ class GroupCommit:
         results, at_fault = [], group
         try:
             connection = self._connect()
+            driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+            changes_before = driver.total_changes
             try:
                 connection.exec_driver_sql("BEGIN")
                 for job in group:
                     at_fault = [job]
                     results.append(job[0](connection))
                 at_fault = group
-                await asyncio.get_running_loop().run_in_executor(self._thread, connection.commit)
+                if driver.total_changes == changes_before:
+                    # With nothing written there is no disk to wait for.
+                    connection.commit()
+                else:
+                    await asyncio.get_running_loop().run_in_executor(self._thread, connection.commit)
             except Exception:
                 connection.rollback()
                 raise

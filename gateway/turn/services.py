@@ -28,13 +28,13 @@ class Services:
         self.secrets = secrets_of(settings)
         self.database = create_database(settings.storage.url.get_secret_value())
         self.leases = Leases(self.database)
-        self.ledger = Ledger(self.database, lambda: self.settings)
+        self.cpu = Cpu()
+        self.ledger = Ledger(self.database, lambda: self.settings, self.cpu)
         self.toolbox = Toolbox(settings.tools, Credentials(self.database))
         self.agents = OutsideAgents(settings.agents)
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
         self.readers = Readers(lambda: self.settings)
         self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
-        self.cpu = Cpu()
         self._reloads = 0
         self._users = Counter[int]()
         """How much work is using providers, by the number of reloads before it began."""

@@ -13,6 +13,7 @@ from typing import Any
 import structlog
 
 from config.schema.root import Settings
+from gateway.delivery.cpu import Cpu
 from gateway.store.counters import DAY_S
 from gateway.store.database import Database
 from gateway.store.usage import Call, Selection, report, save_calls
@@ -32,8 +33,8 @@ class Ledger:
     What waits here is bounded by the turns in progress: while the store is away, no further turn can begin.
     """
 
-    def __init__(self, database: Database, settings: Callable[[], Settings]) -> None:
-        self._database, self._settings = database, settings
+    def __init__(self, database: Database, settings: Callable[[], Settings], cpu: Cpu) -> None:
+        self._database, self._settings, self._cpu = database, settings, cpu
         self._unsaved: dict[str, Call | asyncio.Future[None]] = {}
         """In order of arrival. A future stands for someone who waits until the calls before it are stored."""
         self._writer: asyncio.Task[None] | None = None
@@ -76,6 +77,8 @@ class Ledger:
 
     async def _write_all(self) -> None:
         while self._unsaved:
+            # In a burst, this lets the calls of many turns share one write.
+            await self._cpu.sleep(0)
             batch = [self._unsaved.pop(key) for key in list(islice(self._unsaved, MAX_BATCH))]
             try:
                 if calls := [replace(entry) for entry in batch if isinstance(entry, Call)]:
