@@ -17,6 +17,7 @@ from gateway.tools.images import PrepareImage, unscaled_image
 from gateway.tools.output import OnUpdate, ToolOutput, distribute
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
+from providers.http.transport import never_rest, resting
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 
 REJECTED = "The call was denied and did not run."
@@ -52,7 +53,9 @@ class Gate:
         try:
             admitted = await self._admit(call, tool)
             async with capacity or nullcontext():
-                with tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name}):
+                span = tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name})
+                # A stream that the tool itself opens is not the reply's, and must not rest with it.
+                with span, resting(never_rest):
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
                 text, images = await distribute(output, self.prepare_image)
         except ToolError as error:

@@ -23,7 +23,13 @@ BACKLOG_BYTES = 32 * 2**10
 
 BeginRest = Callable[[Callable[[], None]], bool]
 """Says whether a stream should rest. If so, it calls the given function when the rest is over."""
-_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=lambda end_rest: False)
+
+
+def never_rest(end_rest: Callable[[], None]) -> bool:
+    return False
+
+
+_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=never_rest)
 
 
 @contextmanager
@@ -46,12 +52,16 @@ class Body:
         self._loop = asyncio.get_running_loop()
         self._waiting_since: float | None = None
         self._resting: asyncio.Transport | None = None
+        self._reader_rest: asyncio.Event | None = None
+        """Where only the reader rests and not the socket, this tells of the end."""
         self._size = 0
         self._timer = self._loop.call_at(self._due(), self._check)
 
     async def read(self) -> bytes:
         """The bytes that have arrived, or none at a clean end."""
         self._waiting_since = self._loop.time()
+        if self._reader_rest:
+            await self._reader_rest.wait()
         try:
             chunk = await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -66,11 +76,15 @@ class Body:
         return chunk
 
     def rest(self) -> bool:
-        """Leaves the socket unwatched if the caller can wait, so that a delta does not wake the loop."""
+        """Lets deltas collect if the caller can wait. Without TLS they do not even wake the loop."""
         transport = self._response.connection and self._response.connection.transport
         if not transport or transport.is_closing() or not _BEGIN_REST.get()(self._end_rest):
             return False
-        transport.pause_reading()
+        if transport.get_extra_info("ssl_object"):
+            # A paused TLS transport goes on reading its socket, and drops what it holds if the server then closes.
+            self._reader_rest = asyncio.Event()
+        else:
+            transport.pause_reading()
         self._resting = transport
         return True
 
@@ -85,8 +99,12 @@ class Body:
 
     def _end_rest(self) -> None:
         transport, self._resting = self._resting, None
-        if transport and not transport.is_closing():
+        if self._reader_rest:
+            self._reader_rest.set()
+            self._reader_rest = None
+        elif transport and not transport.is_closing():
             transport.resume_reading()
+        if transport:
             self._waiting_since = self._waiting_since and self._loop.time()
 
     def _due(self) -> float:

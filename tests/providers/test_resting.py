@@ -1,13 +1,21 @@
 """A stream whose caller can wait leaves its deltas in the socket."""
 
 import asyncio
+import shutil
+import ssl
+import subprocess
 
 import pytest
+import uvloop
 
 from draftwire import TextContent, UserMessage, create_provider
+from gateway.tools.gate import Gate
+from gateway.tools.tool import Tool
 from providers.http.transport import resting
+from providers.messages import ToolCall
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
+from tests.providers import wire
 
 
 def for_s(seconds):
@@ -76,3 +84,59 @@ async def test_closing_a_resting_stream_hangs_up(model, ask):
     assert (await reading).stop_reason == "aborted"
     await until(lambda: model.hung_up)
     rests[0]()
+
+
+async def test_a_tool_that_calls_a_model_gets_every_delta(model, ask):
+    async def consult():
+        return "|".join([event.delta async for event in await ask() if event.type == "text_delta"])
+
+    model.script = [Answer(deltas := prose(10), delay_s=0.01)]
+    with resting(for_s(0.2)):
+        result = await Gate().run(ToolCall("c1", "consult", {}), Tool.from_function(consult), lambda update: None)
+
+    assert result.content == [TextContent("|".join(deltas))]
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server's context, with a certificate that aiohttp trusts."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem"
+    command = f"openssl req -x509 {key} -out cert.pem -subj /CN=model -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    trusting = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+    monkeypatch.setattr("aiohttp.connector._SSL_CONTEXT_VERIFIED", trusting)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    return context
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_reply_over_tls_is_whole_when_the_server_closes_during_a_rest(tls, run):
+    kind = "openai_compatible"
+
+    async def deltas_and_ending():
+        rest_began = asyncio.Event()
+
+        def begin_rest(end_rest):
+            rest_began.set()
+            return for_s(0.2)(end_rest)
+
+        async def answer(reader, writer):
+            await reader.readuntil(b"hello")
+            writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + wire.text(kind, "a"))
+            await rest_began.wait()
+            writer.write(wire.text(kind, "b"))
+            await asyncio.sleep(0.01)
+            writer.write(wire.text(kind, "c") + wire.end(kind))
+            writer.transport.abort()
+
+        async with await asyncio.start_server(answer, "127.0.0.1", ssl=tls) as server:
+            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            async with create_provider({"type": kind, "model": "m", "base_url": url, "max_retries": 0}) as provider:
+                with resting(begin_rest):
+                    events = [event async for event in await provider.stream([UserMessage([TextContent("hello")])])]
+        return [event.delta for event in events if event.type == "text_delta"], events[-1].type
+
+    assert run(deltas_and_ending()) == (["a", "bc"], "done")
