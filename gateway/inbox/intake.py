@@ -56,12 +56,15 @@ class Intake:
 
     async def receive(self, *messages: Inbound) -> None:
         """A message that can never be stored is skipped, or the platform would deliver its whole batch for ever."""
+        refused_before = set(self._strangers)
         try:
             await self._receive(messages)
         except (*MALFORMED, StatementError):  # The store waits out an outage, and raises this only for bad data.
             if len(messages) == 1:
                 log.exception("unstorable message skipped", channel=self._channel.name)
                 return
+            # The notices to this batch's strangers were not stored, so they are still due.
+            self._strangers &= refused_before
             for message in messages:
                 await self.receive(message)
 

@@ -7,6 +7,7 @@ WRONG_SETUP = "WRONG_SETUP"
 """Stands in as the code of a refused connection that has none of its own."""
 # TLS errors have no code, and PgBouncer gives one code to lasting and passing faults alike.
 _WRONG_SETUP_WORDS = re.compile("rejected SSL upgrade|authentication failed|no such database|unsupported startup")
+_OUT_OF_TRANSACTION_IDS = "database is not accepting commands"
 
 
 class StoreRefused(Exception):
@@ -38,4 +39,6 @@ def code_of(error: Exception) -> str:
         return WRONG_SETUP
     if cause_of(error).startswith("Error binding parameter"):
         return "SQLITE_MISMATCH"  # Python's driver refuses a value of the wrong type itself, and gives no code.
+    if _OUT_OF_TRANSACTION_IDS in cause_of(error):
+        return ""  # Its SQLSTATE is that of a row that is too large, but it ends once the server has been vacuumed.
     return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""

@@ -97,3 +97,11 @@ async def test_a_message_that_cannot_be_stored_costs_only_itself(stored, flaw):
 
     _, jobs = await stored({}, batch)
     assert [job.messages[0].text for job in jobs] == ["before", "after"]
+
+
+async def test_a_stranger_is_told_although_another_message_of_the_batch_cannot_be_stored(stored):
+    def batch(desk):
+        return [desk.message("hello"), replace(desk.message("odd", user="7"), text=None)]
+
+    _, [job] = await stored({"allow_from": ["7"]}, batch)
+    assert job.segments[0].text == notices.STRANGER
