@@ -28,7 +28,7 @@ BY_ID = "id:"
 
 def attachments_of(files: Iterable[Json]) -> Iterator[Attachment]:
     for file in files:
-        ref = file.get("url_private_download") or file.get("url_private", "")
+        ref = file.get("url_private_download") or file.get("url_private") or ""
         if _is_stub(file):
             ref = BY_ID + file["id"]
         # A file that was deleted, or that another service keeps, has no bytes that the bot could fetch.
@@ -36,7 +36,7 @@ def attachments_of(files: Iterable[Json]) -> Iterator[Attachment]:
         yield Attachment(
             name=file.get("name") or file.get("title") or "file",
             media_type=(file.get("mimetype") or "application/octet-stream") if has_bytes else "",
-            size=file.get("size", 0),
+            size=file.get("size") or 0,
             ref=ref,
             voice=file.get("subtype") == "slack_audio",
         )

@@ -1,8 +1,9 @@
 import pytest
 
 from channels.contract.bot import Bot, words
-from channels.inbound import Earlier
+from channels.inbound import Attachment, Earlier
 from channels.slack import people
+from channels.slack.files import attachments_of
 from channels.slack.text import readable
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
@@ -184,3 +185,8 @@ async def test_refused_prompts_are_harmless(bot, slack):
     await slack.open_app()
     await until(lambda: not slack.unacknowledged)
     assert slack.count(op="prompts", outcome="refused") == 1
+
+
+def test_null_in_the_fields_of_a_file_counts_as_absent():
+    file = dict.fromkeys(["name", "mimetype", "size", "url_private", "url_private_download"])
+    assert list(attachments_of([file])) == [Attachment("file", "")]
