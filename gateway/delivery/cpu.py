@@ -1,7 +1,7 @@
 """Shares the event loop between replies, so that first words and final writes do not wait behind drafts.
 
 With hundreds of replies under way, most of the work is not urgent. Three rules keep it out of the way. A model's stream
-rests between reads, so its deltas collect in the socket and are decoded in batches. Work that can wait is done on a
+rests between reads, so its deltas collect in the kernel and are decoded in batches. Work that can wait is done on a
 common beat. And drafts begin one in each pass of the loop, so that urgent work gets in between them. When the CPU is
 short, drafts therefore come less often. With only a few replies there are no rests and no beat.
 """

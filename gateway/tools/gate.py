@@ -17,7 +17,7 @@ from gateway.tools.images import PrepareImage, unscaled_image
 from gateway.tools.output import OnUpdate, ToolOutput, distribute
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
-from providers.http.transport import never_rest, resting
+from providers.http.resting import never_rest, resting
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 
 REJECTED = "The call was denied and did not run."

@@ -26,7 +26,7 @@ from gateway.turn.question import wording
 from gateway.turn.question.question import read_question
 from gateway.turn.response import Response
 from gateway.turn.stop import StopScope
-from providers.http.transport import resting
+from providers.http.resting import resting
 
 log = structlog.get_logger()
 

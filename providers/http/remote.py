@@ -16,8 +16,9 @@ from providers.builder import MessageBuilder
 from providers.errors import ProviderError, blames_images, reported
 from providers.history import replayable
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
+from providers.http.resting import BACKLOG_BYTES
 from providers.http.retry import RETRIES_SPENT, retrying
-from providers.http.transport import BACKLOG_BYTES, Body, Transport
+from providers.http.transport import Body, Transport
 from providers.messages import AssistantMessage, Json, Message, ToolSpec, images_in
 from providers.rejections import Rejections
 from providers.stream import MessageStream, Source

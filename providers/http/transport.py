@@ -1,9 +1,9 @@
 """HTTP for model calls: one connection pool, and a bound on every wait."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import Context, ContextVar
+from collections.abc import Coroutine
+from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
 import aiohttp
@@ -13,33 +13,12 @@ from config.network import proxy_for_model, through
 from config.schema.providers import ProviderSettings
 from providers.errors import ProviderError, reported
 from providers.http.framing import parse
+from providers.http.resting import BACKLOG_BYTES, may_rest, wake_at
 from providers.http.retry import requested_wait_s
 
 MAX_BODY_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 64 * 2**10
 LINGER_S = 0.25
-BACKLOG_BYTES = 32 * 2**10
-"""After a read of this size more is probably waiting, so there is no rest."""
-
-BeginRest = Callable[[Callable[[], None]], bool]
-"""Says whether a stream should rest. If so, it calls the given function when the rest is over."""
-
-
-def never_rest(end_rest: Callable[[], None]) -> bool:
-    return False
-
-
-_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=never_rest)
-
-
-@contextmanager
-def resting(begin_rest: BeginRest) -> Iterator[None]:
-    """Inside this block, a stream asks `begin_rest` between two reads whether its next deltas can wait."""
-    token = _BEGIN_REST.set(begin_rest)
-    try:
-        yield
-    finally:
-        _BEGIN_REST.reset(token)
 
 
 class Body:
@@ -51,17 +30,13 @@ class Body:
         self._deadline = deadline
         self._loop = asyncio.get_running_loop()
         self._waiting_since: float | None = None
-        self._resting: asyncio.Transport | None = None
-        self._reader_rest: asyncio.Event | None = None
-        """Where only the reader rests and not the socket, this tells of the end."""
+        self._resting_socket: Any = None
         self._size = 0
         self._timer = self._loop.call_at(self._due(), self._check)
 
     async def read(self) -> bytes:
         """The bytes that have arrived, or none at a clean end."""
         self._waiting_since = self._loop.time()
-        if self._reader_rest:
-            await self._reader_rest.wait()
         try:
             chunk = await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -76,16 +51,12 @@ class Body:
         return chunk
 
     def rest(self) -> bool:
-        """Lets deltas collect if the caller can wait. Without TLS they do not even wake the loop."""
+        """Lets the next deltas collect if the caller can wait. Gives whether it does."""
         transport = self._response.connection and self._response.connection.transport
-        if not transport or transport.is_closing() or not _BEGIN_REST.get()(self._end_rest):
+        if not transport or transport.is_closing() or not may_rest(self._end_rest):
             return False
-        if transport.get_extra_info("ssl_object"):
-            # A paused TLS transport goes on reading its socket, and drops what it holds if the server then closes.
-            self._reader_rest = asyncio.Event()
-        else:
-            transport.pause_reading()
-        self._resting = transport
+        self._resting_socket = transport.get_extra_info("socket")
+        wake_at(self._resting_socket, BACKLOG_BYTES)
         return True
 
     def close(self, *, complete: bool) -> None:
@@ -98,18 +69,14 @@ class Body:
             self._response.close()
 
     def _end_rest(self) -> None:
-        transport, self._resting = self._resting, None
-        if self._reader_rest:
-            self._reader_rest.set()
-            self._reader_rest = None
-        elif transport and not transport.is_closing():
-            transport.resume_reading()
-        if transport:
+        if self._resting_socket:
+            wake_at(self._resting_socket, 1)
+            self._resting_socket = None
             self._waiting_since = self._waiting_since and self._loop.time()
 
     def _due(self) -> float:
         # Whether the server was silent during a rest is not known, so a silence counts from its end.
-        silent_since = None if self._resting else self._waiting_since
+        silent_since = None if self._resting_socket else self._waiting_since
         return self._deadline or (silent_since or self._loop.time()) + self._idle_s
 
     def _check(self) -> None:

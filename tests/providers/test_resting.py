@@ -11,11 +11,13 @@ import uvloop
 from draftwire import TextContent, UserMessage, create_provider
 from gateway.tools.gate import Gate
 from gateway.tools.tool import Tool
-from providers.http.transport import resting
+from providers.http.resting import CAN_REST, resting
 from providers.messages import ToolCall
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
 from tests.providers import wire
+
+pytestmark = pytest.mark.skipif(not CAN_REST, reason="streams rest only on Linux 4.18 or later")
 
 
 def for_s(seconds):
@@ -112,8 +114,10 @@ def tls(tmp_path, monkeypatch):
     return context
 
 
+@pytest.mark.parametrize("ending", ["abort", "close", "stay open"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
-def test_a_reply_over_tls_is_whole_when_the_server_closes_during_a_rest(tls, run):
+def test_a_reply_that_ends_during_a_rest_is_whole(tls, run, scheme, ending):
     kind = "openai_compatible"
 
     async def deltas_and_ending():
@@ -121,7 +125,7 @@ def test_a_reply_over_tls_is_whole_when_the_server_closes_during_a_rest(tls, run
 
         def begin_rest(end_rest):
             rest_began.set()
-            return for_s(0.2)(end_rest)
+            return for_s(1)(end_rest)
 
         async def answer(reader, writer):
             await reader.readuntil(b"hello")
@@ -130,10 +134,15 @@ def test_a_reply_over_tls_is_whole_when_the_server_closes_during_a_rest(tls, run
             writer.write(wire.text(kind, "b"))
             await asyncio.sleep(0.01)
             writer.write(wire.text(kind, "c") + wire.end(kind))
-            writer.transport.abort()
+            if ending == "stay open":
+                await reader.read()
+            if ending == "close":
+                writer.close()
+            else:
+                writer.transport.abort()
 
-        async with await asyncio.start_server(answer, "127.0.0.1", ssl=tls) as server:
-            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with await asyncio.start_server(answer, "127.0.0.1", ssl=tls if scheme == "https" else None) as server:
+            url = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             async with create_provider({"type": kind, "model": "m", "base_url": url, "max_retries": 0}) as provider:
                 with resting(begin_rest):
                     events = [event async for event in await provider.stream([UserMessage([TextContent("hello")])])]

@@ -5,6 +5,7 @@ import gc
 from gateway.delivery.reply import Reply
 from gateway.delivery.writer import Writer
 from gateway.turn.response import Response
+from providers.http.resting import CAN_REST
 from providers.http.transport import Body
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
@@ -17,7 +18,7 @@ async def test_replies_whose_streams_rest_arrive_whole(open_desk, model, monkeyp
     await desk.intake.receive(*(desk.message("hello", chat, user=chat) for chat in chats))
     await desk.idle()
 
-    assert any(rests)
+    assert any(rests) == CAN_REST
     assert all(words(desk.shown(chat)) == words(prose(40)) for chat in chats)
 
 
