@@ -96,7 +96,7 @@ def _unwrapped(answer: str, growing: bool) -> str:
 
 def _split_at_lone_closing(text: str, growing: bool, ended_normally: bool) -> tuple[str, str]:
     code = CodeRanges(text)
-    for closing in _LONE_CLOSING.pattern.finditer(text):
+    for closing in _LONE_CLOSING.find_all(text):
         start, end = closing.span()
         if start in code or _BEFORE_A_MENTION.search(text, max(0, start - 8), start):
             continue

@@ -4,6 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 
 _CODE = re.compile(r"(?P<fence>^[ \t]*+(?:`{3,}+(?![^`\n]*+`)|~{3,}+))|`++[^`\n]*+(?:`+|\Z)", re.M)
 
@@ -44,9 +46,19 @@ class Markers:
     def __init__(self, markers: Iterable[str]) -> None:
         self._markers = tuple(markers)
         self.pattern = re.compile("|".join(map(re.escape, sorted(self._markers, key=len, reverse=True))))
+        # A pattern whose choices all begin with one character is searched many times faster than a mixed one.
+        self._by_first_character = {
+            first: re.compile("|".join(map(re.escape, alike)))
+            for first, alike in groupby(sorted(self._markers), itemgetter(0))
+        }
         self._beginnings = {marker[:length] for marker in self._markers for length in range(1, len(marker))}
         self._first_character = re.compile("|".join({re.escape(marker[0]) for marker in self._markers}))
         self._longest = max(map(len, self._markers))
+
+    def find_all(self, text: str) -> Iterable[re.Match[str]]:
+        """Quick for a long text that has none, which is searched again for every draft."""
+        has_any = any(first in text and alike.search(text) for first, alike in self._by_first_character.items())
+        return self.pattern.finditer(text) if has_any else ()
 
     def begin_with(self, text: str) -> bool:
         """Whether more text could make this into one of them."""

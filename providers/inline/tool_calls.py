@@ -41,7 +41,7 @@ def without_tagged_calls(text: str, *, growing: bool = False) -> tuple[str, bool
     """Gives the text around the calls, and whether there were any. A tag that is only mentioned or quoted stays."""
     kept: list[str] = []
     position, code = 0, CodeRanges(text)
-    for opening in _OPENING.pattern.finditer(text):
+    for opening in _OPENING.find_all(text):
         if opening.start() < position or opening.start() in code:
             continue
         if growing and _TOO_EARLY_TO_TELL.match(text, opening.end()):
