@@ -47,6 +47,16 @@ class Scene:
         with closing(sqlite3.connect(path)) as store:
             return any(text in statement for statement in store.iterdump())
 
+    def rows(self, query):
+        [path] = self.daemon.home.rglob("draftwire.db")
+        with closing(sqlite3.connect(path)) as store:
+            return store.execute(query).fetchall()
+
+    async def sends_recorded(self):
+        """Waits until the store knows the bot's latest message. A kill before that may have it sent twice."""
+        latest = self.platform.messages()[-1].id
+        await until(lambda: self.rows(f"SELECT id FROM inbox WHERE progress LIKE '%\"{latest}\"%'"))
+
     def assert_closed(self):
         assert not [shown for shown in self.platform.screen.values() if shown.open or shown.buttons]
 

@@ -6,6 +6,7 @@ from channels.contract.bot import Bot
 from gateway.bots.connection import Connection
 from tests.conftest import only
 from tests.daemon import until
+from tests.fakes.telegram import FakeTelegram
 
 
 @only("matrix", "telegram")
@@ -19,6 +20,9 @@ async def test_an_answer_that_shows_the_lease_to_be_lost_is_followed_by_no_reque
     async with Bot(platform) as bot:
         await bot.listen()
         await bot.hear("before")
+        if isinstance(platform, FakeTelegram):
+            # The menus are set beside the polling, and one that is on its way would be counted as a later request.
+            await until(lambda: len(platform.menus) == 7)
         bot.alive = Connection(bot.channel, services=None, owner=lambda: None, check_lease=lose_lease).alive
         await platform.say("hello")
         await until(bot.listening.done)

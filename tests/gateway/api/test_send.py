@@ -33,6 +33,7 @@ async def test_a_pipe_is_one_live_message_through_a_restart(platform, serve):
     process = await start(scene.daemon, *WHERE, "--code")
     process.stdin.write(b"\x1b[32mcc *.c\x1b[0m\r\n10%\r")
     first = await scene.sees("cc *.c\n10%")
+    await scene.sends_recorded()
     await scene.daemon.kill()
     process.stdin.write(b"100%\n")
     await scene.daemon.start(platform)

@@ -1,6 +1,4 @@
 import io
-import sqlite3
-from contextlib import closing
 
 from PIL import Image
 
@@ -30,14 +28,3 @@ async def doctor_says(agent, tmp_path):
     settings = Settings(agents={"it": AgentSettings(**agent)}, storage={"url": f"sqlite:///{tmp_path}/doctor.db"})
     [finding] = (await examine(settings))["agent it"]
     return finding
-
-
-async def sends_recorded(chat):
-    """Waits until the store knows the bot's latest message. A kill before that may have it sent twice."""
-    latest = chat.platform.messages()[-1].id
-    await until(lambda: rows(chat, f"SELECT id FROM inbox WHERE progress LIKE '%\"{latest}\"%'"))
-
-
-def rows(chat, query):
-    with closing(sqlite3.connect(chat.daemon.home / "data" / "draftwire.db")) as database:
-        return database.execute(query).fetchall()

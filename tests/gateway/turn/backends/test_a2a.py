@@ -9,7 +9,7 @@ from gateway.turn.backends.outside.a2a.wire import read_event
 from tests.conftest import only
 from tests.daemon import until
 from tests.gateway.api.caller import Caller, clients
-from tests.gateway.turn.backends.support import decide, doctor_says, photo, sends_recorded
+from tests.gateway.turn.backends.support import decide, doctor_says, photo
 
 IDS = {"taskId": "t", "contextId": "c"}
 
@@ -126,7 +126,7 @@ async def test_a_silent_task_is_cancelled_and_a_lost_one_is_not_sent_again(meet,
     remote.script = [[opened(), artifact({"text": "So far."}), asyncio.Event()], gone, gone]
     await platform.say("Again")
     await chat.sees("So far.")
-    await sends_recorded(chat)
+    await chat.sends_recorded()
     await chat.daemon.kill()
     await chat.daemon.start(platform)
     await chat.sees("So far.\n\nThe agent's answer broke off.")

@@ -10,7 +10,7 @@ from tests.daemon import until
 from tests.fakes import acp_agent
 from tests.fakes.model import words
 from tests.fakes.platform import GROUP
-from tests.gateway.turn.backends.support import decide, doctor_says, photo, sends_recorded
+from tests.gateway.turn.backends.support import decide, doctor_says, photo
 
 pytestmark = only("telegram")
 
@@ -99,7 +99,7 @@ async def test_nothing_outlives_the_gateway(meet, agent, platform, tmp_path, end
     chat = await meet(agent(), recovery={"shutdown_grace_s": 0})
     await platform.say("linger")
     await chat.sees("So far.")
-    await sends_recorded(chat)
+    await chat.sends_recorded()
     await getattr(chat.daemon, ending)()
     await until(lambda: is_gone(tmp_path / "child"))
     await chat.daemon.start(platform)

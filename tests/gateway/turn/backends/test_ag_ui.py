@@ -10,7 +10,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.remote_agent import FakeRemoteAgent
 from tests.gateway.api.caller import Caller, clients
-from tests.gateway.turn.backends.support import decide, doctor_says, photo, rows
+from tests.gateway.turn.backends.support import decide, doctor_says, photo
 
 END = {"type": "RUN_FINISHED"}
 
@@ -150,7 +150,7 @@ async def test_a_long_conversation_is_not_loaded_whole_for_each_turn(meet, remot
     for number in range(MAX_LOADED_TURNS + 2):
         remote.script = [[text("Yes.", str(number)), END]]
         await chat.ask()
-    assert await until(lambda: rows(chat, "SELECT through FROM summaries")) == [(MAX_LOADED_TURNS // 2 + 1,)]
+    assert await until(lambda: chat.rows("SELECT through FROM summaries")) == [(MAX_LOADED_TURNS // 2 + 1,)]
     assert len(remote.requests[-1]["messages"]) == 2 * MAX_LOADED_TURNS + 3
 
 

@@ -10,7 +10,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import PRIVATE, Place
-from tests.gateway.turn.backends.support import decide, doctor_says, request_in, sends_recorded
+from tests.gateway.turn.backends.support import decide, doctor_says, request_in
 from tests.real.agents import CALL, agent  # noqa: F401
 
 pytestmark = [pytest.mark.agents, only("telegram")]
@@ -84,7 +84,7 @@ async def test_an_agent_streams_asks_stops_and_comes_through_a_kill(agent, meet,
     gate, asked, finished = await held(chat, model, 3), len(model.requests), chat.replies
     children = psutil.Process(chat.daemon.process.pid).children(recursive=True)
     assert bool(children) == (agent.config["type"] == "acp")
-    await sends_recorded(chat)
+    await chat.sends_recorded()
     await chat.daemon.kill()
     await until(lambda: not [child for child in children if child.is_running() and child.status() != "zombie"])
     await chat.daemon.start(platform)
@@ -116,7 +116,7 @@ async def test_a_request_that_a_kill_cut_off_is_made_again(agent, meet, model, p
     model.script = [Answer(["Let me see."], calls=[CALL]), Answer(["It is written."])]
     await platform.say("Write the line")
     first = (await request_in(platform)).buttons["Deny"]
-    await sends_recorded(chat)
+    await chat.sends_recorded()
     await chat.daemon.kill()
     await chat.daemon.start(platform)
     await until(lambda: all(shown.buttons.get("Deny") != first for shown in platform.messages()))
