@@ -27,9 +27,12 @@ async def until(condition, timeout_s=30):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that a server can bind, and that the system gives to no other test for a minute."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        # The side that closes first waits in TIME_WAIT, which keeps its port from being picked at random.
+        accepted, _ = listener.accept()
+        accepted.close()
+        return listener.getsockname()[1]
 
 
 def merged(base, extra):
