@@ -13,17 +13,17 @@ from config.schema.agents import AgentSettings
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
 from gateway import tracing
+from gateway.backends.outside.faults import AgentFault
+from gateway.backends.registry import create_client
 from gateway.bots.state import StoredState
+from gateway.readers.readers import Readers
+from gateway.readers.reading import Unreadable
+from gateway.readers.speech import SpeechError, silence, speak
 from gateway.store import offline
 from gateway.store.bot_store import BotStore
 from gateway.store.credentials import Credentials
 from gateway.store.errors import StoreRefused
 from gateway.tools.toolbox import Toolbox
-from gateway.turn.backends.outside.faults import AgentFault
-from gateway.turn.backends.registry import create_client
-from gateway.turn.readers.readers import Readers
-from gateway.turn.readers.reading import Unreadable
-from gateway.turn.speech import SpeechError, silence, speak
 from providers.factory import create_provider
 from providers.messages import TextContent, UserMessage
 

@@ -16,7 +16,7 @@ from channels.errors import ChannelError, Misconfigured, RetryAfter, within
 from channels.inbound import Inbound, Route, Sender
 from config.language import speaking
 from gateway import faults
-from gateway.inbox.commands.parsing import COMMANDS
+from gateway.commands.parsing import COMMANDS
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.producer import Producer

@@ -20,7 +20,7 @@ from channels.payloads import MALFORMED
 from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway import access
-from gateway.inbox.commands.parsing import APPROVAL_COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
+from gateway.commands.parsing import APPROVAL_COMMANDS, CONTROLS, PAIRING_COMMANDS, PAIRING_REQUEST, parse_command
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.job import Command, Job, Question
 from gateway.store.bot_store import BotStore

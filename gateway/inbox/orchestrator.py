@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Sequence
 import structlog
 
 from config.language import tr
+from gateway.commands.commands import Commands
 from gateway.delivery.strays import delete_if_stray
-from gateway.inbox.commands.commands import Commands
 from gateway.inbox.forgetting import end_work_on
 from gateway.inbox.lanes import Capacity, Lanes
 from gateway.job import Command, Forget, Job, Notice, Post, Question, Repair

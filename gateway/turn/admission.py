@@ -14,7 +14,7 @@ from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
 from gateway.turn import notices
 from gateway.turn.bot import Bot
 from gateway.turn.question import parts
-from gateway.turn.usage.limits import over_limit
+from gateway.usage.limits import over_limit
 from providers.messages import AssistantMessage
 
 log = structlog.get_logger()

@@ -19,7 +19,7 @@ from gateway.job import Job
 from gateway.store.bot_store import BotStore
 from gateway.tasks import Tasks
 from gateway.turn.services import Services
-from gateway.turn.usage.meter import Meter
+from gateway.usage.meter import Meter
 
 
 class CutOff(NamedTuple):

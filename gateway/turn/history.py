@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.store.records import History, Item, TurnRecord
-from gateway.turn.usage.estimates import estimate_tokens
+from gateway.usage.estimates import estimate_tokens
 from providers.messages import AssistantMessage, Message, TextContent, UserMessage
 
 MAX_IMAGES = 20

@@ -8,12 +8,12 @@ from channels.markup.page import Segment
 from config.language import tr
 from gateway.job import Job
 from gateway.logs import REDACTED
+from gateway.readers.kinds import UNKNOWN, kind_of
+from gateway.readers.speech import SpeechError, speak
 from gateway.tools.errors import ToolError
 from gateway.tools.files import checked
 from gateway.turn.bot import Bot
 from gateway.turn.posts.notifier import Notifier
-from gateway.turn.readers.kinds import UNKNOWN, kind_of
-from gateway.turn.speech import SpeechError, speak
 
 MAX_FILES = 20
 """In one reply."""

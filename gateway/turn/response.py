@@ -11,13 +11,13 @@ from channels.files import File
 from channels.markup.page import Segment
 from config.language import tr
 from gateway.agent.events import AgentEvent
+from gateway.backends.base import Backend
 from gateway.delivery.reply import Display, Reply
 from gateway.tools.errors import ToolError
 from gateway.tools.gate import Approval
 from gateway.turn.admission import Admission
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
-from gateway.turn.backends.base import Backend
 from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
 from gateway.turn.outcome import Outcome

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from config.loading.secrets import secrets_of
 from config.schema.providers import ProviderSettings
 from config.schema.root import TOUR, Settings
+from gateway.backends.registry import OutsideAgents
 from gateway.byte_budget import ByteBudget
 from gateway.delivery.cpu import Cpu
+from gateway.readers.readers import Readers
 from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
 from gateway.tools.toolbox import Toolbox
-from gateway.turn.backends.registry import OutsideAgents
-from gateway.turn.readers.readers import Readers
-from gateway.turn.usage.ledger import Ledger
+from gateway.usage.ledger import Ledger
 from providers.base import Provider
 from providers.factory import create_provider
 

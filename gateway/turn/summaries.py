@@ -11,8 +11,8 @@ from gateway.job import Job
 from gateway.store.records import History, Summary, TurnRecord
 from gateway.turn.bot import Bot
 from gateway.turn.history import older_turns
-from gateway.turn.usage.estimates import BYTES_PER_TOKEN, gist
-from gateway.turn.usage.meter import AgentMeter, Meter
+from gateway.usage.estimates import BYTES_PER_TOKEN, gist
+from gateway.usage.meter import AgentMeter, Meter
 from providers.base import Provider
 
 MAX_SOURCES = 200

@@ -12,11 +12,11 @@ import structlog
 from channels.markup.page import Segment
 from config.language import english, joined, tr
 from gateway import metrics
+from gateway.backends.base import Backend
 from gateway.job import Post
 from gateway.store.errors import LeaseLost
 from gateway.turn import notices
 from gateway.turn.admission import Admission
-from gateway.turn.backends.base import Backend
 from gateway.turn.finishing import record_turn
 from gateway.turn.outcome import Outcome
 from gateway.turn.outgoing import spoken_answer

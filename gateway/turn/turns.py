@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from gateway import tracing
+from gateway.backends.base import Backend
+from gateway.backends.model import ModelBackend, providers_for
 from gateway.job import Job, Question
 from gateway.store.records import TurnRecord
 from gateway.turn.admission import Admission, admit
 from gateway.turn.approvals.requests import OpenRequests
-from gateway.turn.backends.base import Backend
-from gateway.turn.backends.model import ModelBackend, providers_for
 from gateway.turn.bot import Bot
 from gateway.turn.posts.notifier import Notifier
 from gateway.turn.posts.posting import button_id
@@ -17,7 +17,7 @@ from gateway.turn.response import Response
 from gateway.turn.stop import StopScope
 from gateway.turn.summaries import Summaries
 from gateway.turn.turn import Turn
-from gateway.turn.usage.limits import report_spent_limits
+from gateway.usage.limits import report_spent_limits
 
 
 class Turns:
@@ -52,7 +52,7 @@ class Turns:
         if self.bot.agent_for(job.route).is_outside:
             async with self.bot.services.agents.use(self.bot.agent_name(job.route)) as client:
                 # This was imported with the client, away from the event loop.
-                from gateway.turn.backends.outside.backend import OutsideBackend
+                from gateway.backends.outside.backend import OutsideBackend
 
                 await self._take_turn(admission, OutsideBackend(client), scope)
         else:

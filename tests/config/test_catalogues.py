@@ -13,7 +13,7 @@ from config.language.catalogue import FOLDER, SHIPPED, all_sentences, catalogue,
 from config.loading.sentences import wording_fault
 from config.mistakes import ConfigError
 from gateway.cli import app
-from gateway.inbox.commands.parsing import COMMANDS
+from gateway.commands.parsing import COMMANDS
 from scripts.catalogues import ROOT, sentences_in_source
 
 WEB = "channels: {web: {}}\n"

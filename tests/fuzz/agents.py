@@ -3,17 +3,17 @@
 from contextlib import suppress
 from dataclasses import asdict
 
+from gateway.backends.outside.a2a.task import TaskView
+from gateway.backends.outside.a2a.wire import read_event
+from gateway.backends.outside.ag_ui import interrupts
+from gateway.backends.outside.ag_ui.run import Run
+from gateway.backends.outside.ag_ui.thread import Thread
+from gateway.backends.outside.faults import MALFORMED, AgentFault
+from gateway.backends.outside.output import Output
 from gateway.delivery.reply import Display, Reply
 from gateway.store.agent_sessions import AgentSession
 from gateway.store.codec import Codec
 from gateway.tools.files import checked
-from gateway.turn.backends.outside.a2a.task import TaskView
-from gateway.turn.backends.outside.a2a.wire import read_event
-from gateway.turn.backends.outside.ag_ui import interrupts
-from gateway.turn.backends.outside.ag_ui.run import Run
-from gateway.turn.backends.outside.ag_ui.thread import Thread
-from gateway.turn.backends.outside.faults import MALFORMED, AgentFault
-from gateway.turn.backends.outside.output import Output
 from providers.http.framing import parse
 from tests.fuzz.mutation import encoded, json_mutator
 

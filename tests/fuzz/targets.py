@@ -14,7 +14,7 @@ TARGETS = {
     "filters": ("gateway.delivery", "providers.inline"),
     "framing": ("providers.http.framing",),
     "formats": ("providers",),
-    "agents": ("gateway.turn.backends.outside",),
+    "agents": ("gateway.backends.outside",),
     "api": ("gateway.http.api", "gateway.tools.files"),
     "hooks": ("config.templates", "channels.markup.inline", "channels.markup.scanner"),
     **{name: (f"channels.{name}", "channels.payloads") for name in ("telegram", "discord", "slack", "matrix", "web")},

@@ -13,8 +13,8 @@ from channels.web.exchange import Event
 from channels.web.rooms import Viewer
 from config.language import tr
 from gateway.bots.runner import Runner
+from gateway.commands.parsing import COMMANDS
 from gateway.http.web_chat.drawing import whole_chat
-from gateway.inbox.commands.parsing import COMMANDS
 from gateway.tasks import Tasks, wait_at_most
 
 NOT_THE_OWNER = 4001

@@ -12,10 +12,10 @@ from channels.errors import ChannelError, Misconfigured, RetryAfter, TooLong, wi
 from channels.files import File, StoredFile, hash_of, is_text_type
 from channels.inbound import Attachment
 from config.language import Translated, english, tr
-from gateway.turn.backends.base import Backend
+from gateway.backends.base import Backend
+from gateway.readers.readers import MAX_NAME_CHARS
+from gateway.readers.reading import Reading, Unreadable
 from gateway.turn.context import TurnContext
-from gateway.turn.readers.readers import MAX_NAME_CHARS
-from gateway.turn.readers.reading import Reading, Unreadable
 
 MAX_FILES = 10
 COPIES = 2

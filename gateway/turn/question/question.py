@@ -6,8 +6,8 @@ from itertools import islice
 from channels.inbound import Attachment, Earlier, Inbound
 from channels.markup.page import Segment
 from config.language import tr
+from gateway.backends.base import Backend
 from gateway.store.records import Item, Snapshot, TurnRecord
-from gateway.turn.backends.base import Backend
 from gateway.turn.context import TurnContext
 from gateway.turn.posts.unasked import posts_in_view
 from gateway.turn.question import wording

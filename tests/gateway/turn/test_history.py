@@ -6,7 +6,7 @@ from channels.files import StoredFile
 from gateway.byte_budget import ByteBudget
 from gateway.store.records import History, Item, Summary, TurnRecord
 from gateway.turn.history import items_for_model
-from gateway.turn.usage.estimates import estimate_tokens
+from gateway.usage.estimates import estimate_tokens
 from providers.messages import AssistantMessage, ServerToolResult, TextContent, ThinkingContent, UserMessage
 
 ANSWER = AssistantMessage([ThinkingContent("hm", {"signature": "s"}), TextContent("yes")], origin="vendor")

@@ -10,7 +10,7 @@ from config.loading.secrets import secrets_of
 from config.mistakes import ConfigError
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings, TranscribeSettings
-from gateway.turn.speech import SpeechError, speak, spoken, transcribe
+from gateway.readers.speech import SpeechError, speak, spoken, transcribe
 from tests.fakes.speech import KEY, MP3, OGG, FakeSpeech, refusal
 
 NOTE = File("voice", OGG, "application/octet-stream")

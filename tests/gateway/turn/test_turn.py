@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 from channels.inbound import Earlier
+from gateway.readers.reading import Reading
 from gateway.store.transcript import Transcript
 from gateway.turn import notices
-from gateway.turn.readers.reading import Reading
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said

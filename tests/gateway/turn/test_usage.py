@@ -8,7 +8,7 @@ import pytest
 from config.schema.accounting import PriceSettings
 from gateway.store.usage import Call, Selection, report, save_calls
 from gateway.turn import notices
-from gateway.turn.usage import meter, prices
+from gateway.usage import meter, prices
 from providers.factory import create_provider
 from tests.daemon import until
 from tests.fakes.model import Answer

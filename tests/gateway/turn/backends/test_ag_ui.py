@@ -3,9 +3,9 @@ import asyncio
 import aiohttp
 from aiohttp import web
 
-from gateway.turn.backends.outside.ag_ui import interrupts
-from gateway.turn.backends.outside.ag_ui.thread import Thread
-from gateway.turn.backends.outside.backend import MAX_LOADED_TURNS
+from gateway.backends.outside.ag_ui import interrupts
+from gateway.backends.outside.ag_ui.thread import Thread
+from gateway.backends.outside.backend import MAX_LOADED_TURNS
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.remote_agent import FakeRemoteAgent

@@ -21,5 +21,5 @@ async def test_a_gateway_with_no_outside_agent_imports_none_of_their_code(begin,
     model.script = [Answer(calls=[("modules", {})])]
     await chat.ask()
     imported = set(json.loads((chat.daemon.home / "modules.json").read_text()))
-    assert "gateway.turn.backends.model" in imported
-    assert imported.isdisjoint({"gateway.turn.backends.outside", "acp", "jsonpatch"})
+    assert "gateway.backends.model" in imported
+    assert imported.isdisjoint({"gateway.backends.outside", "acp", "jsonpatch"})

@@ -3,7 +3,7 @@ import pytest_asyncio
 
 from channels.files import File
 from config.schema.root import Settings
-from gateway.turn.readers.readers import Readers
+from gateway.readers.readers import Readers
 
 
 def reading_with(readers):

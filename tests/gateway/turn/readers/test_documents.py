@@ -13,7 +13,7 @@ from pptx.enum.chart import XL_CHART_TYPE
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
-from gateway.turn.readers.reading import Unreadable
+from gateway.readers.reading import Unreadable
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 TABLE = [["Item", "Debit", "Credit"], ["Rent", "900", ""], ["Salary", "", "2100"]]

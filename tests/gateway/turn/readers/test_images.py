@@ -5,7 +5,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from gateway.turn.readers.reading import Unreadable
+from gateway.readers.reading import Unreadable
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 HEIC = base64.b64decode(

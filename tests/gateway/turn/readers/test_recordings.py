@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.turn.readers.reading import Reading, Unreadable
-from gateway.turn.speech import silence
+from gateway.readers.reading import Reading, Unreadable
+from gateway.readers.speech import silence
 from tests.fakes.speech import MP3, OGG, FakeSpeech
 from tests.real.whisper import whisper  # noqa: F401
 

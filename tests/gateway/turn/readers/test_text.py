@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from gateway.turn.readers.reading import Reading, Unreadable
+from gateway.readers.reading import Reading, Unreadable
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 PAGE = """<!DOCTYPE html><html><head><script>let total = 1 < 2</script></head>

@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 from channels.files import File
-from gateway.turn.readers.reading import Request, Unreadable
-from gateway.turn.readers.workers import Workers
+from gateway.readers.reading import Request, Unreadable
+from gateway.readers.workers import Workers
 from tests.daemon import until
 
 READER = """
 import os, time
-from gateway.turn.readers.reading import Reading
-from gateway.turn.readers.serving import serve
+from gateway.readers.reading import Reading
+from gateway.readers.serving import serve
 
 def read(request):
     print("what a library prints", flush=True)
@@ -96,6 +96,6 @@ async def test_a_file_that_needs_too_much_memory_costs_only_itself(read_with):
 
 
 def test_the_gateway_itself_imports_no_parser():
-    code = "import sys, gateway.turn.readers.readers; print(*sys.modules)"
+    code = "import sys, gateway.readers.readers; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not imported & {"PIL", "pypdfium2", "mammoth", "pptx", "python_calamine", "charset_normalizer", "numpy"}

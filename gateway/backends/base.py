@@ -1,0 +1,48 @@
+"""What a turn needs from whatever answers it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from gateway.agent.events import AgentEvent
+from gateway.turn.context import TurnContext
+from gateway.turn.recorder import Recorder
+from gateway.usage.estimates import BYTES_PER_TOKEN
+from providers.messages import AssistantMessage
+
+Emit = Callable[[AgentEvent], Awaitable[None] | None]
+"""If it gives something to await, the event is being stored, and the backend must not go on before that is done."""
+
+
+FILE_COPIES = 4
+"""A file is in memory about this many times over while it is sent: in base64, and in the request's body."""
+
+
+def room_for_documents(history_tokens: int) -> int:
+    """In characters. A quarter of the history is left for the talk about the documents."""
+    return history_tokens * BYTES_PER_TOKEN * 3 // 4
+
+
+class Backend(Protocol):
+    """It is made for one turn, so a reload never changes it midway."""
+
+    streams: bool
+    takes_images: bool
+    inline_thinking: bool
+    """Its text may hold reasoning in tags."""
+    max_document_chars: int
+    """How much text the files of one question may bring."""
+
+    async def takes_as_is(self, media_type: str) -> bool:
+        """Whether it wants such a document itself, in place of the text that can be read from it."""
+
+    async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        """Answers the question in `recorder.record`, going on from whatever an earlier attempt recorded there.
+
+        A failure is an assistant message whose `stop_reason` is `error`. A stop cancels this call.
+        """
+
+    def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
+        """What the person must be told about how its last message ended, if anything."""
+
+    def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
+        """Is told that the turn has joined the history."""

@@ -1,0 +1,217 @@
+"""One turn of an outside agent, whatever its protocol: its session, its recovery, and how its failures are told."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import structlog
+
+from channels.files import File
+from config.language import sentence, tr
+from gateway import faults
+from gateway.agent.events import AgentEvent
+from gateway.backends.base import FILE_COPIES, Emit, room_for_documents
+from gateway.backends.outside.call import AgentClient
+from gateway.backends.outside.faults import MALFORMED, AgentFault
+from gateway.backends.outside.output import Output
+from gateway.store.agent_sessions import AgentSession
+from gateway.tools.context import who_is_asking
+from gateway.turn.context import TurnContext
+from gateway.turn.history import size_of
+from gateway.turn.recorder import Recorder
+from gateway.turn.summaries import summary_of
+from gateway.usage.estimates import BYTES_PER_TOKEN
+from gateway.usage.meter import Model, settle
+from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
+
+NO_ANSWER = sentence("The agent ended its turn without an answer.")
+CUT_OFF = sentence("The agent reached a limit of its own before it had finished.")
+IMAGES_LEFT_OUT = sentence("This agent takes no images, so it was given only the text.")
+MAX_LOADED_TURNS = 40
+log = structlog.get_logger()
+
+
+class OutsideBackend:
+    streams = True
+    inline_thinking = True
+
+    def __init__(self, client: AgentClient) -> None:
+        self._client = client
+        self._fault: AgentFault | None = None
+        self.takes_images = client.settings.images
+        self.max_document_chars = room_for_documents(client.settings.history_tokens)
+
+    async def takes_as_is(self, media_type: str) -> bool:
+        try:
+            return await self._client.accepts(media_type)
+        except AgentFault:
+            # The answer will meet the same fault, and report it.
+            return False
+
+    async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        call = _Call(self._client, context, recorder, emit)
+        await call.load_session()
+        # A question that was handed over before a crash has its row already.
+        asked = 0 if recorder.record.exchange.handed_over else size_of(recorder.history, recorder.record)
+        model = Model(self._client.name, self._client.name)
+        with context.bot.meter(context.job).call("answer", model, asked) as measured:
+            try:
+                await self._answer(call, context, recorder, emit)
+            finally:
+                settle(measured, self._message(call))
+
+    async def _answer(self, call: "_Call", context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        try:
+            async with call.output:
+                await self._ask(call, recorder)
+            faults.worked("agent", self._client.name)
+        except AgentFault as fault:
+            self._fault, call.stop_reason = fault, "error"
+            if fault.kind not in ("interrupted", "declined"):
+                faults.failed("agent", self._client.name, fault.summary)
+        except asyncio.CancelledError:
+            call.stop_reason = "aborted"
+            raise
+        finally:
+            if not context.bot.closing:
+                await call.save_session()
+                if storing := emit(AgentEvent("message_end", self._message(call))):
+                    await storing
+
+    def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
+        if self._fault:
+            return self._fault.notice(command_prefix)
+        if last.stop_reason == "length":
+            return tr(CUT_OFF)
+        return None if has_answer else tr(NO_ANSWER)
+
+    def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
+        """The agent has its own history. An empty summary keeps ours, which every turn loads, from growing."""
+        history = recorder.history
+        if len(history.turns) > MAX_LOADED_TURNS:
+            summary = summary_of("", history.summary, history.turns[: -MAX_LOADED_TURNS // 2])
+            context.bot.tasks.spawn(context.bot.store.transcript.summarise(context.job, summary))
+
+    async def _ask(self, call: "_Call", recorder: Recorder) -> None:
+        try:
+            if not recorder.record.exchange.handed_over:
+                await self._client.answer(call)
+            elif call.session.task and call.session.turn == recorder.record.id:
+                await self._client.rejoin(call)
+            else:
+                raise AgentFault("interrupted", "the gateway was restarted, and the agent's work cannot be rejoined")
+        except MALFORMED as error:
+            log.debug("the agent's answer could not be read", exc_info=True)
+            raise AgentFault("malformed", f"{type(error).__name__}: {error}") from None
+
+    def _message(self, call: "_Call") -> AssistantMessage:
+        text = call.output.text or call.draft
+        message = AssistantMessage([TextContent(text)] if text else [], call.stop_reason, call.usage)
+        message = replace(message, origin=self._client.name)
+        if self._fault:
+            # A question is kept in the transcript's history only if its failure is one that may pass.
+            return replace(message, error_message=f"agent {self._client.name}: {self._fault}", error_kind="unavailable")
+        return message
+
+
+class _Call:
+    """A `Call` on top of the turn's context and the store."""
+
+    def __init__(self, client: AgentClient, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
+        self._context, self._recorder, self._emit = context, recorder, emit
+        self._record, self._store = recorder.record, context.bot.store
+        # One protocol's session would mean nothing to another.
+        self._name, self._agent = client.name, f"{client.settings.type}/{client.name}"
+        self.session = AgentSession()
+        self.output = Output(emit, context.attach, context.note, self._save_draft)
+        self.stop_reason: StopReason = "stop"
+        self.usage: Usage | None = None
+
+    @property
+    def question(self) -> str:
+        return self._record.items[0].message.text
+
+    @property
+    def words(self) -> str:
+        return "\n".join(message.text for message in self._record.exchange.asked).strip() or self.question
+
+    @property
+    def is_from_person(self) -> bool:
+        return self._context.job.from_chat
+
+    @property
+    def question_id(self) -> int:
+        return self._record.question_id
+
+    @property
+    def draft(self) -> str:
+        return self._record.exchange.draft
+
+    @property
+    def asker(self) -> Json:
+        return who_is_asking(self._context)
+
+    @property
+    def will_be_recovered(self) -> bool:
+        return self._context.bot.closing
+
+    @asynccontextmanager
+    async def files(self, accepts: Callable[[str], bool]) -> AsyncIterator[list[File]]:
+        images = self._record.items[0].images
+        if not all(accepts(image.media_type) for image in images):
+            self._context.note(tr(IMAGES_LEFT_OUT))
+        wanted = [file for file in (*images, *self._record.exchange.originals) if accepts(file.media_type)]
+        async with self._context.bot.services.bytes_in_flight.hold(FILE_COPIES * sum(file.size for file in wanted)):
+            files = [
+                File(file.name, await self._store.blobs.load(file.blob) or b"", file.media_type) for file in wanted
+            ]
+            try:
+                yield files
+            finally:
+                files.clear()
+
+    async def hand_over(self) -> None:
+        exchange = self._record.exchange
+        exchange.handed_over, self.session.turn = True, self._record.id
+        self._emit(AgentEvent("agent_start"))
+        try:
+            await self.save_session()
+            await self._recorder.save()
+        except asyncio.CancelledError:
+            exchange.handed_over = False
+            raise
+
+    async def load_session(self) -> None:
+        self.session = await self._store.agent_sessions.get(self._context.job.conversation, self._agent)
+
+    async def save_session(self) -> None:
+        if self.session.id or self.session.task or self.session.turn:
+            conversation = self._context.job.conversation
+            await self._store.agent_sessions.save(conversation, self._agent, self.session, self._record.base)
+
+    async def approve(self, calls: Sequence[ToolCall]) -> list[bool]:
+        # A request stands between two messages, so that a recovered reply shows it in the same place.
+        await self.output.end_message(self._record_message)
+        decisions = await asyncio.gather(*map(self._context.approve, calls))
+        for call, (granted, approver) in zip(calls, decisions, strict=True):
+            decision = "approved" if granted else "rejected" if approver else "unanswered"
+            asker = self._context.user_id
+            log.info("tool decision", tool=call.name, call=call.id, decision=decision, asker=asker, approver=approver)
+        return [decision.granted for decision in decisions]
+
+    async def _record_message(self, text: str) -> None:
+        if self._context.bot.closing:
+            return
+        usage = Usage(0, len(text) // BYTES_PER_TOKEN)
+        message = AssistantMessage([TextContent(text)], usage=usage, origin=self._name)
+        if storing := self._emit(AgentEvent("message_end", message)):
+            await storing
+        await self._recorder.keep_last()
+
+    async def _save_draft(self, text: str) -> None:
+        exchange = self._record.exchange
+        # An agent that was rejoined may begin by repeating the stored text.
+        if not self._context.bot.closing and not exchange.draft.startswith(text):
+            exchange.draft = text
+            await self._recorder.save()

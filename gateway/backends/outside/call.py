@@ -1,0 +1,80 @@
+"""What a protocol's client is given for one question, and what it must do."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from channels.files import File
+from config.schema.agents import AgentSettings
+from gateway.backends.outside.output import Output
+from gateway.store.agent_sessions import AgentSession
+from providers.messages import Json, StopReason, ToolCall, Usage
+
+
+class Call(Protocol):
+    session: AgentSession
+    """The client changes it in place, and calls `save_session` where a crash must not lose the change."""
+    output: Output
+    stop_reason: StopReason
+    usage: Usage | None
+    """What the agent reported, if anything."""
+
+    @property
+    def question(self) -> str:
+        """As a model would read it: with who asked and when, the messages that it refers to, and its documents."""
+
+    @property
+    def words(self) -> str:
+        """Only what the person typed or said, which is how they answer a question of the agent's."""
+
+    @property
+    def is_from_person(self) -> bool:
+        """A schedule's or a client's prompt is not, and must never be taken as the answer to the agent's question."""
+
+    @property
+    def question_id(self) -> int:
+        """A retry or an edit has the id of the question that it repeats."""
+
+    @property
+    def draft(self) -> str:
+        """After a crash: the text that had been shown since the last request for approval."""
+
+    @property
+    def asker(self) -> Json:
+        """Who is asking, and where."""
+
+    @property
+    def will_be_recovered(self) -> bool:
+        """After a cancellation: the gateway is shutting down, and nobody has asked to stop."""
+
+    def files(self, accepts: Callable[[str], bool]) -> AbstractAsyncContextManager[list[File]]:
+        """Loads the question's files whose media types the agent accepts. They count as in flight for the block."""
+
+    async def hand_over(self) -> None:
+        """Must come just before the question is sent. From here on it is never sent again unasked."""
+
+    async def save_session(self) -> None: ...
+
+    def approve(self, calls: Sequence[ToolCall]) -> Awaitable[list[bool]]:
+        """Asks in the chat, once all the text so far is shown. The output's text begins again after it."""
+
+
+class AgentClient(Protocol):
+    """There is one for each agent, and all conversations share it. Its methods raise `AgentFault`."""
+
+    name: str
+    settings: AgentSettings
+
+    async def describe(self) -> str:
+        """Connects, and says what answers. It runs no prompt."""
+
+    async def accepts(self, media_type: str) -> bool:
+        """Whether the agent takes such a file as it is."""
+
+    async def answer(self, call: Call) -> None:
+        """A stop cancels this, and the agent must then be stopped too."""
+
+    async def rejoin(self, call: Call) -> None:
+        """After a crash, takes up `call.session.task` without repeating anything."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,187 @@
+"""Turns what an outside agent says and does into agent events.
+
+An outside agent cannot be asked to write its answer again, so the text is stored before the chat sees it. The methods
+that take the agent's output only queue events. `flush` stores the text so far and then emits them, and it runs in the
+background for as long as the `async with` block lasts.
+"""
+
+import asyncio
+import base64
+import mimetypes
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from channels.files import File
+from gateway.agent.events import AgentEvent
+from gateway.backends.outside.faults import AgentFault
+from gateway.tasks import wait_at_most
+from gateway.tools.errors import ToolError
+from providers.events import StreamEvent
+from providers.messages import AssistantMessage, ServerToolCall, ToolCall, ToolResultMessage
+
+MAX_CHARS = 2_000_000
+"""Of the text and the reasoning together."""
+MAX_TOOL_CALLS = 5000
+FLUSH_INTERVAL_S = 0.1
+STORED_CHARS_PER_S = 100_000
+"""The whole text is stored each time, so a long one is stored less often."""
+
+
+class Output:
+    def __init__(
+        self,
+        emit: Callable[[AgentEvent], Awaitable[None] | None],
+        attach: Callable[[File], Awaitable[None]],
+        note: Callable[[str], None],
+        save: Callable[[str], Awaitable[None]],
+    ) -> None:
+        self.note = note
+        self._emit, self._attach, self._save = emit, attach, save
+        self._pieces: list[str] = []
+        self._chars = 0
+        self._after_tool = False
+        self._message_id: str | None = None
+        self._tools: dict[str, ToolCall] = {}
+        self._running: set[str] = set()
+        self._waiting: deque[AgentEvent | File] = deque()
+        self._saved = ""
+        self._flushing = asyncio.Lock()
+        self._changed, self._ended = asyncio.Event(), asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        self._background = asyncio.create_task(self._keep_flushing())
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self._ended.set()
+        self._changed.set()
+        await self._background
+
+    @property
+    def text(self) -> str:
+        self._pieces[:] = ["".join(self._pieces)] if self._pieces else []
+        return "".join(self._pieces)
+
+    def add_text(self, delta: str, message_id: str | None = None) -> None:
+        """Agents put no separator between their messages, so a new `message_id` begins a new paragraph."""
+        if not delta:
+            return
+        self._count(delta)
+        is_new_message = message_id is not None and message_id != self._message_id
+        if self._pieces and self._after_tool:
+            # The reply begins a new passage after a tool by itself.
+            self._pieces.append("\n\n")
+        elif self._pieces and is_new_message:
+            delta = "\n\n" + delta
+        self._after_tool, self._message_id = False, message_id or self._message_id
+        self._pieces.append(delta)
+        self._stream(StreamEvent("text_delta", delta=delta))
+
+    def set_text(self, text: str) -> None:
+        """Replaces the whole text."""
+        if not text.startswith(self.text):
+            self._pieces, self._chars, self._after_tool = [], 0, False
+            self._queue(AgentEvent("message_end", AssistantMessage(), discarded=True))
+        self.add_text(text.removeprefix(self.text))
+
+    def add_reasoning(self, delta: str) -> None:
+        self._count(delta)
+        self._stream(StreamEvent("thinking_delta", delta=delta))
+
+    def add_file(self, name: str | None, content: bytes | str, media_type: str | None) -> None:
+        name = name or "file" + (mimetypes.guess_extension(media_type or "") or "")
+        self._queue(File(name, content, media_type or ""))
+
+    def start_tool(self, call_id: str, name: str) -> None:
+        """The agent runs the tool itself. Nothing happens if this call has been started before."""
+        if call_id not in self._tools:
+            self._begin(call_id, name)
+            self._after_tool = True
+            self._stream(StreamEvent("server_tool_call", block=ServerToolCall(call_id, str(name))))
+
+    def update_tool(self, call_id: str, update: str) -> None:
+        if call_id in self._running:
+            self._queue(AgentEvent("tool_execution_update", tool_call=self._tools[call_id], update=str(update)))
+
+    def end_tool(self, call_id: str, *, failed: bool = False) -> None:
+        if call_id in self._running:
+            self._running.remove(call_id)
+            call = self._tools[call_id]
+            result = ToolResultMessage(call.id, call.name, [], is_error=failed)
+            self._queue(AgentEvent("tool_execution_end", tool_call=call, result=result))
+
+    def show_progress(self, name: str, update: str) -> None:
+        """Work that is not a tool call shows in the status line as one does, until `end_tool(name)`."""
+        if name not in self._running:
+            self._queue(AgentEvent("tool_execution_start", tool_call=self._begin(name, name)))
+        self.update_tool(name, update)
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            await self._release(self.text)
+
+    async def end_message(self, record: Callable[[str], Awaitable[None]]) -> None:
+        """Shows the text so far and hands it to `record`. What follows is a new message, and `text` begins again."""
+        async with self._flushing:
+            text, self._pieces = self.text, []
+            await self._release(text)
+            if not text:
+                return
+            await record(text)
+            self._saved = ""
+            # The reply takes the end of a message as the end of the tools that ran within it.
+            for call_id in self._running:
+                self._queue(AgentEvent("tool_execution_start", tool_call=self._tools[call_id]))
+
+    async def _release(self, text: str) -> None:
+        # What is queued during the write has not been stored, and waits for the next flush.
+        count = len(self._waiting)
+        if text != self._saved:
+            await self._save(text)
+            self._saved = text
+        for _ in range(count):
+            item = self._waiting.popleft()
+            if isinstance(item, File):
+                await self._send(item)
+            elif storing := self._emit(item):
+                await storing
+
+    async def _keep_flushing(self) -> None:
+        while not self._ended.is_set():
+            await self._changed.wait()
+            self._changed.clear()
+            await self.flush()
+            await wait_at_most(self._ended, FLUSH_INTERVAL_S + len(self._saved) / STORED_CHARS_PER_S)
+        await self.flush()
+
+    async def _send(self, file: File) -> None:
+        try:
+            await self._attach(file)
+        except ToolError as error:
+            self.note(str(error))
+
+    def _begin(self, call_id: str, name: str) -> ToolCall:
+        if len(self._tools) >= MAX_TOOL_CALLS:
+            raise AgentFault("too_large", f"the answer has over {MAX_TOOL_CALLS} tool calls")
+        self._running.add(call_id)
+        self._tools[call_id] = ToolCall(call_id, str(name), {})
+        return self._tools[call_id]
+
+    def _count(self, delta: object) -> None:
+        if not isinstance(delta, str):
+            raise AgentFault("malformed", f"expected text, and got {type(delta).__name__}")
+        self._chars += len(delta)
+        if self._chars > MAX_CHARS:
+            raise AgentFault("too_large", f"the answer has over {MAX_CHARS} characters")
+
+    def _stream(self, event: StreamEvent) -> None:
+        self._queue(AgentEvent("message_update", stream_event=event))
+
+    def _queue(self, item: AgentEvent | File) -> None:
+        self._waiting.append(item)
+        self._changed.set()
+
+
+def in_base64(file: File) -> str:
+    return base64.b64encode(file.content).decode()

@@ -1,0 +1,50 @@
+"""Fits a document into the characters that the history has room for."""
+
+from collections.abc import Iterable
+
+from config.language import joined, tr, tr_count
+from gateway.readers.reading import Reading, Request
+
+Part = tuple[str, str]
+"""A stretch of text, and the words that say where a cut in it falls, such as "up to page 3 of 9"."""
+
+
+def excerpt(request: Request, parts: Iterable[Part]) -> Reading:
+    """Joins the parts as lines. It takes no more of them than it needs, so the rest of a document is never parsed."""
+    texts, size = [], -1
+    for text, place in parts:
+        texts.append(text)
+        size += len(text) + 1
+        if size > request.max_chars:
+            kept = _cut("\n".join(texts), request.max_chars)
+            note = tr(
+                "{name} is too long: only its first {count:,} characters were read ({place}).",
+                name=request.file.name,
+                count=len(kept),
+                place=place,
+            )
+            return Reading(kept, notes=(note,))
+    return Reading("\n".join(texts))
+
+
+def left_out(request: Request, **counts: int) -> tuple[str, ...]:
+    """A note on the things in a document that its text cannot hold, if there are any. Each is named in the singular."""
+    counted = [_counted(thing, count) for thing, count in counts.items() if count]
+    if not counted:
+        return ()
+    return (tr("Left out of {name}: {things}.", name=request.file.name, things=joined(", ", counted)),)
+
+
+def _counted(thing: str, count: int) -> str:
+    return {
+        "picture": tr_count("{count} picture", "{count} pictures", count),
+        "chart": tr_count("{count} chart", "{count} charts", count),
+        "diagram": tr_count("{count} diagram", "{count} diagrams", count),
+        "equation": tr_count("{count} equation", "{count} equations", count),
+    }[thing]
+
+
+def _cut(text: str, max_chars: int) -> str:
+    """Ends with a whole line where that costs little, because half of a row or a number misleads."""
+    line_end = text.rfind("\n", 0, max_chars + 1)
+    return text[: line_end if line_end > 0.9 * max_chars else max_chars]

@@ -1,0 +1,76 @@
+"""A worker process's side of the exchange that `workers` describes."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from channels.files import File
+from config.language import Language, english, speaking, tr
+from gateway.readers.reading import Reading, Request, Unreadable
+
+
+def serve(read: Callable[..., Reading], max_memory_bytes: int | None = None) -> None:
+    """Reads one file after another, until the gateway closes the pipe or dies."""
+    _limit_memory(max_memory_bytes)
+    # Responses get a descriptor of their own, so that a library which prints cannot corrupt them.
+    responses = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    while line := sys.stdin.buffer.readline():
+        header = json.loads(line)
+        # The gateway enforces the time limit. The alarm ends a stuck process whose gateway was killed.
+        _set_alarm(int(header["timeout_s"]) + 5)
+        with speaking(Language(**header["language"])):
+            _respond(responses, _outcome(read, header))
+        _set_alarm(0)
+
+
+def _outcome(read: Callable[..., Reading], header: dict[str, Any]) -> Reading | Unreadable:
+    file = File(header["name"], sys.stdin.buffer.read(header["size"]), header["kind"])
+    try:
+        return read(Request(file, header["max_chars"], header["takes_images"]), **header["options"])
+    except Unreadable as error:
+        return Unreadable(str(error), error.cause)
+    except MemoryError:
+        return Unreadable(tr("{name} is too large: reading it needs too much memory.", name=file.name), "MemoryError")
+    except Exception as error:
+        # Parsers raise errors of every type on bad input, and their messages may quote it.
+        return Unreadable(tr("{name} could not be read: it seems to be damaged.", name=file.name), type(error).__name__)
+
+
+def _respond(responses: BinaryIO, outcome: Reading | Unreadable) -> None:
+    header: dict[str, object]
+    if isinstance(outcome, Unreadable):
+        header, images = {"unreadable": (str(outcome), english(str(outcome))), "cause": outcome.cause}, []
+    else:
+        images = list(outcome.images)
+        sizes = [(image.name, image.media_type, len(image.content)) for image in images]
+        notes = [(note, english(note)) for note in outcome.notes]
+        # PostgreSQL stores no NUL characters.
+        header = {"text": outcome.text.replace("\0", ""), "notes": notes, "images": sizes}
+    responses.write(json.dumps(header, ensure_ascii=False).encode(errors="replace") + b"\n")
+    responses.writelines(image.content for image in images)
+    responses.flush()
+
+
+def _limit_memory(max_bytes: int | None) -> None:
+    # When the machine runs out of memory, Linux should kill this process and spare the gateway.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if max_bytes:
+            # This fails where a lower limit is already set, and on macOS.
+            with suppress(ValueError):
+                resource.setrlimit(resource.RLIMIT_AS, (max_bytes, max_bytes))
+
+
+def _set_alarm(seconds: int) -> None:
+    if sys.platform != "win32":
+        signal.alarm(seconds)

@@ -1,0 +1,148 @@
+"""The gateway's side of the processes that read files. `serving` is the other side.
+
+A request is a line of JSON and then the file's bytes. A response is a line of JSON and then each image's bytes.
+A parser may be led astray by the file that it reads, so nothing that comes back is unpickled or is unbounded.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from contextlib import suppress
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from itertools import chain
+
+from channels.files import File
+from config.language import Translated, current_language, tr
+from gateway.readers.reading import Reading, Request, Unreadable
+
+MAX_RESPONSE_BYTES = 32_000_000
+CHUNK_BYTES = 2**18
+_VARIABLES = ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
+"""What Python needs in order to start. The rest of the gateway's environment holds its secrets."""
+
+
+class Workers:
+    """Up to `count` processes that run one module. Each starts when it is needed and ends when it has been idle."""
+
+    def __init__(self, module: str, *, count: int, idle_s: float, variables: tuple[str, ...] = ()) -> None:
+        self._module = module
+        self._idle_s = idle_s
+        self._variables = (*_VARIABLES, *variables)
+        self._slots = asyncio.Semaphore(count)
+        self._running: set[Process] = set()
+        self._idle: dict[Process, asyncio.TimerHandle] = {}
+        self._ending: set[asyncio.Task[object]] = set()
+
+    async def read(self, request: Request, timeout_s: float, **options: str | None) -> Reading:
+        """Raises `Unreadable`. The time runs from when a process is free."""
+        name = request.file.name
+        async with self._slots:
+            try:
+                async with asyncio.timeout(timeout_s):
+                    outcome = await self._read_in_process(request, timeout_s, options)
+            except TimeoutError:
+                raise Unreadable(
+                    tr("{name} took too long to read: the limit is {seconds:g} s.", name=name, seconds=timeout_s),
+                    "timed out",
+                ) from None
+            except (EOFError, ConnectionError, ValueError) as error:
+                cause = f"the reader's process ended, perhaps for lack of memory ({type(error).__name__})"
+                raise Unreadable(
+                    tr("{name} could not be read: it is damaged or needs too much memory.", name=name), cause
+                ) from None
+            except OSError as error:
+                raise Unreadable(
+                    tr("{name} could not be read just now. Please send it again.", name=name), str(error)
+                ) from None
+        if isinstance(outcome, Unreadable):
+            raise outcome
+        return outcome
+
+    async def close(self) -> None:
+        for process in list(self._running):
+            self._end(process)
+        await asyncio.gather(*self._ending)
+
+    async def _read_in_process(
+        self, request: Request, timeout_s: float, options: dict[str, str | None]
+    ) -> Reading | Unreadable:
+        process = self._take_idle() or await self._start()
+        try:
+            await _send(process, request, timeout_s, options)
+            outcome = await _receive(process)
+        except BaseException:
+            # Killing is the only way to interrupt a parser, on a timeout and on /stop alike.
+            self._end(process)
+            raise
+        self._idle[process] = asyncio.get_running_loop().call_later(self._idle_s, self._end, process)
+        return outcome
+
+    def _take_idle(self) -> Process | None:
+        while self._idle:
+            process, timer = self._idle.popitem()
+            timer.cancel()
+            if process.returncode is None:
+                return process
+            self._end(process)
+        return None
+
+    async def _start(self) -> Process:
+        env = {key: value for key, value in os.environ.items() if any(fnmatchcase(key, v) for v in self._variables)}
+        # -P keeps the working directory, where the owner may have a folder named `config`, off the import path.
+        command = (sys.executable, "-P", "-m", self._module)
+        # What libraries print may quote the file, so it stays out of the log. The new session is deaf to Ctrl-C.
+        process = await asyncio.create_subprocess_exec(
+            *command, env=env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, limit=MAX_RESPONSE_BYTES, start_new_session=True
+        )
+        self._running.add(process)
+        return process
+
+    def _end(self, process: Process) -> None:
+        self._running.discard(process)
+        if timer := self._idle.pop(process, None):
+            timer.cancel()
+        with suppress(ProcessLookupError):
+            process.kill()
+        assert process.stdin
+        process.stdin.close()
+        task: asyncio.Task[object] = asyncio.create_task(process.wait())
+        self._ending.add(task)
+        task.add_done_callback(self._ending.discard)
+
+
+async def _send(process: Process, request: Request, timeout_s: float, options: dict[str, str | None]) -> None:
+    assert process.stdin
+    file = request.file
+    header = {
+        "name": file.name,
+        "kind": file.media_type,
+        "size": len(file.content),
+        "max_chars": request.max_chars,
+        "takes_images": request.takes_images,
+        "timeout_s": timeout_s,
+        "language": asdict(current_language()),
+        "options": options,
+    }
+    # Written in chunks, the file is never copied whole into the pipe's buffer.
+    chunks = (file.content[start : start + CHUNK_BYTES] for start in range(0, len(file.content), CHUNK_BYTES))
+    for chunk in chain([json.dumps(header).encode() + b"\n"], chunks):
+        if process.stdin.is_closing():
+            raise BrokenPipeError
+        process.stdin.write(chunk)
+        await process.stdin.drain()
+
+
+async def _receive(process: Process) -> Reading | Unreadable:
+    assert process.stdout
+    if not (line := await process.stdout.readline()):
+        raise EOFError
+    header = json.loads(line)
+    if "unreadable" in header:
+        return Unreadable(Translated.of(*header["unreadable"]), header["cause"])
+    if sum(size for _, _, size in header["images"]) > MAX_RESPONSE_BYTES:
+        raise ValueError("the images are too large")
+    images = [File(name, await process.stdout.readexactly(size), kind) for name, kind, size in header["images"]]
+    return Reading(header["text"], tuple(images), tuple(Translated.of(*note) for note in header["notes"]))

@@ -1,0 +1,114 @@
+"""Prices and stores calls in the background, so that no reply waits for its bookkeeping."""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import structlog
+
+from config.schema.root import Settings
+from gateway.delivery.cpu import Cpu
+from gateway.store.counters import DAY_S
+from gateway.store.database import Database
+from gateway.store.usage import Call, Selection, report, save_calls
+from gateway.tasks import in_thread
+from gateway.usage import prices
+
+MAX_BATCH = 100
+CLOSING_S = 1.5
+OVERVIEW_LASTS_S = 5.0
+"""The status page asks every second, and adding up a busy day takes a while."""
+log = structlog.get_logger()
+
+
+class Ledger:
+    """No lease guards its writes, because a replica that has lost a bot has still spent the tokens.
+
+    What waits here is bounded by the turns in progress: while the store is away, no further turn can begin.
+    """
+
+    def __init__(self, database: Database, settings: Callable[[], Settings], cpu: Cpu) -> None:
+        self._database, self._settings, self._cpu = database, settings, cpu
+        self._unsaved: dict[str, Call | asyncio.Future[None]] = {}
+        """In order of arrival. A future stands for someone who waits until the calls before it are stored."""
+        self._writer: asyncio.Task[None] | None = None
+        self._has_list = False
+        self._warned_of: set[str] = set()
+        self._overview: list[dict[str, Any]] = []
+        self._overview_until = 0.0
+
+    def record(self, call: Call) -> None:
+        """Stores the call as it is when its turn comes."""
+        self._enqueue(call.id, call)
+
+    async def flush(self) -> None:
+        """Waits until all that has been recorded so far is stored."""
+        if self._writer and not self._writer.done():
+            reached = asyncio.get_running_loop().create_future()
+            self._enqueue(f"flush {id(reached)}", reached)
+            await reached
+
+    async def today(self) -> list[dict[str, Any]]:
+        """Today's (UTC) calls of every replica, by model."""
+        if time.monotonic() >= self._overview_until:
+            self._overview_until = time.monotonic() + OVERVIEW_LASTS_S
+            selection = Selection(since=time.time() // DAY_S * DAY_S)
+            # Unlike `run`, this keeps SQLite's work off the event loop.
+            self._overview = await self._database.transact(lambda db: report(db, "model", selection))
+        return self._overview
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.flush(), CLOSING_S)
+        if self._writer and self._writer.cancel():
+            await asyncio.wait([self._writer])
+
+    def _enqueue(self, key: str, entry: Call | asyncio.Future[None]) -> None:
+        self._unsaved[key] = entry
+        if not self._writer or self._writer.done():
+            # It serves every turn, so it must not take on this one's log fields.
+            self._writer = asyncio.create_task(self._write_all(), context=contextvars.Context())
+
+    async def _write_all(self) -> None:
+        while self._unsaved:
+            # In a burst, this lets the calls of many turns share one write.
+            await self._cpu.sleep(0)
+            batch = [self._unsaved.pop(key) for key in list(islice(self._unsaved, MAX_BATCH))]
+            try:
+                if calls := [replace(entry) for entry in batch if isinstance(entry, Call)]:
+                    await self._write(calls)
+            except Exception:
+                log.exception("usage not stored")
+            for entry in batch:
+                if not isinstance(entry, Call) and not entry.done():
+                    entry.set_result(None)
+
+    async def _write(self, calls: list[Call]) -> None:
+        await self._save(calls)
+        # Loading the list competes with the event loop, so it waits until a call has had its first words.
+        begun = [call for call in calls if call.output_tokens or call.outcome != "unfinished"]
+        if not self._has_list and any(prices.needs_list(call, self._settings().prices) for call in begun):
+            await in_thread(prices.load_list)
+            self._has_list = True
+            await self._save(calls)
+        for call in calls:
+            self._warn_if_unlimited(call)
+
+    async def _save(self, calls: list[Call]) -> None:
+        for call in calls:
+            call.cost_usd = prices.cost_of(call, self._settings().prices, use_list=self._has_list)
+        await self._database.run(partial(save_calls, calls=calls))
+
+    def _warn_if_unlimited(self, call: Call) -> None:
+        if call.outcome != "ok" or call.cost_usd is not None or call.model in self._warned_of:
+            return
+        channel = self._settings().channels.get(call.channel)
+        if channel and (channel.limits.usd_per_day or channel.limits.user_usd_per_day):
+            self._warned_of.add(call.model)
+            log.warning("limits in dollars do not count this model; give it a price under `prices`", model=call.model)
