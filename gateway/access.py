@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from channels.inbound import Route, Sender
-from config.schema.channels import ChannelSettings, ChatSettings
+from config.schema.channels import ASKER, ChannelSettings, ChatSettings
 from gateway.store.pairings import Pairings
 
 Verdict = Literal["admitted", "denied", "stranger", "no_direct_messages"]
@@ -57,7 +57,7 @@ def is_admin(settings: ChannelSettings, user: str) -> bool:
 
 def is_admin_or_approver(settings: ChannelSettings, user: str) -> bool:
     """Admins and approvers may stop and approve even where they may not ask."""
-    return user in settings.admins or user in settings.approvers
+    return user in settings.admins or user in approvers(settings)
 
 
 def may_control(settings: ChannelSettings, user: str, asker: str) -> bool:
@@ -72,7 +72,7 @@ def may_manage(settings: ChannelSettings, route: Route, user: str) -> bool:
 
 def approvers(settings: ChannelSettings) -> tuple[str, ...]:
     """Empty where each person approves their own calls."""
-    return tuple(dict.fromkeys(settings.approvers or settings.admins))
+    return () if ASKER in settings.approvers else tuple(dict.fromkeys(settings.approvers or settings.admins))
 
 
 def may_approve(settings: ChannelSettings, user: str, asker: str) -> bool:

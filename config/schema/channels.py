@@ -11,6 +11,8 @@ from config.schema.fields import AnyCase, FalseIsOff, Ids, LanguageTag, ProxyUrl
 
 StreamMode = Literal["off", "partial", "multi_message"]
 Respond = Annotated[Literal["mention", "thread", "always"], AnyCase]
+ASKER = "asker"
+"""As `approvers`, it says that people decide on their own calls, even where there are admins."""
 
 
 class IdFormat(NamedTuple):
@@ -91,7 +93,7 @@ class ChannelSettings(Section):
     admins: Ids = ()
     """User ids that may stop any reply, reset a shared conversation and switch its model."""
     approvers: Ids = ()
-    """User ids that may approve a tool call. The default is `admins`, or else the person who asked."""
+    """User ids that may approve a tool call, or `asker` for the person who asked. The default is `admins`, if any."""
     pairing: bool = False
     """Whether a stranger's first private message asks the `admins` to admit them."""
     respond: Respond = "mention"
@@ -203,6 +205,8 @@ class ChannelSettings(Section):
 
         `earlier` holds the channels of the same platform that come before this one in the file, by name.
         """
+        if ASKER in self.approvers and len(self.approvers) > 1:
+            yield Mistake(("approvers",), "is either `asker` or a list of user ids, and cannot be both")
         if self.pairing and (not self.admins or "*" in self.admins):
             yield Mistake(("pairing",), "needs `admins` to name the people who are asked to admit a stranger")
         if self.pairing and not self.direct_messages:

@@ -56,8 +56,18 @@ def test_guests_and_outsiders_are_opt_in(rule, standing, switch):
 
 @pytest.mark.parametrize(
     ("offices", "approvers"),
-    [({}, ["asker"]), ({"admins": "admin"}, ["admin"]), ({"admins": "admin", "approvers": "named"}, ["named"])],
+    [
+        ({}, ["asker"]),
+        ({"admins": "admin"}, ["admin"]),
+        ({"admins": "admin", "approvers": "named"}, ["named"]),
+        ({"admins": "admin", "approvers": "asker"}, ["asker"]),
+    ],
 )
 def test_who_approves(offices, approvers):
     settings = DiscordSettings(token="t", **offices)
     assert [user for user in ("asker", "admin", "named") if access.may_approve(settings, user, "asker")] == approvers
+
+
+def test_asker_is_not_mixed_with_named_approvers():
+    mistakes = DiscordSettings(token="t", approvers=["asker", "3"]).mistakes({})
+    assert [mistake[0] for mistake in mistakes] == [("approvers",)]
