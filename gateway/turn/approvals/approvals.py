@@ -18,7 +18,7 @@ from gateway.store.records import ApprovalRecord, ApprovalState
 from gateway.tools.gate import REJECTED, UNANSWERED, Approval
 from gateway.turn.approvals import wording
 from gateway.turn.approvals.copies import PrivateCopies, has_approver
-from gateway.turn.approvals.requests import Decision, OpenRequests, Request
+from gateway.turn.approvals.requests import Decision, OpenRequests, Request, Terms
 from gateway.turn.bot import Bot
 from gateway.turn.posts.posting import card_for
 from gateway.turn.posts.private_chats import PrivateChats
@@ -39,6 +39,7 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class _Batch:
+    terms: Terms
     calls: list[tuple[ToolCall, asyncio.Future[Approval]]] = field(default_factory=list)
     request: Request | None = None
 
@@ -67,7 +68,7 @@ class Approvals:
         self._bot, self._requests, self._chats = bot, requests, chats
         self._job, self._reply, self._recorder = job, reply, recorder
         self._records = recorder.record.exchange.approvals
-        self._gathering: _Batch | None = None
+        self._gathering: dict[Terms, _Batch] = {}
         self._batches: dict[asyncio.Task[None], _Batch] = {}
 
     async def __aenter__(self) -> Self:
@@ -82,8 +83,16 @@ class Approvals:
 
     async def ask(self, call: ToolCall) -> Approval:
         """The calls that come here in one pass of the event loop share a request."""
-        if not (batch := self._gathering):
-            batch = self._gathering = _Batch()
+        return await self._ask(call, Terms())
+
+    async def confirm(self, call: ToolCall, needs_approver: bool) -> Approval:
+        """Asks about a call that follows untrusted text. Where no person has asked, the approvers stand in."""
+        asker_decides = not needs_approver and self._job.source != "operator"
+        return await self._ask(call, Terms(asker_decides, untrusted=True))
+
+    async def _ask(self, call: ToolCall, terms: Terms) -> Approval:
+        if not (batch := self._gathering.get(terms)):
+            batch = self._gathering[terms] = _Batch(terms)
             # An outside agent asks from a task of its own, which may serve people of several languages.
             with self._bot.speaking_to(self._job):
                 self._batches[self._bot.tasks.spawn(self._decide(batch))] = batch
@@ -119,14 +128,16 @@ class Approvals:
             batch.request.decide(_CANCELLED)
 
     async def _decide(self, batch: _Batch) -> None:
-        self._gathering = None
+        del self._gathering[batch.terms]
         try:
             for grant in await grants_in(self._bot, self._job.conversation):
-                if grant.asker == self._job.author.id:
+                if grant.asker == self._job.author.id and not batch.terms.untrusted:
                     batch.answer(Approval(True, grant.approver), grant.tool)
-            is_attended = bool(batch.waiting) and await has_approver(self._bot, self._chats, self._job)
+            is_attended = batch.terms.asker_decides or (
+                bool(batch.waiting) and await has_approver(self._bot, self._chats, self._job)
+            )
             if calls := batch.waiting:
-                batch.request = Request(self._bot, self._job, calls)
+                batch.request = Request(self._bot, self._job, calls, batch.terms)
                 decision = await self._ask_people(batch.request, calls, is_attended)
                 batch.answer(Approval(decision.state == "approved", decision.by))
         finally:

@@ -23,7 +23,17 @@ from providers.messages import ToolCall
 
 UNNAMED = "confirm"
 """Stands for the tool in an outside agent's request that names none. A grant for it would approve anything."""
+UNTRUSTED = sentence("This conversation holds text from outside, which may have led me to this.")
 log = structlog.get_logger()
+
+
+class Terms(NamedTuple):
+    """How a call is decided. Only calls with the same terms share a request."""
+
+    asker_decides: bool = False
+    """The person who asked decides, whoever the approvers are."""
+    untrusted: bool = False
+    """The model has read untrusted text, so no lasting grant counts and none is offered."""
 
 
 class Decision(NamedTuple):
@@ -43,11 +53,14 @@ class Decision(NamedTuple):
 class Request:
     """One question about a batch of calls."""
 
-    def __init__(self, bot: Bot, job: Job, calls: Sequence[ToolCall]) -> None:
+    def __init__(self, bot: Bot, job: Job, calls: Sequence[ToolCall], terms: Terms) -> None:
         self.job, self.calls, self.code = job, calls, secrets.token_hex(4)
-        self.can_last = all(call.name != UNNAMED for call in calls)
+        self.terms = terms
+        self.can_last = not terms.untrusted and all(call.name != UNNAMED for call in calls)
         """It may be approved for the whole conversation."""
         self.question, self.whole = wording.describe(calls, bot.services.secrets)
+        if terms.untrusted:
+            self.question += (Segment("note", tr(UNTRUSTED)),)
         self.places: list[tuple[Route, Reply]] = []
         """Where it is shown: in the asker's chat, and in approvers' private chats."""
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
@@ -98,9 +111,10 @@ class OpenRequests:
         name = wording.one_line(sender.name or sender.id)
         if command.name == "details" and sender.id == request.job.author.id:
             return _details(request)
-        if not access.may_approve(self._bot.settings, sender.id, request.job.author.id):
+        asker, asker_decides = request.job.author.id, request.terms.asker_decides
+        if not (sender.id == asker if asker_decides else access.may_approve(self._bot.settings, sender.id, asker)):
             log.info("approval ignored: not an approver", sender=sender.id)
-            if access.approvers(self._bot.settings):
+            if access.approvers(self._bot.settings) and not asker_decides:
                 return tr(notices.APPROVERS_ONLY, name=name)
             return tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
         if command.name == "details":
