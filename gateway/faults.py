@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from gateway.logs import redact
+from config.redaction import redact_error
 
 Kind = Literal["provider", "agent", "mcp", "connection", "writes", "limit", "user_limit", "store", "config"]
 """The first three are named as in the configuration, the next four by their channel, and the last two have no name."""
@@ -32,7 +32,9 @@ _records: dict[tuple[Kind, str], Record] = {}
 
 def failed(kind: Kind, name: str, cause: str, *, until: float | None = None) -> None:
     """`name` must come from the configuration and never from a chat, so that the records stay few."""
-    _records[kind, name] = Record(redact(cause)[:MAX_CAUSE_CHARS], time.time(), until, record_of(kind, name).worked_at)
+    _records[kind, name] = Record(
+        redact_error(cause)[:MAX_CAUSE_CHARS], time.time(), until, record_of(kind, name).worked_at
+    )
 
 
 def worked(kind: Kind, name: str) -> None:

@@ -2,22 +2,18 @@
 
 import json
 import logging
-import re
 import sys
 import threading
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import orjson
 import structlog
 from structlog.typing import EventDict, Processor
 
+from config.redaction import redact_error
 from config.schema.root import LoggingSettings
 
-REDACTED = "[redacted]"
-URL_PASSWORD = re.compile(r"""(://[^\s:/@"'\[]*:)(?!\d+[/?#])[^\s"]{1,256}@""")
-"""aiohttp's errors quote a proxy's whole URL, whose password may be short or come from a variable."""
 LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
 
 
@@ -28,7 +24,6 @@ class _Output:
         self.level = logging.INFO
         self.message_text = False
         self.render: Processor = _json
-        self.spellings: list[str] = []
 
     def admit(self, _: object, method: str, event: EventDict) -> EventDict:
         if LEVELS.get(method, logging.ERROR) < self.level:
@@ -38,7 +33,7 @@ class _Output:
         return event
 
     def __call__(self, logger: object, method: str, event: EventDict) -> str:
-        return redact(str(self.render(logger, method, event)))
+        return redact_error(str(self.render(logger, method, event)))
 
 
 class _Stderr:
@@ -61,14 +56,12 @@ class _Libraries(logging.Handler):
         structlog.get_logger().log(level, message, logger=record.name, **failure)
 
 
-def configure_logging(settings: LoggingSettings, secrets: frozenset[str]) -> None:
-    """May be called again. Earlier secrets stay redacted, since replies in flight still use them."""
+def configure_logging(settings: LoggingSettings) -> None:
+    """Sets up the log. A reload calls it again."""
     terminal = sys.stderr.isatty()
     console = settings.format == "console" or (settings.format == "auto" and terminal)
     _output.level, _output.message_text = LEVELS[settings.level], settings.message_text
     _output.render = _console(colors=terminal) if console else _json
-    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-    _output.spellings = sorted(spellings.union(_output.spellings), key=len, reverse=True)
     structlog.configure(
         processors=[
             _output.admit,
@@ -89,21 +82,6 @@ def configure_logging(settings: LoggingSettings, secrets: frozenset[str]) -> Non
     sys.unraisablehook = lambda crash: _uncaught(crash.exc_type, crash.exc_value, crash.exc_traceback)
 
 
-def redact(text: str) -> str:
-    """Takes out every secret that `configure_logging` was ever given, and the password of any URL."""
-    for spelling in _output.spellings:
-        text = text.replace(spelling, REDACTED)
-    return URL_PASSWORD.sub(rf"\1{REDACTED}@", text)
-
-
-def _spellings(secret: str) -> set[str]:
-    forms = {secret, quote(secret), quote(secret, safe=""), quote_plus(secret)}
-    for _ in range(2):  # a library escapes it once, and the renderer again
-        for form in list(forms):
-            forms |= {json.dumps(form)[1:-1], json.dumps(form, ensure_ascii=False)[1:-1], repr(form)[1:-1]}
-    return forms
-
-
 def _json(_: object, __: str, event: EventDict) -> str:
     try:
         return orjson.dumps(event, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
@@ -121,3 +99,5 @@ def _uncaught(*exc_info: Any) -> None:
 
 
 _output = _Output()
+
+redact = redact_error

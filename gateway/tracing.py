@@ -6,8 +6,8 @@ from typing import Any
 
 import structlog
 
+from config.redaction import redact_error
 from config.schema.accounting import TracingSettings
-from gateway.logs import redact
 from gateway.tasks import in_thread
 
 Attributes = dict[str, str | int | float | bool]
@@ -28,7 +28,7 @@ class Span:
     def set_text(self, name: str, text: str) -> None:
         """For what people and models write, which is left out unless the operator asks for it."""
         if self._span and _settings.message_text:
-            self._span.set_attribute(name, redact(text)[:MAX_TEXT_CHARS].encode(errors="replace").decode())
+            self._span.set_attribute(name, redact_error(text)[:MAX_TEXT_CHARS].encode(errors="replace").decode())
 
     def fail(self, kind: str) -> None:
         """It takes the kind of an error and not its message, which may quote what somebody wrote."""

@@ -16,6 +16,12 @@ def only(*platforms):
     return pytest.mark.parametrize("platform", platforms, indirect=True)
 
 
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    """What the redactor knows belongs to the process, and must not pass from one test to the next."""
+    monkeypatch.setattr("config.redaction._known", [])
+
+
 @pytest.fixture
 async def model():
     async with FakeModel() as server:

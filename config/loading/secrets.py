@@ -1,10 +1,12 @@
-"""Finds the secrets in the settings, so that logs and chats can be kept free of them."""
+"""Finds the secrets in the settings, the environment and `.env`, for the redactor."""
 
+import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import parse_qsl, unquote
 
+from dotenv.parser import parse_stream
 from pydantic import BaseModel, SecretStr
 
 from config.schema.root import Settings
@@ -21,17 +23,56 @@ HARMLESS = re.compile(
 )
 URL = re.compile(r"[a-z][\w+.-]*://(?:([^:/@]*)(?::(.*))?@)?([^?#]*)(?:\?([^#]*))?", re.I)
 
+# Few of an environment's variables are secret, so they are judged more narrowly than an MCP server's `env`.
+SECRET_VARIABLE = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?(_|\d|$)|(^|_)(PASS|PAT|AUTH|COOKIE|DSN)$|_PWD?$"
+)
+PUBLIC_VARIABLE = re.compile(
+    r"(^|_)(FILE|PATH|DIR|SOCK|IDS?|USER|(USER|HOST)?NAME|HOST|HEADER|TYPE|MODEL|VERSION|SHA\d*|COMMIT|REVISION|TAG)$"
+)
+ORDINARY = re.compile(r"[A-Z]?[a-z]{1,11}|[A-Z]{1,11}|[\d.:-]{1,11}|(~|\.{0,2})(/[\w.@ -]+)+/?")
+"""A word, a number or a path. Redacting one would damage answers, whatever its variable is called."""
+RANDOM = re.compile(r"(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
+KEY_PREFIX = re.compile(r"([sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|AIza)[\w-]{16}")
+ONE_TOKEN = re.compile(r"\w[\w+/=.:~-]+")
+
 
 def secrets_of(settings: Settings) -> frozenset[str]:
-    candidates = (*_search(settings), *_proxy_passwords())
+    """Those of the settings, and those of the environment, which Python tools read."""
+    in_environment = (found for name, value in os.environ.items() for found in _variable(name, value))
+    return _real((*_search(settings), *in_environment))
+
+
+def secrets_in_dotenv(text: str) -> frozenset[str]:
+    """Those in the text of `.env`, even on a line that is overridden or commented out."""
+    comments = re.findall(r"^[ \t]*#+(.*=.*)", text, re.MULTILINE)
+    lines = (line for part in (text, *comments) for line in parse_stream(io.StringIO(part)))
+    return _real(found for line in lines if line.key and line.value for found in _variable(line.key, line.value))
+
+
+def _real(candidates: Iterable[str]) -> frozenset[str]:
     return frozenset(found for found in candidates if len(found) >= SHORTEST and found not in PLACEHOLDERS)
 
 
-def _proxy_passwords() -> Iterator[str]:
-    """The programs that the gateway starts inherit these variables, and may print them."""
-    for name, proxy in os.environ.items():
-        if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
-            yield from in_url(proxy if "://" in proxy else f"http://{proxy}")
+def _variable(name: str, value: str) -> Iterator[str]:
+    """What is secret in a variable, going by its name or else by the look of its value."""
+    name = name.upper()
+    value = value.strip()
+    if name in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
+        yield from in_url(value if "://" in value else f"http://{value}")
+    elif URL.match(value):
+        yield from (found for found in in_url(value) if not ORDINARY.fullmatch(found))
+        if "WEBHOOK" in name and RANDOM.search(value):
+            yield value
+    elif PUBLIC_VARIABLE.search(name):
+        return
+    elif SECRET_VARIABLE.search(name):
+        # A tool may use or show only a part: one key of a list, or one line of a private key.
+        yield from (part for part in re.split(r"""[\s,;"']+""", value) if RANDOM.search(part))
+        if RANDOM.search(value) or not ORDINARY.fullmatch(value):
+            yield value
+    elif ONE_TOKEN.fullmatch(value) and (RANDOM.search(value) or KEY_PREFIX.match(value)):
+        yield value
 
 
 def _search(value: object, name: str = "", free_form: bool = False) -> Iterator[str]:

@@ -5,8 +5,10 @@ import os
 import re
 from pathlib import Path
 
+from config.loading.secrets import secrets_in_dotenv
 from config.loading.sources import NAME, read_variables, read_with_dotenv
 from config.mistakes import Mistake, Place
+from config.redaction import add_secrets
 
 MAX_FILE_BYTES = 2**20
 REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}\n]*)\})?")
@@ -62,6 +64,8 @@ class Variables:
             return [Mistake((), str(error), Place(str(path)))]
         if not text.strip():
             return []
+        # An outside agent can read the whole file, so this goes beyond the values that the settings use.
+        add_secrets(secrets_in_dotenv(text))
         self._values, mistakes = read_with_dotenv(path, text, self._values)
         return mistakes
 

@@ -12,6 +12,7 @@ import structlog
 import uvloop
 
 from config.loading.loader import Loaded
+from config.redaction import redact_error
 from config.schema.accounting import TracingSettings
 from config.schema.channels import ChannelSettings
 from config.schema.root import http_address
@@ -19,7 +20,7 @@ from gateway import faults, tracing
 from gateway.app import reload
 from gateway.bots.runner import Runner
 from gateway.http.server import Server
-from gateway.logs import configure_logging, redact
+from gateway.logs import configure_logging
 from gateway.store.errors import StoreRefused
 from gateway.store.upkeep import prune
 from gateway.tasks import Tasks, keep_running
@@ -121,7 +122,7 @@ class Daemon:
         if not self.serving:
             # A stop began during the wait above, and no channel may start after it.
             return
-        configure_logging(settings.logging, self.services.secrets)
+        configure_logging(settings.logging)
         self._apply_channels(settings.channels)
         faults.worked("config", "")
         self.warnings, self.awaiting_restart = loaded.warnings, []
@@ -170,6 +171,6 @@ def run(loaded: Loaded) -> int:
     try:
         uvloop.run(main())
     except (CannotStart, StoreRefused, ToolSetupError) as error:
-        print(f"draftwire: {redact(str(error))}", file=sys.stderr)
+        print(f"draftwire: {redact_error(str(error))}", file=sys.stderr)
         return 2
     return 0

@@ -6,16 +6,15 @@ import json
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
 
 from channels.files import File
 from config.language import tr
+from config.redaction import redact
 from config.schema.providers import ProviderSettings
 from gateway import access, metrics
 from gateway.agent.agent import Agent
 from gateway.agent.events import AgentEvent
 from gateway.backends.base import FILE_COPIES, Emit, room_for_documents
-from gateway.delivery.filters import redact
 from gateway.job import Job
 from gateway.readers.reading import Unreadable
 from gateway.store.keys import conversation_key
@@ -105,7 +104,7 @@ class ModelBackend:
             approve=context.approve,
             asker=context.user_id,
             prepare_image=self._for_model,
-            redact=partial(redact, secrets=self._bot.services.secrets),
+            redact=redact,
         )
         agent = Agent(
             self._providers[0],

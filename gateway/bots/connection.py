@@ -15,12 +15,12 @@ from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, RetryAfter, within
 from channels.inbound import Inbound, Route, Sender
 from config.language import speaking
+from config.redaction import redact_error
 from gateway import faults
 from gateway.commands.parsing import COMMANDS
 from gateway.inbox.intake import Intake
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.producer import Producer
-from gateway.logs import redact
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.tasks import Tasks, backoff_s
@@ -114,7 +114,7 @@ class Connection:
             raise asyncio.CancelledError
 
     def disconnected(self, cause: str) -> None:
-        self._alive_at, self.last_error = None, redact(cause)
+        self._alive_at, self.last_error = None, redact_error(cause)
         faults.failed("connection", self.channel.name, cause)
         log.error("channel is down", channel=self.channel.name, cause=cause)
 

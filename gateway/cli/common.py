@@ -28,9 +28,11 @@ def load_or_exit(path: Path | None) -> "Loaded":
 
 def start_log(loaded: "Loaded") -> None:
     from config.loading.secrets import secrets_of
+    from config.redaction import add_secrets
     from gateway.logs import configure_logging
 
-    configure_logging(loaded.settings.logging, secrets_of(loaded.settings))
+    add_secrets(secrets_of(loaded.settings))
+    configure_logging(loaded.settings.logging)
 
 
 def refuse(message: str) -> NoReturn:

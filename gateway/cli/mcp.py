@@ -42,7 +42,7 @@ def _with_auth(name: str, config: Config, action: Callable[["UserAuth"], Awaitab
 
     from mcp.client.oauth import OAuthError
 
-    from gateway.logs import redact
+    from config.redaction import redact_error
     from gateway.store.errors import StoreRefused
     from gateway.store.offline import open_credentials
     from gateway.tools.mcp.oauth import auth_for, can_sign_in
@@ -64,7 +64,7 @@ def _with_auth(name: str, config: Config, action: Callable[["UserAuth"], Awaitab
     except StoreRefused as error:
         refuse(f"draftwire: {error}")
     except OAuthError as error:
-        print(redact(f"draftwire: {_explained(error, name)}"), file=sys.stderr)
+        print(redact_error(f"draftwire: {_explained(error, name)}"), file=sys.stderr)
         raise typer.Exit(1) from None
 
 

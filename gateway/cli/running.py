@@ -28,8 +28,8 @@ def doctor(config: Config = None) -> None:
     start_log(loaded)
     import asyncio
 
+    from config.redaction import redact_error
     from gateway.app.doctor import examine
-    from gateway.logs import redact
 
     for note in loaded.notes:
         print(note)
@@ -38,6 +38,6 @@ def doctor(config: Config = None) -> None:
     report = asyncio.run(examine(loaded.settings))
     for part, findings in report.items():
         for level, message in findings:
-            print(redact(f"{level:<8} {part}: {message}"))
+            print(redact_error(f"{level:<8} {part}: {message}"))
     if any(finding.level == "error" for findings in report.values() for finding in findings):
         raise typer.Exit(1)

@@ -3,43 +3,22 @@
 Each filter sees the whole text so far, so it does not matter where the deltas were cut.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from channels.files import File
 from config.language import Language, sentence, speaking, tr
 from gateway.delivery.data_urls import InlineFile, without_data_urls
-from gateway.logs import REDACTED
 from providers.inline.citation_markers import without_citation_markers
 from providers.inline.reasoning import split_reasoning
 from providers.inline.tool_calls import may_become_json_call, without_tagged_calls
 from providers.messages import AssistantMessage, Block, ImageContent, ServerToolCall, TextContent, ThinkingContent
 
-MIN_SECRET_PREFIX = 12
-"""A text that ends in this much of a secret has been cut off inside it."""
 MAX_FILES = 20
 CALL_NOT_RUN = sentence(
     "(The model tried to use a tool, but its server passed the call on as text, so it was not run.)"
 )
-
-
-def redact(text: str, secrets: Collection[str], *, growing: bool = False) -> str:
-    """Replaces secrets, and holds back an end that may yet become one."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, REDACTED)
-    held = max((_overlap(text, secret) for secret in secrets), default=0)
-    if growing:
-        return text[: len(text) - held]
-    return text[:-held] + REDACTED if held >= MIN_SECRET_PREFIX else text
-
-
-def _overlap(text: str, secret: str) -> int:
-    """The length of the longest end of `text` with which `secret` begins."""
-    at = text.find(secret[0], max(0, len(text) - len(secret) + 1))
-    while at >= 0 and not secret.startswith(text[at:]):
-        at = text.find(secret[0], at + 1)
-    return len(text) - at if at >= 0 else 0
 
 
 class Filtered(NamedTuple):

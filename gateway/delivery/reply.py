@@ -1,6 +1,6 @@
 """What the chat should say, as it grows from agent events."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,9 +8,10 @@ from channels.base import Button, ToolStatus
 from channels.files import StoredFile
 from channels.markup.page import Segment
 from config.language import tr
+from config.redaction import redact
 from gateway.agent.events import AgentEvent
 from gateway.delivery.data_urls import with_short_data
-from gateway.delivery.filters import Filtered, filter_reasoning, filter_text, redact
+from gateway.delivery.filters import Filtered, filter_reasoning, filter_text
 from gateway.delivery.sources import source_list
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
@@ -21,7 +22,6 @@ MAX_TOOL_UPDATE = 80
 
 @dataclass(frozen=True, slots=True)
 class Display:
-    secrets: Collection[str] = ()
     show_reasoning: Literal["off", "status", "full"] = "off"
     inline_thinking: bool = True
     keep_text_before_tools: bool = True
@@ -119,7 +119,7 @@ class Reply:
 
     def attach(self, file: StoredFile) -> None:
         """Adds a file, which is sent once the text is final. The same file under the same name is sent once."""
-        file = replace(file, name=redact(file.name, self._display.secrets))
+        file = replace(file, name=redact(file.name))
         if file not in self.files:
             self.files.append(file)
             self.watcher(self.text_final)
@@ -223,7 +223,7 @@ class Reply:
         if call_id not in self.tools or self.tools[call_id].state != "running":
             return
         # Secrets are filtered first, because shortening could leave a part of one that no longer matches.
-        line = " ".join(redact(update, self._display.secrets).split(maxsplit=MAX_TOOL_UPDATE))
+        line = " ".join(redact(update).split(maxsplit=MAX_TOOL_UPDATE))
         if len(line) > MAX_TOOL_UPDATE:
             line = line[: MAX_TOOL_UPDATE - 1] + "…"
         self._tool_updates.pop(call_id, None)
@@ -236,7 +236,7 @@ class Reply:
             self._tool(tool.id, tool.name, "done")
 
     def _tool(self, call_id: str, name: str, state: Literal["running", "done", "failed"]) -> None:
-        self.tools[call_id] = ToolStatus(call_id, redact(name, self._display.secrets)[:MAX_TOOL_NAME], state)
+        self.tools[call_id] = ToolStatus(call_id, redact(name)[:MAX_TOOL_NAME], state)
         self._tool_updates.pop(call_id, None)
         self.writing = self._thinking = False
         self.watcher(False)
@@ -293,4 +293,4 @@ class Reply:
         return passage.filtered[1]
 
     def _filtered(self, segment: Segment) -> Segment:
-        return segment._replace(text=redact(segment.text, self._display.secrets, growing=segment.growing))
+        return segment._replace(text=redact(segment.text, growing=segment.growing))

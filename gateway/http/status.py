@@ -10,10 +10,10 @@ from typing import NamedTuple
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.samples import Sample
 
+from config.redaction import redact_error
 from gateway import faults, metrics
 from gateway.bots.runner import Runner
 from gateway.http.host import Host
-from gateway.logs import redact
 from gateway.store.errors import StoreRefused
 from gateway.store.schedules import StoredSchedule
 
@@ -51,7 +51,10 @@ async def report(host: Host) -> Json:
         "problems": [problem._asdict() for problem in sorted(problems, key=lambda each: not each.is_fault)],
         "config_error": config.cause if config.failing else None,
         "awaiting_restart": list(host.awaiting_restart),
-        "store": {"type": "PostgreSQL" if database.shared else "SQLite", "error": redact(database.error or "") or None},
+        "store": {
+            "type": "PostgreSQL" if database.shared else "SQLite",
+            "error": redact_error(database.error or "") or None,
+        },
         "channels": [_channel(name, runner) for name, runner in host.runners.items()],
         **{key: _described(each) for key, each in parts.items()},
         "schedules": [_schedule(*each) for each in schedules],
@@ -82,7 +85,7 @@ def _parts(host: Host) -> dict[str, _Parts]:
 def _problems(host: Host, parts: dict[str, _Parts]) -> Iterator[Problem]:
     """All that is wrong at this moment."""
     if error := host.services.database.error:
-        yield Problem("The store is unavailable", redact(error), faults.record_of("store", "").failed_at)
+        yield Problem("The store is unavailable", redact_error(error), faults.record_of("store", "").failed_at)
     for name, runner in host.runners.items():
         if (health := runner.health()).state == "down":
             at = faults.record_of("connection", name).failed_at
@@ -98,7 +101,7 @@ def _problems(host: Host, parts: dict[str, _Parts]) -> Iterator[Problem]:
         cause = f"These were changed, and the old values are still in use: {keys}"
         yield Problem("A restart is needed", cause, faults.record_of("config", "").worked_at, is_fault=False)
     for warning in host.warnings:
-        yield Problem("Check the configuration", redact(warning), is_fault=False)
+        yield Problem("Check the configuration", redact_error(warning), is_fault=False)
 
 
 def _if_failing(kind: faults.Kind, name: str, title: str, *, is_fault: bool = True) -> Iterator[Problem]:
@@ -143,14 +146,14 @@ def _schedule(channel: str, stored: StoredSchedule) -> Json:
         "next_run_at": stored.due_at,
         "running": stored.running,
         "failing": bool(stored.fault),
-        "last_error": redact(stored.fault) or None,
+        "last_error": redact_error(stored.fault) or None,
         "last_error_at": stored.fault_at,
     }
 
 
 def _schedule_problem(channel: str, stored: StoredSchedule) -> Problem:
     title = f"The schedule {stored.label} on {channel} failed"
-    return Problem(title, redact(stored.fault), stored.fault_at, is_fault=bool(stored.schedule.name))
+    return Problem(title, redact_error(stored.fault), stored.fault_at, is_fault=bool(stored.schedule.name))
 
 
 def _channel(name: str, runner: Runner) -> Json:

@@ -1,13 +1,13 @@
 """The files that go out with a reply."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from channels.files import File, StoredFile
 from channels.markup.page import Segment
 from config.language import tr
+from config.redaction import redact_file
 from gateway.job import Job
-from gateway.logs import REDACTED
 from gateway.readers.kinds import UNKNOWN, kind_of
 from gateway.readers.speech import SpeechError, speak
 from gateway.tools.errors import ToolError
@@ -18,7 +18,6 @@ from gateway.turn.posts.notifier import Notifier
 MAX_FILES = 20
 """In one reply."""
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-TEXT_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 
 async def store_outgoing(bot: Bot, job: Job, file: File, attached: Sequence[StoredFile]) -> StoredFile:
@@ -29,9 +28,7 @@ async def store_outgoing(bot: Bot, job: Job, file: File, attached: Sequence[Stor
     if file.media_type in PICTURE_TYPES and kind_of(file.content) == UNKNOWN:
         # A model that cannot draw often invents base64, and no chat could show the result.
         raise ToolError(tr("{name} does not hold a valid image, so it was not sent.", name=file.name))
-    return await bot.store.blobs.save(
-        job.id, replace(file, content=without_secrets(file.content, bot.services.secrets))
-    )
+    return await bot.store.blobs.save(job.id, replace(file, content=redact_file(file.content)))
 
 
 async def spoken_answer(bot: Bot, job: Job, segments: Sequence[Segment], notifier: Notifier) -> File | None:
@@ -43,11 +40,3 @@ async def spoken_answer(bot: Bot, job: Job, segments: Sequence[Segment], notifie
     except SpeechError as error:
         await notifier.aside(job.as_notice(str(error), topic=f"speech/{job.conversation}", quiet_s=3600), "speech")
         return None
-
-
-def without_secrets(content: bytes, secrets: Collection[str]) -> bytes:
-    """Works on the bytes, so it needs no guess at whether the file is text."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        for encoding in TEXT_ENCODINGS:
-            content = content.replace(secret.encode(encoding, "replace"), REDACTED.encode(encoding))
-    return content

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from config.loading.secrets import secrets_of
+from config.redaction import add_secrets
 from config.schema.providers import ProviderSettings
 from config.schema.root import TOUR, Settings
 from gateway.backends.registry import OutsideAgents
@@ -25,12 +26,14 @@ MAX_BYTES_IN_FLIGHT = 64_000_000
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.secrets = secrets_of(settings)
         self.database = create_database(settings.storage.url.get_secret_value())
+        self.secrets = ()
         self.leases = Leases(self.database)
         self.cpu = Cpu()
         self.ledger = Ledger(self.database, lambda: self.settings, self.cpu)
         self.toolbox = Toolbox(settings.tools, Credentials(self.database))
+        # This follows the toolbox, because a file of tools may set variables as it is imported.
+        add_secrets(secrets_of(settings))
         self.agents = OutsideAgents(settings.agents)
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
         self.readers = Readers(lambda: self.settings)
@@ -67,12 +70,13 @@ class Services:
 
     async def reconfigure(self, settings: Settings) -> None:
         await self.toolbox.reconfigure(settings.tools)
+        add_secrets(secrets_of(settings))
         kept = {n: p for n, p in self._providers.items() if settings.providers.get(n) == self.settings.providers[n]}
         self._retired += [(self._reloads, each) for name, each in self._providers.items() if name not in kept]
         self._reloads += 1
         self.agents.reconfigure(settings.agents)
         self._providers = {name: kept.get(name) or _provider(name, each) for name, each in settings.providers.items()}
-        self.settings, self.secrets = settings, self.secrets | secrets_of(settings)
+        self.settings = settings
         await self.close_retired()
 
     async def close(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 from yarl import URL
 
+from config.redaction import redact
 from config.schema.providers import ProviderSettings
 from providers.base import Provider
 from providers.builder import MessageBuilder
@@ -153,7 +154,7 @@ class RemoteProvider(Provider):
                         raise _checked_for_images(error, request) from None
                     suspects |= more
                     data = self._encoded(request, paused, suspects)
-                cause = self._redacted(error.cause)
+                cause = self._presentable(error.cause)
                 log.warning("the server rejected earlier reasoning or a tool's schema, asking without it", cause=cause)
             else:
                 self._rejections.remember(suspects)
@@ -170,14 +171,12 @@ class RemoteProvider(Provider):
             raise ProviderError("bad_request", f"The request is not valid JSON: {error}") from None
 
     def _explained(self, error: ProviderError, retries_spent: int) -> ProviderError:
-        explained = ProviderError(error.kind, f"{self.address}: {self._redacted(error.cause)}. {error.remedy}")
+        explained = ProviderError(error.kind, f"{self.address}: {self._presentable(error.cause)}. {error.remedy}")
         explained.retries_spent = retries_spent
         return explained
 
-    def _redacted(self, cause: str) -> str:
-        for secret in self._secrets:
-            cause = cause.replace(secret, "[redacted]")
-        return " ".join(cause[:600].split()).rstrip(".")
+    def _presentable(self, cause: str) -> str:
+        return " ".join(redact(cause, also=self._secrets)[:600].split()).rstrip(".")
 
 
 def _checked_for_images(error: ProviderError, request: Request) -> ProviderError:

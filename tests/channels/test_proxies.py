@@ -11,7 +11,7 @@ import pytest
 from channels.contract.bot import Bot, words
 from channels.errors import Unavailable
 from config.network import through
-from gateway.logs import redact
+from config.redaction import redact_error
 from tests.daemon import free_port
 
 
@@ -107,9 +107,9 @@ async def test_a_proxy_that_refuses_its_password_does_not_get_it_shown(password)
         async with aiohttp.ClientSession(**through(f"http://me:{password}@{address}")) as session:
             with pytest.raises(aiohttp.ClientError) as refusal:
                 await session.get(f"https://{address}/")
-    assert f"http://me:[redacted]@{address}" in redact(str(refusal.value))
+    assert f"http://me:[redacted]@{address}" in redact_error(str(refusal.value))
 
 
 def test_an_address_with_a_port_is_not_taken_for_a_password():
     line = '{"url":"https://example.org:8448/profile/@ann:example.org","base":"http://db:80","user":"@bob:x"}'
-    assert redact(line) == line
+    assert redact_error(line) == line

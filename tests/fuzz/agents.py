@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict
 
+from config.redaction import add_secrets
 from gateway.backends.outside.a2a.task import TaskView
 from gateway.backends.outside.a2a.wire import read_event
 from gateway.backends.outside.ag_ui import interrupts
@@ -100,7 +101,8 @@ def _read_a2a(results, output):
 
 async def check(data):
     protocol, _, events = data.partition(b" ")
-    reply, saved = Reply(Display(["a-secret"], "full")), [""]
+    add_secrets(["a-secret"])
+    reply, saved = Reply(Display("full")), [""]
 
     async def attach(file):
         checked(file)

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from random import Random
 
+from config.redaction import add_secrets
 from gateway.agent.events import AgentEvent
 from gateway.delivery.filters import tidy
 from gateway.delivery.reply import Display, Reply
@@ -77,7 +78,8 @@ def _shown(message, cuts, display):
 async def check(data):
     choices, text = split(data)
     random = Random(choices)
-    display = Display([SECRET], "full", inline_thinking=random.random() < 0.9)
+    add_secrets([SECRET])
+    display = Display("full", inline_thinking=random.random() < 0.9)
     stop_reason = random.choice(["stop", "stop", "length"])
     message = AssistantMessage([TextContent(text)], stop_reason, is_unparsed_call=is_json_call(text, ["f"]))
     whole = _shown(message, [], display)

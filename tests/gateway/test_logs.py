@@ -10,6 +10,7 @@ import pytest
 PRELUDE = """
 import json, logging, threading, warnings, structlog
 from urllib.parse import quote
+from config.redaction import add_secrets
 from config.schema.root import LoggingSettings
 from gateway.logs import configure_logging
 log, SECRET = structlog.get_logger(), '42:pä"s\\\\s/wo rd'
@@ -25,8 +26,8 @@ def logged(script):
 @pytest.mark.parametrize("style", ["json", "console"])
 def test_no_spelling_of_a_secret_is_logged_by_any_route(style):
     output = logged(f"""
-        configure_logging(LoggingSettings(format="{style}"), frozenset([SECRET]))
-        configure_logging(LoggingSettings(format="{style}"), frozenset())
+        add_secrets([SECRET])
+        configure_logging(LoggingSettings(format="{style}"))
         def fail(local="a-local-value"):
             raise OSError(f"http://h/bot{{quote(SECRET)}}/getMe")
         log.info("own", values=[SECRET, quote(SECRET, safe=""), json.dumps(SECRET)])
@@ -43,13 +44,13 @@ def test_no_spelling_of_a_secret_is_logged_by_any_route(style):
 
 def test_lines_are_json_with_context_and_without_message_text():
     output = logged("""
-        configure_logging(LoggingSettings(level="debug"), frozenset())
+        configure_logging(LoggingSettings(level="debug"))
         structlog.contextvars.bind_contextvars(channel="bot")
         bound = log.bind(run="r1")
         bound.debug("received", text="private", odd="\\ud800\\n")
         logging.getLogger("library").setLevel(logging.DEBUG)
         logging.getLogger("library").info("request body: private")
-        configure_logging(LoggingSettings(message_text=True), frozenset())
+        configure_logging(LoggingSettings(message_text=True))
         bound.debug("below the new level")
         bound.info("received", text="wanted")
     """)
@@ -63,7 +64,7 @@ def test_a_terminal_gets_readable_lines():
     output = logged("""
         import sys
         sys.stderr.isatty = lambda: True
-        configure_logging(LoggingSettings(), frozenset())
+        configure_logging(LoggingSettings())
         log.info("ready")
     """)
     assert "ready" in output

@@ -12,6 +12,7 @@ from channels.errors import BadAddress, ChannelError
 from channels.files import File
 from channels.inbound import Sender
 from channels.markup.page import Segment
+from config.redaction import redact_file
 from config.schema.api import ClientSettings
 from gateway.http.api.bodies import NewMessage
 from gateway.http.api.errors import ApiError, try_later
@@ -21,7 +22,6 @@ from gateway.inbox.producer import Origin, Producer
 from gateway.job import CLIENT_PREFIX, Job
 from gateway.store.api_messages import ApiMessage, ApiMessages, Load
 from gateway.store.inbox import Arrival
-from gateway.turn.outgoing import without_secrets
 
 log = structlog.get_logger()
 
@@ -120,4 +120,4 @@ class Poster:
         return producer.post(origin, *segments, files=list(map(self._filtered, files)), is_open=not message.final)
 
     def _filtered(self, file: File) -> File:
-        return replace(file, content=without_secrets(file.content, self._host.services.secrets))
+        return replace(file, content=redact_file(file.content))

@@ -15,6 +15,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from channels.caching import remember
+from config.redaction import redact_error
 from gateway.byte_budget import ByteBudget
 from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, validated
 from gateway.http.api.errors import ApiError, try_later
@@ -25,7 +26,6 @@ from gateway.http.api.posting import Client, Poster
 from gateway.http.api.replacing import Replacer
 from gateway.http.guard import bearer_token
 from gateway.http.host import Host
-from gateway.logs import redact
 from gateway.store.api_messages import ApiMessage, ApiMessages, State
 from gateway.store.open_texts import OpenTexts
 from gateway.store.scope import BotScope
@@ -118,14 +118,14 @@ class Api:
             return self._answer(202, message_id, "open")
         message = _if_own(client, await self._find(message_id))
         if message.state == "failed":
-            raise ApiError(409, f"This message has failed: {redact(message.failure)}")
+            raise ApiError(409, f"This message has failed: {redact_error(message.failure)}")
         if not is_stored:
             raise ApiError(409, "This message is not open. Post a new one, with `final: false` to keep it open.")
         return self._answer(202, message_id, message.state)
 
     def _answer(self, status: int, message_id: str, state: State, failure: str = "") -> web.Response:
         max_silence_s = self._host.services.settings.api.max_silence_s if state == "open" else None
-        error = redact(failure or "The gateway's log has the cause.") if state == "failed" else None
+        error = redact_error(failure or "The gateway's log has the cause.") if state == "failed" else None
         message = Message(id=message_id, state=state, error=error, max_silence_s=max_silence_s)
         return web.json_response(message.model_dump(exclude_none=True), status=status)
 

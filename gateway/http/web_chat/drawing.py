@@ -4,7 +4,7 @@ A message keeps the id that the writer gave it, so a write that is still to come
 """
 
 import asyncio
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,19 +21,18 @@ from gateway.store.keys import conversation_key
 from gateway.store.records import ShownTurn, TurnRecord
 
 MAX_TURNS = 500
-Secrets = Collection[str]
 
 
 def conversation_of(bot_id: str, chat: str) -> str:
     return conversation_key(bot_id, Route(chat, private=True))
 
 
-async def whole_chat(store: BotStore, channel: WebChannel, secrets: Secrets, chat: str) -> list[Exchange]:
+async def whole_chat(store: BotStore, channel: WebChannel, chat: str) -> list[Exchange]:
     conversation = conversation_of(store.bot, chat)
     # In this order, a job that ends meanwhile is read twice rather than not at all.
     pending = await store.inbox.pending_in(conversation)
     turns = await store.transcript.exchanges(conversation, MAX_TURNS)
-    drawing = _Drawing(channel, secrets)
+    drawing = _Drawing(channel)
     for entry in sorted([*turns, *pending], key=_job_id):
         if isinstance(entry, ShownTurn):
             drawing.add_turn(entry)
@@ -48,11 +47,11 @@ async def whole_chat(store: BotStore, channel: WebChannel, secrets: Secrets, cha
     return list(drawing.exchanges.values())
 
 
-async def whole_text_file(store: BotStore, channel: WebChannel, secrets: Secrets, chat: str, blob: str) -> bytes | None:
+async def whole_text_file(store: BotStore, channel: WebChannel, chat: str, blob: str) -> bytes | None:
     """The file that follows a reply past `max_reply_chars` is not stored, so it is made again from the transcript."""
     if channel.settings.max_reply_chars is not None:
         for turn in await store.transcript.exchanges(conversation_of(store.bot, chat), MAX_TURNS):
-            layout = _layout(turn.record, channel, secrets)
+            layout = _layout(turn.record, channel)
             for file in layout.files():
                 if file.blob == blob:
                     return layout.made_content(file)
@@ -65,9 +64,9 @@ class _Answer(NamedTuple):
 
 
 class _Drawing:
-    def __init__(self, channel: WebChannel, secrets: Secrets) -> None:
+    def __init__(self, channel: WebChannel) -> None:
         self.exchanges: dict[str, Exchange] = {}
-        self._channel, self._secrets = channel, secrets
+        self._channel = channel
         self._answers: dict[str, _Answer] = {}
         """The latest in each exchange."""
 
@@ -78,7 +77,7 @@ class _Drawing:
         exchange = self._add_question(turn.record)
         if turn.record.sequence is None:
             return
-        messages = dict(_messages(turn, _layout(turn.record, self._channel, self._secrets)))
+        messages = dict(_messages(turn, _layout(turn.record, self._channel)))
         earlier = self._answers.get(exchange.id, _Answer(0, []))
         if not turn.record.is_notice:
             # The answer to an edit takes the place of the one before. A refusal read nothing, and replaces nothing.
@@ -125,8 +124,8 @@ def _job_id(entry: ShownTurn | Job) -> int:
     return entry.record.id if isinstance(entry, ShownTurn) else entry.id
 
 
-def _layout(record: TurnRecord, channel: WebChannel, secrets: Secrets) -> Layout:
-    reply = Reply(Display(secrets))
+def _layout(record: TurnRecord, channel: WebChannel) -> Layout:
+    reply = Reply(Display())
     for file in record.exchange.files:
         reply.attach(file)
     reply.finish(*record.exchange.answer)

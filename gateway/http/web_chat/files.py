@@ -10,7 +10,7 @@ from channels.web import inbound
 from channels.web.adapter import WebChannel
 from gateway.bots.runner import Runner
 from gateway.byte_budget import ByteBudget
-from gateway.http.web_chat.drawing import Secrets, conversation_of, whole_text_file
+from gateway.http.web_chat.drawing import conversation_of, whole_text_file
 
 MAX_BYTES_EACH_WAY = 64_000_000
 """For all browsers together. A transfer that does not fit waits, with its bytes still on the other side."""
@@ -67,7 +67,7 @@ async def _read(request: web.Request, size: int) -> bytes:
     return bytes(body)
 
 
-async def download(request: web.Request, runner: Runner, chat: str, secrets: Secrets) -> web.StreamResponse:
+async def download(request: web.Request, runner: Runner, chat: str, _: object = None) -> web.StreamResponse:
     """Serves a file to the chat that it belongs to, and to no other."""
     if not runner.connection.intake:
         return web.Response(status=503, text="This web channel is not running.")
@@ -76,7 +76,7 @@ async def download(request: web.Request, runner: Runner, chat: str, secrets: Sec
     size = await store.blobs.size_in(conversation_of(store.bot, chat), blob)
     async with _downloads.hold(size or 0):
         if size is None:
-            content = await whole_text_file(store, runner.channel, secrets, chat, blob)
+            content = await whole_text_file(store, runner.channel, chat, blob)
         else:
             content = await store.blobs.load(blob)
         if content is None:

@@ -36,7 +36,7 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
         return socket
     tasks = Tasks()
     with channel.rooms.watch(chat) as viewer:
-        exchanges = await whole_chat(bot.store, channel, bot.services.secrets, chat)
+        exchanges = await whole_chat(bot.store, channel, chat)
         transcript = [event for exchange in exchanges for event in exchange.events()]
         limits = {
             "chars": inbound.MAX_TEXT_CHARS,

@@ -13,8 +13,8 @@ from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, types
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
+from config.redaction import redact
 from config.schema.tools import McpServerSettings
-from gateway.logs import REDACTED
 from gateway.store.credentials import Credentials
 from gateway.tools.context import CONTEXT_KEY, context_or_default, who_is_asking
 from gateway.tools.errors import SessionRejected, ToolError
@@ -166,9 +166,7 @@ class McpConnection:
         self._check_now.set()
 
     def _redact(self, text: str) -> str:
-        for token in self._tokens:
-            text = text.replace(token, REDACTED)
-        return text
+        return redact(text, also=self._tokens)
 
     @asynccontextmanager
     async def _watched_streams(self) -> AsyncIterator[transports.Streams]:

@@ -54,7 +54,7 @@ class PrivateCopies:
         bot, request = self._bot, self._request
         if not (notice := await bot.store.inbox.add(copy)):
             return
-        reply = Reply(Display(bot.services.secrets))
+        reply = Reply(Display())
         reply.show_card(card_for(bot, request.code, self._question(), request.buttons))
         request.places.append((notice.route, reply))
         self._copies.append((notice, reply))
@@ -77,7 +77,7 @@ class PrivateCopies:
             origin = tr("For {person} in a private chat:", person=person)
         else:
             origin = tr("For {person} in the chat {chat}:", person=person, chat=route.chat)
-        return (Segment("note", origin), *wording.describe(self._request.calls, self._bot.services.secrets).short)
+        return (Segment("note", origin), *wording.describe(self._request.calls).short)
 
     def _saying(self, outcome: str) -> tuple[Segment, ...]:
         return (*self._question(), Segment("note", outcome))

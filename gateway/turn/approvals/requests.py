@@ -58,7 +58,7 @@ class Request:
         self.terms = terms
         self.can_last = not terms.untrusted and all(call.name != UNNAMED for call in calls)
         """It may be approved for the whole conversation."""
-        self.question, self.whole = wording.describe(calls, bot.services.secrets)
+        self.question, self.whole = wording.describe(calls)
         if terms.untrusted:
             self.question += (Segment("note", tr(UNTRUSTED)),)
         self.places: list[tuple[Route, Reply]] = []

@@ -3,12 +3,12 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from channels.markup.page import Segment
 from config.language import sentence, tr, tr_count
-from gateway.delivery.filters import redact
+from config.redaction import redact
 from providers.messages import ToolCall
 
 MAX_VALUE_CHARS = 300
@@ -37,10 +37,10 @@ class Description(NamedTuple):
     """All the arguments, if `short` leaves any part of them out. Otherwise it is empty."""
 
 
-def describe(calls: Sequence[ToolCall], secrets: Collection[str]) -> Description:
-    whole = _listing(calls, secrets, None)
-    listing = _cut(_listing(calls, secrets, MAX_VALUE_CHARS), MAX_LISTING_CHARS)
-    counts = Counter(one_line(redact(call.name, secrets)) for call in calls)
+def describe(calls: Sequence[ToolCall]) -> Description:
+    whole = _listing(calls, None)
+    listing = _cut(_listing(calls, MAX_VALUE_CHARS), MAX_LISTING_CHARS)
+    counts = Counter(one_line(redact(call.name)) for call in calls)
     names = ", ".join(name if count == 1 else _with_count(name, count) for name, count in counts.items())
     short = [Segment("note", tr("May I run {tools}?", tools=names))]
     if listing:
@@ -59,18 +59,18 @@ def _with_count(name: str, count: int) -> str:
     return tr_count("{tool} ({count} call)", "{tool} ({count} calls)", count, tool=name)
 
 
-def _listing(calls: Sequence[ToolCall], secrets: Collection[str], max_value_chars: int | None) -> str:
+def _listing(calls: Sequence[ToolCall], max_value_chars: int | None) -> str:
     lines = []
     for number, call in enumerate(calls, 1):
         has_heading = len(calls) > 1 or len(call.name) > MAX_NAME_CHARS
         if has_heading:
-            lines.append(f"{number}. {_visible(redact(call.name, secrets))}")
+            lines.append(f"{number}. {_visible(redact(call.name))}")
         indent = "   " if has_heading else ""
         for key, value in call.arguments.items():
             # Secrets are filtered first, because shortening could leave a part of one that no longer matches.
-            text = redact(_as_text(value), secrets)
+            text = redact(_as_text(value))
             first, *others = _cut("\n".join(map(_visible, text.split("\n"))), max_value_chars).split("\n")
-            lines.append(f"{indent}{_visible(redact(key, secrets))}: {first}")
+            lines.append(f"{indent}{_visible(redact(key))}: {first}")
             # The bar keeps a value's further lines from passing for other arguments or calls.
             lines += [f"{indent}  | {line}" for line in others]
     return "\n".join(lines)

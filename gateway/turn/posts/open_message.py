@@ -24,7 +24,7 @@ ABANDONED = sentence("Closed: its sender stopped updating it.")
 
 
 async def deliver_open(bot: Bot, post: Post) -> None:
-    texts, scope, reply = bot.store.open_texts, StopScope(), Reply(Display(bot.services.secrets))
+    texts, scope, reply = bot.store.open_texts, StopScope(), Reply(Display())
     async with Posting(bot, post, reply, style_for(bot, post, streaming=True), scope) as posting:
         # The writer stops the scope if the chat can never show the text.
         async with scope.until_stopped():

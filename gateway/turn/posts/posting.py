@@ -139,7 +139,7 @@ async def deliver(bot: Bot, job: Post | Notice, scope: StopScope | None = None) 
 
 
 def finished_reply(bot: Bot, job: Post | Notice) -> Reply:
-    reply = Reply(Display(bot.services.secrets))
+    reply = Reply(Display())
     if isinstance(job, Post):
         for file in job.files:
             reply.attach(file)

@@ -24,7 +24,7 @@ async def deliver_posted(bot: Bot, post: Post, scope: StopScope) -> None:
 
 async def record_posted(bot: Bot, post: Post) -> None:
     """Does nothing for a job that has been recorded, as a prompt's answer has."""
-    segments = tuple(Reply(Display(bot.services.secrets)).ended(*post.segments))
+    segments = tuple(Reply(Display()).ended(*post.segments))
     text = wording.posted(post, segments, bot.services.settings.timezone_of(bot.settings, post.route.chat))
     exchange = Exchange(answer=segments, files=post.files, unasked_id=post.route.reply_to)
     exchange.draws_on = (post.author.id,) if post.source == "member" else ()

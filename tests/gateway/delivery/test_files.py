@@ -8,9 +8,9 @@ import pytest
 
 from channels.errors import Forbidden, Misconfigured, OutcomeUnknown, Refused, RetryAfter, TooLong, Unavailable
 from channels.inbound import Route
+from config.redaction import add_secrets
 from gateway import metrics
 from gateway.delivery.outlet import MAX_UPLOADS
-from gateway.delivery.reply import Display
 from gateway.store.codec import PROGRESS
 from gateway.store.progress import Progress
 from tests.fakes.model import prose, words
@@ -65,7 +65,8 @@ async def test_the_text_is_finished_while_a_spoken_version_is_still_being_made()
 
 @on_virtual_clock
 async def test_a_secret_in_a_files_name_is_filtered():
-    live = begin(stage := Stage(), stored("sk-0123456789abcdef.txt"), display=Display(["sk-0123456789abcdef"]))
+    add_secrets(["sk-0123456789abcdef"])
+    live = begin(stage := Stage(), stored("sk-0123456789abcdef.txt"))
     await live.finish()
     assert stage.outline()[-1] == "[[redacted].txt]"
 

@@ -7,6 +7,7 @@ import pytest
 from channels.errors import Forbidden
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
+from config.redaction import add_secrets
 from gateway.delivery.reply import Display
 from tests.fakes.model import prose, words
 from tests.gateway.delivery.stage import Live, Stage, stored
@@ -55,7 +56,8 @@ async def test_the_limit_counts_the_text_of_every_round_and_no_note(length, file
 async def test_the_whole_text_is_filtered_and_a_restart_neither_loses_nor_repeats_it():
     stage, secret, progress = Stage(), "sk-0123456789abcdef", None
     for seconds in (0.06, 10, 10):
-        live = Live(stage, max_chars=20, display=Display([secret]), progress=progress)
+        add_secrets([secret])
+        live = Live(stage, max_chars=20, progress=progress)
         live.reply.finish(Segment("answer", f"A long reply, which ends in {secret}."))
         await asyncio.sleep(seconds)
         live.task.cancel()

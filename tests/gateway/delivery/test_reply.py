@@ -3,6 +3,7 @@
 import pytest
 
 from channels.markup.page import Segment
+from config.redaction import add_secrets
 from gateway.agent.events import AgentEvent
 from gateway.delivery.reply import Display
 from providers.events import StreamEvent
@@ -28,18 +29,21 @@ def frames(text, display):
 
 
 def test_no_frame_holds_any_of_a_secret():
-    shown = frames(f"The key is {KEY}, so ask.", Display({KEY}))
+    add_secrets([KEY])
+    shown = frames(f"The key is {KEY}, so ask.", Display())
     assert not [frame for frame in shown if "sk-" in str(frame)]
     assert shown[-1] == [("answer", "The key is [redacted], so ask.")]
 
 
 def test_a_secret_that_was_cut_off_stays_hidden_and_an_innocent_end_is_released():
-    assert frames(f"It is {KEY[:-2]}", Display({KEY}))[-1] == [("answer", "It is [redacted]")]
-    assert frames("Just ask", Display({KEY}))[-1] == [("answer", "Just ask")]
+    add_secrets([KEY])
+    assert frames(f"It is {KEY[:-2]}", Display())[-1] == [("answer", "It is [redacted]")]
+    assert frames("Just ask", Display())[-1] == [("answer", "Just ask")]
 
 
 def test_secrets_are_kept_out_of_reasoning_notes_and_tool_names():
-    speaker = Speaker(Display({KEY}, "full"))
+    add_secrets([KEY])
+    speaker = Speaker(Display("full"))
     speaker.delta(KEY, "thinking_delta")
     speaker.end(call := ToolCall("1", KEY, {}))
     speaker.reply.add(Segment("note", KEY))
@@ -117,7 +121,8 @@ def test_a_message_that_was_not_streamed_is_taken_whole():
 
 
 def test_a_tools_progress_is_one_short_filtered_line_that_ends_with_the_call():
-    speaker, call = Speaker(Display(secrets=[KEY])), ToolCall("1", "build", {})
+    add_secrets([KEY])
+    speaker, call = Speaker(Display()), ToolCall("1", "build", {})
     reply = speaker.reply
     reply.on_event(AgentEvent("tool_execution_start", tool_call=call))
 

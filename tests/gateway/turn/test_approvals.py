@@ -6,6 +6,7 @@ import pytest
 
 from channels.base import Content
 from channels.errors import Forbidden, Unavailable
+from config.redaction import add_secrets
 from gateway.store.tables import grants
 from gateway.store.upkeep import prune
 from gateway.turn.approvals import wording
@@ -294,14 +295,15 @@ def test_a_value_cannot_hide_text_or_pass_for_another_argument():
     call = ToolCall(
         "1", "run", {"command": "ls\nsafe: true\u202e\ufe01\r", "x\ny": "", "key": "a" * 295 + "hunter2hunter2"}
     )
-    (_, code, *_), _ = wording.describe([call], ["hunter2hunter2"])
+    add_secrets(["hunter2hunter2"])
+    (_, code, *_), _ = wording.describe([call])
     assert code.text.splitlines()[:3] == ["command: ls", "  | safe: true\\u202e\\ufe01\\r", 'x\\ny: ""']
     assert "hunte" not in code.text
 
 
 def test_a_large_batch_names_every_tool_and_keeps_the_whole():
     calls = [ToolCall(str(n), "read", {"path": f"file{n}" * 10}) for n in range(50)] + [ToolCall("x", "erase", {})]
-    short, whole = wording.describe(calls, ())
+    short, whole = wording.describe(calls)
     assert short[0].text == "May I run read (50 calls), erase?"
     assert sum(len(segment.text) for segment in short) < 1500
     assert whole.endswith("51. erase")

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from channels.inbound import Earlier
+from config.redaction import add_secrets
 from gateway.readers.reading import Reading
 from gateway.store.transcript import Transcript
 from gateway.turn import notices
@@ -273,7 +274,7 @@ async def test_a_split_paste_and_a_forward_join_their_question_and_chatter_does_
 
 async def test_a_tools_file_arrives_once_through_a_crash_with_no_secret_in_it(open_desk, model):
     desk = await open_desk(agents={"default": {"tools": ["send_file"]}})
-    desk.services.secrets |= {"hunter2hunter2"}
+    add_secrets(["hunter2hunter2"])
     call = ("send_file", {"name": "notes.txt", "content": "the key is hunter2hunter2"})
     model.script = [Answer([], [call]), Answer([asyncio.Event()]), Answer(["Here it is."])]
     await desk.say("a file, please")
