@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from uuid import uuid4
 
 import structlog
 
 from channels.files import File
 from config.language import sentence, tr
-from gateway import faults
+from gateway import access, faults
 from gateway.agent.events import AgentEvent
 from gateway.backends.base import FILE_COPIES, Emit, room_for_documents
 from gateway.backends.outside.call import AgentClient
@@ -17,6 +18,7 @@ from gateway.backends.outside.faults import MALFORMED, AgentFault
 from gateway.backends.outside.output import Output
 from gateway.store.agent_sessions import AgentSession
 from gateway.tools.context import who_is_asking
+from gateway.turn.approvals.requests import UNNAMED
 from gateway.turn.context import TurnContext
 from gateway.turn.history import size_of
 from gateway.turn.recorder import Recorder
@@ -199,6 +201,13 @@ class _Call:
             asker = self._context.user_id
             log.info("tool decision", tool=call.name, call=call.id, decision=decision, asker=asker, approver=approver)
         return [decision.granted for decision in decisions]
+
+    async def may_answer(self, question: str) -> bool:
+        asker = self._context.user_id
+        if access.may_approve(self._context.bot.settings, asker, asker):
+            return True
+        [granted] = await self.approve([ToolCall(str(uuid4()), UNNAMED, {"question": question, "answer": self.words})])
+        return granted
 
     async def _record_message(self, text: str) -> None:
         if self._context.bot.closing:

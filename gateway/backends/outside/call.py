@@ -58,6 +58,12 @@ class Call(Protocol):
     def approve(self, calls: Sequence[ToolCall]) -> Awaitable[list[bool]]:
         """Asks in the chat, once all the text so far is shown. The output's text begins again after it."""
 
+    async def may_answer(self, question: str) -> bool:
+        """Whether `words` may go to the agent as the answer to its question.
+
+        Any question may be a request to go ahead. So where there are approvers, they approve everybody else's answer.
+        """
+
 
 class AgentClient(Protocol):
     """There is one for each agent, and all conversations share it. Its methods raise `AgentFault`."""

@@ -16,6 +16,7 @@ from config.schema.agents import AgentSettings
 from gateway.backends.outside.a2a.task import ENDED, WAITING, TaskView
 from gateway.backends.outside.a2a.wire import Card, Event, Method, read_card, read_event
 from gateway.backends.outside.call import Call
+from gateway.backends.outside.consent import APPROVAL_PATTERN
 from gateway.backends.outside.faults import MALFORMED, AgentFault
 from gateway.backends.outside.remote import Remote
 from gateway.tools.context import CONTEXT_KEY
@@ -28,12 +29,6 @@ TASK_NOT_FOUND = -32001
 CANCEL_TIMEOUT_S = 3.0
 FASTEST_POLL_S, SLOWEST_POLL_S = 0.3, 3.0
 MAX_FAILED_POLLS = 5
-APPROVAL_PATTERN = (
-    r"(?is)\by(es)? ?(/|or) ?no?\b"
-    r"|^(?!.*\b(what|which|who|whom|whose|when|where|why|how|or|have|know|ask)\b)"
-    r"(?=.*\?)(?=.*\b(approve|approval|allow|permission|proceed|go ahead|are you sure|(may|shall|should|can) I)\b)"
-)
-"""A2A asks for permission as it asks for anything else, in free text. This matches a request for a yes or a no."""
 log = structlog.get_logger()
 
 
@@ -65,13 +60,17 @@ class Client:
         shown, card = session.state.get("waiting"), await self._read_card()
         if not (asking := shown and call.is_from_person and await self._open_question(session.task)):
             session.task, shown = "", {}
+        words = call.words if asking else call.question
+        # An `approval_pattern` says which questions are requests. Without one, any of them may be.
+        if asking and not self.settings.approval_pattern and not await call.may_answer(asking.said.text):
+            words = "no"
         session.state = {"before": shown}
         task = TaskView(call.output, shown or {})
         if asking:
             task.mark_answered(asking.stamp)
         async with self._following(call, task):
             async with call.files(card.accepts) as files:
-                message = card.message(call.words if session.task else call.question, files, _message_fields(call))
+                message = card.message(words, files, _message_fields(call))
                 await call.hand_over()
                 response = await self._post("stream" if card.streams else "send", message)
                 del message

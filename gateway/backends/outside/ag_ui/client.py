@@ -46,13 +46,19 @@ class Client:
         call.session.id, call.session.task = call.session.id or str(uuid4()), ""
         thread = Thread(**call.session.state)
         if call.is_from_person and (asked := _open_question(thread)):
-            thread.answers.append(interrupts.answered(asked, call.words))
+            may_answer = await call.may_answer(interrupts.question_for(asked))
+            thread.answers.append(interrupts.answered(asked, call.words) if may_answer else interrupts.declined(asked))
             _keep(call, thread)
             await call.hand_over()
             await self._settle_interrupts(call, thread)
             return
         # What is still open belongs to a turn that was stopped, or is a question that no person has answered.
-        thread.answers += map(interrupts.cancelled, _unanswered(thread))
+        thread.answers += map(interrupts.declined, _unanswered(thread))
+        if any(map(interrupts.is_from_langgraph, thread.interrupts)):
+            # LangGraph reads no new message in a run that resumes, so the no needs a run of its own.
+            await call.hand_over()
+            await self._read_run(call, thread, await self._start_run(call, thread))
+            thread.answers += map(interrupts.declined, _unanswered(thread))
         thread.add_question(call.question, call.question_id)
         thread.shorten(self.settings.history_tokens)
         try:

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 
 from config.language import tr
+from gateway.backends.outside import consent
 from gateway.backends.outside.ag_ui.thread import Thread, arguments_of
 from gateway.turn.approvals.requests import UNNAMED
 from providers.messages import Json, ToolCall
@@ -22,16 +23,28 @@ def call_for(interrupt: Json, thread: Thread) -> ToolCall:
     return ToolCall(interrupt["id"], UNNAMED, {"question": interrupt.get("message") or ""})
 
 
+def is_from_langgraph(interrupt: Json) -> bool:
+    """LangGraph hands a graph whatever comes back, and a graph commonly tests only whether that is true.
+
+    Even a cancellation reaches it as a true value, so `false` is the only no that it is sure to understand.
+    """
+    metadata = interrupt.get("metadata")
+    return bool(interrupt.get("isCustomEvent")) or (isinstance(metadata, dict) and "langgraph" in metadata)
+
+
 def decided(interrupt: Json, granted: bool) -> Json:
-    if (interrupt.get("responseSchema") or {}).get("type") == "boolean":
-        return _resolved(interrupt, granted)
-    if granted or "approved" in _fields(interrupt):
-        return _resolved(interrupt, {"approved": granted})
+    if not granted:
+        return declined(interrupt)
+    return _resolved(interrupt, True if _wants_boolean(interrupt) else {"approved": True})
+
+
+def declined(interrupt: Json) -> Json:
+    """A no in the agent's own terms, for an interrupt that was denied, stopped or never answered."""
+    if "approved" in _fields(interrupt):
+        return _resolved(interrupt, {"approved": False})
+    if _wants_boolean(interrupt) or is_from_langgraph(interrupt):
+        return _resolved(interrupt, False)
     # An agent that has not said what it reads might take any resolved interrupt as a yes.
-    return cancelled(interrupt)
-
-
-def cancelled(interrupt: Json) -> Json:
     return {"interruptId": interrupt["id"], "status": "cancelled"}
 
 
@@ -45,6 +58,9 @@ def question_for(interrupt: Json) -> str:
 
 def answered(interrupt: Json, words: str) -> Json:
     """Gives the person's words the shape that the agent asked for, as far as they allow. The agent judges them."""
+    is_free_text = is_from_langgraph(interrupt) and not interrupt.get("responseSchema")
+    if is_free_text and consent.refuses(question_for(interrupt), words):
+        return declined(interrupt)
     fields = _fields(interrupt)
     if not fields:
         return _resolved(interrupt, _typed(words, interrupt.get("responseSchema") or {}))
@@ -58,11 +74,17 @@ def answered(interrupt: Json, words: str) -> Json:
 
 def _typed(words: str, schema: Json) -> object:
     if schema.get("type") == "boolean":
-        return words.lower().strip(".!") in ("yes", "y", "true")
+        return consent.is_yes(words)
     if schema.get("type") in ("number", "integer", "array", "object"):
         with suppress(ValueError):
             return json.loads(words)
     return words
+
+
+def _wants_boolean(interrupt: Json) -> bool:
+    if schema := interrupt.get("responseSchema"):
+        return bool(schema.get("type") == "boolean")
+    return interrupt.get("reason") == "confirmation"
 
 
 def _fields(interrupt: Json) -> Json:

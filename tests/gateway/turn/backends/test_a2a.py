@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from gateway.backends.outside.a2a.client import APPROVAL_PATTERN
 from gateway.backends.outside.a2a.wire import read_event
+from gateway.backends.outside.consent import APPROVAL_PATTERN
 from tests.conftest import only
 from tests.daemon import until
 from tests.gateway.api.caller import Caller, clients

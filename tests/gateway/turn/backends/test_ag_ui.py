@@ -75,7 +75,7 @@ async def test_interrupts_become_a_question_and_then_a_request(meet, remote, pla
     await chat.finished(2)
     assert remote.requests[1]["resume"] == [
         {"interruptId": "q", "status": "resolved", "payload": {"guests": 4}},
-        {"interruptId": "p", "status": "cancelled"},
+        {"interruptId": "p", "status": "resolved", "payload": False},
     ]
     assert "Booked.\n\nAny wishes?" in platform.text()
     assert (await chat.ask("A window")).endswith("Noted.")
