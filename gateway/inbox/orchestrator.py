@@ -138,6 +138,8 @@ class Orchestrator:
             if parts.revises(message, scope.question or job.messages):
                 if is_next:
                     scope.supersede()
+                if message.edited:
+                    scope.mark_edited()
             elif interrupts or (question.retry and not job.retry):
                 scope.stop()
 

@@ -1,5 +1,6 @@
 """What the store hands out, apart from jobs."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,7 @@ from channels.files import StoredFile
 from channels.inbound import Inbound
 from channels.markup.page import Segment
 from gateway.store.progress import Progress
-from providers.messages import Message
+from providers.messages import AssistantMessage, Message
 
 FACT_TOLD = "fact told"
 """With a fact's id, it stands among the sources of a turn that told the model that fact."""
@@ -105,6 +106,15 @@ class TurnRecord:
     @property
     def is_notice(self) -> bool:
         return self.sequence == 0
+
+    def ran_tools(self) -> bool:
+        """Whether a tool may have run for its question. A call that was put to a person and not approved has not."""
+        exchange = self.exchange
+        answers = [item.message for item in self.ordered_items if isinstance(item.message, AssistantMessage)]
+        # Some providers reuse the ids of calls, so each is paired with the number of its message.
+        calls = Counter((number, call.id) for number, answer in enumerate(answers, 1) for call in answer.tool_calls)
+        held = Counter((each.after, id) for each in exchange.approvals if each.state != "approved" for id in each.calls)
+        return exchange.handed_over or exchange.ran_tools_earlier or bool(calls - held)
 
     @property
     def ordered_items(self) -> list[Item]:

@@ -15,7 +15,6 @@ from gateway.turn import notices
 from gateway.turn.bot import Bot
 from gateway.turn.question import parts
 from gateway.usage.limits import over_limit
-from providers.messages import AssistantMessage
 
 log = structlog.get_logger()
 
@@ -84,7 +83,7 @@ async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
         return
     old = earlier.record
     record.question_id = old.question_id
-    record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to, ran_tools_earlier=_ran_tools(old))
+    record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to, ran_tools_earlier=old.ran_tools())
     if 0 in old.items and old.exchange.read_whole:
         record.items[0], record.sources = old.items[0], old.sources
         record.exchange.draws_on = old.exchange.draws_on
@@ -95,7 +94,7 @@ async def _join_parts(bot: Bot, admission: Admission) -> None:
     job, record = admission.job, admission.record
     earlier, messages = await _turn_to_revise(bot, job), job.messages
     revision = parts.revision_among(messages, earlier.record.exchange.asked) if earlier else None
-    if earlier and revision and _ran_tools(earlier.record):
+    if earlier and revision and earlier.record.ran_tools():
         if not revision.edited:
             # The tools must not run twice, so the late part becomes a question of its own.
             messages = tuple(replace(each, overheard=False) if each is revision else each for each in messages)
@@ -125,12 +124,6 @@ async def _turn_to_revise(bot: Bot, job: Question) -> EarlierTurn | None:
     # A part that waited while the bot was away is received long after it was sent.
     since = min(job.received_at, job.messages[0].sent_at or job.received_at) - parts.LATE_PART_S
     return await bot.store.transcript.latest_turn(job.conversation, job.author.id, since)
-
-
-def _ran_tools(record: TurnRecord) -> bool:
-    if record.exchange.handed_over or record.exchange.ran_tools_earlier:
-        return True
-    return any(isinstance(message, AssistantMessage) and message.tool_calls for message, _ in record.items.values())
 
 
 def _too_old(bot: Bot, job: Question) -> str | None:

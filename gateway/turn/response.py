@@ -14,7 +14,6 @@ from gateway.agent.events import AgentEvent
 from gateway.backends.base import Backend
 from gateway.delivery.reply import Display, Reply
 from gateway.tools.errors import ToolError
-from gateway.tools.gate import Approval
 from gateway.turn.admission import Admission
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
@@ -27,7 +26,7 @@ from gateway.turn.posts.private_chats import PrivateChats
 from gateway.turn.recorder import Recorder
 from gateway.turn.stop import StopScope
 from providers.events import StreamEvent
-from providers.messages import AssistantMessage, ToolCall, ToolResultMessage
+from providers.messages import AssistantMessage, ToolResultMessage
 
 log = structlog.get_logger()
 
@@ -48,7 +47,8 @@ class Response:
         keep_text = bot.agent_for(job.route).keep_text_before_tools or not bot.channel.supports_draft_updates
         display = Display(bot.settings.show_reasoning, backend.inline_thinking, keep_text)
         self.reply = Reply(display, (Button(tr("Stop"), f"/stop {button_id(bot, job)}"),))
-        self.approvals = Approvals(bot, requests, private_chats, job, self.reply, self.recorder)
+        self.approvals = Approvals(bot, requests, private_chats, job, self.reply, self.recorder, scope)
+        scope.ran_tools = self._record.ran_tools
         self.internal_error = False
         """Something went wrong in the gateway itself."""
 
@@ -67,7 +67,7 @@ class Response:
             attach=self._attach,
             bot=bot,
             job=job,
-            approve=self._approve,
+            approve=self.approvals.ask,
             note=self._note,
         )
 
@@ -78,7 +78,7 @@ class Response:
         return Outcome(
             last=self.recorder.last,
             has_answer=has_text or bool(self._record.exchange.files),
-            ran_tools=self._scope.ran_tools,
+            ran_tools=self._record.ran_tools() or bool(self._record.exchange.approvals),
             stopped=self._scope.stopped,
             internal_error=self.internal_error,
             superseded=self._scope.superseded,
@@ -92,8 +92,6 @@ class Response:
         for count, message in enumerate(answers, 1):
             self.reply.replay(message)
             self.approvals.show_recorded(after=count)
-        self._scope.ran_tools = bool(answers or self._record.exchange.approvals)
-        self._scope.ran_tools |= self._record.exchange.handed_over or self._record.exchange.ran_tools_earlier
         if draft := self._record.exchange.draft:
             # Like a failed attempt's text, it stays unless the agent is rejoined and says something else.
             self.reply.on_event(AgentEvent("message_update", stream_event=StreamEvent("text_delta", delta=draft)))
@@ -107,14 +105,12 @@ class Response:
             return None
         if self._bot.closing:
             return None
-        self._scope.ran_tools |= self._record.exchange.handed_over
         message = event.result or (event.message if event.type == "message_end" else None)
         # A shorter history may yet bring an answer in place of an overflow.
         overflowed = isinstance(message, AssistantMessage) and message.error_kind == "context_overflow"
         self.reply.on_event(replace(event, discarded=True) if overflowed else event)
         if isinstance(message, AssistantMessage):
             if not event.discarded:
-                self._scope.ran_tools |= bool(message.tool_calls)
                 files = self.recorder.add_answer(message, inline_thinking=self._backend.inline_thinking)
                 return self._or_stop(self._store_answer(message, files))
         elif isinstance(message, ToolResultMessage):
@@ -143,10 +139,6 @@ class Response:
             self._scope.stop()
             # The stop arrives as a cancellation, which must find the agent still waiting here.
             await asyncio.sleep(1)
-
-    async def _approve(self, call: ToolCall) -> Approval:
-        self._scope.ran_tools = True
-        return await self.approvals.ask(call)
 
     def _note(self, text: str) -> None:
         """It is stored with the turn, so a recovered reply still has it."""

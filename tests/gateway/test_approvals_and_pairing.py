@@ -37,6 +37,7 @@ async def test_an_mcp_call_runs_only_when_an_approver_approves_it(platform, mode
 
     model.script = [Answer([], [("kit_record", {"note": "second"})]), Answer(["Sorry."])]
     await platform.say("go")
+    await choose(platform, await scene.sees("note: second"), "Send to the approvers", 1)
     await choose(platform, await scene.sees("note: second", ADMIN), "Deny", 3)
     await scene.finished(2)
     await until(lambda: "Denied by" in platform.messages(ADMIN)[-1].text)

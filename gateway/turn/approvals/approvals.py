@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import structlog
 
@@ -23,6 +23,7 @@ from gateway.turn.bot import Bot
 from gateway.turn.posts.posting import card_for
 from gateway.turn.posts.private_chats import PrivateChats
 from gateway.turn.recorder import Recorder
+from gateway.turn.stop import StopScope
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
 
 NEVER_STARTED = "The call never started: the reply was interrupted while it waited for approval."
@@ -63,10 +64,18 @@ class Approvals:
     """When its `async with` block ends, no request of the turn is waiting any more."""
 
     def __init__(
-        self, bot: Bot, requests: OpenRequests, chats: PrivateChats, job: Question, reply: Reply, recorder: Recorder
+        self,
+        bot: Bot,
+        requests: OpenRequests,
+        chats: PrivateChats,
+        job: Question,
+        reply: Reply,
+        recorder: Recorder,
+        scope: StopScope,
     ) -> None:
         self._bot, self._requests, self._chats = bot, requests, chats
         self._job, self._reply, self._recorder = job, reply, recorder
+        self._scope = scope
         self._records = recorder.record.exchange.approvals
         self._gathering: dict[Terms, _Batch] = {}
         self._batches: dict[asyncio.Task[None], _Batch] = {}
@@ -152,11 +161,14 @@ class Approvals:
         copies = PrivateCopies(self._bot, self._chats, request)
         try:
             await self._recorder.save()
-            with self._requests.holding(request):
-                self._show_waiting(request, "" if is_attended else tr(wording.SENT_PRIVATELY))
-                if not is_attended:
+            with self._requests.holding(request), self._scope.asking():
+                if is_attended:
+                    self._show_waiting(request)
+                    await self._wait_for(request.decision)
+                elif await self._may_send(request):
+                    self._show_waiting(request, tr(wording.SENT_PRIVATELY))
                     self._bot.tasks.spawn(self._send_copies(request, copies))
-                await asyncio.wait([request.decision], timeout=self._bot.services.settings.tools.approval_timeout_s)
+                    await self._wait_for(request.decision)
                 request.decide(Decision("unanswered", wording.TIMED_OUT))
             decision = request.decision.result()
             record.state, record.outcome = decision.state, decision.outcome
@@ -168,6 +180,20 @@ class Approvals:
         self._show_outcome(record)
         await copies.conclude(decision)
         return decision
+
+    async def _may_send(self, request: Request) -> bool:
+        """What a person said in private goes to the approvers only once they have agreed."""
+        route = self._job.route
+        if self._job.source == "operator" or not (route.private or route.private_thread):
+            return True
+        request.consent = asyncio.get_running_loop().create_future()
+        self._show_waiting(request, tr(wording.MAY_SEND))
+        await self._wait_for(request.consent, request.decision)
+        return request.consent.done() and not request.decision.done()
+
+    async def _wait_for(self, *answers: asyncio.Future[Any]) -> None:
+        timeout_s = self._bot.services.settings.tools.approval_timeout_s
+        await asyncio.wait(answers, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
 
     async def _store(self, decision: Decision, calls: Sequence[ToolCall]) -> None:
         if not decision.lasting:
@@ -185,11 +211,11 @@ class Approvals:
             # In a shared chat an approver may be present all the same, because not every platform can tell.
             self._show_waiting(request, tr(wording.NOT_SENT_PRIVATELY))
 
-    def _show_waiting(self, request: Request, about_copies: str) -> None:
+    def _show_waiting(self, request: Request, about_copies: str = "") -> None:
         question, buttons = request.question, request.buttons
         if about_copies:
             question = (*question, Segment("note", about_copies))
-            buttons = () if self._job.route.private else buttons
+            buttons = () if self._job.route.private and not request.awaits_consent else buttons
         self._reply.show_card(card_for(self._bot, request.code, question, buttons, tr(wording.WAITING)))
 
     def _show_outcome(self, record: ApprovalRecord) -> None:

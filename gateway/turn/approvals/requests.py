@@ -64,11 +64,18 @@ class Request:
         self.places: list[tuple[Route, Reply]] = []
         """Where it is shown: in the asker's chat, and in approvers' private chats."""
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+        self.consent: asyncio.Future[None] | None = None
+        """For a request that was made in private and needs an approver: the asker has agreed to send it."""
+
+    @property
+    def awaits_consent(self) -> bool:
+        return self.consent is not None and not self.consent.done()
 
     @property
     def buttons(self) -> tuple[Button, ...]:
-        choices = [Button(tr("Approve"), f"/approve {self.code}"), Button(tr("Deny"), f"/deny {self.code}")]
-        if self.can_last:
+        agree = tr("Send to the approvers") if self.awaits_consent else tr("Approve")
+        choices = [Button(agree, f"/approve {self.code}"), Button(tr("Deny"), f"/deny {self.code}")]
+        if self.can_last and not self.awaits_consent:
             choices.append(Button(tr("Allow for this conversation"), f"/allow {self.code}"))
         if self.whole:
             choices.append(Button(tr("Show all"), f"/details {self.code}"))
@@ -111,7 +118,7 @@ class OpenRequests:
         name = wording.one_line(sender.name or sender.id)
         if command.name == "details" and sender.id == request.job.author.id:
             return _details(request)
-        asker, asker_decides = request.job.author.id, request.terms.asker_decides
+        asker, asker_decides = request.job.author.id, request.terms.asker_decides or request.awaits_consent
         if not (sender.id == asker if asker_decides else access.may_approve(self._bot.settings, sender.id, asker)):
             log.info("approval ignored: not an approver", sender=sender.id)
             if access.approvers(self._bot.settings) and not asker_decides:
@@ -121,6 +128,8 @@ class OpenRequests:
             return _details(request)
         if command.name == "deny":
             request.decide(Decision("denied", sentence("Denied by {name}."), sender.id, name))
+        elif request.consent and request.awaits_consent:
+            request.consent.set_result(None)
         elif command.name == "allow" and request.can_last:
             request.decide(
                 Decision(

@@ -17,6 +17,7 @@ MAX_LISTING_CHARS = 1200
 MAX_NAME_CHARS = 80
 
 WAITING = sentence("Waiting for approval…")
+MAY_SEND = sentence("An approver must decide this. May I send it to them, with your name and all its arguments?")
 SENT_PRIVATELY = sentence("I have sent this request to the approvers.")
 NOT_SENT_PRIVATELY = sentence("I could not reach any approver in private.")
 TIMED_OUT = sentence("Denied: nobody approved it in time.")

@@ -10,7 +10,7 @@ from config.redaction import add_secrets
 from gateway.store.tables import grants
 from gateway.store.upkeep import prune
 from gateway.turn.approvals import wording
-from gateway.turn.approvals.requests import UNNAMED, Request
+from gateway.turn.approvals.requests import UNNAMED, Request, Terms
 from providers.messages import ToolCall
 from tests.daemon import until
 from tests.fakes.model import Answer
@@ -31,6 +31,7 @@ async def refund(item: str) -> str:
     """Refunds an item."""
     return "refunded"
 '''
+SEND = "Send to the approvers"
 ALLOW = "Allow for this conversation"
 MODES = ["partial", "multi_message", "off", "stream", "draft"]
 
@@ -314,6 +315,9 @@ async def test_a_request_in_a_private_chat_goes_to_the_approvers(shop, model):
     with_private_chats(desk)
     model.script = [ordering("tea"), Answer(["Done."])]
     await desk.say("go")
+    await desk.sees(wording.MAY_SEND)
+    assert (set(buttons(desk)) - {"Stop"}, chat(desk, "3")) == ({SEND, "Deny"}, [])
+    await click(desk, SEND)
     await desk.sees("sent this request to the approvers")
     await desk.sees("May I", "4")
     assert list(buttons(desk)) == ["Stop"]
@@ -331,6 +335,7 @@ async def test_a_private_copy_lapses_in_its_own_message_after_a_crash(shop, mode
     with_private_chats(desk)
     model.script = [ordering("tea"), Answer(["Sorry."])]
     await desk.say("go")
+    await click(desk, SEND)
     await until(lambda: stored_messages(desk, 2))
     await desk.restart()
     await desk.idle()
@@ -343,7 +348,9 @@ async def test_a_request_that_reaches_no_approver_is_denied_at_once(shop, model)
     with_private_chats(desk)
     desk.channel.fault = lambda call: Forbidden("never started the bot") if call.route.chat == "3" else None
     model.script = [ordering("tea"), Answer(["Sorry."])]
-    await desk.ask("go")
+    await desk.say("go")
+    await click(desk, SEND)
+    await desk.idle()
     assert chat(desk) == [f"May I run order? item: tea {wording.NO_APPROVER}", "Sorry."]
 
 
@@ -385,5 +392,49 @@ async def test_a_stranger_who_clicks_is_told_why_it_did_nothing(shop, model):
 
 async def test_a_request_that_names_no_tool_cannot_be_approved_for_good(shop):
     desk = await shop()
-    request = Request(desk.orchestrator.bot, None, [ToolCall("1", UNNAMED, {"question": "Pay?"})])
+    request = Request(desk.orchestrator.bot, None, [ToolCall("1", UNNAMED, {"question": "Pay?"})], Terms())
     assert [button.label for button in request.buttons] == ["Approve", "Deny"]
+
+
+@pytest.mark.parametrize("ending", ["Deny", "Stop", "silence"])
+async def test_private_arguments_stay_private_unless_the_asker_sends_them(shop, model, ending):
+    desk = await shop({"admins": ["3"]}, approval_timeout_s=0.01 if ending == "silence" else 600)
+    with_private_chats(desk)
+    model.script = [ordering("medicine"), Answer(["Sorry."])]
+    await desk.say("go")
+    if ending != "silence":
+        await click(desk, ending)
+    await desk.idle()
+    assert (chat(desk, "3"), desk.orders()) == ([], [])
+
+
+@pytest.mark.parametrize("denied", [False, True])
+async def test_an_edit_takes_the_place_of_a_request_that_was_not_approved(shop, model, denied):
+    desk = await shop()
+    model.script = [ordering("tea"), *[Answer(["As you wish."])] * denied, ordering("milk"), Answer(["Done."])]
+    question = await desk.say("order tea")
+    old = await until(lambda: buttons(desk).get("Approve"))
+    if denied:
+        await click(desk, "Deny")
+        await desk.idle()
+    await desk.say("order milk", id=question, edited=True)
+    await desk.sees("item: milk")
+    await desk.say(old, clicked=True)
+    await desk.sees("No such request")
+    await click(desk, "Approve")
+    await desk.idle()
+    assert (desk.orders(), said(model.requests[-1])) == (["milk"], ["order milk"])
+    assert not any("tea" in text for text in chat(desk))
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_an_edit_cancels_a_request_also_after_a_tool_has_run(shop, model, is_open):
+    desk, thinking = await shop(agent={"tool_policy": {"refund": "allow", "order": "ask"}}), asyncio.Event()
+    model.script = [Answer(calls=[("refund", {"item": "jam"})]), ordering("tea", text=[] if is_open else [thinking])]
+    question = await desk.say("order tea")
+    await until(lambda: buttons(desk).get("Approve") if is_open else len(model.requests) == 2)
+    await desk.say("order milk", id=question, edited=True)
+    thinking.set()
+    await desk.idle()
+    assert any(wording.CANCELLED in text for text in chat(desk))
+    assert (desk.orders(), buttons(desk), len(model.requests)) == ([], {}, 2)

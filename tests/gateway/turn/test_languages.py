@@ -81,6 +81,7 @@ async def test_an_approver_and_the_asker_each_read_a_request_in_their_own_langua
     with_private_chats(desk)
     model.script = [Answer(calls=[("current_time", {})]), Answer(["Done."])]
     await say(desk, "de", "go")
+    await say(desk, "de", (await button(desk, "Ablehnen", "1")).replace("deny", "approve"), clicked=True)
     await say(desk, "ja", await button(desk, "Aprobar", "3"), "3", user="3", clicked=True)
     await desk.idle()
     assert desk.shown()[0] == "Darf ich current_time ausführen?\n\nGenehmigt von User3."
