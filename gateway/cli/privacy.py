@@ -69,20 +69,23 @@ def forget(
     outcome = on_store(config, channel, erase)
     _describe(outcome, who)
     for why in outcome.unfinished:
-        print(f"draftwire: {why}. Run this again.", file=sys.stderr)
+        print(f"draftwire: {escaped(why)}. Run this again.", file=sys.stderr)
     if outcome.unfinished:
         raise typer.Exit(1)
 
 
 def _describe(outcome: "Outcome", who: str) -> None:
-    print(f"Forgot {who}. Removed:" if outcome.removed else f"Nothing was found of {who}. Check the id.")
+    was_found = outcome.removed or outcome.cleaned_backups
+    print(f"Forgot {who}. Removed:" if was_found else f"Nothing was found of {who}. Check the id.")
     for what, count in outcome.removed.items():
         print(f"  {what}: {count:,}")
+    for path in outcome.cleaned_backups:
+        print(f"  their records in the backup {escaped(str(path))}")
     print("Could not be attributed, and was kept:")
     if outcome.unattributed:
         print(f"  turns in shared chats from before the upgrade, and their summaries: {outcome.unattributed:,}")
     print("  what others wrote about them or forwarded, and later answers to others that recall what they said")
     print("Not touched:")
-    for path in outcome.backups:
-        print(f"  the backup {escaped(str(path))}")
+    for path in outcome.other_copies:
+        print(f"  the copy {escaped(str(path))}")
     print("  any backups, exports, logs and traces that you keep, and what the platform, models and agents hold")

@@ -224,7 +224,7 @@ async def test_forget_names_what_it_could_not_reach(draftwire, open_desk, tmp_pa
         assert "did not confirm" in await draftwire(url, *forget, "work", "--yes", code=1, channels=channels)
         patch.setattr(procedure, "_claim", lambda database: True)
         printed = await draftwire(url, *forget, "work", "--yes", channels=channels)
-    assert "from before the upgrade, and their summaries: 1" in printed and "old.db.schema-0001.bak" in printed
+    assert "from before the upgrade, and their summaries: 1" in printed
 
 
 async def test_export(at_work, draftwire, model, store_url):  # noqa: F811

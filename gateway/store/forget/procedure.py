@@ -11,13 +11,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import URL, Connection, func, select
 
 from channels.inbound import Route, Sender
 from gateway.job import Forget
 from gateway.store.bot_store import BotStore
 from gateway.store.database import Database, Sqlite
-from gateway.store.errors import StoreRefused
+from gateway.store.errors import StoreRefused, cause_of
+from gateway.store.forget.backups import backups_of, clean_backup, delete_partial_backups
 from gateway.store.forget.erasure import Erasure
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival
@@ -36,7 +37,9 @@ class Outcome:
     """Turns in shared chats from a release that did not record whose words a turn holds."""
     unfinished: list[str] = field(default_factory=list)
     """Why it must be run again."""
-    backups: list[Path] = field(default_factory=list)
+    cleaned_backups: list[Path] = field(default_factory=list)
+    other_copies: list[Path] = field(default_factory=list)
+    """Those that the gateway did not make, and does not touch."""
 
 
 async def forget(database: Database, bots: list[str], person: str) -> Outcome:
@@ -46,8 +49,25 @@ async def forget(database: Database, bots: list[str], person: str) -> Outcome:
     if isinstance(database, Sqlite):
         if not await transact_patiently(database, _rewrite_file):
             outcome.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
-        outcome.backups = _copies_of(database.path)
+        delete_partial_backups(database.path)
+        for backup in backups_of(database.path):
+            await _forget_in_backup(backup, bots, person, outcome)
+        outcome.other_copies = _other_copies_of(database.path)
     return outcome
+
+
+async def _forget_in_backup(path: Path, bots: list[str], person: str, outcome: Outcome) -> None:
+    backup = Sqlite(URL.create("sqlite", database=str(path)))
+    try:
+        if await transact_patiently(backup, lambda db: clean_backup(db, bots, person)):
+            outcome.cleaned_backups.append(path)
+        if not await transact_patiently(backup, _rewrite_file):
+            outcome.unfinished.append(f"another program is reading the backup {path}")
+    except Exception as error:
+        # It runs the migrations, which are arbitrary code, on a file that may be damaged.
+        outcome.unfinished.append(f"the backup {path} could not be cleaned ({cause_of(error)}), so delete it")
+    finally:
+        await backup.close()
 
 
 async def _forget_in(database: Database, bot: str, traces: Traces, outcome: Outcome, is_sole_user: bool) -> None:
@@ -115,8 +135,9 @@ def _rewrite_file(db: Connection) -> bool:
     return not is_blocked
 
 
-def _copies_of(store: Path) -> list[Path]:
-    """The files beside it that are named after it, such as the backup that an upgrade makes."""
+def _other_copies_of(store: Path) -> list[Path]:
+    """The files beside it that are named after it, apart from the backups that upgrades made."""
     own = {f"{store.name}{ending}" for ending in ("", "-wal", "-shm", ".lock")}
+    own.update(backup.name for backup in backups_of(store))
     others = (path for path in store.parent.iterdir() if path.name.startswith(store.stem) and path.name not in own)
     return sorted(path for path in others if ".db" in path.suffixes or path.name.startswith(store.name))

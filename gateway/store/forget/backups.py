@@ -1,0 +1,114 @@
+"""Takes a person out of a backup that an upgrade made, and leaves it fit for the older release that would open it.
+
+Erasure knows only today's schema. So it is rehearsed: the backup is upgraded and the person is erased, the changes are
+noted, and all of it is rolled back. The same changes are then made to the old tables. A second rehearsal must find
+nothing, which guards against a migration that moves records where this file does not follow them.
+"""
+
+import glob
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, MetaData, Table, select, text
+
+from gateway.store import schema
+from gateway.store.errors import StoreRefused
+from gateway.store.forget.erasure import Erasure
+from gateway.store.forget.traces import Traces
+from gateway.store.tables import inbox, metadata, summaries, turns
+
+Key = tuple[Any, ...]
+Changes = dict[Key, dict[str, Any] | None]
+"""By primary key, the new values of a table's changed rows. None stands for a deleted row."""
+
+
+def backups_of(store: Path, ending: str = "bak") -> list[Path]:
+    """The copies that upgrades made of a SQLite file."""
+    return sorted(store.parent.glob(f"{glob.escape(store.name)}.schema-[0-9][0-9][0-9][0-9].{ending}"))
+
+
+def delete_partial_backups(store: Path) -> None:
+    """A kill can leave one. It holds people's words, but cannot be restored."""
+    for path in backups_of(store, "partial"):
+        path.unlink(missing_ok=True)
+
+
+def clean_backup(db: Connection, bots: list[str], person: str) -> bool:
+    """Gives whether the backup held anything of the person. Raises `StoreRefused` if something would stay."""
+    old = MetaData()
+    old.reflect(db)
+    is_first_schema = schema.revision_of(db) == "0001"
+    with _upgraded(db):
+        before = {table: _fingerprints(db, table) for table in metadata.sorted_tables}
+        jobs = {row.id: (row.bot, row.key) for row in db.execute(select(inbox.c.id, inbox.c.bot, inbox.c.key))}
+        removed = _erase(db, bots, person)
+        changes = {table: _changes(db, table, rows) for table, rows in before.items()}
+        kept_turns = {turn for (turn,) in before[turns].keys() - changes[turns].keys()}
+        kept_turns.update(db.scalars(select(summaries.c.through)))
+    if is_first_schema:
+        _clean_first_schema(db, person, kept_turns, {jobs[job] for (job,) in changes[inbox]})
+        changes[inbox] = dict.fromkeys(changes[inbox])
+    for table, rows in changes.items():
+        if table.name in old.tables:
+            _apply(db, old.tables[table.name], table.primary_key.columns.keys(), rows)
+    with _upgraded(db):
+        if left := _erase(db, bots, person):
+            raise StoreRefused(f"it would keep {', '.join(left)}")
+    return bool(removed)
+
+
+@contextmanager
+def _upgraded(db: Connection) -> Iterator[None]:
+    """Gives the backup today's schema, and afterwards undoes that with all that was done in the block."""
+    with db.begin_nested() as rehearsal:
+        schema.migrate(db)
+        yield
+        rehearsal.rollback()
+
+
+def _erase(db: Connection, bots: list[str], person: str) -> Counter[str]:
+    return sum((Erasure(db, bot, Traces(person)).run() for bot in bots), Counter[str]())
+
+
+def _rows(db: Connection, table: Table) -> Iterator[tuple[Key, dict[str, Any]]]:
+    for row in db.execute(select(table)).mappings():
+        yield tuple(row[column] for column in table.primary_key), dict(row)
+
+
+def _fingerprints(db: Connection, table: Table) -> dict[Key, tuple[int, ...]]:
+    """A hash of each value, because the values themselves may not fit in memory."""
+    return {key: tuple(hash(repr(value)) for value in row.values()) for key, row in _rows(db, table)}
+
+
+def _changes(db: Connection, table: Table, before: dict[Key, tuple[int, ...]]) -> Changes:
+    changes: Changes = dict.fromkeys(before)
+    for key, row in _rows(db, table):
+        if key not in before:
+            continue
+        values = zip(row.items(), before[key], strict=True)
+        changes[key] = {name: value for (name, value), earlier in values if hash(repr(value)) != earlier}
+        if not changes[key]:
+            del changes[key]
+    return changes
+
+
+def _apply(db: Connection, table: Table, key_names: list[str], changes: Changes) -> None:
+    for key, values in changes.items():
+        this = [table.c[name] == value for name, value in zip(key_names, key, strict=True)]
+        if values is None:
+            db.execute(table.delete().where(*this))
+        elif known := {name: value for name, value in values.items() if name in table.c}:
+            db.execute(table.update().where(*this).values(known))
+
+
+def _clean_first_schema(db: Connection, person: str, kept_turns: set[int], changed_jobs: set[Key]) -> None:
+    """Its turns and summaries were rows of `history`, and each reply was a row of `deliveries`."""
+    for turn in set(db.scalars(text("SELECT turn FROM history"))) - kept_turns:
+        db.execute(text("DELETE FROM history WHERE turn = :turn"), {"turn": turn})
+    for delivery, bot in db.execute(text("SELECT id, bot FROM deliveries")).all():
+        if (bot, delivery.removeprefix(f"{bot}/").removesuffix("/")) in changed_jobs:
+            db.execute(text("DELETE FROM deliveries WHERE id = :id"), {"id": delivery})
+    db.execute(text("UPDATE conversations SET last_asker = '' WHERE last_asker = :person"), {"person": person})
