@@ -28,13 +28,20 @@ class Filtered(NamedTuple):
 
 
 def filter_text(
-    text: str, *, inline_thinking: bool, growing: bool = False, ending: AssistantMessage | None = None
+    text: str,
+    *,
+    inline_thinking: bool,
+    growing: bool = False,
+    ending: AssistantMessage | None = None,
+    awaits_closing: bool = False,
 ) -> Filtered:
     """Sorts what a model wrote. `ending` is the finished message, if this text is the last in it."""
     reasoning, answer = "", text
     if inline_thinking:
         ended_normally = ending is not None and ending.stop_reason == "stop" and not ending.tool_calls
-        reasoning, answer = split_reasoning(text, growing=growing, ended_normally=ended_normally)
+        reasoning, answer = split_reasoning(
+            text, growing=growing, ended_normally=ended_normally, awaits_closing=awaits_closing
+        )
     answer = _without_calls(answer, growing, ending)
     answer, files = without_data_urls(without_citation_markers(answer, growing=growing), growing=growing)
     return Filtered(reasoning, answer, files)

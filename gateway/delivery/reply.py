@@ -12,6 +12,7 @@ from config.redaction import redact
 from gateway.agent.events import AgentEvent
 from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import Filtered, filter_reasoning, filter_text
+from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.delivery.sources import source_list
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
@@ -25,6 +26,7 @@ class Display:
     show_reasoning: Literal["off", "status", "full"] = "off"
     inline_thinking: bool = True
     keep_text_before_tools: bool = True
+    habits: ReasoningHabits = field(default_factory=ReasoningHabits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,8 @@ class _Passage:
     reasoning: list[str] = field(default_factory=list)
     ending: AssistantMessage | None = None
     """The finished message, on the last passage of a model call."""
+    awaits_closing: bool = False
+    """The model is known to begin inside its reasoning, so its text is no answer until a tag closes that."""
     filtered: tuple[str, Filtered] | None = None
     """The growing text when it was last filtered, and the result. One draft asks for it several times."""
 
@@ -178,7 +182,8 @@ class Reply:
 
     def _on_stream(self, event: StreamEvent) -> None:
         if not self._attempt:
-            self._attempt.append(_Passage())
+            awaits_closing = self._display.habits.begins_in_reasoning(event.partial.origin)
+            self._attempt.append(_Passage(awaits_closing=awaits_closing))
         if event.type == "text_delta":
             self._attempt[-1].text.append(event.delta)
             first_words = not self._has_text
@@ -205,6 +210,7 @@ class Reply:
         self._end_server_tools()
         if self._attempt and not discarded:
             self._attempt[-1].ending = message
+            self._display.habits.learn(message)
         if discarded:
             self._discarded, self._attempt = self._current(), []
             self.writing = self._thinking = False
@@ -289,7 +295,10 @@ class Reply:
         if not growing or passage.ending:
             return filter_text(text, inline_thinking=inline_thinking, growing=growing, ending=passage.ending)
         if not passage.filtered or passage.filtered[0] is not text:
-            passage.filtered = text, filter_text(text, inline_thinking=inline_thinking, growing=True)
+            filtered = filter_text(
+                text, inline_thinking=inline_thinking, growing=True, awaits_closing=passage.awaits_closing
+            )
+            passage.filtered = text, filtered
         return passage.filtered[1]
 
     def _filtered(self, segment: Segment) -> Segment:

@@ -11,6 +11,7 @@ from config.schema.root import TOUR, Settings
 from gateway.backends.registry import OutsideAgents
 from gateway.byte_budget import ByteBudget
 from gateway.delivery.cpu import Cpu
+from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.readers.readers import Readers
 from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
@@ -36,6 +37,7 @@ class Services:
         add_secrets(secrets_of(settings))
         self.agents = OutsideAgents(settings.agents)
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
+        self.reasoning_habits = ReasoningHabits()
         self.readers = Readers(lambda: self.settings)
         self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
         self._reloads = 0

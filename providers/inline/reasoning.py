@@ -35,10 +35,18 @@ _BETWEEN_MENTIONS = re.compile(r" ?(and|or|…|\.\.\.|,|/) ?")
 _BEFORE_A_MENTION = re.compile(r"(?:[^\s.!?] +|:\s*|(?<!\S)[\"'`“(*]+)\Z")
 
 
-def split_reasoning(text: str, *, growing: bool = False, ended_normally: bool = False) -> tuple[str, str]:
+def begins_in_reasoning(text: str) -> bool:
+    """Whether a finished text has reasoning that no tag opened."""
+    return not _OPENING.pattern.match(text, _after_space(text, 0)) and bool(split_reasoning(text)[0])
+
+
+def split_reasoning(
+    text: str, *, growing: bool = False, ended_normally: bool = False, awaits_closing: bool = False
+) -> tuple[str, str]:
     """Gives (reasoning, answer). Only reasoning that comes before the answer counts.
 
     `ended_normally` says that the model was not cut off and called no tool, so that it must have meant to answer.
+    With `awaits_closing`, a growing text counts as reasoning until a tag closes it, though none has opened it.
     """
     thoughts: list[str] = []
     position = _after_space(text, 0)
@@ -57,7 +65,7 @@ def split_reasoning(text: str, *, growing: bool = False, ended_normally: bool = 
         return "".join(thoughts).strip(), ""
     if thoughts or _ANSWER_OPENING.pattern.match(rest):
         return "".join(thoughts).strip(), _unwrapped(rest, growing)
-    return _split_at_lone_closing(text, growing, ended_normally)
+    return _split_at_lone_closing(text, growing, ended_normally, growing and awaits_closing)
 
 
 def _after_space(text: str, position: int) -> int:
@@ -94,7 +102,7 @@ def _unwrapped(answer: str, growing: bool) -> str:
     return _CLOSING[closing].held_back(answer) if growing else answer
 
 
-def _split_at_lone_closing(text: str, growing: bool, ended_normally: bool) -> tuple[str, str]:
+def _split_at_lone_closing(text: str, growing: bool, ended_normally: bool, awaited: bool) -> tuple[str, str]:
     code = CodeRanges(text)
     for closing in _LONE_CLOSING.find_all(text):
         start, end = closing.span()
@@ -104,5 +112,8 @@ def _split_at_lone_closing(text: str, growing: bool, ended_normally: bool) -> tu
             break
         if answer := text[end:].lstrip():
             return text[:start].strip(), _unwrapped(answer, growing)
-        return ("", text[:start]) if growing or ended_normally else (text[:start].strip(), "")
+        is_answer = (growing or ended_normally) and not awaited
+        return ("", text[:start]) if is_answer else (text[:start].strip(), "")
+    if awaited:
+        return _LONE_CLOSING.held_back(text).strip(), ""
     return "", _LONE_CLOSING.held_back(text) if growing else text
