@@ -128,6 +128,14 @@ class Channel(ABC, Generic[SettingsT]):
         return self.settings.supports_multi_message_streaming
 
     @property
+    def overlaps_listeners(self) -> bool:
+        """What is said while nobody listens is lost, and two replicas may `listen` at once.
+
+        A replica that hands the bot over then listens until the next owner does, and cannot write to `state` meanwhile.
+        """
+        return False
+
+    @property
     def supports_files(self) -> bool:
         return type(self).send_file is not Channel.send_file
 
@@ -171,6 +179,10 @@ class Channel(ABC, Generic[SettingsT]):
     async def has_member(self, route: Route, user: str) -> bool | None:
         """Whether this person is in that chat. None where the platform does not tell."""
         return None
+
+    async def has_left(self, route: Route, user: str) -> bool:
+        """Whether someone who once wrote in that chat is known to be there no longer."""
+        return await self.has_member(route, user) is False
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
         """Someone who wrote in this chat a while ago, with the `groups` that they have now, where those can change."""

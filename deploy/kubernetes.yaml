@@ -37,8 +37,8 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: draftwire}
     spec:
-      # The preStop sleep, recovery.shutdown_grace_s, and 5 s to close.
-      terminationGracePeriodSeconds: 30
+      # The preStop sleep, recovery.shutdown_grace_s, 10 s for the next owner to listen, and 5 s to close.
+      terminationGracePeriodSeconds: 40
       # Otherwise the Service below sets DRAFTWIRE_PORT to tcp://address:8080.
       enableServiceLinks: false
       automountServiceAccountToken: false

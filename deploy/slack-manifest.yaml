@@ -23,14 +23,17 @@ oauth_config:
       - app_mentions:read
       - assistant:write
       - channels:history
+      - channels:read
       - chat:write
       - commands
       - files:read
       - files:write
       - groups:history
+      - groups:read
       - im:history
       - im:write
       - mpim:history
+      - mpim:read
       - users:read
 settings:
   socket_mode_enabled: true

@@ -60,6 +60,10 @@ class DiscordChannel(Channel[DiscordSettings]):
     _history: History
     _files: aiohttp.ClientSession | None = None
 
+    @property
+    def overlaps_listeners(self) -> bool:
+        return True
+
     async def open(self) -> str:
         await self.close()
         self._client = GatewayClient(self.settings)
@@ -97,6 +101,11 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def private_chat(self, user: str) -> Route:
         chat = await self._write("POST", "/users/@me/channels", {"recipient_id": user})
         return Route(str(chat["id"]), private=True)
+
+    async def has_left(self, route: Route, user: str) -> bool:
+        """People join and leave a server, and not its channels."""
+        server = (await self._mapper.location_of(route)).server
+        return bool(server) and await self._history.member(server, user) is None
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
         location = await self._mapper.location_of(route)

@@ -14,7 +14,7 @@ from channels.clock import clock_ahead_s
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
-from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi, rate_scope
+from channels.slack.api import BEFORE_ACK_TIMEOUT_S, MAX_PAGES, Json, WebApi, rate_scope
 from channels.slack.blocks import chunks, command_response, new_message, whole_message
 from channels.slack.dialect import DIALECT
 from channels.slack.doctor import scope_findings
@@ -45,6 +45,7 @@ RATES: dict[Op, list[tuple[str, int, float]]] = {
 """The methods whose limits each kind of call counts against: so many calls in so many seconds."""
 LOOKS_A_MINUTE = 20
 """How much of the limit on reading history the search for a sent message may take."""
+MEMBERS_A_PAGE = 1000
 KEEP_FILE_ID_S = 6 * 24 * 3600
 """A job's key, and with it a nonce, may be used again after a week."""
 COMMAND_RESPONSE = "response"
@@ -73,6 +74,10 @@ class SlackChannel(Channel[SlackSettings]):
         super().__init__(name, settings)
         self._streams_refused = False
         self._chat_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def overlaps_listeners(self) -> bool:
+        return bool(self.settings.app_token)
 
     async def open(self) -> str:
         await self.close()
@@ -164,6 +169,20 @@ class SlackChannel(Channel[SlackSettings]):
     async def private_chat(self, user: str) -> Route:
         answer = await self._api.write("conversations.open", users=user)
         return Route(answer["channel"]["id"], private=True)
+
+    async def has_left(self, route: Route, user: str) -> bool:
+        if route.private:
+            return False
+        cursor = None
+        for _ in range(MAX_PAGES):
+            page = await self._api.read(
+                "conversations.members", channel=route.chat, limit=MEMBERS_A_PAGE, cursor=cursor
+            )
+            if user in page["members"]:
+                return False
+            if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
+                return True
+        return False
 
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"

@@ -14,6 +14,7 @@ from config.schema.channels import ChannelSettings
 from gateway import metrics
 from gateway.bots.connection import Connection
 from gateway.bots.late_calls import SEND_WAIT_S, report_late_calls
+from gateway.bots.listening import Listening
 from gateway.bots.state import StoredState
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.scheduler import Scheduler
@@ -67,6 +68,7 @@ class Runner:
         self.channel = create_channel(name, settings)
         self.connection = Connection(self.channel, services, self._taking_jobs, self._watch_lease)
         self._services, self._peers = services, peers
+        self._listening = Listening(self.connection, services.leases)
         self._owned: _Ownership | None = None
         self._standing_by = False
         self._stop_by: float | None = None
@@ -84,7 +86,7 @@ class Runner:
             self._owned.orchestrator.bot.store.schedules.changed.set()
 
     def stop(self, grace_s: float) -> None:
-        """Stops intake now, and gives replies `grace_s` to finish. `task` ends when it is done."""
+        """Starts no more jobs, and gives replies `grace_s` to finish. `task` ends when it is done."""
         self._stop_by = min(self._stop_by or math.inf, time.monotonic() + grace_s)
         if self._owned:
             self._owned.lease.release.set()
@@ -136,6 +138,7 @@ class Runner:
                 raise
         finally:
             self._standing_by = False
+            await self._listening.close()
             for bot in [bot for bot, runner in self._peers.items() if runner is self]:
                 del self._peers[bot]
             await self._reports.close(grace_s=SEND_WAIT_S + CLOSING_S)
@@ -168,12 +171,18 @@ class Runner:
             log.info("lease taken", epoch=lease.epoch)
             lease.on_change = self._watch_lease
             self._watch_lease()
-        self.connection.tasks.spawn(self._serve(owned)).add_done_callback(lambda _: lease.release.set())
+        serving = self.connection.tasks.spawn(self._serve(owned))
+        serving.add_done_callback(lambda _: lease.release.set())
         try:
             await lease.release.wait()
             lanes.paused = True
+            is_orderly = not serving.done() and self.channel.name in self._services.settings.channels
             await self.connection.tasks.close()
+            if not (is_orderly and self.channel.overlaps_listeners):
+                await self._listening.stop()
             await self._drain(lease, bot)
+            if lease.epoch is not None:
+                self._listening.hand_over(bot_id, BotStore(self._services.database, bot_id).platform, lease.epoch)
         finally:
             bot.closing = lanes.paused = True
             await bot.tasks.close()
@@ -196,7 +205,7 @@ class Runner:
             await owned.orchestrator.recover()
             owned.recovered = True
             await owned.orchestrator.first_scan()
-            self.connection.tasks.spawn(self.connection.listen())
+            self.connection.tasks.spawn(self._listening.start(owned.orchestrator.bot.store.platform, owned.lease.epoch))
             self.connection.tasks.spawn(keep_running("schedules", Scheduler(owned.orchestrator).run))
             while True:
                 await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
@@ -231,4 +240,5 @@ class Runner:
         bot.closing = self._owned.orchestrator.lanes.paused = True
         bot.tasks.cancel()
         self.connection.tasks.cancel()
+        self._listening.cancel()
         lease.release.set()

@@ -5,7 +5,7 @@ This is the only place where a message is parsed as a command and its sender is 
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -187,12 +187,14 @@ class Intake:
     async def _in_own_thread(self, message: Inbound) -> Inbound:
         """Opens no thread for a repeat or for a message past its sender's limit."""
         channel, owner = self._channel, self._owner()
-        if not owner or not channel.wants_thread(message):
+        if not channel.wants_thread(message):
             return message
         per_minute = channel.settings.limits.user_messages_per_minute
         if not await self.store.inbox.would_take(message.key, message.sender.id, per_minute):
             return message
-        async with owner.bot.outlet.budget.spend(channel.limits("open_thread", message.route)):
+        # A replica that is handing the bot over has no budget, and the answer still belongs in a thread.
+        limits = channel.limits("open_thread", message.route)
+        async with owner.bot.outlet.budget.spend(limits) if owner else nullcontext():
             with suppress(ChannelError):
                 return await within(channel.call_timeout_s, channel.open_thread(message))
         return message

@@ -57,6 +57,7 @@ class _Beat:
     """Of the bots that this replica holds."""
     surplus: list[str]
     """The bots that it should hand over."""
+    wanted_by_others: set[str]
 
 
 class Leases:
@@ -64,6 +65,11 @@ class Leases:
         self._database = database
         self._replica = secrets.token_hex(8)
         self._wanted: dict[str, asyncio.Future[Lease]] = {}
+        self._wanted_by_others: set[str] = set()
+
+    def is_wanted_elsewhere(self, bot: str) -> bool:
+        """Whether another replica owned the bot or stood by for it at the latest beat."""
+        return bot in self._wanted_by_others
 
     @asynccontextmanager
     async def hold(self, bot: str) -> AsyncIterator[Lease]:
@@ -116,7 +122,7 @@ class Leases:
             if bot not in holders and bot not in held and (len(epochs) < share or bot not in wanted_elsewhere):
                 epochs |= self._claim(db, bot)
         surplus = sorted(wanted_elsewhere.intersection(epochs))[: max(0, len(epochs) - share)]
-        return _Beat(began_at, epochs, surplus)
+        return _Beat(began_at, epochs, surplus, set().union(*others.values()))
 
     def _claim(self, db: Connection, bot: str) -> dict[str, int]:
         db.execute(_END_FROZEN_SESSIONS)
@@ -131,6 +137,7 @@ class Leases:
         return {bot: db.execute(taken).scalar_one()}
 
     def _apply(self, beat: _Beat) -> None:
+        self._wanted_by_others = beat.wanted_by_others
         for bot, claim in self._wanted.items():
             if bot in beat.epochs and not claim.done():
                 claim.set_result(Lease(beat.epochs[bot], beat.began_at + LEASE_S))

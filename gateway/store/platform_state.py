@@ -11,6 +11,9 @@ from gateway.store.tables import channel_state, pauses
 CHANNEL_NAME = "gateway/channel"
 """The key under which a bot notes its channel's name, for the commands that work without connecting to it."""
 
+LISTENING_EPOCH = "gateway/listening"
+"""The key under which an owner notes its lease's epoch once it listens, for the owner before it."""
+
 STRAY_PREFIX = "gateway/stray/"
 """Begins the key of each note about a send that may have left a stray copy."""
 

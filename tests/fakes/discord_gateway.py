@@ -10,6 +10,23 @@ GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES, MESSAGE_CONTENT = 1, 1 << 9, 1 << 12, 1
 PRIVILEGED = 1 << 1 | 1 << 8 | MESSAGE_CONTENT
 
 
+class Session:
+    def __init__(self, id):
+        self.id, self.socket, self.sent = id, None, 0
+        self._events = []
+        self._writing = asyncio.Lock()
+
+    def add(self, name, data):
+        self._events.append({"op": 0, "t": name, "s": len(self._events) + 1, "d": data})
+
+    async def flush(self):
+        async with self._writing:
+            with contextlib.suppress(ConnectionError):
+                while self.socket is not None and self.sent < len(self._events):
+                    self.sent += 1
+                    await self.socket.send_json(self._events[self.sent - 1])
+
+
 class Gateway:
     def __init__(self, platform):
         self.platform = platform
@@ -17,36 +34,40 @@ class Gateway:
         self.heartbeat_ms = 41250
         self.intents = 0
         self.identified = self.resumed = 0
-        self._socket = self._session = None
-        self._events = []
-        self._sent = 0
-        self._sessions = itertools.count()
-        self._writing = asyncio.Lock()
+        self._sessions = []
+        """Oldest first. A bot may have several at once, and each gets every event."""
+        self._greeted = None
+        self._numbers = itertools.count()
+        self._flushing = set()
 
     def dispatch(self, name, data):
-        """Adds an event to the session. With no session it is lost, as on Discord."""
-        if self._session:
-            self._events.append({"op": 0, "t": name, "s": len(self._events) + 1, "d": data})
+        """Adds an event to each session. With no session it is lost, as on Discord."""
+        for session in [self._greeted] if self._greeted else self._sessions:
+            session.add(name, data)
 
     async def flush(self):
-        async with self._writing:
-            with contextlib.suppress(ConnectionError):
-                while self._socket is not None and self._sent < len(self._events):
-                    self._sent += 1
-                    await self._socket.send_json(self._events[self._sent - 1])
+        """Waits only for the newest session, because an older one's process may be frozen."""
+        for session in self._sessions[:-1]:
+            self._flushing.add(task := asyncio.create_task(session.flush()))
+            task.add_done_callback(self._flushing.discard)
+        if self._sessions:
+            await self._sessions[-1].flush()
 
     async def drop(self, code=4000, *, resumable=True):
-        socket, self._socket = self._socket, None
-        self.platform.connected.clear()
+        socket = self._detach()
         if not resumable:
-            self._session = None
+            self._sessions.pop()
         await socket.close(code=code)
 
     async def ask_to_reconnect(self):
         """Discord's routine request to resume on another connection."""
-        socket, self._socket = self._socket, None
+        await self._detach().send_json({"op": 7, "d": None})
+
+    def _detach(self):
+        session = self._sessions[-1]
+        socket, session.socket = session.socket, None
         self.platform.connected.clear()
-        await socket.send_json({"op": 7, "d": None})
+        return socket
 
     async def handle(self, request):
         if not self.reachable:
@@ -58,8 +79,9 @@ class Gateway:
             async for frame in socket:
                 if frame.type is WSMsgType.TEXT:
                     await self._receive(socket, **frame.json())
-        if self._socket is socket:
-            self._socket = None
+        for session in self._sessions:
+            if session.socket is socket:
+                session.socket = None
         return socket
 
     async def _receive(self, socket, op, d):
@@ -71,18 +93,20 @@ class Gateway:
             await socket.close(code=4014)
         elif op == 2:
             self.identified += 1
-            self.intents, self._session, self._events = d["intents"], f"session{next(self._sessions)}", []
-            session = {"session_id": self._session, "resume_gateway_url": self.platform.config()["gateway_url"]}
-            self.platform.greet(session)
-            await self._attach(socket, 0)
-        elif op == 6 and self._session and d["session_id"] == self._session:
+            self.intents, session = d["intents"], Session(f"session{next(self._numbers)}")
+            self._sessions = [*(each for each in self._sessions if each.socket is not None), session]
+            self._greeted = session
+            self.platform.greet({"session_id": session.id, "resume_gateway_url": self.platform.config()["gateway_url"]})
+            self._greeted = None
+            await self._attach(session, socket, 0)
+        elif op == 6 and (session := next((each for each in self._sessions if each.id == d["session_id"]), None)):
             self.resumed += 1
-            self.dispatch("RESUMED", {})
-            await self._attach(socket, d["seq"])
+            session.add("RESUMED", {})
+            await self._attach(session, socket, d["seq"])
         elif op == 6:
             await socket.send_json({"op": 9, "d": False})
 
-    async def _attach(self, socket, sequence):
-        self._socket, self._sent = socket, sequence
-        await self.flush()
+    async def _attach(self, session, socket, sequence):
+        session.socket, session.sent = socket, sequence
+        await session.flush()
         self.platform.connected.set()

@@ -1,6 +1,7 @@
 """A strict Slack: the Web API with native streams, Socket Mode, and the signed Events API."""
 
 import asyncio
+import contextlib
 import hashlib
 import hmac
 import html
@@ -27,6 +28,7 @@ METHODS = {
     "users.info": ("user", "users:read", 100),
     "conversations.history": ("history", None, 50),
     "conversations.replies": ("replies", None, 50),
+    "conversations.members": ("members", "channels:read", 100),
     "conversations.open": ("private_chat", "im:write", 50),
     "agents.sessions.setStatus": ("typing", "chat:write", 50),
     "chat.postMessage": ("send", "chat:write", None),
@@ -44,6 +46,7 @@ METHODS = {
 TAKE_JSON = ("conversations.open", "chat.", "agents.", "assistant.", "files.completeUploadExternal")
 SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "files:write", "users:read"}
 SCOPES |= {"im:write"} | {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
+SCOPES |= {f"{kind}:read" for kind in ("channels", "groups", "mpim")}
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)[^>]*>|<@[UW]\w+[^>]*>")
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
@@ -132,8 +135,16 @@ class FakeSlack(FakePlatform):
         self.stream_life_s, self.stream_bytes, self.ack_timeout_s, self.page_size = 300, 11_000, 3, 200
         self.share_delay_s = 0
         """How long after its upload is completed a file is posted."""
-        self.socket, self.answers_pings, self.unacknowledged = None, True, {}
+        self.sockets, self.answers_pings, self.unacknowledged = [], True, {}
+        self.spreads_events = False
+        """Slack sends each payload to any one of an app's sockets: with this to each in turn, else to the newest."""
+        self.left = set()
+        """The users who are no longer in any channel."""
         self._threads, self._last_ts, self._retries, self._kinds, self._file_entries = {}, 0, set(), {}, {}
+
+    @property
+    def socket(self):
+        return self.sockets[-1] if self.sockets else None
 
     async def __aexit__(self, *error):
         for task in self._retries:
@@ -314,15 +325,15 @@ class FakeSlack(FakePlatform):
         self.connected.clear()
         socket = self.socket
         if reason != "warning":
-            self.socket = None
+            self.sockets.remove(socket)
         await (socket.send_json({"type": "disconnect", "reason": reason}) if reason else socket.close())
 
     async def _push(self, envelope):
-        try:
-            if self.socket is not None:
+        if self.sockets:
+            if self.spreads_events:
+                self.sockets.append(self.sockets.pop(0))
+            with contextlib.suppress(ConnectionError):
                 await self.socket.send_json(envelope)
-        except ConnectionError:
-            self.socket = None
 
     async def _redeliver(self, envelope):
         for attempt in (1, 2, 3):
@@ -335,18 +346,19 @@ class FakeSlack(FakePlatform):
         socket = web.WebSocketResponse(autoping=False, timeout=1)
         await socket.prepare(request)
         await socket.send_json({"type": "hello", "num_connections": 1})
-        self.socket = socket
+        self.sockets.append(socket)
         for envelope in list(self.unacknowledged.values()):
             if envelope["type"] == "events_api":
                 await self._push(envelope | {"retry_attempt": 1})
         self.connected.set()
-        async for frame in socket:
-            if frame.type is aiohttp.WSMsgType.TEXT:
-                self.unacknowledged.pop(frame.json()["envelope_id"], None)
-            elif frame.type is aiohttp.WSMsgType.PING and self.answers_pings:
-                await socket.pong(frame.data)
-        if self.socket is socket:
-            self.socket = None
+        try:
+            async for frame in socket:
+                if frame.type is aiohttp.WSMsgType.TEXT:
+                    self.unacknowledged.pop(frame.json()["envelope_id"], None)
+                elif frame.type is aiohttp.WSMsgType.PING and self.answers_pings:
+                    await socket.pong(frame.data)
+        finally:
+            self.sockets = [each for each in self.sockets if each is not socket]
         return socket
 
     async def _file(self, request):
@@ -432,6 +444,11 @@ class FakeSlack(FakePlatform):
         require(re.fullmatch(r"U\d+", args["users"]), "user_not_found")
         return {"channel": {"id": self.chat_id(Place(int(args["users"][1:])))}}
 
+    def _on_members(self, args, place):
+        present = {message.get("user") for message in self.history[args["channel"]].values()} | {self.me}
+        page = self._cut(sorted(present - {None, *map(self.user_id, self.left)}), args)
+        return {"members": page["messages"], "response_metadata": page["response_metadata"]}
+
     def _on_user(self, args, place):
         require(re.fullmatch(r"U\d+", args.get("user", "")), "user_not_found")
         number = int(args["user"][1:])
@@ -467,6 +484,9 @@ class FakeSlack(FakePlatform):
     def _page(self, messages, args):
         oldest, latest = float(args.get("oldest", 0)), float(args.get("latest", "inf"))
         messages = [_as_read(item, args) for item in messages if oldest < float(item["ts"]) < latest]
+        return self._cut(messages, args)
+
+    def _cut(self, messages, args):
         start = int(args.get("cursor", 0))
         end = start + min(int(args.get("limit", 100)), self.page_size)
         cursor = str(end) if end < len(messages) else ""

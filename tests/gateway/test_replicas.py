@@ -5,9 +5,11 @@ import signal
 
 import pytest
 
+from tests.bench.rollout import roll_out
 from tests.conftest import fake_platform, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
+from tests.fakes.platform import Place
 from tests.gateway.readiness import readiness
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
@@ -118,6 +120,30 @@ async def test_a_newcomer_gets_its_share_and_no_reply_suffers(platform, model, b
         await asyncio.gather(first.finished(), newcomer.finished())
         for each in (platform, second):
             assert [words(shown.text) for shown in each.messages()] == [words(prose(20))]
+
+
+async def test_new_conversations_during_a_rollout_are_answered_once(platform, model, postgres_url, tmp_path):  # noqa: F811
+    assert set(await roll_out(platform, model, postgres_url, tmp_path, 10, 1, warm=True)) == {1}
+
+
+@only("discord")
+async def test_adding_a_replica_loses_no_new_conversation(platform, model, begin, postgres_url):  # noqa: F811
+    async with fake_platform("matrix") as second:
+        channels = {"second": second.config() | {"allow_from": ["*"]}}
+        common = {"storage": {"url": postgres_url}, "channels": channels}
+        first = await begin({"auto_thread": True}, **common)
+        await second.connected.wait()
+        joining = asyncio.create_task(begin({"auto_thread": True}, home="newcomer", wait=False, **common))
+        places = []
+        async with asyncio.timeout(60):
+            while "listening handed over" not in first.daemon.log:
+                places.append(place := Place(len(places) + 1, group=True))
+                await platform.say("hello", place, user=place.chat)
+                await asyncio.sleep(0.2)
+        await joining
+        await until(lambda: all(platform.text(place) for place in places))
+        for place in places:
+            assert [(shown.text, bool(shown.place.thread)) for shown in platform.messages(place)] == [("ok", True)]
 
 
 @only("slack")
