@@ -121,6 +121,9 @@ class Scheduler:
         if schedule.name:
             return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
         route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
+        if schedule.private and not route.private:
+            # Others have joined the chat since, so it goes to a private one.
+            route = replace(await self._bot.channel.private_chat(schedule.author.id), mentions=route.mentions)
         # Only access that comes from a role or a server is worth a call to the platform.
         owner = replace(schedule.author, groups=())
         if not await self._bot.admits(route, owner):

@@ -31,6 +31,8 @@ class Schedule:
     prompt: str = ""
     name: str = ""
     """Its key in the configuration. Empty for one that a person made."""
+    private: bool = False
+    """It was made in a private chat, and stays private even if that chat does not."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,7 +54,10 @@ async def schedule_create(
     if not due_at - now < MAX_YEARS_AHEAD * 366 * DAY_S:
         raise ToolError(f"That is more than {MAX_YEARS_AHEAD} years away.")
 
-    schedule = Schedule(job.route.chat, job.route.thread, job.author, context.timezone, cron, text, prompt)
+    route = job.route
+    schedule = Schedule(
+        route.chat, route.thread, job.author, context.timezone, cron, text, prompt, private=route.private
+    )
     schedule_id = await context.store.schedules.add(schedule, due_at, limits.schedules_per_user)
     if schedule_id is None:
         raise ToolError(f"Nothing was scheduled: one person may have {limits.schedules_per_user} schedules at a time.")
@@ -87,7 +90,7 @@ async def schedules_of(store: BotStore, settings: ChannelSettings, job: Job) -> 
     """
     if job.route.private:
         return await store.schedules.made_by(job.author.id)
-    here = await store.schedules.made_in(job.route.chat)
+    here = [stored for stored in await store.schedules.made_in(job.route.chat) if not stored.schedule.private]
     return [stored for stored in here if access.may_control(settings, job.author.id, stored.schedule.author.id)]
 
 
