@@ -48,6 +48,14 @@ class NotMatrix(Unavailable):
     """Something else answered in the homeserver's place, such as its reverse proxy during a restart."""
 
 
+class AuthenticationNeeded(Misconfigured):
+    """The token is good, but this call also needs a password or an approval."""
+
+    def __init__(self, cause: str, challenge: Json) -> None:
+        super().__init__(cause)
+        self.challenge = challenge
+
+
 class ClientApi:
     def __init__(self, settings: MatrixSettings) -> None:
         self._base = f"{settings.homeserver}/_matrix"
@@ -155,6 +163,8 @@ def _failure(response: aiohttp.ClientResponse, answer: Json, scope: str) -> Chan
         return OutcomeUnknown(cause)
     if status == 413 or code == "M_TOO_LARGE":
         return TooLong(cause)
+    if status == 401 and "flows" in answer:
+        return AuthenticationNeeded(cause, answer)
     if code is None:
         return NotMatrix(f"something other than the homeserver answered, with HTTP {status}")
     if status == 401:

@@ -1,5 +1,6 @@
 """Rooms with encryption off. `encryption.encryption.Encryption` overrides these steps once it is turned on."""
 
+import asyncio
 import time
 
 from channels.errors import Forbidden, Gone
@@ -8,6 +9,7 @@ from channels.matrix.api import ClientApi, Json
 from channels.matrix.content import value_at
 from channels.matrix.events import ENCRYPTED, ENCRYPTED_TYPE, READABLE_TYPES
 from channels.matrix.rooms import MAX_ROOMS, ROOM_LASTS_S
+from channels.payloads import parse
 from channels.state import State
 from config.finding import Finding
 from config.language import tr
@@ -63,6 +65,10 @@ class Cleartext:
     async def has_key(self, room: str, sender: str, session_id: str) -> bool:
         return False
 
+    def is_withheld(self, room: str, sender: str, session_id: str) -> bool:
+        """Whether the sender's client has said that it will not give the bot this key."""
+        return False
+
     async def read(self, room: str, event: Json) -> Json:
         """The event as its sender wrote it. Raises `Unreadable`."""
         if event.get("type") in READABLE_TYPES and await self._is_encrypted(room):
@@ -92,7 +98,19 @@ class Cleartext:
         await self._refuse_if_encrypted(room)
         return {"url": await self._api.upload(file, timeout_s)}
 
-    async def open_file(self, content: bytes, sealed_key: str) -> bytes:
+    async def open_file(self, content: bytes, key: str) -> bytes:
+        """`key` is JSON where a plain room showed it to all, and is sealed where it came in an encrypted message."""
+        try:
+            from channels.matrix.encryption import attachments
+
+            file = parse(key) if key.startswith("{") else self._unseal(key)
+        except ImportError:
+            raise Gone("the file is encrypted, which needs the extra `draftwire[encryption]`") from None
+        except ValueError:
+            raise Gone("the file's key is not valid") from None
+        return await asyncio.to_thread(attachments.decrypt, content, file)
+
+    def _unseal(self, sealed_key: str) -> Json:
         raise Gone("the file is encrypted, and encryption is off")
 
     async def diagnose(self, rooms: list[str]) -> list[Finding]:

@@ -4,6 +4,8 @@ import html
 import re
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
+
 from channels.inbound import UNKNOWN_KIND, Attachment
 from channels.matrix.api import Json
 from channels.matrix.outbound import VOICE_MARK
@@ -75,9 +77,21 @@ def _file(content: Json) -> Attachment:
         value_at(str, content, "filename") or _words(content) or "file",
         value_at(str, content, "info", "mimetype") or "application/octet-stream",
         value_at(int, content, "info", "size"),
-        value_at(str, content, "url"),
+        value_at(str, content, "url") or _forwarded_address(value_at(dict, content, "file")),
         voice=VOICE_MARK in content or "m.voice" in content,
     )
+
+
+def _forwarded_address(file: Json) -> str:
+    """A file that is forwarded from an encrypted room to a plain one stays encrypted, and its key comes with it."""
+    if not (url := value_at(str, file, "url")):
+        return ""
+    key = {
+        "key": {"k": value_at(str, file, "key", "k")},
+        "iv": value_at(str, file, "iv"),
+        "hashes": {"sha256": value_at(str, file, "hashes", "sha256")},
+    }
+    return f"{url}#{orjson.dumps(key).decode()}"
 
 
 def _sticker(content: Json, words: str) -> Body:

@@ -23,6 +23,10 @@ NO_KEY = sentence(
     "still comes. Otherwise, please send it again. In Element, it helps to send `/discardsession` "
     "first."
 )
+WITHHELD = sentence(
+    "I cannot decrypt your message, because your app refuses me its key. Please let it send to "
+    "unverified users and devices in this room, and send the message again."
+)
 log = structlog.get_logger()
 
 
@@ -64,16 +68,28 @@ class Reader:
         for entry in waiting:
             age_s = time.time() - entry.since
             has_key = may_have_keys and await self._codec.has_key(entry.room, entry.sender, entry.session_id)
-            if has_key or (not entry.told and age_s >= TELL_AFTER_S):
+            if has_key or self._is_due(entry):
                 try:
-                    messages += await self._try_again(entry, age_s)
+                    messages += await self._try_again(entry)
                 except REFUSALS as error:
                     log.warning("cannot read a room", chat=entry.room, cause=str(error))
             elif age_s < GIVE_UP_AFTER_S:
                 self.waiting.append(entry)
         return messages
 
-    async def _try_again(self, entry: Waiting, age_s: float) -> list[Inbound]:
+    def _is_withheld(self, entry: Waiting) -> bool:
+        return self._codec.is_withheld(entry.room, entry.sender, entry.session_id)
+
+    def _is_due(self, entry: Waiting) -> bool:
+        """Whether its sender is to be told now."""
+        return not entry.told and (time.time() - entry.since >= TELL_AFTER_S or self._is_withheld(entry))
+
+    def _keep_waiting(self, entry: Waiting, room: Room, event: Json) -> list[Inbound]:
+        tell = self._is_due(entry)
+        self.waiting.append(replace(entry, told=entry.told or tell))
+        return [_no_key(room, event, WITHHELD if self._is_withheld(entry) else NO_KEY)] if tell else []
+
+    async def _try_again(self, entry: Waiting) -> list[Inbound]:
         # It is fetched again because it may have been deleted meanwhile.
         event = await self._api.event(entry.room, entry.event_id)
         if not event or not is_from_person(event, self._rooms.bot):
@@ -82,9 +98,7 @@ class Reader:
         try:
             return await self._read(room, event)
         except KeyMissing:
-            tell = not entry.told and age_s >= TELL_AFTER_S
-            self.waiting.append(replace(entry, told=entry.told or tell))
-            return [_no_key(room, event)] if tell else []
+            return self._keep_waiting(entry, room, event)
 
     def _wait_for_key(self, room: Room, event: Json) -> list[Inbound]:
         sender = event["sender"]
@@ -92,10 +106,9 @@ class Reader:
             self.waiting.remove(oldest)
         theirs = sum(entry.sender == sender for entry in self.waiting)
         if len(self.waiting) >= MAX_WAITING or theirs >= MAX_WAITING_PER_SENDER:
-            return [_no_key(room, event)]
+            return [_no_key(room, event, NO_KEY)]
         session_id = value_at(str, event, "content", "session_id")[:100]
-        self.waiting.append(Waiting(room.id, event["event_id"], sender, session_id, time.time()))
-        return []
+        return self._keep_waiting(Waiting(room.id, event["event_id"], sender, session_id, time.time()), room, event)
 
     async def _read(self, room: Room, received: Json) -> list[Inbound]:
         """Raises `KeyMissing`."""
@@ -141,6 +154,6 @@ class Reader:
         return room.inbound_edit(edit, reworded, await self._parent(room, original))
 
 
-def _no_key(room: Room, event: Json) -> Inbound:
+def _no_key(room: Room, event: Json, why: str) -> Inbound:
     """Its key differs from the message's own, which must still count as new if it is decrypted later."""
-    return room.unreadable(f"{event['event_id']}/no key", event, NO_KEY)
+    return room.unreadable(f"{event['event_id']}/no key", event, why)

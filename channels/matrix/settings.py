@@ -21,6 +21,7 @@ class MatrixSettings(StreamModeChannelSettings):
         "access_token",
         "encryption_secret",
         "identity_reset_password",
+        "require_cross_signing",
     )
     token_keys: ClassVar[tuple[str, ...]] = ("access_token",)
     user_id_format: ClassVar[IdFormat] = IdFormat(r"@[^*]+:[^*]+", example='"@ada:example.org"')
@@ -34,6 +35,8 @@ class MatrixSettings(StreamModeChannelSettings):
     """The access token of the bot's account."""
     encryption_secret: Annotated[SecretStr, AfterValidator(_hard_to_guess)] | None = None
     """Turns on encrypted rooms, and protects their stored keys. At least 32 random characters. Never change it."""
+    require_cross_signing: bool = True
+    """With false, someone who has never set up cross-signing is believed and given keys on every listed device."""
     accepted_identities: dict[str, str] = Field(default_factory=dict)
     """By user id, the new master key of each person who has reset their cryptographic identity. The log names it."""
     identity_reset_password: SecretStr | None = None

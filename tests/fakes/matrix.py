@@ -188,7 +188,7 @@ class FakeMatrix(FakePlatform):
             ("GET", room + "/joined_members", "members", self._joined_members),
             ("GET", room + "/messages", "history", self._history),
             ("GET", room + "/event/{event}", "history", lambda request, _: self._find(request)),
-            ("GET", room + "/state/m.room.encryption/", "state", self._encryption),
+            ("GET", room + "/state/{type}/", "state", self._setting),
             ("GET", "v1/rooms/{room}/relations/{event}/{rel_type}", "history", self._relations),
             ("GET", room + "/context/{event}", "history", self._context),
             ("GET", "v1/media/config", "media_config", lambda *_: {"m.upload.size": self.max_upload_bytes}),
@@ -324,8 +324,8 @@ class FakeMatrix(FakePlatform):
     def _joined_members(self, request, call):
         return {"joined": {user: {"display_name": name or None} for user, name in self.members(call.place).items()}}
 
-    def _encryption(self, request, call):
-        events = self._timeline(request.match_info["room"], 0, None, ["m.room.encryption"])
+    def _setting(self, request, call):
+        events = self._timeline(request.match_info["room"], 0, None, [request.match_info["type"]])
         return events[-1][1]["content"] if events else error(404, "M_NOT_FOUND", "Event not found.")
 
     def _download(self, request, call):

@@ -44,6 +44,8 @@ class EncryptingMatrix(FakeMatrix):
         self.phones, self.identities = {}, {}
         self.unreachable = set()
         """The users whose own homeserver does not answer this one."""
+        self.reset_page = ""
+        """Where a homeserver that delegates sign-in has a new identity approved."""
         self.to_device = {}
         """By position in `log`. A sync from a later position deletes them, as on a real homeserver."""
 
@@ -135,6 +137,9 @@ class EncryptingMatrix(FakeMatrix):
         return {user: ids for user, ids in wanted.items() if user not in self.unreachable}, {"failures": failures}
 
     def _upload_identity(self, request, call):
+        if self.reset_page:
+            flows, params = [{"stages": ["m.oauth"]}], {"m.oauth": {"url": self.reset_page}}
+            return web.json_response({"flows": flows, "params": params, "session": "s"}, status=401)
         if call.args.get("auth", {}).get("password") == PASSWORD:
             self.master_keys.pop(self.me, None)
         if self.master_keys.setdefault(self.me, call.args["master_key"]) != call.args["master_key"]:
@@ -164,7 +169,7 @@ class EncryptingMatrix(FakeMatrix):
 class Phone:
     """One device of a person. Keyword arguments replace parts of what an honest client would send."""
 
-    def __init__(self, server, user=1, *, verified=True, curve25519=None):
+    def __init__(self, server, user=1, *, verified=True, curve25519=None, announced=True):
         self.server, self.user, self.id = server, server.user_id(user), f"PHONE{next(server.ids)}"
         self.account, self.megolm, self.olm = Account(), GroupSession(), None
         self.inbox, self.received, self._sessions, self._room_keys = [], [], [], {}
@@ -177,7 +182,8 @@ class Phone:
                 server.new_identity(self.user)
             self.keys = sign(self.keys, server.identities[self.user], self.user)
         server.device_keys[self.user][self.id], server.phones[self.id] = self.keys, self
-        server.devices_changed(self.user)
+        if announced:
+            server.devices_changed(self.user)
 
     def log_out(self):
         del self.server.device_keys[self.user][self.id]
@@ -217,6 +223,20 @@ class Phone:
         )
         return event
 
+    def withhold(self, code):
+        key = (
+            {}
+            if code == "m.no_olm"
+            else {"room_id": self.server.chat_id(PRIVATE), "session_id": self.megolm.session_id}
+        )
+        content = {"algorithm": MEGOLM, "sender_key": self.curve25519, "code": code} | key
+        self.server.send_to_bot({"type": "m.room_key.withheld", "sender": self.user, "content": content})
+
+    def got(self, kind):
+        """The content of each message of that type that the bot has sent to this device."""
+        self._open_inbox()
+        return [payload["content"] for payload in self.received if payload["type"] == kind]
+
     def say(self, text, place=PRIVATE, *, as_user=None, relation=None, more=None, **payload):
         content = {"msgtype": "m.text", "body": text} | (more or {})
         honest = {"type": "m.room.message", "content": content, "room_id": self.server.chat_id(place)}
@@ -229,7 +249,7 @@ class Phone:
         """The body of each of the bot's events that this device can decrypt."""
         self._open_inbox()
         bodies = []
-        for content in (event["content"] for event in self.server.sent()):
+        for content in (event["content"] for event in self.server.sent() if event["type"] == "m.room.encrypted"):
             session, message = (
                 self._room_keys.get(content["session_id"]),
                 MegolmMessage.from_base64(content["ciphertext"]),

@@ -8,7 +8,9 @@ const print = console.log;
 for (const level of ["log", "info", "debug", "trace"]) console[level] = () => {};
 
 const { createClient, MatrixEvent } = await import(require.resolve("matrix-js-sdk"));
-const { OnlySignedDevicesIsolationMode } = await import(require.resolve("matrix-js-sdk/lib/crypto-api/index.js"));
+const { AllDevicesIsolationMode, OnlySignedDevicesIsolationMode } = await import(
+  require.resolve("matrix-js-sdk/lib/crypto-api/index.js")
+);
 const { encryptAttachment, decryptAttachment } = require("matrix-encrypt-attachment");
 
 const client = createClient({ baseUrl, userId, deviceId, accessToken });
@@ -31,6 +33,17 @@ const calls = {
 
   async send(room, content) {
     return (await client.sendEvent(room, "m.room.message", content)).event_id;
+  },
+
+  async keysFor(room) {
+    return (await crypto.exportRoomKeys()).filter((key) => key.room_id === room);
+  },
+
+  async sendOnlyToVerified(only) {
+    // The strict mode ignores this switch.
+    crypto.setDeviceIsolationMode(only ? new AllDevicesIsolationMode(false) : new OnlySignedDevicesIsolationMode());
+    crypto.globalBlacklistUnverifiedDevices = only;
+    return null;
   },
 
   async sendFile(room, content, base64) {

@@ -1,13 +1,13 @@
 """Which devices a user has, and which of them are really theirs.
 
 A user's identity is their master key. It signs their self-signing key, which signs each device that they have
-verified. The first identity seen for a user is remembered. For a user who has never had one, the homeserver's list of
-devices is all there is to go by.
+verified. The first identity seen for a user is remembered. For a user who has never had one there is only the
+homeserver's list of devices, to which its admin can add, so that counts only with `require_cross_signing: false`.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import structlog
@@ -16,6 +16,7 @@ from channels.matrix.api import EVENTS, ClientApi, Json
 from channels.matrix.content import value_at
 from channels.matrix.encryption.signing import is_signed
 from channels.matrix.encryption.vault import Vault, record_name
+from channels.matrix.settings import MatrixSettings
 
 MAX_USERS = 10_000
 LIST_LASTS_S = 600.0
@@ -58,7 +59,7 @@ class User:
     known_identity: str = ""
     """The one that was seen first, or accepted since."""
     vouched_for: set[Device] = field(default_factory=set)
-    """The devices that the present identity has signed, or all of them for a user who has never had one."""
+    """The devices that the present identity has signed, or all of them where no identity is required."""
 
     @property
     def has_new_identity(self) -> bool:
@@ -101,8 +102,10 @@ def identity_name(user: str) -> str:
 
 
 class Directory:
-    def __init__(self, api: ClientApi, vault: Vault, accepted_identities: Callable[[], Mapping[str, str]]) -> None:
-        self._api, self._vault, self._accepted_identities = api, vault, accepted_identities
+    def __init__(self, api: ClientApi, vault: Vault, settings: Callable[[], MatrixSettings]) -> None:
+        self._api = api
+        self._vault = vault
+        self._settings = settings
         self._cache: dict[str, tuple[User, float]] = {}
         """Each user, with the time until which the list is used."""
         self._querying = asyncio.Lock()
@@ -110,7 +113,7 @@ class Directory:
     async def get(self, users: Collection[str]) -> dict[str, User]:
         found = await self._cached_or_queried(users)
         for name, user in found.items():
-            if user.has_new_identity and self._accepted_identities().get(name) == user.identity:
+            if user.has_new_identity and self._settings().accepted_identities.get(name) == user.identity:
                 await self._remember_identity(name, user)
         return found
 
@@ -148,10 +151,13 @@ class Directory:
         user.known_identity = (await self._vault.read(identity_name(name))).get("key", "")
         if user.identity and not user.known_identity:
             await self._remember_identity(name, user)
-        if user.has_new_identity and self._accepted_identities().get(name) != user.identity:
+        if user.has_new_identity and self._settings().accepted_identities.get(name) != user.identity:
             log.warning(
                 "a user's identity has changed; once they confirm that, add it to `accepted_identities`",
                 user=name,
                 identity=user.identity,
             )
-        user.vouched_for = {device for device in user.devices if not user.known_identity or user.has_signed(device)}
+        needs_signature = bool(user.known_identity) or self._settings().require_cross_signing
+        user.vouched_for = {device for device in user.devices if not needs_signature or user.has_signed(device)}
+        if user.devices and not user.vouched_for and not user.known_identity:
+            log.warning("a user gets no keys until they set up cross-signing; see `require_cross_signing`", user=name)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import structlog
 
+from channels.caching import remember
 from channels.errors import ChannelError, Gone, Misconfigured
 from channels.files import File
 from channels.matrix.api import ClientApi, Json
@@ -12,9 +13,9 @@ from channels.matrix.cleartext import Cleartext, Unreadable, is_notice
 from channels.matrix.content import value_at
 from channels.matrix.encryption import attachments
 from channels.matrix.encryption.devices import Directory
-from channels.matrix.encryption.incoming import NEW_IDENTITY, Incoming, key_name
+from channels.matrix.encryption.incoming import NEW_IDENTITY, NO_IDENTITY, UNVERIFIED, Incoming, key_name
 from channels.matrix.encryption.olm import BrokenSession, Olm, OlmMessage
-from channels.matrix.encryption.outgoing import Outgoing
+from channels.matrix.encryption.outgoing import WITHHELD_TYPE, Outgoing
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault
 from channels.matrix.events import ENCRYPTED_TYPE, READABLE_TYPES
@@ -27,6 +28,7 @@ NOT_ENCRYPTED = sentence("I did not read your message, because this room is encr
 ROOM_NOT_ENCRYPTED = sentence("I did not read your message, because it was encrypted and this room is not.")
 EDIT_FALLBACK_CHARS = 200
 """An edit repeats its text for clients that cannot apply edits. Encrypted, the whole of both might not fit an event."""
+MAX_WITHHELD = 1000
 log = structlog.get_logger()
 
 
@@ -42,10 +44,13 @@ class Encryption(Cleartext):
         self._settings = settings
         self._vault = vault = Vault(state, secret.get_secret_value())
         self._own = own = OwnDevice(api, vault, bot, device_id)
-        self._directory = Directory(api, vault, lambda: settings().accepted_identities)
+        self._directory = Directory(api, vault, settings)
         self._olm = Olm(api, vault, own)
         self._incoming = Incoming(vault, own, self._directory)
         self._outgoing = Outgoing(api, vault, own, self._directory, self._olm, self._incoming)
+        self._withheld: dict[str, None] = {}
+        """The names of the keys that their senders refuse to give. That comes in the clear, so it decides no more than
+        what the sender is told."""
 
     async def start(self) -> None:
         await self._own.publish(self._settings().identity_reset_password)
@@ -62,10 +67,15 @@ class Encryption(Cleartext):
             # A room key that comes in the clear could be from anyone.
             if event.get("type") == ENCRYPTED_TYPE:
                 await self._receive(event)
+            elif event.get("type") == WITHHELD_TYPE:
+                await self._note_withheld(value_at(str, event, "sender"), value_at(dict, event, "content"))
         await self._own.refill(batch)
 
     async def has_key(self, room: str, sender: str, session_id: str) -> bool:
         return bool(await self._vault.read(key_name(room, sender, session_id)))
+
+    def is_withheld(self, room: str, sender: str, session_id: str) -> bool:
+        return key_name(room, sender, session_id) in self._withheld
 
     async def read(self, room: str, event: Json) -> Json:
         if event.get("type") not in (ENCRYPTED_TYPE, *READABLE_TYPES) or not event.get("content"):
@@ -93,6 +103,10 @@ class Encryption(Cleartext):
         await self.start()
         if not await self._outgoing.is_encrypted(room):
             return "m.room.message", message
+        is_new_text = message["msgtype"] == "m.text" and "m.new_content" not in message
+        if is_new_text and any(is_notice(message, each) for each in (UNVERIFIED, NO_IDENTITY)):
+            # The device that must read this gets no key. Only the fixed sentence goes in the clear, without any markup.
+            return "m.room.message", {key: value for key, value in message.items() if not key.startswith("format")}
         content = dict(message)
         # The homeserver needs the relation, to keep threads and edits together.
         relation = {"m.relates_to": content.pop("m.relates_to")} if "m.relates_to" in content else {}
@@ -111,15 +125,14 @@ class Encryption(Cleartext):
         address = await self._api.upload(File("encrypted", ciphertext, "application/octet-stream"), timeout_s)
         return {"file": key | {"url": address}}
 
-    async def open_file(self, content: bytes, sealed_key: str) -> bytes:
-        try:
-            key = self._vault.unseal("file", sealed_key)
-        except Misconfigured:
-            raise Gone("the file's key is not valid") from None
-        return await asyncio.to_thread(attachments.decrypt, content, key)
-
     async def diagnose(self, rooms: list[str]) -> list[Finding]:
         return [await self._own.diagnose()]
+
+    def _unseal(self, sealed_key: str) -> Json:
+        try:
+            return self._vault.unseal("file", sealed_key)
+        except Misconfigured:
+            raise Gone("the file's key is not valid") from None
 
     def _note_state(self, room: str, timeline: Json) -> None:
         events = [event for event in value_at(list, timeline, "events") if "state_key" in value_at(dict, event)]
@@ -135,12 +148,23 @@ class Encryption(Cleartext):
         except BrokenSession:
             sender, sender_key = event["sender"], value_at(str, event, "content", "sender_key")
             log.warning("a message to the device cannot be decrypted", user=sender)
-            try:
-                for device in (await self._directory.get([sender]))[sender].verified:
-                    if device.curve25519 == sender_key:
-                        await self._olm.repair(device)
-            except ChannelError as error:
-                log.warning("no new session could be begun", user=sender, cause=str(error))
+            await self._repair(sender, sender_key)
+
+    async def _note_withheld(self, sender: str, content: Json) -> None:
+        code = value_at(str, content, "code")
+        if code == "m.no_olm":
+            await self._repair(sender, value_at(str, content, "sender_key"))
+        elif code in ("m.unverified", "m.blacklisted"):
+            name = key_name(value_at(str, content, "room_id"), sender, value_at(str, content, "session_id"))
+            remember(self._withheld, name, None, MAX_WITHHELD)
+
+    async def _repair(self, sender: str, sender_key: str) -> None:
+        try:
+            for device in (await self._directory.get([sender]))[sender].verified:
+                if device.curve25519 == sender_key:
+                    await self._olm.repair(device)
+        except ChannelError as error:
+            log.warning("no new session could be begun", user=sender, cause=str(error))
 
     async def _keep(self, message: OlmMessage) -> None:
         if message.type == "m.dummy":

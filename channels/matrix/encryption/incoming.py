@@ -1,11 +1,12 @@
 """Decrypts room events with the Megolm keys that devices have sent, and checks who wrote each one."""
 
 import asyncio
+import time
 
-import orjson
 import structlog
 from vodozemac import InboundGroupSession, MegolmMessage, SessionKey
 
+from channels.caching import remember
 from channels.matrix.api import Json
 from channels.matrix.cleartext import KeyMissing, Unreadable
 from channels.matrix.content import value_at
@@ -13,12 +14,20 @@ from channels.matrix.encryption.devices import Directory, device_of
 from channels.matrix.encryption.olm import OlmMessage
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault, record_name
+from channels.payloads import parse
 from config.language import sentence
 
 KEEP_S = 180 * 24 * 3600.0
+MAX_DOUBTED = 1000
+QUERY_AGAIN_AFTER_S = 10.0
+"""A room's history may hold many messages from one unverified device, and they are worth only one query."""
 UNDECRYPTABLE = sentence("I cannot decrypt your message. Please send it again.")
 UNVERIFIED = sentence(
     "I did not read your message, because I cannot verify the device that sent it. Please verify that device."
+)
+NO_IDENTITY = sentence(
+    "I did not read your message, because your account cannot vouch for its devices. Please set up "
+    "cross-signing in your app's encryption settings, verify this device, and send the message again."
 )
 NEW_IDENTITY = sentence(
     "I did not read your message, because your cryptographic identity has changed. Please ask this "
@@ -36,6 +45,7 @@ class Incoming:
     def __init__(self, vault: Vault, own: OwnDevice, directory: Directory) -> None:
         self._vault, self._own, self._directory = vault, own, directory
         self._claiming_index = asyncio.Lock()
+        self._doubted_until: dict[tuple[str, str], float] = {}
 
     async def keep(self, message: OlmMessage) -> None:
         """Stores the key in an `m.room_key`. A forwarded key is never taken, as it proves nothing about its sender."""
@@ -70,7 +80,7 @@ class Incoming:
             if message.message_index() < session.first_known_index:
                 raise KeyMissing(UNDECRYPTABLE)
             decrypted = session.decrypt(message)
-            payload = orjson.loads(decrypted.plaintext)
+            payload = parse(decrypted.plaintext)
         except ValueError:
             raise Unreadable(UNDECRYPTABLE) from None
         if value_at(str, payload, "room_id") != room:
@@ -89,6 +99,16 @@ class Incoming:
 
     async def _doubt_about(self, sender: str, key: Json) -> str:
         """Why the device that sent this key cannot be taken for the sender's, or an empty string if it can."""
+        why, device = await self._doubt_by_list(sender, key), (sender, key["curve25519"])
+        if not why or time.monotonic() < self._doubted_until.get(device, 0):
+            return why
+        # A message can overtake the news of its device, and a refusal is for good.
+        await self._directory.forget([sender])
+        why = await self._doubt_by_list(sender, key)
+        remember(self._doubted_until, device, time.monotonic() + QUERY_AGAIN_AFTER_S, MAX_DOUBTED)
+        return why
+
+    async def _doubt_by_list(self, sender: str, key: Json) -> str:
         source, own = (key["curve25519"], key["ed25519"]), self._own.keys
         if (sender, *source) == (own.user, own.curve25519, own.ed25519):
             return ""
@@ -102,7 +122,9 @@ class Incoming:
             return ""
         # A device that has since logged out is no longer listed, but the keys that it sent are still signed.
         device = device_of(sender, key["device_keys"])
-        return "" if device and user.has_signed(device) else UNVERIFIED
+        if device and user.has_signed(device):
+            return ""
+        return UNVERIFIED if user.known_identity else NO_IDENTITY
 
     async def _claim_index(self, key: str, index: int, event: Json) -> bool:
         """Whether this is the only event with that index. The record is younger than the key, so it outlasts it."""

@@ -22,6 +22,7 @@ from channels.matrix.encryption.own_device import OLM, ONE_TIME_KEY, OwnDevice
 from channels.matrix.encryption.signing import from_base64, is_signed, to_base64
 from channels.matrix.encryption.vault import Vault, record_name
 from channels.matrix.events import ENCRYPTED_TYPE
+from channels.payloads import parse
 
 MAX_SESSIONS = 8
 MAX_DIGESTS = 100
@@ -83,7 +84,7 @@ class Olm:
             except (ValueError, TypeError, KeyError, OverflowError):
                 raise BrokenSession from None
             try:
-                message = self._validated(sender, sender_key, orjson.loads(plaintext))
+                message = self._validated(sender, sender_key, parse(plaintext))
             except ValueError as error:
                 log.warning("an encrypted message to the device was discarded", user=sender, cause=str(error))
                 return

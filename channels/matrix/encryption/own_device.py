@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from vodozemac import Account
 
 from channels.errors import Misconfigured
-from channels.matrix.api import EVENTS, REFUSALS, ClientApi, Json, NotMatrix
+from channels.matrix.api import EVENTS, REFUSALS, AuthenticationNeeded, ClientApi, Json, NotMatrix
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import Device, User, identity_name, query
 from channels.matrix.encryption.signing import signed
@@ -160,11 +160,8 @@ class OwnDevice:
         if user.self_signing_key != _public(self_signing):
             try:
                 await self._post("device_signing", "upload", body=body)
-            except (NotMatrix, Misconfigured):
-                # Both stand for a 401, which here asks for a password and does not mean a bad token.
-                raise Misconfigured(
-                    "the homeserver wants the account's password as `identity_reset_password`"
-                ) from None
+            except AuthenticationNeeded as error:
+                raise Misconfigured(_how_to_authenticate(error.challenge)) from None
         await self._vault.write({identity_name(self.user): {"key": _public(master)}})
         published = signed(device.published, self_signing, self.user, _public(self_signing))
         answer = await self._post("signatures", "upload", body={self.user: {self.id: published}})
@@ -188,6 +185,14 @@ class OwnDevice:
 
     async def _post(self, *path: str, body: Json) -> Json:
         return await self._api.call("POST", "v3", "keys", *path, body=body, scope=EVENTS)
+
+
+def _how_to_authenticate(challenge: Json) -> str:
+    """A homeserver that delegates sign-in takes no password, and names a page that approves the reset."""
+    for stage in ("m.oauth", "org.matrix.cross_signing_reset"):
+        if url := value_at(str, challenge, "params", stage, "url"):
+            return f"the homeserver wants the reset approved: sign in as the bot at {url} and then restart at once"
+    return "the homeserver wants the account's password as `identity_reset_password`"
 
 
 def _public(account: Account) -> str:

@@ -16,7 +16,7 @@ from channels.errors import ChannelError, Forbidden, Gone, Misconfigured, Unavai
 from channels.files import File
 from channels.inbound import Route
 from channels.matrix import reader
-from channels.matrix.encryption import devices
+from channels.matrix.encryption import devices, incoming
 from channels.matrix.events import ENCRYPTED
 from channels.matrix.settings import MatrixSettings
 from channels.state import NoState
@@ -72,7 +72,9 @@ def sessions(matrix):
 
 @pytest.mark.parametrize("verified", [True, False], ids=["cross-signed", "no identity at all"])
 @pytest.mark.parametrize("without", [None, "sender_device_keys"])
-async def test_an_honest_message_is_read(matrix, bot, verified, without):
+async def test_an_honest_message_is_read(matrix, connect, verified, without):
+    bot = await connect(matrix, encryption_secret=SECRET, require_cross_signing=verified)
+    await settled(matrix, bot)
     phone = Phone(matrix, verified=verified)
     phone.share(without=without)
     phone.say("hello")
@@ -99,21 +101,126 @@ async def test_edits_replies_and_earlier_messages_are_decrypted(matrix, bot):
     assert [earlier.text for earlier in await bot.channel.recent(question, 10)] == ["one"]
 
 
-async def test_a_voice_note_is_decrypted_only_if_its_hash_is_right(matrix, bot):
+def encrypted_note(matrix):
     key, iv = bytes(range(224, 256)), bytes(16)
     matrix.media["note"] = ciphertext = Cipher(algorithms.AES(key), modes.CTR(iv)).encryptor().update(b"OggS")
     web_key, digest = urlsafe_b64encode(key).decode().rstrip("="), b64encode(hashlib.sha256(ciphertext).digest())
-    file = {"url": "mxc://fake.test/note", "key": {"k": web_key}, "iv": "A" * 22, "hashes": {"sha256": digest.decode()}}
-    phone = Phone(matrix)
+    return {"url": "mxc://fake.test/note", "key": {"k": web_key}, "iv": "A" * 22, "hashes": {"sha256": digest.decode()}}
+
+
+async def test_a_voice_note_is_decrypted_only_if_its_hash_is_right(matrix, bot):
+    phone, file = Phone(matrix), encrypted_note(matrix)
     phone.share()
     phone.say("note.ogg", more={"msgtype": "m.audio", "org.matrix.msc3245.voice": {}, "file": file})
     await settled(matrix, bot)
     [attachment] = bot.received[0].attachments
-    assert attachment.voice and web_key not in attachment.ref
+    assert attachment.voice and file["key"]["k"] not in attachment.ref
     assert await bot.channel.download(attachment, 100) == b"OggS"
     matrix.media["note"] = b"else"
     with pytest.raises(Gone, match="not the one that was sent"):
         await bot.channel.download(attachment, 100)
+
+
+@pytest.mark.parametrize("settings", [{}, {"encryption_secret": SECRET}], ids=["encryption off", "encryption on"])
+async def test_a_file_forwarded_to_a_plain_room_is_decrypted(matrix, connect, settings):
+    bot = await connect(matrix, **settings)
+    matrix.post(Place(7), {"msgtype": "m.file", "body": "note.ogg", "file": encrypted_note(matrix)})
+    await until(lambda: bot.received)
+    assert await bot.channel.download(bot.received[0].attachments[0], 100) == b"OggS"
+
+
+async def test_half_a_surrogate_pair_costs_only_itself(matrix, bot):
+    phone = Phone(matrix)
+    phone.share(note="\ud83d")
+    phone.say("cut \ud83d")
+    assert await settled(matrix, bot) == ["cut ?"]
+
+
+async def test_someone_without_cross_signing_gets_no_key_and_is_told_what_to_do(matrix, bot):
+    phone = Phone(matrix, verified=False)
+    phone.share()
+    phone.say("hello")
+    assert await settled(matrix, bot) == []
+    assert "set up cross-signing" in notices(bot)
+    route = Route(matrix.chat_id(PRIVATE))
+    await bot.channel.send(route, Content('<a href="https://example.org/secret">I</a>', notices(bot)), "nonce")
+    await bot.channel.send_file(route, File(notices(bot), b"named like the notice", "text/plain"), "file")
+    notice, other = matrix.sent()
+    assert (notice["content"]["body"], other["type"]) == (notices(bot), "m.room.encrypted")
+    assert "secret" not in str(notice)
+    assert not phone.got("m.room_key")
+    assert [each["code"] for each in phone.got("m.room_key.withheld")] == ["m.unverified"]
+
+    signed = Phone(matrix)
+    signed.share()
+    signed.say("again")
+    await send(matrix, bot, "welcome")
+    assert (await settled(matrix, bot), signed.reads(), phone.reads()) == (["again"], ["welcome"], [])
+
+
+async def test_the_gateway_tells_an_unsigned_device_in_words_that_it_can_read(matrix, model, launch):
+    await launch(matrix, {"encryption_secret": SECRET}, warm=True, language="de")
+    phone = Phone(matrix)
+    unsigned = Phone(matrix, verified=False)
+    unsigned.share()
+    unsigned.say("hello")
+    [notice] = await until(matrix.sent)
+    assert notice["type"] == "m.room.message" and "Gerät" in notice["content"]["body"]
+    assert (model.requests, phone.inbox, unsigned.inbox) == ([], [], [])
+
+
+async def test_the_opt_out_covers_only_people_without_an_identity(matrix, connect):
+    bot = await connect(matrix, encryption_secret=SECRET, require_cross_signing=False)
+    without, signed, unsigned = Phone(matrix, verified=False), Phone(matrix, 2), Phone(matrix, 2, verified=False)
+    await send(matrix, bot, "hello", GROUP)
+    assert (without.reads(), signed.reads(), unsigned.reads()) == (["hello"], ["hello"], [])
+
+
+@pytest.mark.parametrize("verified", [True, False])
+async def test_a_message_that_overtakes_the_news_of_its_device_is_read(matrix, connect, verified):
+    bot = await connect(matrix, encryption_secret=SECRET, require_cross_signing=verified)
+    Phone(matrix, verified=verified)
+    await send(matrix, bot, "so that the list is known")
+    phone = Phone(matrix, verified=verified, announced=False)
+    phone.share(without="sender_device_keys")
+    phone.say("hello")
+    assert await settled(matrix, bot) == ["hello"]
+
+
+async def test_an_unverified_device_does_not_cost_a_query_for_each_message(matrix, bot, monkeypatch):
+    monkeypatch.setattr(incoming, "QUERY_AGAIN_AFTER_S", 3600)
+    phone = Phone(matrix, verified=False)
+    phone.share()
+    phone.say("first")
+    await settled(matrix, bot)
+    queries = matrix.count(op="keys_query")
+    phone.say("second")
+    await settled(matrix, bot)
+    assert (len(bot.received), matrix.count(op="keys_query")) == (2, queries)
+
+
+@pytest.mark.parametrize("code", ["m.unverified", "m.blacklisted"])
+@pytest.mark.parametrize("first", [True, False], ids=["before the message", "after it"])
+async def test_a_withheld_key_is_reported_at_once_and_may_still_come(matrix, bot, monkeypatch, code, first):
+    monkeypatch.setattr(reader, "TELL_AFTER_S", 3600)
+    phone, other = Phone(matrix), Phone(matrix, 2)
+    key, other.megolm = phone.room_key(), phone.megolm
+    (phone if first else other).withhold(code)
+    phone.say("hello")
+    await settled(matrix, bot)
+    assert len(bot.received) == first, "only the sender's own word counts"
+    phone.withhold(code)
+    await settled(matrix, bot)
+    assert notices(bot) == reader.WITHHELD
+    phone.share(key)
+    assert await settled(matrix, bot) == ["hello"]
+
+
+async def test_a_device_that_could_begin_no_session_is_offered_one(matrix, bot):
+    phone = Phone(matrix)
+    phone.withhold("m.no_olm")
+    await settled(matrix, bot)
+    assert phone.got("m.dummy") == [{}]
 
 
 def device_keys(phone, **changes):
@@ -161,7 +268,9 @@ async def test_a_key_sent_in_the_clear_opens_nothing(matrix, bot):
 
 
 @pytest.mark.parametrize("verified", [True, False])
-async def test_nobody_can_pose_as_another_sender(matrix, bot, verified):
+async def test_nobody_can_pose_as_another_sender(matrix, connect, verified):
+    bot = await connect(matrix, encryption_secret=SECRET, require_cross_signing=verified)
+    await settled(matrix, bot)
     ann, mallory = Phone(matrix, verified=verified), Phone(matrix, 2)
     mallory.share()
     mallory.say("with her own key", as_user=ann.user)
@@ -382,6 +491,26 @@ async def test_a_broken_session_is_replaced_at_most_once(matrix, bot):
 # Writing
 
 
+async def test_a_key_says_whether_history_is_shared_and_changes_with_that(matrix, bot):
+    phone = Phone(matrix)
+    await send(matrix, bot, "by default")
+    for visibility in ("world_readable", "invited", "joined", "shared"):
+        matrix.post(PRIVATE, {"history_visibility": visibility}, type="m.room.history_visibility", state_key="")
+        await send(matrix, bot, visibility)
+    flags = [(key["shared_history"], key["m.shared_history"]) for key in phone.got("m.room_key")]
+    assert (flags, sessions(matrix)) == ([(True, True), (False, False), (True, True)], 3)
+
+
+async def test_a_device_without_one_time_keys_is_told_so_once(matrix, bot):
+    Phone(matrix)
+    phone = Phone(matrix)
+    phone.one_time_key = dict
+    for place in (PRIVATE, GROUP):
+        await send(matrix, bot, "hello", place)
+    [notice] = phone.got("m.room_key.withheld")
+    assert notice["code"] == "m.no_olm" and not notice.keys() & {"room_id", "session_id"}
+
+
 @pytest.mark.parametrize("change", ["leaves", "logs out"])
 async def test_who_has_gone_cannot_read_on_and_who_comes_cannot_read_back(matrix, bot, change):
     stays, goes = Phone(matrix), Phone(matrix, 2)
@@ -579,6 +708,14 @@ async def test_the_bot_does_not_doubt_an_identity_that_it_has_reset_itself(matri
         await send(matrix, second, "two")
     assert "is cross-signed" in str(await second.channel.diagnose())
     assert "identity has changed" not in str(logs)
+
+
+async def test_a_reset_that_needs_approval_names_the_page(matrix, connect):
+    matrix.new_identity(matrix.me)
+    matrix.reset_page = "https://account.example.org/?action=org.matrix.cross_signing_reset"
+    with capture_logs() as logs:
+        await connect(matrix, encryption_secret=SECRET, identity_reset_password=PASSWORD)
+    assert matrix.reset_page in str(logs) and "identity_reset_password" not in str(logs)
 
 
 async def test_no_secret_reaches_the_log(matrix, model, launch):

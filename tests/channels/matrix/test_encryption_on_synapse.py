@@ -129,6 +129,21 @@ async def test_a_reply_files_a_thread_and_a_command_and_a_member_who_leaves(syna
     assert not await room.ann.events(room.id, room.bot), "nothing went in the clear"
 
 
+async def test_a_real_client_takes_keys_as_shareable_and_is_told_when_it_withholds_its_own(model, begin):
+    _, room = await begin()
+    await room.client.call("sendOnlyToVerified", True)
+    await room.say("for verified people only")
+    await room.client.call("sendOnlyToVerified", False)
+    await room.shows("your app refuses me its key")
+    session = (await room.events())[-1]["content"]["session_id"]
+    [key] = [key for key in await room.client.call("keysFor", room.id) if key["session_id"] == session]
+    assert [value for name, value in key.items() if name.endswith("shared_history")] == [True]
+
+    model.script = [Answer(["Now I can read you."])]
+    await room.say("and now?")
+    await room.shows("Now I can read you.")
+
+
 async def test_twenty_kills_use_no_index_twice_and_every_reply_is_finished(model, begin):
     daemon, room = await begin()
     chance = random.Random(17)
