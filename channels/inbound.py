@@ -62,6 +62,12 @@ class Earlier:
     attachments: tuple[Attachment, ...] = ()
     author_id: str = ""
     sent_at: float = 0.0
+    # These only say how far it is trusted, so they do not make it another message.
+    foreign: bool = field(default=False, compare=False)
+    """A bot wrote it, or it forwards somebody else's words."""
+    groups: tuple[str, ...] = field(default=(), compare=False)
+    """The author's, like `standing`, where the adapter knows them already."""
+    standing: Literal["member", "guest", "external"] = field(default="member", compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +107,8 @@ class Inbound:
     """The sender's next message is probably the rest of it: more of a long paste, or the comment on a forward."""
     forwarded: bool = False
     """A comment that its sender wrote with it arrives just before it, as a message of its own."""
+    foreign: bool = False
+    """Its text holds somebody else's words. One that is `forwarded` need not say so."""
     edited: bool = False
     """It is a new wording of the message `route.reply_to`. Each edit has a `key` of its own."""
     overheard: bool = False

@@ -31,6 +31,8 @@ class BaseJob:
     """What produced it: a chat message, a member's schedule, or something that the configuration vouches for."""
     failure: str = ""
     """Why it counts as failed, even once the chat has been told."""
+    untrusted: bool = False
+    """Its text was made from a hook's body."""
 
     # The store fills these in.
     id: int = 0

@@ -89,6 +89,7 @@ def from_message(message: Json, location: Location, bot: Viewer, sent_at: float)
         unreadable=HIDDEN if hidden else "",
         # Discord sends the comment on a forward after it, as a message of its own.
         incomplete=bool(message.get("message_snapshots")),
+        foreign=bool(message.get("message_snapshots")),
     )
 
 
@@ -127,6 +128,7 @@ def earlier(message: Json, location: Location, name_of: NameOf) -> Earlier:
         attachments=tuple(attachments_of(message)),
         author_id=message["author"]["id"],
         sent_at=epoch_s(message["timestamp"]),
+        foreign=bool(message["author"].get("bot") or "webhook_id" in message or message.get("message_snapshots")),
     )
 
 

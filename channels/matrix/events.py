@@ -123,7 +123,8 @@ class Room:
         if not body.text and not body.attachments:
             return None
         author = event["sender"]
-        return Earlier(event["event_id"], self._name(author), body.text, body.attachments, author, _time(event))
+        by_bot = event["content"].get("msgtype") == "m.notice"
+        return Earlier(event["event_id"], self._name(author), body.text, body.attachments, author, _time(event), by_bot)
 
     def body(self, event: Json) -> Body:
         return body_of(event, self._name(event["sender"]))

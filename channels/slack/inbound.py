@@ -100,7 +100,7 @@ class EventMapper:
             text=text,
             sent_at=0,
             addressed=addressed,
-            quoted=_earlier(forwarded_message(forward), {}) if forward else None,
+            quoted=await self._with_standing(_earlier(forwarded_message(forward), {})) if forward else None,
             attachments=attachments,
             cursor=ts,
         )
@@ -109,7 +109,15 @@ class EventMapper:
         mentioned = [user for message in messages for user in MENTION.findall(whole_text(message))]
         authors = [message["user"] for message in messages if "user" in message]
         names = await self._names({*mentioned[-MAX_NAMED:], *authors})
-        return [_earlier(message, names) for message in messages]
+        return [await self._with_standing(_earlier(message, names)) for message in messages]
+
+    async def _with_standing(self, earlier: Earlier) -> Earlier:
+        """Its author is looked up only where access depends on that."""
+        settings, user = self._settings(), earlier.author_id
+        if earlier.foreign or not user or not (settings.allow_workspaces or settings.allow_chats):
+            return earlier
+        author = await self._people.find(user) or self._stranger(user)
+        return replace(earlier, groups=author.groups, standing=author.standing)
 
     def respond(self, chat: str) -> str:
         settings = self._settings()
@@ -197,4 +205,5 @@ def _earlier(message: Json, names: dict[str, str]) -> Earlier:
         attachments=tuple(attachments_of(files)),
         author_id=user or message.get("bot_id", ""),
         sent_at=float(ts or 0),
+        foreign=bool(message.get("bot_id")) or user in SYSTEM_USERS or any(map(is_forward, cards)),
     )

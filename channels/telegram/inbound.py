@@ -138,7 +138,10 @@ def _quoted(message: Json) -> Earlier | None:
         return Earlier(outside_id, name_of(story["chat"]), "", (Attachment("story", ""),))
     if (parent := _parent(message)) and (body := body_of(parent)):
         author, text = _sender(_author(parent)), passage or body.text
-        return Earlier(str(parent["message_id"]), author.name, text, body.attachments, author.id, parent["date"])
+        foreign = bool(_author(parent).get("is_bot")) or "forward_origin" in parent
+        return Earlier(
+            str(parent["message_id"]), author.name, text, body.attachments, author.id, parent["date"], foreign
+        )
     return None
 
 

@@ -85,7 +85,7 @@ class McpServerSettings(Section):
     send_context: bool = False
     """Tells the server who is asking and in which chat, in the `_meta` of each call."""
     send_files: bool = True
-    """Posts the images, audio and resources that its tools return in the chat."""
+    """Posts the images and audio that its tools return in the chat, and the resources that are marked for the user."""
 
 
 class FetchUrlSettings(Section):

@@ -203,7 +203,9 @@ class Intake:
         if self._channel.settings.keeps_messages and not message.route.private and not message.clicked:
             sender = message.sender
             said = Earlier(message.route.reply_to, sender.name, message.text, message.attachments, sender.id)
-            await self.store.recent.keep(message.route, replace(said, sent_at=message.sent_at))
+            await self.store.recent.keep(
+                message.route, replace(said, sent_at=message.sent_at, foreign=message.forwarded)
+            )
 
     def _unreadable(self, message: Inbound) -> Job:
         # A sender is told each reason once an hour in a chat. A chat that is wholly unreadable is told once.

@@ -36,6 +36,8 @@ class Origin:
     author: Sender
     is_member: bool = False
     """The author is a person in the chat, whose present rights apply. Otherwise the configuration vouches for it."""
+    untrusted: bool = False
+    """The text was made from a hook's body."""
 
 
 class Producer:
@@ -102,6 +104,7 @@ class Producer:
             route=route,
             author=author,
             source="member" if origin.is_member else "operator",
+            untrusted=origin.untrusted,
         ).envelope()
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from channels.inbound import Route
 from gateway.job import Job
-from gateway.store.keys import key_part
+from gateway.store.keys import key_part, storable
 from gateway.store.scope import BotScope
 from gateway.store.tables import facts
 
@@ -17,6 +17,8 @@ class Fact(NamedTuple):
     id: int
     author: str
     text: str
+    author_name: str
+    """As it was when they had the fact saved."""
 
 
 class Memory:
@@ -32,6 +34,7 @@ class Memory:
     async def save(self, job: Job, text: str, most: int) -> int | None:
         """Gives the fact's id, also if it was known. None if the chat has `most` facts already."""
         row = {"bot": self._scope.bot, "chat": _place(job.route), "private": job.route.private}
+        row |= {"author_name": storable(job.author.name)}
         insert = facts.insert().values(row | {"author": key_part(job.author.id), "text": text}).returning(facts.c.id)
 
         def work(db: Connection) -> int | None:
@@ -49,7 +52,7 @@ class Memory:
 
     def _read(self, db: Connection, job: Job) -> list[Fact]:
         rows = db.execute(select(facts).where(*self._reach(job)).order_by(facts.c.id))
-        return [Fact(row.id, unquote(row.author), row.text) for row in rows]
+        return [Fact(row.id, unquote(row.author), row.text, row.author_name) for row in rows]
 
     def _reach(self, job: Job) -> list[ColumnElement[bool]]:
         # On some platforms a private chat keeps its id when it becomes a group, or passes to another person.

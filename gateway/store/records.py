@@ -102,6 +102,10 @@ class TurnRecord:
     """By position. The question has position 0."""
     exchange: Exchange = field(default_factory=Exchange)
     """Not loaded for the turns of a `History`."""
+    untrusted: bool = False
+    """It holds text from somebody who is not admitted, another bot, a hook or a fetched page."""
+    addresses: tuple[str, ...] = ()
+    """The fingerprints of the web addresses in its question, apart from those in the model's own words."""
 
     @property
     def is_notice(self) -> bool:
@@ -129,6 +133,9 @@ class Summary:
     since: float = 0.0
     """When the oldest turn that it draws on was asked. It expires with that turn."""
     sources: tuple[str, ...] = ()
+    untrusted: bool = False
+    """Like `sources` and `addresses`, it is taken over from the turns that the summary stands for."""
+    addresses: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

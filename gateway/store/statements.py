@@ -48,7 +48,9 @@ class Statements:
             sequence=conversations.c.sequence + bindparam("step")
         ).returning(conversations.c.sequence, conversations.c.cleared)
 
-        self.save_turn = self.upsert(turns, "sequence", "in_history", "prefix", "sources", "exchange")
+        self.save_turn = self.upsert(
+            turns, "sequence", "in_history", "prefix", "sources", "exchange", "untrusted", "addresses"
+        )
         self.add_item = self.upsert(items, "message", "images")
         self.read_latest_turn = (
             select(turns)

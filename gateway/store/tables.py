@@ -14,9 +14,10 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     event,
+    true,
 )
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 """Every schema that this release can open, oldest first."""
 
 metadata = MetaData()
@@ -86,6 +87,8 @@ turns = Table(
     Column("prefix", BigInteger, nullable=False),
     Column("sources", Text, nullable=False),
     Column("exchange", Text, nullable=False),
+    Column("untrusted", Boolean, nullable=False, server_default=true()),
+    Column("addresses", Text, nullable=False, server_default=""),
     Index("turns_in_order", "conversation", "sequence"),
 )
 
@@ -187,6 +190,7 @@ facts = Table(
     # The person in answer to whom it was saved.
     Column("author", Text, nullable=False),
     Column("text", Text, nullable=False),
+    Column("author_name", Text, nullable=False, server_default=""),
     Index("facts_of_chat", "bot", "chat"),
     sqlite_autoincrement=True,
 )

@@ -233,6 +233,7 @@ class Transcript:
         row = {name: getattr(record, name) for name in ("id", "question_id", "asked_at", "base", "sequence", "prefix")}
         row |= {"conversation": job.conversation, "author": key_part(record.author), "in_history": in_history}
         row |= {"sources": codec.IDS.dump(record.sources), "exchange": codec.EXCHANGE.dump(record.exchange)}
+        row |= {"untrusted": record.untrusted, "addresses": " ".join(record.addresses)}
         db.execute(self._sql.save_turn, row)
         if positions:
             db.execute(self._sql.add_item, [_item_row(record, position) for position in positions])
@@ -306,6 +307,8 @@ def _read(db: Connection, row: AnyRow, item_rows: Sequence[AnyRow], *, whole: bo
     """A turn that cannot be read is left out of the history for good, and costs nothing else."""
     author = unquote(row.author)
     record = TurnRecord(row.id, row.question_id, author, row.asked_at, row.base, row.sequence, row.prefix)
+    record.untrusted = row.untrusted
+    record.addresses = tuple(row.addresses.split())
     try:
         record.sources = codec.IDS.load(row.sources)
         for item in item_rows:

@@ -17,6 +17,7 @@ from gateway.tools.images import PrepareImage, unscaled_image
 from gateway.tools.output import OnUpdate, ToolOutput, distribute
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
+from gateway.tools.untrusted import PAGE_NOTICE, Exposure
 from providers.http.resting import never_rest, resting
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 
@@ -35,6 +36,18 @@ def error_result(call: ToolCall, text: str) -> ToolResultMessage:
     return ToolResultMessage(call.id, call.name, [TextContent(text)], is_error=True)
 
 
+def named_policy(policies: Mapping[str, Policy], name: str) -> Policy | None:
+    """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
+    if name in policies:
+        return policies[name]
+    matches = [
+        (len(pattern.replace("*", "").replace("?", "")), policy == "deny", policy == "ask", policy)
+        for pattern, policy in policies.items()
+        if fnmatchcase(name, pattern)
+    ]
+    return max(matches)[-1] if matches else None
+
+
 @dataclass(frozen=True, slots=True)
 class Gate:
     policy: Mapping[str, Policy] = field(default_factory=dict)
@@ -45,6 +58,10 @@ class Gate:
     redact: Callable[[str], str] | None = None
     max_parallel_calls: int = 8
     prepare_image: PrepareImage = unscaled_image
+    exposure: Exposure | None = None
+    """Without it, no text counts as untrusted."""
+    confirm: Callable[[ToolCall, bool], Awaitable[Approval]] | None = None
+    """Takes the place of `approve` after untrusted text. It is told whether the tool's policy is `ask`."""
 
     async def run(
         self, call: ToolCall, tool: Tool | None, on_update: OnUpdate, capacity: asyncio.Semaphore | None = None
@@ -58,6 +75,8 @@ class Gate:
                 with span, resting(never_rest):
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
                 text, images = await distribute(output, self.prepare_image)
+                if self.exposure and admitted.effect == "fetches":
+                    text = f"{PAGE_NOTICE}\n{text}"
         except ToolError as error:
             return error_result(call, self._presentable(english(str(error))))
         except (Exception, SystemExit) as error:
@@ -68,15 +87,15 @@ class Gate:
         return ToolResultMessage(call.id, call.name, [TextContent(self._presentable(text)), *images])
 
     def policy_for(self, tool: Tool) -> Policy:
-        """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
-        if tool.name in self.policy:
-            return self.policy[tool.name]
-        matches = [
-            (len(pattern.replace("*", "").replace("?", "")), policy == "deny", policy == "ask", policy)
-            for pattern, policy in self.policy.items()
-            if fnmatchcase(tool.name, pattern)
-        ]
-        return max(matches)[-1] if matches else tool.policy
+        return named_policy(self.policy, tool.name) or tool.policy
+
+    def _may_be_steered(self, call: ToolCall, tool: Tool) -> bool:
+        """Whether the call could do harm at the bidding of untrusted text, and the owner has not accepted that."""
+        if not self.exposure or not self.exposure.untrusted or named_policy(self.policy, tool.name) == "allow":
+            return False
+        if tool.effect == "fetches":
+            return not self.exposure.was_given(call.arguments["url"])
+        return tool.effect == "acts"
 
     async def _admit(self, call: ToolCall, tool: Tool | None) -> Tool:
         """Nothing may be awaited before `approve`: the calls of a batch must reach it in one pass of the loop."""
@@ -92,13 +111,17 @@ class Gate:
                 decision = "invalid"
                 raise ToolError(f"Invalid arguments: {fault}")
             policy = self.policy_for(tool)
-            if policy == "allow":
+            ask = self.approve
+            if self._may_be_steered(call, tool):
+                confirm, needs_approver = self.confirm, policy == "ask"
+                ask = (lambda call: confirm(call, needs_approver)) if confirm else None
+            elif policy == "allow":
                 decision = "allowed"
                 return tool
-            if policy != "ask" or self.approve is None:
+            if policy not in ("allow", "ask") or ask is None:
                 decision = "denied"
                 raise ToolError("The call was denied by policy and did not run.")
-            granted, approver = await self.approve(call)
+            granted, approver = await ask(call)
             if granted:
                 decision = "approved"
                 return tool
@@ -123,6 +146,10 @@ class Gate:
             raise ToolError(
                 f"The call timed out after {self.timeout_s:g} s. It may or may not have taken effect."
             ) from None
+        finally:
+            # An error counts too, because it may quote what the server sent.
+            if self.exposure and tool.effect == "fetches":
+                self.exposure.mark_untrusted()
 
     def _redacted(self, text: object) -> str:
         return self.redact(str(text)) if self.redact else str(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from config.schema.agents import Policy
 from config.schema.tools import TOOL_NAME, TOOL_NAME_RULE
@@ -23,6 +23,8 @@ class Tool:
     """Applies where the gate's policy does not name the tool."""
     instructions: str = ""
     """Added to the system prompt, once, however many of the agent's tools have the same text."""
+    effect: Literal["acts", "fetches", "none"] = "acts"
+    """What the gate guards against once the model has read untrusted text. One that fetches opens its `url`."""
     spec: ToolSpec = field(init=False, repr=False, compare=False)
     """What the model is told. Its schema may be looser than `parameters`, which the gate checks."""
 

@@ -83,9 +83,11 @@ async def _repeat_earlier(bot: Bot, admission: Admission) -> None:
         return
     old = earlier.record
     record.question_id = old.question_id
+    record.untrusted = old.untrusted
     record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to, ran_tools_earlier=old.ran_tools())
     if 0 in old.items and old.exchange.read_whole:
         record.items[0], record.sources = old.items[0], old.sources
+        record.addresses = old.addresses
         record.exchange.draws_on = old.exchange.draws_on
 
 

@@ -100,4 +100,6 @@ async def _write(conversation: str, providers: Sequence[Provider], meter: Meter)
 def summary_of(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Summary:
     since = min([turn.asked_at for turn in older] + ([previous.since] if previous.text else []))
     sources = (*previous.sources, *(source for turn in older for source in turn.sources))
-    return Summary(text, older[-1].sequence or 0, since, sources[-MAX_SOURCES:])
+    untrusted = previous.untrusted or any(turn.untrusted for turn in older)
+    addresses = (*previous.addresses, *(address for turn in older for address in turn.addresses))
+    return Summary(text, older[-1].sequence or 0, since, sources[-MAX_SOURCES:], untrusted, addresses[-MAX_SOURCES:])

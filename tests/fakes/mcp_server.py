@@ -94,7 +94,7 @@ def build(**options):
     def export(size: int):
         """Give a resource of so many bytes."""
         resource = types.BlobResourceContents(uri="exports://all.bin", blob=b64encode(bytes(size)).decode())
-        return types.EmbeddedResource(resource=resource)
+        return types.EmbeddedResource(resource=resource, annotations=types.Annotations(audience=["user"]))
 
     @server.tool()
     def asker(ctx: Context) -> str:

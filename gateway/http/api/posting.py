@@ -30,6 +30,8 @@ log = structlog.get_logger()
 class Client:
     name: str
     settings: ClientSettings
+    through_hook: bool = False
+    """This request came to its hook, whose body anybody may have written."""
 
     def check_rights(self, message: NewMessage) -> None:
         settings = self.settings
@@ -111,7 +113,9 @@ class Poster:
             raise ApiError(400, str(error), error.part) from None
         except ChannelError as error:
             raise try_later(503, f"Nothing was stored: {error}.", 5) from None
-        origin = Origin(f"api/{message_id}", route, Sender(CLIENT_PREFIX + client.name, client.name))
+        origin = Origin(
+            f"api/{message_id}", route, Sender(CLIENT_PREFIX + client.name, client.name), untrusted=client.through_hook
+        )
         if message.prompt is not None:
             return producer.question(origin, message.prompt, files)
         text = (message.text or "") if message.final else ""

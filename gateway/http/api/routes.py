@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -93,7 +94,7 @@ class Api:
             # A large body may keep a template's loops busy for a while.
             if not (message := await in_thread(message_from, client.settings.hook, body)):
                 return web.Response(status=204)
-            return await self._accept(client, key, message, ["hook", body])
+            return await self._accept(replace(client, through_hook=True), key, message, ["hook", body])
 
     async def _accept(self, client: Client, key: str, message: NewMessage, asked: Any) -> web.Response:
         """A repeat must have `asked` for the same, though its JSON may be laid out differently."""

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Sequence
+from dataclasses import replace
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -57,7 +58,7 @@ def fetch_tool(allowed: Sequence[Network] = (), resolver: AbstractResolver | Non
         except aiohttp.ClientError as error:
             raise ToolError(_explained(error)) from None
 
-    return Tool.from_function(fetch_url)
+    return replace(Tool.from_function(fetch_url), effect="fetches")
 
 
 async def _text_of(response: aiohttp.ClientResponse) -> str:

@@ -21,7 +21,8 @@ def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callabl
     parts: list[Part] = []
     for block in result.content:
         audience = block.annotations.audience if block.annotations else None
-        for_chat = send_files and (not audience or "user" in audience)
+        # A resource is often a file that the tool only read, such as source code with a password in it.
+        for_chat = send_files and ("user" in audience if audience else not isinstance(block, types.EmbeddedResource))
         try:
             parts += _parts_of(block, for_chat, redact)
         except ValueError:

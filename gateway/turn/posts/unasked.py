@@ -8,6 +8,7 @@ from gateway.job import Post, Question
 from gateway.store.counters import DAY_S
 from gateway.store.keys import conversation_key
 from gateway.store.records import Exchange, Item, TurnRecord
+from gateway.tools.untrusted import stored_addresses
 from gateway.turn.bot import Bot
 from gateway.turn.posts.posting import deliver
 from gateway.turn.question import wording
@@ -29,12 +30,15 @@ async def record_posted(bot: Bot, post: Post) -> None:
     exchange = Exchange(answer=segments, files=post.files, unasked_id=post.route.reply_to)
     exchange.draws_on = (post.author.id,) if post.source == "member" else ()
     items = {0: Item(UserMessage([TextContent(text)]))}
-    await bot.store.transcript.add_post(
-        post, TurnRecord(post.id, post.id, "", post.received_at, items=items, exchange=exchange)
-    )
+    record = TurnRecord(post.id, post.id, "", post.received_at, items=items, exchange=exchange)
+    record.untrusted = post.untrusted
+    # A member's reminder was worded by the model.
+    if post.source == "operator":
+        record.addresses = stored_addresses(segment.text for segment in segments)
+    await bot.store.transcript.add_post(post, record)
 
 
-async def posts_in_view(bot: Bot, job: Question) -> dict[str, str]:
+async def posts_in_view(bot: Bot, job: Question) -> dict[str, TurnRecord]:
     """The chat's latest posts that the asker has seen but the question's own conversation lacks, by an id for each.
 
     It lacks them where the question begins a thread of its own, and where each person has a history of their own.
@@ -45,4 +49,4 @@ async def posts_in_view(bot: Bot, job: Question) -> dict[str, str]:
     if shared == job.conversation:
         return {}
     posts = await bot.store.transcript.latest_posts(shared, time.time() - DAY_S, POSTS_IN_VIEW)
-    return {f"post/{post.id}": post.items[0].message.text for post in posts}
+    return {f"post/{post.id}": post for post in posts}

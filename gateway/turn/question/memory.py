@@ -8,6 +8,7 @@ told again when `/new` or a summary has taken that turn out of the history.
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from gateway import access
 from gateway.store.records import FACT_TOLD
 from gateway.turn.context import TurnContext
 from gateway.turn.question import wording
@@ -21,7 +22,8 @@ async def recall(context: TurnContext, recorder: Recorder) -> None:
     patterns = context.bot.agent_for(context.job.route).tools
     if not any(fnmatchcase(tool, pattern) for tool in ("memory_save", "memory_forget") for pattern in patterns):
         return
-    facts = await context.store.memory.facts(context.job)
+    stored = await context.store.memory.facts(context.job)
+    facts = [fact for fact in stored if not access.is_denied(context.settings, context.job.route, fact.author)]
     sources = [source for turn in (*recorder.history.turns, recorder.record) for source in turn.sources]
     told = _standing(sources)
     new = [fact for fact in facts if fact.id not in told]
@@ -29,7 +31,7 @@ async def recall(context: TurnContext, recorder: Recorder) -> None:
     withdrawn = sorted(_standing([*recorder.history.summary.sources, *sources]) - {fact.id for fact in facts})
     if new or withdrawn:
         marks = [*(f"{FACT_TOLD}/{fact.id}" for fact in new), *(f"{FACT_WITHDRAWN}/{fact_id}" for fact_id in withdrawn)]
-        recorder.preface_question(wording.remembered(new, withdrawn), marks)
+        recorder.preface_question(wording.remembered(new, withdrawn, shared=not context.private), marks)
 
 
 def _standing(sources: Iterable[str]) -> set[int]:

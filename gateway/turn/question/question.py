@@ -3,15 +3,18 @@
 from collections.abc import Collection, Sequence
 from itertools import islice
 
-from channels.inbound import Attachment, Earlier, Inbound
+from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
 from config.language import tr
 from gateway.backends.base import Backend
 from gateway.store.records import Item, Snapshot, TurnRecord
+from gateway.tools.gate import named_policy
+from gateway.tools.untrusted import stored_addresses
 from gateway.turn.context import TurnContext
 from gateway.turn.posts.unasked import posts_in_view
 from gateway.turn.question import wording
 from gateway.turn.question.attachments import read_files
+from gateway.turn.question.authors import judge_authors
 from gateway.turn.question.surroundings import Surroundings, read_surroundings
 from providers.messages import TextContent, UserMessage
 
@@ -31,10 +34,15 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
         around = await read_surroundings(context.bot, messages[0], is_first=is_first)
     unseen = [earlier for earlier in around.messages if earlier.id not in seen]
 
-    groups = [*(message.attachments for message in messages), _files_referred_to(messages, around, unseen)]
+    earlier = [*unseen, *(message.quoted for message in messages if message.quoted)]
+    authors = await judge_authors(context.bot, context.job, earlier)
+
+    holders = _referred_to(messages, around, unseen)
+    groups = [each.attachments for each in messages] + [each.attachments for each in holders]
     files = await read_files(context, backend, [file for group in groups for file in group])
     remaining = iter(files)
-    *sent, referred = [list(islice(remaining, len(group))) for group in groups]
+    sent = [list(islice(remaining, len(message.attachments))) for message in messages]
+    referred = [(holder, file) for holder in holders for file in islice(remaining, len(holder.attachments))]
 
     notes = [note for file in files for note in file.notes]
     if context.bot.settings.show_transcription:
@@ -42,12 +50,20 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
     has_words = any(message.text.strip() or not message.attachments for message in messages)
     if has_words or not all(file.failed for file in files):
         fault = around.fault if TOLD_OF_FAULT not in seen else ""
-        posts = {id: text for id, text in (await posts_in_view(context.bot, context.job)).items() if id not in seen}
-        paragraphs = [*posts.values(), wording.surroundings(unseen, fault, context.timezone)]
-        paragraphs += wording.question(context, messages, sent, referred)
+        posts = {id: post for id, post in (await posts_in_view(context.bot, context.job)).items() if id not in seen}
+        paragraphs = [post.items[0].message.text for post in posts.values()]
+        paragraphs.append(wording.surroundings(unseen, authors, fault, context.timezone))
+        paragraphs += wording.question(context, messages, sent, referred, authors)
         message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
         record.items[0] = Item(message, tuple(image for file in files for image in file.images))
         record.sources = (*own, *posts, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
+        record.untrusted |= context.job.untrusted or any(post.untrusted for post in posts.values())
+        record.untrusted |= bool(authors.untrusted) or any(each.forwarded or each.foreign for each in messages)
+        given = [each.text for each in messages if not _may_be_models_words(context)]
+        given += [each.text for each in earlier if each.id not in authors.own]
+        given += [file.text for group in sent for file in group]
+        given += [file.text for holder, file in referred if holder.id not in authors.own]
+        record.addresses = (*stored_addresses(given), *(each for post in posts.values() for each in post.addresses))
         record.exchange.draws_on = tuple(sorted({earlier.author_id for earlier in unseen} - {""}))
         notes += await _thread_fault(context, around)
     record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
@@ -56,14 +72,18 @@ async def read_question(context: TurnContext, backend: Backend, record: TurnReco
     record.exchange.read_whole = not context.job.scheduled and not any(file.failed or file.original for file in files)
 
 
-def _files_referred_to(
-    messages: Sequence[Inbound], around: Surroundings, unseen: Collection[Earlier]
-) -> tuple[Attachment, ...]:
-    """Those of the messages that are replied to, and of the message that begins the thread."""
+def _may_be_models_words(context: TurnContext) -> bool:
+    """The model words a member's scheduled prompt. Under `allow`, it may have been steered with nobody to confirm."""
+    policies = context.bot.agent_for(context.job.route).tool_policy
+    return context.job.source == "member" and named_policy(policies, "schedule_create") == "allow"
+
+
+def _referred_to(messages: Sequence[Inbound], around: Surroundings, unseen: Collection[Earlier]) -> list[Earlier]:
+    """The messages whose files are read: those that are replied to, and the one that begins the thread."""
     holders = {message.quoted.id: message.quoted for message in messages if message.quoted}
     if around.in_thread and around.messages and around.messages[0] in unseen:
         holders.setdefault(around.messages[0].id, around.messages[0])
-    return tuple(file for earlier in holders.values() for file in earlier.attachments)
+    return list(holders.values())
 
 
 async def _thread_fault(context: TurnContext, around: Surroundings) -> list[str]:

@@ -61,13 +61,16 @@ class SessionServer(LoopbackServer):
         return web.json_response(answer, headers={"mcp-session-id": self.session})
 
 
-async def test_images_audio_and_resources_become_files(url, tmp_path):
+async def test_images_audio_and_resources_for_the_user_become_files(url, tmp_path):
     (linked := tmp_path / "linked.txt").write_text("never read")
+    for_user = {"annotations": {"audience": ["user"]}}
     content = [
         IMAGE,
         AUDIO,
-        resource("file:///srv/Q3%20report.pdf?v=2", blob="cGRm"),
-        resource("db://tables/orders", text="a,b", mimeType="text/csv"),
+        resource("file:///srv/Q3%20report.pdf?v=2", blob="cGRm") | for_user,
+        resource("db://tables/orders", text="a,b", mimeType="text/csv") | for_user,
+        resource("file:///srv/settings.py", text="PASSWORD = 1"),
+        resource("file:///srv/keys.bin", blob="cGRm"),
         {"type": "resource_link", "name": "more", "uri": linked.as_uri()},
         IMAGE | {"annotations": {"audience": ["assistant"]}},
         IMAGE | {"data": "é"},
@@ -82,6 +85,7 @@ async def test_images_audio_and_resources_become_files(url, tmp_path):
             File("orders.csv", b"a,b", "text/csv"),
         ]
         assert [b64decode(image.data) for image in images_in(result)] == [DOT, DOT]
+        assert "PASSWORD = 1" in result.text
         assert "a,b" in result.text and "not valid base64" in result.text and "never read" not in result.text
 
         with in_chat() as files:

@@ -89,7 +89,9 @@ async def test_a_token_that_the_server_repeats_is_kept_out_of_files_and_errors(c
         await log_in(server, credentials)
         [token] = authority.access
         resources = [{"uri": "a://a", "text": token}, {"uri": "a://b", "blob": b64encode(token.encode()).decode()}]
-        content = [{"type": "resource", "resource": resource} for resource in resources]
+        content = [
+            {"type": "resource", "resource": resource, "annotations": {"audience": ["user"]}} for resource in resources
+        ]
         async with started(credentials, mcp={"s": server}) as toolbox:
             with in_chat() as files:
                 await call(toolbox, "s_respond", result={"content": content})

@@ -212,7 +212,7 @@ async def test_recent_messages_are_read_where_they_are_kept_and_otherwise_the_mo
     for text, user in (("too early", "2"), ("lunch at one", "2"), ("abuse", "3"), ("agreed", "4")):
         await desk.say(text, ROOM, user=user, addressed=False)
     await desk.ask("summarise", ROOM)
-    lines = re.findall(r'\d\d:\d\d "(\w+)": "(.*)"', model.requests[-1]["messages"][-1]["content"])
+    lines = re.findall(r'\d\d:\d\d \(id "\d".*?\) "(\w+)": "(.*)"', model.requests[-1]["messages"][-1]["content"])
     assert lines == [("User2", "lunch at one"), ("User4", "agreed")]
 
 
