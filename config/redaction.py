@@ -6,6 +6,7 @@ reload has replaced it, because replies in flight and stored transcripts may sti
 
 import json
 import re
+import threading
 from collections.abc import Collection, Iterable
 from urllib.parse import quote, quote_plus
 
@@ -19,11 +20,14 @@ _PUBLIC_START = re.compile(r"https?://[^/@]*/|-----BEGIN [A-Z ]+-----|")
 """How a webhook's address or a private key begins. An ordinary answer may well end in it."""
 
 _known: list[str] = []
-"""Every spelling of every secret, the longest first."""
+"""Every spelling of every secret, the longest first. It is replaced whole, so reading it needs no lock."""
+_adding = threading.Lock()
 
 
 def add_secrets(secrets: Iterable[str]) -> None:
-    _known[:] = _with(secrets)
+    global _known
+    with _adding:
+        _known = _with(secrets)
 
 
 def redact(text: str, *, growing: bool = False, also: Collection[str] = ()) -> str:

@@ -38,9 +38,12 @@ ONE_TOKEN = re.compile(r"\w[\w+/=.:~-]+")
 
 
 def secrets_of(settings: Settings) -> frozenset[str]:
-    """Those of the settings, and those of the environment, which Python tools read."""
-    in_environment = (found for name, value in os.environ.items() for found in _variable(name, value))
-    return _real((*_search(settings), *in_environment))
+    """Those of the settings, and those of the environment."""
+    return _real(_search(settings)) | secrets_in_environment()
+
+
+def secrets_in_environment() -> frozenset[str]:
+    return _real(found for name, value in os.environ.items() for found in _variable(name, value))
 
 
 def secrets_in_dotenv(text: str) -> frozenset[str]:

@@ -6,6 +6,8 @@ from importlib import import_module, util
 from pathlib import Path
 from types import ModuleType
 
+from config.loading.secrets import secrets_in_environment
+from config.redaction import add_secrets
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.tool import Tool
 
@@ -15,6 +17,8 @@ def import_tool(name: str, target: str) -> Tool:
     source, _, attribute = (part.strip() for part in target.rpartition(":"))
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else import_module(source)
+        # A file of tools may set variables as it is imported, as `load_dotenv` does.
+        add_secrets(secrets_in_environment())
     except (Exception, SystemExit) as error:  # Importing runs someone else's code.
         raise ToolSetupError(f"{key}: cannot import {source}: {type(error).__name__}: {error}") from error
     function = getattr(module, attribute, None)

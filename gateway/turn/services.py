@@ -27,14 +27,13 @@ MAX_BYTES_IN_FLIGHT = 64_000_000
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        add_secrets(secrets_of(settings))
         self.database = create_database(settings.storage.url.get_secret_value())
         self.secrets = ()
         self.leases = Leases(self.database)
         self.cpu = Cpu()
         self.ledger = Ledger(self.database, lambda: self.settings, self.cpu)
         self.toolbox = Toolbox(settings.tools, Credentials(self.database))
-        # This follows the toolbox, because a file of tools may set variables as it is imported.
-        add_secrets(secrets_of(settings))
         self.agents = OutsideAgents(settings.agents)
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
         self.reasoning_habits = ReasoningHabits()
@@ -71,8 +70,8 @@ class Services:
             await provider.close()
 
     async def reconfigure(self, settings: Settings) -> None:
-        await self.toolbox.reconfigure(settings.tools)
         add_secrets(secrets_of(settings))
+        await self.toolbox.reconfigure(settings.tools)
         kept = {n: p for n, p in self._providers.items() if settings.providers.get(n) == self.settings.providers[n]}
         self._retired += [(self._reloads, each) for name, each in self._providers.items() if name not in kept]
         self._reloads += 1
