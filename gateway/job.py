@@ -17,6 +17,8 @@ from gateway.store.progress import Progress
 
 CLIENT_PREFIX, SCHEDULE_PREFIX = "api:", "schedule:"
 """An author whose id begins like this is an API client or a configured schedule, and not a person."""
+OCCURRENCE_PREFIX = "schedule/"
+"""Begins the key of the job that runs one occurrence of a schedule."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

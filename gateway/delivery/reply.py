@@ -97,6 +97,8 @@ class Reply:
     def replace(self, *segments: Segment) -> None:
         """Puts these in the place of all that it has said."""
         self._finished, self.replaced = [self._filtered(segment) for segment in segments], True
+        self._attempt = []
+        self._discarded = []
         self.watcher(False)
 
     def show_card(self, card: Card) -> None:

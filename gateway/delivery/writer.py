@@ -98,6 +98,8 @@ class Writer:
         self.first_words_at: float | None = None
         self.failure = ""
         """Why the chat can never show the reply, once that is known."""
+        self.timed_out = False
+        """The failure is a long outage, and not the chat's refusal."""
         self._loop = asyncio.get_running_loop()
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._reply, self._style = reply, style
@@ -362,7 +364,8 @@ class Writer:
         # A misconfiguration is waited out like an outage, because the operator may yet mend it.
         if not error.transient and not isinstance(error, Misconfigured):
             self._refusals += 1
-        if self._refusals > MAX_REFUSALS or self._loop.time() - self._failing_since > self._style.give_up_s:
+        self.timed_out = self._loop.time() - self._failing_since > self._style.give_up_s
+        if self._refusals > MAX_REFUSALS or self.timed_out:
             raise Forbidden(f"gave up after {self._failures} failures: {error}")
         if isinstance(error, TooLong) and step.op in ("send", "edit"):
             self._layout.shrink_pages()

@@ -143,7 +143,8 @@ def _schedule(channel: str, stored: StoredSchedule) -> Json:
     return {
         "name": stored.label,
         "detail": f"{channel} · {timing}" + ("" if schedule.name else " · made in a chat"),
-        "next_run_at": stored.due_at,
+        "next_run_at": None if stored.paused else stored.due_at,
+        "paused": stored.paused,
         "running": stored.running,
         "failing": bool(stored.fault),
         "last_error": redact_error(stored.fault) or None,
@@ -152,7 +153,8 @@ def _schedule(channel: str, stored: StoredSchedule) -> Json:
 
 
 def _schedule_problem(channel: str, stored: StoredSchedule) -> Problem:
-    title = f"The schedule {stored.label} on {channel} failed"
+    state = "is paused until the bot answers in its chat again" if stored.paused else "failed"
+    title = f"The schedule {stored.label} on {channel} {state}"
     return Problem(title, redact_error(stored.fault), stored.fault_at, is_fault=bool(stored.schedule.name))
 
 

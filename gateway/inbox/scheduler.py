@@ -3,6 +3,9 @@
 An occurrence fires once because its job is stored in the same transaction that moves the schedule on, and that
 transaction fails for an owner whose lease is over. The next run is counted from now, so missed repeats collapse into
 one. No schedule is held in memory: the scheduler asks the store for the earliest, and sleeps until then.
+
+A schedule is paused when its chat refuses the bot or its owner has left. It keeps its rhythm but runs nothing, until
+the bot has answered its owner there again.
 """
 
 import asyncio
@@ -12,19 +15,21 @@ from dataclasses import replace
 
 import structlog
 
-from channels.errors import BadAddress, ChannelError
+from channels.errors import BadAddress, ChannelError, Misconfigured
 from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from config import cron
 from config.language import speaking, tr
 from config.schema.root import Settings
+from gateway import access
 from gateway.inbox.orchestrator import Orchestrator
 from gateway.inbox.producer import Origin, Producer
-from gateway.job import SCHEDULE_PREFIX, Question
+from gateway.job import OCCURRENCE_PREFIX, SCHEDULE_PREFIX, Post, Question
 from gateway.store.errors import LeaseLost
 from gateway.store.inbox import Arrival
 from gateway.store.schedules import Schedule, StoredSchedule
 from gateway.tasks import wait_at_most
+from gateway.turn.posts.undelivered import store_for_owner
 
 BATCH = 20
 MAX_SLEEP_S = 30.0
@@ -36,10 +41,15 @@ MAX_WAITING = 1000
 log = structlog.get_logger()
 
 
+class _OwnerLeft(ChannelError):
+    """The person who made a schedule is no longer in its chat."""
+
+
 class Scheduler:
     def __init__(self, orchestrator: Orchestrator) -> None:
         bot = self._bot = orchestrator.bot
-        self._lanes, self._schedules = orchestrator.lanes, bot.store.schedules
+        self._orchestrator = orchestrator
+        self._schedules = bot.store.schedules
         self._producer = Producer(bot.channel, bot.store, lambda: orchestrator)
         self._applied: Settings | None = None
 
@@ -58,7 +68,7 @@ class Scheduler:
             return None
         if wake_at > time.time():
             return min(wake_at - time.time(), MAX_SLEEP_S)
-        if self._lanes.waiting >= MAX_WAITING:
+        if self._orchestrator.lanes.waiting >= MAX_WAITING:
             return 1.0
         async with asyncio.TaskGroup() as batch:
             for due in await self._schedules.due(time.time(), BATCH):
@@ -89,6 +99,9 @@ class Scheduler:
             await self._postpone(due, "an internal error; the log has the cause")
 
     async def _fire(self, due: StoredSchedule) -> None:
+        if due.paused:
+            await self._schedules.skip(due, _next_run(due), due.fault)
+            return
         if due.running:
             # Runs must not pile up behind a slow model or a platform that is down.
             await self._postpone(due, "the previous run has not ended")
@@ -100,10 +113,10 @@ class Scheduler:
             await self._postpone(due, "the platform did not say in time whether its owner is still allowed here")
             return
         except ChannelError as error:
-            if error.transient:
+            if error.transient or isinstance(error, Misconfigured):
                 await self._postpone(due, str(error))
             else:
-                await self._skip(due, f"`{error.part}` {error}" if isinstance(error, BadAddress) else str(error))
+                await self._pause(due, f"`{error.part}` {error}" if isinstance(error, BadAddress) else str(error))
             return
         if not origin:
             await self._skip(due, "its owner is no longer allowed here")
@@ -117,13 +130,17 @@ class Scheduler:
 
     async def _origin(self, due: StoredSchedule) -> Origin | None:
         """None if the person who made it is no longer answered there."""
-        schedule, key = due.schedule, f"schedule/{due.id}/{due.due_at:.0f}"
+        schedule, key = due.schedule, _key(due)
         if schedule.name:
             return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
         route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
         if schedule.private and not route.private:
             # Others have joined the chat since, so it goes to a private one.
             route = replace(await self._bot.channel.private_chat(schedule.author.id), mentions=route.mentions)
+        if access.is_denied(self._bot.settings, route, schedule.author.id):
+            return None
+        if await self._has_left(route, schedule.author):
+            raise _OwnerLeft("its owner has left the chat")
         # Only access that comes from a role or a server is worth a call to the platform.
         owner = replace(schedule.author, groups=())
         if not await self._bot.admits(route, owner):
@@ -131,14 +148,11 @@ class Scheduler:
             owner = replace(owner, language=schedule.author.language)
             if not await self._bot.admits(route, owner):
                 return None
-        return None if await self._has_left(route, owner) else Origin(key, route, owner, is_member=True)
+        return Origin(key, route, owner, is_member=True)
 
     async def _has_left(self, route: Route, owner: Sender) -> bool:
-        """Whether they were allowed only as a member of a chat in `allow_chats`, and are known to be one no longer."""
-        if route.chat not in self._bot.settings.allow_chats or await self._bot.admits(replace(route, chat=""), owner):
-            return False
         try:
-            return await self._bot.channel.has_member(route, owner.id) is False
+            return await self._bot.channel.has_left(route, owner.id)
         except ChannelError as error:
             log.info("member not looked up", channel=self._bot.channel.name, cause=str(error))
             return False
@@ -149,6 +163,20 @@ class Scheduler:
     async def _skip(self, due: StoredSchedule, why: str) -> None:
         log.warning("schedule skipped", schedule=due.label, cause=why)
         await self._schedules.skip(due, _next_run(due), why)
+
+    async def _pause(self, due: StoredSchedule, why: str) -> None:
+        """Its owner is told in private, with the reminder's text or the prompt that was not run."""
+        bot, schedule, next_at = self._bot, due.schedule, _next_run(due)
+        log.warning("schedule paused", schedule=due.label, cause=why)
+        if not schedule.name:
+            route, said = Route(schedule.chat, schedule.thread), Segment("answer", schedule.text or schedule.prompt)
+            run = Post(
+                key=_key(due), conversation="", route=route, author=schedule.author, source="member", segments=(said,)
+            )
+            with bot.speaking_to(run):
+                if post := await store_for_owner(bot, run, paused=next_at is not None):
+                    self._orchestrator.dispatch([post])
+        await self._schedules.pause(due, next_at, why)
 
     def _arrival(self, due: StoredSchedule, origin: Origin) -> Arrival:
         schedule, notes = due.schedule, self._lateness(due)
@@ -167,6 +195,10 @@ class Scheduler:
                 "note", tr("This is late. It was due on {when}.", when=cron.in_words(due.due_at, due.schedule.timezone))
             ),
         )
+
+
+def _key(due: StoredSchedule) -> str:
+    return f"{OCCURRENCE_PREFIX}{due.id}/{due.due_at:.0f}"
 
 
 def _next_run(due: StoredSchedule) -> float | None:

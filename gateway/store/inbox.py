@@ -15,6 +15,7 @@ from gateway.store import codec
 from gateway.store.blobs import Blobs, release_blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
+from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
 from gateway.store.keys import key_part, storable
 from gateway.store.progress import Progress
@@ -52,11 +53,11 @@ class Inbox:
 
         return await self._scope.run(work)
 
-    async def add(self, notice: Notice) -> Notice | None:
-        """Stores a notice that the caller delivers itself. None if it is a repeat, or its topic is no news."""
+    async def add(self, job: J) -> J | None:
+        """Stores a job that the caller delivers itself. None if it is a repeat, or its topic is no news."""
 
-        def work(db: Connection) -> Notice | None:
-            added = self._insert(db, replace(notice, started=True, progress=None))
+        def work(db: Connection) -> J | None:
+            added = self._insert(db, replace(job, started=True, progress=None))
             return added if added and self._stays(db, added) else None
 
         return await self._scope.run(work)
@@ -144,11 +145,20 @@ class Inbox:
         stored = await self._scope.run(lambda db: db.scalars(select(inbox.c.progress).where(*jobs)).all())
         return [id for id in message_ids if not any(quoted[id] in progress for progress in stored)]
 
-    async def close(self, job: Job, *, delivered: bool = True, failure: str = "") -> None:
+    async def close(
+        self, job: Job, *, delivered: bool = True, failure: str = "", also: Work[None] | None = None
+    ) -> None:
+        """`also` is a further step in the same transaction."""
         failure = failure or job.failure
         state = "delivered" if delivered and not failure else "failed"
         row = {"entry": job.id, "job": None, "state": state, "failure": storable(failure) or None}
-        await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
+
+        def work(db: Connection) -> None:
+            db.execute(self._sql.update_job, row)
+            if also:
+                also(db)
+
+        await self._scope.run(work)
 
     async def drop(self, jobs: Sequence[Job]) -> None:
         """Ends jobs that get no answer, and deletes the files that came with them."""

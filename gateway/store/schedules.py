@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
-from channels.inbound import Sender
+from channels.inbound import Route, Sender
 from gateway.job import Job
 from gateway.store.codec import Codec
 from gateway.store.errors import UnreadableRow
@@ -45,6 +46,8 @@ class StoredSchedule:
     fault: str
     """What went wrong with its latest occurrence, if anything."""
     fault_at: float | None = None
+    paused: bool = False
+    """Its occurrences pass without a run, and `fault` says why."""
 
     @property
     def label(self) -> str:
@@ -52,6 +55,11 @@ class StoredSchedule:
 
 
 _SCHEDULE = Codec[Schedule](Schedule)
+_RESUMED = {"paused": False, "fault": "", "last_job": None}
+# It is built once, because it runs after every reply.
+_PAUSED_IN_CHAT = select(schedules).where(
+    schedules.c.bot == bindparam("bot"), schedules.c.chat == bindparam("chat"), schedules.c.paused
+)
 
 
 class Schedules:
@@ -99,7 +107,7 @@ class Schedules:
                 if old.schedule != schedule:
                     if (old.schedule.cron, old.schedule.timezone) == (schedule.cron, schedule.timezone):
                         row = self._row(schedule)
-                    db.execute(schedules.update().where(schedules.c.id == old.id).values(row | {"fault": ""}))
+                    db.execute(schedules.update().where(schedules.c.id == old.id).values(row | _RESUMED))
             db.execute(schedules.delete().where(self._own, schedules.c.name != "", schedules.c.id.not_in(kept)))
 
         await self._scope.run(work)
@@ -149,8 +157,30 @@ class Schedules:
     async def skip(self, due: StoredSchedule, next_at: float | None, fault: str) -> None:
         await self._scope.run(lambda db: self._advance(db, due, next_at, fault))
 
-    def _advance(self, db: Connection, due: StoredSchedule, next_at: float | None, fault: str) -> bool:
-        change = schedules.update().values(due_at=next_at, wake_at=next_at, **_fault(fault))
+    async def pause(self, due: StoredSchedule, next_at: float | None, fault: str) -> None:
+        """Like `skip`, and the following occurrences are skipped too."""
+        await self._scope.run(lambda db: self._advance(db, due, next_at, fault, paused=True))
+
+    async def pause_after(self, job: Job, fault: str) -> bool:
+        """Pauses the schedule whose run this job is. False if there is none, as after one that runs once."""
+        change = (
+            schedules.update().where(self._own, schedules.c.last_job == job.id).values(paused=True, **_fault(fault))
+        )
+        return await self._scope.run(lambda db: bool(db.execute(change).rowcount))
+
+    def resume(self, db: Connection, route: Route, author: str) -> None:
+        """The bot has just answered this person there, so their schedules and the configured ones can run again."""
+        for row in db.execute(_PAUSED_IN_CHAT, {"bot": self._scope.bot, "chat": key_part(route.chat)}).all():
+            with suppress(UnreadableRow):
+                if row.author in ("", key_part(author)) and _SCHEDULE.load(row.schedule).thread in ("", route.thread):
+                    db.execute(schedules.update().where(schedules.c.id == row.id).values(_RESUMED))
+
+    def _advance(
+        self, db: Connection, due: StoredSchedule, next_at: float | None, fault: str, *, paused: bool = False
+    ) -> bool:
+        change = schedules.update().values(due_at=next_at, wake_at=next_at)
+        if not due.paused:
+            change = change.values(paused=paused, **_fault(fault))
         statement = schedules.delete() if next_at is None else change
         return bool(db.execute(statement.where(schedules.c.id == due.id, schedules.c.due_at == due.due_at)).rowcount)
 
@@ -183,4 +213,6 @@ def _stored(db: Connection, row: AnyRow) -> StoredSchedule | None:
         db.execute(schedules.update().where(schedules.c.id == row.id).values(wake_at=None))
         return None
     fault, fault_at = (row.failure, row.received_at) if row.failure and not row.fault else (row.fault, row.fault_at)
-    return StoredSchedule(row.id, schedule, row.due_at, bool(row.running), fault, fault_at if fault else None)
+    return StoredSchedule(
+        row.id, schedule, row.due_at, bool(row.running), fault, fault_at if fault else None, row.paused
+    )

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     event,
+    false,
     true,
 )
 
@@ -212,6 +213,7 @@ schedules = Table(
     # Why the latest occurrence has no job.
     Column("fault", Text, nullable=False, server_default=""),
     Column("fault_at", Double),
+    Column("paused", Boolean, nullable=False, server_default=false()),
     Index("schedules_in_order", "bot", "wake_at"),
     Index("schedules_of_author", "bot", "author"),
     Index("schedules_of_chat", "bot", "chat"),

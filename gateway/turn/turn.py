@@ -15,18 +15,18 @@ from gateway import metrics
 from gateway.backends.base import Backend
 from gateway.job import Post
 from gateway.store.errors import LeaseLost
-from gateway.turn import notices
+from gateway.turn import notices, reports
 from gateway.turn.admission import Admission
 from gateway.turn.finishing import record_turn
 from gateway.turn.outcome import Outcome
 from gateway.turn.outgoing import spoken_answer
 from gateway.turn.posts.notifier import Notifier
 from gateway.turn.posts.posting import Posting, style_for
-from gateway.turn.question import wording
 from gateway.turn.question.question import read_question
 from gateway.turn.response import Response
 from gateway.turn.stop import StopScope
 from providers.http.resting import resting
+from providers.messages import AssistantMessage
 
 log = structlog.get_logger()
 
@@ -49,8 +49,10 @@ class Turn:
                 self._response.show_recorded()
                 with bot.services.cpu.streaming(), resting(posting.writer.begin_rest):
                     await self._read_and_answer()
-                if await self._discard_empty_report():
+                if job.scheduled and await self._discard_empty_report():
                     return
+                if job.scheduled:
+                    self._hide_marker()
                 self._reply.add(*job.notes)
                 ending = await self._ending(has_posted=posting.writer.message_count > 0)
                 if not ending:
@@ -90,9 +92,15 @@ class Turn:
     async def _discard_empty_report(self) -> bool:
         """A scheduled prompt may find nothing to report, and then nothing at all appears. Gives whether that was so."""
         last = self._response.recorder.last
-        if not (self._job.scheduled and last and self._response.outcome.is_whole) or self._record.exchange.files:
+        if not (last and self._response.outcome.is_whole) or self._record.exchange.files:
             return False
-        if last.stop_reason != "stop" or last.tool_calls or not wording.reports_nothing(last.text):
+        if last.stop_reason != "stop" or last.tool_calls or not reports.reports_nothing(last.text):
+            return False
+        earlier = [each for each in self._response.recorder.messages if isinstance(each, AssistantMessage)]
+        if early := [each for each in earlier if reports.is_early_report(each.text, last.text)]:
+            # Where text before a tool call is not kept, a later text has taken the report's place.
+            self._reply.replace(*(segment for segment in self._reply.ended() if segment.card or segment.kind == "note"))
+            self._reply.add(*(Segment("answer", each.text) for each in early))
             return False
         if self._reply.cards or self._job.progress:
             # The chat already shows a request for approval, which needs an ending.
@@ -102,6 +110,11 @@ class Turn:
         await self._bot.store.transcript.discard(self._job)
         log.info("nothing to report")
         return True
+
+    def _hide_marker(self) -> None:
+        said = self._reply.ended()
+        if (shown := reports.without_marker(said)) != said:
+            self._reply.replace(*shown)
 
     async def _ending(self, *, has_posted: bool) -> str:
         """What the person must be told about how the reply ended, if anything."""

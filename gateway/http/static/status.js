@@ -59,6 +59,7 @@ function drawChannel(channel, card) {
 }
 
 function stateOf(part) {
+  if (part.paused) return ["paused", "bad"];
   if (part.failing) return ["failing", "bad"];
   if (part.next_run_at) return [part.running ? "running" : "scheduled", "good"];
   return part.worked_at ? ["working", "good"] : ["not used yet", ""];

@@ -107,6 +107,8 @@ def described(stored: StoredSchedule, job: Job) -> str:
     words = _quoted(words)
     parts.append(tr("text {words}", words=words) if schedule.text else tr("prompt {words}", words=words))
     line = joined(", ", parts)
+    if stored.paused:
+        return tr("{schedule} (paused until I next answer its owner in its chat)", schedule=line)
     return tr("{schedule} (its last run failed)", schedule=line) if stored.fault else line
 
 

@@ -13,11 +13,12 @@ from config.language import tr
 from gateway.delivery.caller import Save
 from gateway.delivery.reply import Card, Display, Reply
 from gateway.delivery.writer import Style, Writer
-from gateway.job import Job, Notice, Post
+from gateway.job import OCCURRENCE_PREFIX, Job, Notice, Post
 from gateway.store.errors import LeaseLost
 from gateway.store.progress import Progress
 from gateway.turn.bot import Bot, CutOff
 from gateway.turn.notices import STOPPED
+from gateway.turn.posts.undelivered import store_for_owner
 from gateway.turn.stop import StopScope
 
 FILE_NOT_SENT = "A file was not sent. A note in the chat says why."
@@ -111,8 +112,20 @@ class Posting:
             await self._bot.store.transcript.add_notice(replace(job, segments=tuple(self._reply.ended())))
         lacks_a_file = self.writer.lost_a_file and not job.from_chat
         failure = self.writer.failure or (FILE_NOT_SENT if lacks_a_file else "")
-        await inbox.close(job, delivered=delivered, failure=failure)
+        if not delivered and isinstance(job, Post) and job.key.startswith(OCCURRENCE_PREFIX):
+            await self._fall_back(job)
+        # A notice without a conversation answers somebody who is not admitted.
+        was_answered = delivered and job.from_chat and job.conversation and self.writer.message_count
+        resume = partial(self._bot.store.schedules.resume, route=job.route, author=job.author.id)
+        await inbox.close(job, delivered=delivered, failure=failure, also=resume if was_answered else None)
         return delivered
+
+    async def _fall_back(self, run: Post) -> None:
+        """Comes before the run is closed, so that a crash repeats it and cannot skip it."""
+        bot = self._bot
+        paused = not self.writer.timed_out and await bot.store.schedules.pause_after(run, self.writer.failure)
+        if post := await store_for_owner(bot, run, paused=paused):
+            await deliver(bot, post)
 
     async def _write(self) -> bool:
         delivered = False

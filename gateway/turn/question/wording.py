@@ -5,7 +5,6 @@ unchanged, and providers' prompt caches keep working.
 """
 
 import json
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -91,11 +90,6 @@ def remembered(facts: Sequence[Fact], withdrawn: Sequence[int], *, shared: bool)
     if withdrawn:
         lines.append(f"[These facts are forgotten, so do not use them: {', '.join(map(str, withdrawn))}]")
     return "\n".join(lines)
-
-
-def reports_nothing(answer: str) -> bool:
-    """Models dress the word up with emphasis, spaces or a full stop. Any further word makes it a report."""
-    return not answer.strip() or re.findall(r"[^\W_]+", answer.upper()) == NOTHING_TO_REPORT.split("_")
 
 
 def _heading(context: TurnContext, message: Inbound) -> str:

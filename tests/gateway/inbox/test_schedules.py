@@ -16,7 +16,7 @@ from gateway.store import tables
 from gateway.tasks import Tasks
 from tests.daemon import until
 from tests.fakes.model import Answer
-from tests.gateway.desk import DM, ROOM, said
+from tests.gateway.desk import DM, ROOM, said, with_private_chats
 from tests.gateway.store.samples import question
 
 DIGEST = {"cron": "0 9 * * *", "channel": "bot", "chat": ROOM}
@@ -324,6 +324,7 @@ async def test_faults_are_kept_for_the_status_page(open_office, model):
     channel.route_to, error = refuse, BadAddress("chat", "is unknown")
     await office.at("03-04T09:00+01:00")
     assert await office.faults() == ["`chat` is unknown"]
+    await office.configure(digest=DIGEST | {"prompt": "Go on"})
     error = Unavailable("not now")
     await office.at("03-05T09:00+01:00")
     assert await office.faults() == ["not now"]
@@ -388,9 +389,9 @@ async def test_a_retry_of_a_scheduled_prompt_is_an_ordinary_question(open_office
 
 
 @pytest.mark.parametrize(
-    ("allow_from", "is_member", "count"), [([], False, 0), ([], True, 1), ([], None, 1), (["1"], False, 1)]
+    ("allow_from", "is_member", "count"), [([], False, 0), ([], True, 1), ([], None, 1), (["1"], False, 0)]
 )
-async def test_access_that_comes_from_a_chat_ends_on_leaving_it(open_office, allow_from, is_member, count):
+async def test_a_schedule_does_not_run_for_an_owner_who_has_left(open_office, allow_from, is_member, count):
     office = await open_office({"allow_from": allow_from, "allow_chats": [ROOM]})
     await office.call("create", ROOM, text="stretch", cron=HOURLY)
     office.desk.channel.has_member = AsyncMock(return_value=is_member)
@@ -415,3 +416,94 @@ async def test_clear_all_is_understood_by_both_commands(open_office):
     assert "Cancelled 1 schedule." in await office.desk.ask("/schedules Clear all")
     await office.desk.store.memory.save(question("k", route=Route(DM, private=True), author=Sender("1")), "tea", 5)
     assert "Forgot 1 fact." in await office.desk.ask("/memory clear all")
+
+
+async def test_a_refused_schedule_pauses_until_its_owner_is_answered_there_again(open_office, model):
+    office = await open_office()
+    with_private_chats(office.desk)
+    await office.call("create", ROOM, prompt="Go", cron=HOURLY)
+    model.requests.clear()
+    model.respond = lambda body: Answer(["A poem"])
+    office.desk.channel.fail("send", Forbidden("kicked"))
+    await office.at("03-03T13:00+01:00")
+    assert (office.count("A poem"), office.count("It is paused"), office.count("A poem", ROOM)) == (1, 1, 0)
+    assert "(paused until" in await office.desk.ask("/schedules")
+    await office.desk.ask("/help", ROOM, user="2")
+    await office.away_until("03-03T14:00+01:00")
+    await office.at("03-03T15:00+01:00")
+    assert (len(model.requests), await office.faults()) == (1, ["kicked"])
+    await office.desk.ask("/help", ROOM)
+    assert await office.faults() == [""]
+    await office.at("03-03T16:00+01:00")
+    assert (office.count("A poem", ROOM), office.count("late", ROOM)) == (1, 0)
+
+
+async def test_a_configured_schedule_stays_paused_across_a_restart(open_office, model):
+    office = await open_office(digest=DIGEST | {"prompt": "Go"})
+    office.desk.channel.fail("send", Forbidden("kicked"))
+    await office.at("03-04T09:00+01:00")
+    await office.away_until("03-05T09:00+01:00")
+    assert len(model.requests) == 1
+    await office.desk.ask("/help", ROOM, user="2")
+    await office.at("03-06T09:00+01:00")
+    assert len(model.requests) == 2
+
+
+async def test_a_private_reminder_that_is_refused_goes_nowhere_else(open_office):
+    office = await open_office()
+    with_private_chats(office.desk)
+    await office.call("create", text="the clinic", in_s=60)
+    office.desk.channel.fail("send", Forbidden("blocked"))
+    await office.at("03-03T12:02+01:00")
+    assert (office.count("the clinic"), office.count("the clinic", ROOM)) == (0, 0)
+
+
+@pytest.mark.parametrize("chat", [DM, ROOM])
+@pytest.mark.parametrize("mishap", ["refused", "deleted", "left"])
+async def test_a_reminder_that_cannot_be_posted_reaches_its_owner_in_private(open_office, chat, mishap):
+    office = await open_office()
+    with_private_chats(office.desk)
+    await office.call("create", chat, thread="t", text="the parcel", in_s=60)
+    channel = office.desk.channel
+    if mishap == "refused":
+        channel.fail("send", Forbidden("thread not found"))
+    elif mishap == "deleted":
+        channel.locate = AsyncMock(side_effect=Forbidden("unknown thread"))
+        await office.desk.services.database.run(lambda db: db.execute(tables.conversations.update().values(place="")))
+    else:
+        channel.has_member = AsyncMock(return_value=False)
+    await office.at("03-03T12:02+01:00")
+    assert (channel.calls[-1].route.chat, channel.calls[-1].route.thread) == (DM, "")
+    assert (office.count("the parcel"), office.count("could not post"), office.count("paused")) == (1, 1, 0)
+    assert office.count("the parcel", ROOM) == 0
+
+
+async def test_an_owner_who_has_left_is_told_once_and_no_model_is_called(open_office, model):
+    office = await open_office()
+    with_private_chats(office.desk)
+    await office.call("create", ROOM, prompt="Go", cron=HOURLY)
+    model.requests.clear()
+    office.desk.channel.has_member = AsyncMock(return_value=False)
+    for hour in (13, 14):
+        await office.at(f"03-03T{hour}:00+01:00")
+    assert (office.count("It is paused"), model.requests) == (1, [])
+    assert await office.faults() == ["its owner has left the chat"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "shown"),
+    [
+        (["All is well.\n\nNOTHING_TO_REPORT"], "All is well."),
+        (["**NOTHING_TO_REPORT**\n\nAll is well."], "All is well."),
+        (["Mail failed. Others: `NOTHING_TO_REPORT`."], "Mail failed. Others:"),
+        (["NOTHING\\_TO\\_REPORT", "Mail failed."], "Mail failed."),
+        (["Mail failed.", ""], "Mail failed."),
+        (["Let me look.", "Mail failed. Free some space.", "NOTHING_TO_REPORT"], "Mail failed. Free some space."),
+        (["Ich sehe nach.", "NOTHING_TO_REPORT"], None),
+    ],
+)
+async def test_a_report_is_never_lost_and_the_marker_is_never_shown(open_office, model, texts, shown):
+    office = await open_office(digest=DIGEST | {"prompt": "Any incidents?"})
+    model.script = [*(Answer([text], [("current_time", {})]) for text in texts[:-1]), Answer(texts[-1:])]
+    await office.at("03-04T09:00+01:00")
+    assert [call.text for call in office.desk.channel.calls] == ([shown] if shown else [])

@@ -152,3 +152,19 @@ async def test_transactions_that_run_side_by_side_keep_the_caps_and_fire_once(po
         assert fired.count(job) == 1
     finally:
         await database.close()
+
+
+@only("slack", "discord")
+async def test_leaving_a_channel_or_a_server_pauses_a_schedule(platform, model, begin):
+    scene = await begin(agents=AGENTS)
+    model.script = [Answer(calls=[("schedule_create", {"text": "Water the ferns", "cron": "0 3 1 1 *"})])]
+    await platform.say("remind me", GROUP, user=7)
+    await scene.finished()
+    if platform.type == "slack":
+        platform.left.add(7)
+    else:
+        platform.roles[7] = None
+    await fall_due(scene)
+    [reminder] = await until(lambda: reminders(platform))
+    assert (reminder.place, "It is paused" in reminder.text) == (Place(7), True)
+    await until(lambda: scene.rows("SELECT id FROM schedules WHERE paused"))

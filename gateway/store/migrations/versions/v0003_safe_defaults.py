@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Boolean, Column, Text, text, true
+from sqlalchemy import Boolean, Column, Text, false, text, true
 
 revision = "0003"
 down_revision = "0002"
@@ -14,6 +14,7 @@ UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 
 def upgrade() -> None:
     _mark_untrusted_text()
+    op.add_column("schedules", Column("paused", Boolean, nullable=False, server_default=false()))
     op.add_column("facts", Column("author_name", Text, nullable=False, server_default=""))
 
 
