@@ -11,7 +11,7 @@ providers:
 agents:
   default:
     provider: main
-    system_prompt: You are a helpful assistant. # or system_prompt_file: prompt.md
+    system_prompt: "You are a helpful assistant." # or system_prompt_file: prompt.md
     tools: [current_time]
 
 channels:

@@ -58,7 +58,6 @@ class Decoder(ABC):
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    default_url: str
     path: Callable[[str, Request], str]
     """From the path of `base_url` to the endpoint's."""
     body: Callable[[Request], Json]

@@ -49,6 +49,8 @@ async def launch(tmp_path, model):
             "agents": {"default": {"provider": "main", "tools": ["current_time"]}},
             "channels": {"bot": platform.config() | {"allow_from": ["*"]} | (channel or {})},
         }
+        if not {"admins", "approvers"} & config["channels"]["bot"].keys():
+            config["channels"]["bot"]["approvers"] = "asker"
         daemons.append(daemon := Daemon(tmp_path / home, merged(config, sections), warm=warm))
         await daemon.start(*[platform] * wait)
         return daemon

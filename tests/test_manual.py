@@ -14,7 +14,7 @@ from config.loading.loader import load
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 THE_REST = {
-    "providers": {"main": {"model": "m"}},
+    "providers": {"main": {"model": "gpt-4o"}},
     "channels": {"slack": {"bot_token": "xoxb-1", "app_token": "xapp-1", "allow_from": ["U1"]}},
 }
 """What an example that shows only some sections takes for granted."""

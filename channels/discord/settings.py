@@ -42,6 +42,8 @@ class DiscordSettings(StreamModeChannelSettings):
             if scope.respond in ("thread", "always") and not self.message_content_intent:
                 remedy = "set `message_content_intent: true` and switch it on in Discord's developer portal"
                 yield Mistake((*at, "respond"), f"`{scope.respond}` needs the message content intent; {remedy}")
+        for server in self.chats.keys() & self.allow_servers:
+            yield Mistake(("chats", server), "matches no chat: this is a server's id; name each of its channels")
         if earlier:
             name, first = next(iter(earlier.items()))
             for key in ("api_base_url", "gateway_url"):

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 
 from config.mistakes import Mistake
 from config.schema.channels import IdFormat, StreamModeChannelSettings
-from config.schema.fields import BaseUrl, Token, Url
+from config.schema.fields import SHORTEST_TOKEN, TOO_SHORT, BaseUrl, Token, Url
 
 
 class TelegramSettings(StreamModeChannelSettings):
@@ -53,5 +53,7 @@ class TelegramSettings(StreamModeChannelSettings):
         yield from super().mistakes(earlier)
         if not re.fullmatch(r"\d+:[\w-]+", self.token.get_secret_value()):
             yield Mistake(("token",), "expected digits, a colon and letters, as BotFather gives it")
+        if self.webhook_secret and len(self.webhook_secret) < SHORTEST_TOKEN:
+            yield Mistake(("webhook_secret",), TOO_SHORT)
         if self.local_files_dir and not self.local_files_dir.is_absolute():
             yield Mistake(("local_files_dir",), "expected an absolute path, the same as on the Bot API server")

@@ -5,6 +5,7 @@ Values stay text until the schema says what they are, so that no id is changed b
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ MAX_DEPTH = 40
 CORE = "tag:yaml.org,2002:"
 FREE_FORM = {"extra_body", "server_tools"}
 """No schema types these keys' values, so YAML does."""
+PROSE = {"system_prompt", "prompt", "text"}
+"""These keys hold sentences, in which people write # without meaning a comment."""
+MAX_PROSE_LINES = 200
 
 # YAML would take the braces in `[${ME}]` for its own. So each reference is replaced by its number, between two
 # private-use characters, and is put back after parsing.
@@ -36,7 +40,6 @@ class Document:
     places: dict[Key, Place]
     data: dict[str, Any] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
-    warnings: list[Mistake] = field(default_factory=list)
 
 
 class Unparsable(Exception):
@@ -158,6 +161,8 @@ class _Reader:
         return text
 
     def _scalar(self, node: Any, key: Key) -> Any:
+        if key[-1] in PROSE and key[0] != "providers" and not node.style and self._is_cut_short(node, key):
+            self._mistake(key, "YAML drops the text from # on; put the whole text in quotes, and any comment above it")
         if _is_null(node):
             holds_ids = re.match("allow_|deny_|admins|approvers", str(key[-1])) or isinstance(key[-1], int)
             if holds_ids and re.search(r"[:-]\s+#\w\S*\s*$", self.lines[self.document.places[key].line - 1][:1000]):
@@ -170,19 +175,36 @@ class _Reader:
             return text
         if re.match("[“”„‘’]", text) and key[-1] != "system_prompt":
             self._mistake(key, 'these are typographic quotes; use straight ones (")')
-        if key[-1] == "system_prompt" and re.match(r" +#\w", self.lines[node.end_mark.line][node.end_mark.column :]):
-            self.document.warnings.append(Mistake(key, "YAML drops the rest of the line from # on; put it in quotes"))
         if key[0] == "providers" and FREE_FORM.intersection(key[2:3]):
             tag = str(self.yaml.resolver.resolve(ScalarNode, text, (True, False)))
             if tag.removeprefix(CORE) in ("int", "float", "bool") and node.tag in (tag, f"{CORE}str"):
                 return self._typed(tag, text)
         return text
 
+    def _is_cut_short(self, node: Any, key: Key) -> bool:
+        """Whether an unquoted text has lost words to a `#`. After a whole sentence, `# ` begins a true comment."""
+        start = self.document.places[key].line - 1
+        first, *below = self.lines[start : start + MAX_PROSE_LINES]
+        own = list(takewhile(lambda line: not line.strip() or _indent(line) > _indent(first), below))
+        if not node.value:
+            rest = first.partition(f"{key[-1]}:")[2]
+        else:
+            rest = self.lines[node.end_mark.line][node.end_mark.column :]
+        if re.search(r"[.!?。！？]$", node.value) and re.match(r"\s+#\s", rest):
+            return False
+        # In a mapping written with braces, the lines below belong to other keys.
+        has_own_line = first.lstrip().startswith(str(key[-1]))
+        return any(line.lstrip().startswith("#") for line in (rest, *(own if has_own_line else ())))
+
     def _typed(self, tag: str, text: str) -> Any:
         try:
             return self.yaml.constructor.construct_object(ScalarNode(tag, text))
         except ValueError:
             return text
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _line(node: Any) -> int:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from config.loading.document import Document, Unparsable, read_document
 from config.loading.environment import Environment
+from config.loading.openings import openings
 from config.loading.paths import with_files
 from config.loading.rules import broken_rules
+from config.loading.unpriced import unpriced_models
 from config.loading.validation import validate
 from config.loading.variables import Stamp, Variables
 from config.loading.warnings import warnings_about
@@ -19,6 +21,8 @@ from config.schema.agents import AgentSettings
 from config.schema.root import TOUR, Settings
 
 DEFAULT_FILE = Path("draftwire.yaml")
+MISNAMED_FILES = ("draftwire.yml", "draftwire.yaml.txt", "draftwire.yml.txt", "Draftwire.yaml", "Draftwire.yml")
+"""To start without such a file would be to start without its token and its rules."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,6 @@ class Loaded:
     """What was chosen where there is no file."""
     warnings: tuple[str, ...] = ()
     stamps: Mapping[Path, Stamp] = field(default_factory=dict)
-    empty_token: str = ""
-    """The warning, among `warnings`, that `server.token` is written but holds nothing."""
 
     @property
     def watched(self) -> tuple[Path, ...]:
@@ -59,9 +61,15 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
             raise ConfigError(describe(mistakes, {}), tuple(variables.stamps)) from None
     else:
         document = Document({(): Place("environment")})
+        for misnamed in filter(variables.exists, map(file.with_name, MISNAMED_FILES)):
+            remedy = f"name it {file.name}, or pass it with --config"
+            mistakes.append(Mistake((), f"this file is not read; {remedy}", Place(str(misnamed))))
     token_written_at = document.places.get(("server", "token"))
     environment = Environment(variables, document)
     environment.add_defaults()
+    if token_written_at and not document.data["server"].get("token"):
+        # Looking for the variable made that the key's place, but it is the file that needs mending.
+        document.places["server", "token"] = token_written_at
     if not path:
         environment.add_channels(platforms)
         provider = "main" if environment.add_model() else TOUR
@@ -74,20 +82,18 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
     settings = _with_default_agent(settings, document)
     mistakes += _unexplained(list(broken_rules(settings, document.data)), mistakes)
     settings = with_files(settings, variables, mistakes)
+    # These rules read many keys, and would be misled by the absence of one that had a mistake.
+    mistakes = mistakes or [
+        *openings(settings, file, token_is_written=bool(token_written_at)),
+        *unpriced_models(settings),
+    ]
     if mistakes:
         raise ConfigError(describe(mistakes, document.places), tuple(variables.stamps))
-    warnings = [*document.warnings, *warnings_about(settings, platforms)]
-    if not path and (misnamed := file.with_suffix(".yml")).exists():
-        warnings.append(Mistake((), f"this file is not read; name it {file.name}", Place(str(misnamed))))
-    empty_token = ""
-    if token_written_at and not (settings.server.token and settings.server.token.get_secret_value().strip()):
-        message = "this is empty, so the pages ask for no sign-in; a token that starts with # needs quotes"
-        warnings.append(Mistake(("server", "token"), message, token_written_at))
-        (empty_token,) = describe(warnings[-1:], document.places)
+    warnings = list(warnings_about(settings, platforms))
     if path and not settings.providers and not any(agent.is_outside for agent in settings.agents.values()):
         warnings.append(Mistake(("providers",), "there is no model, so a scripted tour answers"))
     described = tuple(describe(warnings, document.places))
-    return Loaded(settings, path, tuple(environment.notes), described, variables.stamps, empty_token)
+    return Loaded(settings, path, tuple(environment.notes), described, variables.stamps)
 
 
 def _unexplained(found: list[Mistake], earlier: list[Mistake]) -> list[Mistake]:

@@ -13,6 +13,8 @@ from config.schema.channels import ChannelSettings
 from config.schema.root import TOUR, Settings
 from config.schema.tools import BUILT_IN_TOOLS, TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
 
+TOOL_PATTERN = re.compile(r"[\w*?\[\]!-]+", re.ASCII)
+
 
 def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
     """`written` is the file's data. It still has the entries that failed validation, so that their names stay known."""
@@ -33,6 +35,9 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
                 if not may_be_mcp(pattern, servers) and not any(fnmatchcase(tool, pattern) for tool in tools):
                     known = [*tools, *(tool_name(f"{server}_") + "*" for server in servers)]
                     yield from _unknown(("agents", name, key), "tool", pattern, known)
+                elif not TOOL_PATTERN.fullmatch(pattern):
+                    remedy = "a tool's name has only letters, digits, _ and -, and `draftwire doctor` lists the names"
+                    yield Mistake(("agents", name, key), f"`{pattern[:40]}` matches no tool: {remedy}")
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     yield from _tool_rules(settings.tools)
@@ -45,7 +50,6 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         for at, scope in channel.scopes():
             if scope.agent and (agents or len(providers) > 1):
                 yield from _unknown(("channels", name, *at, "agent"), "agent", scope.agent, agents)
-        yield from _open_to_everyone(name, channel, settings)
         for mistake in channel.mistakes(earlier[channel.type]):
             yield Mistake(("channels", name, *mistake.key), mistake.message)
         earlier[channel.type][name] = channel
@@ -64,27 +68,6 @@ def _keys_of_type(name: str, agent: AgentSettings, written: dict[str, Any]) -> I
     for key in REQUIRED_AGENT_KEYS[agent.type]:
         if not getattr(agent, key) and key not in misspelt and not foreign:
             yield Mistake((*at, key), "this key is required")
-
-
-def _open_to_everyone(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
-    """An ACP agent runs programs on this machine for whoever may write to it."""
-    if channel.user_id_format is None:
-        # Such a channel is reached only through the gateway's own server, which admits people itself.
-        return
-    audiences = [(channel.agent, channel.allow_from)]
-    for chat in channel.chats.values():
-        has_own_rules = chat.allow_from is not None or chat.allow_roles is not None
-        audiences.append(
-            (chat.agent or channel.agent, (chat.allow_from or ()) if has_own_rules else channel.allow_from)
-        )
-    for agent_name in dict.fromkeys(agent_name for agent_name, people in audiences if "*" in people):
-        agent = settings.agents.get(agent_name)
-        if agent and agent.type == "acp" and not agent.allow_everyone:
-            yield Mistake(
-                ("agents", agent_name),
-                f"the channel `{name}` answers everyone, and this agent runs programs on this machine; "
-                "list people in `allow_from`, or set `allow_everyone: true` here if that is meant",
-            )
 
 
 def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:

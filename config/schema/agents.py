@@ -51,7 +51,7 @@ class AgentSettings(Section):
     cwd: Path | None = None
     """With `acp`, which requires it: the folder that the agent works in."""
     allow_everyone: bool = False
-    """With `acp`: confirms that a channel which answers everyone may use this agent, and so run programs here."""
+    """With `acp`: confirms that whoever a wildcard, chat or group rule admits may run programs here."""
     url: Url | None = None
     """With `ag_ui`: the endpoint. With `a2a`: the address under which the agent's card is served."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
@@ -62,6 +62,11 @@ class AgentSettings(Section):
     """`false` sends an outside agent no images."""
     idle_timeout_s: float = Field(600, gt=0)
     """The longest that an outside agent may be silent while it answers."""
+
+    @property
+    def denied_tools(self) -> tuple[str, ...]:
+        """The names and wildcards whose policy is `deny`."""
+        return tuple(pattern for pattern, policy in self.tool_policy.items() if policy == "deny")
 
     @property
     def is_outside(self) -> bool:

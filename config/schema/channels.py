@@ -31,13 +31,15 @@ class Limits(Section):
     tokens_per_day: int = Field(200_000_000, gt=0)
     """Tokens that the whole channel may spend in a day (UTC)."""
     user_usd_per_day: float | None = Field(None, gt=0)
-    """US dollars that one person may spend in a day (UTC). A call whose price is unknown does not count."""
+    """US dollars that one person may spend in a day (UTC). Every model needs a price."""
     usd_per_day: float | None = Field(None, gt=0)
     """US dollars that the whole channel may spend in a day (UTC)."""
     concurrent_runs: int = Field(500, gt=0)
     """Replies made at once. Further ones wait their turn."""
     concurrent_runs_per_chat: int = Field(8, gt=0)
     """How many people in one conversation are answered side by side. 1 answers them in order."""
+    concurrent_runs_per_user: int = Field(3, gt=0)
+    """Replies made at once for one person. One that is waiting for approval does not count."""
     schedules_per_user: int = Field(20, gt=0)
     """Reminders and other schedules that one person may have at a time."""
     schedule_min_interval_s: float = Field(900, ge=60)

@@ -10,6 +10,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Sec
 from config.mistakes import closest
 
 EMPTY_MEANS_NONE = {"allow_from": (None, ""), "system_prompt": ("",)}
+SHORTEST_TOKEN = 16
+"""For a token that the operator makes up, and that is all that keeps strangers out."""
+MAKE_A_TOKEN = "make one with `openssl rand -hex 24`"
+TOO_SHORT = f"has fewer than {SHORTEST_TOKEN} characters, so it can be guessed; {MAKE_A_TOKEN}"
 
 
 class Section(BaseModel):

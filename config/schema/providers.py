@@ -7,6 +7,13 @@ from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from config.schema.fields import AnyCase, Listed, ProxyUrl, Section, Token, Url
 
 ProviderType = Literal["openai_compatible", "openai_responses", "anthropic", "ollama", "gemini"]
+DEFAULT_URLS: dict[ProviderType, str] = {
+    "openai_compatible": "https://api.openai.com/v1",
+    "openai_responses": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "ollama": "http://localhost:11434",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
 
 
 class ProviderSettings(Section):
@@ -52,6 +59,10 @@ class ProviderSettings(Section):
     """The longest silence in a stream: 90 for Anthropic, 300 for the others."""
     request_timeout_s: float = Field(300, gt=0)
     """The longest non-streaming call."""
+
+    @property
+    def url(self) -> str:
+        return self.base_url or DEFAULT_URLS[self.type]
 
     @field_validator("server_tools")
     @classmethod

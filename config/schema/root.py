@@ -34,9 +34,9 @@ class ServerSettings(Section):
     port: int = Field(8080, ge=0, le=65535)
     """The port to listen on."""
     token: SecretStr | None = None
-    """Guards the web chat and the status page. Without it they are served on loopback only."""
+    """Guards the web chat and the status page. At least 16 characters. Without it they serve only this machine."""
     allowed_hosts: Names = ()
-    """Host names, beside loopback's, under which those pages are reached."""
+    """Host names, beside loopback's, under which those pages are reached. It needs `token`."""
 
     @field_validator("host")
     @classmethod

@@ -74,6 +74,7 @@ class Daemon:
             remedy = "Set `server.host` and `server.port`, or with no file DRAFTWIRE_HOST and DRAFTWIRE_PORT."
             raise CannotStart(f"cannot listen on {host}:{port}: {error.strerror}. {remedy}") from None
         await services.database.open()
+        await self._server.end_outdated_sessions()
         await tracing.configure(settings.tracing)
         for note in self._loaded.notes:
             log.info(note)
@@ -81,8 +82,6 @@ class Daemon:
             log.warning(warning)
         log.info("listening", address=http_address(host, port))
         self._server.announce_pages(host, port)
-        if self._loaded.empty_token and sys.stdout.isatty():
-            print(f"  WARNING: {self._loaded.empty_token}\n", flush=True)
         self._apply_channels(settings.channels)
         self._tasks.spawn(keep_running("leases", services.leases.run))
         self._tasks.spawn(keep_running("upkeep", self._prune))
@@ -126,6 +125,8 @@ class Daemon:
         self._apply_channels(settings.channels)
         faults.worked("config", "")
         self.warnings, self.awaiting_restart = loaded.warnings, []
+        if before.server.token != settings.server.token:
+            self._tasks.spawn(self._server.end_outdated_sessions())
         if before.server.token and not settings.server.token:
             self.warnings += ("server.token was removed, so the pages ask for no sign-in",)
         for warning in self.warnings:

@@ -35,7 +35,7 @@ async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str,
     """Returns the findings for each part. The parts are tried in parallel, and one that fails stops no other."""
     async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
         toolbox = Toolbox(settings.tools, await _credentials(settings, stack))
-        tools = group.create_task(_bounded(_tools(toolbox, timeout_s), 2 * timeout_s))
+        tools = group.create_task(_bounded(_tools(toolbox, settings, timeout_s), 2 * timeout_s))
         # Providers are asked with the real tools. A tool source that hangs must leave them time to answer.
         tools_tried = group.create_task(asyncio.wait([tools], timeout=timeout_s / 2))
         checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
@@ -166,10 +166,13 @@ async def _credentials(settings: Settings, stack: AsyncExitStack) -> Credentials
         return None
 
 
-async def _tools(toolbox: Toolbox, timeout_s: float) -> Findings:
+async def _tools(toolbox: Toolbox, settings: Settings, timeout_s: float) -> Findings:
     """Each MCP server has the time limit to itself, so that a silent one is named and the others are still reported."""
     for finding in await toolbox.diagnose(timeout_s):
         yield finding
+    for name, agent in settings.agents.items():
+        for fault in toolbox.faults_in(agent.denied_tools):
+            yield Finding("error", f"agents.{name}.tool_policy: {fault}")
 
 
 async def _storage(settings: Settings) -> Findings:

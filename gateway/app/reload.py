@@ -33,7 +33,6 @@ async def watch(loaded: Loaded, apply: Callable[[Loaded], Awaitable[None]], fail
             try:
                 fresh = await asyncio.to_thread(load, loaded.path, installed_platforms())
                 _refuse_if_cut_short(fresh, loaded)
-                _refuse_if_token_emptied(fresh, loaded)
                 seen = fresh.stamps
                 await apply(fresh)
                 loaded = fresh
@@ -77,10 +76,3 @@ def _refuse_if_cut_short(fresh: Loaded, old: Loaded) -> None:
         if getattr(old.settings, section) and not getattr(fresh.settings, section):
             cause = f"no {section} are left, as if it were half written; restart if that is meant"
             raise ConfigError([f"{fresh.path or '.env'}: {cause}"], fresh.watched)
-
-
-def _refuse_if_token_emptied(fresh: Loaded, old: Loaded) -> None:
-    """A slip such as `token: #abc` must not turn sign-in off."""
-    if fresh.empty_token and not old.empty_token:
-        cause = "server.token is empty. One that starts with # needs quotes. To turn sign-in off, remove the key"
-        raise ConfigError([f"{fresh.path or '.env'}: {cause}"], fresh.watched)

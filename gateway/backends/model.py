@@ -92,7 +92,7 @@ class ModelBackend:
 
     async def _converse(self, context: TurnContext, recorder: Recorder, emit: Emit) -> AssistantMessage:
         settings, limits = self._agent, self._limits
-        tools = await self._bot.services.toolbox.select(settings.tools)
+        tools = await self._bot.services.toolbox.select(settings.tools, settings.denied_tools)
         described = [(tool.name, tool.description, tool.parameters, tool.instructions) for tool in tools]
         instructions = json.dumps([settings.system_prompt, described])
         earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions)

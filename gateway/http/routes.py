@@ -1,10 +1,12 @@
 """The routes of the web chat and the status page, and signing in to them."""
 
+import asyncio
 import hashlib
 import html
 import math
 import re
 import secrets
+from contextlib import suppress
 
 import structlog
 from aiohttp import web
@@ -14,13 +16,18 @@ from config.language import Language, speaking, tr
 from gateway.bots.runner import Runner
 from gateway.http import status
 from gateway.http.assets import asset
-from gateway.http.guard import SESSION_COOKIE, SESSION_S, Guard, bearer_token
+from gateway.http.guard import Guard, bearer_token
 from gateway.http.guesses import Guesses
 from gateway.http.host import Host
+from gateway.http.sessions import SESSION_COOKIE, SESSION_S, Sessions, StoreAway
 from gateway.http.translation import accepted_languages
+from gateway.store.database import Database
+from gateway.tasks import Tasks
 
 BROWSER_COOKIE = "draftwire_browser"
 BROWSER_S = 400 * 86_400
+RECHECK_S = 5.0
+"""How soon an open socket learns that its session was ended on another replica."""
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -36,6 +43,7 @@ log = structlog.get_logger()
 class Pages:
     def __init__(self, host: Host) -> None:
         self.guard = Guard(lambda: host.services.settings.server)
+        self.sessions = Sessions(lambda: self.guard.token, self._open_database)
         self._host = host
         self._guesses = Guesses()
 
@@ -59,6 +67,10 @@ class Pages:
     def web_channels(self) -> list[str]:
         return [name for name, channel in self._host.services.settings.channels.items() if channel.type == "web"]
 
+    def _open_database(self) -> Database | None:
+        """The server listens before the store is open."""
+        return self._host.services.database if self._host.serving or self._host.stopping else None
+
     def _guarded(self, handler: Handler, *, needs_token: bool = True) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
             with speaking(self._language(request)):
@@ -68,8 +80,8 @@ class Pages:
             response: web.StreamResponse | None = None
             if why := self.guard.refusal(request):
                 response = web.Response(status=403, text=why)
-            elif needs_token and self.guard.asks_for_token and not self.guard.has_session(request):
-                response = self._token_refusal(request, bearer_token(request))
+            elif needs_token and self.guard.token:
+                response = await self._sign_in_refusal(request)
             if response is None:
                 response = await handler(request)
             if not response.prepared:
@@ -85,6 +97,27 @@ class Pages:
             return Language()
         preferred = accepted_languages(request.headers.get("Accept-Language", ""))
         return settings.language_of(settings.channels[name], _chat_id(_browser_key(request) or ""), *preferred)
+
+    async def _sign_in_refusal(self, request: web.Request) -> web.Response | None:
+        """None for a request with a session or the token."""
+        try:
+            await self.sessions.refresh(request)
+        except StoreAway:
+            if not self.sessions.has_one(request) and not bearer_token(request):
+                # The session may well be good, and a 401 would make an open page give it up.
+                return _sign_in_form(status=503)
+        return None if self.sessions.has_one(request) else self._token_refusal(request, bearer_token(request))
+
+    def _still_admits(self, request: web.Request) -> bool:
+        guard = self.guard
+        signed_in = not guard.token or guard.is_token(bearer_token(request)) or self.sessions.has_one(request)
+        return signed_in and not guard.refusal(request)
+
+    async def _recheck(self, request: web.Request) -> None:
+        while True:
+            await asyncio.sleep(RECHECK_S)
+            with suppress(StoreAway):
+                await self.sessions.refresh(request)
 
     def _token_refusal(self, request: web.Request, offered: str) -> web.Response | None:
         """None for the right token. While an address must wait, even that is not looked at."""
@@ -110,11 +143,15 @@ class Pages:
         if (refusal := self._token_refusal(request, offered if isinstance(offered, str) else "")) is not None:
             return refusal
         response = _redirect(f".{request.rel_url}")
-        _set_cookie(request, response, SESSION_COOKIE, self.guard.sign_in(request), SESSION_S)
+        _set_cookie(request, response, SESSION_COOKIE, await self.sessions.begin(request), SESSION_S)
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        response, others = _redirect("./"), self.guard.sign_out(request)
+        try:
+            others = await self.sessions.end(request)
+        except StoreAway:
+            return web.Response(status=503, text="The store is unavailable, so you are still signed in. Try again.")
+        response = _redirect("./")
         _set_cookie(request, response, SESSION_COOKIE, others, SESSION_S if others else 0)
         return response
 
@@ -133,7 +170,12 @@ class Pages:
         runner, chat = self._chat_of(request)
         from gateway.http.web_chat.socket import serve
 
-        return await serve(request, runner, chat, lambda: self.guard.admits(request))
+        tasks = Tasks()
+        tasks.spawn(self._recheck(request))
+        try:
+            return await serve(request, runner, chat, lambda: self._still_admits(request))
+        finally:
+            await tasks.close()
 
     async def _posted_message(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
@@ -157,7 +199,7 @@ class Pages:
         return asset(request.match_info["name"])
 
     def _page(self, name: str) -> web.Response:
-        return asset(name, changes={'"sign-out" hidden': '"sign-out"'} if self.guard.asks_for_token else None)
+        return asset(name, changes={'"sign-out" hidden': '"sign-out"'} if self.guard.token else None)
 
     def _chat_of(self, request: web.Request) -> tuple[Runner, str]:
         """The web channel that is asked for, and the id of this browser's chat in it."""

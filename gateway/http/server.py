@@ -49,6 +49,10 @@ class Server:
             chat = f"  Chat:    {url}/\n" if has_chat else ""
             print(f"\n{chat}  Status:  {url}/status\n", flush=True)
 
+    async def end_outdated_sessions(self) -> None:
+        """Signs out, for good, the browsers that signed in with another token than the present one."""
+        await self._pages.sessions.end_those_of_other_tokens(self._host.services.database)
+
     async def close(self) -> None:
         await self._runner.cleanup()
 

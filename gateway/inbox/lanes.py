@@ -2,7 +2,8 @@
 
 A conversation with work to do has a lane. In a lane, each person has one job running at a time, so their messages stay
 in order, while different people's jobs run side by side. A question also needs room: there are limits on the questions
-answered at once in one lane and in all of them. Whenever a job arrives or ends, `_advance` starts whatever can start.
+answered at once in one lane, for one person and in all. Whenever a job arrives or ends, `_advance` starts whatever can
+start.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from gateway.job import Job, Question
 from gateway.tasks import Tasks
 from gateway.turn.question import parts
+from gateway.turn.shares import Seat, Share
 from gateway.turn.stop import StopScope
 
 MAX_WAITING_OF_AUTHOR = 100
@@ -29,6 +31,7 @@ class Capacity(NamedTuple):
     in_all: int
     last_attempt: int
     """A question with this many attempts behind it is on its last."""
+    of_person: int
 
 
 class Running(NamedTuple):
@@ -64,6 +67,10 @@ class Lanes:
         self._lanes: dict[str, _Lane] = {}
         self._short_of_room: dict[str, _Lane] = {}
         """The lanes that wait for a question in another lane to end, in the order in which they began to wait."""
+        self._shares: dict[str, Share] = {}
+        """Of each person who has a turn in progress."""
+        self._short_of_share: dict[str, dict[str, None]] = {}
+        """By person, the conversations in which they wait for a turn of their own to end, in order."""
         self._answering = 0
         self._on_last_attempt = False
 
@@ -147,6 +154,9 @@ class Lanes:
         capacity = self._capacity(question)
         if sum(isinstance(each.job, Question) for each in lane.running.values()) >= capacity.in_lane:
             return False
+        if (share := self._shares.get(question.author.id)) and not share.has_room:
+            self._short_of_share.setdefault(question.author.id, {})[lane.conversation] = None
+            return False
         # Last attempts run one at a time, so a message that kills the process does not use up another's.
         if self._answering >= capacity.in_all or (self._on_last_attempt and self._is_last_attempt(question)):
             self._short_of_room.setdefault(lane.conversation, lane)
@@ -167,6 +177,8 @@ class Lanes:
         self._on_last_attempt |= is_last_attempt
         lane.told.discard(job.author.id)
         lane.running[job.author.id] = Running(job, scope := StopScope())
+        if isinstance(job, Question) and job.source != "operator":
+            scope.seat = Seat(self._share_of(job))
         if job.author.id in lane.stopping:
             lane.stopping.remove(job.author.id)
             scope.stop()
@@ -183,7 +195,10 @@ class Lanes:
         self._tasks.spawn(work())
 
     def _end(self, lane: _Lane, job: Job, was_last_attempt: bool) -> None:
-        del lane.running[job.author.id]
+        if seat := lane.running.pop(job.author.id).scope.seat:
+            seat.give_up()
+            if not seat.share.turns:
+                del self._shares[job.author.id]
         if was_last_attempt:
             self._on_last_attempt = False
         if isinstance(job, Question):
@@ -194,7 +209,23 @@ class Lanes:
                 break
             self._short_of_room.pop(conversation)
             self.advance(conversation)
+        self._fill_share(job.author.id)
         self.advance(lane.conversation)
+
+    def _share_of(self, question: Question) -> Share:
+        person = question.author.id
+        if person not in self._shares:
+            self._shares[person] = Share(lambda: self._capacity(question).of_person, lambda: self._fill_share(person))
+        return self._shares[person]
+
+    def _fill_share(self, person: str) -> None:
+        """Starts the questions that waited for one of this person's seats."""
+        waiting = self._short_of_share.get(person, {})
+        while waiting and (person not in self._shares or self._shares[person].has_room):
+            del waiting[conversation := next(iter(waiting))]
+            self.advance(conversation)
+        if not waiting:
+            self._short_of_share.pop(person, None)
 
 
 def _awaits_an_answer(job: Job) -> bool:

@@ -147,7 +147,7 @@ class Orchestrator:
         limits, recovery = self.bot.settings.limits, self.bot.services.settings.recovery
         # A conversation has one session with an outside agent, and a session takes one question at a time.
         in_lane = 1 if self.bot.agent_for(job.route).is_outside else limits.concurrent_runs_per_chat
-        return Capacity(in_lane, limits.concurrent_runs, recovery.max_attempts - 1)
+        return Capacity(in_lane, limits.concurrent_runs, recovery.max_attempts - 1, limits.concurrent_runs_per_user)
 
     def _tell_waiting(self, job: Job) -> None:
         with self.bot.speaking_to(job):

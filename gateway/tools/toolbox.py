@@ -8,6 +8,7 @@ from functools import cache
 import structlog
 
 from config.finding import Finding
+from config.mistakes import closest
 from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match, tool_name
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
@@ -43,7 +44,7 @@ class Toolbox:
         self.settings, self._credentials = settings, credentials
         self._imported: list[Tool] = []
         self._servers: dict[str, McpServer] = {}
-        self._selections: dict[tuple[str, ...], list[Tool]] = {}
+        self._selections: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Tool]] = {}
 
     async def start(self) -> None:
         """Raises ToolSetupError. MCP servers connect in the background."""
@@ -61,15 +62,23 @@ class Toolbox:
         self.settings, self._imported = settings, imported
         self._selections.clear()
 
-    async def select(self, patterns: Iterable[str]) -> list[Tool]:
-        """The tools whose names match. Callers share the list, and must not change it."""
+    async def select(self, patterns: Iterable[str], denied: tuple[str, ...] = ()) -> list[Tool]:
+        """The tools whose names match. Callers share the list, and must not change it.
+
+        `denied` are the agent's `deny` rules. One that matches nothing is taken for a typing mistake, which would leave
+        its tool open, so the tools of the servers that it is aimed at are left out.
+        """
         wanted = tuple(patterns)
         for server in self._servers.values():
             if any(may_match(pattern, server.prefix) for pattern in wanted):
                 await server.wait_for_tools()
-        if wanted not in self._selections:
-            self._selections[wanted] = self.matching(wanted)
-        return self._selections[wanted]
+        if (wanted, denied) not in self._selections:
+            withheld = set[str]()
+            for rule, servers in self._mistyped(denied).items():
+                log.error("a deny rule matches no tool", cause=_explained(rule, servers))
+                withheld.update(tool.name for server in servers for tool in server.tools)
+            self._selections[wanted, denied] = [tool for tool in self.matching(wanted) if tool.name not in withheld]
+        return self._selections[wanted, denied]
 
     async def close(self) -> None:
         servers, self._servers = self._servers, {}
@@ -101,8 +110,29 @@ class Toolbox:
                 log.warning("no tool matches", pattern=pattern)
         return list(chosen.values())
 
+    def faults_in(self, denied: tuple[str, ...]) -> list[str]:
+        """What is wrong with an agent's `deny` rules, as far as the tools are known."""
+        return [_explained(rule, servers) for rule, servers in self._mistyped(denied).items()]
+
+    def _mistyped(self, denied: tuple[str, ...]) -> dict[str, list[McpServer]]:
+        """Each rule that matches no tool, with the servers that it is aimed at, once they have all listed theirs."""
+        mistyped = {}
+        for rule in denied:
+            servers = [server for server in self._servers.values() if may_match(rule, server.prefix)]
+            known = [*BUILT_IN_TOOLS, *self.settings.python, *(tool.name for each in servers for tool in each.tools)]
+            if servers and all(each.tools for each in servers) and not any(fnmatchcase(name, rule) for name in known):
+                mistyped[rule] = servers
+        return mistyped
+
     def _connect(self, name: str, settings: McpServerSettings) -> McpServer:
         return McpServer(name, settings, self._credentials, on_change=self._selections.clear)
+
+
+def _explained(rule: str, servers: list[McpServer]) -> str:
+    match = closest(rule, [tool.name for server in servers for tool in server.tools])
+    names = ", ".join(server.name for server in servers)
+    remedy = f"did you mean `{match}`?" if match else "correct it or remove it"
+    return f"`{rule}: deny` matches no tool, so the agent gets none of the tools of {names}; {remedy}"
 
 
 def _built_in(settings: ToolSettings, patterns: tuple[str, ...]) -> Iterator[Tool]:

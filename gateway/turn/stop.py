@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from channels.inbound import Inbound
+from gateway.turn.shares import Seat
 
 
 class StopScope:
@@ -16,6 +17,8 @@ class StopScope:
         """Whether its work may have had effects, so that it must not be begun again unasked."""
         self.question: tuple[Inbound, ...] = ()
         """All the parts of the question that is being answered, once that is known."""
+        self.seat: Seat | None = None
+        """Its part of its author's share. Only a person's question has one."""
         self._is_edited = False
         self._open_requests = 0
         self._timeout: asyncio.Timeout | None = None

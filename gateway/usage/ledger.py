@@ -12,6 +12,7 @@ from typing import Any
 
 import structlog
 
+from config.price_list import load_list
 from config.schema.root import Settings
 from gateway.delivery.cpu import Cpu
 from gateway.store.counters import DAY_S
@@ -39,7 +40,6 @@ class Ledger:
         """In order of arrival. A future stands for someone who waits until the calls before it are stored."""
         self._writer: asyncio.Task[None] | None = None
         self._has_list = False
-        self._warned_of: set[str] = set()
         self._overview: list[dict[str, Any]] = []
         self._overview_until = 0.0
 
@@ -94,21 +94,11 @@ class Ledger:
         # Loading the list competes with the event loop, so it waits until a call has had its first words.
         begun = [call for call in calls if call.output_tokens or call.outcome != "unfinished"]
         if not self._has_list and any(prices.needs_list(call, self._settings().prices) for call in begun):
-            await in_thread(prices.load_list)
+            await in_thread(load_list)
             self._has_list = True
             await self._save(calls)
-        for call in calls:
-            self._warn_if_unlimited(call)
 
     async def _save(self, calls: list[Call]) -> None:
         for call in calls:
             call.cost_usd = prices.cost_of(call, self._settings().prices, use_list=self._has_list)
         await self._database.run(partial(save_calls, calls=calls))
-
-    def _warn_if_unlimited(self, call: Call) -> None:
-        if call.outcome != "ok" or call.cost_usd is not None or call.model in self._warned_of:
-            return
-        channel = self._settings().channels.get(call.channel)
-        if channel and (channel.limits.usd_per_day or channel.limits.user_usd_per_day):
-            self._warned_of.add(call.model)
-            log.warning("limits in dollars do not count this model; give it a price under `prices`", model=call.model)

@@ -305,7 +305,6 @@ class MessagesDecoder(Decoder):
 
 
 FORMAT = Format(
-    default_url="https://api.anthropic.com",
     path=lambda base, request: base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages",
     body=_body,
     decoder=MessagesDecoder,

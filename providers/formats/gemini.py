@@ -170,7 +170,6 @@ class GeminiDecoder(Decoder):
 
 
 FORMAT = Format(
-    default_url="https://generativelanguage.googleapis.com",
     path=_path,
     body=_body,
     decoder=GeminiDecoder,

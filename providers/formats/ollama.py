@@ -75,7 +75,6 @@ class OllamaDecoder(Decoder):
 
 
 FORMAT = Format(
-    default_url="http://localhost:11434",
     path=lambda base, request: re.sub("/(v1|api|api/chat)$", "", base) + "/api/chat",
     body=_body,
     decoder=OllamaDecoder,

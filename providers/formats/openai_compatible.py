@@ -291,7 +291,6 @@ def _opens_object(arguments: object) -> bool:
 
 
 FORMAT = Format(
-    default_url="https://api.openai.com/v1",
     path=lambda base, request: base.removesuffix("/chat/completions") + "/chat/completions",
     body=_body,
     decoder=ChatDecoder,

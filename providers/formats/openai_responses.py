@@ -235,7 +235,6 @@ class ResponsesDecoder(Decoder):
 
 
 FORMAT = Format(
-    default_url="https://api.openai.com/v1",
     path=lambda base, request: base.removesuffix("/responses").removesuffix("/chat/completions") + "/responses",
     body=_body,
     decoder=ResponsesDecoder,

@@ -40,7 +40,7 @@ class RemoteProvider(Provider):
         self.idle_timeout_s = settings.idle_timeout_s or wire.idle_timeout_s
         self._wire = wire
         self._rejections = Rejections()
-        self._url = URL(settings.base_url or wire.default_url)
+        self._url = URL(settings.url)
         self.address = str(self._url.with_user(None).with_query(None)).rstrip("/")
         key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
         extra = {name.lower(): value.get_secret_value().strip() for name, value in settings.extra_headers.items()}

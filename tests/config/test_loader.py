@@ -54,8 +54,8 @@ def test_channel_values(load_text, environ, line, key, value):
 
 
 def test_a_chat_id_is_kept_as_written(load_text):
-    chats = load_text(TELEGRAM + "chats: {-00123: {respond: always}, 1.10: }").settings.channels["telegram"].chats
-    assert list(chats) == ["-00123", "1.10"]
+    chats = load_text("channels: {web: {chats: {-00123: {respond: always}, 1e3: }}}").settings.channels["web"].chats
+    assert list(chats) == ["-00123", "1e3"]
 
 
 def test_empty_sections_take_their_defaults(load_text):
@@ -131,12 +131,6 @@ def test_the_time_zone_is_the_chats_then_the_channels_then_the_top_levels(load_t
     assert load_text("server:").settings.timezone == "UTC"
 
 
-@pytest.mark.parametrize(("token", "warned"), [("#abc", True), ("", True), ('""', True), ('"#abc"', False)])
-def test_an_empty_server_token_is_warned_of(load_text, token, warned):
-    warnings = load_text(f"server:\n  token: {token}\n").warnings
-    assert any("bot.yaml:2: server.token: this is empty" in line for line in warnings) == warned
-
-
 def test_stray_variables_set_nothing(load_text, environ):
     clean = load_text(TELEGRAM).settings
     environ |= {"SERVER": '{"port": 1}', "server__port": "1", "LOGGING": "x", "DISCORD_BOT_TOKEN": "x"}
@@ -144,10 +138,11 @@ def test_stray_variables_set_nothing(load_text, environ):
 
 
 def test_container_variables_are_only_defaults(load_text, environ):
-    environ |= {"DRAFTWIRE_HOST": "::1", "DRAFTWIRE_PORT": "1", "DRAFTWIRE_TOKEN": "t"}
+    environ |= {"DRAFTWIRE_HOST": "::1", "DRAFTWIRE_PORT": "1", "DRAFTWIRE_TOKEN": 16 * "t"}
     environ["DRAFTWIRE_STORAGE_URL"] = "sqlite:////data/d.db"
     settings = load_text("server: {port: 0}").settings
-    assert (settings.server.host, settings.server.port, settings.server.token.get_secret_value()) == ("::1", 0, "t")
+    assert (settings.server.host, settings.server.port) == ("::1", 0)
+    assert settings.server.token.get_secret_value() == 16 * "t"
     assert settings.storage.url.get_secret_value() == "sqlite:////data/d.db"
 
 
@@ -243,20 +238,14 @@ def test_the_key_comes_from_the_vendors_variable(environ, variables):
     assert load(None, installed_platforms()).settings.providers["main"].api_key.get_secret_value() == "right"
 
 
-MCP = "\ntools: {mcp: {fs: {command: x}}}\nagents: {default: {provider: main, tools: [fs_*], tool_policy: {%s}}}"
-
-
 @pytest.mark.parametrize(
     ("rest", "warning"),
     [
         ("", "nobody is allowed"),
         ("allow_chats: [-1]", None),
-        ("allow_from: ['*']" + MCP % "", "approve their own"),
-        ("allow_from: ['*']" + MCP % "fs_*: allow", None),
-        ("allow_from: ['*']\n    admins: 1" + MCP % "", None),
-        ("allow_from: 1" + MCP % "", None),
-        ("allow_from: 1\n    deny_from: ['@ada']", "`@ada` matches nobody"),
-        ("allow_chats: ['#general']", "use its id"),
+        ("allow_from: 1\n    approvers: asker", None),
+        ("allow_from: 1\n    admins: ['@ada']", "`@ada` matches nobody"),
+        ("allow_chats: ['#general']", "is not a chat's id"),
     ],
 )
 def test_warnings(load_text, rest, warning):
@@ -264,21 +253,8 @@ def test_warnings(load_text, rest, warning):
     assert [warning in line for line in warnings] == ([True] if warning else [])
 
 
-@pytest.mark.parametrize(
-    ("prompt", "warned"), [("Help in #general today", True), ("'Help in #general'", False), ("Help # a comment", False)]
-)
-def test_a_prompt_that_a_hash_cuts_short_is_warned_of(load_text, prompt, warned):
-    loaded = load_text(f"agents:\n  default:\n    provider: tour\n    system_prompt: {prompt}\n")
-    assert any(":4: agents.default.system_prompt: YAML drops" in line for line in loaded.warnings) == warned
-
-
 def test_a_tab_at_a_lines_end_and_a_lone_server_tool_are_read(load_text):
     provider = load_text("providers:\t\n  a:\n    model: m \t\n\t\n    server_tools: web_search").settings.providers[
         "a"
     ]
     assert (provider.model, provider.server_tools) == ("m", ("web_search",))
-
-
-def test_a_file_with_the_other_extension_is_not_ignored_in_silence(tmp_path):
-    (tmp_path / "draftwire.yml").write_text("channels: {web: }")
-    assert any("draftwire.yml: this file is not read" in line for line in load(None, installed_platforms()).warnings)

@@ -16,6 +16,7 @@ CODER = "{type: acp, command: bin/coder, cwd: repo}"
 def read(tmp_path):
     def loaded(agent, rules="allow_from: [7]", name="default"):
         other = "" if name == "default" else ", default: {provider: tour}"
+        rules += ", admins: 7"
         text = f"agents: {{{name}: {agent}{other}}}\nchannels: {{telegram: {{token: '123456:abc', {rules}}}}}"
         (tmp_path / "bot.yaml").write_text(text)
         return load(tmp_path / "bot.yaml", installed_platforms())

@@ -30,13 +30,13 @@ def test_every_real_secret_is_found_and_nothing_harmless(load_text):
                 NODE_ENV: production
                 API_URL: https://api.example/v2
         channels: {telegram: {token: "4242:telegram"}}
-        server: {token: server-token}
+        server: {token: server-token-0123}
         storage: {url: "postgresql://draftwire:database-pass@db/draftwire"}
     """
     assert secrets_of(load_text(text).settings) == {
         *("provider-key", "query-secret", "p%40ssword-1", "p@ssword-1", "bearer-token", "body-secret"),
         *("argument-1", "argument-2", "argument-3", "plainwords", "ghp_A1b2C3d4E5"),
-        *("4242:telegram", "server-token", "database-pass"),
+        *("4242:telegram", "server-token-0123", "database-pass"),
     }
 
 

@@ -92,7 +92,7 @@ async def test_with_no_file_and_no_token_it_serves_health_but_no_chat(container)
 
 
 async def test_with_a_token_it_streams_the_tour(container):
-    await container.start(DRAFTWIRE_PORT=container.port, DRAFTWIRE_TOKEN="tests-own-token")
+    await container.start(DRAFTWIRE_PORT=container.port, DRAFTWIRE_TOKEN="the-tests-own-token")
     assert await status_of(container.url) == 401
     assert len(set(await drafts(container.url, "to start from", Authorization="Bearer tests-own-token"))) > 3
     assert (container.home / "data/draftwire.db").exists()

@@ -9,9 +9,9 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from config.schema.root import ServerSettings
-from gateway.http.guard import SESSION_S, Guard
 from gateway.http.guesses import FREE_GUESSES, PAUSE_S, Guesses
+from gateway.http.sessions import SESSION_S, Sessions, StoreAway
+from gateway.store.database import create_database
 from tests.channels.web.site import Site, Visitor, sites
 from tests.daemon import DRAFTWIRE, free_port, until
 
@@ -54,11 +54,14 @@ async def test_host_and_origin_are_checked_and_allowed_hosts_apply_live(start):
     for host in ("localhost:9", "[::1]:9", "LOCALHOST"):
         assert (await get(site, "/", Host=host, Origin=f"http://{host}")).status == 200
     assert (await get(site, "/healthz", Host="example.com")).status == 200
-    await reconfigure(site, allowed_hosts=["Example.com", "https://b.example.com:8443/", "fd00::1"])
+    for header in ("X-Forwarded-For", "x-forwarded-proto", "Forwarded", "X-Real-IP", "Via"):
+        assert await statuses(site, **{header: "203.0.113.9"}) == {403}
+    await reconfigure(site, token=TOKEN, allowed_hosts=["Example.com", "https://b.example.com:8443/", "fd00::1"])
+    proxied = {"Authorization": f"Bearer {TOKEN}", "X-Forwarded-For": "203.0.113.9"}
     for host in ("example.com", "b.example.com:8443", "[fd00::1]:80"):
-        assert (await get(site, "/", Host=host, Origin=f"https://{host}")).status == 200
+        assert (await get(site, "/", Host=host, Origin=f"https://{host}", **proxied)).status == 200
     for path in ("/", "/status"):
-        policy = (await get(site, path)).headers["Content-Security-Policy"]
+        policy = (await get(site, path, **proxied)).headers["Content-Security-Policy"]
         assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
 
 
@@ -96,27 +99,74 @@ async def test_a_token_is_needed_on_loopback_too_and_a_new_one_ends_open_sockets
     assert cookie.value not in site.log
 
 
-def test_a_session_expires(monkeypatch):
-    guard = Guard(lambda: ServerSettings(token=TOKEN))
-    request = make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={guard.new_session()}"})
-    assert guard.signed_in(request)
+async def test_a_copied_cookie_stays_dead_after_a_restart_or_the_old_tokens_return(start):
+    site = await start(server={"token": TOKEN})
+
+    async def signed_in():
+        async with aiohttp.request("POST", site.url, data={"token": TOKEN}, allow_redirects=False) as response:
+            return {"Cookie": f"draftwire_session={response.cookies['draftwire_session'].value}"}
+
+    ended, kept = await signed_in(), await signed_in()
+    async with aiohttp.request("POST", f"{site.url}/sign-out", headers=ended, allow_redirects=False) as response:
+        assert response.status == 303
+    await site.restart()
+    assert [(await get(site, "/status", **cookie)).status for cookie in (ended, kept)] == [401, 200]
+    await reconfigure(site, token="another-0123456789")
+    await reconfigure(site, token=TOKEN)
+    assert (await get(site, "/status", **kept)).status == 401
+
+
+def holding(cookie):
+    return make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={cookie}"})
+
+
+@pytest.fixture
+async def database(tmp_path):
+    database = create_database(f"sqlite:///{tmp_path}/sessions.db")
+    await database.open()
+    yield database
+    await database.close()
+
+
+async def test_a_session_expires(database, monkeypatch):
+    sessions = Sessions(lambda: TOKEN, lambda: database)
+    request = holding(await sessions.begin(holding("")))
+    assert sessions.has_one(request)
     later = time.time() + SESSION_S + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert not guard.signed_in(request)
+    assert not sessions.has_one(request)
 
 
-def test_two_daemons_on_one_host_share_the_cookie_and_sign_out_apart():
-    one, other = (Guard(lambda token=token: ServerSettings(token=token)) for token in (TOKEN, TOKEN[::-1]))
+async def test_a_session_begins_and_ends_on_every_replica(database):
+    one, other = (Sessions(lambda: TOKEN, lambda: database) for _ in range(2))
+    request = holding(await one.begin(holding("")))
+    await other.refresh(request)
+    assert other.has_one(request)
+    await one.end(request)
+    await other.refresh(request)
+    assert not other.has_one(request)
 
-    def holding(cookie):
-        return make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={cookie}"})
 
-    both, elsewhere = holding(other.sign_in(holding(one.sign_in(holding(""))))), holding(one.new_session())
-    assert one.signed_in(both)
-    assert other.signed_in(both)
-    left = holding(one.sign_out(both))
-    assert [one.signed_in(request) for request in (left, both, elsewhere)] == [False, False, True]
-    assert other.signed_in(left)
+async def test_while_the_store_is_away_a_session_goes_on_and_is_not_said_to_have_ended(database):
+    reachable = [database]
+    sessions = Sessions(lambda: TOKEN, lambda: reachable[0])
+    request = holding(await sessions.begin(holding("")))
+    reachable[0] = None
+    with pytest.raises(StoreAway):
+        await sessions.end(request)
+    assert sessions.has_one(request)
+    assert sessions.has_one(holding(await sessions.begin(holding(""))))
+
+
+async def test_two_daemons_on_one_host_share_the_cookie_and_sign_out_apart(database):
+    one, other = (Sessions(lambda token=token: token, lambda: database) for token in (TOKEN, TOKEN[::-1]))
+    both = holding(await other.begin(holding(await one.begin(holding("")))))
+    elsewhere = holding(await one.begin(holding("")))
+    assert one.has_one(both)
+    assert other.has_one(both)
+    left = holding(await one.end(both))
+    assert [one.has_one(request) for request in (left, both, elsewhere)] == [False, False, True]
+    assert other.has_one(left)
 
 
 async def test_wrong_guesses_are_slowed_down_but_a_session_is_not(start):
@@ -144,16 +194,13 @@ def test_guesses_come_back_with_time_and_addresses_are_apart(monkeypatch):
     assert guesses.wait_s("one") == PAUSE_S
 
 
-async def test_an_empty_token_is_rejected_live_and_warned_of_at_a_start(start):
+async def test_an_empty_token_is_rejected_live(start):
     site = await start(server={"token": TOKEN})
     written = site.path.read_text()
     for count, empty in enumerate(("#abc\n ", '""', '" "'), 1):
         site.path.write_text(written.replace(f'"{TOKEN}"', empty))
-        await until(lambda count=count: site.log.count("server.token is empty") == count)
+        await until(lambda count=count: site.log.count("server.token: this is empty") == count)
         assert await statuses(site) == {401}
-    await site.restart()
-    assert "ask for no sign-in" in site.log
-    assert "server.token" in (await site.report())["problems"][0]["cause"]
 
 
 async def test_the_status_page_needs_no_web_channel_and_names_a_fault(tmp_path, model):

@@ -108,9 +108,12 @@ class Approvals:
         answer: asyncio.Future[Approval] = asyncio.get_running_loop().create_future()
         batch.calls.append((call, answer))
         try:
-            return await answer
+            approval = await answer
         finally:
             self._withdraw(batch)
+        if self._scope.seat:
+            await self._scope.seat.take_back()
+        return approval
 
     def show_recorded(self, after: int) -> None:
         """Shows the requests that an earlier attempt made after this many of the model's messages."""
@@ -147,6 +150,8 @@ class Approvals:
             )
             if calls := batch.waiting:
                 batch.request = Request(self._bot, self._job, calls, batch.terms)
+                if self._scope.seat:
+                    self._scope.seat.lend()
                 decision = await self._ask_people(batch.request, calls, is_attended)
                 batch.answer(Approval(decision.state == "approved", decision.by))
         finally:

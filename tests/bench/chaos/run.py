@@ -117,6 +117,8 @@ class Chaos:
     def _config(self, model):
         quick = {"allow_from": ["*"], "rate_limit": False, "draft_update_interval_ms": 150, "context_messages": 0}
         quick["limits"] = {"user_messages_per_minute": 10**6, "user_tokens_per_day": 10**12, "tokens_per_day": 10**12}
+        quick["limits"]["concurrent_runs_per_user"] = len(PLACES) * 10
+        quick["approvers"] = "asker"
         agent = {"provider": "main", "tools": list(TOOLS.values()), "tool_policy": {"guarded_note": "ask"}}
         schedules = {
             bot: {"cron": "* * * * *", "channel": bot, "text": " ".join(errand.words)}

@@ -12,8 +12,9 @@ from gateway.tasks import Tasks
 class Rig:
     """A job is named by its author's letter and a number, such as `a1`. It runs until `end` is called."""
 
-    def __init__(self, in_lane=8, in_all=100):
-        self.room, self.told, self.gates, self.scopes = Capacity(in_lane, in_all, last_attempt=4), [], {}, {}
+    def __init__(self, in_lane=8, in_all=100, of_person=3):
+        self.room = Capacity(in_lane, in_all, last_attempt=4, of_person=of_person)
+        self.told, self.gates, self.scopes = [], {}, {}
         self.lanes = Lanes(Tasks(), lambda job: self.room, self._run, lambda job: self.told.append(job.key))
 
     async def _run(self, job, merged, scope):

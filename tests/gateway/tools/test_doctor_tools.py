@@ -4,6 +4,7 @@ from config.schema.root import Settings
 from gateway.app.doctor import examine
 from tests.fakes import mcp_server
 from tests.fakes.model import Answer
+from tests.gateway.tools.calling import started
 
 
 def settings_with(tmp_path, model, servers, **agents):
@@ -36,3 +37,18 @@ async def test_a_silent_tool_server_does_not_keep_the_provider_from_being_asked(
     assert tools_sent(model) == [["dedent"]]
     assert [level for level, _ in report["provider main"]] == ["ok"]
     assert [level for level, _ in report["tools"]] == ["ok", "error", "error"]
+
+
+async def test_a_mistyped_deny_rule_is_an_error_and_closes_the_servers_tools(tmp_path):
+    async with mcp_server.serving(lambda address: mcp_server.build().streamable_http_app()) as address:
+        servers = {"s": {"url": f"{address}/mcp"}}
+        agent = {"provider": "tour", "tools": ["s_*"], "tool_policy": {"s_*": "allow", "s_ad": "deny"}}
+        storage = {"url": f"sqlite:///{tmp_path}/store.db"}
+        report = await examine(Settings(agents={"one": agent}, tools={"mcp": servers}, storage=storage))
+        async with started(mcp=servers) as toolbox:
+            mistyped = await toolbox.select(["s_*", "current_time"], ("s_ad",))
+            correct = await toolbox.select(["s_*"], ("s_add",))
+    level, message = report["tools"][-1]
+    assert level == "error" and "agents.one.tool_policy" in message and "did you mean `s_add`?" in message
+    assert [tool.name for tool in mistyped] == ["current_time"]
+    assert "s_fail" in [tool.name for tool in correct]

@@ -1,0 +1,156 @@
+"""The mistakes that would leave the bot open to more people, or let them do more, than its owner meant."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from config.loading.rules import is_user_id
+from config.mistakes import Key, Mistake
+from config.schema.agents import AgentSettings
+from config.schema.channels import ASKER, ChannelSettings, ChatSettings
+from config.schema.fields import MAKE_A_TOKEN, SHORTEST_TOKEN, TOO_SHORT
+from config.schema.root import Settings
+from config.schema.tools import BUILT_IN_TOOLS, ToolSettings, may_match, tool_name
+
+
+def openings(settings: Settings, file: Path, *, token_is_written: bool) -> Iterator[Mistake]:
+    """`settings` has its paths made absolute. `token_is_written` says that the file has the key `server.token`."""
+    yield from _weak_tokens(settings, token_is_written)
+    yield from _folders_with_secrets(settings, file)
+    for name, channel in settings.channels.items():
+        yield from _rules_that_match_nothing(name, channel, settings)
+        # A channel with no user ids is reached only through the gateway's own server, which admits people itself.
+        if channel.user_id_format is not None and not channel.fault:
+            yield from _programs_for_anyone(name, channel, settings)
+            yield from _nobody_to_approve(name, channel, settings)
+
+
+def _weak_tokens(settings: Settings, token_is_written: bool) -> Iterator[Mistake]:
+    at = ("server", "token")
+    tokens: dict[Key, str] = {
+        ("api", "clients", name, "token"): client.token.get_secret_value()
+        for name, client in settings.api.clients.items()
+    }
+    if settings.server.token and (token := settings.server.token.get_secret_value().strip()):
+        tokens[at] = token
+    elif token_is_written:
+        yield Mistake(at, "this is empty. A token that starts with # needs quotes. To have no sign-in, remove the key")
+    elif settings.server.allowed_hosts:
+        cause = "lets other machines reach the pages, so it needs `server.token`"
+        yield Mistake(("server", "allowed_hosts"), f"{cause}; {MAKE_A_TOKEN}")
+    else:
+        for name, channel in settings.channels.items():
+            if channel.user_id_format is None and any(each.type == "acp" for each in _agents_of(channel, settings)):
+                cause = "its agent runs programs on this machine, so the pages need `server.token`"
+                yield Mistake(("channels", name), f"{cause}; {MAKE_A_TOKEN}")
+    for key, token in tokens.items():
+        if len(token) < SHORTEST_TOKEN:
+            yield Mistake(key, TOO_SHORT)
+
+
+def _folders_with_secrets(settings: Settings, file: Path) -> Iterator[Mistake]:
+    """An ACP agent reads and changes what is in its folder without asking."""
+    # The file may be a link, and `.env` lies beside the link.
+    private = [("the configuration", file), ("the configuration", file.parent)]
+    if (dotenv := file.with_name(".env")).exists():
+        private.append(("`.env`", dotenv))
+    scheme, _, database = settings.storage.url.get_secret_value().partition(":///")
+    if scheme == "sqlite":
+        private.append(("the store", Path(database)))
+    for name, agent in settings.agents.items():
+        if agent.type != "acp" or not agent.cwd:
+            continue
+        if held := [what for what, path in private if _real(path).is_relative_to(_real(agent.cwd))]:
+            cause = f"this folder holds {held[0]}, which the agent could read and change"
+            yield Mistake(("agents", name, "cwd"), f"{cause}; give the agent a folder of its own")
+
+
+def _real(path: Path) -> Path:
+    try:
+        return path.resolve()
+    except (OSError, RuntimeError, ValueError):  # A loop of links, or a name that no file can have.
+        return path
+
+
+def _rules_that_match_nothing(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
+    for chat in channel.chats:
+        if fault := channel.address_fault(chat):
+            yield Mistake(("channels", name, "chats", chat), f"matches no chat: it {fault[1]}")
+    if channel.user_id_format is None:
+        return
+    # One list may serve several platforms.
+    meaningful = {
+        entry
+        for each in settings.channels.values()
+        for _, scope in each.scopes()
+        for entry in scope.deny_from
+        if each.is_wildcard(entry) or is_user_id(entry, each)
+    }
+    for at, scope in channel.scopes():
+        for entry in set(scope.deny_from) - meaningful:
+            remedy = f"write the user's id, which looks like {channel.user_id_format.example}"
+            yield Mistake(("channels", name, *at, "deny_from"), f"`{entry[:24]}` matches nobody; {remedy}")
+
+
+def _programs_for_anyone(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
+    """An ACP agent runs programs on this machine for whoever may write to it."""
+    for agent_name in _agents_for_unlisted_people(channel):
+        agent = settings.agents.get(agent_name)
+        if agent and agent.type == "acp" and not agent.allow_everyone:
+            yield Mistake(
+                ("agents", agent_name),
+                f"the channel `{name}` admits people by a wildcard, a chat or a group, and this agent runs programs on "
+                "this machine; list each person in `allow_from`, or set `allow_everyone: true` here if that is meant",
+            )
+
+
+def _agents_for_unlisted_people(channel: ChannelSettings) -> Iterator[str]:
+    """The agent of each place in which somebody is answered whom the file does not name."""
+    is_open = bool(channel.admitted_groups) or any(map(channel.is_wildcard, channel.allow_from))
+    if is_open:
+        yield channel.agent
+    for chat_id in {*channel.allow_chats, *channel.chats}:
+        chat = channel.chats.get(chat_id) or ChatSettings()
+        if chat.allow_from is None and chat.allow_roles is None:
+            admits_unlisted = is_open or chat_id in channel.allow_chats
+        else:
+            admits_unlisted = bool(chat.allow_roles) or any(map(channel.is_wildcard, chat.allow_from or ()))
+        if admits_unlisted:
+            yield chat.agent or channel.agent
+
+
+def _nobody_to_approve(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
+    people = {id for _, scope in channel.scopes() for id in scope.allow_from or ()}
+    is_open_to_many = len(people) > 1 or any(_agents_for_unlisted_people(channel))
+    approvers = channel.approvers or channel.admins
+    if not is_open_to_many or (approvers and "*" not in approvers):
+        return
+    if any(_asks(agent, settings.tools) for agent in _agents_of(channel, settings)):
+        yield Mistake(
+            ("channels", name),
+            "everyone who is answered could approve their own tool calls; name people in `approvers` or `admins`, "
+            f"or set `approvers: {ASKER}` if that is meant",
+        )
+
+
+def _agents_of(channel: ChannelSettings, settings: Settings) -> list[AgentSettings]:
+    return [settings.agents[scope.agent] for _, scope in channel.scopes() if scope.agent in settings.agents]
+
+
+def _asks(agent: AgentSettings, tools: ToolSettings) -> bool:
+    """Whether the agent may have a tool whose policy is `ask`."""
+    if agent.type == "acp":
+        return True
+    policies = agent.tool_policy
+    asking = [rule for rule, policy in policies.items() if policy == "ask"]
+    for tool in (*BUILT_IN_TOOLS, *tools.python):
+        has_it = any(fnmatchcase(tool, pattern) for pattern in agent.tools)
+        if has_it and policies.get(tool, "ask") == "ask" and any(fnmatchcase(tool, rule) for rule in asking):
+            return True
+    for prefix in (tool_name(f"{server}_") for server in tools.mcp):
+        # An MCP server's tools are not known yet, so each pattern stands for those that it may match.
+        wanted = [each if each.startswith(prefix) else f"{prefix}*" for each in agent.tools if may_match(each, prefix)]
+        asks_by_default = any(not any(fnmatchcase(each, rule) for rule in policies) for each in wanted)
+        if asks_by_default or (wanted and any(may_match(rule, prefix) for rule in asking)):
+            return True
+    return False
