@@ -102,6 +102,8 @@ class Channel(ABC, Generic[SettingsT]):
     """The windows that each call of `missed` takes a slot from."""
     offers_history: ClassVar[bool] = False
     """`recent` works. Otherwise the gateway knows only the messages that it keeps itself."""
+    changing_audiences: ClassVar[bool] = False
+    """A private chat keeps its id when it becomes shared or passes to another person, so its route names the person."""
     drawn_from_transcript: ClassVar[bool] = False
     """The chat keeps no messages itself, so notices are recorded too. An answer is shown under its route's message."""
 

@@ -31,6 +31,8 @@ class Route:
     """The people whom the reply's first message notifies. Nothing in a reply's own text notifies anyone."""
     private_thread: bool = False
     """The rest of the chat cannot read this thread."""
+    person: str = ""
+    """Whose private chat it is now, on a platform with `changing_audiences`. Their conversation is then kept apart."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,10 +64,13 @@ def may_control(settings: ChannelSettings, user: str, asker: str) -> bool:
     return user == asker or _names(settings.admins, user)
 
 
-def may_manage(settings: ChannelSettings, route: Route, user: str) -> bool:
-    """Whether the sender may reset this conversation or switch its model."""
-    shared = not route.private and settings.session_scope == "chat"
-    return not shared or not settings.admins or _names(settings.admins, user)
+def owns_conversation(settings: ChannelSettings, route: Route, user: str) -> bool:
+    """Whether the conversation is the sender's alone, or they are an admin."""
+    return route.private or settings.session_scope != "chat" or _names(settings.admins, user)
+
+
+def may_switch_model(settings: ChannelSettings, route: Route, user: str) -> bool:
+    return not settings.admins or owns_conversation(settings, route, user)
 
 
 def approvers(settings: ChannelSettings) -> tuple[str, ...]:

@@ -50,6 +50,7 @@ class MatrixChannel(Channel[MatrixSettings]):
     silence_limit_s = 3.0 * POLL_S
     command_prefix = "!"
     offers_history = True
+    changing_audiences = True
 
     _api: ClientApi
     _rooms: RoomCache
@@ -98,10 +99,12 @@ class MatrixChannel(Channel[MatrixSettings]):
         await SyncLoop(self._api, self._rooms, sink, self._codec).run()
 
     async def locate(self, route: Route) -> Route:
-        return replace(route, private=(await self._rooms.get(route.chat)).private)
+        room = await self._rooms.get(route.chat)
+        return replace(route, private=room.private, person=room.person)
 
     async def private_chat(self, user: str) -> Route:
-        return Route(await direct_room(self._api, self._rooms.bot, user, self._codec.initial_state), private=True)
+        room = await direct_room(self._api, self._rooms.bot, user, self._codec.initial_state)
+        return Route(room, private=True, person=user)
 
     async def has_member(self, route: Route, user: str) -> bool:
         return user in (await self._rooms.get(route.chat)).members

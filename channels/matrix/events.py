@@ -87,17 +87,25 @@ class Room:
     def private(self) -> bool:
         return len(self.members) <= 2
 
+    @property
+    def person(self) -> str:
+        """The one person in a private room."""
+        return next((member for member in self.members if member != self.bot), "") if self.private else ""
+
+    def _route(self, sender: str, thread: str = "", reply_to: str = "") -> Route:
+        return Route(self.id, thread, self.private, reply_to, person=sender if self.private else "")
+
     def inbound(self, event: Json, parent: Json) -> Inbound:
         """`parent` is the event that it replies to, or empty."""
         key, private = event["event_id"], self.private
         sender = Sender(event["sender"], self._name(event["sender"]))
         if event["type"] == ENCRYPTED_TYPE:
-            return Inbound(key, Route(self.id, private=private), sender, "", _time(event), unreadable=ENCRYPTED)
+            return Inbound(key, self._route(sender.id), sender, "", _time(event), unreadable=ENCRYPTED)
         body = self.body(event)
         text, mentioned = self._without_mention(body.text, event["content"])
         return Inbound(
             key,
-            Route(self.id, thread_of(event), private, reply_to=key),
+            self._route(sender.id, thread_of(event), key),
             sender,
             text,
             _time(event),
@@ -108,7 +116,7 @@ class Room:
 
     def unreadable(self, key: str, event: Json, why: str) -> Inbound:
         """Has its sender told why the event was not read."""
-        route = Route(self.id, thread_of(event), self.private, reply_to=replaced_by(event) or event["event_id"])
+        route = self._route(event["sender"], thread_of(event), replaced_by(event) or event["event_id"])
         return Inbound(key, route, Sender(event["sender"], self._name(event["sender"])), "", 0, unreadable=why)
 
     def inbound_edit(self, edit: Json, reworded: Json, parent: Json) -> Inbound:

@@ -72,8 +72,6 @@ class Commands:
     def make_way_for_new(self, command: Command) -> None:
         """Drops the sender's waiting messages, and stops the replies in the conversation that they may stop."""
         settings, user = self._bot.settings, command.author.id
-        if not access.may_manage(settings, command.route, user):
-            return
         queued = self._lanes.queued(command.conversation)
         if dropped := [job for job in queued if job.author.id == user and job.from_chat and not job.started]:
             self._lanes.remove(dropped)
@@ -123,14 +121,14 @@ class Commands:
         return self._turns.requests.answer(command)
 
     async def _new(self, command: Command) -> Answer:
-        if not access.may_manage(self._bot.settings, command.route, command.author.id):
-            return tr(notices.ADMINS_ONLY)
+        user = command.author.id
+        only_of = "" if access.owns_conversation(self._bot.settings, command.route, user) else user
         around = await read_surroundings(self._bot, command.message, is_first=True)
         forgotten = [*(earlier.id for earlier in around.messages), command.route.reply_to]
         # What has been spent so far belongs to the conversation that ends here.
         await self._bot.services.ledger.flush()
         keep = self._bot.services.settings.storage.keep_after_new
-        await self._bot.store.transcript.clear(command.conversation, forgotten, keep_after_new=keep)
+        await self._bot.store.transcript.clear(command.conversation, forgotten, only_of=only_of, keep_after_new=keep)
         return tr("Started a fresh conversation.")
 
     async def _model(self, command: Command) -> Answer:
@@ -143,7 +141,7 @@ class Commands:
         choices = tr("Available: {models}.", models=", ".join(map(self._described, permitted)))
         if not wanted:
             return tr("The model is {model}.", model=self._described(current)) + f" {choices}"
-        if not access.may_manage(bot.settings, command.route, command.author.id):
+        if not access.may_switch_model(bot.settings, command.route, command.author.id):
             return tr(notices.ADMINS_ONLY)
         for name in permitted:
             if wanted in (name.lower(), self._model_of(name).lower()):

@@ -61,7 +61,9 @@ class Producer:
         except (ChannelError, TimeoutError) as error:
             log.warning("chat not looked up", channel=self.channel.name, chat=chat, cause=str(error) or "timed out")
             if known := await self.bot_store.conversations.route_at(route):
-                route = replace(route, private=known.private, private_thread=known.private_thread)
+                # A chat whose audience can change may have gained a member since, so it counts as shared.
+                private = known.private and not self.channel.changing_audiences
+                route = replace(route, private=private, private_thread=known.private_thread)
             elif thread and (isinstance(error, TimeoutError) or error.transient):
                 raise Unavailable("the thread cannot be looked up just now") from None
             elif thread:

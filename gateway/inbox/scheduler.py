@@ -134,7 +134,8 @@ class Scheduler:
         if schedule.name:
             return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
         route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
-        if schedule.private and not route.private:
+        is_still_theirs = route.private and route.person in ("", schedule.author.id)
+        if schedule.private and self._bot.channel.changing_audiences and not is_still_theirs:
             # Others have joined the chat since, so it goes to a private one.
             route = replace(await self._bot.channel.private_chat(schedule.author.id), mentions=route.mentions)
         if access.is_denied(self._bot.settings, route, schedule.author.id):

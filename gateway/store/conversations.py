@@ -11,9 +11,9 @@ from sqlalchemy import Connection, select
 from channels.inbound import Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.keys import conversation_key
+from gateway.store.keys import IN_PRIVATE, conversation_key, key_part, parts_of, place_key
 from gateway.store.records import Conversation
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, holds, of_bot
 from gateway.store.tables import conversations
 
 MAX_FORGOTTEN = 300
@@ -28,18 +28,27 @@ class Conversations:
         return await self._scope.run(lambda db: self.read(db, key))
 
     async def knows(self, route: Route) -> bool:
-        place = conversation_key(self._scope.bot, route)
+        place = place_key(self._scope.bot, route)
         query = select(conversations.c.key).where(conversations.c.place == place).limit(1)
         return await self._scope.run(lambda db: db.scalar(query)) is not None
 
     async def route_at(self, place: Route) -> Route | None:
-        """The stored route of any conversation in this chat and thread."""
-        query = select(conversations.c.route).where(conversations.c.place == conversation_key(self._scope.bot, place))
-        stored = await self._scope.run(lambda db: db.scalar(query.limit(1)))
+        """The stored route of the latest conversation in this chat and thread."""
+        query = select(conversations.c.route).where(conversations.c.place == place_key(self._scope.bot, place))
+        stored = await self._scope.run(lambda db: db.scalar(query.order_by(conversations.c.updated_at.desc()).limit(1)))
         try:
             return codec.ROUTE.load(stored) if stored else None
         except UnreadableRow:
             return None
+
+    async def private_until(self, route: Route) -> float:
+        """When this chat last held a private conversation other than the route's own, or 0 if it never did."""
+        bot, key = self._scope.bot, conversations.c.key
+        query = select(key, conversations.c.updated_at).where(
+            conversations.c.bot == bot, of_bot(key, f"{bot}/{key_part(route.chat)}"), holds(key, f"/{IN_PRIVATE}")
+        )
+        rows = await self._scope.run(lambda db: db.execute(query).all())
+        return max((row.updated_at for row in rows if parts_of(row.key).owner != key_part(route.person)), default=0.0)
 
     async def cursors(self, since: float, limit: int) -> list[tuple[Route, str]]:
         """How far each recently active chat or thread has been read, the latest first."""
@@ -102,7 +111,7 @@ class Conversations:
 
     def _row(self, key: str, route: Route, cursor: str) -> dict[str, object]:
         bot = self._scope.bot
-        row = {"key": key, "bot": bot, "place": conversation_key(bot, route), "route": codec.ROUTE.dump(route)}
+        row = {"key": key, "bot": bot, "place": place_key(bot, route), "route": codec.ROUTE.dump(route)}
         return row | {"cursor": cursor, "updated_at": time.time()}
 
     async def _update(self, key: str, **values: object) -> None:

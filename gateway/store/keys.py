@@ -8,6 +8,8 @@ from channels.inbound import Route
 
 BEFORE_NEW = "#before-new"
 """Ends the conversation key of a turn that was kept through `/new`, so that no reader of the conversation finds it."""
+IN_PRIVATE = "="
+"""Begins the owner in the key of a private conversation whose chat may change its audience. No `key_part` holds it."""
 UNKNOWN_AUTHOR = "?"
 """Of the older turns in a shared chat that the first release stored, which did not record who asked."""
 
@@ -23,11 +25,17 @@ class KeyParts(NamedTuple):
 
 def conversation_key(bot: str, route: Route, sender: str = "") -> str:
     """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
-    return "/".join([bot, *map(key_part, (route.chat, route.thread, sender))])
+    return place_key(bot, route) + (IN_PRIVATE + key_part(route.person) if route.person else key_part(sender))
+
+
+def place_key(bot: str, route: Route) -> str:
+    """Names a chat and thread, whoever is in it."""
+    return f"{bot}/{key_part(route.chat)}/{key_part(route.thread)}/"
 
 
 def parts_of(conversation: str) -> KeyParts:
-    return KeyParts(*conversation.removesuffix(BEFORE_NEW).rsplit("/", 3))
+    bot, chat, thread, owner = conversation.removesuffix(BEFORE_NEW).rsplit("/", 3)
+    return KeyParts(bot, chat, thread, owner.removeprefix(IN_PRIVATE))
 
 
 def key_part(platform_id: str) -> str:

@@ -58,8 +58,8 @@ class Memory:
         # On some platforms a private chat keeps its id when it becomes a group, or passes to another person.
         route = job.route
         here = [facts.c.bot == self._scope.bot, facts.c.chat == _place(route), facts.c.private == route.private]
-        if route.private and job.source != "operator":
-            here.append(facts.c.author == key_part(job.author.id))
+        if route.private and (route.person or job.source != "operator"):
+            here.append(facts.c.author == key_part(route.person or job.author.id))
         return here
 
 

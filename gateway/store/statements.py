@@ -46,7 +46,7 @@ class Statements:
         ).where(this_conversation)
         self.step_conversation = self.update_conversation.values(
             sequence=conversations.c.sequence + bindparam("step")
-        ).returning(conversations.c.sequence, conversations.c.cleared)
+        ).returning(*conversations.c["sequence", "cleared", "erased"])
 
         self.save_turn = self.upsert(
             turns, "sequence", "in_history", "prefix", "sources", "exchange", "untrusted", "addresses"

@@ -69,6 +69,8 @@ conversations = Table(
     Column("sequence", BigInteger, nullable=False, server_default="0"),
     Column("cleared", BigInteger, nullable=False, server_default="0"),
     Column("images_after", BigInteger, nullable=False, server_default="0"),
+    # Like `cleared`, but only for a `/new` that deleted everybody's turns.
+    Column("erased", BigInteger, nullable=False, server_default="0"),
     Index("conversations_recent", "bot", "updated_at"),
 )
 

@@ -151,9 +151,11 @@ class Transcript:
             conversation = self._step(db, answer, 1)
             if not conversation or record.base < conversation.cleared:
                 # `/new` came while it was being answered, and it belongs to what was forgotten.
-                if conversation and keep_after_new:
+                if conversation and (keep_after_new or record.base >= conversation.erased):
                     self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=False)
-                _clear_turns(db, turns.c.id == record.id, keep=keep_after_new)
+                    _set_aside(db, turns.c.id == record.id)
+                else:
+                    delete_turns(db, turns.c.id == record.id)
                 return
             if replaces and record.question_id != record.id:
                 same = (turns.c.conversation == answer.conversation, turns.c.question_id == record.question_id)
@@ -209,16 +211,28 @@ class Transcript:
 
         await self._scope.run(work)
 
-    async def clear(self, conversation: str, forgotten: Sequence[str], *, keep_after_new: bool = False) -> None:
-        """Deletes what was said, or keeps it for export only. A turn still in progress follows when it ends."""
+    async def clear(
+        self, conversation: str, forgotten: Sequence[str], *, only_of: str = "", keep_after_new: bool = False
+    ) -> None:
+        """Ends the history and deletes its turns, or `only_of` one person. What is not deleted stays for export only.
+
+        A turn still in progress follows when it ends.
+        """
         following = conversations.c.sequence + 1
         fresh = conversations.update().where(conversations.c.key == conversation)
         fresh = fresh.values(sequence=following, cleared=following, forgotten=json.dumps(forgotten))
         in_progress = turns.c.sequence.is_(None) & turns.c.id.in_(select(inbox.c.id).where(is_pending))
+        doomed: ColumnElement[bool] = turns.c.conversation == conversation + BEFORE_NEW
+        if only_of:
+            doomed &= turns.c.author == key_part(only_of)
+        else:
+            fresh = fresh.values(erased=following)
 
         def work(db: Connection) -> None:
             db.execute(fresh.values(input_tokens=0, output_tokens=0))
-            _clear_turns(db, turns.c.conversation == conversation, ~in_progress, keep=keep_after_new)
+            _set_aside(db, turns.c.conversation == conversation, ~in_progress)
+            if not keep_after_new:
+                delete_turns(db, doomed)
             db.execute(summaries.delete().where(summaries.c.conversation == conversation))
             db.execute(grants.delete().where(grants.c.conversation == conversation))
             db.execute(agent_sessions.delete().where(agent_sessions.c.conversation == conversation))
@@ -226,7 +240,7 @@ class Transcript:
         await self._scope.run(work)
 
     def _step(self, db: Connection, job: Job, step: int) -> AnyRow | None:
-        """Gives the conversation's `sequence` after `step`, and its `cleared`. Its row stays locked."""
+        """Gives the conversation's `sequence` after `step`, its `cleared` and `erased`. Its row stays locked."""
         return db.execute(self._sql.step_conversation, {"conversation": job.conversation, "step": step}).first()
 
     def _save(self, db: Connection, job: Job, record: TurnRecord, positions: Sequence[int], in_history: bool) -> None:
@@ -267,11 +281,8 @@ def delete_turns(db: Connection, *conditions: ColumnElement[bool]) -> None:
     db.execute(turns.delete().where(*conditions))
 
 
-def _clear_turns(db: Connection, *conditions: ColumnElement[bool], keep: bool) -> None:
-    if keep:
-        db.execute(turns.update().where(*conditions).values(conversation=turns.c.conversation + BEFORE_NEW))
-    else:
-        delete_turns(db, *conditions)
+def _set_aside(db: Connection, *conditions: ColumnElement[bool]) -> None:
+    db.execute(turns.update().where(*conditions).values(conversation=turns.c.conversation + BEFORE_NEW))
 
 
 def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:

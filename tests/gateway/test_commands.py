@@ -67,15 +67,11 @@ async def test_the_limit_of_rounds_is_said(platform, model, begin):
     assert await scene.ask() == "The reply reached its limit of tool calls."
 
 
-async def test_new_starts_afresh_even_in_a_thread_and_is_an_admins_in_a_shared_chat(platform, model, begin):
+async def test_new_starts_afresh_even_in_a_thread_of_a_channel_with_admins(platform, model, begin):
     intent = {"message_content_intent": True} if platform.type == "discord" else {}
     scene = await begin({"admins": [platform.user_id(3)]} | intent)
     await scene.ask("apple", THREAD)
     await platform.say("!new", THREAD)
-    await scene.sees("Only an admin", THREAD)
-    await scene.ask("pear", THREAD)
-    assert json.dumps(model.requests[-1]).count("apple") == 1
-    await platform.say("!new", THREAD, user=3)
     await scene.sees("fresh conversation", THREAD)
     await scene.ask("plum", THREAD)
     assert "apple" not in json.dumps(model.requests[-1])

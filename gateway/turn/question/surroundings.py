@@ -12,6 +12,8 @@ from gateway import access
 from gateway.turn.bot import Bot
 
 TIMEOUT_S = 10.0
+CLOCK_ERROR_S = 3.0
+"""A platform tells its time only to the second, and the answer takes a while to come."""
 NOT_KEPT = sentence("this platform gives a bot no history, and the bot's owner has not turned on keep_messages")
 log = structlog.get_logger()
 
@@ -46,6 +48,10 @@ async def read_surroundings(bot: Bot, message: Inbound, *, is_first: bool) -> Su
         found.fault = (
             str(error) if isinstance(error, Misconfigured) else sentence("the platform did not give them just now")
         )
+    if found.messages and bot.channel.changing_audiences:
+        # The platform also gives what was said here while the chat was somebody's private one.
+        since = await bot.store.conversations.private_until(route) - bot.channel.clock_ahead_s + CLOCK_ERROR_S
+        found.messages = [each for each in found.messages if each.sent_at > since]
     found.messages = [each for each in found.messages if not access.is_denied(bot.settings, route, each.author_id)]
     return found
 

@@ -152,7 +152,8 @@ async def test_new_drops_the_askers_waiting_messages_and_waits_for_nobody_else(o
     await desk.ask("fresh", ROOM)
     assert [said(request) for request in model.requests[3:]] == [["fresh"]]
     stored = str(await desk.tables())
-    assert not any(word in stored for word in ("re:old", "mine", "theirs", "waiting"))
+    assert not any(word in stored for word in ("re:old", "mine", "waiting"))
+    assert "re:theirs" in stored
 
 
 async def test_a_fault_of_our_own_strands_no_merged_message(open_desk, model, monkeypatch):
