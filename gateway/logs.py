@@ -99,5 +99,3 @@ def _uncaught(*exc_info: Any) -> None:
 
 
 _output = _Output()
-
-redact = redact_error

@@ -187,7 +187,7 @@ class Pages:
         runner, chat = self._chat_of(request)
         from gateway.http.web_chat.files import download
 
-        return await download(request, runner, chat, self._host.services.secrets)
+        return await download(request, runner, chat)
 
     async def _status(self, request: web.Request) -> web.Response:
         return self._page("status.html")

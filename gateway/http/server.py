@@ -7,12 +7,12 @@ import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from config.redaction import redact_error
 from config.schema.root import http_address
 from gateway.http.api.mount import Mount
 from gateway.http.guard import NEEDS_TOKEN, is_loopback
 from gateway.http.host import Host
 from gateway.http.routes import Pages
-from gateway.logs import redact
 
 WEBHOOK_TIMEOUT_S = 10.0
 MAX_BODY_BYTES = 2**21
@@ -72,7 +72,7 @@ class Server:
         store_error = host.services.database.error
         return {
             "ready": host.serving and not store_error and all(each.ready for each in health.values()),
-            "store": redact(store_error or "ok"),
+            "store": redact_error(store_error or "ok"),
             "channels": {
                 name: {"ready": each.ready, "state": each.state, "last_error": each.last_error}
                 for name, each in health.items()

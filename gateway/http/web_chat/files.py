@@ -67,7 +67,7 @@ async def _read(request: web.Request, size: int) -> bytes:
     return bytes(body)
 
 
-async def download(request: web.Request, runner: Runner, chat: str, _: object = None) -> web.StreamResponse:
+async def download(request: web.Request, runner: Runner, chat: str) -> web.StreamResponse:
     """Serves a file to the chat that it belongs to, and to no other."""
     if not runner.connection.intake:
         return web.Response(status=503, text="This web channel is not running.")
