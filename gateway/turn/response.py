@@ -45,7 +45,9 @@ class Response:
         self._bot, self._job, self._record, self._backend, self._scope = bot, job, admission.record, backend, scope
         self.recorder = Recorder(bot.store, job, self._record, snapshot.history, stored=bool(snapshot.unfinished))
         keep_text = bot.agent_for(job.route).keep_text_before_tools or not bot.channel.supports_draft_updates
-        display = Display(bot.settings.show_reasoning, backend.inline_thinking, keep_text)
+        display = Display(
+            bot.settings.show_reasoning, backend.inline_thinking, keep_text, bot.services.reasoning_habits
+        )
         self.reply = Reply(display, (Button(tr("Stop"), f"/stop {button_id(bot, job)}"),))
         self.approvals = Approvals(bot, requests, private_chats, job, self.reply, self.recorder, scope)
         scope.ran_tools = self._record.ran_tools
