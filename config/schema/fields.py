@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Sec
 
 from config.mistakes import closest
 
-EMPTY_MEANS_NONE = {"allow_from": (None, ""), "system_prompt": ("",)}
+EMPTY_MEANS_NONE = {"allow_from": (None, ""), "system_prompt": ("",), "secret": (None, "")}
 SHORTEST_TOKEN = 16
 """For a token that the operator makes up, and that is all that keeps strangers out."""
 MAKE_A_TOKEN = "make one with `openssl rand -hex 24`"

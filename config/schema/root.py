@@ -13,7 +13,7 @@ from config.schema.accounting import PriceSettings, TracingSettings
 from config.schema.agents import AgentSettings
 from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
-from config.schema.fields import AnyCase, LanguageTag, Names, Section, TimeZone
+from config.schema.fields import SHORTEST_TOKEN, TOO_SHORT, AnyCase, LanguageTag, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
@@ -57,6 +57,21 @@ class StorageSettings(Section):
     """History older than this is deleted. Unset keeps it."""
     keep_after_new: bool = False
     """Keep a conversation's transcript for `draftwire export` when `/new` clears it. `/help` then says so."""
+    secret: SecretStr | None = None
+    """Encrypts the stored OAuth tokens. At least 16 characters. PostgreSQL needs it before a new sign-in."""
+
+    @property
+    def secret_text(self) -> str | None:
+        return self.secret.get_secret_value() if self.secret else None
+
+    @field_validator("secret")
+    @classmethod
+    def _hard_to_guess(cls, secret: SecretStr | None) -> SecretStr:
+        if not secret:
+            raise ValueError("this is empty. A secret that starts with # needs quotes. To have none, remove the key")
+        if len(secret.get_secret_value().strip()) < SHORTEST_TOKEN:
+            raise ValueError(TOO_SHORT)
+        return secret
 
     @field_validator("url")
     @classmethod

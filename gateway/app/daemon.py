@@ -154,6 +154,7 @@ class Daemon:
 
     async def _prune(self) -> None:
         while True:
+            await self.services.credentials.seal_all()
             await prune(self.services.database, self.services.settings.storage.retention_days)
             await self.services.close_retired()
             await asyncio.sleep(PRUNE_INTERVAL_S)

@@ -160,7 +160,9 @@ async def _credentials(settings: Settings, stack: AsyncExitStack) -> Credentials
         return None
     try:
         return await stack.enter_async_context(
-            offline.open_credentials(settings.storage.url.get_secret_value(), create=False)
+            offline.open_credentials(
+                settings.storage.url.get_secret_value(), settings.storage.secret_text, create=False
+            )
         )
     except StoreRefused:
         return None

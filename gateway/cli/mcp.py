@@ -33,11 +33,13 @@ def login(
 @app.command()
 def logout(server: Server, config: Config = None) -> None:
     """Delete a server's tokens, and revoke them if the server allows it."""
-    _with_auth(server, config, lambda auth: auth.delete_tokens())
+    _with_auth(server, config, lambda auth: auth.delete_tokens(), signing_out=True)
     print(f"Signed out of {server}.")
 
 
-def _with_auth(name: str, config: Config, action: Callable[["UserAuth"], Awaitable[object]]) -> None:
+def _with_auth(
+    name: str, config: Config, action: Callable[["UserAuth"], Awaitable[object]], *, signing_out: bool = False
+) -> None:
     import asyncio
 
     from mcp.client.oauth import OAuthError
@@ -56,8 +58,11 @@ def _with_auth(name: str, config: Config, action: Callable[["UserAuth"], Awaitab
         refuse(f"draftwire: tools.mcp.{name} needs a `url`, and no Authorization header or password, to use OAuth.")
 
     async def run() -> None:
-        async with open_credentials(loaded.settings.storage.url.get_secret_value()) as credentials:
-            await action(auth_for(servers[name], credentials))
+        storage = loaded.settings.storage
+        async with open_credentials(storage.url.get_secret_value(), storage.secret_text) as credentials:
+            if not signing_out:
+                credentials.check_takes_new()
+            await action(auth_for(servers[name], credentials, signing_out=signing_out))
 
     try:
         asyncio.run(run())
@@ -80,6 +85,10 @@ async def _ask_for_address(sign_in_page: str) -> str:
 def _explained(error: "OAuthError", name: str) -> str:
     from mcp.client.oauth import PreRegistrationRequiredError
 
+    from gateway.tools.mcp.oauth import WRONG_SECRET, remedy_for_wrong_secret
+
+    if error.reason == WRONG_SECRET:
+        return f"{error}. {remedy_for_wrong_secret(name)}"
     if isinstance(error, PreRegistrationRequiredError):
         return (
             f"{name} does not register clients by itself. Register an app with {error.issuer}, with the redirect URI "

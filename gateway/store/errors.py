@@ -18,6 +18,10 @@ class StoreDamaged(StoreRefused):
     """The database's own files are corrupt."""
 
 
+class WrongSecret(StoreRefused):
+    """A value was encrypted under another `storage.secret`."""
+
+
 class UnreadableRow(Exception):
     """One row does not hold what it should."""
 

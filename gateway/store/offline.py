@@ -68,9 +68,9 @@ async def _is_current(database: Database) -> bool:
 
 
 @asynccontextmanager
-async def open_credentials(url: str, *, create: bool = True) -> AsyncIterator[Credentials]:
+async def open_credentials(url: str, secret: str | None = None, *, create: bool = True) -> AsyncIterator[Credentials]:
     async with open_beside_gateway(url, create=create) as database:
-        yield Credentials(database)
+        yield Credentials(database, secret)
 
 
 async def transact_patiently(database: Database, work: Work[T], *, writes: bool = True) -> T:

@@ -16,6 +16,7 @@ from gateway.readers.readers import Readers
 from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
+from gateway.store.sealing import Sealer
 from gateway.tools.toolbox import Toolbox
 from gateway.usage.ledger import Ledger
 from providers.base import Provider
@@ -29,11 +30,11 @@ class Services:
         self.settings = settings
         add_secrets(secrets_of(settings))
         self.database = create_database(settings.storage.url.get_secret_value())
-        self.secrets = ()
         self.leases = Leases(self.database)
         self.cpu = Cpu()
         self.ledger = Ledger(self.database, lambda: self.settings, self.cpu)
-        self.toolbox = Toolbox(settings.tools, Credentials(self.database))
+        self.credentials = Credentials(self.database, settings.storage.secret_text)
+        self.toolbox = Toolbox(settings.tools, self.credentials)
         self.agents = OutsideAgents(settings.agents)
         self._providers = {name: _provider(name, each) for name, each in settings.providers.items()}
         self.reasoning_habits = ReasoningHabits()
@@ -72,6 +73,7 @@ class Services:
     async def reconfigure(self, settings: Settings) -> None:
         add_secrets(secrets_of(settings))
         await self.toolbox.reconfigure(settings.tools)
+        self.credentials.sealer = Sealer(settings.storage.secret_text)
         kept = {n: p for n, p in self._providers.items() if settings.providers.get(n) == self.settings.providers[n]}
         self._retired += [(self._reloads, each) for name, each in self._providers.items() if name not in kept]
         self._reloads += 1

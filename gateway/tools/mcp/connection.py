@@ -20,7 +20,7 @@ from gateway.tools.context import CONTEXT_KEY, context_or_default, who_is_asking
 from gateway.tools.errors import SessionRejected, ToolError
 from gateway.tools.mcp import transports
 from gateway.tools.mcp.listing import list_tools, repair_tool_list
-from gateway.tools.mcp.oauth import auth_for, can_sign_in
+from gateway.tools.mcp.oauth import WRONG_SECRET, auth_for, can_sign_in, remedy_for_wrong_secret
 from gateway.tools.mcp.results import output_of
 from gateway.tools.output import OnUpdate, ToolOutput
 from providers.messages import Json, ToolSpec
@@ -102,7 +102,9 @@ class McpConnection:
             cause += f": {error.__cause__}"  # The SDK's own message does not tell a bad certificate from a closed port.
         if self._http_status >= 300 and not isinstance(error, OAuthError):
             cause = f"{cause.splitlines()[0]} (HTTP {self._http_status})"
-        if self.needs_sign_in(error):
+        if isinstance(error, OAuthError) and error.reason == WRONG_SECRET:
+            remedy = remedy_for_wrong_secret(self._name)
+        elif self.needs_sign_in(error):
             remedy = f"Sign in with `draftwire mcp login {self._name}`, or put its key in its headers."
         else:
             remedy = "Check its command, args and env." if self._settings.command else "Check its url and headers."

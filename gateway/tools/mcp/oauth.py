@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from mcp.client.oauth import (
     InMemoryOAuthStore,
     OAuthApp,
+    OAuthError,
     RegisteredClient,
     ServerSettings,
     StoreKey,
@@ -19,9 +20,16 @@ from mcp.client.oauth import (
 
 from config.schema.tools import McpServerSettings
 from gateway.store.credentials import Credentials
+from gateway.store.errors import WrongSecret
 
 ACCOUNT = "gateway"
 """The SDK keeps tokens for each user. Here one sign-in serves everyone who talks to the bot."""
+WRONG_SECRET = "wrong_secret"
+"""The reason of an `OAuthError` that `storage.secret` caused."""
+
+
+def remedy_for_wrong_secret(server: str) -> str:
+    return f"Put the earlier secret back, or run `draftwire mcp logout {server}` and sign in again."
 
 
 def can_sign_in(server: McpServerSettings) -> bool:
@@ -30,8 +38,11 @@ def can_sign_in(server: McpServerSettings) -> bool:
     return bool(server.url) and not has_header and "@" not in urlsplit(server.url or "").netloc
 
 
-def auth_for(server: McpServerSettings, credentials: Credentials) -> UserAuth:
-    """Until someone has signed in, this sends requests without a token."""
+def auth_for(server: McpServerSettings, credentials: Credentials, *, signing_out: bool = False) -> UserAuth:
+    """Until someone has signed in, this sends requests without a token.
+
+    With `signing_out`, tokens that were encrypted under another secret are deleted as they are met.
+    """
     url, oauth = server.url or "", server.oauth
     client = None
     if oauth.client_id and oauth.issuer:
@@ -39,7 +50,9 @@ def auth_for(server: McpServerSettings, credentials: Credentials) -> UserAuth:
         client = RegisteredClient(issuer=oauth.issuer, client_id=oauth.client_id, client_secret=secret)
     settings = ServerSettings(client=client, issuer=oauth.issuer, scopes=oauth.scopes or None)
     redirect_uri = f"http://127.0.0.1:{oauth.callback_port}/{{issuer_hash}}/callback"
-    app = OAuthApp("Draftwire", store=_Store(credentials), redirect_uri=redirect_uri, server_settings={url: settings})
+    app = OAuthApp(
+        "Draftwire", store=_Store(credentials, signing_out), redirect_uri=redirect_uri, server_settings={url: settings}
+    )
     return app.auth(url, user_id=ACCOUNT)
 
 
@@ -48,6 +61,8 @@ async def sign_in(auth: UserAuth, visit: Callable[[str], Awaitable[str]] | None)
 
     `visit` gets the address of the sign-in page, and returns the address that the browser was then sent to.
     """
+    # Stored tokens that cannot be read must fail the sign-in before anyone has been sent to a browser.
+    await auth.get_tokens()
     if visit is None:
         await authorize_in_browser(auth)
         return
@@ -58,14 +73,22 @@ async def sign_in(auth: UserAuth, visit: Callable[[str], Awaitable[str]] | None)
 class _Store:
     """Only tokens are worth keeping. The SDK's other values last no longer than one sign-in, so they stay in memory."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, signing_out: bool) -> None:
         self._credentials = credentials
+        self._signing_out = signing_out
         self._memory = InMemoryOAuthStore()
 
     async def get(self, key: StoreKey) -> str | None:
         if key.kind != "tokens":
             return await self._memory.get(key)
-        return await self._credentials.get(f"mcp/{key}")
+        try:
+            return await self._credentials.get(f"mcp/{key}")
+        except WrongSecret as error:
+            if not self._signing_out:
+                # The SDK would hide the message of any other kind of error.
+                raise OAuthError(str(error), reason=WRONG_SECRET) from None
+            await self._credentials.delete(f"mcp/{key}")
+            return None
 
     async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
         if key.kind != "tokens":

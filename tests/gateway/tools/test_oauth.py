@@ -24,6 +24,8 @@ from tests.fakes.model import Answer
 from tests.gateway.tools.calling import call, in_chat, names, started
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
+SECRET = "a-long-enough-secret"
+
 
 @asynccontextmanager
 async def protected(**options):
@@ -50,8 +52,8 @@ async def log_in(server, credentials, browser=visit):
 async def test_two_replicas_share_a_sign_in_and_refresh_an_expired_token_once(store_url):  # noqa: F811
     async with (
         protected() as (authority, server),
-        open_credentials(store_url) as first,
-        open_credentials(store_url) as second,
+        open_credentials(store_url, SECRET) as first,
+        open_credentials(store_url, SECRET) as second,
     ):
         await log_in(server, first)
         async with started(first, mcp={"s": server}) as one, started(second, mcp={"s": server}) as other:
@@ -64,7 +66,7 @@ async def test_two_replicas_share_a_sign_in_and_refresh_an_expired_token_once(st
 
 
 async def test_a_stored_value_is_replaced_only_by_one_who_has_seen_it(store_url):  # noqa: F811
-    async with open_credentials(store_url) as credentials:
+    async with open_credentials(store_url, SECRET) as credentials:
         steps = [(None, "a"), (None, "b"), ("b", "c"), ("b", None), ("a", "c")]
         assert [await credentials.compare_and_set("name", *step) for step in steps] == [True, False, False, False, True]
         assert await credentials.get("name") == "c"
