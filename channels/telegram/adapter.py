@@ -24,6 +24,7 @@ from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_inbound
 from channels.telegram.local_files import read_local_file
 from channels.telegram.outbound import file_args, file_kind, message_args, text_args
+from channels.telegram.ownership import FOREIGN_WEBHOOK, may_replace, webhook_key
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.transport import BotApi
@@ -90,9 +91,14 @@ class TelegramChannel(Channel[TelegramSettings]):
         return self._opened[0]
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
+        # This comes first, so that a bot which another program serves keeps its command menu too.
+        url = self.settings.webhook_url
+        if url:
+            await self._set_webhook(url)
+        updates = [] if url else await self._first_updates()
         registering = asyncio.create_task(self._register(commands))
         try:
-            await (self._keep_webhook(sink) if self.settings.webhook_url else self._poll(sink))
+            await (self._watch_webhook(url, sink) if url else self._poll(updates, sink))
         finally:
             registering.cancel()
 
@@ -112,14 +118,17 @@ class TelegramChannel(Channel[TelegramSettings]):
         menu = [{"command": name, "description": description[:256]} for name, description in commands.items()]
         await self._api.call("setMyCommands", {"commands": menu, **scope})
 
-    async def _poll(self, sink: Sink) -> NoReturn:
+    async def _first_updates(self) -> list[Json]:
+        """The first poll does not wait, so that readiness is known at once."""
         try:
-            # The first poll does not wait, so that readiness is known at once.
-            updates = await self._updates(None, 0)
+            return await self._updates(None, 0)
         except WebhookActive:
+            await self._refuse_foreign_webhook()
             log.warning("removing the bot's webhook in order to poll", channel=self.name)
             await self._api.call("deleteWebhook", {})
-            updates = await self._updates(None, 0)
+            return await self._updates(None, 0)
+
+    async def _poll(self, updates: list[Json], sink: Sink) -> NoReturn:
         while True:
             sink.alive()
             await self._take(updates, sink)
@@ -130,9 +139,17 @@ class TelegramChannel(Channel[TelegramSettings]):
         args = {"offset": offset, "timeout": wait_s, "allowed_updates": UPDATE_KINDS}
         return list(await self._api.call("getUpdates", args, timeout_s=wait_s + POLL_GRACE_S))
 
-    async def _keep_webhook(self, sink: Sink) -> NoReturn:
-        url = self.settings.webhook_url
+    async def _refuse_foreign_webhook(self) -> None:
+        info = await self._api.call("getWebhookInfo", {})
+        if not await may_replace(info["url"], self.settings, self.state):
+            raise Misconfigured(FOREIGN_WEBHOOK)
+
+    async def _set_webhook(self, url: str) -> None:
+        await self._refuse_foreign_webhook()
+        await self.state.write({webhook_key(url): "ours"})
         await self._api.call("setWebhook", {"url": url, "secret_token": self._secret, "allowed_updates": UPDATE_KINDS})
+
+    async def _watch_webhook(self, url: str, sink: Sink) -> NoReturn:
         while True:
             info = await self._api.call("getWebhookInfo", {})
             if info["url"] != url:
@@ -305,7 +322,8 @@ class TelegramChannel(Channel[TelegramSettings]):
 
     async def diagnose(self) -> list[Finding]:
         me, info = await self._api.call("getMe", {}), await self._api.call("getWebhookInfo", {})
-        return [privacy_finding(me), webhook_finding(info, self.settings.webhook_url or "")]
+        replaceable = await may_replace(info["url"], self.settings, self.state)
+        return [privacy_finding(me), webhook_finding(info, self.settings.webhook_url or "", replaceable=replaceable)]
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import time
 
+from channels.telegram.ownership import FOREIGN_WEBHOOK
 from channels.telegram.vocabulary import Json
 from config.finding import Finding
 
@@ -20,7 +21,9 @@ def privacy_finding(me: Json) -> Finding:
     )
 
 
-def webhook_finding(info: Json, wanted_url: str) -> Finding:
+def webhook_finding(info: Json, wanted_url: str, *, replaceable: bool) -> Finding:
+    if not replaceable:
+        return Finding("error", FOREIGN_WEBHOOK)
     if info["url"] and info["url"] != wanted_url:
         return Finding("warning", "another webhook is set for this bot, and `draftwire run` will remove it")
     if fault := webhook_fault(info):

@@ -32,6 +32,8 @@ class TelegramSettings(StreamModeChannelSettings):
     """The public address of this gateway's `/webhooks/<channel name>`. Unset polls instead."""
     webhook_secret: Token | None = None
     """What Telegram must send with each webhook call. The default is derived from the token."""
+    replace_webhook: bool = False
+    """Remove or replace a webhook that another program has set for this bot."""
     keep_messages: bool = False
     """Store what the bot sees in groups, so that it can read the recent messages there."""
 

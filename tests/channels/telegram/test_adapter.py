@@ -56,7 +56,7 @@ async def test_an_update_is_acknowledged_only_once_stored(bot, platform):
 async def test_what_came_while_away_survives_the_removal_of_a_webhook(platform):
     platform.webhook = {"url": "https://example.org/old"}
     await platform.say("while away")
-    async with Bot(platform) as bot:
+    async with Bot(platform, replace_webhook=True) as bot:
         await bot.listen()
         await bot.heard(lambda message: message.text == "while away")
 
@@ -316,7 +316,7 @@ async def test_diagnose_names_privacy_mode_and_a_foreign_webhook(platform):
     platform.privacy_mode, platform.webhook = True, {"url": "https://example.org/old"}
     async with Bot(platform) as bot:
         privacy, webhook = await bot.channel.diagnose()
-    assert (privacy.level, webhook.level) == ("warning", "warning")
+    assert (privacy.level, webhook.level) == ("warning", "error")
     assert "/setprivacy" in privacy.message
     assert platform.webhook
 

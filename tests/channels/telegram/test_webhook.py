@@ -2,7 +2,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from channels.contract.bot import COMMANDS, Bot
+from channels.contract.bot import COMMANDS, Bot, MemoryState
 from channels.errors import Misconfigured, Unavailable
 from channels.telegram import adapter
 from tests.daemon import until
@@ -103,3 +103,25 @@ async def test_a_refused_address_is_for_the_operator(platform):
     async with Bot(platform, webhook_url="http://example.org") as bot:
         with pytest.raises(Misconfigured, match="HTTPS"):
             await bot.channel.listen(bot, COMMANDS)
+
+
+@pytest.mark.parametrize("settings", [{}, {"webhook_url": "https://ours.example.org/webhooks/bot"}])
+async def test_another_programs_webhook_stays_until_the_owner_confirms(platform, settings):
+    platform.webhook = theirs = {"url": "https://theirs.example.org/webhooks/bot"}
+    async with Bot(platform, **settings) as bot:
+        with pytest.raises(Misconfigured, match="replace_webhook"):
+            await bot.channel.listen(bot, COMMANDS)
+    assert (platform.webhook, platform.count(op="setMyCommands")) == (theirs, 0)
+    async with Bot(platform, replace_webhook=True, **settings) as bot:
+        await bot.listen()
+    assert platform.webhook.get("url") == settings.get("webhook_url")
+
+
+async def test_our_own_webhook_can_be_moved_and_given_up_for_polling(platform):
+    state = MemoryState()
+    for url in ("https://one.example.org/a", "https://two.example.org/b", None, "https://one.example.org/a"):
+        async with Bot(platform, webhook_url=url) as bot:
+            bot.channel.state = state
+            assert (await bot.channel.diagnose())[1].level != "error"
+            await bot.listen()
+        assert platform.webhook.get("url") == url
