@@ -12,6 +12,7 @@ from discord.http import Route as Endpoint
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.discord import doctor, inbound, outbound
 from channels.discord.client import GatewayClient
+from channels.discord.commands import SlashCommands
 from channels.discord.dialect import DIALECT
 from channels.discord.errors import (
     FAILURES,
@@ -27,6 +28,7 @@ from channels.discord.errors import (
 from channels.discord.history import History
 from channels.discord.listener import Listener
 from channels.discord.mapper import EventMapper
+from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
 from channels.discord.settings import DiscordSettings
@@ -56,6 +58,7 @@ class DiscordChannel(Channel[DiscordSettings]):
     splits_messages = True
 
     _client: GatewayClient
+    _members: Members
     _mapper: EventMapper
     _history: History
     _files: aiohttp.ClientSession | None = None
@@ -67,8 +70,9 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def open(self) -> str:
         await self.close()
         self._client = GatewayClient(self.settings)
-        self._mapper = EventMapper(self._client)
-        self._history = History(self._client, self._mapper)
+        self._members = Members(self._client.rest)
+        self._mapper = EventMapper(self._client, self._members, lambda: doctor.answers_unaddressed(self.settings))
+        self._history = History(self._client, self._mapper, self._members)
         self._files = aiohttp.ClientSession(**through(proxy_for(self.settings.api_base_url, self.settings.proxy)))
         try:
             async with asyncio.timeout(self.call_timeout_s):
@@ -89,7 +93,8 @@ class DiscordChannel(Channel[DiscordSettings]):
         # resets the token.
         if self.settings.message_content_intent and not doctor.may_read_content(await self._application()):
             raise Misconfigured(NO_INTENT)
-        await Listener(self.name, self._client, self._mapper, sink).run(commands)
+        slash = SlashCommands(self.name, self._client, self.state, replace=self.settings.replace_commands)
+        await Listener(self.name, self._client, self._mapper, sink, slash).run(commands)
 
     async def locate(self, route: Route) -> Route:
         found = (await self._mapper.location_of(route)).route()
@@ -105,11 +110,11 @@ class DiscordChannel(Channel[DiscordSettings]):
     async def has_left(self, route: Route, user: str) -> bool:
         """People join and leave a server, and not its channels."""
         server = (await self._mapper.location_of(route)).server
-        return bool(server) and await self._history.member(server, user) is None
+        return bool(server) and await self._members.fetch(server, user) is None
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
         location = await self._mapper.location_of(route)
-        member = await self._history.member(location.server, sender.id) if location.server else None
+        member = await self._members.fetch(location.server, sender.id) if location.server else None
         return inbound.sender(member["user"], member, location) if member else Sender(sender.id, sender.name)
 
     def mention(self, person: Sender) -> str:

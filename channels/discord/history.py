@@ -8,8 +8,8 @@ import structlog
 
 from channels.discord import inbound
 from channels.discord.client import GatewayClient
-from channels.discord.errors import UNKNOWN_MEMBER, code_of
 from channels.discord.mapper import EventMapper
+from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
 from channels.discord.text import Json
@@ -25,8 +25,10 @@ NO_CONTENT = sentence("the bot needs the Message Content Intent and `message_con
 
 
 class History:
-    def __init__(self, client: GatewayClient, mapper: EventMapper) -> None:
-        self._client, self._mapper = client, mapper
+    def __init__(self, client: GatewayClient, mapper: EventMapper, members: Members) -> None:
+        self._client = client
+        self._mapper = mapper
+        self._members = members
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
         route = message.route
@@ -60,7 +62,11 @@ class History:
             # Unlike an event, history does not say which roles the author has.
             author = message["author"]
             if location.server and author["id"] not in members and (mapped.addressed or answers_unaddressed):
-                members[author["id"]] = await self.member(location.server, author["id"])
+                members[author["id"]] = await self._members.fetch(location.server, author["id"])
+            if (mapped.addressed or answers_unaddressed) and message["mentions"]:
+                # Nor does it give nicknames, so the mentions are spelled again once those are known.
+                await self._members.look_up(location.server, [message])
+                mapped = await self._mapper.message(message, location, mapped.sent_at) or mapped
             sender = inbound.sender(author, members.get(author["id"]), location)
             found.append(replace(mapped, sender=sender))
         return found
@@ -71,7 +77,7 @@ class History:
         if not messages:
             return []
         location = await self._mapper.location_of(route)
-        return [self._mapper.earlier(message, location) for message in messages]
+        return await self._mapper.earlier(messages, location)
 
     def _by_others(self, messages: list[Json]) -> list[Json]:
         return [one for one in messages if inbound.is_written(one) and one["author"]["id"] != self._client.bot_id]
@@ -132,15 +138,6 @@ class History:
     async def _page(self, channel_id: str, **query: int) -> list[Json]:
         page = await self._client.rest.get(MESSAGES, {"limit": PAGE} | query, channel_id=channel_id)
         return sorted(page, key=lambda message: int(message["id"]))
-
-    async def member(self, server: str, user: str) -> Json | None:
-        """None for someone who has left the server."""
-        try:
-            return dict(await self._client.rest.get("/guilds/{guild_id}/members/{id}", guild_id=server, id=user))
-        except Forbidden as error:
-            if code_of(error) != UNKNOWN_MEMBER:
-                raise
-            return None
 
 
 def _may_read_history(channel: discord.abc.GuildChannel) -> bool:

@@ -115,15 +115,15 @@ def command_of(interaction: Json) -> str:
 
 def sender(user: Json, member: Json | None, location: Location) -> Sender:
     if member is None:
-        return Sender(user["id"], display_name(user))
+        return Sender(user["id"], display_name(user, None))
     groups = (f"server:{location.server}", *(f"role:{role}" for role in member["roles"]))
-    return Sender(user["id"], member.get("nick") or display_name(user), groups)
+    return Sender(user["id"], display_name(user, member.get("nick")), groups)
 
 
 def earlier(message: Json, location: Location, name_of: NameOf) -> Earlier:
     return Earlier(
         id=message["id"],
-        author=display_name(message["author"]),
+        author=display_name(message["author"], name_of(message["author"]["id"])),
         text=_titled(text_of(message, name_of), message, location),
         attachments=tuple(attachments_of(message)),
         author_id=message["author"]["id"],

@@ -10,6 +10,7 @@ from discord.http import Route
 from channels.base import Sink
 from channels.discord import inbound, outbound
 from channels.discord.client import GatewayClient
+from channels.discord.commands import SlashCommands
 from channels.discord.mapper import EventMapper
 from channels.discord.text import Json
 from channels.errors import ChannelError, Unavailable
@@ -23,15 +24,18 @@ ACKNOWLEDGE_TIMEOUT_S = 10
 
 
 class Listener:
-    def __init__(self, channel_name: str, client: GatewayClient, mapper: EventMapper, sink: Sink) -> None:
+    def __init__(
+        self, channel_name: str, client: GatewayClient, mapper: EventMapper, sink: Sink, slash: SlashCommands
+    ) -> None:
         self._name, self._client, self._mapper, self._sink = channel_name, client, mapper, sink
+        self._slash = slash
         # Events wait here in order, so that a slow store holds up neither heartbeats nor the answer to a click.
         self._events: asyncio.Queue[tuple[str, Json]] = asyncio.Queue(MAX_WAITING_EVENTS)
 
     async def run(self, commands: Mapping[str, str]) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._register(commands))
+                tasks.create_task(self._slash.register(commands))
                 tasks.create_task(self._hand_over())
                 await self._collect()
         except ExceptionGroup as failures:
@@ -56,6 +60,8 @@ class Listener:
             log.warning("unreadable event skipped", channel=self._name, type=name, cause=type(error).__name__)
 
     def _on_interaction(self, interaction: Json) -> None:
+        if interaction["type"] == inbound.SLASH_COMMAND and self._slash.is_foreign(interaction["data"]):
+            return
         if interaction["type"] in (inbound.SLASH_COMMAND, inbound.CLICK):
             self._keep("INTERACTION_CREATE", interaction)
             clicked = interaction["type"] == inbound.CLICK
@@ -99,10 +105,3 @@ class Listener:
                 await self._client.rest.write(route, json=body)
         except (ChannelError, TimeoutError) as error:
             log.warning("interaction not acknowledged", channel=self._name, cause=str(error))
-
-    async def _register(self, commands: Mapping[str, str]) -> None:
-        route = Route("PUT", "/applications/{id}/commands", id=self._client.application_id)
-        try:
-            await self._client.rest.request(route, json=await asyncio.to_thread(outbound.slash_commands, commands))
-        except ChannelError as error:
-            log.warning("slash commands not registered; they work as text", channel=self._name, cause=str(error))

@@ -1,5 +1,6 @@
 """Looks up what an event leaves out, in the SDK's cache or else over REST, and then maps the event."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import discord
@@ -7,6 +8,7 @@ import discord
 from channels.discord import inbound
 from channels.discord.client import GatewayClient
 from channels.discord.inbound import Location, Viewer
+from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.text import Json, NameOf
 from channels.inbound import Earlier, Inbound, Route
@@ -18,11 +20,14 @@ FRESH_EDIT_S = 300
 
 
 class EventMapper:
-    def __init__(self, client: GatewayClient) -> None:
+    def __init__(self, client: GatewayClient, members: Members, answers_unaddressed: Callable[[], bool]) -> None:
         self._client = client
+        self._members = members
+        self._answers_unaddressed = answers_unaddressed
 
     async def event(self, name: str, event: Json) -> Inbound | None:
         location = await self.location(event["channel_id"], event.get("guild_id"))
+        self._members.learn(location.server, event)
         if name == "INTERACTION_CREATE":
             return inbound.from_interaction(event, location)
         if name == "MESSAGE_UPDATE":
@@ -34,10 +39,16 @@ class EventMapper:
         role = await self._own_role(location.server) if message["mention_roles"] else ""
         bot = Viewer(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
         mapped = inbound.from_message(message, location, bot, sent_at)
+        # Talk that the gateway will drop is not worth a look-up.
+        if mapped.quoted and (mapped.addressed or self._answers_unaddressed()):
+            await self._members.look_up(location.server, [message["referenced_message"]])
+            mapped = inbound.from_message(message, location, bot, sent_at)
         return None if mapped.unreadable and not mapped.addressed else mapped
 
-    def earlier(self, message: Json, location: Location) -> Earlier:
-        return inbound.earlier(message, location, self._names_in(location))
+    async def earlier(self, messages: list[Json], location: Location) -> list[Earlier]:
+        await self._members.look_up(location.server, messages)
+        name_of = self._names_in(location)
+        return [inbound.earlier(message, location, name_of) for message in messages]
 
     def is_edit(self, update: Json) -> bool:
         """Discord also sends an update when it adds a link's preview, and when a message is pinned or gets a thread."""
@@ -92,7 +103,7 @@ class EventMapper:
 
         def name_of(id: str) -> str | None:
             found = guild and (guild.get_channel_or_thread(int(id)) or guild.get_role(int(id)))
-            return found.name if found else None
+            return found.name if found else self._members.nickname(location.server, id)
 
         return name_of
 

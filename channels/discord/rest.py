@@ -9,7 +9,7 @@ methods build models that would be thrown away, and cannot send a voice message.
 """
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ class RestApi:
         except TimeoutError as error:
             raise translate(error) from error
 
-    async def get(self, path: str, params: dict[str, int] | None = None, **ids: Any) -> Any:
+    async def get(self, path: str, params: Mapping[str, int | str] | None = None, **ids: Any) -> Any:
         return await self.request(Route("GET", path, **ids), params=params)
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[None]:

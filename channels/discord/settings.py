@@ -9,7 +9,13 @@ from config.schema.fields import BaseUrl, Ids, Token, url_with
 
 
 class DiscordSettings(StreamModeChannelSettings):
-    connection_keys: ClassVar[tuple[str, ...]] = ("token", "api_base_url", "gateway_url", "message_content_intent")
+    connection_keys: ClassVar[tuple[str, ...]] = (
+        "token",
+        "api_base_url",
+        "gateway_url",
+        "message_content_intent",
+        "replace_commands",
+    )
     token_keys: ClassVar[tuple[str, ...]] = ("token",)
     group_keys: ClassVar[tuple[str, ...]] = ("allow_servers", "allow_roles")
     user_id_format: ClassVar[IdFormat] = IdFormat(r"\d+", example="80351110224678912")
@@ -27,6 +33,8 @@ class DiscordSettings(StreamModeChannelSettings):
     """Request the privileged intent, which `respond: thread`, `respond: always` and reading earlier messages need."""
     auto_thread: bool = False
     """Open a thread for each question in a server channel."""
+    replace_commands: bool = False
+    """Remove the global commands that another program has given this application."""
     allow_servers: Ids = ()
     """Servers whose members are answered."""
     allow_roles: Ids = ()

@@ -11,7 +11,7 @@ from channels.inbound import Attachment
 
 Json = dict[str, Any]
 NameOf = Callable[[str], str | None]
-"""Gives the name of a channel or a role by its id, if that is known."""
+"""Gives the name of a channel or a role, or a member's nickname, by its id, if that is known."""
 
 IS_VOICE_MESSAGE = 1 << 13
 BUTTON = 2
@@ -54,8 +54,8 @@ def attachments_of(message: Json) -> list[Attachment]:
     return files + [file for forward in _forwards(message) for file in attachments_of(forward)]
 
 
-def display_name(user: Json) -> str:
-    return str(user.get("global_name") or user["username"])
+def display_name(user: Json, nickname: str | None) -> str:
+    return str(nickname or user.get("global_name") or user["username"])
 
 
 def _forwards(message: Json) -> list[Json]:
@@ -113,7 +113,7 @@ def _poll_text(poll: Json) -> str:
 
 def _spelled_out(text: str, message: Json, name_of: NameOf) -> str:
     """Replaces mentions, custom emoji and timestamps with what a reader sees."""
-    users = {user["id"]: display_name(user) for user in message.get("mentions") or ()}
+    users = {user["id"]: display_name(user, name_of(user["id"])) for user in message.get("mentions") or ()}
 
     def spelled(found: re.Match[str]) -> str:
         kind, number = found["kind"], found["number"]

@@ -68,6 +68,7 @@ class FakeDiscord(DiscordServer):
             ("GET", "/users/@me/guilds", "servers", self._servers),
             ("POST", "/users/@me/channels", "private_chat", self._private_chat),
             ("GET", "/oauth2/applications/@me", "application", self._application),
+            ("GET", f"/applications/{self.bot}/commands", "list_commands", self._list_commands),
             ("PUT", f"/applications/{self.bot}/commands", "commands", self._register),
             ("POST", "/interactions/{key}/{token}/callback", "acknowledge", self._acknowledge),
             ("GET", f"/guilds/{SERVER}/roles", "roles", lambda call: reply(self._roles())),
@@ -155,7 +156,13 @@ class FakeDiscord(DiscordServer):
         flags = {"bot_public": False, "bot_require_code_grant": False, "flags": self.content_granted << 19}
         return reply(about | flags | {"verify_key": ""})
 
+    def _list_commands(self, call):
+        left_out = () if call.args.get("with_localizations") == "true" else ("description_localizations",)
+        return reply([{key: one[key] for key in one if key not in left_out} for one in self.commands.values()])
+
     def _register(self, call):
+        names = [command["name"] for command in call.args]
+        require(len(set(names)) == len(names), invalid("name", "Application command names must be unique"))
         for command in call.args:
             for part in (command, *command.get("options", [])):
                 require(re.fullmatch(r"[-_a-z0-9]{1,32}", part["name"]), invalid("name", "Command name is invalid"))

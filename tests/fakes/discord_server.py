@@ -28,6 +28,7 @@ class DiscordServer(FakePlatform):
         self.permissions = set(PERMISSIONS)
         self.roles = defaultdict(list)
         """Role ids by user. None is someone who has left the server."""
+        self.nicknames = {}
         self.commands = {}
         self.languages = {}
         """The locale of each user who has not kept `en-US`. Only interactions carry it."""
@@ -163,7 +164,11 @@ class DiscordServer(FakePlatform):
 
     def _member(self, user):
         roles = [BOT_ROLE] if user == self.bot else self.roles[user] or []
-        return {"user": self._user(user), "roles": roles, "joined_at": LONG_AGO, "flags": 0}
+        nick = self.nicknames.get(user)
+        return {"user": self._user(user), "nick": nick, "roles": roles, "joined_at": LONG_AGO, "flags": 0}
+
+    def _partial_member(self, user):
+        return {key: value for key, value in self._member(int(user["id"])).items() if key != "user"}
 
     def _granted(self):
         return str(sum(PERMISSIONS[name] for name in self.permissions))
@@ -226,6 +231,10 @@ class DiscordServer(FakePlatform):
     def _announce(self, message, name="MESSAGE_CREATE"):
         in_server = self.places[message["channel_id"]].group
         if self.gateway.intents & (GUILD_MESSAGES if in_server else DIRECT_MESSAGES):
-            member = {key: value for key, value in self._member(int(message["author"]["id"])).items() if key != "user"}
             event = self._seen(message, self.gateway.intents & MESSAGE_CONTENT)
-            self.gateway.dispatch(name, event | ({"guild_id": SERVER, "member": member} if in_server else {}))
+            if in_server:
+                # Only events have members. REST and a quoted message do not.
+                mentions = [{"member": self._partial_member(user)} | user for user in event["mentions"]]
+                member = self._partial_member(message["author"])
+                event = event | {"guild_id": SERVER, "member": member, "mentions": mentions}
+            self.gateway.dispatch(name, event)

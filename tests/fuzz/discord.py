@@ -62,7 +62,7 @@ class Platform(LoopbackServer):
         application = {"name": "a", "description": "", "icon": None, "bot_public": False, "owner": ME}
         answer = ME | application | {"bot_require_code_grant": False, "verify_key": "", "type": 0, "guild_id": "9"}
         # The SDK takes no charset in this header.
-        body = encoded([] if request.path.endswith("/roles") else answer)
+        body = encoded([] if request.path.endswith(("/roles", "/commands")) else answer)
         return web.Response(body=body, content_type="application/json")
 
     async def _socket(self, request):
