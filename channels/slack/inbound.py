@@ -21,7 +21,7 @@ SYSTEM_SUBTYPE = re.compile(
 )
 """Slack's own notices, such as a join. A subtype that is not known here is taken for something that a person wrote."""
 MAX_NAMED = 10
-"""How many of the people mentioned in one message are looked up."""
+"""How many of the people mentioned in a message, or in a history, are looked up."""
 
 
 def chat_of(payload: Json) -> str:
@@ -75,6 +75,7 @@ class EventMapper:
         body, cards = body_of(event), event.get("attachments") or []
         addressed = self._addresses_me(chat, event)
         forward = next(filter(is_forward, cards), None)
+        quotes = [forwarded_message(forward)] if forward else []
         parts = [
             self._my_mention.sub("", body).strip(),
             *(labelled_card(card) for card in cards if card is not forward),
@@ -85,11 +86,12 @@ class EventMapper:
 
         # Talk that the gateway will drop is not worth a look-up. A typed command may count without a mention.
         if addressed or text.startswith(("/", "!")) or self.respond(chat) != "mention":
-            sender, text, files = await asyncio.gather(
-                self._sender(user, route), self._with_names(text), self._files.described(files)
+            sender, names, files = await asyncio.gather(
+                self._sender(user, route), self._names(text, quotes), self._files.described(files)
             )
         else:
-            sender, text = self._stranger(user), readable(text, {})
+            sender, names = self._stranger(user), self._remembered_names(_people_in(text, quotes))
+        text = readable(text, names)
         attachments = tuple(attachments_of(files))
         if not (body or text or attachments or forward):
             attachments = (UNKNOWN_KIND,)
@@ -100,15 +102,13 @@ class EventMapper:
             text=text,
             sent_at=0,
             addressed=addressed,
-            quoted=await self._with_standing(_earlier(forwarded_message(forward), {})) if forward else None,
+            quoted=await self._with_standing(_earlier(quotes[0], names)) if quotes else None,
             attachments=attachments,
             cursor=ts,
         )
 
     async def earlier(self, messages: list[Json]) -> list[Earlier]:
-        mentioned = [user for message in messages for user in MENTION.findall(whole_text(message))]
-        authors = [message["user"] for message in messages if "user" in message]
-        names = await self._names({*mentioned[-MAX_NAMED:], *authors})
+        names = await self._names("", messages)
         return [await self._with_standing(_earlier(message, names)) for message in messages]
 
     async def _with_standing(self, earlier: Earlier) -> Earlier:
@@ -146,36 +146,46 @@ class EventMapper:
         return replace(message, key=f"{message.key}:{version}", cursor="", edited=True)
 
     async def _command(self, key: str, route: Route, user: str, text: str, clicked: bool = False) -> Inbound:
-        return Inbound(f"{route.chat}:{user}:{key}", route, await self._sender(user, route), text, 0, clicked=clicked)
+        sender = await self._sender(user, route, needs_name=False)
+        return Inbound(f"{route.chat}:{user}:{key}", route, sender, text, 0, clicked=clicked)
 
     def _route(self, chat: str, thread: str, user: str, team: str | None, reply_to: str = "") -> Route:
         recipient = {"recipient_user_id": user, "recipient_team_id": team or self.me.team}
         return Route(chat, thread, is_direct(chat), reply_to, recipient)
 
     async def expect(self, user: str) -> None:
-        """Looks up somebody who is about to write, so that their language is known by then."""
-        await self._people.name(user)
+        """Looks up somebody who is about to write, so that their present name and language are known by then."""
+        await self._people.find(user)
 
-    async def _sender(self, user: str, route: Route) -> Sender:
-        """A direct message needs no name, so it waits for a look-up only where access depends on one."""
+    async def _sender(self, user: str, route: Route, *, needs_name: bool = True) -> Sender:
+        """Unless access depends on a look-up, only a person's first direct message waits for one."""
         settings = self._settings()
         by_id = user in settings.allow_from or "*" in settings.allow_from
         by_standing = not by_id and (settings.allow_workspaces or route.chat in settings.allow_chats)
         if route.private and not by_standing:
+            if needs_name:
+                await self._people.name(user)
             return self._stranger(user)
         return await self._people.find(user) or self._stranger(user)
 
     def _stranger(self, user: str) -> Sender:
-        """Somebody who was not looked up gets a standing that the settings do not admit, if there is one."""
+        """Somebody whose standing was not looked up gets one that the settings do not admit, if there is one."""
         groups = (f"workspace:{self.me.team}",)
-        language = self._people.language(user)
-        return Sender(user, "", groups, "guest" if self._settings().allow_external else "external", language)
+        known = self._people.remembered(user)
+        return Sender(
+            user, known.name, groups, "guest" if self._settings().allow_external else "external", known.language
+        )
 
-    async def _with_names(self, text: str) -> str:
-        return readable(text, await self._names(set(MENTION.findall(text)[:MAX_NAMED])))
+    async def _names(self, text: str, messages: list[Json]) -> dict[str, str]:
+        """By user id, the names of the people whom the text mentions, and of those in the messages."""
+        people = _people_in(text, messages)
+        authors = {message["user"] for message in messages if message.get("user")}
+        unknown = [user for user in people if user not in authors and not self._people.remembered(user).name]
+        await asyncio.gather(*map(self._people.name, [*authors, *unknown[:MAX_NAMED]]))
+        return self._remembered_names(people)
 
-    async def _names(self, users: set[str]) -> dict[str, str]:
-        return dict(zip(users, await asyncio.gather(*map(self._people.name, users)), strict=True))
+    def _remembered_names(self, users: list[str]) -> dict[str, str]:
+        return {user: self._people.remembered(user).name for user in users}
 
 
 def is_direct(chat: str) -> bool:
@@ -194,13 +204,24 @@ def _typed(message: Json) -> list[str]:
     return [body_of(message), *(labelled_card(card) for card in cards if "from_url" not in card)]
 
 
+def _people_in(text: str, messages: list[Json]) -> list[str]:
+    """Whoever is mentioned or wrote one of the messages. The text comes first, and then the newest message."""
+    users = MENTION.findall(text)
+    for message in reversed(messages):
+        users += [message.get("user"), *MENTION.findall(whole_text(message))]
+    return list(dict.fromkeys(filter(None, users)))
+
+
 def _earlier(message: Json, names: dict[str, str]) -> Earlier:
     user, ts = message.get("user", ""), message["ts"]
     cards = message.get("attachments") or ()
     files = [file for part in (message, *cards) for file in part.get("files") or ()]
+    # An app may post under any name, but a person has one, whatever a forward's card calls them.
+    known, given = names.get(user), message.get("username")
+    author = (given or known) if message.get("bot_id") else (known or given)
     return Earlier(
         id=ts,
-        author=message.get("username") or names.get(user) or message.get("bot_profile", {}).get("name") or user,
+        author=author or message.get("bot_profile", {}).get("name") or user,
         text=readable(whole_text(message), names),
         attachments=tuple(attachments_of(files)),
         author_id=user or message.get("bot_id", ""),

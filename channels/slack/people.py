@@ -16,6 +16,7 @@ log = structlog.get_logger()
 CACHE_SIZE = 4096
 CACHE_S = 600
 MISCONFIGURED_PAUSE_S = 60
+SLOW_PAUSE_S = 60
 
 
 class Identity(NamedTuple):
@@ -32,6 +33,8 @@ class People:
         self._api, self._me = api, me
         self._known: dict[str, tuple[float, Sender]] = {}
         self._paused_until = 0.0
+        self._slow_until = 0.0
+        """After a look-up has timed out, nobody waits for a mere name until then."""
 
     async def find(self, user: str) -> Sender | None:
         """None when Slack does not say."""
@@ -46,6 +49,8 @@ class People:
         except (ChannelError, TimeoutError) as error:
             if isinstance(error, RetryAfter | Misconfigured):
                 self._paused_until = now + (error.seconds if isinstance(error, RetryAfter) else MISCONFIGURED_PAUSE_S)
+            elif isinstance(error, TimeoutError):
+                self._slow_until = now + SLOW_PAUSE_S
             log.warning("slack user not looked up", user=user, cause=str(error) or "timed out")
             return None
         sender = self._sender(user, answer["user"])
@@ -54,12 +59,13 @@ class People:
 
     async def name(self, user: str) -> str:
         """An old name will do, which leaves Slack's rate limit to the look-ups that access depends on."""
-        sender = self._known[user][1] if user in self._known else await self.find(user)
-        return sender.name if sender else ""
+        if user not in self._known and time.monotonic() >= self._slow_until:
+            await self.find(user)
+        return self.remembered(user).name
 
-    def language(self, user: str) -> str:
-        """As far as it is remembered. It is not worth a wait."""
-        return self._known[user][1].language if user in self._known else ""
+    def remembered(self, user: str) -> Sender:
+        """What was last found, however old. It serves for a name and a language, and never for access."""
+        return self._known[user][1] if user in self._known else Sender(user)
 
     def _sender(self, user: str, info: Json) -> Sender:
         profile, organisation = info.get("profile") or {}, info.get("enterprise_user") or {}

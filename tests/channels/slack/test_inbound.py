@@ -67,7 +67,9 @@ async def test_slacks_own_notices_are_left_out(bot, slack):
 
 async def test_a_shared_message_is_quoted(bot):
     shared = {"is_msg_unfurl": True, "ts": "1.1", "author_name": "Ann", "author_id": "U7", "text": "a &amp; b"}
-    assert (await bot.hear("is it so?", attachments=[shared])).quoted == Earlier("1.1", "Ann", "a & b", (), "U7", 1.1)
+    assert (await bot.hear("is it so?", attachments=[shared])).quoted == Earlier(
+        "1.1", "User 7", "a & b", (), "U7", 1.1
+    )
 
 
 @pytest.mark.parametrize(("typed", "text"), [("stop", "/stop"), (" model big", "/model big"), ("", "/help")])
@@ -85,9 +87,33 @@ async def test_slacks_stop_button(bot, slack):
 
 
 async def test_no_look_up_where_nothing_needs_one(bot, slack):
-    await bot.hear("private")
+    await slack.slash("stop", PRIVATE)
+    await bot.heard(lambda message: message.text == "/stop")
     await bot.hear("among ourselves", GROUP, mention=False)
     assert slack.count(op="user") == 0
+
+
+async def test_only_the_first_direct_message_waits_for_the_name(bot, slack, monkeypatch):
+    monkeypatch.setattr(people, "CACHE_S", 0)
+    slack.users[1] = {"profile": {"display_name": "Mari", "real_name": "Marigold Example"}}
+    names = [(await bot.hear(text)).sender.name for text in ("one", "two")]
+    assert (names, slack.count(op="user")) == (["Mari", "Mari"], 1)
+
+
+async def test_a_slow_look_up_of_a_name_is_waited_for_once(bot, slack):
+    slack.fail("user", "hang")
+    names = [(await bot.hear(text)).sender.name for text in ("one", "two")]
+    assert (names, slack.count(op="user")) == (["", ""], 1)
+
+
+async def test_a_person_has_one_name_in_a_forward_and_among_many_mentions(bot, slack):
+    slack.users[3] = {"profile": {"display_name": "Mari", "real_name": "Marigold Example"}}
+    mari, other = slack.user_id(3), slack.user_id(4)
+    card = {"is_msg_unfurl": True, "ts": "1.1", "author_name": "Marigold Example", "author_id": mari}
+    quoted = (await bot.hear("is it so?", attachments=[card | {"text": f"ask <@{other}>"}])).quoted
+    assert (quoted.author, quoted.text) == ("Mari", "ask @User 4")
+    await slack.say("", raw=" ".join(f"<@{slack.user_id(user)}>" for user in (*range(10, 20), 3)))
+    assert (await bot.heard(lambda message: "@User 19" in message.text)).text.endswith("@Mari")
 
 
 @configured(**BY_WORKSPACE)
