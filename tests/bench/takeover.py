@@ -43,7 +43,7 @@ async def measure(name, url, home, dice):
             for chat in range(1, KILLS + 1):
                 await other.start()
                 await readiness(other, 200)
-                await platform.say("hello", place := Place(chat))
+                await platform.say("hello", place := Place(chat), user=chat)
                 [draft] = await until(lambda place=place: platform.messages(place))
                 await asyncio.sleep(dice.uniform(1, 2))
                 killed_at, before = time.monotonic(), platform.screen[draft.id].text.split()[0]

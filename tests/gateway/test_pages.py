@@ -14,6 +14,7 @@ from gateway.http.sessions import SESSION_S, Sessions, StoreAway
 from gateway.store.database import create_database
 from tests.channels.web.site import Site, Visitor, sites
 from tests.daemon import DRAFTWIRE, free_port, until
+from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 TOKEN = "a-token-0123456789"
 ROUTES = ("/", "/socket", "/status", "/status.json", "/assets/chat.js", f"/files/{64 * '0'}")
@@ -116,13 +117,31 @@ async def test_a_copied_cookie_stays_dead_after_a_restart_or_the_old_tokens_retu
     assert (await get(site, "/status", **kept)).status == 401
 
 
+async def test_a_sign_out_on_another_replica_closes_an_open_socket(start, postgres_url):  # noqa: F811
+    shared = {"server": {"token": TOKEN}, "storage": {"url": postgres_url}}
+    owner = await start(**shared)
+
+    async def owns_the_channel():
+        return (await (await get(owner, "/healthz")).json())["channels"]["web"]["state"] == "connected"
+
+    await until(owns_the_channel)
+    async with Visitor() as visitor:
+        await visitor.http.post(owner.url, data={"token": TOKEN})
+        await visitor.connect(owner)
+        other = await start(**shared)
+        assert (await visitor.http.post(f"{other.url}/sign-out", allow_redirects=False)).status == 303
+        async with asyncio.timeout(30):
+            assert [frame.data async for frame in visitor.socket if frame.data != "[]"] == []
+
+
 def holding(cookie):
     return make_mocked_request("GET", "/", {"Cookie": f"draftwire_session={cookie}"})
 
 
 @pytest.fixture
-async def database(tmp_path):
-    database = create_database(f"sqlite:///{tmp_path}/sessions.db")
+async def database(store_url):  # noqa: F811
+    database = create_database(store_url)
+    database.claim()
     await database.open()
     yield database
     await database.close()
