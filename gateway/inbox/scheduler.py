@@ -140,7 +140,7 @@ class Scheduler:
             route = replace(await self._bot.channel.private_chat(schedule.author.id), mentions=route.mentions)
         if access.is_denied(self._bot.settings, route, schedule.author.id):
             return None
-        if await self._has_left(route, schedule.author):
+        if await self._has_left(route, schedule):
             raise _OwnerLeft("its owner has left the chat")
         # Only access that comes from a role or a server is worth a call to the platform.
         owner = replace(schedule.author, groups=())
@@ -151,7 +151,11 @@ class Scheduler:
                 return None
         return Origin(key, route, owner, is_member=True)
 
-    async def _has_left(self, route: Route, owner: Sender) -> bool:
+    async def _has_left(self, route: Route, schedule: Schedule) -> bool:
+        owner = schedule.author
+        # A visitor whom only `allow_chats` admits could be banned from the chat without our noticing.
+        if schedule.by_visitor and await self._bot.admits(replace(route, chat=""), owner):
+            return False
         try:
             return await self._bot.channel.has_left(route, owner.id)
         except ChannelError as error:

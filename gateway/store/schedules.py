@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, literal, select
 
 from channels.inbound import Route, Sender
 from gateway.job import Job
@@ -34,6 +34,8 @@ class Schedule:
     """Its key in the configuration. Empty for one that a person made."""
     private: bool = False
     """It was made in a private chat, and stays private even if that chat does not."""
+    by_visitor: bool = False
+    """Its owner had not joined the chat, so their absence does not mean that they have left."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +59,8 @@ class StoredSchedule:
 _SCHEDULE = Codec[Schedule](Schedule)
 _RESUMED = {"paused": False, "fault": "", "last_job": None}
 # It is built once, because it runs after every reply.
-_PAUSED_IN_CHAT = select(schedules).where(
-    schedules.c.bot == bindparam("bot"), schedules.c.chat == bindparam("chat"), schedules.c.paused
+_PAUSED = select(schedules).where(
+    schedules.c.bot == bindparam("bot"), schedules.c.author.in_([literal(""), bindparam("author")]), schedules.c.paused
 )
 
 
@@ -170,9 +172,12 @@ class Schedules:
 
     def resume(self, db: Connection, route: Route, author: str) -> None:
         """The bot has just answered this person there, so their schedules and the configured ones can run again."""
-        for row in db.execute(_PAUSED_IN_CHAT, {"bot": self._scope.bot, "chat": key_part(route.chat)}).all():
+        for row in db.execute(_PAUSED, {"bot": self._scope.bot, "author": key_part(author)}).all():
             with suppress(UnreadableRow):
-                if row.author in ("", key_part(author)) and _SCHEDULE.load(row.schedule).thread in ("", route.thread):
+                schedule = _SCHEDULE.load(row.schedule)
+                # A private schedule follows its owner to another private chat.
+                in_chat = schedule.chat == route.chat or (schedule.private and route.private)
+                if in_chat and schedule.thread in ("", route.thread):
                     db.execute(schedules.update().where(schedules.c.id == row.id).values(_RESUMED))
 
     def _advance(

@@ -7,6 +7,7 @@ from dataclasses import replace
 import structlog
 
 from channels.base import Button
+from channels.errors import ChannelError, within
 from channels.files import File
 from channels.markup.page import Segment
 from config.language import tr
@@ -71,6 +72,7 @@ class Response:
             job=job,
             approve=self.approvals.ask,
             note=self._note,
+            is_from_visitor=self._is_from_visitor,
         )
 
     @property
@@ -141,6 +143,13 @@ class Response:
             self._scope.stop()
             # The stop arrives as a cancellation, which must find the agent still waiting here.
             await asyncio.sleep(1)
+
+    async def _is_from_visitor(self) -> bool:
+        channel, job = self._bot.channel, self._job
+        try:
+            return await within(channel.call_timeout_s, channel.has_member(job.route, job.author.id)) is False
+        except ChannelError:
+            return False
 
     def _note(self, text: str) -> None:
         """It is stored with the turn, so a recovered reply still has it."""

@@ -1,6 +1,6 @@
 """What the built-in tools that keep something for a chat need of a turn."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from config.schema.channels import ChannelSettings
@@ -14,6 +14,8 @@ class ChatContext(ToolContext):
     job: Question
     note: Callable[[str], None]
     """Adds a line in the gateway's own words to the reply."""
+    is_from_visitor: Callable[[], Awaitable[bool]]
+    """Whether the asker wrote in a chat without having joined it, as some platforms allow."""
 
     @property
     def store(self) -> BotStore:

@@ -55,8 +55,17 @@ async def schedule_create(
         raise ToolError(f"That is more than {MAX_YEARS_AHEAD} years away.")
 
     route = job.route
+    by_visitor = await context.is_from_visitor()
     schedule = Schedule(
-        route.chat, route.thread, job.author, context.timezone, cron, text, prompt, private=route.private
+        route.chat,
+        route.thread,
+        job.author,
+        context.timezone,
+        cron,
+        text,
+        prompt,
+        private=route.private,
+        by_visitor=by_visitor,
     )
     schedule_id = await context.store.schedules.add(schedule, due_at, limits.schedules_per_user)
     if schedule_id is None:

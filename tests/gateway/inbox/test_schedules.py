@@ -507,3 +507,11 @@ async def test_a_report_is_never_lost_and_the_marker_is_never_shown(open_office,
     model.script = [*(Answer([text], [("current_time", {})]) for text in texts[:-1]), Answer(texts[-1:])]
     await office.at("03-04T09:00+01:00")
     assert [call.text for call in office.desk.channel.calls] == ([shown] if shown else [])
+
+
+async def test_someone_who_wrote_without_joining_has_not_left(open_office):
+    office = await open_office()
+    office.desk.channel.has_member = AsyncMock(return_value=False)
+    await office.call("create", ROOM, text="stretch", cron=HOURLY)
+    await office.at("03-03T13:00+01:00")
+    assert office.count("stretch", ROOM) == 1

@@ -81,7 +81,8 @@ async def test_a_schedule_stops_when_its_owner_loses_their_role_or_leaves(platfo
         await scene.ask("remind me", GROUP, user=user)
     platform.roles[7], platform.roles[8] = [], None
     await fall_due(scene)
-    await until(lambda: reminders(platform) and scene.daemon.log.count("no longer allowed") == 2)
+    await until(lambda: len(reminders(platform)) == 2 and "no longer allowed" in scene.daemon.log)
+    assert {shown.place for shown in reminders(platform) if not shown.place.group} == {Place(8)}
     assert platform.pings == ["<@9>"]
 
 
