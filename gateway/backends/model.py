@@ -24,6 +24,7 @@ from gateway.tools.gate import Gate
 from gateway.turn import history, notices
 from gateway.turn.bot import Bot
 from gateway.turn.context import TurnContext
+from gateway.turn.exposure import TurnExposure
 from gateway.turn.question.memory import recall
 from gateway.turn.recorder import Recorder
 from gateway.turn.summaries import Summaries
@@ -102,6 +103,8 @@ class ModelBackend:
             max_output_chars=limits.max_output_chars,
             max_parallel_calls=limits.max_parallel_calls,
             approve=context.approve,
+            confirm=context.confirm,
+            exposure=TurnExposure(recorder.history, recorder.record),
             asker=context.user_id,
             prepare_image=self._for_model,
             redact=redact,

@@ -27,10 +27,14 @@ def init(config: Config = None) -> None:
 def check(config: Config = None) -> None:
     """Validate the configuration offline. Exits 0, or 2 with every mistake."""
     from config.loading.summary import summarise
+    from gateway.tools.toolbox import guarded_tools
 
     loaded = load_or_exit(config)
     for line in (*loaded.notes, *summarise(loaded.settings)):
         print(line)
+    for name, agent in loaded.settings.agents.items():
+        if tools := guarded_tools(loaded.settings.tools, agent):
+            print(f"agent {name}: after untrusted text, the asker must confirm: {', '.join(tools)}")
     for warning in loaded.warnings:
         print(f"warning: {warning}")
     print("The configuration is valid.")

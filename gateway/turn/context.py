@@ -17,6 +17,7 @@ class TurnContext(ChatContext):
 
     bot: Bot
     approve: Callable[[ToolCall], Awaitable[Approval]]
+    confirm: Callable[[ToolCall, bool], Awaitable[Approval]]
 
     @property
     def store(self) -> BotStore:

@@ -71,6 +71,7 @@ class Response:
             bot=bot,
             job=job,
             approve=self.approvals.ask,
+            confirm=self.approvals.confirm,
             note=self._note,
             is_from_visitor=self._is_from_visitor,
         )

@@ -46,6 +46,15 @@ def test_check_with_no_file_says_what_was_chosen_and_writes_nothing(draftwire, t
     assert list(tmp_path.iterdir()) == []
 
 
+def test_check_names_the_tools_that_ask_after_untrusted_text(draftwire, tmp_path):
+    (tmp_path / "draftwire.yaml").write_text(
+        "providers: {main: {type: ollama, model: m}}\n"
+        "agents: {default: {provider: main, tools: ['*'], tool_policy: {'schedule_*': allow, memory_forget: deny}}}\n"
+        "tools: {python: {now: 'time:time'}}\n"
+    )
+    assert "the asker must confirm: fetch_url, memory_save, now\n" in draftwire("check").stdout
+
+
 def test_a_port_that_is_taken_exits_2_with_the_remedy(draftwire):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = draftwire("run", DRAFTWIRE_PORT=str(taken.getsockname()[1]))
