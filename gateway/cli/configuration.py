@@ -27,7 +27,7 @@ def init(config: Config = None) -> None:
 def check(config: Config = None) -> None:
     """Validate the configuration offline. Exits 0, or 2 with every mistake."""
     from config.loading.summary import summarise
-    from gateway.tools.toolbox import guarded_tools
+    from config.tool_policy import guarded_tools
 
     loaded = load_or_exit(config)
     for line in (*loaded.notes, *summarise(loaded.settings)):

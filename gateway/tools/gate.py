@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import structlog
 
 from config.language import english
 from config.schema.agents import Policy
+from config.tool_policy import named_policy
 from gateway import tracing
 from gateway.tools.errors import ToolError
 from gateway.tools.images import PrepareImage, unscaled_image
@@ -34,18 +34,6 @@ class Approval(NamedTuple):
 
 def error_result(call: ToolCall, text: str) -> ToolResultMessage:
     return ToolResultMessage(call.id, call.name, [TextContent(text)], is_error=True)
-
-
-def named_policy(policies: Mapping[str, Policy], name: str) -> Policy | None:
-    """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
-    if name in policies:
-        return policies[name]
-    matches = [
-        (len(pattern.replace("*", "").replace("?", "")), policy == "deny", policy == "ask", policy)
-        for pattern, policy in policies.items()
-        if fnmatchcase(name, pattern)
-    ]
-    return max(matches)[-1] if matches else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ import structlog
 
 from config.finding import Finding
 from config.mistakes import closest
-from config.schema.agents import AgentSettings
-from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match, tool_name
+from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match
+from config.tool_policy import HARMLESS_TOOLS, is_replaced
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
 from gateway.tools.built_in.clock import current_time
@@ -21,7 +21,6 @@ from gateway.tools.built_in.schedules import schedule_cancel, schedule_create, s
 from gateway.tools.built_in.send_file import send_file
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.functions import import_tool
-from gateway.tools.gate import named_policy
 from gateway.tools.mcp.server import McpServer
 from gateway.tools.tool import Tool
 
@@ -37,8 +36,6 @@ _FUNCTIONS = {
         schedule_cancel,
     )
 }
-_HARMLESS = ("current_time", "send_file", "schedule_list")
-"""They change nothing, and tell nothing to anyone outside the chat."""
 log = structlog.get_logger()
 
 
@@ -142,30 +139,13 @@ def _explained(rule: str, servers: list[McpServer]) -> str:
 def _built_in(settings: ToolSettings, patterns: tuple[str, ...]) -> Iterator[Tool]:
     """Builds only those that match."""
     for name in BUILT_IN_TOOLS:
-        if not _is_replaced(name, settings) and any(fnmatchcase(name, pattern) for pattern in patterns):
+        if not is_replaced(name, settings) and any(fnmatchcase(name, pattern) for pattern in patterns):
             yield fetch_tool(settings.fetch_url.allow_networks) if name == "fetch_url" else _tool_of(name)
 
 
 @cache
 def _tool_of(name: str) -> Tool:
-    return replace(Tool.from_function(_FUNCTIONS[name]), effect="none" if name in _HARMLESS else "acts")
-
-
-def guarded_tools(settings: ToolSettings, agent: AgentSettings) -> list[str]:
-    """The names of the agent's tools that ask only once the model has read untrusted text. It imports none."""
-    acting = [name for name in BUILT_IN_TOOLS if name not in _HARMLESS and not _is_replaced(name, settings)]
-    names = [name for name in (*acting, *settings.python) if any(fnmatchcase(name, each) for each in agent.tools)]
-    return [name for name in names if not named_policy(agent.tool_policy, name)]
-
-
-def _is_replaced(built_in: str, settings: ToolSettings) -> bool:
-    """By a configured function of that name, or by an MCP server whose tools begin like it, such as `memory`."""
-    if built_in in settings.python:
-        return True
-    # Configurations rely on having these two beside a server with a name such as `fetch`.
-    if built_in in ("current_time", "fetch_url"):
-        return False
-    return any(built_in.startswith(tool_name(f"{server}_")) for server in settings.mcp)
+    return replace(Tool.from_function(_FUNCTIONS[name]), effect="none" if name in HARMLESS_TOOLS else "acts")
 
 
 async def _examined(server: McpServer, timeout_s: float) -> Finding:

@@ -6,9 +6,9 @@ from itertools import islice
 from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
 from config.language import tr
+from config.tool_policy import named_policy
 from gateway.backends.base import Backend
 from gateway.store.records import Item, Snapshot, TurnRecord
-from gateway.tools.gate import named_policy
 from gateway.tools.untrusted import stored_addresses
 from gateway.turn.context import TurnContext
 from gateway.turn.posts.unasked import posts_in_view
