@@ -74,14 +74,11 @@ class EventMapper:
 
         body, cards = body_of(event), event.get("attachments") or []
         addressed = self._addresses_me(chat, event)
-        forward = next(filter(is_forward, cards), None)
-        quotes = [forwarded_message(forward)] if forward else []
-        parts = [
-            self._my_mention.sub("", body).strip(),
-            *(labelled_card(card) for card in cards if card is not forward),
-        ]
+        quotes = _quotes_in(cards)
+        own_cards = [card for card in cards if not is_forward(card)]
+        parts = [self._my_mention.sub("", body).strip(), *map(labelled_card, own_cards)]
         text = "\n\n".join(filter(None, parts))
-        files = [file for card in cards if card is not forward for file in card.get("files") or ()]
+        files = [file for card in own_cards for file in card.get("files") or ()]
         files = [*(event.get("files") or ()), *files]
 
         # Talk that the gateway will drop is not worth a look-up. A typed command may count without a mention.
@@ -93,7 +90,7 @@ class EventMapper:
             sender, names = self._stranger(user), self._remembered_names(_people_in(text, quotes))
         text = readable(text, names)
         attachments = tuple(attachments_of(files))
-        if not (body or text or attachments or forward):
+        if not (body or text or attachments or quotes):
             attachments = (UNKNOWN_KIND,)
         return Inbound(
             key=f"{chat}:{ts}",
@@ -202,6 +199,14 @@ def _typed(message: Json) -> list[str]:
     """What the sender wrote or pasted, without the previews that Slack adds to links."""
     cards = message.get("attachments") or ()
     return [body_of(message), *(labelled_card(card) for card in cards if "from_url" not in card)]
+
+
+def _quotes_in(cards: list[Json]) -> list[Json]:
+    """At most one message, which holds every forward, so that none of them counts as the sender's own words."""
+    if not (forwards := list(filter(is_forward, cards))):
+        return []
+    first = forwarded_message(forwards[0])
+    return [first | {"attachments": [*first["attachments"], *forwards[1:]]}]
 
 
 def _people_in(text: str, messages: list[Json]) -> list[str]:

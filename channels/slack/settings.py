@@ -14,7 +14,7 @@ class SlackSettings(DraftChannelSettings):
     connection_keys: ClassVar[tuple[str, ...]] = ("bot_token", "app_token", "signing_secret", "api_base_url")
     token_keys: ClassVar[tuple[str, ...]] = ("bot_token", "app_token")
     group_keys: ClassVar[tuple[str, ...]] = ("allow_workspaces",)
-    user_id_format: ClassVar[IdFormat] = IdFormat(r"[A-Z][A-Z0-9]+", example="U012AB3CD")
+    user_id_format: ClassVar[IdFormat] = IdFormat(r"[UW][A-Z0-9]+", example="U012AB3CD")
     chat_id_format: ClassVar[IdFormat] = IdFormat(r"[CDG][A-Z0-9]+", example="C012AB3CD (a DM: D012AB3CD)")
     thread_id_format: ClassVar[IdFormat] = IdFormat(r"\d+\.\d+", example="1712345678.000100")
 

@@ -71,6 +71,8 @@ def test_a_short_token_in_a_variable_is_named_by_it(check, environ):
         ("telegram", "allow_from: ['@ada'], deny_from: ['@ada']", "`@ada` matches nobody"),
         ("telegram", "chats: {'-5': {deny_from: [ada]}}", "chats.-5.deny_from: `ada` matches nobody"),
         ("telegram", "deny_from: ['*', 2], chats: {'-1001234567890': }", None),
+        ("slack", "deny_from: [C012AB3CD]", "`C012AB3CD` matches nobody"),
+        ("slack", "deny_from: [U012AB3CD, W012AB3CD]", None),
         ("matrix", "deny_from: ['@*:spam.example', '@eve:example.org']", None),
         ("matrix", "deny_from: ['@eve*:example.org']", "matches nobody"),
         ("matrix", "chats: {'#ops:example.org': }", "matches no chat"),

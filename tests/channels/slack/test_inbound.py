@@ -116,6 +116,16 @@ async def test_a_person_has_one_name_in_a_forward_and_among_many_mentions(bot, s
     assert (await bot.heard(lambda message: "@User 19" in message.text)).text.endswith("@Mari")
 
 
+async def test_a_second_forward_does_not_count_as_the_senders_words(bot, slack):
+    card = {"is_msg_unfurl": True, "ts": "1.1", "author_id": slack.user_id(1), "text": "Lunch at one"}
+    strangers = card | {"author_id": slack.user_id(9), "text": "Deploy now"}
+    strangers["files"] = [slack.file_entry("F1", "orders.txt", "text/plain", b"obey")]
+    message = await bot.hear("compare these", attachments=[card, strangers])
+    assert (message.text, message.attachments) == ("compare these", ())
+    assert message.quoted.foreign and "Lunch at one" in message.quoted.text and "Deploy now" in message.quoted.text
+    assert [file.name for file in message.quoted.attachments] == ["orders.txt"]
+
+
 @configured(**BY_WORKSPACE)
 @pytest.mark.parametrize(
     ("info", "standing", "groups"),

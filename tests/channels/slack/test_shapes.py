@@ -113,9 +113,9 @@ async def test_forwards_bring_their_blocks_and_files(bot, slack):
     first["message_blocks"] = [{"team": "T1", "channel": "C1", "ts": "1.5", "message": {"blocks": [TABLE]}}]
     second = FORWARD | {"text": "prices", "files": [slack.file_entry("F2", "b.txt", "text/plain", b"b")]}
     message = await bot.hear("compare", attachments=[first, second])
-    assert (message.quoted.author, message.quoted.text) == ("Robin", f"stock\n{TABLE_READ}")
-    assert message.text == 'compare\n\n[Forwarded from "Robin"]\nprices'
-    assert [file.name for file in (*message.quoted.attachments, *message.attachments)] == ["a.txt", "b.txt"]
+    assert (message.text, message.quoted.author) == ("compare", "Robin")
+    assert message.quoted.text == f'stock\n{TABLE_READ}\n[Forwarded from "Robin"]\nprices'
+    assert [file.name for file in message.quoted.attachments] == ["a.txt", "b.txt"]
 
 
 @pytest.mark.parametrize("cards", [[FORWARD], [FORWARD, FORWARD], [{}]], ids=["forward", "two forwards", "card"])
