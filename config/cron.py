@@ -66,3 +66,7 @@ def in_words(moment: float, timezone: str) -> str:
     weekdays = tr("Monday"), tr("Tuesday"), tr("Wednesday"), tr("Thursday"), tr("Friday"), tr("Saturday"), tr("Sunday")
     weekday, time = weekdays[local.weekday()], f"{local:%H:%M}"
     return tr("{weekday} {date} at {time} ({zone})", weekday=weekday, date=local.date(), time=time, zone=timezone)
+
+
+def local_time(moment: float, timezone: str) -> datetime:
+    return datetime.fromtimestamp(moment, UTC if timezone == "UTC" else ZoneInfo(timezone))

@@ -1,18 +1,16 @@
 """Who is answered, by which agent, and who may do what."""
 
 from collections.abc import Collection
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal
 
+from channels.base import Channel
 from channels.inbound import Route, Sender
-from config.schema.channels import ASKER, ChannelSettings, ChatSettings
+from config.schema.channels import ASKER, ChannelSettings
+from gateway.settings import BotSettings, chat_settings
 from gateway.store.pairings import Pairings
 
 Verdict = Literal["admitted", "denied", "stranger", "no_direct_messages"]
-_NO_OVERRIDES = ChatSettings()
-
-
-def chat_settings(settings: ChannelSettings, route: Route) -> ChatSettings:
-    return settings.chats.get(route.chat, _NO_OVERRIDES)
 
 
 def is_denied(settings: ChannelSettings, route: Route, user: str) -> bool:
@@ -38,12 +36,35 @@ def judge(settings: ChannelSettings, route: Route, sender: Sender, *, paired: bo
     return "admitted" if as_member or _lists(settings, users, sender.id) else "stranger"
 
 
-async def judge_with_pairings(settings: ChannelSettings, route: Route, sender: Sender, pairings: Pairings) -> Verdict:
-    """The store is read only for a person whom the settings neither admit nor deny."""
-    verdict = judge(settings, route, sender)
-    if verdict == "stranger" and settings.pairing and await pairings.admits(sender.id):
-        return judge(settings, route, sender, paired=True)
-    return verdict
+class Rights:
+    """Judges people by the present settings and pairings. Unlike a turn's settings, a reload changes them at once."""
+
+    def __init__(self, channel: Channel[Any], settings: BotSettings, pairings: Pairings) -> None:
+        self._channel = channel
+        self._settings = settings
+        self._pairings = pairings
+
+    async def judge(self, route: Route, sender: Sender) -> Verdict:
+        """The store is read only for a person whom the settings neither admit nor deny."""
+        settings = self._settings.channel
+        verdict = judge(settings, route, sender)
+        if verdict == "stranger" and settings.pairing and await self._pairings.admits(sender.id):
+            return judge(settings, route, sender, paired=True)
+        return verdict
+
+    async def admits(self, route: Route, sender: Sender) -> bool:
+        return await self.judge(route, sender) == "admitted"
+
+    async def admitted_now(self, route: Route, person: Sender) -> Sender | None:
+        """Someone who wrote a while ago, if they are admitted. Raises `ChannelError` if their groups cannot be read."""
+        settings = self._settings.channel
+        if await self.admits(route, person):
+            return person
+        # Only access that comes from a role or a server is worth a call to the platform.
+        if person.groups or not (settings.admitted_groups or chat_settings(settings, route).allow_roles):
+            return None
+        present = replace(await self._channel.with_present_groups(route, person), language=person.language)
+        return present if await self.admits(route, present) else None
 
 
 def history_owner(settings: ChannelSettings, route: Route, user: str) -> str:

@@ -44,3 +44,8 @@ def worked(kind: Kind, name: str) -> None:
 
 def record_of(kind: Kind, name: str) -> Record:
     return _records.get((kind, name)) or Record()
+
+
+def forget_channel(name: str) -> None:
+    """For a channel that a reload has removed or given another connection."""
+    _records.pop(("connection", name), None)

@@ -5,6 +5,7 @@ has been answered becomes a `Post`, and a command that has been carried out beco
 crash is no more than running whatever the inbox holds.
 """
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -139,3 +140,13 @@ class Repair(BaseJob):
 
 
 Job = Question | Command | Post | Notice | Forget | Repair
+
+
+def delivery_id(bot: str, job: Job) -> str:
+    """Names a job's delivery. It is the same after a restart, so that a platform can recognise a repeated send."""
+    return f"{bot}/{job.key}/"
+
+
+def run_id(bot: str, job: Job) -> str:
+    """Names a job in the log and in its Stop button, which must outlive a crash and has room for little."""
+    return hashlib.sha256(delivery_id(bot, job).encode()).hexdigest()[:12]

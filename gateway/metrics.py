@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter as Tally
+from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -79,3 +80,15 @@ def _this_period() -> Tally[str]:
 def count_tokens(channel: str, usage: Usage) -> None:
     TOKENS.labels(channel, "input").inc(usage.input_tokens)
     TOKENS.labels(channel, "output").inc(usage.output_tokens)
+
+
+def watch_channel(channel: str, load: Callable[[], tuple[int, int]]) -> None:
+    """`load` gives how many jobs run and how many wait."""
+    IN_FLIGHT.labels(channel).set_function(lambda: load()[0])
+    QUEUE_DEPTH.labels(channel).set_function(lambda: load()[1])
+
+
+def forget_channel(channel: str) -> None:
+    """Counters stay, because what they counted did happen."""
+    IN_FLIGHT.remove(channel)
+    QUEUE_DEPTH.remove(channel)

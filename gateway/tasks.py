@@ -1,11 +1,11 @@
-"""An owner for background tasks."""
+"""Owners for background tasks, and ways to stop, restart and wait for them."""
 
 import asyncio
 import contextvars
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
 import structlog
@@ -49,6 +49,63 @@ class Tasks:
             log.error("task failed", exc_info=error)
 
 
+class BotTasks(Tasks):
+    """The tasks that run one bot's jobs, for as long as this process owns it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.closing = False
+        """They are being cancelled. What they leave unfinished is recovered, so they record nothing more."""
+        self._idle = 0
+
+    @property
+    def is_busy(self) -> bool:
+        """Some task will end by itself, so an orderly stop should wait for it."""
+        return len(self) > self._idle
+
+    @contextmanager
+    def idle(self) -> Iterator[None]:
+        """Marks a wait that may never end, and that loses nothing when it is cancelled."""
+        self._idle += 1
+        try:
+            yield
+        finally:
+            self._idle -= 1
+
+    def cancel(self) -> None:
+        self.closing = True
+        super().cancel()
+
+
+class StopScope:
+    """How a stop reaches a running job, whatever stage it is in."""
+
+    def __init__(self) -> None:
+        self.stopped = False
+        self.superseded = False
+        """It was stopped because another job takes over its chat messages."""
+        self._timeout: asyncio.Timeout | None = None
+
+    def stop(self) -> None:
+        self.stopped = True
+        if self._timeout and not self._timeout.expired():
+            self._timeout.reschedule(0)
+
+    @asynccontextmanager
+    async def until_stopped(self) -> AsyncIterator[None]:
+        """A stop cancels whatever the block is waiting for, and the code after the block goes on."""
+        timeout = asyncio.timeout(0 if self.stopped else None)
+        try:
+            async with timeout:
+                self._timeout = timeout
+                yield
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+        finally:
+            self._timeout = None
+
+
 async def keep_running(name: str, work: Callable[[], Awaitable[None]]) -> None:
     """For work that must not stay dead: after an unexpected error it is logged and begun again."""
 
@@ -60,11 +117,6 @@ async def keep_running(name: str, work: Callable[[], Awaitable[None]]) -> None:
     async for attempt in AsyncRetrying(retry=retry_if_exception_type(Exception), wait=wait, before_sleep=report):
         with attempt:
             await work()
-
-
-def backoff_s(failures: int, first_s: float, longest_s: float) -> float:
-    """A pause that doubles with each failure."""
-    return min(longest_s, first_s * 2.0 ** min(failures, 10))
 
 
 async def wait_at_most(event: asyncio.Event, seconds: float | None) -> None:

@@ -16,7 +16,7 @@ class Provider:
     supports_streaming: bool = False
     supports_streaming_tool_events: bool = False
     max_retries: int = 2
-    resting_until: float = 0.0
+    cooldown_until: float = 0.0
     """Until this `time.monotonic()`, failover prefers the other providers."""
 
     async def stream(

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -32,6 +33,9 @@ MAX_TOKENS = 10**9
 _TEXT_FIELDS = ("id", "call_id", "name", "data")
 _WEB_ADDRESS = re.compile(r"https?://\S{1,2000}", re.I)
 
+BeginRest = Callable[[Callable[[], None]], bool]
+"""Says whether a stream should rest. If so, it calls the given function when the rest is over."""
+
 
 class MessageBuilder:
     """At most one text or thinking block is open, the last. Any number of tool calls may be."""
@@ -40,6 +44,8 @@ class MessageBuilder:
         self.events: deque[StreamEvent] = deque()
         self.cut_short = False
         """Set when the token limit ended the reply."""
+        self.begin_rest: BeginRest | None = None
+        """Set by a reader that can sometimes wait for the next deltas."""
         self.merges_deltas = False
         """A delta joins the one before it, if that one's event has not been taken yet."""
         self.extra_usage: Usage | None = None

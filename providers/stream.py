@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 from typing import Any, Self
 
-from providers.builder import MessageBuilder, without_calls
+from providers.builder import BeginRest, MessageBuilder, without_calls
 from providers.errors import ProviderError
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage
@@ -33,6 +33,10 @@ class MessageStream:
         self._reader: asyncio.Task[Any] | None = None
         self._waiting = False
         self._interrupted = False
+
+    def rest_when(self, begin_rest: BeginRest) -> None:
+        """Between two reads, a stream from a server then asks whether its next deltas can wait."""
+        self._builder.begin_rest = begin_rest
 
     def __aiter__(self) -> Self:
         return self

@@ -6,13 +6,17 @@ from itertools import takewhile
 from typing import Any
 
 from gateway.agent.batch import INTERRUPTED, Batch
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    Boundary,
+    MessageEnd,
+)
 from gateway.agent.model_call import ModelCall
 from gateway.agent.run import AgentRun, Listener
 from gateway.tools.context import ToolContext, current_context
 from gateway.tools.gate import Gate, error_result
 from gateway.tools.tool import Tool
 from providers.base import Provider
+from providers.builder import BeginRest
 from providers.messages import AssistantMessage, Message, TextContent, ToolCall, ToolResultMessage, UserMessage
 
 CUT_SHORT = {"length": "reached the token limit", "error": "failed", "aborted": "was aborted"}
@@ -31,9 +35,11 @@ class Agent:
         max_tool_rounds: int = 10,
         context: ToolContext | None = None,
         prepare: Callable[[list[Message]], AbstractAsyncContextManager[list[Message]]] = nullcontext,
+        begin_rest: BeginRest | None = None,
     ) -> None:
         """`prepare` is entered for each model call, and turns `messages` into the messages that are sent."""
         self._prepare = prepare
+        self._begin_rest = begin_rest
         self.messages = list(messages)
         self._providers = [provider, *fallback]
         self._context = context
@@ -80,8 +86,8 @@ class Agent:
         run = self._run = AgentRun(tuple(self._listeners.values()))
         earlier_context = current_context.set(self._context or current_context.get())
         try:
-            await run.emit(AgentEvent("agent_start"))
-            await run.emit(AgentEvent("turn_start"))
+            await run.emit(Boundary("agent_start"))
+            await run.emit(Boundary("turn_start"))
             while unanswered := _first_unanswered(self.messages):
                 position, call = unanswered
                 await run.add(error_result(call, INTERRUPTED), self.messages, position)
@@ -89,14 +95,13 @@ class Agent:
                 await run.add(prompt, self.messages)
             while True:
                 message, call_again = await self._round(run)
-                await run.emit(AgentEvent("turn_end"))
+                await run.emit(Boundary("turn_end"))
                 if not call_again or run.signal.is_set():
                     return message
-                await run.emit(AgentEvent("turn_start"))
+                await run.emit(Boundary("turn_start"))
         finally:
-            await run.emit(AgentEvent("agent_end"))
-            # tenacity's state is a cycle that reaches the run, and would keep whatever the listeners refer to.
-            self._run, run.listeners = None, ()
+            await run.emit(Boundary("agent_end"))
+            self._run = None
             current_context.reset(earlier_context)
             run.raise_if_cancelled()
 
@@ -104,11 +109,11 @@ class Agent:
         """Calls the model and runs its tools. Returns its message, and whether it must be called again."""
         specs = [tool.spec for tool in self._tools.values()]
         async with self._prepare(list(self.messages)) as messages:
-            message = await ModelCall(run, messages, self._system_prompt, specs).get(self._providers)
+            message = await ModelCall(run, messages, self._system_prompt, specs, self._begin_rest).get(self._providers)
         # They may hold large images, which must not stay in memory while tools run.
         del messages
         self.messages.append(message)
-        await run.emit(AgentEvent("message_end", message))
+        await run.emit(MessageEnd(message))
         if not message.tool_calls:
             return message, False
         refusal = self._refusal(message)

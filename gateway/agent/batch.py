@@ -7,7 +7,11 @@ from functools import partial
 
 import structlog
 
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    ToolEnd,
+    ToolStart,
+    ToolUpdate,
+)
 from gateway.agent.run import AgentRun
 from gateway.tools.gate import Gate, error_result
 from gateway.tools.tool import Tool
@@ -33,7 +37,7 @@ class Batch:
     async def execute(self, gate: Gate, tools: Mapping[str, Tool], refusal: str | None) -> list[ToolResultMessage]:
         """Returns one result for each call, in the model's order. If a refusal is given, it is every call's result."""
         for call in self._calls:
-            await self._run.emit(AgentEvent("tool_execution_start", tool_call=call))
+            await self._run.emit(ToolStart(call))
         if refusal or self._run.signal.is_set():
             for index, call in enumerate(self._calls):
                 await self._end(index, error_result(call, refusal or "The call did not run: the reply was aborted."))
@@ -57,7 +61,7 @@ class Batch:
                 if update is None:
                     await self._end(index, self._outcome(index))
                 elif index not in self._results:
-                    await run.emit(AgentEvent("tool_execution_update", tool_call=self._calls[index], update=update))
+                    await run.emit(ToolUpdate(self._calls[index], update=update))
         run.on_abort = None
         if unreported := [index for index in range(len(self._calls)) if index not in self._results]:
             self._cancel()
@@ -92,4 +96,4 @@ class Batch:
 
     async def _end(self, index: int, result: ToolResultMessage) -> None:
         self._results[index] = result
-        await self._run.emit(AgentEvent("tool_execution_end", tool_call=self._calls[index], result=result))
+        await self._run.emit(ToolEnd(self._calls[index], result=result))

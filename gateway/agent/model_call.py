@@ -8,9 +8,14 @@ from functools import lru_cache
 import structlog
 
 from gateway import faults
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    MessageEnd,
+    MessageStart,
+    MessageUpdate,
+)
 from gateway.agent.run import AgentRun
 from providers.base import Provider
+from providers.builder import BeginRest
 from providers.http.failover import with_failover
 from providers.inline.reasoning import split_reasoning
 from providers.inline.tool_calls import is_json_call, without_tagged_calls
@@ -27,6 +32,7 @@ class ModelCall:
     messages: list[Message]
     system_prompt: str
     tools: Sequence[ToolSpec]
+    begin_rest: BeginRest | None = None
     _started: bool = False
     _stream: MessageStream | None = None
     _closing: asyncio.Task[None] | None = None
@@ -42,7 +48,7 @@ class ModelCall:
             if not run.signal.is_set():
                 return self._checked_for_unparsed_calls(message)
         if not self._started:
-            await run.emit(AgentEvent("message_start", AssistantMessage()))
+            await run.emit(MessageStart(AssistantMessage()))
         return replace(await self._so_far(), stop_reason="aborted", error_message=None, error_kind=None)
 
     async def _attempt(self, provider: Provider) -> AssistantMessage:
@@ -56,13 +62,15 @@ class ModelCall:
     async def _ask(self, provider: Provider) -> AssistantMessage:
         emit = self.run.emit
         self._started = True
-        await emit(AgentEvent("message_start", AssistantMessage(), provider=provider))
+        await emit(MessageStart(AssistantMessage(), provider=provider))
         try:
             if not provider.supports_streaming:
                 return await provider.chat(self.messages, system_prompt=self.system_prompt, tools=self.tools)
             self._stream = await provider.stream(self.messages, system_prompt=self.system_prompt, tools=self.tools)
+            if self.begin_rest:
+                self._stream.rest_when(self.begin_rest)
             async for event in self._stream:
-                await emit(AgentEvent("message_update", None, event))
+                await emit(MessageUpdate(event))
             return await self._stream.result()
         except Exception as error:  # The built-in providers return their failures; someone's own may raise them.
             log.exception("provider raised")
@@ -79,7 +87,7 @@ class ModelCall:
 
     async def _discard(self, message: AssistantMessage) -> None:
         self._started, self._stream = False, None
-        await self.run.emit(AgentEvent("message_end", message, discarded=True))
+        await self.run.emit(MessageEnd(message, discarded=True))
 
     def _hang_up(self) -> None:
         if self._stream and not self.run.interrupted:

@@ -8,7 +8,11 @@ from typing import Any, cast
 
 import structlog
 
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    AgentEvent,
+    MessageEnd,
+    MessageStart,
+)
 from providers.messages import Message
 
 log = structlog.get_logger()
@@ -81,9 +85,9 @@ class AgentRun:
 
     async def add(self, message: Message, history: list[Message], position: int | None = None) -> None:
         """Adds a finished message to the history, between its `message_start` and `message_end` events."""
-        await self.emit(AgentEvent("message_start", message))
+        await self.emit(MessageStart(message))
         history.insert(len(history) if position is None else position, message)
-        await self.emit(AgentEvent("message_end", message))
+        await self.emit(MessageEnd(message))
 
     def raise_if_cancelled(self) -> None:
         if self._cancelled:

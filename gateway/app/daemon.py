@@ -16,16 +16,16 @@ from config.redaction import redact_error
 from config.schema.accounting import TracingSettings
 from config.schema.channels import ChannelSettings
 from config.schema.root import http_address
-from gateway import faults, tracing
+from gateway import faults, metrics, tracing
 from gateway.app import reload
 from gateway.bots.runner import Runner
+from gateway.bots.services import Services
 from gateway.http.server import Server
 from gateway.logs import configure_logging
 from gateway.store.errors import StoreRefused
 from gateway.store.upkeep import prune
 from gateway.tasks import Tasks, keep_running
 from gateway.tools.errors import ToolSetupError
-from gateway.turn.services import Services
 
 PRUNE_INTERVAL_S = 600.0
 RETIRING_GRACE_S = 900.0
@@ -93,8 +93,6 @@ class Daemon:
         linecache.clearcache()
         gc.collect()
         gc.freeze()
-        # At the default of 700, a burst of new replies would set off a collection for each of them.
-        gc.set_threshold(10_000)
 
     async def _stop(self) -> None:
         self.serving, self.stopping = False, True
@@ -144,19 +142,21 @@ class Daemon:
         self._retiring = [runner for runner in self._retiring if not runner.task.done()]
         for name, runner in list(self.runners.items()):
             if name in channels and _connection_of(channels[name]) == _connection_of(runner.channel.settings):
-                runner.reconfigure(channels[name])
+                runner.reconfigure(self.services.settings)
             else:
                 runner.stop(RETIRING_GRACE_S)
                 self._retiring.append(self.runners.pop(name))
+                metrics.forget_channel(name)
+                faults.forget_channel(name)
         for name, settings in channels.items():
             if name not in self.runners:
-                self.runners[name] = Runner(name, settings, self.services, self._by_bot)
+                runner = self.runners[name] = Runner(name, settings, self.services, self._by_bot)
+                metrics.watch_channel(name, runner.load)
 
     async def _prune(self) -> None:
         while True:
             await self.services.credentials.seal_all()
             await prune(self.services.database, self.services.settings.storage.retention_days)
-            await self.services.close_retired()
             await asyncio.sleep(PRUNE_INTERVAL_S)
 
 

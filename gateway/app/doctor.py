@@ -13,8 +13,8 @@ from config.schema.agents import AgentSettings
 from config.schema.root import Settings
 from config.schema.speech import SpeakSettings
 from gateway import tracing
+from gateway.backends.clients import create_client
 from gateway.backends.outside.faults import AgentFault
-from gateway.backends.registry import create_client
 from gateway.bots.state import StoredState
 from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable

@@ -5,31 +5,35 @@ import base64
 import json
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 from channels.files import File
 from config.language import tr
 from config.redaction import redact
 from config.schema.providers import ProviderSettings
-from gateway import access, metrics
+from gateway import metrics, notices
 from gateway.agent.agent import Agent
-from gateway.agent.events import AgentEvent
-from gateway.backends.base import FILE_COPIES, Emit, room_for_documents
-from gateway.job import Job
+from gateway.agent.events import (
+    AgentEvent,
+    ToolEnd,
+)
+from gateway.backends.summaries import Summaries
+from gateway.byte_budget import ByteBudget
+from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable
-from gateway.store.keys import conversation_key
-from gateway.store.records import Conversation, Item
+from gateway.settings import TurnSettings
+from gateway.store.blobs import Blobs
+from gateway.store.records import Item
 from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
-from gateway.turn import history, notices
-from gateway.turn.bot import Bot
-from gateway.turn.context import TurnContext
+from gateway.tools.toolbox import Toolbox
+from gateway.turn import history
+from gateway.turn.backend import FILE_COPIES, Emit, TurnContext, room_for_documents
 from gateway.turn.exposure import TurnExposure
 from gateway.turn.question.memory import recall
 from gateway.turn.recorder import Recorder
-from gateway.turn.summaries import Summaries
 from gateway.usage.estimates import BYTES_PER_TOKEN, estimate_tokens
 from gateway.usage.meter import AgentMeter
+from providers.base import Provider
 from providers.messages import AssistantMessage, ImageContent, Message
 
 MAX_OVERFLOWS = 2
@@ -37,25 +41,28 @@ _NOT_ABOUT_IMAGES = ("auth", "quota", "rate_limit", "refusal", "context_overflow
 _TOUR = ProviderSettings(model="scripted", images=False)
 
 
-async def providers_for(bot: Bot, job: Job, conversation: Conversation) -> tuple[str, list[str]]:
-    """The provider that answers in this conversation, and all that it may switch to. A thread follows its chat."""
-    agent = bot.agent_for(job.route)
-    permitted = list(dict.fromkeys([agent.provider, *agent.models]))
-    if job.route.thread and not conversation.provider and len(permitted) > 1:
-        owner = access.history_owner(bot.settings, job.route, job.author.id)
-        chat = conversation_key(bot.store.bot, replace(job.route, thread=""), owner)
-        conversation = await bot.store.conversations.get(chat)
-    return conversation.provider if conversation.provider in permitted else agent.provider, permitted
-
-
 class ModelBackend:
-    def __init__(self, bot: Bot, job: Job, provider: str, summaries: Summaries) -> None:
-        self._bot, self._summaries = bot, summaries
-        self._agent, self._limits = bot.agent_for(job.route), bot.services.settings.tools
-        self._providers = [bot.services.provider(each) for each in dict.fromkeys([provider, *self._agent.fallback])]
-        model = bot.services.settings.providers.get(provider, _TOUR)
+    def __init__(
+        self,
+        settings: TurnSettings,
+        providers: list[Provider],
+        toolbox: Toolbox,
+        readers: Readers,
+        bytes_in_flight: ByteBudget,
+        summaries: Summaries,
+    ) -> None:
+        """The first of `providers` answers, and the others are its fallbacks."""
+        self._agent = settings.agent
+        self._limits = settings.tools
+        self._providers = providers
+        self._toolbox = toolbox
+        self._readers = readers
+        self._bytes = bytes_in_flight
+        self._summaries = summaries
+        model = settings.providers.get(providers[0].name, _TOUR)
         self.streams = self._providers[0].supports_streaming
-        self.takes_images, self.inline_thinking = model.images, model.inline_thinking
+        self.takes_images = model.images
+        self.inline_thinking = model.inline_thinking
         self.max_document_chars = room_for_documents(self._agent.history_tokens)
 
     async def takes_as_is(self, media_type: str) -> bool:
@@ -71,7 +78,7 @@ class ModelBackend:
             if last.error_kind != "context_overflow":
                 break
             older = history.older_turns([*past.turns, recorder.record], history.size_of(past, recorder.record) // 4)
-            if not await self._summaries.shorten(job, past, older, self._providers):
+            if not await self._summaries.shorten(context, past, older, self._providers):
                 break
             await recall(context, recorder)
             last = await self._converse(context, recorder, emit)
@@ -82,18 +89,20 @@ class ModelBackend:
             last = await self._converse(context, recorder, emit)
             if last.stop_reason != "error":
                 context.note(tr(notices.IMAGES_LEFT_OUT))
-                await self._bot.store.conversations.leave_out_images(job.conversation, past.images_after)
+                await context.store.conversations.leave_out_images(job.conversation, past.images_after)
 
     def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
         return notices.ending(last, has_answer=has_answer, command_prefix=command_prefix)
 
     def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
         if history.size_of(recorder.history, recorder.record) > self._agent.history_tokens:
-            self._summaries.start(context.job, self._providers, self._agent.history_tokens // 2)
+            self._summaries.start(
+                context, [provider.name for provider in self._providers], self._agent.history_tokens // 2
+            )
 
     async def _converse(self, context: TurnContext, recorder: Recorder, emit: Emit) -> AssistantMessage:
         settings, limits = self._agent, self._limits
-        tools = await self._bot.services.toolbox.select(settings.tools, settings.denied_tools)
+        tools = await self._toolbox.select(settings.tools, settings.denied_tools)
         described = [(tool.name, tool.description, tool.parameters, tool.instructions) for tool in tools]
         instructions = json.dumps([settings.system_prompt, described])
         earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions)
@@ -118,12 +127,14 @@ class ModelBackend:
             gate=gate,
             max_tool_rounds=settings.max_tool_rounds,
             context=context,
-            prepare=lambda _: self._with_images([*earlier, *recorder.record.ordered_items]),
+            begin_rest=context.begin_rest,
+            prepare=lambda _: self._with_images(context.store.blobs, [*earlier, *recorder.record.ordered_items]),
         )
         names = {tool.name for tool in tools}
 
         def listen(event: AgentEvent, signal: asyncio.Event) -> Awaitable[None] | None:
-            if result := event.result:
+            if isinstance(event, ToolEnd):
+                result = event.result
                 # A model may invent any name, and each would become a label for good.
                 tool = result.tool_name if result.tool_name in names else "unknown"
                 metrics.TOOL_CALLS.labels(context.channel, tool, "error" if result.is_error else "ok").inc()
@@ -133,13 +144,13 @@ class ModelBackend:
             items = (*earlier, *recorder.record.items.values())
             return len(instructions) // BYTES_PER_TOKEN + estimate_tokens(items)
 
-        agent.subscribe(AgentMeter(self._bot.meter(context.job), "answer", estimate_prompt))
+        agent.subscribe(AgentMeter(context.meter, "answer", estimate_prompt))
         agent.subscribe(listen)
         return await agent.resume()
 
     async def _for_model(self, image: File) -> File:
         try:
-            reading = await self._bot.services.readers.read(image, max_chars=0, takes_images=True)
+            reading = await self._readers.read(image, max_chars=0, takes_images=True)
         except Unreadable as error:
             raise ToolError(str(error)) from None
         if not reading.images:
@@ -147,16 +158,16 @@ class ModelBackend:
         return reading.images[0]
 
     @asynccontextmanager
-    async def _with_images(self, items: list[Item]) -> AsyncIterator[list[Message]]:
+    async def _with_images(self, blobs: Blobs, items: list[Item]) -> AsyncIterator[list[Message]]:
         """Images are loaded for one model call, and are not held while tools run or wait for approval."""
         size = sum(image.size for item in items for image in item.images)
-        async with self._bot.services.bytes_in_flight.hold(FILE_COPIES * size):
-            yield [await self._loaded(item) if item.images else item.message for item in items]
+        async with self._bytes.hold(FILE_COPIES * size):
+            yield [await self._loaded(blobs, item) if item.images else item.message for item in items]
 
-    async def _loaded(self, item: Item) -> Message:
+    async def _loaded(self, blobs: Blobs, item: Item) -> Message:
         message = item.message
         for image in item.images:
-            if content := await self._bot.store.blobs.load(image.blob):
+            if content := await blobs.load(image.blob):
                 block = ImageContent(base64.b64encode(content).decode(), image.media_type)
                 message = history.with_content(message, block)
             else:

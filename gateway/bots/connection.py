@@ -12,23 +12,23 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from channels.base import Channel
 from channels.caching import remember
-from channels.errors import ChannelError, Misconfigured, RetryAfter, within
+from channels.errors import ChannelError, Misconfigured, within
 from channels.inbound import Inbound, Route, Sender
 from config.language import speaking
-from config.redaction import redact_error
 from gateway import faults
-from gateway.commands.parsing import COMMANDS
+from gateway.bots.owned import OwnedBot
+from gateway.commands.table import menu
+from gateway.delivery.retrying import pause_s
 from gateway.inbox.intake import Intake
-from gateway.inbox.orchestrator import Orchestrator
-from gateway.inbox.producer import Producer
+from gateway.inbox.submitter import Submitter
+from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
-from gateway.tasks import Tasks, backoff_s
-from gateway.turn.services import Services
+from gateway.store.database import Database
+from gateway.tasks import Tasks
 
 T = TypeVar("T")
 OPEN_TIMEOUT_S = 30.0
-MIN_BACKOFF_S, MAX_BACKOFF_S = 0.25, 30.0
 MISCONFIGURED_RETRY_S = 300.0
 """The owner may mend such a fault on the platform's side, so it is tried again. Trying often can get a bot banned."""
 MAX_CLOCK_ERROR_S = 60.0
@@ -41,21 +41,20 @@ log = structlog.get_logger()
 
 
 class Connection:
+    # These are there once the channel has been opened.
+    store: BotStore
+    submitter: Submitter
+    _intake: Intake
+
     def __init__(
-        self,
-        channel: Channel[Any],
-        services: Services,
-        owner: Callable[[], Orchestrator | None],
-        check_lease: Callable[[], None],
+        self, channel: Channel[Any], settings: BotSettings, database: Database, check_lease: Callable[[], None]
     ) -> None:
-        """`owner` gives the bot's orchestrator while this replica runs its jobs."""
         self.channel = channel
-        self.intake: Intake | None = None
-        self.producer: Producer | None = None
-        """Like `intake`, it is there once the channel has been opened."""
+        self.is_open = False
         self.tasks = Tasks()
-        self.last_error: str | None = None
-        self._services, self._owner, self._check_lease = services, owner, check_lease
+        self._settings = settings
+        self._database = database
+        self._check_lease = check_lease
         self._alive_at: float | None = None
         self._failures = 0
         self._fetching: asyncio.Task[None] | None = None
@@ -68,7 +67,7 @@ class Connection:
         limit = self.channel.silence_limit_s
         return self._alive_at is not None and (limit is None or time.monotonic() - self._alive_at < limit)
 
-    async def open(self) -> Intake:
+    async def open(self) -> None:
         async def attempt() -> str:
             async with asyncio.timeout(OPEN_TIMEOUT_S):
                 return await self.channel.open()
@@ -76,15 +75,20 @@ class Connection:
         bot = f"{self.channel.settings.type}:{await self._persist(attempt)}"
         if abs(ahead_s := self.channel.clock_ahead_s) > MAX_CLOCK_ERROR_S:
             log.warning("this machine's clock differs from the platform's", ahead_s=round(ahead_s))
-        store = BotStore(self._services.database, bot)
-        self.intake = Intake(self.channel, store, self._owner, lambda: self._services.settings)
-        self.producer = Producer(self.channel, self.intake.store, self._owner)
-        return self.intake
+        self.store = BotStore(self._database, bot)
+        self.submitter = Submitter(self.store.inbox)
+        self._intake = Intake(self.channel, self.store, self._settings, self.submitter)
+        self.is_open = True
+
+    def deliver_to(self, bot: OwnedBot | None) -> None:
+        """From now on, new jobs go straight to this bot. With None they are only stored."""
+        self.submitter.dispatcher = bot.dispatcher if bot else None
+        self._intake.budget = bot.outlet.budget if bot else None
 
     async def listen(self) -> None:
         async def attempt() -> None:
-            with speaking(self._services.settings.language_of(self.channel.settings)):
-                await self.channel.listen(self, COMMANDS)
+            with speaking(self._settings.root.language_of(self.channel.settings)):
+                await self.channel.listen(self, menu(self.channel.settings))
             raise ChannelError("the connection ended")
 
         try:
@@ -93,15 +97,15 @@ class Connection:
             self._alive_at = None
 
     async def receive(self, *messages: Inbound) -> None:
-        if self._opened.catching_up and (edits := [message for message in messages if message.edited]):
+        if self._intake.catching_up and (edits := [message for message in messages if message.edited]):
             # An edit finds nothing to change if it overtakes its message, which may have been fetched just before it.
             async with self._storing_missed:
                 for edit in edits:
                     remember(self._early_edits, _identity(edit), edit.text, MAX_EARLY_EDITS)
-        await self._opened.receive(*messages)
+        await self._intake.receive(*messages)
 
     async def admits(self, route: Route, sender: Sender) -> bool:
-        return await self._opened.admits_invitation(route, sender)
+        return await self._intake.admits_invitation(route, sender)
 
     def alive(self) -> None:
         if self._alive_at is None:
@@ -114,23 +118,18 @@ class Connection:
             raise asyncio.CancelledError
 
     def disconnected(self, cause: str) -> None:
-        self._alive_at, self.last_error = None, redact_error(cause)
+        self._alive_at = None
         faults.failed("connection", self.channel.name, cause)
         log.error("channel is down", channel=self.channel.name, cause=cause)
 
     def catch_up(self) -> None:
-        intake = self._opened
+        intake = self._intake
         intake.catching_up += 1
         if self._fetching:
             # No cursor has moved since it began, so the new search covers it.
             self._fetching.cancel()
         self._fetching = self.tasks.spawn(self._fetch_missed())
         self._fetching.add_done_callback(lambda _: setattr(intake, "catching_up", intake.catching_up - 1))
-
-    @property
-    def _opened(self) -> Intake:
-        assert self.intake
-        return self.intake
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         return await AsyncRetrying(retry=retry_if_exception_type(Exception), wait=self._after_failure)(attempt)
@@ -143,25 +142,19 @@ class Connection:
             log.error("internal error", channel=self.channel.name, exc_info=error)
         # The count is ours and not tenacity's, because a sign of life in the middle of an attempt resets it.
         self._failures += 1
-        if isinstance(error, Misconfigured):
-            return MISCONFIGURED_RETRY_S
-        return (
-            error.seconds
-            if isinstance(error, RetryAfter)
-            else backoff_s(self._failures - 1, MIN_BACKOFF_S, MAX_BACKOFF_S)
-        )
+        return MISCONFIGURED_RETRY_S if isinstance(error, Misconfigured) else pause_s(error, self._failures - 1)
 
     async def _fetch_missed(self) -> None:
         """A conversation that cannot be read just now goes to the back, until what it missed would be too old."""
-        began_at, max_age_s = time.time(), self._services.settings.recovery.max_age_s
-        conversations = self._opened.store.conversations
+        began_at, max_age_s = time.time(), self._settings.root.recovery.max_age_s
+        conversations = self.store.conversations
         waiting = deque(await conversations.cursors(began_at - CATCH_UP_ACTIVE_WITHIN_S, CATCH_UP_CONVERSATIONS))
         not_before = began_at - self.channel.clock_ahead_s - max_age_s
         failures = 0
-        while waiting and (owner := self._owner()):
+        while waiting and (budget := self._intake.budget):
             route, cursor = waiting.popleft()
             try:
-                async with owner.bot.outlet.budget.spend(self.channel.catch_up_limits):
+                async with budget.spend(self.channel.catch_up_limits):
                     missed = await within(CATCH_UP_TIMEOUT_S, self.channel.missed(route, cursor, not_before))
                 await self._receive_missed(missed)
                 failures = 0
@@ -169,11 +162,7 @@ class Connection:
                 log.warning("missed messages not fetched", channel=self.channel.name, chat=route.chat, cause=str(error))
                 if error.transient and time.time() < began_at + max_age_s:
                     waiting.append((route, cursor))
-                    await asyncio.sleep(
-                        error.seconds
-                        if isinstance(error, RetryAfter)
-                        else backoff_s(failures, MIN_BACKOFF_S, MAX_BACKOFF_S)
-                    )
+                    await asyncio.sleep(pause_s(error, failures))
                     failures += 1
             except Exception:
                 # One conversation's odd payload must not cost the others their missed messages.
@@ -183,7 +172,7 @@ class Connection:
     async def _receive_missed(self, missed: Sequence[Inbound]) -> None:
         async with self._storing_missed:
             reworded = [replace(each, text=self._early_edits.get(_identity(each), each.text)) for each in missed]
-            await self._opened.receive(*reworded)
+            await self._intake.receive(*reworded)
 
 
 def _identity(message: Inbound) -> tuple[str, str]:

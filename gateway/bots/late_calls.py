@@ -12,9 +12,9 @@ from dataclasses import replace
 import structlog
 
 from channels.inbound import Sender
+from gateway.delivery.courier import CutOff
 from gateway.job import Repair
 from gateway.store.bot_store import BotStore
-from gateway.turn.bot import CutOff
 
 SEND_WAIT_S = 2.0
 """How long a send that was under way may still take to give its message's id."""

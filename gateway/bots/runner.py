@@ -11,21 +11,21 @@ import structlog
 
 from channels.registry import create_channel
 from config.schema.channels import ChannelSettings
-from gateway import metrics
+from config.schema.root import Settings
+from gateway import faults
 from gateway.bots.connection import Connection
 from gateway.bots.late_calls import SEND_WAIT_S, report_late_calls
 from gateway.bots.listening import Listening
+from gateway.bots.owned import OwnedBot
+from gateway.bots.services import Services
 from gateway.bots.state import StoredState
-from gateway.inbox.orchestrator import Orchestrator
-from gateway.inbox.scheduler import Scheduler
 from gateway.job import Question
+from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.store.leases import Lease
 from gateway.store.platform_state import CHANNEL_NAME
 from gateway.tasks import Tasks, keep_running
-from gateway.turn.bot import Bot
-from gateway.turn.services import Services
 
 State = Literal["connecting", "connected", "standby", "down", "stopping"]
 SHARED_SCAN_S = 0.2
@@ -57,33 +57,31 @@ class _Ownership:
     """This replica's hold on the bot."""
 
     lease: Lease
-    orchestrator: Orchestrator
-    recovered: bool = False
-    """The jobs from before have been taken up, so new ones can follow them in order."""
+    bot: OwnedBot
 
 
 class Runner:
     def __init__(self, name: str, settings: ChannelSettings, services: Services, peers: dict[str, "Runner"]) -> None:
         """`peers` holds this process's runners by bot, so that no bot is served twice."""
         self.channel = create_channel(name, settings)
-        self.connection = Connection(self.channel, services, self._taking_jobs, self._watch_lease)
-        self._services, self._peers = services, peers
+        self._settings = BotSettings(self.channel, services.settings)
+        self.connection = Connection(self.channel, self._settings, services.database, self._watch_lease)
+        self._services = services
+        self._peers = peers
         self._listening = Listening(self.connection, services.leases)
         self._owned: _Ownership | None = None
         self._standing_by = False
         self._stop_by: float | None = None
         self._lapse: asyncio.TimerHandle | None = None
         self._reports = Tasks()
-        metrics.IN_FLIGHT.labels(name).set_function(lambda: self.health().in_flight)
-        metrics.QUEUE_DEPTH.labels(name).set_function(lambda: self.health().waiting)
         self.task = asyncio.create_task(keep_running(f"channel {name}", self._run))
 
-    def reconfigure(self, settings: ChannelSettings) -> None:
-        self.channel.settings = settings
-        if self._owned:
-            self._owned.orchestrator.bot.outlet.budget.rescale(settings.rate_limit)
-            self._owned.orchestrator.lanes.advance()
-            self._owned.orchestrator.bot.store.schedules.changed.set()
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings.replace(settings)
+        if bot := self.bot:
+            bot.outlet.budget.rescale(self.channel.settings.rate_limit)
+            bot.lanes.advance()
+            bot.store.schedules.changed.set()
 
     def stop(self, grace_s: float) -> None:
         """Starts no more jobs, and gives replies `grace_s` to finish. `task` ends when it is done."""
@@ -98,33 +96,35 @@ class Runner:
         return self._stop_by is not None
 
     @property
-    def bot(self) -> Bot | None:
+    def bot(self) -> OwnedBot | None:
         """For as long as this process owns it."""
-        return self._owned.orchestrator.bot if self._owned else None
+        return self._owned.bot if self._owned else None
+
+    def load(self) -> tuple[int, int]:
+        """How many jobs run, and how many wait."""
+        return (len(self.bot.lanes.running()), self.bot.lanes.waiting) if self.bot else (0, 0)
 
     def health(self) -> Health:
-        error = self.connection.last_error
+        fault = faults.record_of("connection", self.channel.name)
+        error = fault.cause
         if not self._owned and self.stopping:
             return Health("stopping", error)
         if not self._owned:
-            return Health("standby" if self._standing_by else "down" if error else "connecting", error)
-        lanes, outlet = self._owned.orchestrator.lanes, self._owned.orchestrator.bot.outlet
+            return Health("standby" if self._standing_by else "down" if fault.failing else "connecting", error)
+        lanes, outlet = self._owned.bot.lanes, self._owned.bot.outlet
         state: State = "connected"
         if lanes.paused:
             # A replica that hands a bot over still takes its webhooks.
             state = "stopping" if self.stopping else "standby"
         elif not self.connection.connected:
-            state = "down" if error else "connecting"
-        return Health(state, error, len(lanes.running()), lanes.waiting, outlet.budget.usage(), outlet.lag_s)
-
-    def _taking_jobs(self) -> Orchestrator | None:
-        owned = self._owned
-        return owned.orchestrator if owned and owned.recovered and not owned.orchestrator.lanes.paused else None
+            state = "down" if fault.failing else "connecting"
+        return Health(state, error, *self.load(), outlet.budget.usage(), outlet.lag_s)
 
     async def _run(self) -> None:
         structlog.contextvars.bind_contextvars(channel=self.channel.name)
         try:
-            bot_id = (await self.connection.open()).store.bot
+            await self.connection.open()
+            bot_id = self.connection.store.bot
             await self._take_over(bot_id)
             while not self.stopping:
                 self._standing_by = True
@@ -163,10 +163,10 @@ class Runner:
         self._peers[bot] = self
 
     async def _own(self, lease: Lease, bot_id: str) -> None:
-        bot = Bot(self.channel, self._services, BotStore(self._services.database, bot_id, lease.epoch), lease.valid)
-        self.channel.state = StoredState(bot.store, owned=True)
-        owned = self._owned = _Ownership(lease, Orchestrator(bot))
-        lanes = owned.orchestrator.lanes
+        store = BotStore(self._services.database, bot_id, lease.epoch)
+        bot = OwnedBot(self.channel, self._settings, self._services, store, self.connection.submitter, lease.valid)
+        self.channel.state = StoredState(store, owned=True)
+        owned = self._owned = _Ownership(lease, bot)
         if lease.epoch is not None:
             log.info("lease taken", epoch=lease.epoch)
             lease.on_change = self._watch_lease
@@ -175,7 +175,8 @@ class Runner:
         serving.add_done_callback(lambda _: lease.release.set())
         try:
             await lease.release.wait()
-            lanes.paused = True
+            bot.lanes.paused = True
+            self.connection.deliver_to(None)
             is_orderly = not serving.done() and self.channel.name in self._services.settings.channels
             await self.connection.tasks.close()
             if not (is_orderly and self.channel.overlaps_listeners):
@@ -184,15 +185,16 @@ class Runner:
             if lease.epoch is not None:
                 self._listening.hand_over(bot_id, BotStore(self._services.database, bot_id).platform, lease.epoch)
         finally:
-            bot.closing = lanes.paused = True
+            self.connection.deliver_to(None)
+            bot.halt()
             await bot.tasks.close()
-            if bot.cut_off:
+            if bot.courier.cut_off:
                 # It runs beside the next ownership, which need not wait for it.
                 store = BotStore(self._services.database, bot_id)
-                self._reports.spawn(report_late_calls(store, bot.cut_off, lease.renewed_at))
+                self._reports.spawn(report_late_calls(store, bot.courier.cut_off, lease.renewed_at))
             await self.connection.tasks.close()
             if lease.valid():
-                cut_short = [job for job, _ in lanes.running() if isinstance(job, Question)]
+                cut_short = [each.job for each in bot.lanes.running() if isinstance(each.job, Question)]
                 with suppress(TimeoutError):
                     async with asyncio.timeout(CLOSING_S):
                         await bot.store.inbox.refund_attempts(cut_short)
@@ -201,15 +203,17 @@ class Runner:
     async def _serve(self, owned: _Ownership) -> None:
         """When it ends, the bot is released and then taken up afresh."""
         try:
-            await owned.orchestrator.bot.store.platform.write({CHANNEL_NAME: self.channel.name})
-            await owned.orchestrator.recover()
-            owned.recovered = True
-            await owned.orchestrator.first_scan()
-            self.connection.tasks.spawn(self._listening.start(owned.orchestrator.bot.store.platform, owned.lease.epoch))
-            self.connection.tasks.spawn(keep_running("schedules", Scheduler(owned.orchestrator).run))
+            await owned.bot.store.platform.write({CHANNEL_NAME: self.channel.name})
+            await owned.bot.recover()
+            # The jobs from before have been taken up, so new ones can follow them in order.
+            if not owned.bot.lanes.paused:
+                self.connection.deliver_to(owned.bot)
+            await owned.bot.dispatcher.first_scan()
+            self.connection.tasks.spawn(self._listening.start(owned.bot.store.platform, owned.lease.epoch))
+            self.connection.tasks.spawn(keep_running("schedules", owned.bot.scheduler.run))
             while True:
                 await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
-                await owned.orchestrator.scan()
+                await owned.bot.dispatcher.scan()
         except LeaseLost:
             # A suspended machine's clock may say that the lease still holds.
             owned.lease.deadline = 0
@@ -220,9 +224,9 @@ class Runner:
             self.connection.disconnected(f"the inbox cannot be read: {cause}")
             await asyncio.sleep(FAULT_PAUSE_S)
 
-    async def _drain(self, lease: Lease, bot: Bot) -> None:
+    async def _drain(self, lease: Lease, bot: OwnedBot) -> None:
         hand_over_by = time.monotonic() + self._services.settings.recovery.shutdown_grace_s
-        while bot.is_busy and lease.valid() and time.monotonic() < (self._stop_by or hand_over_by):  # noqa: ASYNC110
+        while bot.tasks.is_busy and lease.valid() and time.monotonic() < (self._stop_by or hand_over_by):  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         await bot.outlet.close(CLOSING_S)
 
@@ -230,15 +234,15 @@ class Runner:
         """Ends all work the moment that the lease runs out, before any task can start another call."""
         if self._lapse:
             self._lapse.cancel()
-        if not self._owned or self._owned.lease.epoch is None or self._owned.orchestrator.bot.closing:
+        if not self._owned or self._owned.lease.epoch is None or self._owned.bot.tasks.closing:
             return
-        lease, bot = self._owned.lease, self._owned.orchestrator.bot
+        lease, bot = self._owned.lease, self._owned.bot
         if lease.valid():
             self._lapse = asyncio.get_running_loop().call_later(lease.deadline - time.monotonic(), self._watch_lease)
             return
         log.warning("lease lost", channel=self.channel.name, epoch=lease.epoch)
-        bot.closing = self._owned.orchestrator.lanes.paused = True
-        bot.tasks.cancel()
+        self.connection.deliver_to(None)
+        bot.halt()
         self.connection.tasks.cancel()
         self._listening.cancel()
         lease.release.set()

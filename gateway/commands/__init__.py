@@ -1,1 +1,1 @@
-"""The commands that people give in a chat. None of them needs a model."""
+"""The commands that people give in a chat. `table.py` lists the groups, and each group declares its commands."""

@@ -6,6 +6,7 @@ the send count as having had no effect. Where the platform cannot be searched, t
 """
 
 import asyncio
+import math
 
 import structlog
 
@@ -14,14 +15,13 @@ from channels.errors import ChannelError
 from channels.inbound import Route
 from gateway.delivery.caller import Caller
 from gateway.delivery.outlet import Outlet
+from gateway.delivery.retrying import with_retries
 from gateway.delivery.screen import Screen
 from gateway.store.progress import UnansweredSend, Upload
-from gateway.tasks import backoff_s
 
 SECOND_LOOK_AFTER_S = 3.0
 PATIENCE_S = 120.0
 """After looks have failed for this long, the reply matters more than the risk of a duplicate."""
-MIN_PAUSE_S, MAX_PAUSE_S = 0.1, 15.0
 log = structlog.get_logger()
 
 
@@ -82,18 +82,15 @@ class Finder:
         await self._caller.store_screen()
 
     async def _look(self, op: Op, nonce: str, at: float) -> list[str]:
-        channel, route, failures = self._channel, self._route, 0
-        while True:
-            try:
-                async with self._outlet.budget.spend(channel.limits("find", route)):
-                    found = await self._outlet.call("find", lambda: channel.find_sent(route, op, nonce, at))
-            except ChannelError as error:
-                if self._failing_since is None:
-                    self._failing_since = self._loop.time()
-                if not error.transient or self._loop.time() - self._failing_since > PATIENCE_S:
-                    raise
-                await asyncio.sleep(backoff_s(failures, MIN_PAUSE_S, MAX_PAUSE_S))
-                failures += 1
-            else:
-                self._failing_since = None
-                return found
+        channel, route = self._channel, self._route
+
+        async def look() -> list[str]:
+            async with self._outlet.budget.spend(channel.limits("find", route)):
+                return await self._outlet.call("find", lambda: channel.find_sent(route, op, nonce, at))
+
+        if self._failing_since is None:
+            self._failing_since = self._loop.time()
+        patience_s = self._failing_since + PATIENCE_S - self._loop.time()
+        found = await with_retries(look, attempts=math.inf, within_s=patience_s)
+        self._failing_since = None
+        return found

@@ -1,4 +1,4 @@
-"""One bot's way out: every write to its platform passes here."""
+"""One bot's way out: every write of a reply passes here."""
 
 import asyncio
 import re
@@ -60,7 +60,7 @@ class Outlet:
         self.unclaimed = unclaimed
         self.lag_s = 0.0
         """How far the latest write was behind its reply."""
-        self._store_pause, self._owned = store_pause, owned
+        self._store_pause, self.owned = store_pause, owned
         self._closed = False
         self._creating: dict[asyncio.Event, tuple[str, str]] = {}
         """For each send under way: what tells of its end, and its chat and thread."""
@@ -70,9 +70,9 @@ class Outlet:
         """For each chat whose drafts are slowed: by what factor, and until when."""
 
     async def call(self, op: Op, make: Callable[[], Awaitable[T]]) -> T:
-        if not self._owned():
+        if not self.owned():
             await _until_cancelled()
-        outcome = "ok"
+        outcome = "cancelled"
         timeout_s = self.channel.upload_timeout_s if op == "send_file" else self.channel.call_timeout_s
         try:
             with tracing.span(f"write {op}", {"draftwire.channel": self.channel.name}):
@@ -91,6 +91,7 @@ class Outlet:
             faults.failed("writes", self.channel.name, cause)
             raise Forbidden(cause) from None
         else:
+            outcome = "ok"
             if op not in _NO_WRITES:
                 faults.worked("writes", self.channel.name)
             return result
@@ -99,7 +100,7 @@ class Outlet:
 
     async def admit(self) -> None:
         """Returns only while new writes may begin."""
-        if self._closed or not self._owned():
+        if self._closed or not self.owned():
             await _until_cancelled()
 
     @contextmanager

@@ -9,7 +9,14 @@ from channels.files import StoredFile
 from channels.markup.page import Segment
 from config.language import tr
 from config.redaction import redact
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    AgentEvent,
+    MessageEnd,
+    MessageUpdate,
+    ToolEnd,
+    ToolStart,
+    ToolUpdate,
+)
 from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import Filtered, filter_reasoning, filter_text
 from gateway.delivery.reasoning_habits import ReasoningHabits
@@ -148,16 +155,17 @@ class Reply:
         self.add(*segments)
 
     def on_event(self, event: AgentEvent) -> None:
-        if event.stream_event:
-            self._on_stream(event.stream_event)
-        elif event.type == "message_end" and isinstance(event.message, AssistantMessage):
-            self._on_end(event.message, event.discarded)
-        elif event.tool_call and event.type == "tool_execution_start":
-            self._tool(event.tool_call.id, event.tool_call.name, "running")
-        elif event.tool_call and event.type == "tool_execution_update":
-            self._on_tool_update(event.tool_call.id, event.update)
-        elif event.tool_call and event.result:
-            self._tool(event.tool_call.id, event.tool_call.name, "failed" if event.result.is_error else "done")
+        match event:
+            case MessageUpdate():
+                self._on_stream(event.stream_event)
+            case MessageEnd(AssistantMessage() as message, discarded):
+                self._on_end(message, discarded)
+            case ToolStart(call):
+                self._tool(call.id, call.name, "running")
+            case ToolUpdate(call, update):
+                self._on_tool_update(call.id, update)
+            case ToolEnd(call, result):
+                self._tool(call.id, call.name, "failed" if result.is_error else "done")
 
     @property
     def running_tools(self) -> list[ToolStatus]:

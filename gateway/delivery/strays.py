@@ -5,7 +5,6 @@ a send to that thread went unanswered and has been replaced by another; the mess
 and dates from its time; and no reply in the store has the message as its own.
 """
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,14 +16,15 @@ from channels.errors import ChannelError, Gone, Unavailable
 from channels.inbound import OwnMessage, Route
 from gateway.delivery.budget import Priority
 from gateway.delivery.outlet import Outlet
+from gateway.delivery.retrying import with_retries
 from gateway.store.platform_state import STRAY_PREFIX
 from gateway.store.progress import UnansweredSend
 
 KEEP_S = 48 * 3600
 """A platform may not let a bot delete anything older."""
 CLOCK_ERROR_S = 60
-PAUSES_S = (0, 1, 4, 15)
-"""Before each try to delete."""
+DELETE_ATTEMPTS = 8
+DELETE_WITHIN_S = 60.0
 log = structlog.get_logger()
 
 
@@ -47,20 +47,19 @@ async def delete_if_stray(outlet: Outlet, route: Route, message: OwnMessage) -> 
     async with outlet.claiming(route):
         if not await outlet.unclaimed(route, [message.id]):
             return
-    for pause_s in PAUSES_S:
-        await asyncio.sleep(pause_s)
-        try:
-            async with outlet.budget.spend(channel.limits("delete", route), Priority.DRAFT):
-                await outlet.call("delete", lambda: channel.delete(route, message.id))
-        except Gone:
-            return
-        except ChannelError as error:
-            log.warning("a stray copy was not deleted", channel=channel.name, cause=str(error))
-            if not error.transient:
-                return
-        else:
-            log.info("stray copy deleted", channel=channel.name)
-            return
+
+    async def delete() -> None:
+        async with outlet.budget.spend(channel.limits("delete", route), Priority.DRAFT):
+            await outlet.call("delete", lambda: channel.delete(route, message.id))
+
+    try:
+        await with_retries(delete, attempts=DELETE_ATTEMPTS, within_s=DELETE_WITHIN_S)
+    except Gone:
+        return
+    except ChannelError as error:
+        log.warning("a stray copy was not deleted", channel=channel.name, cause=str(error))
+    else:
+        log.info("stray copy deleted", channel=channel.name)
 
 
 def _key(route: Route, fingerprint: str) -> str:

@@ -36,11 +36,11 @@ from gateway.delivery.layout import NOT_SENT, Layout
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.plan import Desired, next_step
 from gateway.delivery.reply import Reply
+from gateway.delivery.retrying import pause_s
 from gateway.delivery.screen import REFUSALS, Screen
 from gateway.delivery.step import Step, TextStep
 from gateway.delivery.typing import Typing
 from gateway.store.progress import Progress
-from gateway.tasks import backoff_s
 
 MAX_BACKOFF_S = 15.0
 MAX_REFUSALS = 8
@@ -183,8 +183,6 @@ class Writer:
         finally:
             if typing:
                 typing.cancel()
-            # The two refer to each other, which would keep a finished reply in memory until the next full collection.
-            self._reply.watcher = lambda urgent: None
         await self._typing.clear(left_behind=self._screen.stream_lost or self._style.resumed)
         return delivered
 
@@ -351,7 +349,7 @@ class Writer:
         if isinstance(error, RetryAfter):
             if step.op == "edit":
                 self._outlet.slow_drafts(self._route.chat, error.seconds)
-            return await asyncio.sleep(max(error.seconds, MIN_PAUSE_S))
+            return await asyncio.sleep(pause_s(error, 0, MIN_PAUSE_S))
         if isinstance(error, Forbidden):
             raise error
         log.warning("write failed", op=step.op, kind=type(error).__name__, cause=str(error))
@@ -372,7 +370,7 @@ class Writer:
         if isinstance(error, BadMarkup) and isinstance(step, TextStep) and step.content and step.content.rich:
             self._layout.change_dialect(self._channel.dialect)
         if self._failures > 1:
-            await asyncio.sleep(backoff_s(self._failures, MIN_PAUSE_S, MAX_BACKOFF_S))
+            await asyncio.sleep(pause_s(error, self._failures, MIN_PAUSE_S, MAX_BACKOFF_S))
         return None
 
     def _has_room(self, step: Step) -> bool:

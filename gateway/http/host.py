@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from gateway.bots.runner import Runner
-from gateway.turn.services import Services
+from gateway.bots.services import Services
 
 
 class Host(Protocol):

@@ -21,6 +21,8 @@ from gateway.http.guesses import Guesses
 from gateway.http.host import Host
 from gateway.http.sessions import SESSION_COOKIE, SESSION_S, Sessions, StoreAway
 from gateway.http.translation import accepted_languages
+from gateway.http.web_chat.files import download, receive
+from gateway.http.web_chat.socket import serve
 from gateway.store.database import Database
 from gateway.tasks import Tasks
 
@@ -164,12 +166,8 @@ class Pages:
         _set_cookie(request, response, BROWSER_COOKIE, _browser_key(request) or secrets.token_urlsafe(32), BROWSER_S)
         return response
 
-    # The next three import what they use, so that a gateway with no web channel never loads it.
-
     async def _socket(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
-        from gateway.http.web_chat.socket import serve
-
         tasks = Tasks()
         tasks.spawn(self._recheck(request))
         try:
@@ -179,14 +177,10 @@ class Pages:
 
     async def _posted_message(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
-        from gateway.http.web_chat.files import receive
-
         return await receive(request, runner, chat)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         runner, chat = self._chat_of(request)
-        from gateway.http.web_chat.files import download
-
         return await download(request, runner, chat)
 
     async def _status(self, request: web.Request) -> web.Response:

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from config.redaction import redact_error
 from config.schema.root import http_address
-from gateway.http.api.mount import Mount
+from gateway.http.api.routes import Api
 from gateway.http.guard import NEEDS_TOKEN, is_loopback
 from gateway.http.host import Host
 from gateway.http.routes import Pages
@@ -28,7 +28,7 @@ class Server:
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_post("/webhooks/{channel}", self._webhook)
-        app.add_routes(Mount(host).routes())
+        app.add_subapp("/api", Api(host).application())
         app.add_routes(self._pages.routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
 
@@ -85,7 +85,7 @@ class Server:
     async def _webhook(self, request: web.Request) -> web.StreamResponse:
         if not (runner := self._host.runners.get(request.match_info["channel"])):
             raise web.HTTPNotFound
-        if runner.stopping or not runner.connection.intake:
+        if runner.stopping or not runner.connection.is_open:
             raise web.HTTPServiceUnavailable
         try:
             async with asyncio.timeout(WEBHOOK_TIMEOUT_S):

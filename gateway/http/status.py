@@ -130,8 +130,8 @@ async def _schedules(host: Host) -> list[tuple[str, StoredSchedule]]:
     with suppress(TimeoutError, StoreRefused):
         async with asyncio.timeout(STORE_TIMEOUT_S):
             for name, runner in list(host.runners.items()):
-                if runner.connection.intake and not host.services.database.error and not host.stopping:
-                    stored = await runner.connection.intake.store.schedules.overview(MAX_MEMBERS_SCHEDULES)
+                if runner.connection.is_open and not host.services.database.error and not host.stopping:
+                    stored = await runner.connection.store.schedules.overview(MAX_MEMBERS_SCHEDULES)
                     found += [(name, each) for each in stored]
     return found
 

@@ -13,10 +13,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gateway.job import Job, Question
-from gateway.tasks import Tasks
+from gateway.tasks import StopScope, Tasks
 from gateway.turn.question import parts
 from gateway.turn.shares import Seat, Share
-from gateway.turn.stop import StopScope
 
 MAX_WAITING_OF_AUTHOR = 100
 """In one lane. It is well below the lane's limit, so that one member cannot shut the others out."""
@@ -37,6 +36,7 @@ class Capacity(NamedTuple):
 class Running(NamedTuple):
     job: Job
     scope: StopScope
+    seat: Seat | None
 
 
 @dataclass(slots=True)
@@ -52,18 +52,21 @@ class _Lane:
     timer: asyncio.TimerHandle | None = None
 
 
-Run = Callable[[Job, Sequence[Job], StopScope], Awaitable[None]]
-"""Runs a job. It is also given the waiting jobs whose messages were merged into it."""
+Begin = Callable[[Job, Sequence[Job], Seat | None], tuple[StopScope, Callable[[], Awaitable[None]]]]
+"""Gives what stops a job and what runs it. It is also given the waiting jobs whose messages were merged into it."""
 
 
 class Lanes:
     def __init__(
-        self, tasks: Tasks, capacity: Callable[[Job], Capacity], run: Run, tell_waiting: Callable[[Job], None]
+        self, tasks: Tasks, capacity: Callable[[Job], Capacity], begin: Begin, tell_waiting: Callable[[Job], None]
     ) -> None:
         self.waiting = 0
         self.paused = False
         """No further job is begun."""
-        self._tasks, self._capacity, self._run, self._tell_waiting = tasks, capacity, run, tell_waiting
+        self._tasks = tasks
+        self._capacity = capacity
+        self._begin = begin
+        self._tell_waiting = tell_waiting
         self._lanes: dict[str, _Lane] = {}
         self._short_of_room: dict[str, _Lane] = {}
         """The lanes that wait for a question in another lane to end, in the order in which they began to wait."""
@@ -176,16 +179,16 @@ class Lanes:
         is_last_attempt = self._is_last_attempt(job) and not self._on_last_attempt
         self._on_last_attempt |= is_last_attempt
         lane.told.discard(job.author.id)
-        lane.running[job.author.id] = Running(job, scope := StopScope())
-        if isinstance(job, Question) and job.source != "operator":
-            scope.seat = Seat(self._share_of(job))
+        seat = Seat(self._share_of(job)) if isinstance(job, Question) and job.source != "operator" else None
+        scope, run = self._begin(job, merged, seat)
+        lane.running[job.author.id] = Running(job, scope, seat)
         if job.author.id in lane.stopping:
             lane.stopping.remove(job.author.id)
             scope.stop()
 
         async def work() -> None:
             try:
-                await self._run(job, merged, scope)
+                await run()
             except Exception:
                 self._end(lane, job, is_last_attempt)
                 raise
@@ -195,7 +198,7 @@ class Lanes:
         self._tasks.spawn(work())
 
     def _end(self, lane: _Lane, job: Job, was_last_attempt: bool) -> None:
-        if seat := lane.running.pop(job.author.id).scope.seat:
+        if seat := lane.running.pop(job.author.id).seat:
             seat.give_up()
             if not seat.share.turns:
                 del self._shares[job.author.id]

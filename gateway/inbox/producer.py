@@ -1,16 +1,14 @@
 """Makes the jobs that no chat message asks for, such as those of an API client or a schedule. It works on any replica.
 
-A caller finds the `route`, makes an `Origin` into a `post` or a `question`, stores that with `store` inside a
-transaction of its own, and calls `start` once that transaction is committed.
+A caller finds the `route`, and makes an `Origin` into a `post` or a `question`, which it then submits.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection
 
 from channels.base import Channel
 from channels.errors import BadAddress, ChannelError, Unavailable
@@ -18,8 +16,7 @@ from channels.files import File, StoredFile
 from channels.inbound import Attachment, Inbound, Route, Sender
 from channels.markup.page import Segment
 from gateway import access
-from gateway.inbox.orchestrator import Orchestrator
-from gateway.job import BaseJob, Job, Post, Question
+from gateway.job import BaseJob, Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.inbox import Arrival
 from gateway.store.keys import conversation_key
@@ -41,28 +38,28 @@ class Origin:
 
 
 class Producer:
-    def __init__(self, channel: Channel[Any], store: BotStore, owner: Callable[[], Orchestrator | None]) -> None:
-        """`owner` gives the bot's orchestrator while this replica runs its jobs."""
-        self.channel, self.bot_store, self._owner = channel, store, owner
+    def __init__(self, channel: Channel[Any], store: BotStore) -> None:
+        self._channel = channel
+        self._store = store
 
     async def route(self, chat: str, thread: str = "", mentions: Sequence[Sender] = ()) -> Route:
         """The route for one job. Its first message notifies the people in `mentions`.
 
         Raises `BadAddress` for an id that is wrong, and `Unavailable` if an unknown thread cannot be looked up now.
         """
-        if fault := self.channel.settings.address_fault(chat, thread):
+        if fault := self._channel.settings.address_fault(chat, thread):
             raise BadAddress(*fault)
-        route = self.channel.route_to(chat, thread)
+        route = self._channel.route_to(chat, thread)
         try:
             async with asyncio.timeout(LOOKUP_TIMEOUT_S):
-                route = await self.channel.locate(route)
+                route = await self._channel.locate(route)
         except BadAddress:
             raise
         except (ChannelError, TimeoutError) as error:
-            log.warning("chat not looked up", channel=self.channel.name, chat=chat, cause=str(error) or "timed out")
-            if known := await self.bot_store.conversations.route_at(route):
+            log.warning("chat not looked up", channel=self._channel.name, chat=chat, cause=str(error) or "timed out")
+            if known := await self._store.conversations.route_at(route):
                 # A chat whose audience can change may have gained a member since, so it counts as shared.
-                private = known.private and not self.channel.changing_audiences
+                private = known.private and not self._channel.changing_audiences
                 route = replace(route, private=private, private_thread=known.private_thread)
             elif thread and (isinstance(error, TimeoutError) or error.transient):
                 raise Unavailable("the thread cannot be looked up just now") from None
@@ -80,29 +77,12 @@ class Producer:
         message = Inbound(origin.key, origin.route, origin.author, prompt, sent_at=0, attachments=attachments)
         return Arrival(Question(**self._envelope(origin), messages=(message,)), blobs=blobs)
 
-    def store(self, db: Connection, arrival: Arrival) -> Job | None:
-        """A step in the caller's transaction. None if a job with this key was stored before."""
-        return self.bot_store.inbox.store(db, arrival, advance=False)
-
-    def start(self, *jobs: Job | None) -> None:
-        """Runs committed jobs at once, unless there may be other replicas.
-
-        Those may have stored earlier jobs, so then the owner's next scan takes them all up in order.
-        """
-        if (owner := self._owner()) and not owner.bot.services.database.shared:
-            owner.dispatch([job for job in jobs if job])
-
-    def text_replaced(self, job_id: int) -> None:
-        """Tells an open message, if this replica shows it, that a new text has been committed."""
-        if (owner := self._owner()) and (changed := owner.bot.open_messages.get(job_id)):
-            changed.set()
-
     def _envelope(self, origin: Origin) -> dict[str, Any]:
         route, author = origin.route, origin.author
-        history_owner = access.history_owner(self.channel.settings, route, author.id) if origin.is_member else ""
+        history_owner = access.history_owner(self._channel.settings, route, author.id) if origin.is_member else ""
         return BaseJob(
             key=origin.key,
-            conversation=conversation_key(self.bot_store.bot, route, history_owner),
+            conversation=conversation_key(self._store.bot, route, history_owner),
             route=route,
             author=author,
             source="member" if origin.is_member else "operator",

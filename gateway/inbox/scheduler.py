@@ -22,14 +22,17 @@ from config import cron
 from config.language import speaking, tr
 from config.schema.root import Settings
 from gateway import access
-from gateway.inbox.orchestrator import Orchestrator
+from gateway.access import Rights
+from gateway.delivery.courier import Courier
+from gateway.inbox.lanes import Lanes
 from gateway.inbox.producer import Origin, Producer
+from gateway.inbox.submitter import Submitter
 from gateway.job import OCCURRENCE_PREFIX, SCHEDULE_PREFIX, Post, Question
+from gateway.settings import BotSettings
 from gateway.store.errors import LeaseLost
 from gateway.store.inbox import Arrival
 from gateway.store.schedules import Schedule, StoredSchedule
 from gateway.tasks import wait_at_most
-from gateway.turn.posts.undelivered import store_for_owner
 
 BATCH = 20
 MAX_SLEEP_S = 30.0
@@ -46,11 +49,18 @@ class _OwnerLeft(ChannelError):
 
 
 class Scheduler:
-    def __init__(self, orchestrator: Orchestrator) -> None:
-        bot = self._bot = orchestrator.bot
-        self._orchestrator = orchestrator
-        self._schedules = bot.store.schedules
-        self._producer = Producer(bot.channel, bot.store, lambda: orchestrator)
+    def __init__(
+        self, courier: Courier, settings: BotSettings, rights: Rights, submitter: Submitter, lanes: Lanes
+    ) -> None:
+        self._courier = courier
+        self._channel = courier.channel
+        self._inbox = courier.store.inbox
+        self._schedules = courier.store.schedules
+        self._settings = settings
+        self._rights = rights
+        self._submitter = submitter
+        self._lanes = lanes
+        self._producer = Producer(courier.channel, courier.store)
         self._applied: Settings | None = None
 
     async def run(self) -> None:
@@ -62,13 +72,13 @@ class Scheduler:
 
     async def _step(self) -> float | None:
         """Gives how long there is nothing to do, which is None without any schedule."""
-        if (settings := self._bot.services.settings) is not self._applied:
+        if (settings := self._settings.root) is not self._applied:
             await self._apply(settings)
         if (wake_at := await self._schedules.next_wake()) is None:
             return None
         if wake_at > time.time():
             return min(wake_at - time.time(), MAX_SLEEP_S)
-        if self._orchestrator.lanes.waiting >= MAX_WAITING:
+        if self._lanes.waiting >= MAX_WAITING:
             return 1.0
         async with asyncio.TaskGroup() as batch:
             for due in await self._schedules.due(time.time(), BATCH):
@@ -78,7 +88,7 @@ class Scheduler:
     async def _apply(self, settings: Settings) -> None:
         wanted = []
         for name, each in settings.schedules.items():
-            if each.channel != self._bot.channel.name:
+            if each.channel != self._channel.name:
                 continue
             timezone, author = settings.timezone_of_schedule(each), Sender(SCHEDULE_PREFIX + name, name)
             text, prompt = each.text.strip(), each.prompt.strip()
@@ -107,7 +117,7 @@ class Scheduler:
             await self._postpone(due, "the previous run has not ended")
             return
         try:
-            async with asyncio.timeout(self._bot.channel.call_timeout_s):
+            async with asyncio.timeout(self._channel.call_timeout_s):
                 origin = await self._origin(due)
         except TimeoutError:
             await self._postpone(due, "the platform did not say in time whether its owner is still allowed here")
@@ -121,12 +131,13 @@ class Scheduler:
         if not origin:
             await self._skip(due, "its owner is no longer allowed here")
             return
-        bot = self._bot
-        with speaking(bot.services.settings.language_of(bot.settings, origin.route.chat, due.schedule.author.language)):
+        with speaking(self._settings.language(origin.route, due.schedule.author)):
             arrival = self._arrival(due, origin)
-        if job := await self._schedules.fire(due, _next_run(due), lambda db: self._producer.store(db, arrival)):
+        if job := await self._schedules.fire(
+            due, _next_run(due), lambda db: self._inbox.store(db, arrival, advance=False)
+        ):
             log.info("schedule fired", schedule=due.label, late_s=round(time.time() - due.due_at, 3))
-            self._producer.start(job)
+            await self._submitter.start([job])
 
     async def _origin(self, due: StoredSchedule) -> Origin | None:
         """None if the person who made it is no longer answered there."""
@@ -135,31 +146,26 @@ class Scheduler:
             return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
         route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
         is_still_theirs = route.private and route.person in ("", schedule.author.id)
-        if schedule.private and self._bot.channel.changing_audiences and not is_still_theirs:
+        if schedule.private and self._channel.changing_audiences and not is_still_theirs:
             # Others have joined the chat since, so it goes to a private one.
-            route = replace(await self._bot.channel.private_chat(schedule.author.id), mentions=route.mentions)
-        if access.is_denied(self._bot.settings, route, schedule.author.id):
+            route = replace(await self._channel.private_chat(schedule.author.id), mentions=route.mentions)
+        if access.is_denied(self._settings.channel, route, schedule.author.id):
             return None
         if await self._has_left(route, schedule):
             raise _OwnerLeft("its owner has left the chat")
-        # Only access that comes from a role or a server is worth a call to the platform.
-        owner = replace(schedule.author, groups=())
-        if not await self._bot.admits(route, owner):
-            owner = await self._bot.channel.with_present_groups(route, schedule.author)
-            owner = replace(owner, language=schedule.author.language)
-            if not await self._bot.admits(route, owner):
-                return None
-        return Origin(key, route, owner, is_member=True)
+        # The groups that they had when they made it may be theirs no longer.
+        owner = await self._rights.admitted_now(route, replace(schedule.author, groups=()))
+        return Origin(key, route, owner, is_member=True) if owner else None
 
     async def _has_left(self, route: Route, schedule: Schedule) -> bool:
         owner = schedule.author
         # A visitor whom only `allow_chats` admits could be banned from the chat without our noticing.
-        if schedule.by_visitor and await self._bot.admits(replace(route, chat=""), owner):
+        if schedule.by_visitor and await self._rights.admits(replace(route, chat=""), owner):
             return False
         try:
-            return await self._bot.channel.has_left(route, owner.id)
+            return await self._channel.has_left(route, owner.id)
         except ChannelError as error:
-            log.info("member not looked up", channel=self._bot.channel.name, cause=str(error))
+            log.info("member not looked up", channel=self._channel.name, cause=str(error))
             return False
 
     async def _postpone(self, due: StoredSchedule, why: str) -> None:
@@ -171,16 +177,16 @@ class Scheduler:
 
     async def _pause(self, due: StoredSchedule, why: str) -> None:
         """Its owner is told in private, with the reminder's text or the prompt that was not run."""
-        bot, schedule, next_at = self._bot, due.schedule, _next_run(due)
+        schedule, next_at = due.schedule, _next_run(due)
         log.warning("schedule paused", schedule=due.label, cause=why)
         if not schedule.name:
             route, said = Route(schedule.chat, schedule.thread), Segment("answer", schedule.text or schedule.prompt)
             run = Post(
                 key=_key(due), conversation="", route=route, author=schedule.author, source="member", segments=(said,)
             )
-            with bot.speaking_to(run):
-                if post := await store_for_owner(bot, run, paused=next_at is not None):
-                    self._orchestrator.dispatch([post])
+            with self._settings.speaking_to(run):
+                if post := await self._courier.copy_for_owner(run, paused=next_at is not None):
+                    await self._submitter.start([post])
         await self._schedules.pause(due, next_at, why)
 
     def _arrival(self, due: StoredSchedule, origin: Origin) -> Arrival:
@@ -192,7 +198,7 @@ class Scheduler:
         return replace(arrival, job=replace(arrival.job, scheduled=True, notes=notes))
 
     def _lateness(self, due: StoredSchedule) -> tuple[Segment, ...]:
-        was_away = due.due_at < self._bot.owned_since
+        was_away = due.due_at < self._courier.since
         if not was_away and time.time() - due.due_at < LATE_S:
             return ()
         return (

@@ -1,12 +1,16 @@
 """Which API client posted which job. It answers a repeated request and a question about a message's state."""
 
 import time
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from gateway.job import Job
+from gateway.store.bot_store import BotStore
 from gateway.store.counters import Counters
 from gateway.store.database import Database
+from gateway.store.inbox import Arrival
 from gateway.store.scope import BotScope
 from gateway.store.tables import api_messages, inbox, is_pending, open_texts
 
@@ -63,15 +67,31 @@ class ApiMessages:
         state: State = row.state if row.state in ("delivered", "failed") else waiting
         return ApiMessage(row.client, row.channel, row.chat, row.request, row.bot, row.job, state, row.failure or "")
 
-    def load_of(self, db: Connection, client: str) -> Load:
-        return Load(self._counters.read(db, client), *db.execute(_COUNT_WAITING, {"client": client}).one())
-
-    def reserve(self, db: Connection, message_id: str, message: ApiMessage) -> bool:
-        """False if the id is taken. While another replica is taking it, this waits for that transaction."""
+    async def add(
+        self,
+        store: BotStore,
+        message_id: str,
+        message: ApiMessage,
+        arrival: Arrival,
+        open_text: str | None,
+        admits: Callable[[Load], bool],
+    ) -> Job | ApiMessage | Load:
+        """Gives the new job, or the message that has taken this id, or the client's load if `admits` refuses that."""
         row = {name: getattr(message, name) for name in ("client", "channel", "chat", "request")}
         insert = self._scope.sql.insert(api_messages).on_conflict_do_nothing().returning(api_messages.c.id)
-        return db.scalar(insert, row | {"id": message_id}) is not None
 
-    def complete(self, db: Connection, message_id: str, client: str, job_id: int) -> None:
-        db.execute(api_messages.update().where(api_messages.c.id == message_id).values(job=job_id))
-        self._counters.add(db, client, 1, expires_at=(time.time() // 60 + 1) * 60)
+        def work(db: Connection) -> Job | ApiMessage | Load:
+            counts = db.execute(_COUNT_WAITING, {"client": message.client}).one()
+            load = Load(self._counters.read(db, message.client), *counts)
+            # While another replica is taking the id, the insert waits for that transaction.
+            if not admits(load) or db.scalar(insert, row | {"id": message_id}) is None:
+                return self.read(db, message_id) or load
+            job = store.inbox.store(db, arrival, advance=False)
+            assert job, "an id is forgotten only together with its job"
+            db.execute(api_messages.update().where(api_messages.c.id == message_id).values(job=job.id))
+            self._counters.add(db, message.client, 1, expires_at=(time.time() // 60 + 1) * 60)
+            if open_text is not None:
+                store.open_texts.add(db, job.id, open_text)
+            return job
+
+        return await self._scope.run(work)

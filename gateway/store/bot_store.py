@@ -24,6 +24,8 @@ from gateway.store.transcript import Transcript
 class BotStore:
     def __init__(self, database: Database, bot: str, epoch: int | None = None) -> None:
         self.bot = bot
+        self.shared = database.shared
+        """Other replicas may be using the store."""
         scope = BotScope(database, bot, epoch)
         self.blobs = Blobs(scope)
         self.agent_sessions = AgentSessions(scope)

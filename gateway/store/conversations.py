@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from channels.inbound import Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.keys import IN_PRIVATE, conversation_key, key_part, parts_of, place_key
+from gateway.store.keys import IN_PRIVATE, key_part, parts_of, place_key
 from gateway.store.records import Conversation
 from gateway.store.scope import BotScope, holds, of_bot
 from gateway.store.tables import conversations
@@ -66,11 +66,6 @@ class Conversations:
             except UnreadableRow as error:
                 log.error("unreadable row set aside", table="conversations", row=row.key, cause=str(error))
         return list(found.values())
-
-    async def mark_read(self, route: Route, cursor: str, *, advance: bool) -> None:
-        """Keeps the cursor of the chat that a message came from, when it is answered elsewhere."""
-        key = conversation_key(self._scope.bot, route)
-        await self._scope.run(lambda db: self.touch(db, key, route, cursor, advance=advance))
 
     async def choose_provider(self, key: str, provider: str) -> None:
         # The new model may take the images that the old one refused.

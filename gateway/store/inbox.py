@@ -17,7 +17,7 @@ from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
-from gateway.store.keys import key_part, storable
+from gateway.store.keys import conversation_key, key_part, storable
 from gateway.store.progress import Progress
 from gateway.store.scope import AnyRow, BotScope, holds, of_bot
 from gateway.store.tables import blob_uses, inbox, is_pending
@@ -38,6 +38,8 @@ class Arrival:
     """With a limit, it counts toward its author's messages in this minute."""
     if_too_fast: Notice | None = None
     """What is stored in its place past that limit."""
+    asked_in: Route | None = None
+    """The chat whose cursor it also moves, where it is answered in a new thread."""
 
 
 class Inbox:
@@ -171,6 +173,10 @@ class Inbox:
             self._conversations.keep_alive(db, job.conversation, job.route)
         elif job.conversation:
             self._conversations.touch(db, job.conversation, job.route, arrival.cursor, advance=advance)
+        if route := arrival.asked_in:
+            self._conversations.touch(
+                db, conversation_key(self._scope.bot, route), route, arrival.cursor, advance=advance
+            )
         if arrival.per_minute and arrival.if_too_fast:
             sent = self._counters.add(db, f"messages/{job.author.id}", 1, job.received_at + 60)
             if sent > arrival.per_minute:

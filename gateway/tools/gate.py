@@ -18,7 +18,6 @@ from gateway.tools.output import OnUpdate, ToolOutput, distribute
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
 from gateway.tools.untrusted import PAGE_NOTICE, Exposure
-from providers.http.resting import never_rest, resting
 from providers.messages import TextContent, ToolCall, ToolResultMessage
 
 REJECTED = "The call was denied and did not run."
@@ -59,8 +58,7 @@ class Gate:
             admitted = await self._admit(call, tool)
             async with capacity or nullcontext():
                 span = tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name})
-                # A stream that the tool itself opens is not the reply's, and must not rest with it.
-                with span, resting(never_rest):
+                with span:
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
                 text, images = await distribute(output, self.prepare_image)
                 if self.exposure and admitted.effect == "fetches":

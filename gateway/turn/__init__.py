@@ -1,5 +1,1 @@
-"""How one job runs. `turns.py` is the place to begin.
-
-A question passes through `admission`, `question`, one of the `backends` and `finishing`. Any other job is only
-delivered, by `posts`.
-"""
+"""How a question is answered. `turn.py` is the place to begin."""

@@ -9,6 +9,8 @@ from gateway.store.records import History, Item, Summary, TurnRecord
 from gateway.usage.estimates import estimate_tokens
 from providers.messages import AssistantMessage, Message, TextContent, UserMessage
 
+MAX_SOURCES = 200
+"""How many of its turns' sources a summary keeps."""
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 12_000_000
 """Of the earlier turns' images in one request. The newest are kept."""
@@ -94,3 +96,11 @@ def _summary_message(summary: Summary) -> UserMessage:
 
 def _checksum(text: str, previous: int) -> int:
     return zlib.crc32(text.encode(errors="replace"), previous)
+
+
+def summary_of(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Summary:
+    since = min([turn.asked_at for turn in older] + ([previous.since] if previous.text else []))
+    sources = (*previous.sources, *(source for turn in older for source in turn.sources))
+    untrusted = previous.untrusted or any(turn.untrusted for turn in older)
+    addresses = (*previous.addresses, *(address for turn in older for address in turn.addresses))
+    return Summary(text, older[-1].sequence or 0, since, sources[-MAX_SOURCES:], untrusted, addresses[-MAX_SOURCES:])

@@ -11,6 +11,7 @@ from gateway.job import Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.database import Work
 from gateway.store.records import History, Item, TurnRecord
+from gateway.turn.history import unanswered_turns
 from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, UserMessage, images_in
 
 
@@ -19,10 +20,12 @@ class Recorder:
 
     def __init__(self, store: BotStore, job: Question, record: TurnRecord, history: History, *, stored: bool) -> None:
         """`stored` says that the record's items come from the store, as they do after a crash."""
-        self.record, self.history = record, history
+        self.record = record
+        self.history = history
         self.last: AssistantMessage | None = None
         """The model's latest message."""
-        self._store, self._job = store, job
+        self._store = store
+        self._job = job
         self._saved = set(record.items) if stored else set()
         self._saving = asyncio.Lock()
         """A decision and a tool's result may come together, and the older write must not be the last."""
@@ -75,6 +78,17 @@ class Recorder:
         await transcript.finish(
             answer, self.record, self._unsaved(), keep=keep, replaces=replaces, keep_after_new=keep_after_new
         )
+
+    async def leave_out_rejected(self, failure: AssistantMessage) -> None:
+        """Keeps the words that the provider may have rejected from coming back with the next question."""
+        record, store = self.record, self._store
+        sources = [message.route.reply_to for message in record.exchange.asked]
+        if failure.error_kind in ("refusal", "bad_request"):
+            # The cause may also lie in the chat around it, or in a question that was stopped before any answer.
+            unanswered = unanswered_turns(self.history)
+            sources = [source for turn in (*unanswered, record) for source in turn.sources]
+            await store.transcript.leave_out([turn.id for turn in unanswered])
+        await store.conversations.leave_out_messages(self._job.conversation, sources)
 
     async def _save_image(self, data: str, media_type: str) -> StoredFile:
         return await self._store.blobs.save(self._job.id, File("image", base64.b64decode(data), media_type))

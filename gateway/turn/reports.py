@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 
 from channels.markup.page import Segment
+from config.language import tr
+from gateway.delivery.reply import Reply
 from gateway.turn.question.wording import NOTHING_TO_REPORT
+from providers.messages import AssistantMessage, Message
 
 _WORDS = NOTHING_TO_REPORT.split("_")
 _DRESS = r"[*_`~\"'\[\]()<>]{0,4}"
@@ -41,3 +44,27 @@ def without_marker(segments: Sequence[Segment]) -> list[Segment]:
         elif not reports_nothing(segment.text):
             kept.append(segment._replace(text=_MARKER.sub("", segment.text).strip()))
     return kept
+
+
+def settle_report(reply: Reply, messages: Sequence[Message], last: AssistantMessage, *, has_posted: bool) -> bool:
+    """Puts the reply right for a run that has ended well. Gives whether nothing at all should appear."""
+    if last.stop_reason != "stop" or last.tool_calls or not reports_nothing(last.text):
+        return False
+    answers = [each.text for each in messages if isinstance(each, AssistantMessage)]
+    if early := [text for text in answers if is_early_report(text, last.text)]:
+        # Where text before a tool call is not kept, a later text has taken the report's place.
+        reply.replace(*(segment for segment in reply.ended() if segment.card or segment.kind == "note"))
+        reply.add(*(Segment("answer", text) for text in early))
+        return False
+    if reply.cards or has_posted:
+        # The chat already shows a request for approval, which needs an ending.
+        cards = [segment for segment in reply.ended() if segment.card]
+        reply.replace(*cards, Segment("answer", tr("Nothing to report.")))
+        return False
+    return True
+
+
+def hide_marker(reply: Reply) -> None:
+    said = reply.ended()
+    if (shown := without_marker(said)) != said:
+        reply.replace(*shown)

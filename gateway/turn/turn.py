@@ -1,60 +1,156 @@
-"""One admitted question, in stages: read, answer and record. A first attempt and a recovery take the same path.
+"""One running turn, from its admission to the last write of its answer.
 
-The writer runs beside all the stages, so the chat shows the answer as it grows.
+A turn has four stages: it is admitted, its question is read, a backend answers, and the whole is recorded. A first
+attempt and a recovery take the same path. The writer runs beside the stages, so the chat shows the answer as it grows.
+Each of the backend's events goes into the reply, which is what the chat shows, and to the recorder, which stores it.
+
+A stop cancels whatever stage the turn is in, and it then ends in the usual way. A turn is superseded when its question
+changes before any tool has run: it stops without a word, and the next turn answers in the same chat messages.
 """
 
 import asyncio
 import time
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import structlog
 
+from channels.base import Button
+from channels.files import File
+from channels.inbound import Inbound
 from channels.markup.page import Segment
 from config.language import english, joined, tr
-from gateway import metrics
-from gateway.backends.base import Backend
-from gateway.job import Post
+from gateway import metrics, notices, tracing
+from gateway.agent.events import AgentEvent, MessageEnd, MessageUpdate, ToolEnd
+from gateway.delivery.courier import Courier, Delivery
+from gateway.delivery.notifier import Notifier
+from gateway.delivery.reasoning_habits import ReasoningHabits
+from gateway.delivery.reply import Display, Reply
+from gateway.delivery.writer import Writer
+from gateway.job import Job, Post, Question, run_id
+from gateway.readers.speech import SpeechError, speak
+from gateway.settings import TurnSettings
 from gateway.store.errors import LeaseLost
-from gateway.turn import notices, reports
-from gateway.turn.admission import Admission
-from gateway.turn.finishing import record_turn
-from gateway.turn.outcome import Outcome
-from gateway.turn.outgoing import spoken_answer
-from gateway.turn.posts.notifier import Notifier
-from gateway.turn.posts.posting import Posting, style_for
-from gateway.turn.question.question import read_question
-from gateway.turn.response import Response
-from gateway.turn.stop import StopScope
-from providers.http.resting import resting
-from providers.messages import AssistantMessage
+from gateway.store.records import Exchange, TurnRecord
+from gateway.tasks import BotTasks, StopScope
+from gateway.tools.errors import ToolError
+from gateway.turn import reports
+from gateway.turn.admission import Admitted, admit
+from gateway.turn.approvals.approvals import Approvals
+from gateway.turn.approvals.requests import OpenRequests
+from gateway.turn.backend import Backend, OpenBackend, TurnContext
+from gateway.turn.outgoing import store_outgoing
+from gateway.turn.question.question import QuestionReader
+from gateway.turn.recorder import Recorder
+from gateway.turn.shares import Seat
+from gateway.usage.ledger import Ledger
+from gateway.usage.limits import report_spent_limits
+from gateway.usage.meter import Meter
+from providers.errors import is_transient
+from providers.events import StreamEvent
+from providers.messages import AssistantMessage, ToolResultMessage
 
 log = structlog.get_logger()
 
 
-class Turn:
-    def __init__(
-        self, response: Response, admission: Admission, backend: Backend, scope: StopScope, notifier: Notifier
-    ) -> None:
-        self._context = response.context()
-        self._bot, self._job, self._record = self._context.bot, admission.job, admission.record
-        self._response, self._reply, self._admission = response, response.reply, admission
-        self._backend, self._scope, self._notifier = backend, scope, notifier
+class Turn(StopScope):
+    # These are made once the question has been admitted.
+    _backend: Backend
+    _recorder: Recorder
+    _reply: Reply
+    _approvals: Approvals
 
-    async def run(self) -> None:
-        bot, job = self._bot, self._job
-        self._scope.question = self._record.exchange.asked
-        style = replace(style_for(bot, job, streaming=self._backend.streams), answering=True, quiet=job.scheduled)
-        async with Posting(bot, job, self._reply, style, self._scope) as posting:
+    def __init__(
+        self,
+        job: Question,
+        settings: TurnSettings,
+        seat: Seat | None,
+        *,
+        courier: Courier,
+        notifier: Notifier,
+        reader: QuestionReader,
+        open_backend: OpenBackend,
+        requests: OpenRequests,
+        ledger: Ledger,
+        habits: ReasoningHabits,
+        tasks: BotTasks,
+    ) -> None:
+        super().__init__()
+        self.job = job
+        self.settings = settings
+        self.record = TurnRecord(job.id, job.id, job.author.id, job.received_at, exchange=Exchange(job.messages))
+        self._seat = seat
+        self._courier = courier
+        self._store = courier.store
+        self._notifier = notifier
+        self._reader = reader
+        self._open_backend = open_backend
+        self._requests = requests
+        self._meter = Meter(ledger, courier.store.bot, settings.channel_name, job)
+        self._habits = habits
+        self._tasks = tasks
+        self._refusal: str | None = None
+        self._internal_error = False
+        self._is_edited = False
+        self._open_requests = 0
+
+    @property
+    def question(self) -> tuple[Inbound, ...]:
+        """All the parts of the question that is being answered."""
+        return self.record.exchange.asked or self.job.messages
+
+    def supersede(self) -> None:
+        if not self.stopped and not self.record.ran_tools():
+            self.superseded = True
+            self.stop()
+
+    def mark_edited(self) -> None:
+        """Nobody may approve what the old wording asked for, so the turn stops at its open request or its next one."""
+        self._is_edited = True
+        if self._open_requests:
+            self.stop()
+
+    async def run(self, merged: Sequence[Job]) -> None:
+        """`merged` are the waiting jobs whose messages this turn's job has taken over."""
+        store, settings = self._store, self.settings
+        names: tracing.Attributes = {
+            "draftwire.channel": settings.channel_name,
+            "gen_ai.agent.name": settings.agent_name,
+        }
+        with tracing.span("turn", names | {"draftwire.run": run_id(store.bot, self.job)}) as span:
+            if not (admitted := await admit(store, self._courier.channel, settings, self.job, merged)):
+                return
+            self.job = admitted.job
+            self.record = admitted.record
+            self._refusal = admitted.refusal
+            async with self._open_backend(self.job, settings, admitted.snapshot.conversation) as self._backend:
+                await self._answer(admitted)
+            span.set_text("draftwire.question", "\n".join(message.text for message in self.record.exchange.asked))
+            span.set_text("draftwire.answer", "\n".join(segment.text for segment in self.record.exchange.answer))
+        # The person's next question starts when this returns, and must find all that this one has spent.
+        await self._meter.ledger.flush()
+        report_spent_limits(settings, await store.counters.spent_today(self.job.author.id))
+
+    # The stages
+
+    async def _answer(self, admitted: Admitted) -> None:
+        job, courier = self.job, self._courier
+        self._prepare(admitted)
+        style = replace(courier.style(job, streaming=self._backend.streams), answering=True, quiet=job.scheduled)
+        async with Delivery(courier, job, self._reply, style, self) as delivery:
+            context = self._context(delivery.writer)
             try:
-                self._response.show_recorded()
-                with bot.services.cpu.streaming(), resting(posting.writer.begin_rest):
-                    await self._read_and_answer()
+                self._show_recorded()
+                if self._refusal is None and not self.stopped:
+                    with courier.outlet.cpu.streaming():
+                        async with self._approvals, self.until_stopped():
+                            if await self._read(context, admitted):
+                                await self._backend.answer(context, self._recorder, self._on_event)
                 if job.scheduled and await self._discard_empty_report():
                     return
-                if job.scheduled:
-                    self._hide_marker()
                 self._reply.add(*job.notes)
-                ending = await self._ending(has_posted=posting.writer.message_count > 0)
+                ending = await self._ending(has_posted=delivery.writer.message_count > 0)
                 if not ending:
                     await self._speak()
             except LeaseLost:
@@ -62,105 +158,264 @@ class Turn:
             except Exception:
                 # A fault of our own still closes the draft and keeps its text.
                 log.exception("internal error")
-                self._response.internal_error, ending = True, tr(notices.INTERNAL)
-            outcome = self._response.outcome
-            delivered = await posting.close(await self._finish(outcome, ending))
-        self._report(outcome, delivered, posting.writer.first_words_at)
+                self._internal_error = True
+                ending = tr(notices.INTERNAL)
+            label = self._label
+            delivered = await delivery.close(await self._finish(context, ending))
+        self._report(label if delivered else "undeliverable", delivery.writer.first_words_at)
 
-    async def _read_and_answer(self) -> None:
-        response = self._response
-        if self._admission.refusal is None and not self._scope.stopped:
-            async with response.approvals, self._scope.until_stopped():
-                if await self._read():
-                    await self._backend.answer(self._context, response.recorder, response.on_event)
+    def _prepare(self, admitted: Admitted) -> None:
+        job, settings, snapshot = self.job, self.settings, admitted.snapshot
+        self._recorder = Recorder(self._store, job, self.record, snapshot.history, stored=bool(snapshot.unfinished))
+        keep_text = settings.agent.keep_text_before_tools or not self._courier.channel.supports_draft_updates
+        display = Display(settings.channel.show_reasoning, self._backend.inline_thinking, keep_text, self._habits)
+        self._reply = Reply(display, (Button(tr("Stop"), f"/stop {run_id(self._store.bot, job)}"),))
+        self._approvals = Approvals(
+            self._requests, self._tasks, job, settings, self._reply, self._recorder, self._seat, self._asking
+        )
 
-    async def _read(self) -> bool:
+    def _context(self, writer: Writer) -> TurnContext:
+        job, settings = self.job, self.settings
+        return TurnContext(
+            channel=settings.channel_name,
+            platform=settings.channel.type,
+            chat=job.route.chat,
+            thread=job.route.thread,
+            private=job.route.private,
+            user_id=job.author.id,
+            user_name=job.author.name,
+            timezone=settings.timezone,
+            attach=self._attach,
+            job=job,
+            settings=settings,
+            store=self._store,
+            note=self._note,
+            is_from_visitor=self._is_from_visitor,
+            meter=self._meter,
+            approve=self._approvals.ask,
+            confirm=self._approvals.confirm,
+            begin_rest=writer.begin_rest,
+        )
+
+    def _show_recorded(self) -> None:
+        """After a crash, the reply begins with what the earlier attempt had got to."""
+        reply, exchange = self._reply, self.record.exchange
+        reply.add(*exchange.notes)
+        self._approvals.show_recorded(after=0)
+        answers = [message for message in self._recorder.messages if isinstance(message, AssistantMessage)]
+        for count, message in enumerate(answers, 1):
+            reply.replay(message)
+            self._approvals.show_recorded(after=count)
+        if exchange.draft:
+            # Like a failed attempt's text, it stays unless the agent is rejoined and says something else.
+            reply.on_event(MessageUpdate(StreamEvent("text_delta", delta=exchange.draft)))
+            reply.on_event(MessageEnd(AssistantMessage(), discarded=True))
+        for file in exchange.files:
+            reply.attach(file)
+
+    async def _read(self, context: TurnContext, admitted: Admitted) -> bool:
         """Gives whether there is anything to ask the model."""
-        record = self._record
+        record = self.record
         if not record.items:
-            await read_question(self._context, self._backend, record, self._admission.snapshot)
+            await self._reader.read(context, self._backend, record, admitted.snapshot)
             if not record.items:
                 return False
             self._reply.add(*record.exchange.notes)
             if any(message.attachments for message in record.exchange.asked):
                 # Files are slow to read, and their addresses may not last.
-                await self._response.recorder.save()
+                await self._recorder.save()
         text = record.items[0].message.text
-        log.info("answering", sender=self._job.author.id, messages=len(record.exchange.asked), text=text)
+        log.info("answering", sender=self.job.author.id, messages=len(record.exchange.asked), text=text)
         return True
 
     async def _discard_empty_report(self) -> bool:
         """A scheduled prompt may find nothing to report, and then nothing at all appears. Gives whether that was so."""
-        last = self._response.recorder.last
-        if not (last and self._response.outcome.is_whole) or self._record.exchange.files:
-            return False
-        if last.stop_reason != "stop" or last.tool_calls or not reports.reports_nothing(last.text):
-            return False
-        earlier = [each for each in self._response.recorder.messages if isinstance(each, AssistantMessage)]
-        if early := [each for each in earlier if reports.is_early_report(each.text, last.text)]:
-            # Where text before a tool call is not kept, a later text has taken the report's place.
-            self._reply.replace(*(segment for segment in self._reply.ended() if segment.card or segment.kind == "note"))
-            self._reply.add(*(Segment("answer", each.text) for each in early))
-            return False
-        if self._reply.cards or self._job.progress:
-            # The chat already shows a request for approval, which needs an ending.
-            cards = [segment for segment in self._reply.ended() if segment.card]
-            self._reply.replace(*cards, Segment("answer", tr("Nothing to report.")))
-            return False
-        await self._bot.store.transcript.discard(self._job)
-        log.info("nothing to report")
-        return True
-
-    def _hide_marker(self) -> None:
-        said = self._reply.ended()
-        if (shown := reports.without_marker(said)) != said:
-            self._reply.replace(*shown)
+        last, messages = self._recorder.last, self._recorder.messages
+        may_be_empty = self._is_whole and not self.record.exchange.files
+        if (
+            last
+            and may_be_empty
+            and reports.settle_report(self._reply, messages, last, has_posted=bool(self.job.progress))
+        ):
+            await self._store.transcript.discard(self.job)
+            log.info("nothing to report")
+            return True
+        reports.hide_marker(self._reply)
+        return False
 
     async def _ending(self, *, has_posted: bool) -> str:
         """What the person must be told about how the reply ended, if anything."""
-        outcome, refusal = self._response.outcome, self._admission.refusal
-        if outcome.internal_error:
+        if self._internal_error:
             return tr(notices.INTERNAL)
-        if outcome.stopped:
-            return "" if self._scope.superseded else tr(notices.STOPPED)
-        if failure := outcome.failure:
+        if self.stopped:
+            return "" if self.superseded else tr(notices.STOPPED)
+        if failure := self._failure:
             log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
-        if outcome.last:
-            prefix = self._bot.channel.command_prefix
-            return self._backend.ending(outcome.last, has_answer=outcome.has_answer, command_prefix=prefix) or ""
-        notice = joined(" ", [note.text for note in self._record.exchange.notes]) if refusal is None else refusal
+        if last := self._recorder.last:
+            prefix = self._courier.channel.command_prefix
+            return self._backend.ending(last, has_answer=self._has_answer, command_prefix=prefix) or ""
+        notes = [note.text for note in self.record.exchange.notes]
+        notice = joined(" ", notes) if self._refusal is None else self._refusal
         # A reply that is only a notice counts toward its member's notices, and past their number it is merged.
-        if notice and not has_posted and not self._notifier.take_allowance(self._job):
-            await self._notifier.aside(self._job.as_notice(notice), "notice")
+        if notice and not has_posted and not self._notifier.take_allowance(self.job):
+            await self._notifier.aside(self.job.as_notice(notice), "notice")
             return ""
         return notice
 
     async def _speak(self) -> None:
         """A voice note is also answered by voice. The text's last write does not wait for that."""
-        was_spoken = any(file.voice for message in self._record.exchange.asked for file in message.attachments)
-        if was_spoken and self._bot.services.settings.speech.speak and self._response.outcome.has_answer:
-            self._reply.complete_text()
-            async with self._scope.until_stopped():
-                if file := await spoken_answer(self._bot, self._job, self._reply.ended(), self._notifier):
-                    await self._response.attach_or_explain(file)
+        was_spoken = any(file.voice for message in self.record.exchange.asked for file in message.attachments)
+        if not (was_spoken and self.settings.speak and self._has_answer):
+            return
+        self._reply.complete_text()
+        answer = "\n\n".join(segment.text for segment in self._reply.ended() if segment.kind == "answer")
+        async with self.until_stopped():
+            try:
+                if file := await speak(self.settings.speak, answer, self._meter):
+                    await self._attach_or_explain(file)
+            except SpeechError as error:
+                notice = self.job.as_notice(str(error), topic=f"speech/{self.job.conversation}", quiet_s=3600)
+                await self._notifier.aside(notice, "speech")
 
-    async def _finish(self, outcome: Outcome, ending: str) -> Post:
+    async def _finish(self, context: TurnContext, ending: str) -> Post:
         """Stores the complete answer before its last write, so that a crash cannot make it be generated again."""
-        notes, recorder = [Segment("note", ending)] if ending else [], self._response.recorder
-        said = self._reply.ended(*notes)
-        post, in_history = await record_turn(self._bot, self._admission, recorder, outcome, said, english(ending))
-        if in_history and not ending and not self._scope.stopped:
-            self._backend.after_turn(self._context, recorder)
+        notes = [Segment("note", ending)] if ending else []
+        post = self.job.as_post(*self._reply.ended(*notes), files=self.record.exchange.files)
+        if not self.job.from_chat and not self._is_whole:
+            post = replace(post, failure=english(ending) or notices.INTERNAL)
+        if not self.record.exchange.asked:
+            # A `/retry` that found nothing to repeat is no turn.
+            await self._store.inbox.rewrite(post)
+        elif await self._record(post) and not ending and not self.stopped:
+            self._backend.after_turn(context, self._recorder)
         self._reply.finish(*notes)
         return post
 
-    def _report(self, outcome: Outcome, delivered: bool, first_words_at: float | None) -> None:
-        channel = self._bot.channel.name
+    async def _record(self, post: Post) -> bool:
+        """Gives whether the turn has joined the model's history."""
+        failure = self._failure
+        if self.job.retry:
+            # The old answer stays in the history until there is a new one.
+            keep = replaces = self._is_whole and self._has_answer
+        else:
+            ran_tools = self.record.ran_tools() or bool(self.record.exchange.approvals)
+            # Somebody else may ask before a changed question is answered again, and must not be answered its old words.
+            keep = bool(self.record.items) and not self.superseded and not was_rejected(failure, ran_tools=ran_tools)
+            replaces = self._refusal is None
+        if failure and not keep:
+            await self._recorder.leave_out_rejected(failure)
+        await self._recorder.finish(post, keep=keep, replaces=replaces, keep_after_new=self.settings.keep_after_new)
+        return keep
+
+    def _report(self, label: str, first_words_at: float | None) -> None:
+        channel = self.settings.channel_name
         if first_words_at is not None:
             since_s = asyncio.get_running_loop().time() - first_words_at
-            metrics.time_first_words(channel, time.time() - since_s - self._job.received_at)
+            metrics.time_first_words(channel, time.time() - since_s - self.job.received_at)
         # The turn that takes over its chat messages is the same reply to the people who read it.
-        if not self._scope.superseded:
-            label = outcome.label if delivered else "undeliverable"
+        if not self.superseded:
             metrics.count_reply(channel, label)
-            log.info("reply finished", outcome=label, text=outcome.last.text if outcome.last else "")
+            log.info("reply finished", outcome=label, text=self._recorder.last.text if self._recorder.last else "")
+
+    # How it stands
+
+    @property
+    def _failure(self) -> AssistantMessage | None:
+        """The backend's last message, if it reports that the backend failed."""
+        last = self._recorder.last
+        return last if last and last.stop_reason == "error" else None
+
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self._recorder.last) and not (self._failure or self.stopped or self._internal_error)
+
+    @property
+    def _has_answer(self) -> bool:
+        return bool(self.record.exchange.files) or any(segment.kind == "answer" for segment in self._reply.ended())
+
+    @property
+    def _label(self) -> str:
+        """How it ended, for the log and the metrics."""
+        if self.stopped and not self._internal_error:
+            return "aborted"
+        return self._recorder.last.stop_reason if self._recorder.last and not self._internal_error else "notice"
+
+    # What the backend and its tools call
+
+    def _on_event(self, event: AgentEvent) -> Awaitable[None] | None:
+        if isinstance(event, MessageUpdate):
+            self._reply.on_event(event)
+            return None
+        if self._tasks.closing:
+            return None
+        match event:
+            case MessageEnd(AssistantMessage() as message, discarded):
+                # A shorter history may yet bring an answer in place of an overflow.
+                self._reply.on_event(MessageEnd(message, discarded or message.error_kind == "context_overflow"))
+                if not discarded:
+                    files = self._recorder.add_answer(message, inline_thinking=self._backend.inline_thinking)
+                    return self._or_stop(self._store_answer(message, files))
+            case ToolEnd(result=result) | MessageEnd(ToolResultMessage() as result):
+                self._reply.on_event(event)
+                return self._or_stop(self._recorder.add_result(self._approvals.explained(result)))
+            case _:
+                self._reply.on_event(event)
+        return None
+
+    async def _store_answer(self, message: AssistantMessage, files: Sequence[File]) -> None:
+        for file in files:
+            await self._attach_or_explain(file)
+        if message.tool_calls:
+            await self._recorder.save()
+
+    async def _or_stop(self, write: Awaitable[None]) -> None:
+        """The agent goes on after a listener's error, but no tool may run unrecorded."""
+        try:
+            await write
+        except Exception:
+            log.exception("internal error")
+            self._internal_error = True
+            self.stop()
+            # The stop arrives as a cancellation, which must find the agent still waiting here.
+            await asyncio.sleep(1)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """A request for approval is open during the block."""
+        if self._is_edited:
+            self.stop()
+        self._open_requests += 1
+        try:
+            yield
+        finally:
+            self._open_requests -= 1
+
+    async def _is_from_visitor(self) -> bool:
+        return await self._courier.private_chats.is_in(self.job.route, self.job.author.id) is False
+
+    def _note(self, text: str) -> None:
+        """It is stored with the turn, so a recovered reply still has it."""
+        exchange, note = self.record.exchange, Segment("note", text)
+        if note not in exchange.notes:
+            exchange.notes += (note,)
+            self._reply.add(note)
+
+    async def _attach(self, file: File) -> None:
+        exchange = self.record.exchange
+        stored = await store_outgoing(self._store.blobs, self.job, file, exchange.files)
+        if stored not in exchange.files:
+            exchange.files += (stored,)
+        self._reply.attach(stored)
+
+    async def _attach_or_explain(self, file: File) -> None:
+        try:
+            await self._attach(file)
+        except ToolError as error:
+            self._note(str(error))
+
+
+def was_rejected(last: AssistantMessage | None, *, ran_tools: bool) -> bool:
+    """Servers reject a question with any status, so every failure counts but an answer that began and broke off."""
+    if not last or last.stop_reason != "error":
+        return False
+    return not ((last.text or ran_tools) and is_transient(last.error_kind))

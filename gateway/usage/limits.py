@@ -6,20 +6,19 @@ import structlog
 
 from config.language import tr
 from config.schema.channels import Limits
-from gateway import faults
+from gateway import faults, notices
 from gateway.job import Question
-from gateway.store.counters import DAY_S
+from gateway.settings import TurnSettings
+from gateway.store.counters import DAY_S, Counters
 from gateway.store.records import Spending
-from gateway.turn import notices
-from gateway.turn.bot import Bot
 
 log = structlog.get_logger()
 
 
-async def over_limit(bot: Bot, job: Question, spent: Spending) -> str | None:
+async def over_limit(settings: TurnSettings, counters: Counters, job: Question, spent: Spending) -> str | None:
     """What to say in place of an answer. Empty where it has been said today."""
-    limits = bot.settings.limits
-    report_spent_limits(bot, spent)
+    limits = settings.limits
+    report_spent_limits(settings, spent)
     if limit := _spent_by_channel(limits, spent):
         topic = f"tokens/{job.conversation}"
         notice = notices.CHANNEL_TOKENS if spent.tokens >= limits.tokens_per_day else notices.CHANNEL_BUDGET
@@ -29,14 +28,14 @@ async def over_limit(bot: Bot, job: Question, spent: Spending) -> str | None:
     else:
         return None
     log.warning("token limit reached", sender=job.author.id, limit=limit)
-    is_news = await bot.store.counters.first_time(topic, DAY_S - time.time() % DAY_S)
+    is_news = await counters.first_time(topic, DAY_S - time.time() % DAY_S)
     # After a crash there may be a draft, which must not be left without a word.
     return tr(notice) if is_news or job.started or not job.from_chat else ""
 
 
-def report_spent_limits(bot: Bot, spent: Spending) -> None:
+def report_spent_limits(settings: TurnSettings, spent: Spending) -> None:
     """Tells the status page. A spent limit ends at midnight, or when a question finds it raised."""
-    limits, name, midnight = bot.settings.limits, bot.channel.name, (time.time() // DAY_S + 1) * DAY_S
+    limits, name, midnight = settings.limits, settings.channel_name, (time.time() // DAY_S + 1) * DAY_S
     if limit := _spent_by_channel(limits, spent):
         faults.failed("limit", name, f"{limit} is spent, so nobody is answered until midnight UTC.", until=midnight)
     else:

@@ -11,7 +11,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gateway import metrics, tracing
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    AgentEvent,
+    MessageEnd,
+    MessageStart,
+    MessageUpdate,
+)
 from gateway.job import Job
 from gateway.store.usage import Call, Purpose
 from gateway.usage.estimates import BYTES_PER_TOKEN, estimate_answer
@@ -106,17 +111,17 @@ class AgentMeter:
         self._streamed_bytes, self._update_at = 0, 0.0
 
     def __call__(self, event: AgentEvent, signal: asyncio.Event) -> None:
-        if event.provider:
+        if isinstance(event, MessageStart) and event.provider:
             model = _model_of(event.provider)
             self._call = self._attempt.enter_context(self._meter.call(self._purpose, model, self._estimate_prompt()))
             self._streamed_bytes, self._update_at = 0, time.monotonic() + UPDATE_INTERVAL_S
-        elif self._call and event.stream_event:
+        elif self._call and isinstance(event, MessageUpdate):
             self._streamed_bytes += len(event.stream_event.delta.encode(errors="replace"))
             if (now := time.monotonic()) > self._update_at:
                 self._update_at = now + UPDATE_INTERVAL_S
                 self._call.output_tokens = self._streamed_bytes // BYTES_PER_TOKEN
                 self._meter.ledger.record(self._call)
-        elif self._call and event.type == "message_end" and isinstance(event.message, AssistantMessage):
+        elif self._call and isinstance(event, MessageEnd) and isinstance(event.message, AssistantMessage):
             with self._attempt:
                 call, self._call = self._call, None
                 settle(call, event.message)

@@ -10,7 +10,7 @@ from providers.errors import ProviderError
 from providers.http.retry import RETRIES_SPENT, retrying
 from providers.messages import AssistantMessage
 
-REST_S = 30
+COOLDOWN_S = 30
 _FAULTS_OF_THE_REQUEST = ("bad_request", "context_overflow", "refusal", "too_large")
 
 Attempt = Callable[[Provider], Awaitable[AssistantMessage]]
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 async def with_failover(providers: Sequence[Provider], attempt: Attempt, discard: Discard) -> AssistantMessage:
     """Gives the last attempt's message. Each earlier one goes to `discard` before the next begins."""
     now = time.monotonic()
-    *preferred, last_resort = sorted(providers, key=lambda provider: provider.resting_until > now)
+    *preferred, last_resort = sorted(providers, key=lambda provider: provider.cooldown_until > now)
     for provider in preferred:
         message = await _with_retries(provider, attempt, discard)
         if message.stop_reason != "error" or message.error_kind in ("refusal", "context_overflow"):
@@ -52,7 +52,7 @@ async def _with_retries(provider: Provider, attempt: Attempt, discard: Discard) 
         await retrying(provider.max_retries, lambda: discard(message))(once)
     except ProviderError as error:
         if error.kind not in _FAULTS_OF_THE_REQUEST:
-            provider.resting_until = max(provider.resting_until, time.monotonic() + REST_S)
+            provider.cooldown_until = max(provider.cooldown_until, time.monotonic() + COOLDOWN_S)
     if message.stop_reason not in ("error", "aborted"):
-        provider.resting_until = 0
+        provider.cooldown_until = 0
     return message

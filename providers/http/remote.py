@@ -26,7 +26,7 @@ from providers.stream import MessageStream, Source
 from providers.wire import Decoder, Format, Request
 
 MAX_CONTINUATIONS = 8
-LONGEST_REST_S = 3600
+LONGEST_COOLDOWN_S = 3600
 _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 log = structlog.get_logger()
@@ -98,8 +98,8 @@ class RemoteProvider(Provider):
                     chunk = b""
                 while chunk and not _decode(decoder, framing.feed(chunk)):
                     yield None
-                    if len(chunk) < BACKLOG_BYTES and not decoder.may_end:
-                        builder.merges_deltas = body.rest()
+                    if builder.begin_rest and len(chunk) < BACKLOG_BYTES and not decoder.may_end:
+                        builder.merges_deltas = body.rest(builder.begin_rest)
                     chunk = await body.read()
                 if not decoder.ended:
                     _decode_end(decoder, framing.feed(b"\n\n"))
@@ -136,7 +136,7 @@ class RemoteProvider(Provider):
             body: Body = await retry(post)
         except ProviderError as error:
             if error.retry_after_s:
-                self.resting_until = time.monotonic() + min(error.retry_after_s, LONGEST_REST_S)
+                self.cooldown_until = time.monotonic() + min(error.retry_after_s, LONGEST_COOLDOWN_S)
             raise self._explained(error, self.max_retries) from None
         return body, retries_spent + retry.statistics["attempt_number"] - 1
 
@@ -180,7 +180,7 @@ class RemoteProvider(Provider):
 
 
 def _checked_for_images(error: ProviderError, request: Request) -> ProviderError:
-    """Makes an error about images the fault of this one request, which is not retried and rests no provider."""
+    """Makes an error about images the fault of this one request, which is not retried and cools no provider down."""
     if not (request.settings.images and blames_images(error, request.model) and any(map(images_in, request.messages))):
         return error
     rejection = ProviderError("bad_request", error.cause)

@@ -7,9 +7,7 @@ reader at once. Pausing the transport would not do: under TLS it drops what it h
 import platform
 import re
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from typing import Any
 
 BACKLOG_BYTES = 32 * 2**10
@@ -17,30 +15,6 @@ BACKLOG_BYTES = 32 * 2**10
 _KERNEL_VERSION = [int(part) for part in re.findall(r"\d+", platform.release())]
 CAN_REST = platform.system() == "Linux" and _KERNEL_VERSION >= [4, 18]
 """Other kernels may not wake a reader for the bytes that were already waiting when the mark is lowered."""
-
-BeginRest = Callable[[Callable[[], None]], bool]
-"""Says whether a stream should rest. If so, it calls the given function when the rest is over."""
-
-
-def never_rest(end_rest: Callable[[], None]) -> bool:
-    return False
-
-
-_BEGIN_REST: ContextVar[BeginRest] = ContextVar("begin_rest", default=never_rest)
-
-
-@contextmanager
-def resting(begin_rest: BeginRest) -> Iterator[None]:
-    """Inside this block, a stream asks `begin_rest` between two reads whether its next deltas can wait."""
-    token = _BEGIN_REST.set(begin_rest)
-    try:
-        yield
-    finally:
-        _BEGIN_REST.reset(token)
-
-
-def may_rest(end_rest: Callable[[], None]) -> bool:
-    return CAN_REST and _BEGIN_REST.get()(end_rest)
 
 
 def wake_at(connection: Any, waiting_bytes: int) -> None:

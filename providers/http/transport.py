@@ -11,9 +11,10 @@ from yarl import URL
 
 from config.network import proxy_for_model, through
 from config.schema.providers import ProviderSettings
+from providers.builder import BeginRest
 from providers.errors import ProviderError, reported
 from providers.http.framing import parse
-from providers.http.resting import BACKLOG_BYTES, may_rest, wake_at
+from providers.http.resting import BACKLOG_BYTES, CAN_REST, wake_at
 from providers.http.retry import requested_wait_s
 
 MAX_BODY_BYTES = 128 * 2**20
@@ -50,10 +51,10 @@ class Body:
             raise ProviderError("too_large", f"The response is larger than {MAX_BODY_BYTES >> 20} MiB")
         return chunk
 
-    def rest(self) -> bool:
+    def rest(self, begin_rest: BeginRest) -> bool:
         """Lets the next deltas collect if the caller can wait. Gives whether it does."""
         transport = self._response.connection and self._response.connection.transport
-        if not transport or transport.is_closing() or not may_rest(self._end_rest):
+        if not CAN_REST or not transport or transport.is_closing() or not begin_rest(self._end_rest):
             return False
         self._resting_socket = transport.get_extra_info("socket")
         wake_at(self._resting_socket, BACKLOG_BYTES)

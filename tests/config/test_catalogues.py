@@ -13,7 +13,7 @@ from config.language.catalogue import FOLDER, SHIPPED, all_sentences, catalogue,
 from config.loading.sentences import wording_fault
 from config.mistakes import ConfigError
 from gateway.cli import app
-from gateway.commands.parsing import COMMANDS
+from gateway.commands.table import COMMANDS
 from scripts.catalogues import ROOT, sentences_in_source
 
 WEB = "channels: {web: {}}\n"
@@ -40,7 +40,7 @@ def test_a_catalogue_is_complete_and_keeps_every_placeholder(code):
             assert names(form) == names(text), text
             # Commands and settings are typed, so they must stay as they are.
             assert all(typed in form for typed in re.findall(r"`[^`]+`|\{prefix\}\w+|[a-z]+_[a-z_]+", text)), text
-    assert all(len(shipped.sentences[text][0]) <= 100 for text in COMMANDS.values())
+    assert all(len(shipped.sentences[text][0]) <= 100 for each in COMMANDS.values() if (text := each.help))
     assert "language model" in polib.pofile(str(FOLDER / f"{code}.po")).header
 
 

@@ -4,7 +4,10 @@ from itertools import pairwise
 from random import Random
 
 from config.redaction import add_secrets
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    MessageEnd,
+    MessageUpdate,
+)
 from gateway.delivery.filters import tidy
 from gateway.delivery.reply import Display, Reply
 from gateway.store.codec import MESSAGE
@@ -67,10 +70,10 @@ mutate = text_mutator(_SCRAPS, max_chars=10_000)
 def _shown(message, cuts, display):
     reply = Reply(display)
     for start, end in pairwise([0, *cuts, None]):
-        reply.on_event(AgentEvent("message_update", stream_event=StreamEvent("text_delta", 0, message.text[start:end])))
+        reply.on_event(MessageUpdate(StreamEvent("text_delta", 0, message.text[start:end])))
         if cuts:
             assert not any(SECRET in segment.text for segment in reply.segments())
-    reply.on_event(AgentEvent("message_end", message))
+    reply.on_event(MessageEnd(message))
     reply.finish()
     return reply.segments()
 

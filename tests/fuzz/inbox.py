@@ -10,10 +10,12 @@ from sqlalchemy import delete
 from channels.contract.bot import MemoryState
 from channels.registry import installed_platforms
 from config.schema.root import settings_model
+from gateway.bots.services import Services
 from gateway.inbox.intake import Intake
+from gateway.inbox.submitter import Submitter
+from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.tables import inbox
-from gateway.turn.services import Services
 
 PATIENCE_S = 20
 OPEN_TO_ALL = {"allow_from": ["*"], "limits": {"user_messages_per_minute": 10**9}}
@@ -28,7 +30,8 @@ class Inbox:
         self.got_last = asyncio.Event()
 
     def attach(self, channel):
-        self.intake = Intake(channel, self.store, lambda: None, lambda: self.services.settings)
+        settings = BotSettings(channel, self.services.settings)
+        self.intake = Intake(channel, self.store, settings, Submitter(self.store.inbox))
         self.got_last.clear()
         channel.state = MemoryState()
 

@@ -10,11 +10,12 @@ from channels.errors import Gone
 from channels.inbound import Attachment, Inbound, Route, Sender
 from channels.registry import installed_platforms
 from config.schema.root import settings_model
+from gateway.bots.owned import OwnedBot
+from gateway.bots.services import Services
 from gateway.inbox.intake import Intake
-from gateway.inbox.orchestrator import Orchestrator
+from gateway.inbox.submitter import Submitter
+from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
-from gateway.turn.bot import Bot
-from gateway.turn.services import Services
 from tests.daemon import merged, until
 from tests.gateway.delivery.stage import Stage
 from tests.gateway.store.samples import contents
@@ -48,20 +49,27 @@ class Desk:
     def __init__(self, settings):
         self.services, self.channel = Services(settings), Platform(settings.channels["bot"])
         self.store = BotStore(self.services.database, "stage:1")
-        self.intake = Intake(self.channel, self.store, lambda: self.orchestrator, lambda: self.services.settings)
-        self.orchestrator, self._ids = None, itertools.count(1)
+        self.channel.name = "bot"
+        self.settings, self.submitter = BotSettings(self.channel, settings), Submitter(self.store.inbox)
+        self.intake = Intake(self.channel, self.store, self.settings, self.submitter)
+        self.bot, self._ids = None, itertools.count(1)
 
     async def start(self):
-        orchestrator = Orchestrator(Bot(self.channel, self.services, self.store, lambda: True))
-        await orchestrator.recover()
-        self.orchestrator = orchestrator
+        bot = OwnedBot(self.channel, self.settings, self.services, self.store, self.submitter, lambda: True)
+        await bot.recover()
+        self.bot, self.submitter.dispatcher, self.intake.budget = bot, bot.dispatcher, bot.outlet.budget
 
     async def crash(self):
         """Ends all work with nothing more recorded, as a kill does."""
-        orchestrator, self.orchestrator = self.orchestrator, None
-        if orchestrator:
-            orchestrator.bot.closing = orchestrator.lanes.paused = True
-            await orchestrator.bot.tasks.close()
+        bot, self.bot = self.bot, None
+        self.submitter.dispatcher = self.intake.budget = None
+        if bot:
+            bot.halt()
+            await bot.tasks.close()
+
+    def standby(self):
+        """The intake of a replica that does not own the bot."""
+        return Intake(self.channel, self.store, self.settings, Submitter(self.store.inbox))
 
     async def restart(self):
         await self.crash()
@@ -84,7 +92,7 @@ class Desk:
 
     async def idle(self):
         async def nothing_left():
-            return not await self.store.inbox.pending_ids() and not self.orchestrator.bot.tasks
+            return not await self.store.inbox.pending_ids() and not self.bot.tasks
 
         await until(nothing_left)
 

@@ -2,8 +2,8 @@ import asyncio
 
 from structlog.testing import capture_logs
 
+from gateway.backends.pool import Pool
 from gateway.tasks import keep_running
-from tests.gateway.desk import open_desk  # noqa: F401
 from tests.virtual_time import on_virtual_clock
 
 
@@ -25,17 +25,21 @@ async def test_a_background_task_that_dies_is_begun_again_until_it_is_cancelled(
     assert (len(starts), task.cancelled(), [line["task"] for line in logs]) == (3, True, ["upkeep"] * 2)
 
 
-async def test_a_replaced_provider_is_closed_once_no_earlier_turn_can_use_it(open_desk):  # noqa: F811
-    services, closed = (await open_desk()).services, []
+async def test_a_replaced_client_is_closed_once_no_earlier_turn_uses_it():
+    closed = []
 
-    async def close():
-        closed.append("old")
+    class Client:
+        def __init__(self, name, settings):
+            self.settings = settings
 
-    services.provider("main").close = close
-    changed = {"main": services.settings.providers["main"].model_copy(update={"model": "other"})}
-    with services.providers_in_use():
-        await services.reconfigure(services.settings.model_copy(update={"providers": changed}))
-        assert closed == []
-    with services.providers_in_use():
-        await services.close_retired()
+        async def close(self):
+            closed.append(self.settings)
+
+    pool = Pool(Client, {"main": "old"})
+    with pool.use("main", "old"):
+        pool.reconfigure({"main": "new"})
+        with pool.use("main", "new") as client:
+            await asyncio.sleep(0)
+            assert (client.settings, closed) == ("new", [])
+    await asyncio.sleep(0)
     assert closed == ["old"]

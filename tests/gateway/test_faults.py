@@ -103,7 +103,7 @@ async def test_the_person_is_told_how_the_model_failed(platform, model, begin, a
 @only("telegram")
 async def test_a_fault_of_our_own_keeps_the_text_and_closes_the_draft(platform, model, begin, tmp_path):
     sabotage = tmp_path / "sabotage.py"
-    sabotage.write_text("from gateway.turn import notices\n\ndel notices.ending\n\n\ndef unused() -> None: ...\n")
+    sabotage.write_text("from gateway import notices\n\ndel notices.ending\n\n\ndef unused() -> None: ...\n")
     scene = await begin(tools={"python": {"unused": f"{sabotage}:unused"}})
     model.script = [Answer(prose(20))]
     assert (await scene.ask()).endswith("r1w19.\n\nSomething went wrong in the bot. Please try again.")

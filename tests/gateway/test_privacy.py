@@ -73,8 +73,8 @@ async def at_work(open_desk, monkeypatch):  # noqa: F811
         async def scan():
             while True:
                 await asyncio.sleep(0.05)
-                if desk.orchestrator:
-                    await desk.orchestrator.scan()
+                if desk.bot:
+                    await desk.bot.dispatcher.scan()
 
         scanners.append(asyncio.create_task(scan()))
         return desk
@@ -183,7 +183,7 @@ async def test_a_private_chat_is_deleted_whole_after_a_prompt_from_no_person(
     desk = await at_work(url := f"sqlite:///{tmp_path}/s.db")
     await desk.ask(f"I live in {WORD}", "dm-ann", user=ANN)
     model.script = [Answer([f"Rain in {WORD} today"])]
-    producer = Producer(desk.channel, desk.store, lambda: desk.orchestrator)
+    producer = Producer(desk.channel, desk.store)
     prompt = producer.question(Origin("weather", Route("dm-ann", private=True), Sender(author)), "The weather?")
     producer.start(*await desk.store.inbox.receive([prompt]))
     await desk.sees("Rain", "dm-ann")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateway.turn import notices
+from gateway import notices
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words

@@ -81,17 +81,17 @@ async def test_a_provider_is_first_again_after_its_rest(server, providers):
     server.send(status=429, headers={"Retry-After": "600"})
     server.send(text(CHAT, "main"), end(CHAT))
     assert [(await turn(providers))[0].text for _ in range(2)] == ["spare", "spare"]
-    assert providers[0].resting_until > time.monotonic() + 400
-    providers[0].resting_until = time.monotonic()
+    assert providers[0].cooldown_until > time.monotonic() + 400
+    providers[0].cooldown_until = time.monotonic()
     assert (await turn(providers))[0].text == "main"
 
 
 async def test_when_all_are_resting_the_first_is_still_tried(server, providers):
     server.send(text(CHAT, "main"), end(CHAT))
     for provider in providers:
-        provider.resting_until = time.monotonic() + 600
+        provider.cooldown_until = time.monotonic() + 600
     assert (await turn(providers))[0].text == "main"
-    assert providers[0].resting_until == 0
+    assert providers[0].cooldown_until == 0
 
 
 async def test_an_abort_is_final():
@@ -100,4 +100,4 @@ async def test_an_abort_is_final():
 
     providers = [Provider(), Provider()]
     assert await turn(providers, aborted) == (AssistantMessage(stop_reason="aborted"), [])
-    assert providers[0].resting_until == 0
+    assert providers[0].cooldown_until == 0

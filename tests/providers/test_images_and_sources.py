@@ -57,7 +57,7 @@ async def test_an_error_about_images_is_not_retried_and_rests_no_provider(
     server.send(dumps({"error": {"message": said}}), status=status)
     provider = connect(model="m-vision", max_retries=2)
     message, _ = await turn([provider], lambda provider: ask(provider, [UserMessage([IMAGE])]))
-    assert (message.error_kind == "bad_request") == (provider.resting_until == 0) == is_about_images
+    assert (message.error_kind == "bad_request") == (provider.cooldown_until == 0) == is_about_images
     assert not is_about_images or (len(server.requests) == 1 and "images: false" in message.error_message)
 
 

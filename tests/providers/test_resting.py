@@ -4,15 +4,13 @@ import asyncio
 import shutil
 import ssl
 import subprocess
+from functools import partial
 
 import pytest
 import uvloop
 
 from draftwire import TextContent, UserMessage, create_provider
-from gateway.tools.gate import Gate
-from gateway.tools.tool import Tool
-from providers.http.resting import CAN_REST, resting
-from providers.messages import ToolCall
+from providers.http.resting import CAN_REST
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
 from tests.providers import wire
@@ -27,7 +25,14 @@ def for_s(seconds):
 @pytest.fixture
 async def ask(model):
     async with create_provider(model.config() | {"max_retries": 0, "idle_timeout_s": 1}) as provider:
-        yield lambda: provider.stream([UserMessage([TextContent("hello")])])
+        yield partial(stream_of, provider)
+
+
+async def stream_of(provider, begin_rest=None):
+    stream = await provider.stream([UserMessage([TextContent("hello")])])
+    if begin_rest:
+        stream.rest_when(begin_rest)
+    return stream
 
 
 async def test_deltas_that_came_during_a_rest_are_one_event(model, ask):
@@ -39,13 +44,12 @@ async def test_deltas_that_came_during_a_rest_are_one_event(model, ask):
 
     model.script = [Answer(answer(), usage=False)]
     seen = []
-    with resting(lambda end_rest: not rests.append(end_rest)):
-        async for event in await ask():
-            if event.type == "text_delta":
-                gate.set()
-                seen.append((event.delta, event.partial.text))
-            if len(seen) == 2:
-                break
+    async for event in await ask(lambda end_rest: not rests.append(end_rest)):
+        if event.type == "text_delta":
+            gate.set()
+            seen.append((event.delta, event.partial.text))
+        if len(seen) == 2:
+            break
 
     assert seen == [(deltas[0], deltas[0]), ("".join(deltas[1:]), "".join(deltas))]
 
@@ -60,16 +64,14 @@ async def test_without_a_rest_deltas_that_arrive_together_stay_apart(model, ask)
 
 async def test_a_rest_is_no_silence_of_the_server(model, ask):
     model.script = [Answer(deltas := prose(10), delay_s=0.02)]
-    with resting(for_s(1.2)):
-        message = await (await ask()).result()
+    message = await (await ask(for_s(1.2))).result()
 
     assert (message.stop_reason, message.text) == ("stop", "".join(deltas))
 
 
 async def test_a_server_that_falls_silent_during_a_rest_still_times_out(model, ask):
     model.script = [Answer(["So far", asyncio.Event()])]
-    with resting(for_s(0.05)):
-        message = await (await ask()).result()
+    message = await (await ask(for_s(0.05))).result()
 
     assert message.text == "So far"
     assert "silent for 1 s" in message.error_message
@@ -77,26 +79,14 @@ async def test_a_server_that_falls_silent_during_a_rest_still_times_out(model, a
 
 async def test_closing_a_resting_stream_hangs_up(model, ask):
     model.script, rests = [Answer(["So far", asyncio.Event()])], []
-    with resting(lambda end_rest: not rests.append(end_rest)):
-        stream = await ask()
-        reading = asyncio.create_task(stream.result())
+    stream = await ask(lambda end_rest: not rests.append(end_rest))
+    reading = asyncio.create_task(stream.result())
     await until(lambda: rests)
     await stream.aclose()
 
     assert (await reading).stop_reason == "aborted"
     await until(lambda: model.hung_up)
     rests[0]()
-
-
-async def test_a_tool_that_calls_a_model_gets_every_delta(model, ask):
-    async def consult():
-        return "|".join([event.delta async for event in await ask() if event.type == "text_delta"])
-
-    model.script = [Answer(deltas := prose(10), delay_s=0.01)]
-    with resting(for_s(0.2)):
-        result = await Gate().run(ToolCall("c1", "consult", {}), Tool.from_function(consult), lambda update: None)
-
-    assert result.content == [TextContent("|".join(deltas))]
 
 
 @pytest.fixture
@@ -144,8 +134,7 @@ def test_a_reply_that_ends_during_a_rest_is_whole(tls, run, scheme, ending):
         async with await asyncio.start_server(answer, "127.0.0.1", ssl=tls if scheme == "https" else None) as server:
             url = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             async with create_provider({"type": kind, "model": "m", "base_url": url, "max_retries": 0}) as provider:
-                with resting(begin_rest):
-                    events = [event async for event in await provider.stream([UserMessage([TextContent("hello")])])]
+                events = [event async for event in await stream_of(provider, begin_rest)]
         return [event.delta for event in events if event.type == "text_delta"], events[-1].type
 
     assert run(deltas_and_ending()) == (["a", "bc"], "done")

@@ -11,18 +11,20 @@ import structlog
 from channels.files import File
 from config.language import sentence, tr
 from gateway import access, faults
-from gateway.agent.events import AgentEvent
-from gateway.backends.base import FILE_COPIES, Emit, room_for_documents
+from gateway.agent.events import (
+    MessageEnd,
+)
 from gateway.backends.outside.call import AgentClient
 from gateway.backends.outside.faults import MALFORMED, AgentFault
 from gateway.backends.outside.output import Output
+from gateway.byte_budget import ByteBudget
 from gateway.store.agent_sessions import AgentSession
+from gateway.tasks import BotTasks
 from gateway.tools.context import who_is_asking
 from gateway.turn.approvals.requests import UNNAMED
-from gateway.turn.context import TurnContext
-from gateway.turn.history import size_of
+from gateway.turn.backend import FILE_COPIES, Emit, TurnContext, room_for_documents
+from gateway.turn.history import size_of, summary_of
 from gateway.turn.recorder import Recorder
-from gateway.turn.summaries import summary_of
 from gateway.usage.estimates import BYTES_PER_TOKEN
 from gateway.usage.meter import Model, settle
 from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
@@ -38,8 +40,10 @@ class OutsideBackend:
     streams = True
     inline_thinking = True
 
-    def __init__(self, client: AgentClient) -> None:
+    def __init__(self, client: AgentClient, bytes_in_flight: ByteBudget, tasks: BotTasks) -> None:
         self._client = client
+        self._bytes = bytes_in_flight
+        self._tasks = tasks
         self._fault: AgentFault | None = None
         self.takes_images = client.settings.images
         self.max_document_chars = room_for_documents(client.settings.history_tokens)
@@ -52,12 +56,12 @@ class OutsideBackend:
             return False
 
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
-        call = _Call(self._client, context, recorder, emit)
+        call = _Call(self._client, context, recorder, emit, self._bytes, self._tasks)
         await call.load_session()
         # A question that was handed over before a crash has its row already.
         asked = 0 if recorder.record.exchange.handed_over else size_of(recorder.history, recorder.record)
         model = Model(self._client.name, self._client.name)
-        with context.bot.meter(context.job).call("answer", model, asked) as measured:
+        with context.meter.call("answer", model, asked) as measured:
             try:
                 await self._answer(call, context, recorder, emit)
             finally:
@@ -76,9 +80,9 @@ class OutsideBackend:
             call.stop_reason = "aborted"
             raise
         finally:
-            if not context.bot.closing:
+            if not self._tasks.closing:
                 await call.save_session()
-                if storing := emit(AgentEvent("message_end", self._message(call))):
+                if storing := emit(MessageEnd(self._message(call))):
                     await storing
 
     def ending(self, last: AssistantMessage, *, has_answer: bool, command_prefix: str) -> str | None:
@@ -93,7 +97,7 @@ class OutsideBackend:
         history = recorder.history
         if len(history.turns) > MAX_LOADED_TURNS:
             summary = summary_of("", history.summary, history.turns[: -MAX_LOADED_TURNS // 2])
-            context.bot.tasks.spawn(context.bot.store.transcript.summarise(context.job, summary))
+            self._tasks.spawn(context.store.transcript.summarise(context.job, summary))
 
     async def _ask(self, call: "_Call", recorder: Recorder) -> None:
         try:
@@ -120,9 +124,22 @@ class OutsideBackend:
 class _Call:
     """A `Call` on top of the turn's context and the store."""
 
-    def __init__(self, client: AgentClient, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
-        self._context, self._recorder, self._emit = context, recorder, emit
-        self._record, self._store = recorder.record, context.bot.store
+    def __init__(
+        self,
+        client: AgentClient,
+        context: TurnContext,
+        recorder: Recorder,
+        emit: Emit,
+        bytes_in_flight: ByteBudget,
+        tasks: BotTasks,
+    ) -> None:
+        self._context = context
+        self._recorder = recorder
+        self._emit = emit
+        self._bytes = bytes_in_flight
+        self._tasks = tasks
+        self._record = recorder.record
+        self._store = context.store
         # One protocol's session would mean nothing to another.
         self._name, self._agent = client.name, f"{client.settings.type}/{client.name}"
         self.session = AgentSession()
@@ -156,7 +173,7 @@ class _Call:
 
     @property
     def will_be_recovered(self) -> bool:
-        return self._context.bot.closing
+        return self._tasks.closing
 
     @asynccontextmanager
     async def files(self, accepts: Callable[[str], bool]) -> AsyncIterator[list[File]]:
@@ -164,7 +181,7 @@ class _Call:
         if not all(accepts(image.media_type) for image in images):
             self._context.note(tr(IMAGES_LEFT_OUT))
         wanted = [file for file in (*images, *self._record.exchange.originals) if accepts(file.media_type)]
-        async with self._context.bot.services.bytes_in_flight.hold(FILE_COPIES * sum(file.size for file in wanted)):
+        async with self._bytes.hold(FILE_COPIES * sum(file.size for file in wanted)):
             files = [
                 File(file.name, await self._store.blobs.load(file.blob) or b"", file.media_type) for file in wanted
             ]
@@ -176,7 +193,6 @@ class _Call:
     async def hand_over(self) -> None:
         exchange = self._record.exchange
         exchange.handed_over, self.session.turn = True, self._record.id
-        self._emit(AgentEvent("agent_start"))
         try:
             await self.save_session()
             await self._recorder.save()
@@ -204,23 +220,23 @@ class _Call:
 
     async def may_answer(self, question: str) -> bool:
         asker = self._context.user_id
-        if access.may_approve(self._context.bot.settings, asker, asker):
+        if access.may_approve(self._context.settings.channel, asker, asker):
             return True
         [granted] = await self.approve([ToolCall(str(uuid4()), UNNAMED, {"question": question, "answer": self.words})])
         return granted
 
     async def _record_message(self, text: str) -> None:
-        if self._context.bot.closing:
+        if self._tasks.closing:
             return
         usage = Usage(0, len(text) // BYTES_PER_TOKEN)
         message = AssistantMessage([TextContent(text)], usage=usage, origin=self._name)
-        if storing := self._emit(AgentEvent("message_end", message)):
+        if storing := self._emit(MessageEnd(message)):
             await storing
         await self._recorder.keep_last()
 
     async def _save_draft(self, text: str) -> None:
         exchange = self._record.exchange
         # An agent that was rejoined may begin by repeating the stored text.
-        if not self._context.bot.closing and not exchange.draft.startswith(text):
+        if not self._tasks.closing and not exchange.draft.startswith(text):
             exchange.draft = text
             await self._recorder.save()

@@ -13,7 +13,14 @@ from collections.abc import Awaitable, Callable
 from typing import Self
 
 from channels.files import File
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    AgentEvent,
+    MessageEnd,
+    MessageUpdate,
+    ToolEnd,
+    ToolStart,
+    ToolUpdate,
+)
 from gateway.backends.outside.faults import AgentFault
 from gateway.tasks import wait_at_most
 from gateway.tools.errors import ToolError
@@ -82,7 +89,7 @@ class Output:
         """Replaces the whole text."""
         if not text.startswith(self.text):
             self._pieces, self._chars, self._after_tool = [], 0, False
-            self._queue(AgentEvent("message_end", AssistantMessage(), discarded=True))
+            self._queue(MessageEnd(AssistantMessage(), discarded=True))
         self.add_text(text.removeprefix(self.text))
 
     def add_reasoning(self, delta: str) -> None:
@@ -102,19 +109,19 @@ class Output:
 
     def update_tool(self, call_id: str, update: str) -> None:
         if call_id in self._running:
-            self._queue(AgentEvent("tool_execution_update", tool_call=self._tools[call_id], update=str(update)))
+            self._queue(ToolUpdate(self._tools[call_id], update=str(update)))
 
     def end_tool(self, call_id: str, *, failed: bool = False) -> None:
         if call_id in self._running:
             self._running.remove(call_id)
             call = self._tools[call_id]
             result = ToolResultMessage(call.id, call.name, [], is_error=failed)
-            self._queue(AgentEvent("tool_execution_end", tool_call=call, result=result))
+            self._queue(ToolEnd(call, result=result))
 
     def show_progress(self, name: str, update: str) -> None:
         """Work that is not a tool call shows in the status line as one does, until `end_tool(name)`."""
         if name not in self._running:
-            self._queue(AgentEvent("tool_execution_start", tool_call=self._begin(name, name)))
+            self._queue(ToolStart(self._begin(name, name)))
         self.update_tool(name, update)
 
     async def flush(self) -> None:
@@ -132,7 +139,7 @@ class Output:
             self._saved = ""
             # The reply takes the end of a message as the end of the tools that ran within it.
             for call_id in self._running:
-                self._queue(AgentEvent("tool_execution_start", tool_call=self._tools[call_id]))
+                self._queue(ToolStart(self._tools[call_id]))
 
     async def _release(self, text: str) -> None:
         # What is queued during the write has not been stored, and waits for the next flush.
@@ -176,7 +183,7 @@ class Output:
             raise AgentFault("too_large", f"the answer has over {MAX_CHARS} characters")
 
     def _stream(self, event: StreamEvent) -> None:
-        self._queue(AgentEvent("message_update", stream_event=event))
+        self._queue(MessageUpdate(event))
 
     def _queue(self, item: AgentEvent | File) -> None:
         self._waiting.append(item)

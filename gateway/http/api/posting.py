@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from uuid import uuid4
 
 import structlog
-from sqlalchemy import Connection
 
 from channels.errors import BadAddress, ChannelError
 from channels.files import File
@@ -14,12 +13,13 @@ from channels.inbound import Sender
 from channels.markup.page import Segment
 from config.redaction import redact_file
 from config.schema.api import ClientSettings
+from gateway.bots.connection import Connection
 from gateway.http.api.bodies import NewMessage
 from gateway.http.api.errors import ApiError, try_later
 from gateway.http.api.limits import MAX_OPEN, MAX_WAITING
 from gateway.http.host import Host
 from gateway.inbox.producer import Origin, Producer
-from gateway.job import CLIENT_PREFIX, Job
+from gateway.job import CLIENT_PREFIX
 from gateway.store.api_messages import ApiMessage, ApiMessages, Load
 from gateway.store.inbox import Arrival
 
@@ -54,9 +54,10 @@ class Client:
         return None
 
 
-class Poster:
+class NewMessages:
     def __init__(self, host: Host, messages: ApiMessages) -> None:
-        self._host, self._messages = host, messages
+        self._host = host
+        self._messages = messages
 
     async def post(self, client: Client, message: NewMessage, key: str, request_hash: str) -> str:
         """Gives the message's id once it is stored. With the same `key`, that is the first message's id."""
@@ -71,38 +72,29 @@ class Poster:
 
     async def _store(self, client: Client, message: NewMessage, message_id: str, new: ApiMessage) -> ApiMessage | None:
         """Gives the message that has this id, if another request has just taken it."""
-        messages, producer = self._messages, self._producer(message.channel)
-        arrival = await self._arrival(producer, client, message, message_id)
-
-        def work(db: Connection) -> Job | ApiMessage | ApiError | None:
-            if refusal := client.refusal_under(messages.load_of(db, client.name), message):
-                return messages.read(db, message_id) or refusal
-            if not messages.reserve(db, message_id, new):
-                return messages.read(db, message_id)
-            job = producer.store(db, arrival)
-            assert job, "an id is forgotten only together with its job"
-            messages.complete(db, message_id, client.name, job.id)
-            if not message.final:
-                producer.bot_store.open_texts.add(db, job.id, message.text or "")
-            return job
-
-        outcome = await self._host.services.database.run(work)
-        if isinstance(outcome, ApiError):
-            raise outcome
-        if isinstance(outcome, ApiMessage):
-            return outcome
+        connection = self._connection(message.channel)
+        arrival = await self._arrival(connection, client, message, message_id)
+        open_text = None if message.final else message.text or ""
+        stored = await self._messages.add(
+            connection.store, message_id, new, arrival, open_text, lambda load: not client.refusal_under(load, message)
+        )
+        if isinstance(stored, Load):
+            raise client.refusal_under(stored, message) or try_later(503, "Nothing was stored.", 1)
+        if isinstance(stored, ApiMessage):
+            return stored
         log.info("message posted", client=client.name, channel=message.channel, chat=message.chat, id=message_id)
-        producer.start(outcome)
+        await connection.submitter.start([stored])
         return None
 
-    def _producer(self, channel: str) -> Producer:
+    def _connection(self, channel: str) -> Connection:
         runner = self._host.runners.get(channel)
-        if not runner or not runner.connection.producer:
+        if not runner or not runner.connection.is_open:
             raise try_later(503, f"The channel {channel} has not connected yet. /readyz says why.", 1)
-        return runner.connection.producer
+        return runner.connection
 
-    async def _arrival(self, producer: Producer, client: Client, message: NewMessage, message_id: str) -> Arrival:
-        id_format = producer.channel.settings.user_id_format
+    async def _arrival(self, connection: Connection, client: Client, message: NewMessage, message_id: str) -> Arrival:
+        producer = Producer(connection.channel, connection.store)
+        id_format = connection.channel.settings.user_id_format
         for index, person in enumerate(message.mentions):
             if id_format and not id_format.matches(person):
                 raise ApiError(400, f"is not a user's id, which looks like {id_format.example}", f"mentions.{index}")

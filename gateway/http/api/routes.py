@@ -5,15 +5,15 @@ import hashlib
 import hmac
 import json
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
 from channels.caching import remember
 from config.redaction import redact_error
@@ -23,7 +23,7 @@ from gateway.http.api.errors import ApiError, try_later
 from gateway.http.api.hooks import message_from
 from gateway.http.api.limits import MAX_BODY_BYTES, MAX_KEY_CHARS, MAX_POST_BYTES
 from gateway.http.api.openapi import description
-from gateway.http.api.posting import Client, Poster
+from gateway.http.api.posting import Client, NewMessages
 from gateway.http.api.replacing import Replacer
 from gateway.http.guard import bearer_token
 from gateway.http.host import Host
@@ -32,48 +32,52 @@ from gateway.store.open_texts import OpenTexts
 from gateway.store.scope import BotScope
 from gateway.tasks import in_thread
 
+OFF = "The API is off. Add a client under `api.clients` to turn it on."
 TIMEOUT_S = 30.0
 BODIES_IN_FLIGHT_BYTES = 40_000_000
 MAX_REMEMBERED = 1000
 log = structlog.get_logger()
-
-Endpoint = Callable[..., Awaitable[web.Response]]
 
 
 class Api:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._messages = ApiMessages(host.services.database)
-        self._poster, self._replacer = Poster(host, self._messages), Replacer()
+        self._new_messages = NewMessages(host, self._messages)
+        self._replacer = Replacer()
         self._bodies = ByteBudget(BODIES_IN_FLIGHT_BYTES)
         self._found: dict[str, ApiMessage] = {}
         """Messages that were open when last looked up, so that a replacement takes one transaction and not two."""
-        self._endpoints: dict[str, dict[str, Endpoint]] = {
-            r"v1/openapi\.json": {"GET": self._describe},
-            r"v1/messages": {"POST": self._post},
-            r"v1/messages/([^/]+)": {"GET": self._get, "PUT": self._replace},
-            r"v1/hooks/([^/]+)": {"POST": self._hook},
-        }
 
-    async def handle(self, request: web.Request) -> web.Response:
+    def application(self) -> web.Application:
+        """To be mounted at `/api`."""
+        app = web.Application(middlewares=[self._as_json_errors])
+        app.router.add_get("/v1/openapi.json", self._describe, allow_head=False)
+        app.router.add_post("/v1/messages", self._post)
+        app.router.add_get("/v1/messages/{id:[^/]+}", self._get, allow_head=False)
+        app.router.add_put("/v1/messages/{id:[^/]+}", self._replace)
+        app.router.add_post("/v1/hooks/{name:[^/]+}", self._hook)
+        return app
+
+    @web.middleware
+    async def _as_json_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._host.services.settings.api.clients:
+            return ApiError(404, OFF).response()
         try:
             async with asyncio.timeout(TIMEOUT_S):
-                return await self._endpoint(request)()
+                return await handler(request)
         except ApiError as error:
             return error.response()
+        except web.HTTPMethodNotAllowed as error:
+            methods = sorted(error.allowed_methods)
+            return ApiError(405, f"Use {' or '.join(methods)}.", headers={"Allow": ", ".join(methods)}).response()
+        except web.HTTPNotFound:
+            return ApiError(404, "There is no such address. /api/v1/openapi.json lists them.").response()
         except TimeoutError:
             return try_later(503, "The request took too long. Repeat it with the same Idempotency-Key.", 1).response()
         except Exception:
             log.exception("internal error")
             return ApiError(500, "Something went wrong in the gateway. Its log has the cause.").response()
-
-    def _endpoint(self, request: web.Request) -> Callable[[], Awaitable[web.Response]]:
-        for pattern, methods in self._endpoints.items():
-            if found := re.fullmatch(pattern, request.match_info["path"]):
-                if request.method not in methods:
-                    raise ApiError(405, f"Use {' or '.join(methods)}.", headers={"Allow": ", ".join(methods)})
-                return partial(methods[request.method], request, *found.groups())
-        raise ApiError(404, "There is no such address. /api/v1/openapi.json lists them.")
 
     async def _describe(self, request: web.Request) -> web.Response:
         return web.json_response(description())
@@ -86,7 +90,8 @@ class Api:
             message.check()
             return await self._accept(client, key, message, message.model_dump(exclude_defaults=True))
 
-    async def _hook(self, request: web.Request, name: str) -> web.Response:
+    async def _hook(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"]
         client, key = self._client(request), _idempotency_key(request)
         if name != client.name or not client.settings.hook:
             raise ApiError(404, "This client has no such hook. Its address is /api/v1/hooks/ and the client's name.")
@@ -99,22 +104,24 @@ class Api:
     async def _accept(self, client: Client, key: str, message: NewMessage, asked: Any) -> web.Response:
         """A repeat must have `asked` for the same, though its JSON may be laid out differently."""
         request_hash = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
-        message_id = await self._poster.post(client, message, key, request_hash)
+        message_id = await self._new_messages.post(client, message, key, request_hash)
         return self._answer(202, message_id, "queued" if message.final else "open")
 
-    async def _get(self, request: web.Request, message_id: str) -> web.Response:
+    async def _get(self, request: web.Request) -> web.Response:
+        message_id = request.match_info["id"]
         message = _if_own(self._client(request), await self._find(message_id))
         return self._answer(200, message_id, message.state, message.failure)
 
-    async def _replace(self, request: web.Request, message_id: str) -> web.Response:
+    async def _replace(self, request: web.Request) -> web.Response:
+        message_id = request.match_info["id"]
         client = self._client(request)
         async with self._body(request, MAX_BODY_BYTES) as body:
             change = validated(Replacement, body)
             message = _if_own(client, self._found.get(message_id) or await self._find(message_id))
             texts = OpenTexts(BotScope(self._host.services.database, message.bot))
             is_stored = await self._replacer.replace(texts, message.job, change)
-        if (runner := self._host.runners.get(message.channel)) and runner.connection.producer:
-            runner.connection.producer.text_replaced(message.job)
+        if (runner := self._host.runners.get(message.channel)) and runner.bot:
+            runner.bot.posts.text_replaced(message.job)
         if is_stored and not change.final:
             return self._answer(202, message_id, "open")
         message = _if_own(client, await self._find(message_id))

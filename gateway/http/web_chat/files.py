@@ -53,7 +53,7 @@ async def receive(request: web.Request, runner: Runner, chat: str) -> web.Stream
             return web.Response(status=408, text="The upload stalled.")
         if len(body) > size:
             return too_large
-        if runner.stopping or not runner.connection.intake:
+        if runner.stopping or not runner.connection.is_open:
             return web.Response(status=503, text="This web channel is not running.")
         return web.json_response(await channel.accept(body, chat, runner.connection))
 
@@ -69,10 +69,10 @@ async def _read(request: web.Request, size: int) -> bytes:
 
 async def download(request: web.Request, runner: Runner, chat: str) -> web.StreamResponse:
     """Serves a file to the chat that it belongs to, and to no other."""
-    if not runner.connection.intake:
+    if not runner.connection.is_open:
         return web.Response(status=503, text="This web channel is not running.")
     assert isinstance(runner.channel, WebChannel)
-    store, blob = runner.connection.intake.store, request.match_info["blob"]
+    store, blob = runner.connection.store, request.match_info["blob"]
     size = await store.blobs.size_in(conversation_of(store.bot, chat), blob)
     async with _downloads.hold(size or 0):
         if size is None:

@@ -13,7 +13,7 @@ from channels.web.exchange import Event
 from channels.web.rooms import Viewer
 from config.language import tr
 from gateway.bots.runner import Runner
-from gateway.commands.parsing import COMMANDS
+from gateway.commands.table import menu
 from gateway.http.web_chat.drawing import whole_chat
 from gateway.tasks import Tasks, wait_at_most
 
@@ -43,7 +43,7 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
             "files": inbound.MAX_FILES,
             "bytes": channel.settings.max_attachment_bytes,
         }
-        commands = {name: tr(description) for name, description in COMMANDS.items()}
+        commands = {name: tr(description) for name, description in menu(channel.settings).items()}
         hello = {"type": "hello", "commands": commands, "limits": limits}
 
         async def read() -> None:

@@ -39,7 +39,7 @@ async def memory_forget(context: ChatContext, id: Annotated[int, Field(descripti
     facts = {fact.id: fact for fact in await context.store.memory.facts(context.job)}
     if id not in facts:
         raise ToolError(f"There is no fact {id} here.")
-    if not may_forget(context.settings, context.job, facts[id]):
+    if not may_forget(context.settings.channel, context.job, facts[id]):
         raise ToolError(NOT_THEIRS)
     await context.store.memory.forget(context.job, [id])
     return f"Fact {id} is forgotten."

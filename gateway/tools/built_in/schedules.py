@@ -1,6 +1,5 @@
 """The built-in tools `schedule_create`, `schedule_list` and `schedule_cancel`, and who may see which schedule."""
 
-import json
 import time
 from datetime import date, datetime
 from typing import Annotated
@@ -13,6 +12,7 @@ from config.language import english, joined, tr
 from config.schema.channels import ChannelSettings
 from gateway import access
 from gateway.job import Job
+from gateway.quoting import quoted
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.schedules import Schedule, StoredSchedule
@@ -78,13 +78,13 @@ async def schedule_create(
 
 async def schedule_list(context: ChatContext) -> str:
     """List the person's reminders and other schedules, each with its number and its next run."""
-    found = await schedules_of(context.store, context.settings, _from_person(context))
+    found = await schedules_of(context.store, context.settings.channel, _from_person(context))
     return "\n".join(english(described(stored, context.job)) for stored in found) or "There are none."
 
 
 async def schedule_cancel(context: ChatContext, id: Annotated[int, Field(description="The schedule's number.")]) -> str:
     """Cancel a reminder or another schedule."""
-    found = await schedules_of(context.store, context.settings, _from_person(context))
+    found = await schedules_of(context.store, context.settings.channel, _from_person(context))
     if id not in [stored.id for stored in found]:
         raise ToolError(f"This person has no schedule {id} here.")
     await context.store.schedules.cancel([id])
@@ -112,8 +112,8 @@ def described(stored: StoredSchedule, job: Job) -> str:
     if schedule.chat != job.route.chat:
         parts.append(tr("in another chat"))
     if schedule.author.id != job.author.id:
-        parts.append(tr("by {name}", name=_quoted(schedule.author.name or schedule.author.id)))
-    words = _quoted(words)
+        parts.append(tr("by {name}", name=quoted(schedule.author.name or schedule.author.id)))
+    words = quoted(words)
     parts.append(tr("text {words}", words=words) if schedule.text else tr("prompt {words}", words=words))
     line = joined(", ", parts)
     if stored.paused:
@@ -159,7 +159,3 @@ def _is_only_a_date(written: str) -> bool:
 def _timing(schedule: Schedule, due_at: float) -> str:
     when = crontab.in_words(due_at, schedule.timezone)
     return tr("{when}, and then repeats as {cron}", when=when, cron=schedule.cron) if schedule.cron else when
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

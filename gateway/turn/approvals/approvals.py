@@ -1,29 +1,29 @@
 """The approvals of one turn: it gathers calls into requests, stores each decision, and tells the truth afterwards."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import structlog
 
 from channels.markup.page import Segment
-from config.language import tr
+from config.language import speaking, tr
 from gateway import access
 from gateway.agent.batch import INTERRUPTED
 from gateway.delivery.reply import Card, Reply
 from gateway.job import Question
+from gateway.settings import TurnSettings
 from gateway.store.grants import Grant
 from gateway.store.records import ApprovalRecord, ApprovalState
+from gateway.tasks import BotTasks
 from gateway.tools.gate import REJECTED, UNANSWERED, Approval
 from gateway.turn.approvals import wording
-from gateway.turn.approvals.copies import PrivateCopies, has_approver
+from gateway.turn.approvals.copies import PrivateCopies
 from gateway.turn.approvals.requests import Decision, OpenRequests, Request, Terms
-from gateway.turn.bot import Bot
-from gateway.turn.posts.posting import card_for
-from gateway.turn.posts.private_chats import PrivateChats
 from gateway.turn.recorder import Recorder
-from gateway.turn.stop import StopScope
+from gateway.turn.shares import Seat
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
 
 NEVER_STARTED = "The call never started: the reply was interrupted while it waited for approval."
@@ -54,28 +54,30 @@ class _Batch:
                 answer.set_result(approval)
 
 
-async def grants_in(bot: Bot, conversation: str) -> list[Grant]:
-    """A grant counts only while the person who gave it may still approve."""
-    grants = await bot.store.grants.of(conversation)
-    return [grant for grant in grants if access.may_approve(bot.settings, grant.approver, grant.asker)]
-
-
 class Approvals:
     """When its `async with` block ends, no request of the turn is waiting any more."""
 
     def __init__(
         self,
-        bot: Bot,
         requests: OpenRequests,
-        chats: PrivateChats,
+        tasks: BotTasks,
         job: Question,
+        settings: TurnSettings,
         reply: Reply,
         recorder: Recorder,
-        scope: StopScope,
+        seat: Seat | None,
+        asking: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self._bot, self._requests, self._chats = bot, requests, chats
-        self._job, self._reply, self._recorder = job, reply, recorder
-        self._scope = scope
+        """`asking` is entered for as long as a request is open."""
+        self._requests = requests
+        self._courier = requests.courier
+        self._tasks = tasks
+        self._job = job
+        self._settings = settings
+        self._reply = reply
+        self._recorder = recorder
+        self._seat = seat
+        self._asking = asking
         self._records = recorder.record.exchange.approvals
         self._gathering: dict[Terms, _Batch] = {}
         self._batches: dict[asyncio.Task[None], _Batch] = {}
@@ -84,7 +86,7 @@ class Approvals:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        if self._batches and not self._bot.closing:
+        if self._batches and not self._tasks.closing:
             for batch in self._batches.values():
                 batch.answer(Approval(False, ""))
                 self._withdraw(batch)
@@ -103,16 +105,16 @@ class Approvals:
         if not (batch := self._gathering.get(terms)):
             batch = self._gathering[terms] = _Batch(terms)
             # An outside agent asks from a task of its own, which may serve people of several languages.
-            with self._bot.speaking_to(self._job):
-                self._batches[self._bot.tasks.spawn(self._decide(batch))] = batch
+            with speaking(self._settings.language):
+                self._batches[self._tasks.spawn(self._decide(batch))] = batch
         answer: asyncio.Future[Approval] = asyncio.get_running_loop().create_future()
         batch.calls.append((call, answer))
         try:
             approval = await answer
         finally:
             self._withdraw(batch)
-        if self._scope.seat:
-            await self._scope.seat.take_back()
+        if self._seat:
+            await self._seat.take_back()
         return approval
 
     def show_recorded(self, after: int) -> None:
@@ -136,26 +138,26 @@ class Approvals:
 
     def _withdraw(self, batch: _Batch) -> None:
         # When the bot is closing, the request stays as it is stored, for the recovery to explain.
-        if batch.request and not batch.waiting and not self._bot.closing:
+        if batch.request and not batch.waiting and not self._tasks.closing:
             batch.request.decide(_CANCELLED)
 
     async def _decide(self, batch: _Batch) -> None:
         del self._gathering[batch.terms]
         try:
-            for grant in await grants_in(self._bot, self._job.conversation):
+            for grant in await self._requests.grants_in(self._job.conversation):
                 if grant.asker == self._job.author.id and not batch.terms.untrusted:
                     batch.answer(Approval(True, grant.approver), grant.tool)
             is_attended = batch.terms.asker_decides or (
-                bool(batch.waiting) and await has_approver(self._bot, self._chats, self._job)
+                bool(batch.waiting) and await self._requests.has_approver(self._job)
             )
             if calls := batch.waiting:
-                batch.request = Request(self._bot, self._job, calls, batch.terms)
-                if self._scope.seat:
-                    self._scope.seat.lend()
+                batch.request = Request(self._job, calls, batch.terms)
+                if self._seat:
+                    self._seat.lend()
                 decision = await self._ask_people(batch.request, calls, is_attended)
                 batch.answer(Approval(decision.state == "approved", decision.by))
         finally:
-            if not self._bot.closing:
+            if not self._tasks.closing:
                 batch.answer(Approval(False, ""))
 
     async def _ask_people(self, request: Request, calls: Sequence[ToolCall], is_attended: bool) -> Decision:
@@ -163,16 +165,16 @@ class Approvals:
         record = ApprovalRecord(request.code, self._answers_so_far(), tuple(c.id for c in calls), request.question)
         self._records.append(record)
         request.places.append((self._job.route, self._reply))
-        copies = PrivateCopies(self._bot, self._chats, request)
+        copies = PrivateCopies(self._courier, self._requests.settings, request)
         try:
             await self._recorder.save()
-            with self._requests.holding(request), self._scope.asking():
+            with self._requests.holding(request), self._asking():
                 if is_attended:
                     self._show_waiting(request)
                     await self._wait_for(request.decision)
                 elif await self._may_send(request):
                     self._show_waiting(request, tr(wording.SENT_PRIVATELY))
-                    self._bot.tasks.spawn(self._send_copies(request, copies))
+                    self._tasks.spawn(self._send_copies(request, copies))
                     await self._wait_for(request.decision)
                 request.decide(Decision("unanswered", wording.TIMED_OUT))
             decision = request.decision.result()
@@ -197,7 +199,7 @@ class Approvals:
         return request.consent.done() and not request.decision.done()
 
     async def _wait_for(self, *answers: asyncio.Future[Any]) -> None:
-        timeout_s = self._bot.services.settings.tools.approval_timeout_s
+        timeout_s = self._settings.tools.approval_timeout_s
         await asyncio.wait(answers, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
 
     async def _store(self, decision: Decision, calls: Sequence[ToolCall]) -> None:
@@ -205,12 +207,12 @@ class Approvals:
             return await self._recorder.save()
         job, asker = self._job, self._job.author
         grants = [Grant(tool, asker.id, asker.name, decision.by) for tool in {call.name for call in calls}]
-        store, base = self._bot.store.grants, self._recorder.record.base
+        store, base = self._courier.store.grants, self._recorder.record.base
         return await self._recorder.save(also=lambda db: store.add(db, job.conversation, base, grants))
 
     async def _send_copies(self, request: Request, copies: PrivateCopies) -> None:
         await copies.send()
-        if self._job.route.private or not access.approvers(self._bot.settings):
+        if self._job.route.private or not access.approvers(self._requests.settings.channel):
             request.decide(Decision("unanswered", wording.NO_APPROVER))
         elif not request.decision.done():
             # In a shared chat an approver may be present all the same, because not every platform can tell.
@@ -221,7 +223,7 @@ class Approvals:
         if about_copies:
             question = (*question, Segment("note", about_copies))
             buttons = () if self._job.route.private and not request.awaits_consent else buttons
-        self._reply.show_card(card_for(self._bot, request.code, question, buttons, tr(wording.WAITING)))
+        self._reply.show_card(self._courier.card(request.code, question, buttons, tr(wording.WAITING)))
 
     def _show_outcome(self, record: ApprovalRecord) -> None:
         outcome = f"{record.outcome} {tr(wording.RESTARTED_RUNNING)}" if record.was_cut_off else record.outcome

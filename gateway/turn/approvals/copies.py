@@ -6,73 +6,64 @@ from dataclasses import replace
 from channels.markup.page import Segment
 from config.language import tr
 from gateway import access
+from gateway.delivery.courier import Courier, Delivery
 from gateway.delivery.reply import Card, Display, Reply
-from gateway.job import Job, Notice
+from gateway.job import Notice
+from gateway.quoting import one_line
+from gateway.settings import BotSettings
 from gateway.turn.approvals import wording
 from gateway.turn.approvals.requests import Decision, Request
-from gateway.turn.bot import Bot
-from gateway.turn.posts.posting import Posting, card_for, style_for
-from gateway.turn.posts.private_chats import PrivateChats
-
-
-async def has_approver(bot: Bot, chats: PrivateChats, job: Job) -> bool:
-    """Whether somebody who may decide is known to be in the job's chat."""
-    approvers = access.approvers(bot.settings)
-    asker, is_person = job.author.id, job.source != "operator"
-    if "*" in approvers or (is_person and access.may_approve(bot.settings, asker, asker)):
-        return True
-    if job.route.private and is_person:
-        return False
-    return any(await asyncio.gather(*(chats.is_in(job.route, approver) for approver in approvers)))
 
 
 class PrivateCopies:
     """Each copy is a stored notice, written as it must read if the process dies before there is a decision."""
 
-    def __init__(self, bot: Bot, chats: PrivateChats, request: Request) -> None:
-        self._bot, self._chats, self._request = bot, chats, request
+    def __init__(self, courier: Courier, settings: BotSettings, request: Request) -> None:
+        self._courier = courier
+        self._settings = settings
+        self._request = request
         self._copies: list[tuple[Notice, Reply]] = []
         self._decision: Decision | None = None
 
     async def send(self) -> None:
         """Returns once no copy is waiting any longer: each has been concluded, or could not be delivered."""
-        await asyncio.gather(*map(self._send_to, access.approvers(self._bot.settings)))
+        await asyncio.gather(*map(self._send_to, access.approvers(self._settings.channel)))
 
     async def conclude(self, decision: Decision) -> None:
         self._decision = decision
         for notice, reply in list(self._copies):
-            with self._bot.speaking_to(notice):
+            with self._settings.speaking_to(notice):
                 await self._conclude(notice, reply, decision)
 
     async def _send_to(self, approver: str) -> None:
-        notice = await self._chats.notice_to(approver, f"approval/{self._request.code}")
+        notice = await self._courier.private_chats.notice_to(approver, f"approval/{self._request.code}")
         if notice and not self._decision:
-            with self._bot.speaking_to(notice):
+            with self._settings.speaking_to(notice):
                 await self._show(replace(notice, segments=self._saying(tr(wording.COPY_LAPSED))))
 
     async def _show(self, copy: Notice) -> None:
-        bot, request = self._bot, self._request
-        if not (notice := await bot.store.inbox.add(copy)):
+        courier, request = self._courier, self._request
+        if not (notice := await courier.store.inbox.add(copy)):
             return
         reply = Reply(Display())
-        reply.show_card(card_for(bot, request.code, self._question(), request.buttons))
+        reply.show_card(courier.card(request.code, self._question(), request.buttons))
         request.places.append((notice.route, reply))
         self._copies.append((notice, reply))
         if self._decision:
             await self._conclude(notice, reply, self._decision)
-        async with Posting(bot, notice, reply, style_for(bot, notice, streaming=False)) as posting:
-            await posting.close(notice)
+        async with Delivery(courier, notice, reply, courier.style(notice, streaming=False)) as delivery:
+            await delivery.close(notice)
 
     async def _conclude(self, notice: Notice, reply: Reply, decision: Decision) -> None:
         segments = self._saying(decision.outcome)
-        await self._bot.store.inbox.rewrite(replace(notice, segments=segments))
+        await self._courier.store.inbox.rewrite(replace(notice, segments=segments))
         reply.show_card(Card(self._request.code, segments))
         reply.finish()
 
     def _question(self) -> tuple[Segment, ...]:
         """It is worded anew for each copy, because an approver need not share the asker's language."""
         asker, route = self._request.job.author, self._request.job.route
-        person = f"{wording.one_line(asker.name)} ({wording.one_line(asker.id)})"
+        person = f"{one_line(asker.name)} ({one_line(asker.id)})"
         if route.private:
             origin = tr("For {person} in a private chat:", person=person)
         else:

@@ -12,13 +12,15 @@ from channels.base import Button
 from channels.inbound import Route
 from channels.markup.page import Segment
 from config.language import sentence, tr
-from gateway import access
+from gateway import access, notices
+from gateway.delivery.courier import Courier
 from gateway.delivery.reply import Reply
 from gateway.job import Command, Job
+from gateway.quoting import one_line
+from gateway.settings import BotSettings
+from gateway.store.grants import Grant
 from gateway.store.records import ApprovalState
-from gateway.turn import notices
 from gateway.turn.approvals import wording
-from gateway.turn.bot import Bot
 from providers.messages import ToolCall
 
 UNNAMED = "confirm"
@@ -53,8 +55,10 @@ class Decision(NamedTuple):
 class Request:
     """One question about a batch of calls."""
 
-    def __init__(self, bot: Bot, job: Job, calls: Sequence[ToolCall], terms: Terms) -> None:
-        self.job, self.calls, self.code = job, calls, secrets.token_hex(4)
+    def __init__(self, job: Job, calls: Sequence[ToolCall], terms: Terms) -> None:
+        self.job = job
+        self.calls = calls
+        self.code = secrets.token_hex(4)
         self.terms = terms
         self.can_last = not terms.untrusted and all(call.name != UNNAMED for call in calls)
         """It may be approved for the whole conversation."""
@@ -95,9 +99,29 @@ class Request:
 
 
 class OpenRequests:
-    def __init__(self, bot: Bot) -> None:
-        self._bot = bot
+    """Who may decide follows the present settings, so an approver who has been removed can approve nothing."""
+
+    def __init__(self, courier: Courier, settings: BotSettings) -> None:
+        self.courier = courier
+        self.settings = settings
         self._open: dict[str, Request] = {}
+
+    async def grants_in(self, conversation: str) -> list[Grant]:
+        """A grant counts only while the person who gave it may still approve."""
+        grants = await self.courier.store.grants.of(conversation)
+        return [grant for grant in grants if access.may_approve(self.settings.channel, grant.approver, grant.asker)]
+
+    async def has_approver(self, job: Job) -> bool:
+        """Whether somebody who may decide is known to be in the job's chat."""
+        approvers = access.approvers(self.settings.channel)
+        asker, is_person = job.author.id, job.source != "operator"
+        if "*" in approvers or (is_person and access.may_approve(self.settings.channel, asker, asker)):
+            return True
+        if job.route.private and is_person:
+            return False
+        return any(
+            await asyncio.gather(*(self.courier.private_chats.is_in(job.route, approver) for approver in approvers))
+        )
 
     @contextmanager
     def holding(self, request: Request) -> Iterator[None]:
@@ -115,13 +139,13 @@ class OpenRequests:
         if len(meant) > 1:
             return tr("Several requests are waiting. Use its button, or add its code.")
         request, sender = meant[0], command.author
-        name = wording.one_line(sender.name or sender.id)
+        name = one_line(sender.name or sender.id)
         if command.name == "details" and sender.id == request.job.author.id:
             return _details(request)
         asker, asker_decides = request.job.author.id, request.terms.asker_decides or request.awaits_consent
-        if not (sender.id == asker if asker_decides else access.may_approve(self._bot.settings, sender.id, asker)):
+        if not (sender.id == asker if asker_decides else access.may_approve(self.settings.channel, sender.id, asker)):
             log.info("approval ignored: not an approver", sender=sender.id)
-            if access.approvers(self._bot.settings) and not asker_decides:
+            if access.approvers(self.settings.channel) and not asker_decides:
                 return tr(notices.APPROVERS_ONLY, name=name)
             return tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
         if command.name == "details":

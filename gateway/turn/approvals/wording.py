@@ -1,7 +1,6 @@
 """How a request for approval reads. No I/O."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,12 +8,12 @@ from typing import NamedTuple
 from channels.markup.page import Segment
 from config.language import sentence, tr, tr_count
 from config.redaction import redact
+from gateway.quoting import MAX_NAME_CHARS, one_line, shortened, visible
 from providers.messages import ToolCall
 
 MAX_VALUE_CHARS = 300
 MAX_LISTING_CHARS = 1200
 """It leaves a request room in the smallest message of any platform."""
-MAX_NAME_CHARS = 80
 
 WAITING = sentence("Waiting for approval…")
 MAY_SEND = sentence("An approver must decide this. May I send it to them, with your name and all its arguments?")
@@ -28,9 +27,6 @@ RESTARTED_WAITING = sentence("Denied: the bot was restarted. Nothing was run.")
 RESTARTED_RUNNING = sentence("The bot was restarted before the result came, so this may or may not have taken effect.")
 COPY_LAPSED = sentence("This request is no longer waiting, because the bot was restarted.")
 
-# Python counts variation selectors and fillers as printable, although they show as nothing.
-_BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
-
 
 class Description(NamedTuple):
     short: tuple[Segment, ...]
@@ -40,7 +36,7 @@ class Description(NamedTuple):
 
 def describe(calls: Sequence[ToolCall]) -> Description:
     whole = _listing(calls, None)
-    listing = _cut(_listing(calls, MAX_VALUE_CHARS), MAX_LISTING_CHARS)
+    listing = shortened(_listing(calls, MAX_VALUE_CHARS), MAX_LISTING_CHARS)
     counts = Counter(one_line(redact(call.name)) for call in calls)
     names = ", ".join(name if count == 1 else _with_count(name, count) for name, count in counts.items())
     short = [Segment("note", tr("May I run {tools}?", tools=names))]
@@ -49,11 +45,6 @@ def describe(calls: Sequence[ToolCall]) -> Description:
     if listing != whole:
         short.append(Segment("note", tr("This is shortened. What would run is longer than what you see here.")))
     return Description(tuple(short), whole if listing != whole else "")
-
-
-def one_line(name: str) -> str:
-    """A name that somebody else chose, made unable to pass for a further line of the message."""
-    return _cut(_visible(name), MAX_NAME_CHARS)
 
 
 def _with_count(name: str, count: int) -> str:
@@ -65,13 +56,13 @@ def _listing(calls: Sequence[ToolCall], max_value_chars: int | None) -> str:
     for number, call in enumerate(calls, 1):
         has_heading = len(calls) > 1 or len(call.name) > MAX_NAME_CHARS
         if has_heading:
-            lines.append(f"{number}. {_visible(redact(call.name))}")
+            lines.append(f"{number}. {visible(redact(call.name))}")
         indent = "   " if has_heading else ""
         for key, value in call.arguments.items():
             # Secrets are filtered first, because shortening could leave a part of one that no longer matches.
             text = redact(_as_text(value))
-            first, *others = _cut("\n".join(map(_visible, text.split("\n"))), max_value_chars).split("\n")
-            lines.append(f"{indent}{_visible(redact(key))}: {first}")
+            first, *others = shortened("\n".join(map(visible, text.split("\n"))), max_value_chars).split("\n")
+            lines.append(f"{indent}{visible(redact(key))}: {first}")
             # The bar keeps a value's further lines from passing for other arguments or calls.
             lines += [f"{indent}  | {line}" for line in others]
     return "\n".join(lines)
@@ -82,21 +73,3 @@ def _as_text(value: object) -> str:
     if isinstance(value, str) and value and value == value.strip(" "):
         return value
     return json.dumps(value, ensure_ascii=False)
-
-
-def _visible(text: str) -> str:
-    """Spells out the characters that show as nothing, or that change how their neighbours show."""
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else _escaped(each) for each in text)
-    return _BLANK.sub(lambda found: _escaped(found[0]), text)
-
-
-def _escaped(character: str) -> str:
-    return character.encode("unicode_escape").decode()
-
-
-def _cut(text: str, max_chars: int | None) -> str:
-    if max_chars is None or len(text) <= max_chars:
-        return text
-    rest = tr("{count:,} more characters", count=len(text) - max_chars)
-    return f"{text[:max_chars]}… [{rest}]"

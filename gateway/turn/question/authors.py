@@ -8,9 +8,8 @@ import structlog
 
 from channels.errors import ChannelError, within
 from channels.inbound import Earlier, Route, Sender
-from gateway import access
-from gateway.job import Question
-from gateway.turn.bot import Bot
+from gateway.access import Rights
+from gateway.turn.backend import TurnContext
 
 LOOKUP_TIMEOUT_S = 2.0
 ANSWERS_SEARCHED = 20
@@ -25,41 +24,29 @@ class Authors:
     """The ids of the messages that are untrusted."""
 
 
-async def judge_authors(bot: Bot, job: Question, messages: Collection[Earlier]) -> Authors:
+async def judge_authors(context: TurnContext, rights: Rights, messages: Collection[Earlier]) -> Authors:
     """Whoever cannot be shown to be admitted is not trusted."""
-    own = {each.id for each in messages if each.author_id and bot.store.bot.endswith(f":{each.author_id}")}
+    job = context.job
+    own = {each.id for each in messages if each.author_id and context.store.bot.endswith(f":{each.author_id}")}
     typed = [each for each in messages if each.id not in own and each.author_id and not each.foreign]
     people = {each.author_id: Sender(each.author_id, each.author, each.groups, each.standing) for each in typed}
     people.pop(job.author.id, None)
-    verdicts = await asyncio.gather(*(_is_admitted(bot, job.route, person) for person in people.values()))
+    verdicts = await asyncio.gather(*(_is_admitted(rights, job.route, person) for person in people.values()))
     strangers = {person for person, admitted in zip(people, verdicts, strict=True) if not admitted}
     trusted = {each.id for each in typed if each.author_id not in strangers}
-    trusted |= own & await _own_answers(bot, job) if own and _has_hook(bot, job) else own
+    trusted |= own & await _own_answers(context) if own and context.settings.has_hook else own
     return Authors(frozenset(own), frozenset(each.id for each in messages) - trusted)
 
 
-async def _is_admitted(bot: Bot, route: Route, person: Sender) -> bool:
-    if await bot.admits(route, person):
-        return True
-    # Only access that comes from a role or a server is worth a call to the platform.
-    if person.groups or not (bot.settings.admitted_groups or access.chat_settings(bot.settings, route).allow_roles):
-        return False
+async def _is_admitted(rights: Rights, route: Route, person: Sender) -> bool:
     try:
-        return await bot.admits(route, await within(LOOKUP_TIMEOUT_S, bot.channel.with_present_groups(route, person)))
+        return await within(LOOKUP_TIMEOUT_S, rights.admitted_now(route, person)) is not None
     except ChannelError as error:
-        log.info("member not looked up", channel=bot.channel.name, cause=str(error))
+        log.info("member not looked up", cause=str(error))
         return False
 
 
-def _has_hook(bot: Bot, job: Question) -> bool:
-    """Where a hook posts, a message in the bot's name may be a hook's body."""
-    route = job.route
-    names = (route.chat, route.thread, job.author.id if route.private else "")
-    hooks = [client.hook for client in bot.services.settings.api.clients.values() if client.hook]
-    return any(hook.channel == bot.channel.name and hook.chat in names for hook in hooks)
-
-
-async def _own_answers(bot: Bot, job: Question) -> set[str]:
+async def _own_answers(context: TurnContext) -> set[str]:
     """The ids of the messages that show this conversation's latest trusted turns."""
-    shown = await bot.store.transcript.exchanges(job.conversation, ANSWERS_SEARCHED)
+    shown = await context.store.transcript.exchanges(context.job.conversation, ANSWERS_SEARCHED)
     return {message for turn in shown if not turn.record.untrusted for message in turn.progress.messages}

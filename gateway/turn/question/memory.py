@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 
 from gateway import access
 from gateway.store.records import FACT_TOLD
-from gateway.turn.context import TurnContext
+from gateway.turn.backend import TurnContext
 from gateway.turn.question import wording
 from gateway.turn.recorder import Recorder
 
@@ -19,11 +19,11 @@ FACT_WITHDRAWN = "fact withdrawn"
 
 async def recall(context: TurnContext, recorder: Recorder) -> None:
     """Begins the question with whatever the history gets wrong about the chat's memory."""
-    patterns = context.bot.agent_for(context.job.route).tools
+    patterns = context.settings.agent.tools
     if not any(fnmatchcase(tool, pattern) for tool in ("memory_save", "memory_forget") for pattern in patterns):
         return
     stored = await context.store.memory.facts(context.job)
-    facts = [fact for fact in stored if not access.is_denied(context.settings, context.job.route, fact.author)]
+    facts = [fact for fact in stored if not access.is_denied(context.settings.channel, context.job.route, fact.author)]
     sources = [source for turn in (*recorder.history.turns, recorder.record) for source in turn.sources]
     told = _standing(sources)
     new = [fact for fact in facts if fact.id not in told]

@@ -1,80 +1,114 @@
 """The second stage of a turn: what a person sent becomes the message that the model reads."""
 
+import time
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
+from channels.base import Channel
 from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
 from config.language import tr
 from config.tool_policy import named_policy
-from gateway.backends.base import Backend
+from gateway.access import Rights
+from gateway.job import Question
+from gateway.store.bot_store import BotStore
+from gateway.store.counters import DAY_S
+from gateway.store.keys import conversation_key
 from gateway.store.records import Item, Snapshot, TurnRecord
 from gateway.tools.untrusted import stored_addresses
-from gateway.turn.context import TurnContext
-from gateway.turn.posts.unasked import posts_in_view
+from gateway.turn.backend import Backend, TurnContext
 from gateway.turn.question import wording
-from gateway.turn.question.attachments import read_files
+from gateway.turn.question.attachments import Attachments
 from gateway.turn.question.authors import judge_authors
 from gateway.turn.question.surroundings import Surroundings, read_surroundings
 from providers.messages import TextContent, UserMessage
 
+POSTS_IN_VIEW = 5
 TOLD_OF_FAULT = "the chat cannot be read"
 """Stands among a turn's sources, so that the model is told this once and not with every question."""
 
 
-async def read_question(context: TurnContext, backend: Backend, record: TurnRecord, snapshot: Snapshot) -> None:
-    """Fills in the record's question and notes. It gets no question when nothing that was sent can be read."""
-    messages, history = record.exchange.asked, snapshot.history
-    own = [message.route.reply_to for message in messages]
-    seen = {*own, *snapshot.conversation.forgotten, *history.summary.sources}
-    seen.update(source for turn in history.turns for source in turn.sources)
-    around = Surroundings()
-    if context.job.from_chat:
-        is_first = not any(turn.author for turn in history.turns)
-        around = await read_surroundings(context.bot, messages[0], is_first=is_first)
-    unseen = [earlier for earlier in around.messages if earlier.id not in seen]
+class QuestionReader:
+    def __init__(self, channel: Channel[Any], rights: Rights, attachments: Attachments) -> None:
+        self._channel = channel
+        self._rights = rights
+        self._attachments = attachments
 
-    earlier = [*unseen, *(message.quoted for message in messages if message.quoted)]
-    authors = await judge_authors(context.bot, context.job, earlier)
+    async def read(self, context: TurnContext, backend: Backend, record: TurnRecord, snapshot: Snapshot) -> None:
+        """Fills in the record's question and notes. It gets no question when nothing that was sent can be read."""
+        messages, history = record.exchange.asked, snapshot.history
+        own = [message.route.reply_to for message in messages]
+        seen = {*own, *snapshot.conversation.forgotten, *history.summary.sources}
+        seen.update(source for turn in history.turns for source in turn.sources)
+        around = Surroundings()
+        if context.job.from_chat:
+            is_first = not any(turn.author for turn in history.turns)
+            around = await read_surroundings(
+                self._channel, context.store, context.settings.channel, messages[0], is_first=is_first
+            )
+        unseen = [earlier for earlier in around.messages if earlier.id not in seen]
 
-    holders = _referred_to(messages, around, unseen)
-    groups = [each.attachments for each in messages] + [each.attachments for each in holders]
-    files = await read_files(context, backend, [file for group in groups for file in group])
-    remaining = iter(files)
-    sent = [list(islice(remaining, len(message.attachments))) for message in messages]
-    referred = [(holder, file) for holder in holders for file in islice(remaining, len(holder.attachments))]
+        earlier = [*unseen, *(message.quoted for message in messages if message.quoted)]
+        authors = await judge_authors(context, self._rights, earlier)
 
-    notes = [note for file in files for note in file.notes]
-    if context.bot.settings.show_transcription:
-        notes += [tr("Heard: {text}", text=file.text) for file in files if file.is_speech]
-    has_words = any(message.text.strip() or not message.attachments for message in messages)
-    if has_words or not all(file.failed for file in files):
-        fault = around.fault if TOLD_OF_FAULT not in seen else ""
-        posts = {id: post for id, post in (await posts_in_view(context.bot, context.job)).items() if id not in seen}
-        paragraphs = [post.items[0].message.text for post in posts.values()]
-        paragraphs.append(wording.surroundings(unseen, authors, fault, context.timezone))
-        paragraphs += wording.question(context, messages, sent, referred, authors)
-        message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
-        record.items[0] = Item(message, tuple(image for file in files for image in file.images))
-        record.sources = (*own, *posts, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
-        record.untrusted |= context.job.untrusted or any(post.untrusted for post in posts.values())
-        record.untrusted |= bool(authors.untrusted) or any(each.forwarded or each.foreign for each in messages)
-        given = [each.text for each in messages if not _may_be_models_words(context)]
-        given += [each.text for each in earlier if each.id not in authors.own]
-        given += [file.text for group in sent for file in group]
-        given += [file.text for holder, file in referred if holder.id not in authors.own]
-        record.addresses = (*stored_addresses(given), *(each for post in posts.values() for each in post.addresses))
-        record.exchange.draws_on = tuple(sorted({earlier.author_id for earlier in unseen} - {""}))
-        notes += await _thread_fault(context, around)
-    record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
-    record.exchange.originals = tuple(file.original for file in files if file.original)
-    # `/retry` reuses a question that was read whole, but a person must never be answered "NOTHING_TO_REPORT".
-    record.exchange.read_whole = not context.job.scheduled and not any(file.failed or file.original for file in files)
+        holders = _referred_to(messages, around, unseen)
+        groups = [each.attachments for each in messages] + [each.attachments for each in holders]
+        files = await self._attachments.read_all(context, backend, [file for group in groups for file in group])
+        remaining = iter(files)
+        sent = [list(islice(remaining, len(message.attachments))) for message in messages]
+        referred = [(holder, file) for holder in holders for file in islice(remaining, len(holder.attachments))]
+
+        notes = [note for file in files for note in file.notes]
+        if context.settings.channel.show_transcription:
+            notes += [tr("Heard: {text}", text=file.text) for file in files if file.is_speech]
+        has_words = any(message.text.strip() or not message.attachments for message in messages)
+        if has_words or not all(file.failed for file in files):
+            fault = around.fault if TOLD_OF_FAULT not in seen else ""
+            posts = {
+                id: post for id, post in (await _posts_in_view(context.store, context.job)).items() if id not in seen
+            }
+            paragraphs = [post.items[0].message.text for post in posts.values()]
+            paragraphs.append(wording.surroundings(unseen, authors, fault, context.timezone))
+            paragraphs += wording.question(context, messages, sent, referred, authors)
+            message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
+            record.items[0] = Item(message, tuple(image for file in files for image in file.images))
+            record.sources = (*own, *posts, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
+            record.untrusted |= context.job.untrusted or any(post.untrusted for post in posts.values())
+            record.untrusted |= bool(authors.untrusted) or any(each.forwarded or each.foreign for each in messages)
+            given = [each.text for each in messages if not _may_be_models_words(context)]
+            given += [each.text for each in earlier if each.id not in authors.own]
+            given += [file.text for group in sent for file in group]
+            given += [file.text for holder, file in referred if holder.id not in authors.own]
+            record.addresses = (*stored_addresses(given), *(each for post in posts.values() for each in post.addresses))
+            record.exchange.draws_on = tuple(sorted({earlier.author_id for earlier in unseen} - {""}))
+            notes += await _thread_fault(context, around)
+        record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
+        record.exchange.originals = tuple(file.original for file in files if file.original)
+        # `/retry` reuses a question that was read whole, but a person must never be answered "NOTHING_TO_REPORT".
+        record.exchange.read_whole = not context.job.scheduled and not any(
+            file.failed or file.original for file in files
+        )
+
+
+async def _posts_in_view(store: BotStore, job: Question) -> dict[str, TurnRecord]:
+    """The chat's latest posts that the asker has seen but the question's own conversation lacks, by an id for each.
+
+    It lacks them where the question begins a thread of its own, and where each person has a history of their own.
+    """
+    route = job.route
+    place = replace(route, thread="") if route.thread == route.reply_to else route
+    shared = conversation_key(store.bot, place)
+    if shared == job.conversation:
+        return {}
+    posts = await store.transcript.latest_posts(shared, time.time() - DAY_S, POSTS_IN_VIEW)
+    return {f"post/{post.id}": post for post in posts}
 
 
 def _may_be_models_words(context: TurnContext) -> bool:
     """The model words a member's scheduled prompt. Under `allow`, it may have been steered with nobody to confirm."""
-    policies = context.bot.agent_for(context.job.route).tool_policy
+    policies = context.settings.agent.tool_policy
     return context.job.source == "member" and named_policy(policies, "schedule_create") == "allow"
 
 
@@ -90,5 +124,5 @@ async def _thread_fault(context: TurnContext, around: Surroundings) -> list[str]
     """A question in a thread is nearly always about it. Elsewhere the model says so only if it needed the chat."""
     if not around.fault or not around.in_thread:
         return []
-    is_news = await context.bot.store.counters.first_time(f"context/{context.chat}/{context.thread}", 3600)
+    is_news = await context.store.counters.first_time(f"context/{context.chat}/{context.thread}", 3600)
     return [tr("I cannot read the earlier messages here: {why}.", why=tr(around.fault.rstrip(".")))] if is_news else []

@@ -2,14 +2,17 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from typing import Any
 
 import structlog
 
+from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured
 from channels.inbound import Earlier, Inbound
 from config.language import sentence
+from config.schema.channels import ChannelSettings
 from gateway import access
-from gateway.turn.bot import Bot
+from gateway.store.bot_store import BotStore
 
 TIMEOUT_S = 10.0
 CLOCK_ERROR_S = 3.0
@@ -28,19 +31,21 @@ class Surroundings:
     """Why they cannot be read."""
 
 
-async def read_surroundings(bot: Bot, message: Inbound, *, is_first: bool) -> Surroundings:
+async def read_surroundings(
+    channel: Channel[Any], store: BotStore, settings: ChannelSettings, message: Inbound, *, is_first: bool
+) -> Surroundings:
     """Where the bot answers every message it has seen them all, apart from those before a thread's first question."""
-    route, limit = message.route, bot.settings.context_messages
+    route, limit = message.route, settings.context_messages
     mentioned = message.addressed and not route.private
     found = Surroundings()
     if not limit or not (mentioned or (is_first and route.thread)):
         return found
     try:
         async with asyncio.timeout(TIMEOUT_S):
-            found.messages = await bot.channel.earlier(message, limit)
+            found.messages = await channel.earlier(message, limit)
             if mentioned and not found.messages:
                 found.in_thread = False
-                found.messages = await _recent(bot, message, limit)
+                found.messages = await _recent(channel, store, settings, message, limit)
     except (ChannelError, TimeoutError) as error:
         # Most owners never grant the rights to read a whole chat, so their absence is not worth a warning.
         if found.in_thread or not isinstance(error, Misconfigured):
@@ -48,20 +53,22 @@ async def read_surroundings(bot: Bot, message: Inbound, *, is_first: bool) -> Su
         found.fault = (
             str(error) if isinstance(error, Misconfigured) else sentence("the platform did not give them just now")
         )
-    if found.messages and bot.channel.changing_audiences:
+    if found.messages and channel.changing_audiences:
         # The platform also gives what was said here while the chat was somebody's private one.
-        since = await bot.store.conversations.private_until(route) - bot.channel.clock_ahead_s + CLOCK_ERROR_S
+        since = await store.conversations.private_until(route) - channel.clock_ahead_s + CLOCK_ERROR_S
         found.messages = [each for each in found.messages if each.sent_at > since]
-    found.messages = [each for each in found.messages if not access.is_denied(bot.settings, route, each.author_id)]
+    found.messages = [each for each in found.messages if not access.is_denied(settings, route, each.author_id)]
     return found
 
 
-async def _recent(bot: Bot, message: Inbound, limit: int) -> list[Earlier]:
+async def _recent(
+    channel: Channel[Any], store: BotStore, settings: ChannelSettings, message: Inbound, limit: int
+) -> list[Earlier]:
     route = message.route
-    if bot.channel.offers_history:
+    if channel.offers_history:
         begins_thread = not route.reply_to or route.thread == route.reply_to
-        return await bot.channel.recent(message, limit) if not route.thread or begins_thread else []
-    if not bot.settings.keeps_messages:
+        return await channel.recent(message, limit) if not route.thread or begins_thread else []
+    if not settings.keeps_messages:
         raise Misconfigured(NOT_KEPT)
-    kept = await bot.store.recent.latest(route, limit + 1)
+    kept = await store.recent.latest(route, limit + 1)
     return [each for each in kept if each.id != route.reply_to][-limit:]

@@ -13,7 +13,12 @@ from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unc
 from channels.files import File, StoredFile
 from channels.inbound import Route
 from channels.web.settings import WebSettings
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    MessageEnd,
+    MessageUpdate,
+    ToolEnd,
+    ToolStart,
+)
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Style, Writer
@@ -227,7 +232,7 @@ class Speaker:
 
     def delta(self, text, kind="text_delta"):
         self._said += [text] * (kind == "text_delta")
-        self.reply.on_event(AgentEvent("message_update", stream_event=StreamEvent(kind, 0, text)))
+        self.reply.on_event(MessageUpdate(StreamEvent(kind, 0, text)))
 
     async def say(self, deltas, gap_s=0.025):
         for text in deltas:
@@ -236,16 +241,14 @@ class Speaker:
 
     def end(self, *calls, stop_reason="stop", discarded=False):
         message = AssistantMessage([TextContent("".join(self._said)), *calls], stop_reason)
-        self.reply.on_event(AgentEvent("message_end", message, discarded=discarded))
+        self.reply.on_event(MessageEnd(message, discarded=discarded))
         self._said = []
 
     async def use_tool(self, seconds, name="lookup"):
         self.end(call := ToolCall(f"call{now()}", name, {"hidden": "argument"}))
-        self.reply.on_event(AgentEvent("tool_execution_start", tool_call=call))
+        self.reply.on_event(ToolStart(call))
         await asyncio.sleep(seconds)
-        self.reply.on_event(
-            AgentEvent("tool_execution_end", tool_call=call, result=ToolResultMessage(call.id, name, []))
-        )
+        self.reply.on_event(ToolEnd(call, result=ToolResultMessage(call.id, name, [])))
 
 
 class Live(Speaker):

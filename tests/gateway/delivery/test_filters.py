@@ -9,7 +9,10 @@ import pytest
 
 from channels.markup.pager import Pager
 from channels.telegram.dialect import DIALECT
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    MessageEnd,
+    MessageUpdate,
+)
 from gateway.delivery.filters import CALL_NOT_RUN, MAX_FILES, filter_text, tidy
 from gateway.delivery.reply import Display, Reply
 from gateway.store.codec import MESSAGE
@@ -69,9 +72,9 @@ def streamed(deltas, ending=None, show="off"):
     """The answer after each delta, and the finished reply's segments."""
     reply, drafts = Reply(Display(show_reasoning=show)), []
     for delta in deltas:
-        reply.on_event(AgentEvent("message_update", None, StreamEvent("text_delta", 0, delta)))
+        reply.on_event(MessageUpdate(StreamEvent("text_delta", 0, delta)))
         drafts.append("".join(segment.text for segment in reply.segments() if segment.kind == "answer"))
-    reply.on_event(AgentEvent("message_end", ending or message("".join(deltas))))
+    reply.on_event(MessageEnd(ending or message("".join(deltas))))
     return drafts, [(segment.kind, segment.text) for segment in reply.ended()]
 
 

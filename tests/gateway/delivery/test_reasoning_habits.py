@@ -2,7 +2,10 @@
 
 import pytest
 
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    MessageEnd,
+    MessageUpdate,
+)
 from gateway.delivery.reasoning_habits import PLAIN_ANSWERS_TO_FORGET
 from gateway.delivery.reply import Display, Reply
 from providers.events import Checkpoint, StreamEvent
@@ -17,9 +20,9 @@ def answers(text, display, origin="local"):
     """The answer that is shown after each character, and at the end."""
     reply, shown = Reply(display), []
     for character in text:
-        reply.on_event(AgentEvent("message_update", None, StreamEvent("text_delta", 0, character, Checkpoint(origin))))
+        reply.on_event(MessageUpdate(StreamEvent("text_delta", 0, character, Checkpoint(origin))))
         shown.append(reply.segments())
-    reply.on_event(AgentEvent("message_end", AssistantMessage([TextContent(text)], "stop", origin=origin)))
+    reply.on_event(MessageEnd(AssistantMessage([TextContent(text)], "stop", origin=origin)))
     return ["".join(part.text for part in parts if part.kind == "answer") for parts in (*shown, reply.segments())]
 
 

@@ -4,7 +4,13 @@ import pytest
 
 from channels.markup.page import Segment
 from config.redaction import add_secrets
-from gateway.agent.events import AgentEvent
+from gateway.agent.events import (
+    MessageEnd,
+    MessageUpdate,
+    ToolEnd,
+    ToolStart,
+    ToolUpdate,
+)
 from gateway.delivery.reply import Display
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, TextContent, ToolCall, ToolResultMessage
@@ -47,7 +53,7 @@ def test_secrets_are_kept_out_of_reasoning_notes_and_tool_names():
     speaker.delta(KEY, "thinking_delta")
     speaker.end(call := ToolCall("1", KEY, {}))
     speaker.reply.add(Segment("note", KEY))
-    speaker.reply.on_event(AgentEvent("tool_execution_start", tool_call=call))
+    speaker.reply.on_event(ToolStart(call))
     assert [text for _, text in said(speaker)] == ["[redacted]", "[redacted]", "Running [redacted]…"]
 
 
@@ -107,7 +113,7 @@ def test_a_tool_that_the_provider_runs_is_a_status_and_a_break():
     speaker = Speaker()
     speaker.delta("Searching.")
     event = StreamEvent("server_tool_call", block=ServerToolCall("1", "web_search"))
-    speaker.reply.on_event(AgentEvent("message_update", stream_event=event))
+    speaker.reply.on_event(MessageUpdate(event))
     assert said(speaker) == [("answer", "Searching."), ("note", "Running web_search…")]
     speaker.delta("", "text_start")
     speaker.delta("Found.")
@@ -116,7 +122,7 @@ def test_a_tool_that_the_provider_runs_is_a_status_and_a_break():
 
 def test_a_message_that_was_not_streamed_is_taken_whole():
     speaker = Speaker()
-    speaker.reply.on_event(AgentEvent("message_end", AssistantMessage([TextContent("Whole.")])))
+    speaker.reply.on_event(MessageEnd(AssistantMessage([TextContent("Whole.")])))
     assert said(speaker) == [("answer", "Whole.")]
 
 
@@ -124,16 +130,16 @@ def test_a_tools_progress_is_one_short_filtered_line_that_ends_with_the_call():
     add_secrets([KEY])
     speaker, call = Speaker(Display()), ToolCall("1", "build", {})
     reply = speaker.reply
-    reply.on_event(AgentEvent("tool_execution_start", tool_call=call))
+    reply.on_event(ToolStart(call))
 
     def status_after(update):
-        reply.on_event(AgentEvent("tool_execution_update", tool_call=call, update=update))
+        reply.on_event(ToolUpdate(call, update=update))
         return reply.status
 
     assert status_after("step 1\n\tof 3") == "Running build… step 1 of 3"
     assert status_after("x" * 69 + KEY) == f"Running build… {'x' * 69}[redacted]"
     assert status_after("word\n" * 1000) == f"Running build… {'word ' * 15}word…"
-    reply.on_event(AgentEvent("tool_execution_end", tool_call=call, result=ToolResultMessage("1", "build", [])))
+    reply.on_event(ToolEnd(call, result=ToolResultMessage("1", "build", [])))
     assert status_after("late") == ""
-    reply.on_event(AgentEvent("tool_execution_start", tool_call=ToolCall("2", "test", {})))
+    reply.on_event(ToolStart(ToolCall("2", "test", {})))
     assert reply.status == "Running test…"

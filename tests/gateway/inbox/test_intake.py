@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from channels.inbound import Attachment
+from gateway import notices
 from gateway.job import Command, Notice, Question
-from gateway.turn import notices
 from tests.gateway.desk import ROOM
 
 

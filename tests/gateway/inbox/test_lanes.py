@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from functools import partial
 
 from channels.inbound import Inbound, Route, Sender
 from gateway.inbox.lanes import Capacity, Lanes
 from gateway.job import Question
-from gateway.tasks import Tasks
+from gateway.tasks import StopScope, Tasks
 
 
 class Rig:
@@ -15,7 +16,11 @@ class Rig:
     def __init__(self, in_lane=8, in_all=100, of_person=3):
         self.room = Capacity(in_lane, in_all, last_attempt=4, of_person=of_person)
         self.told, self.gates, self.scopes = [], {}, {}
-        self.lanes = Lanes(Tasks(), lambda job: self.room, self._run, lambda job: self.told.append(job.key))
+        self.lanes = Lanes(Tasks(), lambda job: self.room, self._begin, lambda job: self.told.append(job.key))
+
+    def _begin(self, job, merged, seat):
+        scope = StopScope()
+        return scope, partial(self._run, job, merged, scope)
 
     async def _run(self, job, merged, scope):
         name = "+".join(message.text for message in job.messages)

@@ -70,16 +70,16 @@ async def test_the_settings_win_over_a_pairing(desk, model, change):
 async def test_a_refused_stranger_does_not_ask_again(desk):
     await desk.ask()
     assert await as_admin(desk, requests(desk)[0]["Refuse"]) == "User1 (1) is refused."
-    desk.intake = Intake(desk.channel, desk.store, lambda: desk.orchestrator, lambda: desk.services.settings)
+    desk.intake = Intake(desk.channel, desk.store, desk.settings, desk.submitter)
     assert "add your id" in await desk.ask()
     assert len(requests(desk)) == 1
 
 
 async def test_a_standby_takes_the_request_and_knows_the_decision(desk):
-    standby = Intake(desk.channel, desk.store, lambda: None, lambda: desk.services.settings)
+    standby = desk.standby()
     for expected in ("asked its admins", "ok"):
         await standby.receive(desk.message("hello"))
-        await desk.orchestrator.scan()
+        await desk.bot.dispatcher.scan()
         await desk.idle()
         assert expected in desk.shown()[-1]
         await as_admin(desk, "/admit 1")

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from gateway.inbox.intake import Intake
 from tests.gateway.desk import said
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
@@ -12,17 +11,17 @@ from tests.real.postgres import postgres, postgres_url  # noqa: F401
 @pytest.mark.postgres
 async def test_a_message_that_another_replica_stored_is_not_overtaken(open_desk, model, postgres_url):  # noqa: F811
     desk = await open_desk(storage={"url": postgres_url})
-    standby = Intake(desk.channel, desk.store, lambda: None, lambda: desk.services.settings)
+    standby = desk.standby()
     await standby.receive(desk.message("first"))
     await desk.say("second")
-    await desk.orchestrator.scan()
+    await desk.bot.dispatcher.scan()
     await desk.idle()
     assert " ".join(said(model.requests[-1])) == "first second"
 
 
 async def test_a_message_that_was_stored_during_the_recovery_is_not_overtaken(open_desk, model, monkeypatch):
     desk, gate = await open_desk(), asyncio.Event()
-    recovering = Intake(desk.channel, desk.store, lambda: None, lambda: desk.services.settings)
+    recovering = desk.standby()
     await recovering.receive(desk.message("first"))
     load = desk.store.inbox.load
 
@@ -31,7 +30,7 @@ async def test_a_message_that_was_stored_during_the_recovery_is_not_overtaken(op
         return await load(ids)
 
     monkeypatch.setattr(desk.store.inbox, "load", load_slowly)
-    scanning = asyncio.create_task(desk.orchestrator.first_scan())
+    scanning = asyncio.create_task(desk.bot.dispatcher.first_scan())
     await desk.say("second")
     gate.set()
     await scanning

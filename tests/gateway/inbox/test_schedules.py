@@ -11,7 +11,6 @@ from channels.errors import BadAddress, Forbidden, Unavailable
 from channels.inbound import Route, Sender
 from channels.web.settings import WebSettings
 from config.schema.schedules import ScheduleSettings
-from gateway.inbox.scheduler import Scheduler
 from gateway.store import tables
 from gateway.tasks import Tasks
 from tests.daemon import until
@@ -36,13 +35,13 @@ class Office:
         self._ahead_s = datetime.fromisoformat(f"2031-{moment}").timestamp() - self._real_time()
 
     async def start(self):
-        self._scheduler = Scheduler(self.desk.orchestrator)
+        self._scheduler = self.desk.bot.scheduler
         self.tasks.spawn(self._scheduler.run())
         await self.settle()
 
     async def settle(self, *, idle=True):
         async def nothing_due():
-            applied = self._scheduler._applied is self.desk.services.settings
+            applied = self._scheduler._applied is self.desk.settings.root
             return applied and not await self.desk.store.schedules.due(time.time(), 100)
 
         self.desk.store.schedules.changed.set()
@@ -63,7 +62,7 @@ class Office:
 
     async def configure(self, **schedules):
         wanted = {name: ScheduleSettings(**keys) for name, keys in schedules.items()}
-        self.desk.services.settings = self.desk.services.settings.model_copy(update={"schedules": wanted})
+        self.desk.settings.root = self.desk.settings.root.model_copy(update={"schedules": wanted})
         await self.settle()
 
     async def call(self, tool, chat=DM, *, user="1", thread="", **arguments):
@@ -205,7 +204,7 @@ async def test_a_fault_while_the_job_is_stored_leaves_the_occurrence_due(open_of
 
 async def test_a_crash_before_a_stored_occurrence_starts_neither_loses_nor_repeats_it(open_office):
     office = await open_office(digest=DIGEST | {"text": "Morning"})
-    office.desk.orchestrator.lanes.paused = True
+    office.desk.bot.lanes.paused = True
     await office.at("03-04T09:00+01:00", idle=False)
     assert office.count("Morning", ROOM) == 0
     await office.away_until("03-04T09:00:05+01:00")

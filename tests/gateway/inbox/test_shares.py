@@ -2,7 +2,7 @@
 
 import asyncio
 
-from gateway.turn import notices
+from gateway import notices
 from tests.fakes.model import Answer
 from tests.gateway.inbox.test_lanes import Rig
 

@@ -164,8 +164,8 @@ async def test_stop_and_silence_run_nothing_and_say_so(shop, model):
     await click(desk, "Stop")
     await desk.idle()
     assert chat(desk) == [f"May I run order? item: tea {wording.CANCELLED}", "Stopped."]
-    tools = desk.services.settings.tools.model_copy(update={"approval_timeout_s": 0.01})
-    desk.services.settings = desk.services.settings.model_copy(update={"tools": tools})
+    tools = desk.settings.root.tools.model_copy(update={"approval_timeout_s": 0.01})
+    desk.settings.root = desk.settings.root.model_copy(update={"tools": tools})
     await desk.ask("again")
     stopped, silent = said(model.requests[-1], "tool")
     assert ("never started" in stopped, "nobody approved" in silent, desk.orders()) == (True, True, [])
@@ -392,7 +392,7 @@ async def test_a_stranger_who_clicks_is_told_why_it_did_nothing(shop, model):
 
 async def test_a_request_that_names_no_tool_cannot_be_approved_for_good(shop):
     desk = await shop()
-    request = Request(desk.orchestrator.bot, None, [ToolCall("1", UNNAMED, {"question": "Pay?"})], Terms())
+    request = Request(desk.bot, None, [ToolCall("1", UNNAMED, {"question": "Pay?"})], Terms())
     assert [button.label for button in request.buttons] == ["Approve", "Deny"]
 
 

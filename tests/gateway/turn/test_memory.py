@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from channels.inbound import Route, Sender
+from gateway.backends.summaries import PROMPT
 from gateway.inbox.producer import Origin, Producer
 from gateway.tools.built_in.memory import MAX_FACT_CHARS, MAX_FACTS
-from gateway.turn.summaries import PROMPT
 from tests.conftest import only
 from tests.fakes.model import Answer
 from tests.fakes.platform import GROUP, Place
@@ -157,7 +157,7 @@ async def test_the_command_shows_and_clears_without_a_model(open_bot, model):
 async def test_a_prompt_that_no_person_sent_reads_the_memory_but_cannot_change_it(open_bot, model):
     desk = await open_bot()
     await save(desk, model, chat=ROOM)
-    producer = Producer(desk.channel, desk.store, lambda: desk.orchestrator)
+    producer = Producer(desk.channel, desk.store)
     arrival = producer.question(Origin("alert", Route(ROOM), Sender("api:ci")), "An alert")
     model.script = [Answer(calls=[("memory_save", {"text": "Planted"}), ("memory_forget", {"id": 1})])]
     producer.start(*await desk.store.inbox.receive([arrival]))

@@ -9,13 +9,13 @@ from sqlalchemy import select
 from channels.base import Content
 from channels.inbound import Route, Sender
 from gateway.bots import late_calls
+from gateway.delivery import repair
+from gateway.delivery.courier import CutOff
 from gateway.delivery.trail import Trail
 from gateway.job import Post
 from gateway.store.forget.erasure import Erasure
 from gateway.store.forget.traces import Traces
 from gateway.store.tables import inbox
-from gateway.turn.bot import CutOff
-from gateway.turn.posts import repair
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
 from tests.gateway.desk import DM, ROOM
@@ -45,7 +45,7 @@ async def report(desk, chat=DM, *, lands_in_s=0.0, renewed_s_ago=5.0, **trail):
 
 async def repaired(desk, **how):
     await report(desk, **how)
-    await desk.orchestrator.scan()
+    await desk.bot.dispatcher.scan()
     await desk.idle()
     return desk.shown()
 
@@ -66,10 +66,10 @@ async def test_a_call_with_no_answer_is_repaired_again_when_its_time_is_up(desk)
     await desk.ask()
     spoil(desk)
     await report(desk, lands_in_s=600)
-    await desk.orchestrator.scan()
+    await desk.bot.dispatcher.scan()
     await desk.sees("ok")
-    await until(lambda: len(desk.orchestrator.bot.tasks) == 1)
-    assert not desk.orchestrator.bot.is_busy
+    await until(lambda: len(desk.bot.tasks) == 1)
+    assert not desk.bot.tasks.is_busy
 
     spoil(desk)
     await desk.crash()
@@ -124,7 +124,7 @@ async def test_an_answer_that_takes_the_messages_during_a_repair_has_the_last_wo
 
     desk.channel.edit = slow_edit
     await report(desk)
-    await desk.orchestrator.scan()
+    await desk.bot.dispatcher.scan()
     await entered.wait()
     await desk.say("capital of Peru?", id="50", edited=True)
     await desk.sees("Lima")
@@ -161,7 +161,7 @@ async def test_a_stray_goes_once_the_reply_is_done_and_its_own_message_never(des
     desk.channel.chats[DM]["stray"] = OLD
     for created in (own, "stray"):
         await report(desk, created=created)
-    await desk.orchestrator.scan()
+    await desk.bot.dispatcher.scan()
     await until(lambda: desk.channel.made("edit"))
     assert "stray" in desk.channel.chats[DM]
     gate.set()

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from channels.inbound import Attachment
-from gateway.turn import notices
+from gateway import notices
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said

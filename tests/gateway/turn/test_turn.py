@@ -13,9 +13,9 @@ from PIL import Image
 
 from channels.inbound import Earlier
 from config.redaction import add_secrets
+from gateway import notices
 from gateway.readers.reading import Reading
 from gateway.store.transcript import Transcript
-from gateway.turn import notices
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said

@@ -6,11 +6,11 @@ from aiohttp import web
 
 from channels.inbound import Earlier, Route, Sender
 from channels.markup.page import Segment
+from gateway.backends.summaries import PROMPT
 from gateway.inbox.producer import Origin, Producer
 from gateway.tools.untrusted import PAGE_NOTICE, addresses_in, fingerprint
 from gateway.turn.question.posing import defused
 from gateway.turn.question.wording import UNTRUSTED
-from gateway.turn.summaries import PROMPT
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import DM, ROOM
@@ -59,7 +59,7 @@ def last(model):
 
 
 async def produce(desk, *, prompt=False, untrusted=True):
-    producer = Producer(desk.channel, desk.store, lambda: desk.orchestrator)
+    producer = Producer(desk.channel, desk.store)
     origin = Origin("api/1", Route(ROOM), Sender("api:ci", "ci"), untrusted=untrusted)
     arrival = producer.question(origin, "Alert") if prompt else producer.post(origin, Segment("answer", "Alert"))
     producer.start(await desk.services.database.run(lambda db: producer.store(db, arrival)))

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from config.schema.accounting import PriceSettings
+from gateway import notices
 from gateway.store.usage import Call, Selection, report, save_calls
-from gateway.turn import notices
 from gateway.usage import meter, prices
 from providers.factory import create_provider
 from tests.daemon import until

@@ -6,16 +6,17 @@ from collections.abc import Collection, Sequence
 import structlog
 
 from gateway.agent.agent import Agent
+from gateway.backends.clients import Clients
 from gateway.delivery.filters import tidy
 from gateway.job import Job
-from gateway.store.records import History, Summary, TurnRecord
-from gateway.turn.bot import Bot
-from gateway.turn.history import older_turns
+from gateway.store.records import History, TurnRecord
+from gateway.tasks import Tasks
+from gateway.turn.backend import TurnContext
+from gateway.turn.history import older_turns, summary_of
 from gateway.usage.estimates import BYTES_PER_TOKEN, gist
 from gateway.usage.meter import AgentMeter, Meter
 from providers.base import Provider
 
-MAX_SOURCES = 200
 MAX_TRIES = 6
 PROMPT = (
     "Summarise the conversation below for the assistant that will continue it. Keep facts, names, decisions, "
@@ -26,21 +27,23 @@ log = structlog.get_logger()
 
 
 class Summaries:
-    def __init__(self, bot: Bot) -> None:
-        self._bot = bot
+    def __init__(self, clients: Clients, tasks: Tasks) -> None:
+        self._clients = clients
+        self._tasks = tasks
         self._running: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         """By conversation, each with the job whose turn made the history too long."""
 
-    def start(self, job: Job, providers: Sequence[Provider], keep_tokens: int) -> None:
+    def start(self, context: TurnContext, provider_names: Sequence[str], keep_tokens: int) -> None:
         """Summarises in the background. A question that comes meanwhile gets the history as it is."""
+        job = context.job
 
         async def work() -> None:
-            with self._bot.services.providers_in_use():
-                history = await self._bot.store.transcript.history(job.conversation)
-                await self.shorten(job, history, older_turns(history.turns, keep_tokens), providers)
+            with self._clients.providers(context.settings, provider_names) as providers:
+                history = await context.store.transcript.history(job.conversation)
+                await self.shorten(context, history, older_turns(history.turns, keep_tokens), providers)
 
         if job.conversation not in self._running:
-            task = self._bot.tasks.spawn(work())
+            task = self._tasks.spawn(work())
             task.add_done_callback(lambda _: self._running.pop(job.conversation))
             self._running[job.conversation] = job, task
 
@@ -58,17 +61,17 @@ class Summaries:
             await asyncio.wait(tasks)
 
     async def shorten(
-        self, job: Job, history: History, older: Sequence[TurnRecord], providers: Sequence[Provider]
+        self, context: TurnContext, history: History, older: Sequence[TurnRecord], providers: Sequence[Provider]
     ) -> bool:
         """Puts a summary in place of the `older` turns of `history`. False if no model would write one."""
         if not older:
             return False
         said = [f"{item.message.role}: {gist(item.message)}" for turn in older for item in turn.ordered_items]
         earlier = [f"summary of what came before: {history.summary.text}"] if history.summary.text else []
-        if not (text := await _write("\n\n".join([*earlier, *said]), providers, self._bot.meter(job))):
+        if not (text := await _write("\n\n".join([*earlier, *said]), providers, context.meter)):
             return False
         summary = summary_of(text, history.summary, older)
-        await self._bot.store.transcript.summarise(job, summary)
+        await context.store.transcript.summarise(context.job, summary)
         history.summary, history.turns = summary, history.turns[len(older) :]
         return True
 
@@ -95,11 +98,3 @@ async def _write(conversation: str, providers: Sequence[Provider], meter: Meter)
     if not text:
         log.warning("history not summarised", ending=answer.stop_reason, cause=answer.error_message)
     return text
-
-
-def summary_of(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Summary:
-    since = min([turn.asked_at for turn in older] + ([previous.since] if previous.text else []))
-    sources = (*previous.sources, *(source for turn in older for source in turn.sources))
-    untrusted = previous.untrusted or any(turn.untrusted for turn in older)
-    addresses = (*previous.addresses, *(address for turn in older for address in turn.addresses))
-    return Summary(text, older[-1].sequence or 0, since, sources[-MAX_SOURCES:], untrusted, addresses[-MAX_SOURCES:])

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.turn.outcome import Outcome
+from gateway.turn.turn import was_rejected
 from providers.messages import AssistantMessage, TextContent
 
 
@@ -20,4 +20,4 @@ def failed(kind, *text):
     ],
 )
 def test_only_an_answer_that_began_and_broke_off_keeps_its_question_after_a_failure(last, ran_tools, rejected):
-    assert Outcome(last, bool(last.text), ran_tools, stopped=False, internal_error=False).was_rejected == rejected
+    assert was_rejected(last, ran_tools=ran_tools) == rejected

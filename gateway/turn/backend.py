@@ -1,13 +1,23 @@
-"""What a turn needs from whatever answers it."""
+"""What a turn needs from whatever answers it, and what it gives that in return."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from typing import Protocol
 
-from gateway.agent.events import AgentEvent
-from gateway.turn.context import TurnContext
+from gateway.agent.events import (
+    AgentEvent,
+)
+from gateway.job import Question
+from gateway.settings import TurnSettings
+from gateway.store.records import Conversation
+from gateway.tools.built_in.chat import ChatContext
+from gateway.tools.gate import Approval
 from gateway.turn.recorder import Recorder
 from gateway.usage.estimates import BYTES_PER_TOKEN
-from providers.messages import AssistantMessage
+from gateway.usage.meter import Meter
+from providers.builder import BeginRest
+from providers.messages import AssistantMessage, ToolCall
 
 Emit = Callable[[AgentEvent], Awaitable[None] | None]
 """If it gives something to await, the event is being stored, and the backend must not go on before that is done."""
@@ -20,6 +30,16 @@ FILE_COPIES = 4
 def room_for_documents(history_tokens: int) -> int:
     """In characters. A quarter of the history is left for the talk about the documents."""
     return history_tokens * BYTES_PER_TOKEN * 3 // 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TurnContext(ChatContext):
+    """What backends and tools are told about this turn. A user's tool is promised only the fields of `ToolContext`."""
+
+    meter: Meter
+    approve: Callable[[ToolCall], Awaitable[Approval]]
+    confirm: Callable[[ToolCall, bool], Awaitable[Approval]]
+    begin_rest: BeginRest
 
 
 class Backend(Protocol):
@@ -46,3 +66,7 @@ class Backend(Protocol):
 
     def after_turn(self, context: TurnContext, recorder: Recorder) -> None:
         """Is told that the turn has joined the history."""
+
+
+OpenBackend = Callable[[Question, TurnSettings, Conversation], AbstractAsyncContextManager[Backend]]
+"""Gives the backend that the turn's agent names, and keeps its connections open for the block."""

@@ -1,7 +1,6 @@
 """Several people, commands and faults in one conversation."""
 
 import asyncio
-from functools import partial
 
 import pytest
 from sqlalchemy import text
@@ -9,9 +8,11 @@ from structlog.testing import capture_logs
 
 from channels.inbound import Route, Sender
 from channels.markup.page import Segment
+from gateway import notices
+from gateway.delivery.notifier import NOTICES_A_MINUTE
 from gateway.inbox.producer import Origin, Producer
-from gateway.turn import notices, turns
-from gateway.turn.posts.notifier import NOTICES_A_MINUTE
+from gateway.inbox.submitter import Submitter
+from gateway.turn import turn as turns
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
 from tests.gateway.desk import DM, ROOM, said
@@ -35,7 +36,7 @@ async def test_each_turn_starts_from_the_history_as_it_stood_and_is_appended_who
     await desk.say("", ROOM, files=[desk.file("a.txt", b"slow")])
     await desk.sees("re:slow", ROOM)
     await desk.say("quick", ROOM, user="2")
-    await until(lambda: len(desk.orchestrator.lanes.running()) == 1 and len(model.requests) == 3)
+    await until(lambda: len(desk.bot.lanes.running()) == 1 and len(model.requests) == 3)
     assert said(model.requests[2]) == ["first", "quick"]
     await desk.restart()
     await until(lambda: len(model.requests) == 4)
@@ -85,7 +86,7 @@ async def test_one_members_notices_have_an_allowance_in_a_shared_chat(open_desk,
         await desk.ask(command, ROOM)
     for _ in range(10):
         await desk.say(command, ROOM)
-        await until(lambda: not desk.orchestrator.lanes.running())
+        await until(lambda: not desk.bot.lanes.running())
     await desk.say("hello", ROOM, user="2")
     await until(lambda: desk.shown(ROOM)[-1] == "ok")
     assert len(desk.shown(ROOM)) == NOTICES_A_MINUTE + 1
@@ -132,7 +133,7 @@ async def test_a_summary_holds_up_no_question_and_can_be_stopped(open_desk, mode
     await desk.say("lately " * 50)
     await until(lambda: len(model.requests) == 3)
     await desk.say("and now?")
-    await until(lambda: desk.shown() == ["ok"] * 3 and not desk.orchestrator.lanes.running())
+    await until(lambda: desk.shown() == ["ok"] * 3 and not desk.bot.lanes.running())
     assert await desk.ask("/stop") == "Stopped."
     await until(lambda: model.hung_up == 1)
 
@@ -210,10 +211,9 @@ async def test_a_banned_persons_draft_is_closed_after_a_crash(open_desk, model):
 async def test_a_post_to_the_owner_does_not_overtake_one_that_a_standby_stored(open_desk, monkeypatch):
     desk = await open_desk()
     monkeypatch.setattr(desk.services.database, "shared", True)
-    for word, owner in [("first", None), ("second", desk.orchestrator)]:
-        producer = Producer(desk.channel, desk.store, lambda owner=owner: owner)
-        arrival = producer.post(Origin(word, Route(DM), Sender("api:ci")), Segment("answer", word))
-        producer.start(await desk.services.database.run(partial(producer.store, arrival=arrival)))
-    await desk.orchestrator.scan()
+    producer = Producer(desk.channel, desk.store)
+    for word, submitter in [("first", Submitter(desk.store.inbox)), ("second", desk.submitter)]:
+        await submitter.submit([producer.post(Origin(word, Route(DM), Sender("api:ci")), Segment("answer", word))])
+    await desk.bot.dispatcher.scan()
     await desk.idle()
     assert desk.shown() == ["first", "second"]

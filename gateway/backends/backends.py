@@ -1,0 +1,63 @@
+"""Gives each turn of one bot the backend that its agent names."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from gateway import access
+from gateway.backends.clients import Clients
+from gateway.backends.model import ModelBackend
+from gateway.backends.outside.backend import OutsideBackend
+from gateway.backends.summaries import Summaries
+from gateway.byte_budget import ByteBudget
+from gateway.job import Job, Question
+from gateway.readers.readers import Readers
+from gateway.settings import TurnSettings
+from gateway.store.bot_store import BotStore
+from gateway.store.keys import conversation_key
+from gateway.store.records import Conversation
+from gateway.tasks import BotTasks
+from gateway.tools.toolbox import Toolbox
+from gateway.turn.backend import Backend
+
+
+class Backends:
+    def __init__(
+        self,
+        store: BotStore,
+        clients: Clients,
+        toolbox: Toolbox,
+        readers: Readers,
+        bytes_in_flight: ByteBudget,
+        tasks: BotTasks,
+    ) -> None:
+        self.summaries = Summaries(clients, tasks)
+        self._store = store
+        self._clients = clients
+        self._toolbox = toolbox
+        self._readers = readers
+        self._bytes = bytes_in_flight
+        self._tasks = tasks
+
+    @asynccontextmanager
+    async def open(self, job: Question, settings: TurnSettings, conversation: Conversation) -> AsyncIterator[Backend]:
+        if settings.agent.is_outside:
+            async with self._clients.agent(settings) as client:
+                yield OutsideBackend(client, self._bytes, self._tasks)
+            return
+        chosen, _ = await providers_for(self._store, job, settings, conversation)
+        with self._clients.providers(settings, dict.fromkeys([chosen, *settings.agent.fallback])) as providers:
+            yield ModelBackend(settings, providers, self._toolbox, self._readers, self._bytes, self.summaries)
+
+
+async def providers_for(
+    store: BotStore, job: Job, settings: TurnSettings, conversation: Conversation
+) -> tuple[str, list[str]]:
+    """The provider that answers in this conversation, and all that it may switch to. A thread follows its chat."""
+    agent = settings.agent
+    permitted = list(dict.fromkeys([agent.provider, *agent.models]))
+    if job.route.thread and not conversation.provider and len(permitted) > 1:
+        owner = access.history_owner(settings.channel, job.route, job.author.id)
+        chat = conversation_key(store.bot, replace(job.route, thread=""), owner)
+        conversation = await store.conversations.get(chat)
+    return conversation.provider if conversation.provider in permitted else agent.provider, permitted

@@ -1,0 +1,109 @@
+"""One bot, for as long as this process owns it. Its parts are put together here, each with what it needs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from channels.base import Channel
+from channels.inbound import Inbound
+from gateway.access import Rights
+from gateway.backends.backends import Backends
+from gateway.bots.services import Services
+from gateway.commands.conversation import ConversationCommands
+from gateway.commands.pairing import PairingCommands
+from gateway.commands.records import RecordCommands
+from gateway.commands.replies import ReplyCommands
+from gateway.commands.table import Commands, HelpCommand
+from gateway.delivery.courier import Courier
+from gateway.delivery.notifier import Notifier
+from gateway.delivery.outlet import Outlet
+from gateway.delivery.posts import Posts
+from gateway.delivery.repair import Repairer
+from gateway.delivery.strays import delete_if_stray
+from gateway.inbox.dispatcher import Dispatcher
+from gateway.inbox.forgetting import end_work_on
+from gateway.inbox.handlers import AtOnce, CommandHandler, PostHandler, QuestionHandler
+from gateway.inbox.scheduler import Scheduler
+from gateway.inbox.submitter import Submitter
+from gateway.job import Command, Forget, Notice, Post, Question, Repair
+from gateway.settings import BotSettings
+from gateway.store.bot_store import BotStore
+from gateway.tasks import BotTasks
+from gateway.turn.approvals.requests import OpenRequests
+from gateway.turn.question.attachments import Attachments
+from gateway.turn.question.question import QuestionReader
+from gateway.turn.turn import Turn
+
+
+class OwnedBot:
+    def __init__(
+        self,
+        channel: Channel[Any],
+        settings: BotSettings,
+        services: Services,
+        store: BotStore,
+        submitter: Submitter,
+        owned: Callable[[], bool],
+    ) -> None:
+        """`store` carries the lease's epoch, and `owned` says whether that lease still holds."""
+        self.store = store
+        self.tasks = tasks = BotTasks()
+        self.outlet = Outlet(channel, store.platform.pause, owned, store.inbox.unclaimed, services.cpu)
+        self.courier = courier = Courier(self.outlet, store, settings)
+        self.posts = Posts(courier, settings, tasks)
+        notifier = Notifier(courier, settings, tasks)
+        self.dispatcher = Dispatcher(store, settings, notifier, tasks)
+        self.lanes = lanes = self.dispatcher.lanes
+        rights = Rights(channel, settings, store.pairings)
+        self.scheduler = Scheduler(courier, settings, rights, submitter, lanes)
+
+        requests = OpenRequests(courier, settings)
+        backends = Backends(
+            store, services.clients, services.toolbox, services.readers, services.bytes_in_flight, tasks
+        )
+        summaries = backends.summaries
+        new_turn = partial(
+            Turn,
+            courier=courier,
+            notifier=notifier,
+            reader=QuestionReader(channel, rights, Attachments(channel, services.readers, services.bytes_in_flight)),
+            open_backend=backends.open,
+            requests=requests,
+            ledger=services.ledger,
+            habits=services.reasoning_habits,
+            tasks=tasks,
+        )
+        commands = Commands(
+            store.inbox,
+            notifier,
+            ReplyCommands(store.bot, lanes, requests, summaries),
+            ConversationCommands(channel, store, services.ledger, requests),
+            RecordCommands(store, channel.command_prefix),
+            PairingCommands(courier, notifier, settings),
+            HelpCommand(channel.command_prefix),
+        )
+        self.dispatcher.handlers = {
+            Question: QuestionHandler(lanes, settings, rights, store.inbox, notifier, new_turn, self._delete_stray),
+            Command: CommandHandler(
+                lanes, settings, rights, store.inbox, commands, summaries, tasks, self._delete_stray
+            ),
+            Post: PostHandler(self.posts),
+            Notice: AtOnce(notifier.take),
+            Repair: AtOnce(Repairer(courier, tasks).run),
+            Forget: AtOnce(partial(end_work_on, lanes, store.inbox, summaries, services.ledger)),
+        }
+
+    async def recover(self) -> None:
+        """Takes up all that an earlier owner left."""
+        for scope, seconds in (await self.store.platform.pauses()).items():
+            self.outlet.budget.pause(scope, seconds)
+        await self.dispatcher.recover()
+
+    def halt(self) -> None:
+        """Cancels all work at once. Nothing more is recorded, and the next owner recovers it."""
+        self.lanes.paused = True
+        self.tasks.cancel()
+
+    def _delete_stray(self, message: Inbound) -> None:
+        if message.reveals:
+            self.tasks.spawn(delete_if_stray(self.outlet, message.route, message.reveals))

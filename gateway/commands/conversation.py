@@ -1,0 +1,101 @@
+"""The commands about a conversation as a whole: `/new`, `/retry`, `/model` and `/status`."""
+
+from typing import Any
+
+from channels.base import Channel
+from config.language import sentence, tr
+from gateway import access, notices
+from gateway.backends.backends import providers_for
+from gateway.commands.declaration import WORD, Answer, ChatCommand
+from gateway.job import Command
+from gateway.quoting import one_line
+from gateway.settings import TurnSettings
+from gateway.store.bot_store import BotStore
+from gateway.turn.approvals.requests import OpenRequests
+from gateway.turn.question.surroundings import read_surroundings
+from gateway.usage.ledger import Ledger
+
+
+class ConversationCommands:
+    def __init__(self, channel: Channel[Any], store: BotStore, ledger: Ledger, requests: OpenRequests) -> None:
+        self._channel = channel
+        self._store = store
+        self._ledger = ledger
+        self._requests = requests
+
+    @ChatCommand("new", sentence("Start a fresh conversation"), order="after_replies")
+    async def new(self, command: Command, settings: TurnSettings) -> Answer:
+        user = command.author.id
+        only_of = "" if access.owns_conversation(settings.channel, command.route, user) else user
+        around = await read_surroundings(self._channel, self._store, settings.channel, command.message, is_first=True)
+        left_out = [*(earlier.id for earlier in around.messages), command.route.reply_to]
+        # What has been spent so far belongs to the conversation that ends here.
+        await self._ledger.flush()
+        keep = settings.keep_after_new
+        await self._store.transcript.clear(command.conversation, left_out, only_of=only_of, keep_after_new=keep)
+        return tr("Started a fresh conversation.")
+
+    retry = ChatCommand("retry", sentence("Answer the last message again"), order="question")
+
+    @ChatCommand("model", sentence("Show or switch the model"), WORD)
+    async def model(self, command: Command, settings: TurnSettings) -> Answer:
+        store, wanted = self._store, command.argument.lower()
+        if settings.agent.is_outside:
+            return tr("The agent {agent} answers here, and it chooses its own model.", agent=settings.agent_name)
+        conversation = await store.conversations.get(command.conversation)
+        current, permitted = await providers_for(store, command, settings, conversation)
+        choices = tr("Available: {models}.", models=", ".join(_described(settings, name) for name in permitted))
+        if not wanted:
+            return tr("The model is {model}.", model=_described(settings, current)) + f" {choices}"
+        if not access.may_switch_model(settings.channel, command.route, command.author.id):
+            return tr(notices.ADMINS_ONLY)
+        for name in permitted:
+            if wanted in (name.lower(), _model_of(settings, name).lower()):
+                await store.conversations.choose_provider(command.conversation, name)
+                return tr("The model is now {model}.", model=_described(settings, name))
+        return tr("There is no such model here.") + f" {choices}"
+
+    @ChatCommand("status", sentence("Show the model and token use"))
+    async def status(self, command: Command, settings: TurnSettings) -> Answer:
+        store, limits = self._store, settings.limits
+        await self._ledger.flush()
+        conversation = await store.conversations.get(command.conversation)
+        if settings.agent.is_outside:
+            answerer = tr("Agent: {agent} ({type})", agent=settings.agent_name, type=settings.agent.type)
+        else:
+            current, _ = await providers_for(store, command, settings, conversation)
+            answerer = tr("Model: {model}", model=_described(settings, current))
+        today = await store.counters.spent_today(command.author.id)
+        lines = [
+            answerer,
+            tr(
+                "This conversation: {input:,} tokens in, {output:,} out",
+                input=conversation.input_tokens,
+                output=conversation.output_tokens,
+            ),
+            tr("You today: {used:,} of {limit:,} tokens", used=today.user_tokens, limit=limits.user_tokens_per_day),
+        ]
+        if budget := limits.user_usd_per_day:
+            lines.append(
+                tr("Your cost today: {used} of {limit}", used=f"${today.user_usd:,.2f}", limit=f"${budget:,.2f}")
+            )
+        return "\n".join([*lines, *await self._granted(command)])
+
+    async def _granted(self, command: Command) -> list[str]:
+        """A line for each person who has lasting grants in this conversation."""
+        tools: dict[str, list[str]] = {}
+        for grant in await self._requests.grants_in(command.conversation):
+            who = tr("you") if grant.asker == command.author.id else one_line(grant.asker_name or grant.asker)
+            tools.setdefault(who, []).append(one_line(grant.tool))
+        return [
+            tr("Allowed without asking, for {who}: {tools}", who=who, tools=", ".join(names))
+            for who, names in tools.items()
+        ]
+
+
+def _model_of(settings: TurnSettings, provider: str) -> str:
+    return settings.providers[provider].model if provider in settings.providers else "scripted"
+
+
+def _described(settings: TurnSettings, provider: str) -> str:
+    return f"{provider} ({_model_of(settings, provider)})"

@@ -1,0 +1,103 @@
+"""Every command by its name. It recognises them, however they were given, and carries them out."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import structlog
+
+from channels.files import hash_of
+from channels.markup.page import Segment
+from config.language import english, sentence, tr
+from config.schema.channels import ChannelSettings
+from gateway import access, notices
+from gateway.commands.conversation import ConversationCommands
+from gateway.commands.declaration import WORD, Answer, ChatCommand
+from gateway.commands.pairing import PairingCommands
+from gateway.commands.records import RecordCommands
+from gateway.commands.replies import ReplyCommands
+from gateway.delivery.notifier import Notifier
+from gateway.job import Command, Notice
+from gateway.settings import TurnSettings
+from gateway.store.inbox import Inbox
+
+ADMINS_ONLY = sentence("Only an admin can do that.")
+_TYPED = re.compile(r"[/!]([A-Za-z]+)(?:\s+(.+))?", re.DOTALL)
+log = structlog.get_logger()
+
+
+class HelpCommand:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    # Some platforms send `/start`, with an argument of the link's choosing, when a person opens the bot.
+    @ChatCommand("help", sentence("List the commands"), aliases=("start",))
+    async def help(self, command: Command, settings: TurnSettings) -> Answer:
+        lines = [f"- `{self._prefix}{name}`: {tr(text)}" for name, text in menu(settings.channel).items()]
+        if settings.keep_after_new:
+            lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=self._prefix)]
+        return Segment("answer", tr("Write to me and I will answer. Commands:") + "\n\n" + "\n".join(lines))
+
+
+def _declared_in(group: type) -> Iterator[ChatCommand]:
+    return (each for each in vars(group).values() if isinstance(each, ChatCommand))
+
+
+_GROUPS = (ReplyCommands, ConversationCommands, RecordCommands, PairingCommands, HelpCommand)
+COMMANDS = {name: each for group in _GROUPS for each in _declared_in(group) for name in (each.name, *each.variants)}
+_ALIASES = {alias: each.name for each in COMMANDS.values() for alias in each.aliases}
+
+
+def menu(settings: ChannelSettings) -> dict[str, str]:
+    """The commands that a channel lists, each with its English description."""
+    return {each.name: each.help for each in COMMANDS.values() if each.help and each.is_offered(settings)}
+
+
+def parse_command(text: str, settings: ChannelSettings) -> tuple[str, str]:
+    """Gives the command's name and argument, or two empty strings."""
+    if not (found := _TYPED.fullmatch(text.strip())):
+        return "", ""
+    typed, argument = found[1].lower(), found[2] or ""
+    name = _ALIASES.get(typed, typed)
+    if not (declared := COMMANDS.get(name)) or not declared.is_offered(settings):
+        return "", ""
+    pattern = WORD if typed in _ALIASES else declared.argument
+    return (name, argument) if not argument or re.fullmatch(pattern, argument, re.IGNORECASE) else ("", "")
+
+
+class Commands:
+    def __init__(self, inbox: Inbox, notifier: Notifier, *groups: object) -> None:
+        """`groups` holds one object of each group."""
+        self._inbox = inbox
+        self._notifier = notifier
+        self._group_of = {each.name: group for group in groups for each in _declared_in(type(group))}
+
+    async def run(self, command: Command, settings: TurnSettings) -> None:
+        declared = COMMANDS[command.name]
+        assert declared.handler
+        log.info("command", command=command.name, sender=command.author.id)
+        if declared.right == "admin" and not access.is_admin(settings.channel, command.author.id):
+            answer: Answer = tr(ADMINS_ONLY)
+        else:
+            answer = await declared.handler(self._group_of[declared.name], command, settings)
+        # A "!stop" that does not address the bot may be meant for another.
+        if not answer or (declared.order == "control" and not command.message.addressed):
+            await self._inbox.close(command)
+        else:
+            await self._notifier.answer(_as_notice(command, declared, answer))
+
+
+def _as_notice(command: Command, declared: ChatCommand, answer: str | Segment | Notice) -> Notice:
+    route, message = command.route, command.message
+    if isinstance(answer, Notice):
+        return answer
+    if declared.order != "control":
+        notice = command.as_notice(answer, topic="" if declared.repeats else f"/{command.name}")
+        return replace(notice, command="" if message.clicked else message.text)
+    # No limit counts a control, so each answer to one is given only once in a while.
+    if isinstance(answer, Segment):
+        # It may fill many messages, so the whole chat is not shown it again and again.
+        topic = f"details/{hash_of(ascii((route.chat, route.thread, answer)).encode())}"
+        return command.as_notice(answer, topic=topic, quiet_s=300)
+    topic = f"refused/{command.author.id}/{route.chat}/{hash_of(ascii(english(answer)).encode())}"
+    return command.as_notice(answer, topic=topic, quiet_s=30)

@@ -1,0 +1,119 @@
+"""Works through one bot's inbox: it hands each job to its handler, at once or through its lane."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import structlog
+
+from config.language import tr
+from gateway import notices
+from gateway.delivery.notifier import Notifier
+from gateway.inbox.lanes import Capacity, Lanes
+from gateway.job import Job, run_id
+from gateway.settings import BotSettings
+from gateway.store.bot_store import BotStore
+from gateway.tasks import StopScope, Tasks
+from gateway.turn.shares import Seat
+
+J = TypeVar("J", bound=Job, contravariant=True)
+LOAD_BATCH = 500
+
+
+class Handler(Protocol[J]):
+    """Runs one kind of job. `handlers.py` has one for each."""
+
+    def enter(self, job: J) -> bool:
+        """Is told of the job as it arrives, and gives whether it must wait in its conversation's lane."""
+
+    def begin(
+        self, job: J, merged: Sequence[Job], seat: Seat | None
+    ) -> tuple[StopScope, Callable[[], Awaitable[None]]]:
+        """Gives what stops the job and what runs it."""
+
+
+class Dispatcher:
+    def __init__(self, store: BotStore, settings: BotSettings, notifier: Notifier, tasks: Tasks) -> None:
+        self.lanes = Lanes(tasks, self._capacity, self._begin, self._tell_waiting)
+        self.handlers: Mapping[type[Job], Handler[Any]] = {}
+        """By the class of job. They are set afterwards, because some of them act on the lanes."""
+        self._bot = store.bot
+        self._inbox = store.inbox
+        self._settings = settings
+        self._notifier = notifier
+        self._tasks = tasks
+        self._taken: set[int] = set()
+        """The jobs that have been dispatched and may still be queued in the store, where a scan would find them."""
+        self._held: list[Job] | None = None
+        """The new jobs that wait for the first scan, while it is under way."""
+
+    async def recover(self) -> None:
+        """Takes up all that an earlier owner left."""
+        await self._load(await self._inbox.pending_ids())
+
+    async def first_scan(self) -> None:
+        """Takes up the jobs that were stored during the recovery, and lets no newer one overtake them."""
+        held: list[Job] = []
+        self._held = held
+        try:
+            await self.scan()
+        finally:
+            self._held = None
+        self._take(held)
+
+    async def scan(self) -> None:
+        """Takes up the jobs that another replica has stored."""
+        taken_before = set(self._taken)
+        queued = await self._inbox.pending_ids(queued_only=True)
+        self._taken -= taken_before.difference(queued)
+        await self._load(self.not_taken(queued))
+
+    def not_taken(self, ids: Sequence[int]) -> list[int]:
+        return [job_id for job_id in ids if job_id not in self._taken]
+
+    def dispatch(self, jobs: Sequence[Job]) -> None:
+        if self._held is None:
+            self._take(jobs)
+        else:
+            self._held += [job for job in jobs if job.id not in self._taken]
+
+    def _take(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if job.id not in self._taken:
+                self._taken.add(job.id)
+                self._dispatch(job)
+        for conversation in dict.fromkeys(job.conversation for job in jobs):
+            self.lanes.advance(conversation)
+
+    async def _load(self, ids: Sequence[int]) -> None:
+        for start in range(0, len(ids), LOAD_BATCH):
+            self._take(await self._inbox.load(ids[start : start + LOAD_BATCH]))
+
+    def _dispatch(self, job: Job) -> None:
+        if self.handlers[type(job)].enter(job):
+            self.lanes.add(job)
+        else:
+            _, run = self._begin(job, (), None)
+            self._tasks.spawn(run())
+
+    def _begin(
+        self, job: Job, merged: Sequence[Job], seat: Seat | None
+    ) -> tuple[StopScope, Callable[[], Coroutine[Any, Any, None]]]:
+        scope, run = self.handlers[type(job)].begin(job, merged, seat)
+        return scope, partial(self._run, [job, *merged], run)
+
+    async def _run(self, jobs: Sequence[Job], run: Callable[[], Awaitable[None]]) -> None:
+        names = {"channel": self._settings.name, "conversation": jobs[0].conversation}
+        structlog.contextvars.bind_contextvars(**names, run=run_id(self._bot, jobs[0]))
+        await self._notifier.guard(jobs, run())
+
+    def _capacity(self, job: Job) -> Capacity:
+        settings = self._settings.for_job(job)
+        limits, last_attempt = settings.limits, settings.recovery.max_attempts - 1
+        # A conversation has one session with an outside agent, and a session takes one question at a time.
+        in_lane = 1 if settings.agent.is_outside else limits.concurrent_runs_per_chat
+        return Capacity(in_lane, limits.concurrent_runs, last_attempt, limits.concurrent_runs_per_user)
+
+    def _tell_waiting(self, job: Job) -> None:
+        with self._settings.speaking_to(job):
+            self._tasks.spawn(self._notifier.aside(job.as_notice(tr(notices.WAITING)), "waiting"))

@@ -1,0 +1,98 @@
+"""What the configuration says to one bot, and what it decides for one person in one place."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from channels.base import Channel
+from channels.inbound import Route, Sender
+from config.language import Language, speaking
+from config.schema.agents import AgentSettings
+from config.schema.channels import ChannelSettings, ChatSettings, Limits, Respond
+from config.schema.providers import ProviderSettings
+from config.schema.root import RecoverySettings, Settings
+from config.schema.speech import SpeakSettings
+from config.schema.tools import ToolSettings
+from gateway.job import Job
+
+_NO_OVERRIDES = ChatSettings()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TurnSettings:
+    """All that the configuration decides for one turn or command. It is resolved once, so a reload cannot change it."""
+
+    channel_name: str
+    channel: ChannelSettings
+    agent_name: str
+    agent: AgentSettings
+    providers: Mapping[str, ProviderSettings]
+    tools: ToolSettings
+    speak: SpeakSettings | None
+    language: Language
+    timezone: str
+    limits: Limits
+    respond: Respond
+    recovery: RecoverySettings
+    keep_after_new: bool
+    has_hook: bool
+    """A hook posts here, so a message in the bot's name may be a hook's body."""
+
+
+class BotSettings:
+    """One bot's present settings. Those of its channel and the rest are replaced together, so they always agree."""
+
+    def __init__(self, adapter: Channel[Any], root: Settings) -> None:
+        self.name = adapter.name
+        self.root = root
+        self._adapter = adapter
+
+    @property
+    def channel(self) -> ChannelSettings:
+        settings: ChannelSettings = self._adapter.settings
+        return settings
+
+    def replace(self, root: Settings) -> None:
+        self.root = root
+        self._adapter.settings = root.channels[self.name]
+
+    def resolve(self, route: Route, person: Sender) -> TurnSettings:
+        root, channel = self.root, self.channel
+        chat = chat_settings(channel, route)
+        agent_name = chat.agent or channel.agent
+        return TurnSettings(
+            channel_name=self.name,
+            channel=channel,
+            agent_name=agent_name,
+            agent=root.agents[agent_name],
+            providers=root.providers,
+            tools=root.tools,
+            speak=root.speech.speak,
+            language=self.language(route, person),
+            timezone=root.timezone_of(channel, route.chat),
+            limits=channel.limits,
+            respond=chat.respond or channel.respond,
+            recovery=root.recovery,
+            keep_after_new=root.storage.keep_after_new,
+            has_hook=self._has_hook(route, person),
+        )
+
+    def for_job(self, job: Job) -> TurnSettings:
+        return self.resolve(job.route, job.author)
+
+    def language(self, route: Route, person: Sender) -> Language:
+        return self.root.language_of(self.channel, route.chat, person.language)
+
+    def speaking_to(self, job: Job) -> AbstractContextManager[None]:
+        """Inside it, the gateway's sentences are in the language of the job's author or chat."""
+        return speaking(self.language(job.route, job.author))
+
+    def _has_hook(self, route: Route, person: Sender) -> bool:
+        names = (route.chat, route.thread, person.id if route.private else "")
+        hooks = (client.hook for client in self.root.api.clients.values() if client.hook)
+        return any(hook.channel == self.name and hook.chat in names for hook in hooks)
+
+
+def chat_settings(settings: ChannelSettings, route: Route) -> ChatSettings:
+    return settings.chats.get(route.chat, _NO_OVERRIDES)
