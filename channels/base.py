@@ -1,6 +1,5 @@
 """The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +7,8 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
-from channels.errors import Forbidden, NativeRefused, Refused
-from channels.files import File
-from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
+from channels.errors import Forbidden, Refused
+from channels.inbound import Attachment, Earlier, Event, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.state import NoState, State
 from config.finding import Finding
@@ -42,12 +40,6 @@ class Button(NamedTuple):
     """Comes back as the text of an `Inbound` when clicked. At most 64 ASCII characters."""
 
 
-class ToolStatus(NamedTuple):
-    id: str
-    name: str
-    state: Literal["running", "done", "failed"]
-
-
 @dataclass(frozen=True, slots=True)
 class Content:
     """All that one message shows. An edit replaces all of it, buttons too."""
@@ -63,7 +55,7 @@ class Content:
 class Sink(Protocol):
     """The gateway, as an adapter sees it."""
 
-    async def receive(self, *messages: Inbound) -> None:
+    async def receive(self, *events: Event) -> None:
         """Returns once they are stored, however long the store takes: acknowledge only then."""
 
     async def admits(self, route: Route, sender: Sender) -> bool:
@@ -80,15 +72,16 @@ class Sink(Protocol):
 
 
 class Channel(ABC, Generic[SettingsT]):
-    """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry."""
+    """One bot on one platform. Calls raise only `ChannelError`s, and never wait, pace or retry.
+
+    The attributes below describe the platform. What only some platforms can do is in `abilities.py`.
+    """
 
     dialect: Dialect
     supports_buttons: ClassVar[bool] = False
     idempotent_sends: ClassVar[bool] = False
     """A send repeated with its nonce makes no second message."""
     typing_lasts_s: ClassVar[float] = 5.0
-    native_lasts_s: ClassVar[float] = math.inf
-    """How long a native draft can be relied on after its last update, or a native stream after its start."""
     call_timeout_s: ClassVar[float] = 20.0
     upload_timeout_s: ClassVar[float] = 120.0
     """The time limit on `send_file`."""
@@ -100,10 +93,10 @@ class Channel(ABC, Generic[SettingsT]):
     """One press of Send may arrive as several messages. See `Inbound.album` and `Inbound.incomplete`."""
     catch_up_limits: ClassVar[tuple[Limit, ...]] = ()
     """The windows that each call of `missed` takes a slot from."""
-    offers_history: ClassVar[bool] = False
-    """`recent` works. Otherwise the gateway knows only the messages that it keeps itself."""
     changing_audiences: ClassVar[bool] = False
     """A private chat keeps its id when it becomes shared or passes to another person, so its route names the person."""
+    moving_chats: ClassVar[bool] = False
+    """A shared chat may get a new id, which the adapter reports with `ChatMoved`."""
     drawn_from_transcript: ClassVar[bool] = False
     """The chat keeps no messages itself, so notices are recorded too. An answer is shown under its route's message."""
 
@@ -137,19 +130,11 @@ class Channel(ABC, Generic[SettingsT]):
         """
         return False
 
-    @property
-    def supports_files(self) -> bool:
-        return type(self).send_file is not Channel.send_file
-
-    @property
-    def finds_sent(self) -> bool:
-        return type(self).find_sent is not Channel.find_sent
-
     @abstractmethod
     async def open(self) -> str:
         """Checks the credentials and gives the bot's id. Then every call works, without `listen`.
 
-        Called again after a failure.
+        Called again after a failure. A platform with no accounts gives an empty id, and the gateway then keeps one.
         """
 
     async def close(self) -> None:
@@ -209,21 +194,6 @@ class Channel(ABC, Generic[SettingsT]):
     async def delete(self, route: Route, message_id: str) -> None:
         raise Refused("this channel cannot delete")
 
-    async def send_file(self, route: Route, file: File, nonce: str) -> str:
-        """Posts one file as a message of its own, and gives that message's id.
-
-        Raises `TooLong` for its size, and `Forbidden` or `Misconfigured` naming a permission that is missing.
-        """
-        raise Forbidden("this channel takes no files")
-
-    async def find_sent(self, route: Route, op: Op, nonce: str, at: float) -> list[str]:
-        """The ids of what a `send` or `send_file` with this nonce has made, for where sends are not idempotent.
-
-        A `send` began at the time `at` on the platform's clock. So did a `start_stream`, which has no nonce: give every
-        message that may be its stream, the likeliest first. Raises where it cannot tell, and the send is then repeated.
-        """
-        raise Refused("this channel cannot look for its messages")
-
     def fingerprint(self, content: Content) -> str:
         """Stands for the text that a send shows, so that `Inbound.reveals` can be told to be its stray copy."""
         return ""
@@ -235,32 +205,6 @@ class Channel(ABC, Generic[SettingsT]):
         """Whether typing outlasts a message, and must be ended by `typing` with an empty status."""
         return False
 
-    def native(self, route: Route) -> Literal["draft", "stream"] | None:
-        """The platform's own way to stream there: a passing draft, or an append-only stream."""
-        return None
-
-    async def draft(self, route: Route, draft_id: int, content: Content) -> None:
-        """Shows a passing draft, which the next `send` replaces."""
-        raise NativeRefused("no native drafts")
-
-    async def start_stream(self, route: Route, text: str, tools: Sequence[ToolStatus]) -> str:
-        """Opens a stream and gives its message's id. Here and below, `tools` are those that changed."""
-        raise NativeRefused("no native streams")
-
-    async def append_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
-        raise NativeRefused("no native streams")
-
-    async def stop_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
-        raise NativeRefused("no native streams")
-
-    def wants_thread(self, message: Inbound) -> bool:
-        """Whether this question is to be answered in a new thread."""
-        return False
-
-    async def open_thread(self, message: Inbound) -> Inbound:
-        """Gives the question with its route in the new thread, or unchanged if none could be opened."""
-        return message
-
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         """Raises `TooLong` past `max_bytes`, without reading the rest."""
         raise Forbidden("this channel has no files")
@@ -270,13 +214,6 @@ class Channel(ABC, Generic[SettingsT]):
 
         Where a thread hangs from a message, that one comes first, also if it is the bot's or the thread is longer.
         Makes no call when it is in neither. Raises `Misconfigured` naming a permission that is missing.
-        """
-        return []
-
-    async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
-        """The last `limit` messages before it in a shared chat, outside any thread, oldest first, without the bot's.
-
-        Raises `Misconfigured` naming a permission that is missing, with no call where that is known beforehand.
         """
         return []
 

@@ -33,6 +33,18 @@ class Route:
     """The rest of the chat cannot read this thread."""
     person: str = ""
     """Whose private chat it is now, on a platform with `changing_audiences`. Their conversation is then kept apart."""
+    formerly: str = ""
+    """The id that the chat had before it moved. The gateway fills it in."""
+
+    @property
+    def identity(self) -> str:
+        """Names the chat in the store, whatever the platform calls it now."""
+        return self.formerly or self.chat
+
+    @property
+    def chat_ids(self) -> tuple[str, ...]:
+        """The ids by which a rule may name the chat, the present one first."""
+        return (self.chat, self.formerly) if self.formerly else (self.chat,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +125,35 @@ class Inbound:
     """Its text holds somebody else's words. One that is `forwarded` need not say so."""
     edited: bool = False
     """It is a new wording of the message `route.reply_to`. Each edit has a `key` of its own."""
+    original_key: str = ""
+    """For an edit, the `key` of the message itself. An edit that adds a mention is taken for that message."""
     overheard: bool = False
     """Set by the gateway on a message that is not for the bot, but may be part of one that is."""
     reveals: OwnMessage | None = None
     """The message that was clicked or replied to, on a platform where it may be a stray copy."""
+
+    @property
+    def id(self) -> str:
+        """The platform's id of the message. A click and a native command have none."""
+        return self.route.reply_to
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """Messages have been deleted from a chat, by anyone. It may be reported more than once."""
+
+    chat: str
+    """For messages in a thread, the chat that holds it."""
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMoved:
+    """The platform has given a chat a new id, and numbers its messages afresh."""
+
+    old: str
+    new: str
+
+
+Event = Inbound | Deletion | ChatMoved
+"""What an adapter hands to the gateway. An edit and a click are an `Inbound`, because they may ask something too."""

@@ -39,3 +39,18 @@ def through(proxy: str | None, **connector_options: Any) -> dict[str, Any]:
         address = str(url.with_port(url.port or SOCKS_PORT))
         return {"connector": SocksConnector.from_url(address, limit=0, **connector_options), "proxy": None}
     return {"connector": aiohttp.TCPConnector(limit=0, **connector_options), "proxy": proxy}
+
+
+def open_session(proxy: str | None, *, force_close: bool = False, **options: Any) -> aiohttp.ClientSession:
+    """A session that keeps no cookies. `options` are aiohttp's."""
+    return aiohttp.ClientSession(
+        cookie_jar=aiohttp.DummyCookieJar(), **through(proxy, force_close=force_close), **options
+    )
+
+
+async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body, or its first `limit` bytes and one more, which shows that it is longer."""
+    body = bytearray()
+    while len(body) <= limit and (chunk := await response.content.read(min(2**18, limit + 1 - len(body)))):
+        body += chunk
+    return bytes(body)

@@ -14,7 +14,7 @@ from channels.errors import (
     TooLong,
     Unavailable,
 )
-from channels.inbound import Attachment, Inbound, Route, Sender
+from channels.inbound import Attachment, Deletion, Inbound, Route, Sender
 from channels.markup.simple import plain_text
 from channels.state import State
 from config.finding import Finding
@@ -32,6 +32,7 @@ __all__ = [
     "ChannelError",
     "ChannelSettings",
     "Content",
+    "Deletion",
     "Finding",
     "Forbidden",
     "Gone",

@@ -29,7 +29,7 @@ def judge(settings: ChannelSettings, route: Route, sender: Sender, *, paired: bo
     else:
         users, in_chat, groups = (
             (*settings.allow_from, sender.id) if paired else settings.allow_from,
-            route.chat in settings.allow_chats,
+            any(id in settings.allow_chats for id in route.chat_ids),
             settings.admitted_groups,
         )
     as_member = sender.standing in settings.admitted_standings and (in_chat or not groups.isdisjoint(sender.groups))

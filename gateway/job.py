@@ -21,6 +21,9 @@ CLIENT_PREFIX, SCHEDULE_PREFIX = "api:", "schedule:"
 OCCURRENCE_PREFIX = "schedule/"
 """Begins the key of the job that runs one occurrence of a schedule."""
 
+Outcome = Literal["waiting", "answered", "silent", "stopped", "merged", "refused", "dropped", "failed"]
+"""`silent` means that there was nothing to say, and `merged` that a job was answered together with another."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BaseJob:
@@ -35,7 +38,13 @@ class BaseJob:
     failure: str = ""
     """Why it counts as failed, even once the chat has been told."""
     untrusted: bool = False
-    """Its text was made from a hook's body."""
+    """Its text was made from a hook's body or, for an answer, by a model that had read untrusted text."""
+    # These are recorded when the job is closed.
+    outcome: Outcome = "waiting"
+    cause: str = ""
+    """In the gateway's own English words."""
+    started_at: float | None = None
+    answered_at: float | None = None
 
     # The store fills these in.
     id: int = 0
@@ -56,9 +65,11 @@ class BaseJob:
         return Post(**self.envelope(), segments=segments, files=files)
 
     def as_notice(self, *parts: str | Segment, topic: str = "", quiet_s: float = 0.0) -> "Notice":
-        """The same job, answered in the gateway's own words."""
+        """The same job, refused in the gateway's own words."""
         segments = tuple(Segment("note", part) if isinstance(part, str) else part for part in parts)
-        return Notice(**self.envelope(), segments=segments, topic=topic or english(segments[0].text), quiet_s=quiet_s)
+        why = english(segments[0].text)
+        envelope: dict[str, Any] = self.envelope() | {"outcome": "refused", "cause": why}
+        return Notice(**envelope, segments=segments, topic=topic or why, quiet_s=quiet_s)
 
     def envelope(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in BaseJob.__dataclass_fields__}
@@ -126,6 +137,16 @@ class Forget(BaseJob):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Withdraw(BaseJob):
+    """Messages have been deleted in its chat and erased from the complete turns. Work in progress must follow."""
+
+    ids: tuple[str, ...]
+    conversations: tuple[str, ...]
+    """Those whose history held them."""
+    kind: Literal["withdraw"] = "withdraw"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Repair(BaseJob):
     """A replica's calls for a reply may have landed after it had lost the lease. It holds no text."""
 
@@ -139,7 +160,7 @@ class Repair(BaseJob):
     kind: Literal["repair"] = "repair"
 
 
-Job = Question | Command | Post | Notice | Forget | Repair
+Job = Question | Command | Post | Notice | Forget | Withdraw | Repair
 
 
 def delivery_id(bot: str, job: Job) -> str:

@@ -70,7 +70,7 @@ class BotSettings:
             tools=root.tools,
             speak=root.speech.speak,
             language=self.language(route, person),
-            timezone=root.timezone_of(channel, route.chat),
+            timezone=root.timezone_of(channel, _configured_id(channel, route)),
             limits=channel.limits,
             respond=chat.respond or channel.respond,
             recovery=root.recovery,
@@ -82,17 +82,22 @@ class BotSettings:
         return self.resolve(job.route, job.author)
 
     def language(self, route: Route, person: Sender) -> Language:
-        return self.root.language_of(self.channel, route.chat, person.language)
+        return self.root.language_of(self.channel, _configured_id(self.channel, route), person.language)
 
     def speaking_to(self, job: Job) -> AbstractContextManager[None]:
         """Inside it, the gateway's sentences are in the language of the job's author or chat."""
         return speaking(self.language(job.route, job.author))
 
     def _has_hook(self, route: Route, person: Sender) -> bool:
-        names = (route.chat, route.thread, person.id if route.private else "")
+        names = (*route.chat_ids, route.thread, person.id if route.private else "")
         hooks = (client.hook for client in self.root.api.clients.values() if client.hook)
         return any(hook.channel == self.name and hook.chat in names for hook in hooks)
 
 
 def chat_settings(settings: ChannelSettings, route: Route) -> ChatSettings:
-    return settings.chats.get(route.chat, _NO_OVERRIDES)
+    return settings.chats.get(_configured_id(settings, route), _NO_OVERRIDES)
+
+
+def _configured_id(settings: ChannelSettings, route: Route) -> str:
+    """A chat that has moved keeps the rules under its old id, until there are some under the new one."""
+    return route.chat if route.chat in settings.chats else route.identity

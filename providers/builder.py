@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import orjson
 
+from config.payloads import Json
 from providers.errors import ProviderError
 from providers.events import Checkpoint, EventType, StreamEvent, with_text
 from providers.messages import (
@@ -16,7 +17,6 @@ from providers.messages import (
     Block,
     Citation,
     ImageContent,
-    Json,
     ServerToolCall,
     ServerToolResult,
     TextContent,

@@ -1,9 +1,10 @@
 """A conversation's messages, in no provider's format."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-Json = dict[str, Any]
+from config.payloads import Json
+
 StopReason = Literal["stop", "length", "tool_use", "error", "aborted"]
 ErrorKind = Literal[
     "auth", "unknown_model", "quota", "context_overflow", "bad_request", "refusal", "too_large", "rate_limit",

@@ -4,7 +4,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from providers.messages import Json, ToolSpec
+from config.payloads import Json
+from providers.messages import ToolSpec
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _MAX_DEPTH = 4

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from config.payloads import Json
 from config.schema.providers import ProviderSettings
 from providers.builder import MessageBuilder
 from providers.http.framing import JsonLines, ServerSentEvents
-from providers.messages import ImageContent, Json, Message, ToolSpec
+from providers.messages import ImageContent, Message, ToolSpec
 
 
 @dataclass(frozen=True, slots=True)

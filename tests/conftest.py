@@ -2,6 +2,7 @@ from importlib import import_module
 
 import pytest
 
+from channels.abilities import native_way
 from tests.daemon import Daemon, merged
 from tests.fakes.model import FakeModel
 
@@ -60,3 +61,9 @@ async def launch(tmp_path, model):
         if daemon.process:
             await daemon.kill()
         print(daemon.log[-6000:])
+
+
+def native(channel, route):
+    """The platform's own way to stream there, if it has one."""
+    found = native_way(channel, route)
+    return found and found.way

@@ -18,7 +18,6 @@ import threading
 from functools import cache
 from importlib import import_module
 
-from channels.imports import import_without
 from channels.registry import installed_platforms
 
 PRELOADED = (
@@ -83,7 +82,6 @@ def _forker():
 
 
 def _preload():
-    import_without("structlog", "rich")
     for module in PRELOADED:
         import_module(module)
     for module in pkgutil.iter_modules(import_module("providers.formats").__path__):

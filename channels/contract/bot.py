@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from channels.abilities import OpensThreads
 from channels.base import Button, Channel, Content
 from channels.contract.peer import PRIVATE, Peer, Place
-from channels.inbound import Inbound, Route, Sender
+from channels.inbound import Event, Inbound, Route, Sender
 from channels.registry import create_channel, installed_platforms
 
 COMMANDS = {"stop": "Stop the reply", "new": "Start afresh"}
@@ -43,6 +44,7 @@ class Bot:
     def __init__(self, platform: Peer, **settings: Any) -> None:
         self.platform, self.channel = platform, channel_for(platform, **settings)
         self.received: list[Inbound] = []
+        self.other_events: list[Event] = []
         self.faults: list[str] = []
         self.signs_of_life = 0
         self.channel.state = MemoryState()
@@ -92,7 +94,7 @@ class Bot:
     async def route(self, place: Place = PRIVATE) -> Route:
         """Where the answer to a new message goes."""
         message = await self.hear(f"question {len(self.received)}.", place)
-        if self.channel.wants_thread(message):
+        if isinstance(self.channel, OpensThreads) and self.channel.wants_thread(message):
             message = await self.channel.open_thread(message)
         return message.route
 
@@ -109,8 +111,9 @@ class Bot:
 
     # The rest is the sink.
 
-    async def receive(self, *messages: Inbound) -> None:
-        self.received += messages
+    async def receive(self, *events: Event) -> None:
+        self.received += [event for event in events if isinstance(event, Inbound)]
+        self.other_events += [event for event in events if not isinstance(event, Inbound)]
         await self.store_is_up.wait()
 
     async def admits(self, route: Route, sender: Sender) -> bool:

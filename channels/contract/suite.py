@@ -5,12 +5,14 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import replace
+from typing import cast
 
 import pytest
 import pytest_asyncio
 from pydantic import TypeAdapter
 
 from channels import errors
+from channels.abilities import FindsSent, SendsFiles
 from channels.base import Button, Channel, Content, Op
 from channels.contract.bot import Bot, channel_for, words
 from channels.contract.peer import GROUP, PRIVATE, THREAD, Peer, Place
@@ -50,8 +52,8 @@ async def _write(bot: Bot, op: Op) -> tuple[Route, Callable[[], Awaitable[object
     if op == "send":
         return route, lambda: channel.send(route, words("second"), "nonce2")
     if op == "send_file":
-        _needs(channel.supports_files, "files")
-        return route, lambda: channel.send_file(route, TABLE, "nonce2")
+        _needs(isinstance(channel, SendsFiles), "files")
+        return route, lambda: cast(SendsFiles, channel).send_file(route, TABLE, "nonce2")
     _needs(channel.supports_draft_updates, "edits")
     message_id = await channel.send(route, words("first"), "nonce1")
     if op == "edit":
@@ -193,9 +195,11 @@ class ChannelContract:
         message_id = await bot.channel.send(route, Content(None, f"🦊 {PINGS}"), "nonce")
         if bot.channel.supports_draft_updates:
             await bot.channel.edit(route, message_id, Content(None, f"{PINGS} again"))
-        if bot.channel.supports_files:
-            await bot.channel.send_file(route, replace(TABLE, name=f"{PINGS}.csv"), "nonce2")
-        await bot.until(lambda: len(peer.messages(GROUP)) == 1 + bot.channel.supports_files, "the bot's messages")
+        if isinstance(bot.channel, SendsFiles):
+            await cast(SendsFiles, bot.channel).send_file(route, replace(TABLE, name=f"{PINGS}.csv"), "nonce2")
+        await bot.until(
+            lambda: len(peer.messages(GROUP)) == 1 + isinstance(bot.channel, SendsFiles), "the bot's messages"
+        )
         assert not peer.pings
 
     async def test_buttons_are_clicked_and_go_with_an_edit(self, bot: Bot, peer: Peer, place: Place) -> None:
@@ -231,9 +235,9 @@ class ChannelContract:
 
     @pytest.mark.parametrize("file", [TABLE, ARCHIVE], ids=["text", "bytes"])
     async def test_a_file_arrives_as_it_is(self, bot: Bot, peer: Peer, place: Place, file: File) -> None:
-        _needs(bot.channel.supports_files, "files")
+        _needs(isinstance(bot.channel, SendsFiles), "files")
         route = await bot.route(place)
-        message_id = await bot.channel.send_file(route, file, "nonce")
+        message_id = await cast(SendsFiles, bot.channel).send_file(route, file, "nonce")
         await bot.until(lambda: peer.messages(place), "the file")
         assert [shown.file for shown in peer.messages(place)] == [(file.name, file.media_type, file.content)]
         if bot.channel.supports_draft_updates:
@@ -293,15 +297,15 @@ class ChannelContract:
 
     @pytest.mark.parametrize("op", ["send", "send_file"])
     async def test_what_a_lost_send_made_is_found(self, bot: Bot, peer: Peer, op: Op) -> None:
-        _needs(bot.channel.finds_sent, "find_sent")
+        _needs(isinstance(bot.channel, FindsSent), "find_sent")
         route, call = await _write(bot, op)
         at = time.time() - bot.channel.clock_ahead_s
         await bot.channel.send(route, words("another"), "nonce3")
-        assert await bot.channel.find_sent(route, op, "nonce2", at) == []
+        assert await cast(FindsSent, bot.channel).find_sent(route, op, "nonce2", at) == []
         peer.fail(op, "lost")
         with pytest.raises(errors.OutcomeUnknown):
             await call()
-        [message_id] = await bot.channel.find_sent(route, op, "nonce2", at)
+        [message_id] = await cast(FindsSent, bot.channel).find_sent(route, op, "nonce2", at)
         if bot.channel.supports_draft_updates:
             await bot.channel.delete(route, message_id)
             await bot.shows("another")

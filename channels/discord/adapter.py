@@ -25,20 +25,20 @@ from channels.discord.errors import (
     code_of,
     translate,
 )
-from channels.discord.history import History
+from channels.discord.history import ChatHistory
 from channels.discord.listener import Listener
 from channels.discord.mapper import EventMapper
 from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
 from channels.discord.settings import DiscordSettings
-from channels.discord.text import Json
-from channels.download import download
 from channels.errors import BadAddress, BadMarkup, ChannelError, Forbidden, Misconfigured, Refused
 from channels.files import File
+from channels.http import download
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from config.finding import Finding
-from config.network import proxy_for, through
+from config.network import open_session, proxy_for
+from config.payloads import Json
 
 log = structlog.get_logger()
 
@@ -54,13 +54,12 @@ class DiscordChannel(Channel[DiscordSettings]):
     typing_lasts_s = 10.0
     call_timeout_s = 40.0  # The SDK holds a call for up to 30 s when Discord's headers say that its bucket is empty.
     silence_limit_s = 100.0  # Two heartbeats and a margin.
-    offers_history = True
     splits_messages = True
 
     _client: GatewayClient
     _members: Members
     _mapper: EventMapper
-    _history: History
+    _history: ChatHistory
     _files: aiohttp.ClientSession | None = None
 
     @property
@@ -72,8 +71,8 @@ class DiscordChannel(Channel[DiscordSettings]):
         self._client = GatewayClient(self.settings)
         self._members = Members(self._client.rest)
         self._mapper = EventMapper(self._client, self._members, lambda: doctor.answers_unaddressed(self.settings))
-        self._history = History(self._client, self._mapper, self._members)
-        self._files = aiohttp.ClientSession(**through(proxy_for(self.settings.api_base_url, self.settings.proxy)))
+        self._history = ChatHistory(self._client, self._mapper, self._members)
+        self._files = open_session(proxy_for(self.settings.api_base_url, self.settings.proxy))
         try:
             async with asyncio.timeout(self.call_timeout_s):
                 await self._client.login(self.settings.token.get_secret_value())

@@ -14,14 +14,13 @@ import discord
 import yarl
 
 from channels.base import Sink
-from channels.clock import clock_ahead_s
 from channels.discord.errors import FAILURES, translate
 from channels.discord.rest import RestApi, response_trace
 from channels.discord.settings import DiscordSettings
-from channels.discord.text import Json
 from channels.errors import Unavailable
-from channels.payloads import parse
+from channels.http import clock_ahead_s
 from config.network import proxy_for, through
+from config.payloads import Json, parse
 
 # The SDK's pauses between attempts grow to a quarter of an hour, long after the session can be resumed.
 RESUME_ATTEMPTS = 6

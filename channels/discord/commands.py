@@ -12,9 +12,9 @@ from discord.http import Route
 
 from channels.discord import outbound
 from channels.discord.client import GatewayClient
-from channels.discord.text import Json
 from channels.errors import ChannelError
 from channels.state import State
+from config.payloads import Json
 
 log = structlog.get_logger()
 

@@ -7,8 +7,8 @@ import discord
 
 from channels.discord.errors import NO_INTENT
 from channels.discord.settings import DiscordSettings
-from channels.discord.text import Json
 from config.finding import Finding
+from config.payloads import Json
 
 PERMISSIONS = {
     "view_channel": "View Channels",

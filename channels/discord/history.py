@@ -12,10 +12,10 @@ from channels.discord.mapper import EventMapper
 from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
-from channels.discord.text import Json
 from channels.errors import Forbidden, Misconfigured
 from channels.inbound import Earlier, Inbound, Route
 from config.language import sentence
+from config.payloads import Json
 
 log = structlog.get_logger()
 
@@ -24,7 +24,7 @@ NO_HISTORY = sentence("the bot needs the View Channel and Read Message History p
 NO_CONTENT = sentence("the bot needs the Message Content Intent and `message_content_intent: true`")
 
 
-class History:
+class ChatHistory:
     def __init__(self, client: GatewayClient, mapper: EventMapper, members: Members) -> None:
         self._client = client
         self._mapper = mapper

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from channels.discord.text import Json, NameOf, attachments_of, display_name, text_of
+from channels.discord.text import NameOf, attachments_of, display_name, text_of
 from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Route, Sender
 from config.language import sentence
+from config.payloads import Json
 
 WRITTEN_TYPES = (0, 19, 20, 23)
 """Plain messages, replies and answers to commands. The other known types are notices of a pin, a join or the like."""
 THREAD_STARTER, LAST_KNOWN_TYPE = 21, 46
 SLASH_COMMAND, CLICK = 2, 3
+DELETIONS = ("MESSAGE_DELETE", "MESSAGE_DELETE_BULK")
 HIDDEN = sentence(
     "Discord hides this message from me. Mention me by name in each message, or ask whoever runs me "
     "to switch on `message_content_intent`."
@@ -36,7 +38,7 @@ class Location:
         return Route(self.chat, self.thread, not self.server, reply_to, private_thread=self.private_thread)
 
 
-class Viewer(NamedTuple):
+class Reader(NamedTuple):
     """The bot, as the reader of a message."""
 
     id: str
@@ -61,7 +63,7 @@ def is_blank(message: Json) -> bool:
     return not any(message.get(part) for part in parts)
 
 
-def from_message(message: Json, location: Location, bot: Viewer, sent_at: float) -> Inbound:
+def from_message(message: Json, location: Location, bot: Reader, sent_at: float) -> Inbound:
     replied_to = message.get("referenced_message")
     addressed = (
         not location.server

@@ -12,10 +12,9 @@ from channels.discord import inbound, outbound
 from channels.discord.client import GatewayClient
 from channels.discord.commands import SlashCommands
 from channels.discord.mapper import EventMapper
-from channels.discord.text import Json
 from channels.errors import ChannelError, Unavailable
-from channels.inbound import Inbound
-from channels.payloads import MALFORMED
+from channels.inbound import Event
+from config.payloads import MALFORMED, Json
 
 log = structlog.get_logger()
 
@@ -42,7 +41,7 @@ class Listener:
             raise failures.exceptions[0] from None
 
     async def _collect(self) -> None:
-        names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE"
+        names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", *inbound.DELETIONS
         try:
             await self._client.stream(self._sink, {name: partial(self._on_event, name) for name in names})
         except ChannelError as error:
@@ -54,7 +53,9 @@ class Listener:
         try:
             if name == "INTERACTION_CREATE":
                 self._on_interaction(event)
-            elif (name == "MESSAGE_CREATE" or self._mapper.is_edit(event)) and inbound.from_person(event):
+            elif name in inbound.DELETIONS or (
+                (name == "MESSAGE_CREATE" or self._mapper.is_edit(event)) and inbound.from_person(event)
+            ):
                 self._keep(name, event)
         except MALFORMED as error:
             log.warning("unreadable event skipped", channel=self._name, type=name, cause=type(error).__name__)
@@ -86,7 +87,7 @@ class Listener:
             for _ in batch:
                 self._events.task_done()
 
-    async def _map(self, name: str, event: Json) -> Inbound | None:
+    async def _map(self, name: str, event: Json) -> Event | None:
         try:
             return await self._mapper.event(name, event)
         except ChannelError as error:

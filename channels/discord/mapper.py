@@ -7,11 +7,12 @@ import discord
 
 from channels.discord import inbound
 from channels.discord.client import GatewayClient
-from channels.discord.inbound import Location, Viewer
+from channels.discord.inbound import Location, Reader
 from channels.discord.members import Members
 from channels.discord.outbound import target
-from channels.discord.text import Json, NameOf
-from channels.inbound import Earlier, Inbound, Route
+from channels.discord.text import NameOf
+from channels.inbound import Deletion, Earlier, Event, Inbound, Route
+from config.payloads import Json
 
 PRIVATE_THREAD = 12
 THREAD_TYPES = (10, 11, PRIVATE_THREAD)
@@ -25,8 +26,10 @@ class EventMapper:
         self._members = members
         self._answers_unaddressed = answers_unaddressed
 
-    async def event(self, name: str, event: Json) -> Inbound | None:
+    async def event(self, name: str, event: Json) -> Event | None:
         location = await self.location(event["channel_id"], event.get("guild_id"))
+        if name in inbound.DELETIONS:
+            return Deletion(location.chat, tuple(map(str, event.get("ids") or [event["id"]])))
         self._members.learn(location.server, event)
         if name == "INTERACTION_CREATE":
             return inbound.from_interaction(event, location)
@@ -37,7 +40,7 @@ class EventMapper:
     async def message(self, message: Json, location: Location, sent_at: float) -> Inbound | None:
         """Gives None for one that the bot can neither read nor is asked to."""
         role = await self._own_role(location.server) if message["mention_roles"] else ""
-        bot = Viewer(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
+        bot = Reader(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
         mapped = inbound.from_message(message, location, bot, sent_at)
         # Talk that the gateway will drop is not worth a look-up.
         if mapped.quoted and (mapped.addressed or self._answers_unaddressed()):
@@ -67,7 +70,7 @@ class EventMapper:
             route = thread.route(reply_to=update["id"])
         # A preview that follows an edit repeats that edit's time, so it gets the same key and is ignored.
         key = f"{message.key}:{update['edited_timestamp']}"
-        return replace(message, key=key, route=route, cursor="", edited=True)
+        return replace(message, key=key, route=route, cursor="", edited=True, original_key=message.key)
 
     async def location(self, channel_id: str, server: str | None) -> Location:
         if not server:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from channels.caching import remember
 from channels.discord.errors import UNKNOWN_MEMBER, code_of
 from channels.discord.rest import RestApi
-from channels.discord.text import Json
 from channels.errors import ChannelError, Forbidden
+from config.payloads import Json
 
 MAX_NICKNAMES = 20_000
 MAX_LOOKUPS = 10

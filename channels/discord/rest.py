@@ -18,7 +18,7 @@ from discord.http import HTTPClient, Route
 
 from channels.discord.errors import FAILURES, GLOBAL, translate
 from channels.errors import ChannelError, OutcomeUnknown, RetryAfter
-from channels.payloads import parse
+from config.payloads import parse
 
 READ_TIMEOUT_S = 15
 MESSAGES = "/channels/{channel_id}/messages"

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any
 
 from yarl import URL
 
 from channels.inbound import Attachment
+from config.payloads import Json
 
-Json = dict[str, Any]
 NameOf = Callable[[str], str | None]
 """Gives the name of a channel or a role, or a member's nickname, by its id, if that is known."""
 

@@ -17,7 +17,7 @@ from channels.errors import Gone, Misconfigured
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.matrix import history
-from channels.matrix.api import EVENTS, NO_HOMESERVER, REFUSALS, ClientApi, Json, NotMatrix
+from channels.matrix.api import EVENTS, NO_HOMESERVER, REFUSALS, ClientApi, NotMatrix
 from channels.matrix.cleartext import Cleartext
 from channels.matrix.content import value_at
 from channels.matrix.dialect import DIALECT
@@ -28,6 +28,7 @@ from channels.matrix.rooms import RoomCache
 from channels.matrix.settings import MatrixSettings
 from channels.matrix.sync import POLL_S, SyncLoop
 from config.finding import Finding
+from config.payloads import Json
 
 # By default Synapse lets an account send 10 events at once, and then one more every 5 s. A single window of
 # "10 in 50 s" would obey that, but would silence the bot for most of a minute after a burst. So there is a ladder
@@ -49,7 +50,6 @@ class MatrixChannel(Channel[MatrixSettings]):
     typing_lasts_s = 25.0
     silence_limit_s = 3.0 * POLL_S
     command_prefix = "!"
-    offers_history = True
     changing_audiences = True
 
     _api: ClientApi

@@ -2,15 +2,12 @@
 
 import contextlib
 import io
-from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 import orjson
 from yarl import URL
 
-from channels.clock import clock_ahead_s
-from channels.download import download
 from channels.errors import (
     BadMarkup,
     ChannelError,
@@ -25,12 +22,11 @@ from channels.errors import (
     transport_error,
 )
 from channels.files import File
+from channels.http import clock_ahead_s, download
 from channels.matrix.outbound import media_type_of
 from channels.matrix.settings import MatrixSettings
-from channels.payloads import parse
-from config.network import proxy_for, through
-
-Json = dict[str, Any]
+from config.network import open_session, proxy_for
+from config.payloads import Json, parse
 
 EVENTS = "events"
 """The scope of the homeserver's limit, which counts all of an account's events in all rooms."""
@@ -60,7 +56,7 @@ class ClientApi:
     def __init__(self, settings: MatrixSettings) -> None:
         self._base = f"{settings.homeserver}/_matrix"
         self._authorization = {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"}
-        self._session = aiohttp.ClientSession(**through(proxy_for(settings.homeserver, settings.proxy)))
+        self._session = open_session(proxy_for(settings.homeserver, settings.proxy))
         self._last_date: str | None = None
 
     def clock_ahead_s(self) -> float:

@@ -5,14 +5,14 @@ import time
 
 from channels.errors import Forbidden, Gone
 from channels.files import File
-from channels.matrix.api import ClientApi, Json
+from channels.matrix.api import ClientApi
 from channels.matrix.content import value_at
 from channels.matrix.events import ENCRYPTED, ENCRYPTED_TYPE, READABLE_TYPES
 from channels.matrix.rooms import MAX_ROOMS, ROOM_LASTS_S
-from channels.payloads import parse
 from channels.state import State
 from config.finding import Finding
 from config.language import tr
+from config.payloads import Json, parse
 
 HOW_TO_TURN_ON = "install `draftwire[encryption]` and set `encryption_secret`"
 _ROOMS_DIAGNOSED = 50

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from channels.inbound import UNKNOWN_KIND, Attachment
-from channels.matrix.api import Json
 from channels.matrix.outbound import VOICE_MARK
+from config.payloads import Json
 
 T = TypeVar("T")
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from channels.errors import Gone
-from channels.matrix.api import REFUSALS, ClientApi, Json
+from channels.matrix.api import REFUSALS, ClientApi
 from channels.matrix.content import value_at
+from config.payloads import Json
 
 
 async def direct_room(api: ClientApi, bot: str, user: str, initial_state: Sequence[Json]) -> str:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from channels.inbound import Earlier, Inbound, Route, Sender
-from channels.matrix.api import Json
 from channels.matrix.content import POLL_TYPES, Body, body_of, html_of, value_at
 from channels.matrix.outbound import BOT_MARK
 from config.language import sentence
+from config.payloads import Json
 
 ENCRYPTED = sentence(
     "This room is encrypted, and I cannot read it. To turn encryption on, my owner must install "
@@ -121,7 +121,13 @@ class Room:
 
     def inbound_edit(self, edit: Json, reworded: Json, parent: Json) -> Inbound:
         """`reworded` is the original with the edit applied."""
-        return replace(self.inbound(reworded, parent), key=edit["event_id"], sent_at=_time(edit), edited=True)
+        return replace(
+            self.inbound(reworded, parent),
+            key=edit["event_id"],
+            sent_at=_time(edit),
+            edited=True,
+            original_key=reworded["event_id"],
+        )
 
     def earlier(self, event: Json) -> Earlier | None:
         """The message as last edited, or None for an event that shows nothing of its own."""

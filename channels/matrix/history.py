@@ -4,9 +4,10 @@ from collections.abc import AsyncGenerator
 
 import orjson
 
-from channels.matrix.api import REFUSALS, ClientApi, Json
+from channels.matrix.api import REFUSALS, ClientApi
 from channels.matrix.cleartext import Cleartext
 from channels.matrix.events import MESSAGE_TYPES, replied_to, with_edit
+from config.payloads import Json
 
 MAX_PAGES = 5
 PAGE = 100

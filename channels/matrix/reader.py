@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import structlog
 
 from channels.inbound import Inbound
-from channels.matrix.api import REFUSALS, ClientApi, Json
+from channels.matrix.api import REFUSALS, ClientApi
 from channels.matrix.cleartext import Cleartext, KeyMissing, Unreadable
 from channels.matrix.content import value_at
 from channels.matrix.events import Room, is_from_person, replaced_by, replied_to, with_edit
 from channels.matrix.history import wording_before
 from channels.matrix.rooms import RoomCache
 from config.language import sentence
+from config.payloads import Json
 
 TELL_AFTER_S = 30.0
 GIVE_UP_AFTER_S = 24 * 3600.0

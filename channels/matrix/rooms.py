@@ -3,9 +3,10 @@
 from collections import deque
 
 from channels.caching import remember
-from channels.matrix.api import ClientApi, Json
+from channels.matrix.api import ClientApi
 from channels.matrix.content import value_at
 from channels.matrix.events import Room
+from config.payloads import Json
 
 MAX_ROOMS = 1000
 MAX_REDACTIONS = 1000

@@ -8,14 +8,14 @@ import structlog
 
 from channels.base import Sink
 from channels.errors import BadMarkup, OutcomeUnknown, RetryAfter, Unavailable
-from channels.inbound import Inbound, Route, Sender
-from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi, Json
+from channels.inbound import Deletion, Event, Route, Sender
+from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi
 from channels.matrix.cleartext import Cleartext
 from channels.matrix.content import value_at
 from channels.matrix.events import MESSAGE_TYPES
 from channels.matrix.reader import Reader, Waiting
 from channels.matrix.rooms import RoomCache
-from channels.payloads import MALFORMED
+from config.payloads import MALFORMED, Json
 
 log = structlog.get_logger()
 
@@ -59,7 +59,7 @@ class SyncLoop:
             await self._codec.apply(batch)
             rooms, invited, waiting = batch.get("rooms", {}), dict(self._invitations), list(self._reader.waiting)
             may_have_keys = not wait_s or bool(value_at(list, batch, "to_device", "events"))
-            messages = await self._reader.late_messages(may_have_keys)
+            messages: list[Event] = [*await self._reader.late_messages(may_have_keys)]
             # With no position, all that the rooms hold is history.
             for room, news in rooms.get("join", {}).items() if self._since else ():
                 messages += await self._messages(room, news.get("timeline", {}))
@@ -88,20 +88,29 @@ class SyncLoop:
         query = {"filter": _filter(limit=1, not_types=[uuid4().hex])}
         return await self._api.call("GET", "v3", "sync", query=query, timeout_s=POLL_S + TIMEOUT_S)
 
-    async def _messages(self, room_id: str, timeline: Json) -> list[Inbound]:
+    async def _messages(self, room_id: str, timeline: Json) -> list[Event]:
         if timeline.get("limited"):
             self._rooms.forget(room_id)
-        messages = []
+        messages: list[Event] = []
         try:
             for event in await self._unread(room_id, timeline):
                 try:
                     self._rooms.apply(room_id, event)
                     messages += await self._reader.messages(room_id, event)
+                    messages += await self._deletions(room_id, event)
                 except MALFORMED as error:
                     log.warning("unreadable event skipped", chat=room_id, cause=type(error).__name__)
         except REFUSALS as error:
             log.warning("cannot read a room", chat=room_id, cause=str(error))
         return messages
+
+    async def _deletions(self, room_id: str, event: Json) -> list[Deletion]:
+        """A homeserver may pass on a redaction that it has not carried out, so the message itself is asked for."""
+        if event["type"] != "m.room.redaction" or event["sender"] == self._rooms.bot:
+            return []
+        target = value_at(str, event, "redacts") or value_at(str, event, "content", "redacts")
+        is_gone = bool(target) and not (await self._api.event(room_id, target)).get("content")
+        return [Deletion(room_id, (target,))] if is_gone else []
 
     async def _unread(self, room: str, timeline: Json) -> list[Json]:
         """The room's events since the stored position, oldest first.

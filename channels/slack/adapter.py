@@ -3,31 +3,33 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import ClassVar, Literal
+from typing import ClassVar
 from weakref import WeakValueDictionary
 
 import structlog
 from aiohttp import web
 
-from channels.base import Channel, Content, Limit, Op, Sink, ToolStatus
-from channels.clock import clock_ahead_s
+from channels.abilities import StreamUpdate
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused
 from channels.files import File
+from channels.http import clock_ahead_s
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
-from channels.slack.api import BEFORE_ACK_TIMEOUT_S, MAX_PAGES, Json, WebApi, rate_scope
+from channels.slack.api import BEFORE_ACK_TIMEOUT_S, MAX_PAGES, WebApi, rate_scope
 from channels.slack.blocks import chunks, command_response, new_message, whole_message
 from channels.slack.dialect import DIALECT
 from channels.slack.doctor import scope_findings
 from channels.slack.errors import NoStreams, NotInChat
 from channels.slack.events_api import verified_payload
 from channels.slack.files import Files
-from channels.slack.history import History
+from channels.slack.history import ChatHistory
 from channels.slack.inbound import EventMapper, chat_of, is_direct
 from channels.slack.people import Identity, People
 from channels.slack.sent import Sent, history_method, metadata
 from channels.slack.settings import SlackSettings
 from channels.slack.socket_mode import SocketMode
 from config.finding import Finding
+from config.payloads import Json
 
 log = structlog.get_logger()
 
@@ -43,6 +45,8 @@ RATES: dict[Op, list[tuple[str, int, float]]] = {
     "send_file": [("files.getUploadURLExternal", 100, 60), ("files.completeUploadExternal", 100, 60), POSTS],
 }
 """The methods whose limits each kind of call counts against: so many calls in so many seconds."""
+STREAM_LASTS_S = 240.0
+"""Slack ends a stream after about five minutes."""
 LOOKS_A_MINUTE = 20
 """How much of the limit on reading history the search for a sent message may take."""
 MEMBERS_A_PAGE = 1000
@@ -56,18 +60,15 @@ NO_TRANSPORT = "set app_token for Socket Mode, or signing_secret for the Events 
 class SlackChannel(Channel[SlackSettings]):
     dialect = DIALECT
     supports_buttons = True
-    native_lasts_s = 240.0
-    """Slack ends a stream after about five minutes."""
     typing_lasts_s: ClassVar[float] = 3600.0
     # Reading history allows 50 calls a minute, and the rest are left for the context of new questions.
     catch_up_limits: ClassVar[tuple[Limit, ...]] = (Limit("history", 30, 60),)
     command_prefix: ClassVar[str] = "/draftwire "
-    offers_history: ClassVar[bool] = True
 
     _api: WebApi
     _files: Files
     _mapper: EventMapper
-    _history: History
+    _history: ChatHistory
     _sent: Sent
 
     def __init__(self, name: str, settings: SlackSettings) -> None:
@@ -96,7 +97,7 @@ class SlackChannel(Channel[SlackSettings]):
         me = Identity(auth["user_id"], auth["team_id"], auth["enterprise_id"] or "")
         self._files = Files(self._api)
         self._mapper = EventMapper(me, People(self._api, me), self._files, lambda: self.settings)
-        self._history = History(self._api, self._mapper, lambda: self.settings)
+        self._history = ChatHistory(self._api, self._mapper, lambda: self.settings)
         self._sent = Sent(self._api, me.user)
         return me.user
 
@@ -279,18 +280,18 @@ class SlackChannel(Channel[SlackSettings]):
     def typing_lingers(self, route: Route) -> bool:
         return bool(route.thread)
 
-    def native(self, route: Route) -> Literal["stream"] | None:
+    def stream_lasts_s(self, route: Route) -> float:
         # Outside direct messages, a stream must name the person whom it answers.
         can_stream = route.thread and (route.private or route.extra)
-        return "stream" if can_stream and self.settings.native_streams and not self._streams_refused else None
+        return STREAM_LASTS_S if can_stream and self.settings.native_streams and not self._streams_refused else 0
 
-    async def start_stream(self, route: Route, text: str, tools: Sequence[ToolStatus]) -> str:
+    async def start_stream(self, route: Route, update: StreamUpdate) -> str:
         try:
             answer = await self._api.write(
                 "chat.startStream",
                 channel=route.chat,
                 thread_ts=route.thread,
-                chunks=chunks(text, tools) or None,
+                chunks=chunks(update.added, update.tools) or None,
                 recipient_user_id=route.extra.get("recipient_user_id"),
                 recipient_team_id=route.extra.get("recipient_team_id"),
             )
@@ -300,12 +301,14 @@ class SlackChannel(Channel[SlackSettings]):
             raise
         return str(answer["ts"])
 
-    async def append_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
-        if added := chunks(text, tools):
+    async def append_stream(self, route: Route, message_id: str, update: StreamUpdate) -> None:
+        if added := chunks(update.added, update.tools):
             await self._api.write("chat.appendStream", channel=route.chat, ts=message_id, chunks=added)
 
-    async def stop_stream(self, route: Route, message_id: str, text: str, tools: Sequence[ToolStatus]) -> None:
-        await self._api.write("chat.stopStream", channel=route.chat, ts=message_id, chunks=chunks(text, tools) or None)
+    async def stop_stream(self, route: Route, message_id: str, update: StreamUpdate) -> None:
+        await self._api.write(
+            "chat.stopStream", channel=route.chat, ts=message_id, chunks=chunks(update.added, update.tools) or None
+        )
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         return await self._files.download(attachment, max_bytes)

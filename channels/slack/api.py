@@ -1,7 +1,6 @@
 """The Web API through slack-sdk: one session, no retries, and only `ChannelError`s."""
 
 import logging
-from typing import Any
 
 import aiohttp
 from pydantic import SecretStr
@@ -12,9 +11,8 @@ from yarl import URL
 
 from channels.errors import ChannelError, Forbidden, OutcomeUnknown, RetryAfter, transport_error
 from channels.slack.errors import refusal
-from config.network import proxy_for, through
-
-Json = dict[str, Any]
+from config.network import open_session, proxy_for
+from config.payloads import Json
 
 PAGE_SIZE = 200
 MAX_PAGES = 10
@@ -36,8 +34,8 @@ class WebApi:
             retry_handlers=[],  # The default one resends after a reset, which would repeat an append.
             logger=logging.Logger("slack_sdk", logging.WARNING),  # Its debug lines hold message text.
         )
-        self.session = self._client.session = aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=timeout_s), **through(proxy_for(base_url, proxy))
+        self.session = self._client.session = open_session(
+            proxy_for(base_url, proxy), timeout=aiohttp.ClientTimeout(total=timeout_s)
         )
         # The SDK would take a proxy from the environment and ignore NO_PROXY, so the choice is left to the session.
         self._client.proxy = None

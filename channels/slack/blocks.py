@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from channels.base import Content, ToolStatus
-from channels.slack.api import Json
+from channels.abilities import ToolStatus
+from channels.base import Content
+from config.payloads import Json
 
 PREVIEW_CHARS = 300
 TASK_FIELD_CHARS = 256

@@ -5,8 +5,7 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from slack_sdk.signature import SignatureVerifier
 
-from channels.payloads import parse
-from channels.slack.api import Json
+from config.payloads import Json, parse
 
 
 async def verified_payload(request: web.Request, signing_secret: str) -> Json:

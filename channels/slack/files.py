@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 import aiohttp
 
-from channels.download import download
 from channels.errors import (
     ChannelError,
     Forbidden,
@@ -18,9 +17,11 @@ from channels.errors import (
     transport_error,
 )
 from channels.files import File
+from channels.http import download
 from channels.inbound import Attachment
-from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi
+from channels.slack.api import BEFORE_ACK_TIMEOUT_S, WebApi
 from channels.slack.errors import missing_scope
+from config.payloads import Json
 
 BY_ID = "id:"
 """Begins the `ref` of a file whose address has yet to be looked up."""

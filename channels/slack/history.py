@@ -6,15 +6,16 @@ from dataclasses import replace
 
 from channels.errors import Gone, Misconfigured
 from channels.inbound import Earlier, Inbound, Route
-from channels.slack.api import PAGE_SIZE, Json, WebApi
+from channels.slack.api import PAGE_SIZE, WebApi
 from channels.slack.errors import missing_scope
 from channels.slack.inbound import EventMapper, is_system
 from channels.slack.settings import SlackSettings
+from config.payloads import Json
 
 SHARED_CHAT_SCOPES = {"channels:history", "groups:history", "mpim:history"}
 
 
-class History:
+class ChatHistory:
     def __init__(self, api: WebApi, mapper: EventMapper, settings: Callable[[], SlackSettings]) -> None:
         self._api, self._mapper, self._settings = api, mapper, settings
         self._searched_chats: set[str] = set()

@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Route, Sender
-from channels.slack.api import Json
+from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Route, Sender
 from channels.slack.files import Files, attachments_of
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
 from channels.slack.text import MENTION, body_of, forwarded_message, is_forward, labelled_card, readable, whole_text
+from config.payloads import Json
 
 SYSTEM_USERS = ("USLACKBOT", "USLACK")
 SYSTEM_SUBTYPE = re.compile(
@@ -40,9 +40,11 @@ class EventMapper:
         self._people, self._files, self._settings = people, files, settings
         self._my_mention = re.compile(rf"<@{me.user}(?:\|[^<>]*)?>[:,]? ?")
 
-    async def payload(self, payload: Json) -> Inbound | None:
+    async def payload(self, payload: Json) -> Event | None:
         """Maps what either transport delivered. Gives None if no person said or did anything."""
         chat, event = chat_of(payload), payload.get("event", {})
+        if event.get("subtype") == "message_deleted":
+            return Deletion(chat, (str(event["deleted_ts"]),))
         if event.get("subtype") == "message_changed":
             return await self._change(chat, event.get("message", {}), event.get("previous_message", {}))
         if event.get("type") == "app_mention" and "edited" in event:
@@ -120,14 +122,13 @@ class EventMapper:
         settings = self._settings()
         return (chat in settings.chats and settings.chats[chat].respond) or settings.respond
 
-    async def _change(self, chat: str, after: Json, before: Json) -> Inbound | None:
+    async def _change(self, chat: str, after: Json, before: Json) -> Event | None:
+        if after.get("subtype") == "tombstone":
+            # A deleted message that has replies leaves this in its place.
+            return Deletion(chat, (str(after["ts"]),))
         # Slack also reports a link's preview or a new reply as a change.
         if "edited" not in after or _typed(after) == _typed(before):
             return None
-        if self.respond(chat) == "mention" and self._addresses_me(chat, after) and not self._addresses_me(chat, before):
-            # The sender has added a mention that they forgot, so this is the first time that the bot is asked.
-            message = await self.message(chat, after)
-            return message and replace(message, cursor="")
         return await self._edit(chat, after)
 
     def _addresses_me(self, chat: str, message: Json) -> bool:
@@ -140,7 +141,7 @@ class EventMapper:
             return None
         # An edit's time has whole seconds only, so the words tell two quick edits apart.
         version = f"{event['edited']['ts']}:{zlib.crc32(body_of(event).encode())}"
-        return replace(message, key=f"{message.key}:{version}", cursor="", edited=True)
+        return replace(message, key=f"{message.key}:{version}", cursor="", edited=True, original_key=message.key)
 
     async def _command(self, key: str, route: Route, user: str, text: str, clicked: bool = False) -> Inbound:
         sender = await self._sender(user, route, needs_name=False)

@@ -9,7 +9,8 @@ import structlog
 from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, RetryAfter
 from channels.inbound import Sender
-from channels.slack.api import BEFORE_ACK_TIMEOUT_S, Json, WebApi
+from channels.slack.api import BEFORE_ACK_TIMEOUT_S, WebApi
+from config.payloads import Json
 
 log = structlog.get_logger()
 

@@ -2,7 +2,8 @@
 
 from channels.errors import Refused
 from channels.inbound import Route
-from channels.slack.api import MAX_PAGES, PAGE_SIZE, Json, WebApi
+from channels.slack.api import MAX_PAGES, PAGE_SIZE, WebApi
+from config.payloads import Json
 
 EVENT_TYPE = "draftwire_message"
 CLOCK_ERROR_S = 60

@@ -15,8 +15,7 @@ import structlog
 from aiohttp import ClientWebSocketResponse, WSMsgType
 
 from channels.errors import Misconfigured, Unavailable, transport_error
-from channels.payloads import parse
-from channels.slack.api import Json
+from config.payloads import Json, parse
 
 log = structlog.get_logger()
 

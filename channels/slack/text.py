@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from channels.slack.api import Json
+from config.payloads import Json
 
 MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
 REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")

@@ -5,51 +5,57 @@ import contextlib
 import hashlib
 import hmac
 import html
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NoReturn
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
 
 import structlog
 from aiohttp import web
+from telegram import Bot, BotCommand, ReplyParameters
 
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
-from channels.inbound import Attachment, Route, Sender
+from channels.inbound import Attachment, ChatMoved, Route, Sender
 from channels.markup.dialect import Dialect
-from channels.payloads import MALFORMED, parse
 from channels.telegram import fingerprint
 from channels.telegram.dialect import DIALECT
-from channels.telegram.doctor import privacy_finding, webhook_fault, webhook_finding
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
-from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_inbound
-from channels.telegram.local_files import read_local_file
+from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_event
 from channels.telegram.outbound import file_args, file_kind, message_args, text_args
-from channels.telegram.ownership import FOREIGN_WEBHOOK, may_replace, webhook_key
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
-from channels.telegram.transport import BotApi
-from channels.telegram.vocabulary import Identity, Json
+from channels.telegram.setup import (
+    FOREIGN_WEBHOOK,
+    may_replace,
+    privacy_finding,
+    webhook_fault,
+    webhook_finding,
+    webhook_key,
+)
+from channels.telegram.transport import BotApi, read_local_file
+from channels.telegram.vocabulary import Identity
 from config.finding import Finding
 from config.language import current_language, in_every_language, tr
+from config.payloads import MALFORMED, Json, parse
 
 log = structlog.get_logger()
 
 POLL_S = 10
-POLL_GRACE_S = 5.0
 CLICK_ANSWER_TIMEOUT_S = 2.0
 GET_FILE_TIMEOUT_S = 60.0
 """A Bot API server answers `getFile` only when it has fetched the whole file from Telegram."""
 WEBHOOK_CHECK_S = 15.0
+DRAFT_LASTS_S = 20.0
+"""Telegram drops a native draft 30 s after its last update."""
 OVERALL = Limit("bot", 30, 1)
 
 
 class TelegramChannel(Channel[TelegramSettings]):
     dialect = DIALECT
     supports_buttons = True
-    native_lasts_s = 20.0
-    """Telegram drops a native draft 30 s after its last update."""
     silence_limit_s = 45.0
     splits_messages = True
+    moving_chats = True
 
     def __init__(self, name: str, settings: TelegramSettings) -> None:
         super().__init__(name, settings)
@@ -73,11 +79,11 @@ class TelegramChannel(Channel[TelegramSettings]):
                 self.settings.proxy,
             )
             on_failure.push_async_callback(api.close)
-            me = await api.call("getMe", {})
+            me = await api.call(api.bot.get_me())
             self.clock_ahead_s = api.clock_ahead_s()
-            self._opened = api, Identity(me["id"], me["username"])
+            self._opened = api, Identity(me.id, me.username or "")
             on_failure.pop_all()
-        return str(me["id"])
+        return str(me.id)
 
     async def close(self) -> None:
         opened, self._opened = self._opened, None
@@ -89,6 +95,10 @@ class TelegramChannel(Channel[TelegramSettings]):
         if not self._opened:
             raise Unavailable("not connected to Telegram")
         return self._opened[0]
+
+    @property
+    def _bot(self) -> Bot:
+        return self._api.bot
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
         # This comes first, so that a bot which another program serves keeps its command menu too.
@@ -114,9 +124,9 @@ class TelegramChannel(Channel[TelegramSettings]):
         except ChannelError as error:
             log.warning("command menu not registered", channel=self.name, cause=str(error))
 
-    async def _set_menu(self, commands: Mapping[str, str], **scope: str) -> None:
-        menu = [{"command": name, "description": description[:256]} for name, description in commands.items()]
-        await self._api.call("setMyCommands", {"commands": menu, **scope})
+    async def _set_menu(self, commands: Mapping[str, str], language_code: str | None = None) -> None:
+        menu = [BotCommand(name, description[:256]) for name, description in commands.items()]
+        await self._api.call(self._bot.set_my_commands(menu, language_code=language_code))
 
     async def _first_updates(self) -> list[Json]:
         """The first poll does not wait, so that readiness is known at once."""
@@ -125,7 +135,7 @@ class TelegramChannel(Channel[TelegramSettings]):
         except WebhookActive:
             await self._refuse_foreign_webhook()
             log.warning("removing the bot's webhook in order to poll", channel=self.name)
-            await self._api.call("deleteWebhook", {})
+            await self._api.call(self._bot.delete_webhook())
             return await self._updates(None, 0)
 
     async def _poll(self, updates: list[Json], sink: Sink) -> NoReturn:
@@ -136,23 +146,23 @@ class TelegramChannel(Channel[TelegramSettings]):
             updates = await self._updates(updates[-1]["update_id"] + 1 if updates else None, POLL_S)
 
     async def _updates(self, offset: int | None, wait_s: int) -> list[Json]:
-        args = {"offset": offset, "timeout": wait_s, "allowed_updates": UPDATE_KINDS}
-        return list(await self._api.call("getUpdates", args, timeout_s=wait_s + POLL_GRACE_S))
+        updates = await self._api.call(self._bot.get_updates(offset, timeout=wait_s, allowed_updates=UPDATE_KINDS))
+        return [update.api_kwargs["content"] for update in updates]
 
     async def _refuse_foreign_webhook(self) -> None:
-        info = await self._api.call("getWebhookInfo", {})
-        if not await may_replace(info["url"], self.settings, self.state):
+        info = await self._api.call(self._bot.get_webhook_info())
+        if not await may_replace(info.url, self.settings, self.state):
             raise Misconfigured(FOREIGN_WEBHOOK)
 
     async def _set_webhook(self, url: str) -> None:
         await self._refuse_foreign_webhook()
         await self.state.write({webhook_key(url): "ours"})
-        await self._api.call("setWebhook", {"url": url, "secret_token": self._secret, "allowed_updates": UPDATE_KINDS})
+        await self._api.call(self._bot.set_webhook(url, secret_token=self._secret, allowed_updates=UPDATE_KINDS))
 
     async def _watch_webhook(self, url: str, sink: Sink) -> NoReturn:
         while True:
-            info = await self._api.call("getWebhookInfo", {})
-            if info["url"] != url:
+            info = await self._api.call(self._bot.get_webhook_info())
+            if info.url != url:
                 raise Unavailable("another program with this token changed or removed the webhook; stop it")
             if fault := webhook_fault(info):
                 sink.disconnected(fault)
@@ -192,8 +202,8 @@ class TelegramChannel(Channel[TelegramSettings]):
             try:
                 if click := update.get("callback_query"):
                     clicks.append(str(click["id"]))
-                message = to_inbound(update, self._opened[1])
-                if message and self._wordings.is_news(message):
+                message = to_event(update, self._opened[1])
+                if message and (isinstance(message, ChatMoved) or self._wordings.is_news(message)):
                     messages.append(message)
             except MALFORMED as error:
                 number = update.get("update_id") if isinstance(update, dict) else None
@@ -205,8 +215,7 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def _answer_click(self, click_id: str) -> None:
         # It only ends the button's spinner, and is refused for a click made while the gateway was away.
         with contextlib.suppress(ChannelError):
-            args = {"callback_query_id": click_id}
-            await self._api.call("answerCallbackQuery", args, timeout_s=CLICK_ANSWER_TIMEOUT_S)
+            await self._api.call(self._bot.answer_callback_query(click_id, read_timeout=CLICK_ANSWER_TIMEOUT_S))
 
     def route_to(self, chat: str, thread: str) -> Route:
         return Route(chat, thread, private=not chat.startswith("-"), private_thread=thread.startswith(DIRECT_TOPIC))
@@ -220,8 +229,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         if route.private_thread or not user.isdecimal():
             # Neither those who write to a broadcast channel nor anonymous admins are listed as members.
             return None
-        member = await self._api.call("getChatMember", {"chat_id": int(route.chat), "user_id": int(user)})
-        return member["status"] in ("creator", "administrator", "member") or bool(member.get("is_member"))
+        member = await self._api.call(self._bot.get_chat_member(int(route.chat), int(user)))
+        return member.status in ("creator", "administrator", "member") or bool(getattr(member, "is_member", False))
 
     def mention(self, person: Sender) -> str:
         return f'<a href="tg://user?id={html.escape(person.id)}">{html.escape(person.name or person.id)}</a>'
@@ -236,7 +245,12 @@ class TelegramChannel(Channel[TelegramSettings]):
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         with _blaming_rich_markup(content):
-            return await self._post("sendRichMessage" if content.rich else "sendMessage", route, message_args(content))
+            return await self._post(
+                self._send_rich if content.rich else self._bot.send_message, route, message_args(content)
+            )
+
+    async def _send_rich(self, **args: Any) -> Any:
+        return await self._api.by_name("sendRichMessage", args)
 
     def fingerprint(self, content: Content) -> str:
         return fingerprint.of_content(content)
@@ -244,42 +258,46 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         if not file.content:
             raise Forbidden("Telegram takes no empty files")
-        kind = file_kind(file)
+        kind, limit = file_kind(file), {"read_timeout": self.upload_timeout_s}
         if kind != "document":
             # Telegram refuses very long or narrow photos, and a chat may forbid photos or voice notes alone.
             with contextlib.suppress(Forbidden, Refused, TooLong):
-                return await self._post(f"send{kind.title()}", route, file_args(file, kind), self.upload_timeout_s)
-        return await self._post("sendDocument", route, file_args(file, "document"), self.upload_timeout_s)
+                return await self._post(getattr(self._bot, f"send_{kind}"), route, file_args(file, kind) | limit)
+        return await self._post(self._bot.send_document, route, file_args(file, "document") | limit)
 
-    async def _post(self, method: str, route: Route, body: Json, timeout_s: float = 0) -> str:
+    async def _post(self, send: Callable[..., Awaitable[Any]], route: Route, body: Json) -> str:
         """Makes a new message and gives its id."""
         args = self._destination(route) | body
         moved = route.chat in self._supergroups
         if route.reply_to and not route.private and not moved:
-            args["reply_parameters"] = {"message_id": int(route.reply_to), "allow_sending_without_reply": True}
-        sent = await self._write(method, route, args, timeout_s)
+            args["reply_parameters"] = ReplyParameters(int(route.reply_to), allow_sending_without_reply=True)
+        sent = await self._write(send(**args), route)
         # A supergroup numbers its messages afresh, so there the id also says which chat it belongs to.
         return f"{args['chat_id']}:{sent['message_id']}" if moved else str(sent["message_id"])
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
+        args = _message_at(route, message_id) | message_args(content)
+        # An edit with buttons is a draft.
+        by_name = content.rich or content.buttons
+        call = self._api.by_name("editMessageText", args) if by_name else self._bot.edit_message_text(**args)
         with _blaming_rich_markup(content):
-            await self._write("editMessageText", route, _message_at(route, message_id) | message_args(content))
+            await self._write(call, route, changes_message=True)
 
     async def delete(self, route: Route, message_id: str) -> None:
-        await self._write("deleteMessage", route, _message_at(route, message_id))
+        await self._write(self._bot.delete_message(**_message_at(route, message_id)), route, changes_message=True)
 
     async def typing(self, route: Route, status: str) -> None:
         if route.thread.startswith(DIRECT_TOPIC):
             return  # Telegram has no typing indicator in a channel's direct messages.
-        await self._write("sendChatAction", route, self._destination(route) | {"action": "typing"})
+        await self._write(self._bot.send_chat_action(**self._destination(route), action="typing"), route)
 
-    def native(self, route: Route) -> Literal["draft"] | None:
-        return "draft" if self.settings.native_drafts and route.private and self._drafts_offered else None
+    def draft_lasts_s(self, route: Route) -> float:
+        return DRAFT_LASTS_S if self.settings.native_drafts and route.private and self._drafts_offered else 0
 
     async def draft(self, route: Route, draft_id: int, content: Content) -> None:
         args = self._destination(route) | text_args(content) | {"draft_id": draft_id, "can_stop": True}
         try:
-            await self._write("sendMessageDraft", route, args)
+            await self._write(self._api.by_name("sendMessageDraft", args), route)
         except DraftsNotOffered:
             self._drafts_offered = False
             raise
@@ -292,23 +310,23 @@ class TelegramChannel(Channel[TelegramSettings]):
             destination["message_thread_id"] = int(route.thread)
         return destination
 
-    async def _write(self, method: str, route: Route, args: Json, timeout_s: float = 0) -> Any:
+    async def _write(self, call: Awaitable[Any], route: Route, *, changes_message: bool = False) -> Any:
         try:
-            return await self._api.call(method, args, scope=_scope(route), timeout_s=timeout_s)
+            return await self._api.call(call, _scope(route))
         except Migrated as migrated:
             log.warning("a group became a supergroup", channel=self.name, old_id=route.chat, new_id=migrated.chat)
             self._supergroups[route.chat] = migrated.chat
-            if "message_id" in args:
+            if changes_message:
                 raise Gone(str(migrated)) from None
             raise
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         if attachment.size > max_bytes:
             raise TooLong(f"the file is larger than {max_bytes} bytes")
-        file = await self._api.call("getFile", {"file_id": attachment.ref}, timeout_s=GET_FILE_TIMEOUT_S)
-        if "file_path" not in file:
+        file = await self._api.call(self._bot.get_file(attachment.ref, read_timeout=GET_FILE_TIMEOUT_S))
+        if not file.file_path:
             raise Gone("Telegram no longer has the file")
-        path, directory = file["file_path"], self.settings.local_files_dir
+        path, directory = self._api.local_path(file), self.settings.local_files_dir
         is_local = path.startswith("/")
         if is_local and directory:
             return await asyncio.to_thread(read_local_file, path, directory, max_bytes)
@@ -321,8 +339,8 @@ class TelegramChannel(Channel[TelegramSettings]):
             raise
 
     async def diagnose(self) -> list[Finding]:
-        me, info = await self._api.call("getMe", {}), await self._api.call("getWebhookInfo", {})
-        replaceable = await may_replace(info["url"], self.settings, self.state)
+        me, info = await self._api.call(self._bot.get_me()), await self._api.call(self._bot.get_webhook_info())
+        replaceable = await may_replace(info.url, self.settings, self.state)
         return [privacy_finding(me), webhook_finding(info, self.settings.webhook_url or "", replaceable=replaceable)]
 
 

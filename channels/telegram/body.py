@@ -8,7 +8,8 @@ from channels.inbound import UNKNOWN_KIND, Attachment
 from channels.telegram.formatting import as_quotation, with_entities
 from channels.telegram.media import attachments_of, description_of
 from channels.telegram.rich_inbound import RichReader
-from channels.telegram.vocabulary import Identity, Json, name_of
+from channels.telegram.vocabulary import Identity, name_of
+from config.payloads import Json
 
 # Nothing marks a service message but the name of its field. Most are named for what happened, as `boost_added` is.
 _SERVICE_FIELD = re.compile(

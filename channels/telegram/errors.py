@@ -43,8 +43,9 @@ BY_METHOD: dict[str, type[ChannelError]] = {
 class ErrorResponse(TelegramError):
     """An answer other than success. The SDK's own errors drop the status, and take a 404 for a bad token."""
 
-    def __init__(self, status: int, body: dict[str, Any]) -> None:
+    def __init__(self, method: str, status: int, body: dict[str, Any]) -> None:
         super().__init__(f"HTTP {status}")
+        self.method = method
         self.status = status
         self.description: str = body.get("description", "")
         self.parameters: dict[str, int] = body.get("parameters", {})

@@ -2,7 +2,8 @@
 
 import re
 
-from channels.telegram.vocabulary import Identity, Json
+from channels.telegram.vocabulary import Identity
+from config.payloads import Json
 
 MARKS = {
     "bold": ("**", "**"),

@@ -5,13 +5,14 @@ import re
 from dataclasses import replace
 
 from channels.caching import remember
-from channels.inbound import Attachment, Earlier, Inbound, OwnMessage, Route, Sender
+from channels.inbound import Attachment, ChatMoved, Earlier, Inbound, OwnMessage, Route, Sender
 from channels.markup.dialect import utf16_length
 from channels.telegram import fingerprint
 from channels.telegram.body import body_of, origin_name
 from channels.telegram.formatting import with_entities
 from channels.telegram.media import attachments_of, description_of
-from channels.telegram.vocabulary import Identity, Json, name_of
+from channels.telegram.vocabulary import Identity, name_of
+from config.payloads import Json
 
 UPDATE_KINDS = ["message", "edited_message", "callback_query", "stopped_message_generation"]
 DIRECT_TOPIC = "direct-"
@@ -23,10 +24,10 @@ MAX_WORDINGS = 2000
 _COMMAND_FOR_A_BOT = re.compile(r"(/\w+)@(\w+)(?=\s|\Z)", re.ASCII)
 
 
-def to_inbound(update: Json, bot: Identity) -> Inbound | None:
+def to_event(update: Json, bot: Identity) -> Inbound | ChatMoved | None:
     """None for what needs no answer. Keys avoid `update_id`, which starts afresh after a quiet week."""
     if message := update.get("message"):
-        return _message(message, bot)
+        return _move(message) or _message(message, bot)
     if message := update.get("edited_message"):
         return _edit(message, bot)
     if (click := update.get("callback_query")) and "message" in click and "data" in click:
@@ -57,6 +58,15 @@ class Wordings:
             return message.key == known_key
         remember(self._latest, place, (digest, message.key), MAX_WORDINGS)
         return True
+
+
+def _move(message: Json) -> ChatMoved | None:
+    """A group that becomes a supergroup says so under both of its ids."""
+    if new := message.get("migrate_to_chat_id"):
+        return ChatMoved(str(int(message["chat"]["id"])), str(int(new)))
+    if old := message.get("migrate_from_chat_id"):
+        return ChatMoved(str(int(old)), str(int(message["chat"]["id"])))
+    return None
 
 
 def _message(message: Json, bot: Identity) -> Inbound | None:
@@ -97,7 +107,9 @@ def _edit(message: Json, bot: Identity) -> Inbound | None:
         return None
     # The date counts whole seconds, so the wording tells two quick edits apart.
     key = f"{inbound.key}:edit:{message['edit_date']}:{_digest(inbound)}"
-    return replace(inbound, key=key, sent_at=message["edit_date"], edited=True, incomplete=False)
+    return replace(
+        inbound, key=key, sent_at=message["edit_date"], edited=True, original_key=inbound.key, incomplete=False
+    )
 
 
 def _digest(message: Inbound) -> str:

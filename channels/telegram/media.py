@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from channels.inbound import Attachment
-from channels.telegram.vocabulary import Json, name_of
+from channels.telegram.vocabulary import name_of
+from config.payloads import Json
 
 # Each field's name for a person, and its usual type. An animation is also a document, so the first match counts.
 FILES = {

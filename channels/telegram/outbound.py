@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
-from telegram import InputFile
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, MessageEntity
 
 from channels.base import Content
 from channels.files import File
 from channels.markup.dialect import utf16_length
 
+NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 MAX_ENTITIES = 100
 MENTION = re.compile(r"(?<!\w)@\w+", re.ASCII)
 MAX_PHOTO_BYTES = 10 * 2**20
@@ -25,13 +26,13 @@ def text_args(content: Content) -> dict[str, Any]:
 
 def message_args(content: Content) -> dict[str, Any]:
     """An edit that leaves out the keyboard takes it away."""
-    keys = [{"text": button.label, "callback_data": button.command} for button in content.buttons]
+    keys = [InlineKeyboardButton(button.label, callback_data=button.command) for button in content.buttons]
     # A row is shared out evenly and its labels are cut to fit, so only the first two buttons share one.
-    keyboard = {"inline_keyboard": [keys[:2], *([key] for key in keys[2:])]} if keys else None
+    keyboard = InlineKeyboardMarkup([keys[:2], *([key] for key in keys[2:])]) if keys else None
     if content.rich:
         # Without entity detection, no @name notifies anyone and no file name becomes a link.
         return {"rich_message": {"html": content.rich, "skip_entity_detection": True}, "reply_markup": keyboard}
-    return text_args(content) | {"link_preview_options": {"is_disabled": True}, "reply_markup": keyboard}
+    return text_args(content) | {"link_preview_options": NO_PREVIEW, "reply_markup": keyboard}
 
 
 def file_kind(file: File) -> str:
@@ -56,9 +57,9 @@ def file_args(file: File, kind: str) -> dict[str, Any]:
     return args
 
 
-def _muted_mentions(text: str) -> list[dict[str, Any]]:
+def _muted_mentions(text: str) -> list[MessageEntity]:
     """Telegram finds @names by itself, also in plain text, but not inside code."""
     spans = [match.span() for match in MENTION.finditer(text)]
     if len(spans) > MAX_ENTITIES:
-        return [{"type": "pre", "offset": 0, "length": utf16_length(text)}]
-    return [{"type": "code", "offset": utf16_length(text[:start]), "length": end - start} for start, end in spans]
+        return [MessageEntity("pre", 0, utf16_length(text))]
+    return [MessageEntity("code", utf16_length(text[:start]), end - start) for start, end in spans]

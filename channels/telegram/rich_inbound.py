@@ -6,7 +6,8 @@ from typing import Any
 from channels.inbound import Attachment
 from channels.telegram.formatting import as_quotation, is_mention_of, marks_around
 from channels.telegram.media import attachments_of, description_of
-from channels.telegram.vocabulary import Identity, Json
+from channels.telegram.vocabulary import Identity
+from config.payloads import Json
 
 MAX_COLUMNS = 20
 """Telegram's own limit for a table."""

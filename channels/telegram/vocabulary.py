@@ -1,8 +1,8 @@
 """What the modules that read Telegram's JSON share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Json = dict[str, Any]
+from config.payloads import Json
 
 
 class Identity(NamedTuple):

@@ -9,7 +9,7 @@ from channels.files import File, StoredFile
 from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.dialect import DIALECT
-from channels.web.exchange import Asked, Event, Exchange
+from channels.web.exchange import Asked, Event, ShownExchange
 from channels.web.rooms import Rooms
 from channels.web.settings import WebSettings
 
@@ -25,7 +25,7 @@ class WebChannel(Channel[WebSettings]):
         self.rooms = Rooms()
 
     async def open(self) -> str:
-        return self.name
+        return ""
 
     async def close(self) -> None:
         """It holds nothing: a socket belongs to the request that opened it."""
@@ -40,7 +40,7 @@ class WebChannel(Channel[WebSettings]):
         """Hands a page's message to the gateway, and gives the receipt once it is stored."""
         try:
             message_id, message = inbound.read(document, chat, self.settings.max_attachment_bytes)
-        except inbound.Refused as why:
+        except inbound.BadMessage as why:
             return {"type": "refused", "id": why.message_id, "why": str(why)}
         await sink.receive(message)
         exchange = message.route.reply_to
@@ -48,7 +48,7 @@ class WebChannel(Channel[WebSettings]):
             self.rooms.tell(chat, f"edited/{exchange}", {"type": "edited", "exchange": exchange, "text": message.text})
         elif not message.clicked:
             asked = Asked(message.text, tuple(attachment.name for attachment in message.attachments))
-            self.rooms.tell(chat, f"asked/{exchange}", Exchange(exchange, asked).asked_event())
+            self.rooms.tell(chat, f"asked/{exchange}", ShownExchange(exchange, asked).asked_event())
         return {"type": "stored", "id": message_id}
 
     def route_to(self, chat: str, thread: str) -> Route:

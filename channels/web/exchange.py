@@ -18,7 +18,7 @@ class Asked:
 
 
 @dataclass(slots=True)
-class Exchange:
+class ShownExchange:
     """A person's message, and all that the bot wrote in answer to it. A posted text answers no message."""
 
     id: str

@@ -16,7 +16,7 @@ MAX_FRAME_BYTES = 1_000_000
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-class Refused(Exception):
+class BadMessage(Exception):
     """Its message tells the person why."""
 
     def __init__(self, why: str = "", message_id: str = "") -> None:
@@ -38,26 +38,26 @@ def read(document: str | bytes, chat: str, max_file_bytes: int) -> tuple[str, In
     try:
         sent = json.loads(document)
     except (ValueError, RecursionError):
-        raise Refused from None
+        raise BadMessage from None
     match sent:
         case {"id": str(message_id), "text": str()} if _ID.fullmatch(message_id):
             try:
                 return message_id, _message(sent, chat, max_file_bytes)
-            except Refused as why:
-                raise Refused(str(why), message_id) from None
-    raise Refused
+            except BadMessage as why:
+                raise BadMessage(str(why), message_id) from None
+    raise BadMessage
 
 
 def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
     text, attachments = sent["text"], _attachments(sent.get("files", []), max_file_bytes)
     if len(text) > MAX_TEXT_CHARS:
-        raise Refused(tr("The message is too long: the limit is {limit:,} characters.", limit=MAX_TEXT_CHARS))
+        raise BadMessage(tr("The message is too long: the limit is {limit:,} characters.", limit=MAX_TEXT_CHARS))
     if not text.strip() and not attachments:
-        raise Refused(tr("The message is empty."))
+        raise BadMessage(tr("The message is empty."))
     # An edit has an id of its own, and is answered in the exchange of the message that it rewords.
     exchange = sent.get("edits", sent["id"])
     if not isinstance(exchange, str) or not _ID.fullmatch(exchange):
-        raise Refused
+        raise BadMessage
     return Inbound(
         key=f"{chat}/{sent['id']}",
         route=Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange}),
@@ -72,10 +72,10 @@ def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
 
 def _attachments(files: Any, max_bytes: int) -> tuple[Attachment, ...]:
     if not isinstance(files, list) or len(files) > MAX_FILES:
-        raise Refused(tr("A message takes at most {limit} files.", limit=MAX_FILES))
+        raise BadMessage(tr("A message takes at most {limit} files.", limit=MAX_FILES))
     attachments = tuple(map(_attachment, files))
     if sum(attachment.size for attachment in attachments) > max_bytes:
-        raise Refused(too_large(max_bytes))
+        raise BadMessage(too_large(max_bytes))
     return attachments
 
 
@@ -88,4 +88,4 @@ def _attachment(file: Any) -> Attachment:
                 media_type = media_type[:255] or "application/octet-stream"
                 voice = file.get("voice") is True
                 return Attachment(name[-255:], media_type, len(content), voice=voice, content=content)
-    raise Refused(tr("A file could not be read."))
+    raise BadMessage(tr("A file could not be read."))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from channels.caching import remember
-from channels.web.exchange import Event, Exchange, Shown
+from channels.web.exchange import Event, Shown, ShownExchange
 
 MAX_CHATS = 1000
 MAX_EXCHANGES = 50
@@ -41,7 +41,7 @@ class Viewer:
 
 class Rooms:
     def __init__(self) -> None:
-        self._recent: dict[str, dict[str, Exchange]] = {}
+        self._recent: dict[str, dict[str, ShownExchange]] = {}
         """By chat and then by exchange, with what was written to last at the end."""
         self._viewers: dict[str, set[Viewer]] = {}
 
@@ -63,9 +63,9 @@ class Rooms:
             if not viewers:
                 del self._viewers[chat]
 
-    def written(self, chat: str, exchange_id: str) -> Exchange:
+    def written(self, chat: str, exchange_id: str) -> ShownExchange:
         """What this process has lately written in that exchange."""
-        return self._recent.get(chat, {}).get(exchange_id) or Exchange(exchange_id)
+        return self._recent.get(chat, {}).get(exchange_id) or ShownExchange(exchange_id)
 
     def tell(self, chat: str, subject: str, event: Event) -> None:
         for viewer in self._viewers.get(chat, ()):
@@ -84,6 +84,6 @@ class Rooms:
         exchange.status = status
         self.tell(chat, f"status/{exchange_id}", exchange.status_event())
 
-    def _exchange(self, chat: str, exchange_id: str) -> Exchange:
+    def _exchange(self, chat: str, exchange_id: str) -> ShownExchange:
         exchanges = remember(self._recent, chat, self._recent.get(chat, {}), MAX_CHATS)
-        return remember(exchanges, exchange_id, exchanges.get(exchange_id) or Exchange(exchange_id), MAX_EXCHANGES)
+        return remember(exchanges, exchange_id, exchanges.get(exchange_id) or ShownExchange(exchange_id), MAX_EXCHANGES)

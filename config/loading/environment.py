@@ -1,8 +1,12 @@
 """Settings that come from well-known variables."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from config.loading.document import Document
 from config.loading.variables import Unreadable, Variables
@@ -10,56 +14,92 @@ from config.mistakes import Key, Mistake, Place
 from config.platform import Platforms
 
 
-class Vendor(NamedTuple):
-    type: str
-    default_model: str
-    model_names: str | None
+class _Source(EnvSettingsSource):
+    """Looks a variable up as the configuration file's are: also in `.env`, and in the file that `<name>_FILE` names."""
+
+    look_up: Callable[[str, str], str]
+    """Takes the field's name and the variable's."""
+
+    def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[str | None, str, bool]:
+        name = str(field.validation_alias or self.env_prefix + field_name).upper()
+        return self.look_up(field_name, name) or None, str(field.validation_alias or field_name), False
+
+
+class KnownVariables(BaseSettings):
+    """A group of variables. Each field is named as the key that it sets."""
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: type[BaseSettings], *_: Any, **usual: Any) -> tuple[_Source]:
+        source = _Source(settings_cls)
+        source.look_up = usual["init_settings"].init_kwargs["look_up"]
+        return (source,)
+
+
+class ServerVariables(KnownVariables, env_prefix="DRAFTWIRE_"):
+    host: str = ""
+    port: str = ""
+    token: str = ""
+
+
+class StorageVariables(KnownVariables, env_prefix="DRAFTWIRE_STORAGE_"):
+    url: str = ""
+
+
+class ModelVariables(KnownVariables, env_prefix="DRAFTWIRE_"):
+    model: str = ""
+
+
+class AccessVariables(KnownVariables, env_prefix="DRAFTWIRE_"):
+    allow_from: str = ""
+
+
+class Vendor(KnownVariables):
+    api_key: str = ""
+    base_url: str = ""
+
+    type: ClassVar[str]
+    default_model: ClassVar[str]
+    model_names: ClassVar[str | None] = None
     """A pattern for the names that are plainly this vendor's."""
-    chosen_by: Mapping[str, str]
-    """The variable for each key. Any one of them makes the vendor available."""
-    optional: Mapping[str, str]
-    """Variables that are read only once the vendor is chosen."""
+    chosen_by: ClassVar[tuple[str, ...]] = ("api_key",)
+    """Any one of these makes the vendor available. The others are read only once it is chosen."""
 
 
-DEFAULTS = {
-    ("server", "host"): "DRAFTWIRE_HOST",
-    ("server", "port"): "DRAFTWIRE_PORT",
-    ("server", "token"): "DRAFTWIRE_TOKEN",
-    ("storage", "url"): "DRAFTWIRE_STORAGE_URL",
-}
-_GEMINI = Vendor(
-    type="gemini",
-    default_model="gemini-flash-latest",
-    model_names="gemini",
-    chosen_by={"api_key": "GEMINI_API_KEY"},
-    optional={"base_url": "GOOGLE_GEMINI_BASE_URL"},
-)
-VENDORS = (
-    Vendor(
-        type="openai_compatible",
-        default_model="gpt-5.6-luna",
-        model_names=None,
-        chosen_by={"api_key": "OPENAI_API_KEY", "base_url": "OPENAI_BASE_URL"},
-        optional={},
-    ),
-    Vendor(
-        type="anthropic",
-        default_model="claude-sonnet-5-6",
-        model_names="claude",
-        chosen_by={"api_key": "ANTHROPIC_API_KEY"},
-        optional={"base_url": "ANTHROPIC_BASE_URL"},
-    ),
-    _GEMINI,
-    Vendor(
-        type="ollama",
-        default_model="llama3.2",
-        model_names=r"llama|[\w.-]+:[\w.-]+$",
-        chosen_by={"base_url": "OLLAMA_HOST"},
-        optional={"api_key": "OLLAMA_API_KEY"},
-    ),
-    # This key is often set for Google's other services, so it comes last.
-    _GEMINI._replace(chosen_by={"api_key": "GOOGLE_API_KEY"}),
-)
+class OpenAi(Vendor, env_prefix="OPENAI_"):
+    type = "openai_compatible"
+    default_model = "gpt-5.6-luna"
+    chosen_by = ("api_key", "base_url")
+
+
+class Anthropic(Vendor, env_prefix="ANTHROPIC_"):
+    type = "anthropic"
+    default_model = "claude-sonnet-5-6"
+    model_names = "claude"
+
+
+class Gemini(Vendor, env_prefix="GEMINI_"):
+    base_url: str = Field("", validation_alias="GOOGLE_GEMINI_BASE_URL")
+
+    type = "gemini"
+    default_model = "gemini-flash-latest"
+    model_names = "gemini"
+
+
+class Ollama(Vendor, env_prefix="OLLAMA_"):
+    base_url: str = Field("", validation_alias="OLLAMA_HOST")
+
+    type = "ollama"
+    default_model = "llama3.2"
+    model_names = r"llama|[\w.-]+:[\w.-]+$"
+    chosen_by = ("base_url",)
+
+
+class Google(Gemini, env_prefix="GOOGLE_"):
+    """This key is often set for Google's other services, so it comes last."""
+
+
+VENDORS = (OpenAi, Anthropic, Gemini, Ollama, Google)
+DEFAULTS: dict[str, type[KnownVariables]] = {"server": ServerVariables, "storage": StorageVariables}
 NEEDS_RESPONSES_API = re.compile(r"gpt-([6-9]|\d\d)|(gpt-|o\d).*-(pro|codex)\b")
 """OpenAI's models that cannot call tools on Chat Completions, or only with their reasoning turned off."""
 
@@ -72,12 +112,11 @@ class Environment:
         self.notes: list[str] = []
 
     def add_defaults(self) -> None:
-        for (section, key), name in DEFAULTS.items():
-            given = self.document.data.get(section) or {}
-            if not isinstance(given, dict) or given.get(key):
-                continue
-            if found := self._found((section,), {key: name}):
-                self.document.data[section] = given | found
+        for section, group in DEFAULTS.items():
+            if isinstance(given := self.document.data.get(section) or {}, dict):
+                unset = [key for key in group.model_fields if not given.get(key)]
+                if found := self._read((section,), group, unset):
+                    self.document.data[section] = given | found
 
     def add_channels(self, platforms: Platforms) -> None:
         channels: dict[str, Any] = {}
@@ -91,23 +130,22 @@ class Environment:
             elif found and missing:
                 self.document.mistakes.append(Mistake(at, f"set {missing[0]} too"))
             elif found:
-                channels[kind] = found | self._found(at, {"allow_from": "DRAFTWIRE_ALLOW_FROM"})
+                channels[kind] = found | self._read(at, AccessVariables)
                 self.notes.append(f"Channel {kind}, from {' and '.join(platform.variables.values())}.")
         self.document.data["channels"] = channels
 
     def add_model(self) -> bool:
         """Adds the provider `main`, and tells whether any variable named one."""
         at = ("providers", "main")
-        asked = self._get((*at, "model"), "DRAFTWIRE_MODEL")
-        available = [vendor for vendor in VENDORS if self._found(at, vendor.chosen_by)]
+        asked = self._read(at, ModelVariables).get("model", "")
+        available = [vendor for vendor in VENDORS if self._read(at, vendor, vendor.chosen_by)]
         if not available:
             names = "OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY or OLLAMA_HOST"
             self.notes.append(f"No model, so a scripted tour answers. For a real one set {names}.")
             return False
         fitting = [vendor for vendor in available if vendor.model_names and re.match(vendor.model_names, asked)]
         vendor = (fitting or available)[0]
-        variables = {**vendor.chosen_by, **vendor.optional}
-        found = self._found(at, variables)
+        found = self._read(at, vendor)
         kind, model = vendor.type, asked or vendor.default_model
         if kind == "ollama":
             found["base_url"] = _ollama_url(found["base_url"])
@@ -116,10 +154,20 @@ class Environment:
         if kind == "openai_compatible" and at_openai and NEEDS_RESPONSES_API.match(model):
             kind = "openai_responses"
         self.document.data["providers"] = {"main": found | {"type": kind, "model": model}}
-        origin = " and ".join(variables[key] for key in found)
+        origin = " and ".join(
+            self.document.places[(*at, key)][0] for key in sorted(found, key=lambda key: key not in vendor.chosen_by)
+        )
         hint = "" if asked else " DRAFTWIRE_MODEL picks another."
         self.notes.append(f"Model {model} ({kind}), from {origin}.{hint}")
         return True
+
+    def _read(self, parent: Key, group: type[KnownVariables], keys: Collection[str] | None = None) -> dict[str, str]:
+        """The values of a group's variables that are set, or of those for `keys` only."""
+
+        def look_up(key: str, name: str) -> str:
+            return self._get((*parent, key), name) if keys is None or key in keys else ""
+
+        return group(look_up=look_up).model_dump(exclude_defaults=True)  # type: ignore[call-arg]
 
     def _found(self, parent: Key, names: Mapping[str, str]) -> dict[str, str]:
         return {key: value for key, name in names.items() if (value := self._get((*parent, key), name))}

@@ -1,14 +1,14 @@
 """Finds the secrets in the settings, the environment and `.env`, for the redactor."""
 
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import parse_qsl, unquote
 
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding
 from pydantic import BaseModel, SecretStr
 
+from config.loading.dotenv import parse
 from config.schema.root import Settings
 
 SHORTEST = 8
@@ -46,10 +46,10 @@ def secrets_in_environment() -> frozenset[str]:
     return _real(found for name, value in os.environ.items() for found in _variable(name, value))
 
 
-def secrets_in_dotenv(text: str) -> frozenset[str]:
-    """Those in the text of `.env`, even on a line that is overridden or commented out."""
-    comments = re.findall(r"^[ \t]*#+(.*=.*)", text, re.MULTILINE)
-    lines = (line for part in (text, *comments) for line in parse_stream(io.StringIO(part)))
+def secrets_in_dotenv(statements: list[Binding]) -> frozenset[str]:
+    """Those in `.env`, even on a line that is overridden or commented out."""
+    comments = [found[1] for each in statements if (found := re.match(r"\s*#+(.*=.*)", each.original.string))]
+    lines = [*statements, *(line for comment in comments for line in parse(comment))]
     return _real(found for line in lines if line.key and line.value for found in _variable(line.key, line.value))
 
 

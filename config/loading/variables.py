@@ -5,8 +5,9 @@ import os
 import re
 from pathlib import Path
 
+from config.loading import dotenv
+from config.loading.dotenv import MAX_LINES, NAME
 from config.loading.secrets import secrets_in_dotenv
-from config.loading.sources import NAME, read_variables, read_with_dotenv
 from config.mistakes import Mistake, Place
 from config.redaction import add_secrets
 
@@ -33,7 +34,7 @@ class Variables:
         self.folder = folder
         self.stamps: dict[Path, Stamp] = {}
         """Every file that was looked for, as it was just before."""
-        self._values = read_variables()
+        self._values = {name: value for name, value in os.environ.items() if value.strip()}
 
     def path(self, name: str | Path) -> Path:
         return self.folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
@@ -64,9 +65,13 @@ class Variables:
             return [Mistake((), str(error), Place(str(path)))]
         if not text.strip():
             return []
+        if text.count("\n") >= MAX_LINES:
+            return [Mistake((), f"the file is past the limit of {MAX_LINES:,} lines", Place(str(path)))]
+        lines = dotenv.parse(text)
         # An outside agent can read the whole file, so this goes beyond the values that the settings use.
-        add_secrets(secrets_in_dotenv(text))
-        self._values, mistakes = read_with_dotenv(path, text, self._values)
+        add_secrets(secrets_in_dotenv(lines))
+        values, mistakes = dotenv.values_of(path, lines, self._values)
+        self._values = values | self._values
         return mistakes
 
     def get(self, name: str) -> str:

@@ -15,7 +15,7 @@ from config.schema.speech import SpeakSettings
 from gateway import tracing
 from gateway.backends.clients import create_client
 from gateway.backends.outside.faults import AgentFault
-from gateway.bots.state import StoredState
+from gateway.bots.connection import StoredState
 from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable
 from gateway.readers.speech import SpeechError, silence, speak

@@ -25,8 +25,7 @@ log = structlog.get_logger()
 async def watch(loaded: Loaded, apply: Callable[[Loaded], Awaitable[None]], failed: Callable[[str], None]) -> None:
     """Runs until cancelled. A file with mistakes goes to `failed`, and the settings stay as they are."""
     loop, hangup, seen = asyncio.get_running_loop(), asyncio.Event(), loaded.stamps
-    if hasattr(signal, "SIGHUP"):
-        loop.add_signal_handler(signal.SIGHUP, hangup.set)
+    loop.add_signal_handler(signal.SIGHUP, hangup.set)
     try:
         while True:
             seen = await _saved(seen, hangup)
@@ -44,15 +43,13 @@ async def watch(loaded: Loaded, apply: Callable[[Loaded], Awaitable[None]], fail
                 log.exception("configuration could not be applied")
                 failed(f"the configuration could not be applied ({type(error).__name__}); the log has the cause")
     finally:
-        if hasattr(signal, "SIGHUP"):
-            loop.remove_signal_handler(signal.SIGHUP)
+        loop.remove_signal_handler(signal.SIGHUP)
         survive_hangups()
 
 
 def survive_hangups() -> None:
     """SIGHUP ends a process by default, which would make a reload fatal while the gateway starts or stops."""
-    if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, lambda *_: None)
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 async def _saved(seen: Mapping[Path, Stamp], hangup: asyncio.Event) -> Mapping[Path, Stamp]:

@@ -5,12 +5,13 @@ import base64
 import json
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from channels.files import File
 from config.language import tr
 from config.redaction import redact
 from config.schema.providers import ProviderSettings
-from gateway import metrics, notices
+from gateway import access, metrics, notices
 from gateway.agent.agent import Agent
 from gateway.agent.events import (
     AgentEvent,
@@ -113,7 +114,11 @@ class ModelBackend:
             max_parallel_calls=limits.max_parallel_calls,
             approve=context.approve,
             confirm=context.confirm,
-            exposure=TurnExposure(recorder.history, recorder.record),
+            exposure=TurnExposure(
+                recorder.history,
+                recorder.record,
+                partial(access.is_denied, context.settings.channel, context.job.route),
+            ),
             asker=context.user_id,
             prepare_image=self._for_model,
             redact=redact,

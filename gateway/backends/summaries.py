@@ -71,7 +71,7 @@ class Summaries:
         if not (text := await _write("\n\n".join([*earlier, *said]), providers, context.meter)):
             return False
         summary = summary_of(text, history.summary, older)
-        await context.store.transcript.summarise(context.job, summary)
+        await context.store.transcript.summarise(context.job, summary, history.rewrites)
         history.summary, history.turns = summary, history.turns[len(older) :]
         return True
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -12,19 +12,21 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from channels.base import Channel
 from channels.caching import remember
-from channels.errors import ChannelError, Misconfigured, within
-from channels.inbound import Inbound, Route, Sender
+from channels.errors import ChannelError, Misconfigured, Unavailable, within
+from channels.inbound import Event, Inbound, Route, Sender
 from config.language import speaking
 from gateway import faults
 from gateway.bots.owned import OwnedBot
 from gateway.commands.table import menu
 from gateway.delivery.retrying import pause_s
+from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.intake import Intake
-from gateway.inbox.submitter import Submitter
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.database import Database
+from gateway.store.errors import LeaseLost
+from gateway.store.platform_state import bot_named
 from gateway.tasks import Tasks
 
 T = TypeVar("T")
@@ -73,6 +75,9 @@ class Connection:
                 return await self.channel.open()
 
         bot = f"{self.channel.settings.type}:{await self._persist(attempt)}"
+        if bot == f"{self.channel.settings.type}:":
+            channels = {**self._settings.root.channels, self.channel.name: self.channel.settings}
+            bot = await self._database.run(lambda db: bot_named(db, self.channel.name, channels))
         if abs(ahead_s := self.channel.clock_ahead_s) > MAX_CLOCK_ERROR_S:
             log.warning("this machine's clock differs from the platform's", ahead_s=round(ahead_s))
         self.store = BotStore(self._database, bot)
@@ -96,13 +101,15 @@ class Connection:
         finally:
             self._alive_at = None
 
-    async def receive(self, *messages: Inbound) -> None:
-        if self._intake.catching_up and (edits := [message for message in messages if message.edited]):
+    async def receive(self, *events: Event) -> None:
+        if self._intake.catching_up and (
+            edits := [each for each in events if isinstance(each, Inbound) and each.edited]
+        ):
             # An edit finds nothing to change if it overtakes its message, which may have been fetched just before it.
             async with self._storing_missed:
                 for edit in edits:
                     remember(self._early_edits, _identity(edit), edit.text, MAX_EARLY_EDITS)
-        await self._intake.receive(*messages)
+        await self._intake.receive(*events)
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return await self._intake.admits_invitation(route, sender)
@@ -176,4 +183,29 @@ class Connection:
 
 
 def _identity(message: Inbound) -> tuple[str, str]:
-    return message.route.chat, message.route.reply_to
+    return message.route.chat, message.id
+
+
+_NOT_THE_OWNER = "this process does not own the bot"
+
+
+class StoredState:
+    """The `State` that an adapter is given."""
+
+    def __init__(self, store: BotStore, *, owned: bool) -> None:
+        """An owner's `store` carries the epoch of its lease, so that nothing is written once the lease is lost."""
+        self._platform, self._owned = store.platform, owned
+
+    async def read(self, key: str) -> str | None:
+        try:
+            return await self._platform.read(key)
+        except LeaseLost:
+            raise Unavailable(_NOT_THE_OWNER) from None
+
+    async def write(self, values: Mapping[str, str | None], keep_s: float | None = None) -> None:
+        if not self._owned:
+            raise Unavailable(_NOT_THE_OWNER)
+        try:
+            await self._platform.write(values, keep_s)
+        except LeaseLost:
+            raise Unavailable(_NOT_THE_OWNER) from None

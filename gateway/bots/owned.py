@@ -20,12 +20,11 @@ from gateway.delivery.outlet import Outlet
 from gateway.delivery.posts import Posts
 from gateway.delivery.repair import Repairer
 from gateway.delivery.strays import delete_if_stray
-from gateway.inbox.dispatcher import Dispatcher
-from gateway.inbox.forgetting import end_work_on
+from gateway.inbox.dispatcher import Dispatcher, Submitter
+from gateway.inbox.erasing import WithdrawHandler, end_work_on
 from gateway.inbox.handlers import AtOnce, CommandHandler, PostHandler, QuestionHandler
 from gateway.inbox.scheduler import Scheduler
-from gateway.inbox.submitter import Submitter
-from gateway.job import Command, Forget, Notice, Post, Question, Repair
+from gateway.job import Command, Forget, Notice, Post, Question, Repair, Withdraw
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.tasks import BotTasks
@@ -48,7 +47,7 @@ class OwnedBot:
         """`store` carries the lease's epoch, and `owned` says whether that lease still holds."""
         self.store = store
         self.tasks = tasks = BotTasks()
-        self.outlet = Outlet(channel, store.platform.pause, owned, store.inbox.unclaimed, services.cpu)
+        self.outlet = Outlet(channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu)
         self.courier = courier = Courier(self.outlet, store, settings)
         self.posts = Posts(courier, settings, tasks)
         notifier = Notifier(courier, settings, tasks)
@@ -90,6 +89,7 @@ class OwnedBot:
             Post: PostHandler(self.posts),
             Notice: AtOnce(notifier.take),
             Repair: AtOnce(Repairer(courier, tasks).run),
+            Withdraw: WithdrawHandler(lanes, store, settings, tasks),
             Forget: AtOnce(partial(end_work_on, lanes, store.inbox, summaries, services.ledger)),
         }
 

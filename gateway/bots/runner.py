@@ -13,12 +13,11 @@ from channels.registry import create_channel
 from config.schema.channels import ChannelSettings
 from config.schema.root import Settings
 from gateway import faults
-from gateway.bots.connection import Connection
+from gateway.bots.connection import Connection, StoredState
 from gateway.bots.late_calls import SEND_WAIT_S, report_late_calls
 from gateway.bots.listening import Listening
 from gateway.bots.owned import OwnedBot
 from gateway.bots.services import Services
-from gateway.bots.state import StoredState
 from gateway.job import Question
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore

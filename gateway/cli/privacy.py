@@ -11,7 +11,7 @@ from gateway.cli.records import Channel, Chat, Since, Until, User, on_store, sel
 
 if TYPE_CHECKING:
     from gateway.store.database import Database
-    from gateway.store.forget.procedure import Outcome
+    from gateway.store.forget.procedure import Report
 
 
 def export(
@@ -61,31 +61,31 @@ def forget(
     if not yes:
         typer.confirm(f"Delete all that is stored of {who}? This cannot be undone.", abort=True)
 
-    async def erase(database: "Database", names: dict[str, str]) -> "Outcome":
+    async def erase(database: "Database", names: dict[str, str]) -> "Report":
         if not (bots := [bot for bot, name in names.items() if name == channel]):
             raise StoreRefused(f"the store knows no bot of the channel {channel}. Let `draftwire run` connect it once.")
         return await procedure.forget(database, bots, user)
 
-    outcome = on_store(config, channel, erase)
-    _describe(outcome, who)
-    for why in outcome.unfinished:
+    report = on_store(config, channel, erase)
+    _describe(report, who)
+    for why in report.unfinished:
         print(f"draftwire: {escaped(why)}. Run this again.", file=sys.stderr)
-    if outcome.unfinished:
+    if report.unfinished:
         raise typer.Exit(1)
 
 
-def _describe(outcome: "Outcome", who: str) -> None:
-    was_found = outcome.removed or outcome.cleaned_backups
+def _describe(report: "Report", who: str) -> None:
+    was_found = report.removed or report.cleaned_backups
     print(f"Forgot {who}. Removed:" if was_found else f"Nothing was found of {who}. Check the id.")
-    for what, count in outcome.removed.items():
+    for what, count in report.removed.items():
         print(f"  {what}: {count:,}")
-    for path in outcome.cleaned_backups:
+    for path in report.cleaned_backups:
         print(f"  their records in the backup {escaped(str(path))}")
     print("Could not be attributed, and was kept:")
-    if outcome.unattributed:
-        print(f"  turns in shared chats from before the upgrade, and their summaries: {outcome.unattributed:,}")
+    if report.unattributed:
+        print(f"  turns in shared chats from before the upgrade, and their summaries: {report.unattributed:,}")
     print("  what others wrote about them or forwarded, and later answers to others that recall what they said")
     print("Not touched:")
-    for path in outcome.other_copies:
+    for path in report.other_copies:
         print(f"  the copy {escaped(str(path))}")
     print("  any backups, exports, logs and traces that you keep, and what the platform, models and agents hold")

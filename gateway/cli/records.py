@@ -48,7 +48,8 @@ def on_store(config: Path | None, channel: str | None, work: Callable[["Database
     import asyncio
 
     from gateway.store.errors import StoreRefused
-    from gateway.store.offline import channel_names, open_existing, transact_patiently
+    from gateway.store.offline import open_existing, transact_patiently
+    from gateway.store.platform_state import channel_names
 
     loaded = load_or_exit(config)
     start_log(loaded)

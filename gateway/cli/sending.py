@@ -4,15 +4,14 @@ import asyncio
 import signal
 import sys
 import time
-from typing import Any
 from uuid import uuid4
 
 import aiohttp
 
+from config.payloads import Json
 from gateway.cli.piped import PipedText
 from gateway.tasks import in_thread
 
-Json = dict[str, Any]
 DELIVERED, FAILED, WRONG_USAGE, UNKNOWN = 0, 1, 2, 3
 UPDATE_INTERVAL_S = 0.3
 """Input that ends within this time is posted whole, and other input is sent this often."""

@@ -32,8 +32,8 @@ class RecordCommands:
                     lines.append(tr("And {count} more.", count=len(found) - MAX_LISTED))
                 return "\n".join([*lines, usage]) if found else tr("You have no schedules here.")
             case ["clear"] | ["cancel" | "clear", "all"]:
-                own_here = command.author.id, command.route.chat
-                meant = [stored.id for stored in found if (stored.schedule.author.id, stored.schedule.chat) == own_here]
+                own = [stored for stored in found if stored.schedule.author.id == command.author.id]
+                meant = [stored.id for stored in own if stored.schedule.chat in command.route.chat_ids]
             case ["cancel", number]:
                 meant = [stored.id for stored in found if str(stored.id) == number.lstrip("#")]
             case _:

@@ -84,7 +84,9 @@ class Commands:
         if not answer or (declared.order == "control" and not command.message.addressed):
             await self._inbox.close(command)
         else:
-            await self._notifier.answer(_as_notice(command, declared, answer))
+            notice = _as_notice(command, declared, answer)
+            # A command's answer may hold what people wrote, so it is no cause.
+            await self._notifier.answer(notice if notice is answer else replace(notice, outcome="answered", cause=""))
 
 
 def _as_notice(command: Command, declared: ChatCommand, answer: str | Segment | Notice) -> Notice:

@@ -6,9 +6,11 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import cast
 
 import structlog
 
+from channels.abilities import SendsFiles, ShowsDrafts, Streams, StreamUpdate
 from channels.base import Content
 from channels.errors import ChannelError, Forbidden, Misconfigured, OutcomeUnknown, Refused, TooLong, Unchanged
 from channels.files import File, StoredFile
@@ -100,7 +102,7 @@ class Caller:
     def _creation_for(self, step: TextStep, route: Route, nonce: str) -> Awaitable[str]:
         if step.op == "send":
             return self._channel.send(route, _content(step), nonce)
-        return self._channel.start_stream(route, step.text, step.tools)
+        return cast(Streams, self._channel).start_stream(route, StreamUpdate(step.text, step.tools, step.text))
 
     async def _change(self, step: TextStep) -> None:
         try:
@@ -113,19 +115,21 @@ class Caller:
         channel, route = self._channel, self._route
         if step.op == "draft":
             draft_id = int(self.nonce(self._screen.sends)[:7], 16) + 1
-            return channel.draft(route, draft_id, _content(step))
+            return cast(ShowsDrafts, channel).draft(route, draft_id, _content(step))
         message_id = self._screen.posted[step.index].id
         if step.op == "edit":
             return channel.edit(route, message_id, _content(step))
         if step.op == "delete":
             return channel.delete(route, message_id)
-        if step.op == "stop_stream":
-            return channel.stop_stream(route, message_id, step.text, step.tools)
-        return channel.append_stream(route, message_id, step.text, step.tools)
+        streams, stream = cast(Streams, channel), self._screen.posted[step.index].stream
+        assert stream
+        whole = None if stream.text is None else stream.text + step.text
+        call = streams.stop_stream if step.op == "stop_stream" else streams.append_stream
+        return call(route, message_id, StreamUpdate(step.text, step.tools, whole, stream.calls + 1))
 
     async def _send_file(self, key: str, stored: StoredFile) -> None:
         screen, route = self._screen, self._route_for(first=not self._screen.message_count)
-        if not self._channel.supports_files:
+        if not isinstance(channel := self._channel, SendsFiles):
             return self._give_up_file(key, "unsupported", "this channel takes no files")
         try:
             file = File(stored.name, await self._load(stored), stored.media_type, stored.voice)
@@ -136,7 +140,7 @@ class Caller:
         await self.store_screen()
         nonce, began_at = self.nonce(key), _now()
         try:
-            message_id = await self._outlet.call("send_file", lambda: self._channel.send_file(route, file, nonce))
+            message_id = await self._outlet.call("send_file", lambda: channel.send_file(route, file, nonce))
         except ChannelError as error:
             if _now() - began_at > self._channel.call_timeout_s:
                 self._slow_uploads += 1

@@ -160,6 +160,12 @@ class Delivery:
         if self._writing.cancel():
             await asyncio.wait([self._writing])
 
+    @property
+    def first_words_at(self) -> float | None:
+        """On the wall clock."""
+        at = self.writer.first_words_at
+        return None if at is None else time.time() - (asyncio.get_running_loop().time() - at)
+
     async def written(self) -> bool:
         """Waits for the writer. Being cancelled here leaves it to `__aexit__` to end the writer."""
         if not self._writing.done():
@@ -175,7 +181,9 @@ class Delivery:
             # One more message is allowed, because its send may be under way.
             max_pages = self.writer.message_count + 1
             self._reply.cut(max_pages)
-            job = replace(job, max_pages=max_pages, failure=job.failure if job.from_chat else STOPPED)
+            job = replace(
+                job, outcome="stopped", max_pages=max_pages, failure=job.failure if job.from_chat else STOPPED
+            )
             await inbox.rewrite(job)
         delivered = await self.written()
         if self._reply.page_limit is not None:
@@ -189,7 +197,13 @@ class Delivery:
         # A notice without a conversation answers somebody who is not admitted.
         was_answered = delivered and job.from_chat and job.conversation and self.writer.message_count
         resume = partial(self._store.schedules.resume, route=job.route, author=job.author.id)
-        await inbox.close(job, delivered=delivered, failure=failure, also=resume if was_answered else None)
+        await inbox.close(
+            job,
+            delivered=delivered,
+            failure=failure,
+            first_words_at=self.first_words_at,
+            also=resume if was_answered else None,
+        )
         return delivered
 
     async def _fall_back(self, run: Post) -> None:

@@ -3,9 +3,11 @@
 Each filter sees the whole text so far, so it does not matter where the deltas were cut.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
+from urllib.parse import quote
 
 from channels.files import File
 from config.language import Language, sentence, speaking, tr
@@ -13,7 +15,15 @@ from gateway.delivery.data_urls import InlineFile, without_data_urls
 from providers.inline.citation_markers import without_citation_markers
 from providers.inline.reasoning import split_reasoning
 from providers.inline.tool_calls import may_become_json_call, without_tagged_calls
-from providers.messages import AssistantMessage, Block, ImageContent, ServerToolCall, TextContent, ThinkingContent
+from providers.messages import (
+    AssistantMessage,
+    Block,
+    Citation,
+    ImageContent,
+    ServerToolCall,
+    TextContent,
+    ThinkingContent,
+)
 
 MAX_FILES = 20
 CALL_NOT_RUN = sentence(
@@ -116,3 +126,23 @@ def _decoded(found: list[InlineFile]) -> list[File]:
         if (content := file.content()) and content not in by_content:
             by_content[content] = File(file.name(len(by_content) + 1), content, file.media_type)
     return list(by_content.values())
+
+
+MAX_TITLE_CHARS = 80
+_MARKUP = re.compile(r"[\\`*_~\[\]<>&|$]")
+
+
+def source_list(message: AssistantMessage) -> str:
+    """Markdown, numbered in the provider's order because the text may refer to "[2]". Empty if the text links all."""
+    if all(citation.url in message.text for citation in message.citations):
+        return ""
+    return "\n".join([tr("Sources:"), *(f"{n}. {_link(citation)}" for n, citation in enumerate(message.citations, 1))])
+
+
+def _link(citation: Citation) -> str:
+    title = " ".join(citation.title.split()) or citation.url.partition("://")[2]
+    if len(title) > MAX_TITLE_CHARS:
+        title = title[: MAX_TITLE_CHARS - 1] + "…"
+    # The page's author chose its title and address, so neither may act as markup.
+    title = _MARKUP.sub(lambda character: f"&#{ord(character[0])};", title)
+    return f"[{title}]({quote(citation.url, safe=':/?#@!&+,;=%')})"

@@ -7,9 +7,11 @@ the send count as having had no effect. Where the platform cannot be searched, t
 
 import asyncio
 import math
+from typing import cast
 
 import structlog
 
+from channels.abilities import FindsSent
 from channels.base import Op
 from channels.errors import ChannelError
 from channels.inbound import Route
@@ -31,7 +33,7 @@ class Finder:
         self._screen, self._caller = screen, caller
         self._loop = asyncio.get_running_loop()
         self._failing_since: float | None = None
-        self._can_look = self._channel.finds_sent and self._channel.supports_draft_updates
+        self._can_look = isinstance(self._channel, FindsSent) and self._channel.supports_draft_updates
 
     async def find_unanswered(self) -> None:
         """Returns at once unless a send is in doubt."""
@@ -86,7 +88,7 @@ class Finder:
 
         async def look() -> list[str]:
             async with self._outlet.budget.spend(channel.limits("find", route)):
-                return await self._outlet.call("find", lambda: channel.find_sent(route, op, nonce, at))
+                return await self._outlet.call("find", lambda: cast(FindsSent, channel).find_sent(route, op, nonce, at))
 
         if self._failing_since is None:
             self._failing_since = self._loop.time()

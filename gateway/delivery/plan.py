@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from channels.base import Button, Content, ToolStatus
+from channels.abilities import ToolStatus
+from channels.base import Button, Content
 from channels.files import StoredFile
 from channels.markup.page import Page
-from gateway.delivery.screen import Screen, Stream
+from gateway.delivery.screen import Screen
 from gateway.delivery.step import FileStep, Step, TextStep, file_key
+from gateway.delivery.streaming import begin_native, extend_stream
 
 EMPTY_PAGE = Page("", "", sealed=False)
 """Stands in for the text of a native stream that so far shows only tool calls."""
@@ -53,10 +55,10 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
             # There is only one native draft, so it is kept for the page that is growing.
             if page.sealed or not screen.native or (screen.native == "draft" and not last):
                 return TextStep("send", index, content, final=final)
-            return _begin_native(screen, index, page, content, tools)
+            return begin_native(screen, index, page, content, tools)
         posted = screen.posted[index]
         if posted.stream:
-            if step := _extend_stream(screen, index, posted.stream, page, tools, now):
+            if step := extend_stream(screen, index, posted.stream, page, tools, now):
                 return step
         elif posted.content != content and page is not EMPTY_PAGE:
             return TextStep("edit", index, content, final=final) if screen.editable else TextStep("delete", index)
@@ -69,28 +71,6 @@ def buttons_for(desired: Desired, pages: list[Page], index: int) -> tuple[Button
     if card:
         return desired.card_buttons.get(card, ()) if last or pages[index + 1].card != card else ()
     return desired.buttons if last else ()
-
-
-def _begin_native(
-    screen: Screen, index: int, page: Page, content: Content, tools: tuple[ToolStatus, ...]
-) -> TextStep | None:
-    if screen.native == "draft":
-        draft = Content(content.text, content.plain)
-        return TextStep("draft", index, draft) if draft != screen.draft else None
-    text = page.text[: page.settled]
-    return TextStep("start_stream", index, text=text, tools=tools) if text.strip() or tools else None
-
-
-def _extend_stream(
-    screen: Screen, index: int, stream: Stream, page: Page, tools: tuple[ToolStatus, ...], now: float
-) -> TextStep | None:
-    if stream.text is None or not screen.native or now >= stream.expires_at or not page.text.startswith(stream.text):
-        return TextStep("stop_stream", index)
-    if page.sealed:
-        return TextStep("stop_stream", index, Content(page.text, page.plain), page.text[len(stream.text) :], tools)
-    text = page.text[len(stream.text) : page.settled]
-    text = text if text.strip() else ""
-    return TextStep("append_stream", index, text=text, tools=tools) if text or tools else None
 
 
 def _remove_spare_messages(screen: Screen, desired: Desired) -> TextStep | None:

@@ -18,7 +18,7 @@ from gateway.delivery.reply import Display, Reply
 from gateway.job import Post
 from gateway.quoting import quoted
 from gateway.settings import BotSettings
-from gateway.store.records import Exchange, Item, TurnRecord
+from gateway.store.records import Exchange, Item, Source, TurnRecord
 from gateway.tasks import BotTasks, StopScope, wait_at_most
 from gateway.tools.untrusted import stored_addresses
 from providers.messages import TextContent, UserMessage
@@ -57,10 +57,10 @@ class Posts:
         segments = tuple(Reply(Display()).ended(*post.segments))
         text = _for_model(post, segments, self._settings.for_job(post).timezone)
         exchange = Exchange(answer=segments, files=post.files, unasked_id=post.route.reply_to)
-        exchange.draws_on = (post.author.id,) if post.source == "member" else ()
         items = {0: Item(UserMessage([TextContent(text)]))}
         record = TurnRecord(post.id, post.id, "", post.received_at, items=items, exchange=exchange)
         record.untrusted = post.untrusted
+        record.sources = (Source("reminder", author=post.author.id),) if post.source == "member" else ()
         # A member's reminder was worded by the model.
         if post.source == "operator":
             record.addresses = stored_addresses(segment.text for segment in segments)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from channels.base import Button, ToolStatus
+from channels.abilities import ToolStatus
+from channels.base import Button
 from channels.files import StoredFile
 from channels.markup.page import Segment
 from config.language import tr
@@ -18,9 +19,8 @@ from gateway.agent.events import (
     ToolUpdate,
 )
 from gateway.delivery.data_urls import with_short_data
-from gateway.delivery.filters import Filtered, filter_reasoning, filter_text
+from gateway.delivery.filters import Filtered, filter_reasoning, filter_text, source_list
 from gateway.delivery.reasoning_habits import ReasoningHabits
-from gateway.delivery.sources import source_list
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
 

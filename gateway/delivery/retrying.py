@@ -30,6 +30,8 @@ async def with_retries(call: Callable[[], Awaitable[T]], *, attempts: float, wit
         except ChannelError as error:
             wait_s = pause_s(error, failures, longest_s=15.0)
             failures += 1
-            if not error.transient or failures >= attempts or loop.time() + wait_s > deadline:
+            # A wait that the platform asked for may be far longer than the time that is left.
+            is_late = loop.time() + (wait_s if isinstance(error, RetryAfter) else 0) > deadline
+            if not error.transient or failures >= attempts or is_late:
                 raise
         await asyncio.sleep(wait_s)

@@ -7,9 +7,10 @@ messages.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
-from channels.base import Channel, Content, ToolStatus
+from channels.abilities import Native, ToolStatus
+from channels.base import Channel, Content
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, NativeRefused, OutcomeUnknown, Refused, TooLong
 from gateway.delivery.step import TextStep
 from gateway.store.progress import Progress, UnansweredSend, Upload
@@ -25,10 +26,12 @@ class Stream:
     text: str | None
     """What was acknowledged, or None when that is not known."""
     expires_at: float = 0.0
+    calls: int = 1
+    """How many it has had."""
 
 
 @dataclass(slots=True)
-class Posted:
+class SentMessage:
     id: str
     content: Content | None = None
     """What was acknowledged, or None when that is not known."""
@@ -39,15 +42,17 @@ class Posted:
 
 
 class Screen:
-    def __init__(self, channel: Channel[Any], progress: Progress, native: Literal["draft", "stream"] | None) -> None:
-        self.posted = [Posted(id, stream=Stream(None) if id in progress.streams else None) for id in progress.messages]
+    def __init__(self, channel: Channel[Any], progress: Progress, native: Native | None) -> None:
+        self.posted = [
+            SentMessage(id, stream=Stream(None) if id in progress.streams else None) for id in progress.messages
+        ]
         self.uploads = {upload.key: upload for upload in progress.uploads}
         self.sends = progress.sends
         self.send_in_doubt = progress.sending
         """A message may exist whose id never arrived."""
         self.unanswered = progress.unanswered
         self.idempotent_sends = channel.idempotent_sends
-        self.native = native
+        self.native = native.way if native else None
         """The platform's own way of streaming, while this reply still uses it."""
         self.draft: Content | None = None
         """The native draft that is showing."""
@@ -57,7 +62,7 @@ class Screen:
         """Once edits are refused, a message that is wrong is deleted and sent anew."""
         self.stream_lost = False
         """A native stream ended without being stopped in good order."""
-        self._native_lasts_s = channel.native_lasts_s
+        self._native_lasts_s = native.lasts_s if native else 0.0
         self._draft_expires_at = 0.0
         self._refused_markup: set[tuple[int, bool]] = set()
         # Messages from before may have been deleted long ago, which says nothing about what happens to new ones.
@@ -122,18 +127,20 @@ class Screen:
 
     def found(self, send: UnansweredSend, message_ids: list[str]) -> None:
         """Records what a call in doubt has made. What those messages show is not known."""
-        self.posted += [Posted(id, stream=Stream(None) if send.op == "start_stream" else None) for id in message_ids]
+        self.posted += [
+            SentMessage(id, stream=Stream(None) if send.op == "start_stream" else None) for id in message_ids
+        ]
         self.forget_unanswered()
         self.sends += 1
 
     def created(self, step: TextStep, message_id: str, now: float) -> None:
         if step.op == "start_stream":
-            posted = Posted(message_id, stream=Stream(step.text, now + self._native_lasts_s))
+            posted = SentMessage(message_id, stream=Stream(step.text, now + self._native_lasts_s))
         elif self.send_in_doubt and self.idempotent_sends:
             # A repeated nonce gives back the first message, with whatever text it had then.
-            posted = Posted(message_id)
+            posted = SentMessage(message_id)
         else:
-            posted = Posted(message_id, step.content)
+            posted = SentMessage(message_id, step.content)
         self.posted.append(posted)
         self.tools.update((tool.id, tool) for tool in step.tools)
         self.draft = None
@@ -154,6 +161,7 @@ class Screen:
             self._end_stream(posted, step.content)
         elif posted.stream:
             posted.stream.text = (posted.stream.text or "") + step.text
+            posted.stream.calls += 1
 
     def failed(self, step: TextStep, error: ChannelError) -> None:
         """Raises `Forbidden` if the error means that the reply can never be shown."""
@@ -217,7 +225,7 @@ class Screen:
         if not (step.content and step.content.rich):
             self._refused_markup.add((step.index, step.final))
 
-    def _end_stream(self, posted: Posted, content: Content | None) -> None:
+    def _end_stream(self, posted: SentMessage, content: Content | None) -> None:
         posted.stream, posted.content = None, content
         if not content:
             self.native = None

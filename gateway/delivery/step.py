@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from channels.base import Content, Op, ToolStatus
+from channels.abilities import ToolStatus
+from channels.base import Content, Op
 from channels.files import StoredFile
 
 CREATING = ("send", "start_stream", "send_file")

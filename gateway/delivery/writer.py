@@ -19,6 +19,7 @@ from typing import Any
 
 import structlog
 
+from channels.abilities import SendsFiles, native_way
 from channels.base import Channel, Op
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.files import StoredFile
@@ -104,7 +105,7 @@ class Writer:
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._reply, self._style = reply, style
         self._drafts = style.mode == "partial"
-        native = self._channel.native(route) if self._drafts and style.answering and not route.mentions else None
+        native = native_way(self._channel, route) if self._drafts and style.answering and not route.mentions else None
         appends = not self._channel.supports_draft_updates
         self._screen = AppendOnlyScreen(self._channel, progress) if appends else Screen(self._channel, progress, native)
         if not style.resends:
@@ -121,7 +122,7 @@ class Writer:
             by_paragraph,
             heading,
             appends=appends,
-            takes_files=self._channel.supports_files,
+            takes_files=isinstance(self._channel, SendsFiles),
         )
         self._caller = Caller(outlet, route, self._screen, delivery_id, save, partial(_load, self._layout, load))
         self.trail = self._caller.trail

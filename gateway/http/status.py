@@ -10,6 +10,7 @@ from typing import NamedTuple
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.samples import Sample
 
+from config.payloads import Json
 from config.redaction import redact_error
 from gateway import faults, metrics
 from gateway.bots.runner import Runner
@@ -17,7 +18,6 @@ from gateway.http.host import Host
 from gateway.store.errors import StoreRefused
 from gateway.store.schedules import StoredSchedule
 
-Json = dict[str, object]
 STORE_TIMEOUT_S = 1.0
 """The page matters most when the store is down, so it goes without what it cannot read in this time."""
 MAX_MEMBERS_SCHEDULES = 10

@@ -23,6 +23,7 @@ from gateway.turn.turn import Turn
 
 J = TypeVar("J", bound=Job)
 Begun = tuple[StopScope, Callable[[], Awaitable[None]]]
+NOT_ADMITTED = "its sender is no longer admitted"
 
 
 class AtOnce(Generic[J]):
@@ -94,7 +95,7 @@ class QuestionHandler:
         # The rules may have been reloaded while it waited.
         if job.source != "operator" and not await self._rights.admits(job.route, job.author):
             if not job.progress:
-                await self._inbox.drop([job, *merged])
+                await self._inbox.drop([job, *merged], NOT_ADMITTED)
                 return
             # Its draft from before a crash must still be closed.
             turn.stop()
@@ -102,7 +103,7 @@ class QuestionHandler:
 
     async def _turn_away(self, job: Question) -> None:
         if job.messages[0].overheard:
-            await self._inbox.drop([job])
+            await self._inbox.drop([job], "the queue was full")
         else:
             full = job.as_notice(tr(notices.QUEUE_FULL), topic=f"queue full/{job.conversation}", quiet_s=60)
             await self._notifier.answer(full)
@@ -161,7 +162,7 @@ class CommandHandler:
     async def _run(self, command: Command) -> None:
         # The rules may have been reloaded while it waited.
         if _waits(command) and not await self._rights.admits(command.route, command.author):
-            await self._inbox.drop([command])
+            await self._inbox.drop([command], NOT_ADMITTED)
         else:
             await self._commands.run(command, self._settings.for_job(command))
 
@@ -171,7 +172,7 @@ class CommandHandler:
         queued = lanes.queued(command.conversation)
         if dropped := [job for job in queued if job.author.id == user and job.from_chat and not job.started]:
             lanes.remove(dropped)
-            self._tasks.spawn(self._inbox.drop(dropped))
+            self._tasks.spawn(self._inbox.drop(dropped, f"its sender gave the command {command.name}"))
         self._summaries.stop(command.conversation)
         running = {each.job.id for each in lanes.running(command.conversation)}
         for job in [job for job in lanes.current() if isinstance(job, Question | Post)]:

@@ -7,24 +7,26 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import Any
+from itertools import groupby
+from typing import Any, cast
 
 import structlog
 from sqlalchemy.exc import StatementError
 
+from channels.abilities import OpensThreads
 from channels.base import Channel
 from channels.errors import ChannelError, within
 from channels.files import hash_of
-from channels.inbound import Earlier, Inbound, Route, Sender
-from channels.payloads import MALFORMED
+from channels.inbound import ChatMoved, Deletion, Earlier, Event, Inbound, Route, Sender
 from config.language import speaking, tr
+from config.payloads import MALFORMED
 from gateway import access, notices
 from gateway.access import Rights
 from gateway.commands.pairing import PAIRING_REQUEST
 from gateway.commands.replies import DECISIONS
 from gateway.commands.table import COMMANDS, parse_command
 from gateway.delivery.budget import Budget
-from gateway.inbox.submitter import Submitter
+from gateway.inbox.dispatcher import Submitter
 from gateway.job import Command, Job, Question
 from gateway.quoting import one_line
 from gateway.settings import BotSettings
@@ -38,6 +40,7 @@ NEXT_PART_S = 0.25
 """How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
 PARTS_ARRIVE_WITHIN_S = 3.0
 """The parts of one Send are expected within this time, and only one of them may mention the bot."""
+_REFUSALS = {"denied": "deny_from names its sender", "stranger": "no rule admits its sender here"}
 log = structlog.get_logger()
 
 
@@ -55,10 +58,27 @@ class Intake:
         self._strangers: set[tuple[str, bool]] = set()
         self._strangers_since = 0.0
 
-    async def receive(self, *messages: Inbound) -> None:
+    async def receive(self, *events: Event) -> None:
         # A webhook may come before the owner has begun to fetch what was missed.
         caught_up = self._submitter.dispatcher is not None and not self.catching_up
-        await self._submitter.start(await self._store_all(messages, advance=caught_up))
+        jobs: list[Job] = []
+        # Messages that come together are stored together, and started together so that they can be merged.
+        for are_messages, group in groupby(events, key=lambda event: isinstance(event, Inbound)):
+            if are_messages:
+                jobs += await self._store_all(cast(list[Inbound], list(group)), advance=caught_up)
+            else:
+                jobs += [job for event in group if (job := await self._apply(event))]
+        await self._submitter.start(jobs)
+
+    async def _apply(self, event: Event) -> Job | None:
+        match event:
+            case Deletion():
+                keep = self._settings.root.storage.keep_after_new
+                return await self._store.corrections.delete(event, keep_for_export=keep)
+            case ChatMoved():
+                log.info("chat moved", channel=self._channel.name, old_id=event.old, new_id=event.new)
+                await self._store.chats.move(event)
+        return None
 
     async def _store_all(self, messages: Sequence[Inbound], *, advance: bool) -> list[Job]:
         """A message that can never be stored is skipped, or the platform would deliver its whole batch for ever."""
@@ -76,6 +96,8 @@ class Intake:
     async def _store_batch(self, messages: Sequence[Inbound], *, advance: bool) -> list[Job]:
         kept: list[Arrival] = []
         for message in messages:
+            if self._channel.moving_chats and not message.route.private:
+                message = replace(message, route=await self._store.chats.resolve(message.route))
             with speaking(self._settings.language(message.route, message.sender)):
                 arrival = await self._consider(message, kept)
             if arrival:
@@ -112,9 +134,12 @@ class Intake:
         if verdict != "denied" and not command:
             await self._keep_as_recent(message)
         if verdict != "admitted":
-            return self._refusal(message, verdict, command)
-        if message.edited and command:
+            return await self._refusal(message, verdict, command)
+        if message.edited and (command or not (message.addressed or await self._answers_unasked(message, ""))):
+            await self._store.corrections.reword(message)
             return None
+        if message.edited and await self._adds_mention(message):
+            message = replace(message, key=message.original_key, edited=False, original_key="")
         if message.unreadable:
             return Arrival(self._unreadable(message), message.cursor)
         if not is_control and not message.addressed and not await self._answers_unasked(message, command):
@@ -122,6 +147,12 @@ class Intake:
         if not command:
             message = await self._in_own_thread(message)
         return self._request(message, command, argument)
+
+    async def _adds_mention(self, edit: Inbound) -> bool:
+        """Whether this edit is the first time that its message asks the bot."""
+        if not (edit.addressed and edit.original_key) or edit.route.private:
+            return False
+        return not await self._store.outcomes.message(edit.route, edit.id)
 
     def _request(self, message: Inbound, command: str, argument: str) -> Arrival:
         blobs, files = {}, []
@@ -180,7 +211,7 @@ class Intake:
     async def _in_own_thread(self, message: Inbound) -> Inbound:
         """Opens no thread for a repeat or for a message past its sender's limit."""
         channel, budget = self._channel, self.budget
-        if not channel.wants_thread(message):
+        if not isinstance(channel, OpensThreads) or not channel.wants_thread(message):
             return message
         per_minute = channel.settings.limits.user_messages_per_minute
         if not await self._store.inbox.would_take(message.key, message.sender.id, per_minute):
@@ -195,7 +226,7 @@ class Intake:
     async def _keep_as_recent(self, message: Inbound) -> None:
         if self._channel.settings.keeps_messages and not message.route.private and not message.clicked:
             sender = message.sender
-            said = Earlier(message.route.reply_to, sender.name, message.text, message.attachments, sender.id)
+            said = Earlier(message.id, sender.name, message.text, message.attachments, sender.id)
             await self._store.recent.keep(
                 message.route, replace(said, sent_at=message.sent_at, foreign=message.forwarded)
             )
@@ -207,16 +238,20 @@ class Intake:
             topic, quiet_s = f"{topic}/{message.sender.id}/{message.unreadable[:100]}", 3600
         return self._question(message).as_notice(tr(message.unreadable), topic=topic, quiet_s=quiet_s)
 
-    def _refusal(self, message: Inbound, verdict: access.Verdict, command: str) -> Arrival | None:
+    async def _refusal(self, message: Inbound, verdict: access.Verdict, command: str) -> Arrival | None:
         """Only the notice is stored, and never what a stranger wrote."""
         route, sender = message.route, message.sender.id
-        if not message.addressed or verdict == "denied" or not self._newly_refused(sender, route.private):
+        if not message.addressed or not self._newly_refused(sender, route.private):
+            return None
+        if verdict == "denied" or not (route.private or message.clicked):
+            await self._store.outcomes.refuse(self._question(message), _REFUSALS[verdict])
+        if verdict == "denied":
             return None
         log.info("message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict)
         if message.clicked and command in DECISIONS:
             why = tr(notices.APPROVERS_ONLY, name=one_line(message.sender.name or sender))
             notice = self._question(message).as_notice(why, topic=f"stranger's click/{route.chat}", quiet_s=30)
-            return Arrival(replace(notice, conversation=""))
+            return Arrival(replace(notice, conversation="", cause=_REFUSALS["stranger"]))
         if not route.private or message.clicked:
             return None
         job = self._question(message)

@@ -50,6 +50,8 @@ class Producer:
         if fault := self._channel.settings.address_fault(chat, thread):
             raise BadAddress(*fault)
         route = self._channel.route_to(chat, thread)
+        if self._channel.moving_chats and not route.private:
+            route = await self._store.chats.resolve(route)
         try:
             async with asyncio.timeout(LOOKUP_TIMEOUT_S):
                 route = await self._channel.locate(route)

@@ -24,9 +24,9 @@ from config.schema.root import Settings
 from gateway import access
 from gateway.access import Rights
 from gateway.delivery.courier import Courier
+from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.lanes import Lanes
 from gateway.inbox.producer import Origin, Producer
-from gateway.inbox.submitter import Submitter
 from gateway.job import OCCURRENCE_PREFIX, SCHEDULE_PREFIX, Post, Question
 from gateway.settings import BotSettings
 from gateway.store.errors import LeaseLost
@@ -145,6 +145,9 @@ class Scheduler:
         if schedule.name:
             return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
         route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
+        if schedule.private and self._channel.changing_audiences and not route.private:
+            # A chat that could not be looked up counts as shared, which is no reason to leave it.
+            route = await self._channel.locate(route)
         is_still_theirs = route.private and route.person in ("", schedule.author.id)
         if schedule.private and self._channel.changing_audiences and not is_still_theirs:
             # Others have joined the chat since, so it goes to a private one.
@@ -160,7 +163,7 @@ class Scheduler:
     async def _has_left(self, route: Route, schedule: Schedule) -> bool:
         owner = schedule.author
         # A visitor whom only `allow_chats` admits could be banned from the chat without our noticing.
-        if schedule.by_visitor and await self._rights.admits(replace(route, chat=""), owner):
+        if schedule.by_visitor and await self._rights.admits(replace(route, chat="", formerly=""), owner):
             return False
         try:
             return await self._channel.has_left(route, owner.id)

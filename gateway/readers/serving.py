@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import sys
 from collections.abc import Callable
@@ -23,10 +24,10 @@ def serve(read: Callable[..., Reading], max_memory_bytes: int | None = None) -> 
     while line := sys.stdin.buffer.readline():
         header = json.loads(line)
         # The gateway enforces the time limit. The alarm ends a stuck process whose gateway was killed.
-        _set_alarm(int(header["timeout_s"]) + 5)
+        signal.alarm(int(header["timeout_s"]) + 5)
         with speaking(Language(**header["language"])):
             _respond(responses, _outcome(read, header))
-        _set_alarm(0)
+        signal.alarm(0)
 
 
 def _outcome(read: Callable[..., Reading], header: dict[str, Any]) -> Reading | Unreadable:
@@ -61,16 +62,8 @@ def _limit_memory(max_bytes: int | None) -> None:
     # When the machine runs out of memory, Linux should kill this process and spare the gateway.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if max_bytes:
-            # This fails where a lower limit is already set, and on macOS.
-            with suppress(ValueError):
-                resource.setrlimit(resource.RLIMIT_AS, (max_bytes, max_bytes))
-
-
-def _set_alarm(seconds: int) -> None:
-    if sys.platform != "win32":
-        signal.alarm(seconds)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if max_bytes:
+        # This fails where a lower limit is already set, and on macOS.
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_AS, (max_bytes, max_bytes))

@@ -20,7 +20,7 @@ from gateway.readers.reading import Reading, Request, Unreadable
 
 MAX_RESPONSE_BYTES = 32_000_000
 CHUNK_BYTES = 2**18
-_VARIABLES = ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
+_VARIABLES = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 """What Python needs in order to start. The rest of the gateway's environment holds its secrets."""
 
 

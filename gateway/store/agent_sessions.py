@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import structlog
 from sqlalchemy import Connection, select
 
+from config.payloads import Json
 from gateway.store.codec import Codec
 from gateway.store.conversations import was_cleared_since
 from gateway.store.errors import UnreadableRow
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, upsert
 from gateway.store.tables import agent_sessions
-from providers.messages import Json
 
 log = structlog.get_logger()
 
@@ -48,10 +48,9 @@ class AgentSessions:
     async def save(self, conversation: str, agent: str, session: AgentSession, base: int) -> None:
         """Stores nothing if `/new` has come since the turn began, when the conversation's `sequence` was `base`."""
         values = {"session": _SESSION.dump(session), "started_at": session.started_at}
-        upsert = self._scope.sql.upsert(agent_sessions, *values)
 
         def work(db: Connection) -> None:
             if not was_cleared_since(db, conversation, base):
-                db.execute(upsert, values | {"conversation": conversation, "agent": agent})
+                db.execute(upsert(db, agent_sessions, *values), values | {"conversation": conversation, "agent": agent})
 
         await self._scope.run(work)

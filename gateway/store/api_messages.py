@@ -11,7 +11,7 @@ from gateway.store.bot_store import BotStore
 from gateway.store.counters import Counters
 from gateway.store.database import Database
 from gateway.store.inbox import Arrival
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, insert_new
 from gateway.store.tables import api_messages, inbox, is_pending, open_texts
 
 State = Literal["queued", "open", "delivered", "failed"]
@@ -78,13 +78,12 @@ class ApiMessages:
     ) -> Job | ApiMessage | Load:
         """Gives the new job, or the message that has taken this id, or the client's load if `admits` refuses that."""
         row = {name: getattr(message, name) for name in ("client", "channel", "chat", "request")}
-        insert = self._scope.sql.insert(api_messages).on_conflict_do_nothing().returning(api_messages.c.id)
 
         def work(db: Connection) -> Job | ApiMessage | Load:
             counts = db.execute(_COUNT_WAITING, {"client": message.client}).one()
             load = Load(self._counters.read(db, message.client), *counts)
             # While another replica is taking the id, the insert waits for that transaction.
-            if not admits(load) or db.scalar(insert, row | {"id": message_id}) is None:
+            if not admits(load) or db.scalar(insert_new(db, api_messages, "id"), row | {"id": message_id}) is None:
                 return self.read(db, message_id) or load
             job = store.inbox.store(db, arrival, advance=False)
             assert job, "an id is forgotten only together with its job"

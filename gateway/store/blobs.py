@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from channels.files import File, StoredFile
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, insert_new, upsert
 from gateway.store.tables import blob_uses, blobs, inbox, is_pending, turns
 
 
@@ -21,12 +21,12 @@ class Blobs:
 
     async def save_as(self, job_id: int, blob: str, content: bytes) -> None:
         """For what was derived from a file, under a name that was derived from that file's hash."""
-        await self._scope.run(lambda db: self.write(db, job_id, blob, content))
+        await self._scope.run(lambda db: self.write(db, job_id, blob, content), slow=True)
 
     async def load(self, blob: str) -> bytes | None:
         """None if it has been deleted."""
         query = select(blobs.c.content).where(blobs.c.hash == blob)
-        content: bytes | None = await self._scope.run(lambda db: db.scalar(query))
+        content: bytes | None = await self._scope.run(lambda db: db.scalar(query), slow=True)
         return content
 
     async def size_in(self, conversation: str, blob: str) -> int | None:
@@ -39,12 +39,12 @@ class Blobs:
         return size
 
     def write(self, db: Connection, job_id: int, blob: str, content: bytes) -> None:
-        db.execute(self._scope.sql.save_blob, {"hash": blob, "stored_at": time.time(), "content": content})
+        db.execute(upsert(db, blobs, "stored_at"), {"hash": blob, "stored_at": time.time(), "content": content})
         self.keep(db, job_id, [blob])
 
     def keep(self, db: Connection, job_id: int, hashes: Collection[str]) -> None:
         if hashes:
-            db.execute(self._scope.sql.use_blob, [{"job": job_id, "hash": blob} for blob in hashes])
+            db.execute(insert_new(db, blob_uses), [{"job": job_id, "hash": blob} for blob in hashes])
 
 
 def release_blobs(db: Connection, *uses: ColumnElement[bool]) -> None:

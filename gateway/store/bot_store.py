@@ -5,13 +5,16 @@ In these classes an async method is one transaction. A method that takes `db` is
 
 from gateway.store.agent_sessions import AgentSessions
 from gateway.store.blobs import Blobs
+from gateway.store.chats import Chats
 from gateway.store.conversations import Conversations
+from gateway.store.corrections import Corrections
 from gateway.store.counters import Counters
 from gateway.store.database import Database
 from gateway.store.grants import Grants
 from gateway.store.inbox import Inbox
 from gateway.store.memory import Memory
 from gateway.store.open_texts import OpenTexts
+from gateway.store.outcomes import Outcomes
 from gateway.store.pairings import Pairings
 from gateway.store.platform_state import PlatformState
 from gateway.store.recent import RecentMessages
@@ -38,6 +41,9 @@ class BotStore:
         self.recent = RecentMessages(scope)
         self.memory = Memory(scope)
         self.schedules = Schedules(scope)
-        self.inbox = Inbox(scope, self.blobs, self.counters, self.conversations)
+        self.inbox = Inbox(scope)
         self.repairs = Repairs(scope, self.inbox)
-        self.transcript = Transcript(scope, self.blobs, self.counters, self.conversations)
+        self.transcript = Transcript(scope)
+        self.chats = Chats(scope)
+        self.outcomes = Outcomes(scope)
+        self.corrections = Corrections(scope, self.inbox)

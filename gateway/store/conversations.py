@@ -6,18 +6,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from channels.inbound import Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.keys import IN_PRIVATE, key_part, parts_of, place_key
+from gateway.store.keys import place_key
 from gateway.store.records import Conversation
-from gateway.store.scope import BotScope, holds, of_bot
+from gateway.store.scope import BotScope, upsert
 from gateway.store.tables import conversations
 
-MAX_FORGOTTEN = 300
+MAX_LEFT_OUT = 300
 log = structlog.get_logger()
+
+_THIS = conversations.c.key == bindparam("conversation")
+_UPDATE = conversations.update().where(_THIS)
+_READ = select(
+    *conversations.c["provider", "input_tokens", "output_tokens", "forgotten", "sequence", "images_after", "rewrites"]
+).where(_THIS)
 
 
 class Conversations:
@@ -40,15 +46,6 @@ class Conversations:
             return codec.ROUTE.load(stored) if stored else None
         except UnreadableRow:
             return None
-
-    async def private_until(self, route: Route) -> float:
-        """When this chat last held a private conversation other than the route's own, or 0 if it never did."""
-        bot, key = self._scope.bot, conversations.c.key
-        query = select(key, conversations.c.updated_at).where(
-            conversations.c.bot == bot, of_bot(key, f"{bot}/{key_part(route.chat)}"), holds(key, f"/{IN_PRIVATE}")
-        )
-        rows = await self._scope.run(lambda db: db.execute(query).all())
-        return max((row.updated_at for row in rows if parts_of(row.key).owner != key_part(route.person)), default=0.0)
 
     async def cursors(self, since: float, limit: int) -> list[tuple[Route, str]]:
         """How far each recently active chat or thread has been read, the latest first."""
@@ -75,8 +72,8 @@ class Conversations:
         """These chat messages are not read as the context of later questions."""
 
         def work(db: Connection) -> None:
-            forgotten = [*self.read(db, key).forgotten, *message_ids][-MAX_FORGOTTEN:]
-            db.execute(self._scope.sql.update_conversation, {"conversation": key, "forgotten": json.dumps(forgotten)})
+            left_out = [*self.read(db, key).left_out, *message_ids][-MAX_LEFT_OUT:]
+            db.execute(_UPDATE, {"conversation": key, "forgotten": json.dumps(left_out)})
 
         await self._scope.run(work)
 
@@ -84,25 +81,24 @@ class Conversations:
         await self._update(key, images_after=through)
 
     def read(self, db: Connection, key: str) -> Conversation:
-        row = db.execute(self._scope.sql.read_conversation, {"conversation": key}).first()
+        row = db.execute(_READ, {"conversation": key}).first()
         if not row:
             return Conversation()
         try:
-            forgotten = tuple(json.loads(row.forgotten))
+            left_out = tuple(json.loads(row.forgotten))
         except (ValueError, TypeError) as error:
             log.error("unreadable row set aside", table="conversations", row=key, cause=type(error).__name__)
-            forgotten = ()
+            left_out = ()
         tokens = row.input_tokens, row.output_tokens
-        return Conversation(row.provider, *tokens, forgotten, row.sequence, row.images_after)
+        return Conversation(row.provider, *tokens, left_out, row.sequence, row.images_after, row.rewrites)
 
     def touch(self, db: Connection, key: str, route: Route, cursor: str, *, advance: bool) -> None:
-        sql = self._scope.sql
-        statement = sql.advance_conversation if advance and cursor else sql.touch_conversation
-        db.execute(statement, self._row(key, route, cursor))
+        changed = ("route", "updated_at", "cursor") if advance and cursor else ("route", "updated_at")
+        db.execute(upsert(db, conversations, *changed), self._row(key, route, cursor))
 
     def keep_alive(self, db: Connection, key: str, route: Route) -> None:
         """Like `touch`, but a conversation that is known keeps its route and its cursor."""
-        db.execute(self._scope.sql.keep_conversation_alive, self._row(key, replace(route, mentions=()), ""))
+        db.execute(upsert(db, conversations, "updated_at"), self._row(key, replace(route, mentions=()), ""))
 
     def _row(self, key: str, route: Route, cursor: str) -> dict[str, object]:
         bot = self._scope.bot
@@ -111,10 +107,11 @@ class Conversations:
 
     async def _update(self, key: str, **values: object) -> None:
         row = {"conversation": key, **values}
-        await self._scope.run(lambda db: db.execute(self._scope.sql.update_conversation, row))
+        await self._scope.run(lambda db: db.execute(_UPDATE, row))
 
 
 def was_cleared_since(db: Connection, key: str, base: int) -> bool:
     """Whether `/new` has come since a turn began at this `sequence`. A `/new` that comes now waits for `db`."""
     cleared = select(conversations.c.cleared).where(conversations.c.key == key).with_for_update()
-    return base < (db.scalar(cleared) or 0)
+    # A conversation that has been erased has no row.
+    return (at := db.scalar(cleared)) is None or base < at

@@ -1,15 +1,24 @@
 """Counts that expire: messages in a minute, tokens and money in a day, and what the bot has said lately."""
 
 import time
+from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Double, bindparam, case, select
 
 from gateway.store.records import Spending
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, insert_for
+from gateway.store.tables import counters
 
 DAY_S = 86_400
 NANODOLLARS = 1_000_000_000
 """To a dollar. Money is counted in whole ones."""
+
+_READ = select(counters.c.name, counters.c.amount).where(
+    counters.c.bot == bindparam("bot"),
+    counters.c.name.in_(bindparam("names", expanding=True)),
+    counters.c.expires_at > bindparam("now"),
+)
 
 
 class Counters:
@@ -29,7 +38,7 @@ class Counters:
     def read_spending(self, db: Connection, user: str) -> Spending:
         """`usage.save_calls` keeps these counts."""
         names = [f"tokens/{user}", "tokens", f"cost/{user}", "cost"]
-        rows = db.execute(self._scope.sql.read_counters, {"bot": self._scope.bot, "names": names, "now": time.time()})
+        rows = db.execute(_READ, {"bot": self._scope.bot, "names": names, "now": time.time()})
         found = {row.name: row.amount for row in rows}
         user_tokens, tokens, user_cost, cost = (found.get(name, 0) for name in names)
         return Spending(user_tokens, tokens, user_cost / NANODOLLARS, cost / NANODOLLARS)
@@ -37,8 +46,22 @@ class Counters:
     def add(self, db: Connection, name: str, amount: int, expires_at: float) -> int:
         """Gives the new total. `expires_at` applies only to a count that begins now."""
         row = {"bot": self._scope.bot, "name": name, "amount": amount, "expires_at": expires_at, "now": time.time()}
-        total: int = db.scalar(self._scope.sql.add_to_counter, row)
+        total: int = db.scalar(adding(db.dialect.name, returning=True), row)
         return total
 
     def read(self, db: Connection, name: str) -> int:
-        return db.scalar(self._scope.sql.read_counter, {"bot": self._scope.bot, "name": name, "now": time.time()}) or 0
+        row = db.execute(_READ, {"bot": self._scope.bot, "names": [name], "now": time.time()}).first()
+        return row.amount if row else 0
+
+
+@cache
+def adding(dialect: str, *, returning: bool = False) -> Any:
+    """The statement that adds to a count, or begins it afresh if it has expired."""
+    insert = insert_for(dialect, counters)
+    expired = counters.c.expires_at <= bindparam("now", type_=Double)
+    changes = {
+        "amount": case((expired, 0), else_=counters.c.amount) + insert.excluded.amount,
+        "expires_at": case((expired, insert.excluded.expires_at), else_=counters.c.expires_at),
+    }
+    add = insert.on_conflict_do_update(index_elements=list(counters.primary_key), set_=changes)
+    return add.returning(counters.c.amount) if returning else add

@@ -4,8 +4,8 @@ from sqlalchemy import Connection, select
 
 from gateway.store.database import Database
 from gateway.store.errors import StoreRefused
+from gateway.store.scope import insert_new
 from gateway.store.sealing import SEALED, Sealer
-from gateway.store.statements import statements_for
 from gateway.store.tables import credentials
 
 
@@ -38,8 +38,7 @@ class Credentials:
         def write(db: Connection) -> bool:
             unchanged = (credentials.c.name == name, credentials.c.value.in_(expected_forms))
             if expected is None:
-                insert = statements_for(db.dialect.name).insert(credentials)
-                statement = insert.values(name=name, value=sealed).on_conflict_do_nothing()
+                statement = insert_new(db, credentials).values(name=name, value=sealed)
             elif value is None:
                 statement = credentials.delete().where(*unchanged)
             else:

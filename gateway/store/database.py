@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, ClassVar, TypeVar
 
 import structlog
-from sqlalchemy import URL, Connection, create_engine, make_url
+from sqlalchemy import URL, Connection, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
@@ -60,8 +60,10 @@ class Database(ABC):
         except self.outages as error:
             raise self.refusal(error) from None
 
-    async def run(self, work: Work[T], *, urgent: bool = False) -> T:
+    async def run(self, work: Work[T], *, urgent: bool = False, slow: bool = False) -> T:
         """Runs `work` in one transaction, again and again until that commits. So `work` must bear repeating."""
+        if slow and not self.shared:
+            return await self._persist(lambda: self.transact(work), self.bad_data)
         return await self._persist(lambda: self.attempt(work, urgent=urgent), self.bad_data)
 
     async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
@@ -134,6 +136,7 @@ class Sqlite(Database):
         # Waiting for another program's lock would block the event loop, so `run` does the waiting.
         options = {"timeout": 0, "isolation_level": None}
         self.engine = create_engine(url.set(drivername="sqlite"), hide_parameters=True, connect_args=options)
+        event.listen(self.engine, "connect", lambda driver, _: driver.execute("PRAGMA foreign_keys=ON"))
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
         self._lock: IO[str] | None = None

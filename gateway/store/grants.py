@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from gateway.store.conversations import was_cleared_since
 from gateway.store.keys import key_part, storable
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, upsert
 from gateway.store.tables import grants
 
 
@@ -36,4 +36,4 @@ class Grants:
         for grant in new:
             key = {"conversation": conversation, "asker": key_part(grant.asker), "tool": key_part(grant.tool)}
             values = {"asker_name": storable(grant.asker_name), "approver": grant.approver, "granted_at": time.time()}
-            db.execute(self._scope.sql.upsert(grants, *values), key | values)
+            db.execute(upsert(db, grants, *values), key | values)

@@ -8,6 +8,8 @@ from typing import Any, cast
 
 from sqlalchemy import Connection
 
+from gateway.batching import Batcher
+
 MAX_GROUP = 100
 _Job = tuple[Callable[[Connection], Any], asyncio.Future[Any]]
 
@@ -23,25 +25,19 @@ class GroupCommit:
         self.lock = asyncio.Lock()
         """Held while the connection is in a transaction."""
         self._connect, self._thread = connect, thread
-        self._jobs: list[_Job] = []
-        self._worker: asyncio.Task[None] | None = None
+        self._jobs = Batcher(self._commit_locked, MAX_GROUP)
 
     def submit(self, work: Callable[[Connection], Any]) -> asyncio.Future[Any]:
         """The future is done once the work is on the disk."""
-        self._jobs.append((work, done := asyncio.get_running_loop().create_future()))
-        if not self._worker or self._worker.done():
-            self._worker = asyncio.create_task(self._work_through())
+        self._jobs.add((work, done := asyncio.get_running_loop().create_future()))
         return done
 
     async def finish(self) -> None:
-        if self._worker:
-            await self._worker
+        await self._jobs.finish()
 
-    async def _work_through(self) -> None:
-        while self._jobs:
-            async with self.lock:
-                group, self._jobs = self._jobs[:MAX_GROUP], self._jobs[MAX_GROUP:]
-                await self._commit([job for job in group if not job[1].done()])
+    async def _commit_locked(self, group: list[_Job]) -> None:
+        async with self.lock:
+            await self._commit([job for job in group if not job[1].done()])
 
     async def _commit(self, group: list[_Job]) -> None:
         results, at_fault = [], group
@@ -64,7 +60,7 @@ class GroupCommit:
                 connection.rollback()
                 raise
         except Exception as error:
-            self._jobs[:0] = [job for job in group if job not in at_fault]
+            self._jobs.waiting[:0] = [job for job in group if job not in at_fault]
             for _, done in at_fault:
                 if not done.done():
                     done.set_exception(error)

@@ -1,29 +1,39 @@
 """A bot's jobs, from their arrival until the chat shows their outcome."""
 
-import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import structlog
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, bindparam, select
 
-from channels.inbound import Route
-from gateway.job import Job, Notice, Question
+from channels.inbound import Inbound, Route
+from gateway.job import Job, Notice, Outcome, Question, run_id
 from gateway.store import codec
 from gateway.store.blobs import Blobs, release_blobs
+from gateway.store.chats import Chats
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
 from gateway.store.keys import conversation_key, key_part, storable
+from gateway.store.outcomes import Outcomes, note_shown
 from gateway.store.progress import Progress
-from gateway.store.scope import AnyRow, BotScope, holds, of_bot
+from gateway.store.scope import AnyRow, BotScope, insert_new
 from gateway.store.tables import blob_uses, inbox, is_pending
 
 J = TypeVar("J", bound=Job)
 log = structlog.get_logger()
+
+_UPDATE = inbox.update().where(inbox.c.id == bindparam("entry"), is_pending)
+_REWRITE = _UPDATE.returning(inbox.c.id, inbox.c.progress)
+UPDATE_UNANSWERED = _UPDATE.where(inbox.c.state != "answered")
+_FIND_RECENT = select(inbox.c.id).where(
+    inbox.c.received_at > bindparam("since"),
+    inbox.c.conversation == bindparam("conversation"),
+    inbox.c.author == bindparam("author"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +53,13 @@ class Arrival:
 
 
 class Inbox:
-    def __init__(self, scope: BotScope, blobs: Blobs, counters: Counters, conversations: Conversations) -> None:
-        self._scope, self._sql = scope, scope.sql
-        self._blobs, self._counters, self._conversations = blobs, counters, conversations
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+        self._blobs = Blobs(scope)
+        self._chats = Chats(scope)
+        self._conversations = Conversations(scope)
+        self._counters = Counters(scope)
+        self._outcomes = Outcomes(scope)
 
     async def receive(self, arrivals: Sequence[Arrival], *, advance: bool = True) -> list[Job]:
         """Gives the jobs that are to be run, which a repeat is not. `advance` moves their conversations' cursors."""
@@ -53,13 +67,13 @@ class Inbox:
         def work(db: Connection) -> list[Job]:
             return [job for arrival in arrivals if (job := self.store(db, arrival, advance=advance))]
 
-        return await self._scope.run(work)
+        return await self._scope.run(work, slow=any(arrival.blobs for arrival in arrivals))
 
     async def add(self, job: J) -> J | None:
         """Stores a job that the caller delivers itself. None if it is a repeat, or its topic is no news."""
 
         def work(db: Connection) -> J | None:
-            added = self._insert(db, replace(job, started=True, progress=None))
+            added = self._insert(db, replace(job, started=True, progress=None), is_aside=True)
             return added if added and self._stays(db, added) else None
 
         return await self._scope.run(work)
@@ -75,7 +89,7 @@ class Inbox:
 
     async def has_asked(self, conversation: str, author: str, within_s: float) -> bool:
         row = {"conversation": conversation, "author": key_part(author), "since": time.time() - within_s}
-        return await self._scope.run(lambda db: db.scalar(self._sql.find_recent_job, row)) is not None
+        return await self._scope.run(lambda db: db.scalar(_FIND_RECENT, row)) is not None
 
     async def pending_ids(self, *, queued_only: bool = False) -> list[int]:
         query = select(inbox.c.id).where(inbox.c.bot == self._scope.bot, is_pending).order_by(inbox.c.id)
@@ -105,12 +119,13 @@ class Inbox:
             row["job"] = codec.JOB.dump(question)
 
         def work(db: Connection) -> bool:
-            if not db.execute(self._sql.update_unanswered_job, row).rowcount:
+            if not db.execute(UPDATE_UNANSWERED, row).rowcount:
                 return False
             if merged:
                 uploads = [file.blob for message in question.messages for file in message.attachments if file.blob]
                 self._blobs.keep(db, question.id, uploads)
-                self._drop(db, merged)
+                self._outcomes.merge(db, merged, question)
+                self._drop(db, merged, "merged", f"answered in the run {run_id(self._scope.bot, question)}")
             return True
 
         return await self._scope.run(work)
@@ -118,15 +133,15 @@ class Inbox:
     async def refund_attempts(self, jobs: Sequence[Job]) -> None:
         """Takes back the attempts that an orderly stop cut short."""
         if rows := [{"entry": job.id, "attempts": job.attempts} for job in jobs]:
-            await self._scope.run(lambda db: db.execute(self._sql.update_job, rows))
+            await self._scope.run(lambda db: db.execute(_UPDATE, rows))
 
     async def rewrite(self, job: J, merged: Sequence[Job] = ()) -> J | None:
         """Stores what a job has become, and gives it with its progress. None if nothing is left to do."""
         row = {"entry": job.id, "state": "answered", "job": codec.JOB.dump(job)}
 
         def work(db: Connection) -> J | None:
-            self._drop(db, merged)
-            stored = db.execute(self._sql.rewrite_job, row).first()
+            self._drop(db, merged, "merged")
+            stored = db.execute(_REWRITE, row).first()
             if stored and self._stays(db, job):
                 return replace(job, started=True, progress=progress_of(stored))
             return None
@@ -135,40 +150,46 @@ class Inbox:
 
     async def save_progress(self, job_id: int, progress: Progress) -> None:
         row = {"entry": job_id, "progress": codec.PROGRESS.dump(progress)}
-        await self._scope.run(lambda db: db.execute(self._sql.update_job, row))
 
-    async def unclaimed(self, route: Route, message_ids: Sequence[str]) -> list[str]:
-        """Those of a chat's messages that no job's progress names. It reads all the bot's jobs, so ask rarely."""
-        in_chat = of_bot(inbox.c.conversation, f"{self._scope.bot}/{key_part(route.chat)}")
-        quoted = {id: json.dumps(id) for id in message_ids}
-        names_one = or_(*(holds(inbox.c.progress, id) for id in quoted.values()))
-        # A job without a conversation may have written in any chat.
-        jobs = inbox.c.bot == self._scope.bot, in_chat | (inbox.c.conversation == ""), names_one
-        stored = await self._scope.run(lambda db: db.scalars(select(inbox.c.progress).where(*jobs)).all())
-        return [id for id in message_ids if not any(quoted[id] in progress for progress in stored)]
+        def work(db: Connection) -> None:
+            if db.execute(_UPDATE, row).rowcount:
+                note_shown(db, job_id, progress)
+
+        await self._scope.run(work)
 
     async def close(
-        self, job: Job, *, delivered: bool = True, failure: str = "", also: Work[None] | None = None
+        self,
+        job: Job,
+        *,
+        delivered: bool = True,
+        failure: str = "",
+        first_words_at: float | None = None,
+        also: Work[None] | None = None,
     ) -> None:
         """`also` is a further step in the same transaction."""
+        outcome, cause = ("answered" if job.outcome == "waiting" else job.outcome), job.cause
+        if failure or not delivered:
+            outcome, cause = "failed", failure
         failure = failure or job.failure
         state = "delivered" if delivered and not failure else "failed"
         row = {"entry": job.id, "job": None, "state": state, "failure": storable(failure) or None}
 
         def work(db: Connection) -> None:
-            db.execute(self._sql.update_job, row)
+            if db.execute(_UPDATE, row).rowcount:
+                self._outcomes.end(db, job, outcome, cause, first_words_at)
             if also:
                 also(db)
 
         await self._scope.run(work)
 
-    async def drop(self, jobs: Sequence[Job]) -> None:
+    async def drop(self, jobs: Sequence[Job], cause: str) -> None:
         """Ends jobs that get no answer, and deletes the files that came with them."""
-        await self._scope.run(lambda db: self._drop(db, jobs))
+        await self._scope.run(lambda db: self._drop(db, jobs, "dropped", cause))
 
     def store(self, db: Connection, arrival: Arrival, *, advance: bool) -> Job | None:
         if not (job := self._insert(db, arrival.job)):
             return None
+        self._chats.note_audience(db, job.route)
         if not job.from_chat:
             self._conversations.keep_alive(db, job.conversation, job.route)
         elif job.conversation:
@@ -183,13 +204,13 @@ class Inbox:
                 notice = replace(arrival.if_too_fast, id=job.id, received_at=job.received_at)
                 if not self._stays(db, notice):
                     return None
-                db.execute(self._sql.update_job, {"entry": job.id, "job": codec.JOB.dump(notice)})
+                db.execute(_UPDATE, {"entry": job.id, "job": codec.JOB.dump(notice)})
                 return notice
         for blob, content in arrival.blobs.items():
             self._blobs.write(db, job.id, blob, content)
         return job if self._stays(db, job) else None
 
-    def _insert(self, db: Connection, job: J) -> J | None:
+    def _insert(self, db: Connection, job: J, *, is_aside: bool = False) -> J | None:
         now = time.time()
         overheard = isinstance(job, Question) and job.messages[0].overheard
         row = {
@@ -201,19 +222,26 @@ class Inbox:
             "state": "started" if job.started else "queued",
             "received_at": now,
         }
-        job_id = db.scalar(self._sql.add_job, row)
-        return None if job_id is None else replace(job, id=job_id, received_at=now)
+        job_id = db.scalar(insert_new(db, inbox, "id"), row)
+        if job_id is None:
+            return None
+        job = replace(job, id=job_id, received_at=now)
+        self._outcomes.begin(db, job, _asked_by(job), is_aside=is_aside)
+        return job
 
     def _stays(self, db: Connection, job: Job) -> bool:
         """Drops a notice on whose topic the bot has just spoken."""
         if isinstance(job, Notice) and job.quiet_s and not self._counters.is_news(db, job.topic, job.quiet_s):
-            db.execute(self._sql.update_job, {"entry": job.id, "job": None, "state": "delivered"})
+            db.execute(_UPDATE, {"entry": job.id, "job": None, "state": "delivered"})
+            self._outcomes.end(db, job, job.outcome, job.cause)
             return False
         return True
 
-    def _drop(self, db: Connection, jobs: Sequence[Job]) -> None:
+    def _drop(self, db: Connection, jobs: Sequence[Job], outcome: Outcome, cause: str = "") -> None:
+        for job in jobs:
+            self._outcomes.end(db, job, *((outcome, cause) if job.outcome == "waiting" else (job.outcome, job.cause)))
         if jobs:
-            db.execute(self._sql.update_job, [{"entry": job.id, "job": None, "state": "delivered"} for job in jobs])
+            db.execute(_UPDATE, [{"entry": job.id, "job": None, "state": "delivered"} for job in jobs])
             release_blobs(db, blob_uses.c.job.in_([job.id for job in jobs]))
 
     async def _load(self, condition: Any) -> list[Job]:
@@ -229,10 +257,17 @@ class Inbox:
             job = codec.JOB.load(row.job)
         except UnreadableRow as error:
             log.error("unreadable row set aside", table=inbox.name, row=row.id, key=row.key, cause=str(error))
-            db.execute(self._sql.update_job, {"entry": row.id, "job": None, "state": "failed", "set_aside": row.job})
+            db.execute(_UPDATE, {"entry": row.id, "job": None, "state": "failed", "set_aside": row.job})
+            self._outcomes.set_aside(db, row.id)
             return None
         state = {"started": row.state != "queued", "attempts": row.attempts, "progress": progress_of(row)}
         return replace(job, id=row.id, received_at=row.received_at, **state)
+
+
+def _asked_by(job: Job) -> Inbound | None:
+    """An edit and a `/retry` only repeat a message that belongs to an earlier job."""
+    is_new = isinstance(job, Question) and job.from_chat and not job.retry and not job.messages[0].edited
+    return job.messages[0] if is_new and isinstance(job, Question) else None
 
 
 def progress_of(row: AnyRow) -> Progress | None:

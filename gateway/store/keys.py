@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from channels.inbound import Route
 
-BEFORE_NEW = "#before-new"
-"""Ends the conversation key of a turn that was kept through `/new`, so that no reader of the conversation finds it."""
+SET_ASIDE = "#before-new"
+"""Ends the conversation key of a turn that is kept for export only, so that no reader of the conversation finds it."""
 IN_PRIVATE = "="
 """Begins the owner in the key of a private conversation whose chat may change its audience. No `key_part` holds it."""
 UNKNOWN_AUTHOR = "?"
@@ -30,11 +30,11 @@ def conversation_key(bot: str, route: Route, sender: str = "") -> str:
 
 def place_key(bot: str, route: Route) -> str:
     """Names a chat and thread, whoever is in it."""
-    return f"{bot}/{key_part(route.chat)}/{key_part(route.thread)}/"
+    return f"{bot}/{key_part(route.identity)}/{key_part(route.thread)}/"
 
 
 def parts_of(conversation: str) -> KeyParts:
-    bot, chat, thread, owner = conversation.removesuffix(BEFORE_NEW).rsplit("/", 3)
+    bot, chat, thread, owner = conversation.removesuffix(SET_ASIDE).rsplit("/", 3)
     return KeyParts(bot, chat, thread, owner.removeprefix(IN_PRIVATE))
 
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, Double, cast, func, select, text
 
 from gateway.store.database import Database
-from gateway.store.statements import statements_for
+from gateway.store.scope import insert_new, upsert
 from gateway.store.tables import leases, replicas
 
 LEASE_S = 4.0
@@ -101,9 +101,9 @@ class Leases:
 
     def _beat(self, db: Connection) -> _Beat:
         began_at, wanted, held = time.monotonic(), sorted(self._wanted), self._held()
-        sql, mine = statements_for("postgresql"), leases.c.holder == self._replica
+        mine = leases.c.holder == self._replica
         me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": NOW + LEASE_S}
-        db.execute(sql.upsert(replicas, "bots", "expires_at").values(me))
+        db.execute(upsert(db, replicas, "bots", "expires_at").values(me))
         db.execute(replicas.delete().where(replicas.c.expires_at < NOW - 3600))
         # Leases that were let go since the last beat are freed, and the rest are renewed.
         db.execute(leases.update().where(mine, leases.c.bot.not_in(held)).values(holder="", expires_at=0))
@@ -127,7 +127,7 @@ class Leases:
     def _claim(self, db: Connection, bot: str) -> dict[str, int]:
         db.execute(_END_FROZEN_SESSIONS)
         first = {"bot": bot, "holder": "", "epoch": 0, "expires_at": 0}
-        db.execute(statements_for("postgresql").insert(leases).on_conflict_do_nothing(), first)
+        db.execute(insert_new(db, leases), first)
         # FOR UPDATE conflicts with the lock that each of the old owner's transactions holds; a renewal does not.
         free = select(leases.c.bot).where(leases.c.bot == bot, leases.c.expires_at <= NOW)
         if not db.scalar(free.with_for_update(skip_locked=True)):

@@ -65,4 +65,4 @@ class Memory:
 
 def _place(route: Route) -> str:
     """A thread that the rest of its chat cannot read has a memory of its own."""
-    return key_part(route.chat) + (f"/{key_part(route.thread)}" if route.private_thread else "")
+    return key_part(route.identity) + (f"/{key_part(route.thread)}" if route.private_thread else "")

@@ -1,20 +1,18 @@
 """What the commands need to work on a store from outside the gateway, which may be running."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-from sqlalchemy import Connection, select, union
+from sqlalchemy import Connection
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_fixed
 
 from config.finding import Finding
-from config.schema.channels import ChannelSettings
 from gateway.store import schema
 from gateway.store.credentials import Credentials
 from gateway.store.database import Database, Sqlite, Work, create_database
 from gateway.store.errors import StoreRefused, code_of
-from gateway.store.platform_state import CHANNEL_NAME
-from gateway.store.tables import REVISIONS, channel_state, conversations, inbox
+from gateway.store.tables import REVISIONS
 
 T = TypeVar("T")
 _CONFLICTS = ("SQLITE_BUSY", "40")
@@ -119,20 +117,3 @@ async def diagnose(url: str) -> Finding:
 def _first_fault(connection: Connection) -> str | None:
     verdict = str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())
     return None if verdict == "ok" else verdict.splitlines()[-1]
-
-
-def channel_names(db: Connection, channels: Mapping[str, ChannelSettings]) -> dict[str, str]:
-    """By bot. Records are kept by the bot's id on its platform, and each bot notes its channel's name as it connects.
-
-    After a rename, a channel that is the only one of its type takes the bots that have no configured name.
-    Any other bot keeps its last name, or goes by its id.
-    """
-    noted = select(channel_state.c.bot, channel_state.c.value).where(channel_state.c.key == CHANNEL_NAME)
-    bots = db.scalars(union(select(conversations.c.bot), select(inbox.c.bot)))
-    names = {bot: bot for bot in bots} | {row.bot: row.value for row in db.execute(noted)}
-    for name, settings in channels.items():
-        is_only_one = sum(other.type == settings.type for other in channels.values()) == 1
-        if is_only_one and name not in names.values():
-            orphans = [bot for bot in names if bot.startswith(f"{settings.type}:") and names[bot] not in channels]
-            names |= dict.fromkeys(orphans, name)
-    return names

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from sqlalchemy import Connection, select
 
-from gateway.store.statements import statements_for
+from gateway.store.scope import upsert
 from gateway.store.tables import channel_state
 
 PAGES = "pages"
@@ -15,7 +15,7 @@ _state = channel_state.c
 
 def add(db: Connection, id: str, seal: str, expires_at: float) -> None:
     row = {"bot": PAGES, "key": id, "value": seal, "expires_at": expires_at}
-    db.execute(statements_for(db.dialect.name).save_state, row)
+    db.execute(upsert(db, channel_state, "value", "expires_at"), row)
 
 
 def existing(db: Connection, ids: Collection[str]) -> set[str]:

@@ -59,6 +59,11 @@ class Progress:
     unanswered: tuple[UnansweredSend, ...] = ()
     """The calls behind `sending`, oldest first."""
 
+    @property
+    def all_messages(self) -> tuple[str, ...]:
+        """The ids of those with text, and of those with a file."""
+        return (*self.messages, *(upload.message for upload in self.uploads if upload.message))
+
     def for_new_answer(self) -> "Progress":
         """Where another delivery starts when it replaces this one's answer in the same messages.
 

@@ -1,6 +1,8 @@
 """The latest messages of shared chats, for a platform that offers no history."""
 
 import time
+from dataclasses import replace
+from urllib.parse import unquote
 
 import structlog
 from sqlalchemy import Connection, select
@@ -9,7 +11,7 @@ from channels.inbound import Earlier, Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
 from gateway.store.keys import conversation_key, key_part
-from gateway.store.scope import BotScope
+from gateway.store.scope import BotScope, upsert
 from gateway.store.tables import recent_messages as recent
 
 KEPT_IN_A_CHAT = 200
@@ -30,7 +32,7 @@ class RecentMessages:
 
         def work(db: Connection) -> None:
             content = {"message": codec.EARLIER.dump(message), "received_at": time.time()}
-            db.execute(self._scope.sql.upsert(recent, "message"), row | content)
+            db.execute(upsert(db, recent, "message"), row | content)
             db.execute(recent.delete().where(here, too_old))
 
         await self._scope.run(work)
@@ -42,7 +44,7 @@ class RecentMessages:
         found = []
         for row in reversed(await self._scope.run(lambda db: db.execute(query).all())):
             try:
-                found.append(codec.EARLIER.load(row.message))
+                found.append(replace(codec.EARLIER.load(row.message), id=unquote(row.id)))
             except UnreadableRow as error:
                 log.error("unreadable row set aside", table=recent.name, row=row.id, cause=str(error))
         return found

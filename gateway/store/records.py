@@ -11,8 +11,23 @@ from channels.markup.page import Segment
 from gateway.store.progress import Progress
 from providers.messages import AssistantMessage, Message
 
-FACT_TOLD = "fact told"
-"""With a fact's id, it stands among the sources of a turn that told the model that fact."""
+DREW_ON_FORGOTTEN = "This answer was removed, because it drew on the words of someone who has been forgotten."
+DREW_ON_DELETED = "This answer was removed, because it drew on a message that has been deleted."
+
+
+class Source(NamedTuple):
+    """Something whose words a turn holds. By these a turn is found when a message or a person is to be erased."""
+
+    kind: Literal["message", "quote", "post", "fact", "withdrawal", "fault", "reminder", "unknown"]
+    """A `withdrawal` told the model that a fact is gone, and a `fault` that the chat cannot be read. A `reminder` was
+    posted for its author. `unknown` stands for the messages of a turn that did not record them."""
+    id: str = ""
+    author: str = ""
+
+    @property
+    def key(self) -> str:
+        """Names it within its chat. For a message that is the platform's id."""
+        return self.id if self.kind in ("message", "quote") else f"{self.kind}/{self.id}"
 
 
 class Item(NamedTuple):
@@ -55,8 +70,10 @@ class Exchange:
     """For a notice, the command that it answers, if any."""
     buttons: tuple[Button, ...] = ()
     """For a notice, the buttons that stay under it."""
-    draws_on: tuple[str, ...] = ()
-    """The people whose messages were read as its context, or the person for whom it was posted."""
+    heard: tuple[str, ...] = ()
+    """The transcription of each recording that the model was given."""
+    reworded: dict[str, str] = field(default_factory=dict)
+    """By their ids, the present words of the messages that were edited after the turn was complete."""
     read_whole: bool = True
     """Every file in the question could be read, so `/retry` need not read them again."""
     notes: tuple[Segment, ...] = ()
@@ -75,9 +92,13 @@ class Exchange:
     """An outside agent's text so far, until the turn is complete."""
 
     @property
+    def was_removed(self) -> bool:
+        return any(self.answer == (Segment("note", why),) for why in (DREW_ON_FORGOTTEN, DREW_ON_DELETED))
+
+    @property
     def was_unasked(self) -> bool:
         """Its question was no chat message, and so has no id, or one that only stands in for a message's."""
-        return bool(self.unasked_id or (self.asked and not self.asked[0].route.reply_to))
+        return bool(self.unasked_id or (self.asked and not self.asked[0].id))
 
 
 @dataclass(slots=True)
@@ -96,8 +117,8 @@ class TurnRecord:
     """Its place in the conversation, which it gets when it is complete. A notice has 0, since it takes no place."""
     prefix: int = 0
     """A checksum of all that the model had read before this turn."""
-    sources: tuple[str, ...] = ()
-    """The platform's ids of the chat messages that it holds, so that none is read to the model twice."""
+    sources: tuple[Source, ...] = ()
+    """What it has told the model, so that nothing is told twice. Quotes are stored with them, but not loaded."""
     items: dict[int, Item] = field(default_factory=dict)
     """By position. The question has position 0."""
     exchange: Exchange = field(default_factory=Exchange)
@@ -132,7 +153,7 @@ class Summary:
     """It stands for the turns up to this `sequence`."""
     since: float = 0.0
     """When the oldest turn that it draws on was asked. It expires with that turn."""
-    sources: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
     untrusted: bool = False
     """Like `sources` and `addresses`, it is taken over from the turns that the summary stands for."""
     addresses: tuple[str, ...] = ()
@@ -146,6 +167,8 @@ class History:
     turns: list[TurnRecord] = field(default_factory=list)
     images_after: int = 0
     """The images of the turns up to this `sequence` are not sent, because the model refused them."""
+    rewrites: int = 0
+    """The conversation's, when this was read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,11 +177,12 @@ class Conversation:
     """What `/model` chose, if anything."""
     input_tokens: int = 0
     output_tokens: int = 0
-    forgotten: tuple[str, ...] = ()
-    """The platform's ids of the messages before `/new`, which are not read as context again."""
+    left_out: tuple[str, ...] = ()
+    """The keys of the sources that are not read as context again, such as the messages before `/new`."""
     sequence: int = 0
     """That of its latest turn."""
     images_after: int = 0
+    rewrites: int = 0
 
 
 class EarlierTurn(NamedTuple):

@@ -11,8 +11,8 @@ from sqlalchemy import Connection, select
 from gateway.job import Repair
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.forget.others import REMOVED_NOTE
 from gateway.store.inbox import Arrival, Inbox, progress_of
+from gateway.store.outcomes import note_shown
 from gateway.store.progress import Progress
 from gateway.store.records import Exchange
 from gateway.store.scope import AnyRow, BotScope
@@ -87,6 +87,7 @@ class Repairs:
 
 def _save(db: Connection, job_id: int, progress: Progress) -> None:
     db.execute(inbox.update().where(inbox.c.id == job_id, _HAS_WRITTEN).values(progress=codec.PROGRESS.dump(progress)))
+    note_shown(db, job_id, progress)
 
 
 def _latest_in_same_messages(rows: Sequence[AnyRow]) -> Shown | None:
@@ -98,7 +99,7 @@ def _latest_in_same_messages(rows: Sequence[AnyRow]) -> Shown | None:
         # A turn that has only just begun is not in the transcript yet.
         same_question = row.is_pending if row.question_id is None else row.question_id == first.question_id
         if row is first or (same_question and known.intersection(progress.messages)):
-            known.update(progress.messages, (upload.message for upload in progress.uploads if upload.message))
+            known.update(progress.all_messages)
             shown = Shown(row.id, progress, bool(row.is_pending), known)
     return shown
 
@@ -111,4 +112,4 @@ def _exchange(db: Connection, job_id: int) -> Exchange | None:
         exchange = codec.EXCHANGE.load(stored) if stored else None
     except UnreadableRow:
         return None
-    return exchange if exchange and exchange.answer != (REMOVED_NOTE,) else None
+    return exchange if exchange and not exchange.was_removed else None

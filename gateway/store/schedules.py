@@ -122,9 +122,9 @@ class Schedules:
     async def due(self, now: float, limit: int) -> list[StoredSchedule]:
         return await self._scope.run(lambda db: self._read(db, schedules.c.wake_at <= now, limit=limit))
 
-    async def made_in(self, chat: str) -> list[StoredSchedule]:
+    async def made_in(self, route: Route) -> list[StoredSchedule]:
         """Those that people made in this chat and its threads."""
-        here = schedules.c.chat == key_part(chat), schedules.c.name == ""
+        here = schedules.c.chat.in_([key_part(id) for id in route.chat_ids]), schedules.c.name == ""
         return await self._scope.run(lambda db: self._read(db, *here))
 
     async def made_by(self, author: str) -> list[StoredSchedule]:
@@ -176,7 +176,7 @@ class Schedules:
             with suppress(UnreadableRow):
                 schedule = _SCHEDULE.load(row.schedule)
                 # A private schedule follows its owner to another private chat.
-                in_chat = schedule.chat == route.chat or (schedule.private and route.private)
+                in_chat = schedule.chat in route.chat_ids or (schedule.private and route.private)
                 if in_chat and schedule.thread in ("", route.thread):
                     db.execute(schedules.update().where(schedules.c.id == row.id).values(_RESUMED))
 

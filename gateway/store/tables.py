@@ -1,11 +1,11 @@
-"""The schema. A change here needs a migration and a new `REVISIONS` entry."""
+"""The schema. A change here needs a migration and a new `REVISIONS` entry, and a table needs rules in `kinds.py`."""
 
 from sqlalchemy import (
-    DDL,
     BigInteger,
     Boolean,
     Column,
     Double,
+    ForeignKey,
     Index,
     Integer,
     LargeBinary,
@@ -13,7 +13,6 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
-    event,
     false,
     true,
 )
@@ -23,6 +22,12 @@ REVISIONS = ("0001", "0002", "0003")
 
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _within(parent: str) -> ForeignKey:
+    """The row is deleted with its parent."""
+    return ForeignKey(parent, ondelete="CASCADE")
+
 
 inbox = Table(
     "inbox",
@@ -47,9 +52,56 @@ inbox = Table(
     sqlite_autoincrement=True,
 )
 is_pending = inbox.c.job.is_not(None)
-# As an `Index` this would need an option for each database, and PostgreSQL's would load 2 MB of code for SQLite too.
-event.listen(inbox, "after_create", DDL("CREATE INDEX inbox_pending ON inbox (bot, id) WHERE job IS NOT NULL"))  # type: ignore[no-untyped-call]
+Index("inbox_pending", inbox.c.bot, inbox.c.id, sqlite_where=is_pending, postgresql_where=is_pending)
 Index("inbox_age", inbox.c.received_at)
+
+# What became of each job, and of each message that was refused without one. `outcomes.py` explains the columns.
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("job", BigInteger),
+    Column("bot", Text, nullable=False),
+    Column("run", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("chat", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("cause", Text, nullable=False, server_default=""),
+    Column("received_at", Double, nullable=False, index=True),
+    Column("started_at", Double),
+    Column("first_words_at", Double),
+    Column("answered_at", Double),
+    Column("ended_at", Double),
+    # Its reply may retell untrusted text. That still holds once its turn is gone.
+    Column("untrusted", Boolean, nullable=False, server_default=true()),
+    UniqueConstraint("job", name="outcomes_of_job"),
+    sqlite_autoincrement=True,
+)
+
+# Leads from a message in a chat to the job, and so to the turn, that it asked or that it shows.
+messages = Table(
+    "messages",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("chat", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("job", BigInteger, _within("outcomes.job"), nullable=False, index=True),
+    # Empty for the bot's own.
+    Column("author", Text, nullable=False),
+)
+
+# The chats whose id or audience has changed, or can. `chats.py` explains the columns.
+chats = Table(
+    "chats",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("identity", Text, primary_key=True),
+    Column("id", Text, nullable=False, index=True),
+    Column("person", Text, nullable=False, server_default=""),
+    Column("private_at", Double, nullable=False, server_default="0"),
+    Column("private_until", Double, nullable=False, server_default="0"),
+)
 
 conversations = Table(
     "conversations",
@@ -61,6 +113,7 @@ conversations = Table(
     Column("route", Text, nullable=False),
     Column("cursor", Text, nullable=False),
     Column("provider", Text, nullable=False, server_default=""),
+    # `records.Conversation.left_out`.
     Column("forgotten", Text, nullable=False, server_default="[]"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
     Column("output_tokens", BigInteger, nullable=False, server_default="0"),
@@ -71,6 +124,8 @@ conversations = Table(
     Column("images_after", BigInteger, nullable=False, server_default="0"),
     # Like `cleared`, but only for a `/new` that deleted everybody's turns.
     Column("erased", BigInteger, nullable=False, server_default="0"),
+    # Counts up whenever words are taken out of its turns, so that a summary which was begun before is not kept.
+    Column("rewrites", BigInteger, nullable=False, server_default="0"),
     Index("conversations_recent", "bot", "updated_at"),
 )
 
@@ -88,26 +143,39 @@ turns = Table(
     # False for a turn that is unfinished, was refused or has been answered again.
     Column("in_history", Boolean, nullable=False),
     Column("prefix", BigInteger, nullable=False),
-    Column("sources", Text, nullable=False),
     Column("exchange", Text, nullable=False),
     Column("untrusted", Boolean, nullable=False, server_default=true()),
     Column("addresses", Text, nullable=False, server_default=""),
+    # Its question was deleted in the chat, and the turn is kept for export only.
+    Column("deleted", Boolean, nullable=False, server_default=false()),
+    Index("turns_of_question", "question_id"),
     Index("turns_in_order", "conversation", "sequence"),
 )
 
 items = Table(
     "turn_items",
     metadata,
-    Column("turn", BigInteger, primary_key=True),
+    Column("turn", BigInteger, _within("turns.id"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("message", Text, nullable=False),
     Column("images", Text),
 )
 
+# Whose words a turn holds. `records.Source` explains the columns.
+sources = Table(
+    "turn_sources",
+    metadata,
+    Column("turn", BigInteger, _within("turns.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("id", Text, nullable=False, index=True),
+    Column("author", Text, nullable=False),
+)
+
 summaries = Table(
     "summaries",
     metadata,
-    Column("conversation", Text, primary_key=True),
+    Column("conversation", Text, _within("conversations.key"), primary_key=True),
     Column("summary", Text, nullable=False),
     Column("through", BigInteger, nullable=False),
     # Null once the summary has expired. `through` stays, so that the history does not grow back.
@@ -145,7 +213,7 @@ recent_messages = Table(
 agent_sessions = Table(
     "agent_sessions",
     metadata,
-    Column("conversation", Text, primary_key=True),
+    Column("conversation", Text, _within("conversations.key"), primary_key=True),
     Column("agent", Text, primary_key=True),
     Column("session", Text, nullable=False),
     Column("started_at", Double, nullable=False, index=True),
@@ -159,7 +227,7 @@ credentials = Table(
     Column("value", Text, nullable=False),
 )
 
-# What API clients have posted. A row goes when its job's row does.
+# What API clients have posted.
 api_messages = Table(
     "api_messages",
     metadata,
@@ -168,14 +236,14 @@ api_messages = Table(
     Column("channel", Text, nullable=False),
     Column("chat", Text, nullable=False),
     Column("request", Text, nullable=False),
-    Column("job", BigInteger, index=True),
+    Column("job", BigInteger, _within("inbox.id"), index=True),
 )
 
-# `open_texts.OpenText` explains the columns. A row goes when its job's row does.
+# `open_texts.OpenText` explains the columns.
 open_texts = Table(
     "open_texts",
     metadata,
-    Column("job", BigInteger, primary_key=True, autoincrement=False),
+    Column("job", BigInteger, _within("inbox.id"), primary_key=True, autoincrement=False),
     Column("revision", BigInteger, nullable=False),
     Column("state", Text, nullable=False),
     Column("hash", Text, nullable=False),
@@ -226,7 +294,7 @@ schedules = Table(
 grants = Table(
     "grants",
     metadata,
-    Column("conversation", Text, primary_key=True),
+    Column("conversation", Text, _within("conversations.key"), primary_key=True),
     Column("asker", Text, primary_key=True),
     Column("tool", Text, primary_key=True),
     Column("asker_name", Text, nullable=False),

@@ -4,10 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from urllib.parse import unquote
 
 import structlog
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import Column, ColumnElement, Connection, bindparam, exists, select
 
 from gateway.job import Job, Notice, Post
 from gateway.store import codec
@@ -16,21 +15,44 @@ from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Work
 from gateway.store.errors import UnreadableRow
-from gateway.store.inbox import progress_of
-from gateway.store.keys import BEFORE_NEW, key_part
+from gateway.store.inbox import UPDATE_UNANSWERED, progress_of
+from gateway.store.keys import SET_ASIDE, key_part
+from gateway.store.kinds import KINDS
+from gateway.store.outcomes import Outcomes
 from gateway.store.progress import Progress
-from gateway.store.records import EarlierTurn, Exchange, History, Item, ShownTurn, Snapshot, Summary, TurnRecord
-from gateway.store.scope import AnyRow, BotScope
+from gateway.store.records import (
+    Conversation,
+    EarlierTurn,
+    Exchange,
+    History,
+    ShownTurn,
+    Snapshot,
+    Summary,
+    TurnRecord,
+)
+from gateway.store.scope import AnyRow, BotScope, upsert
 from gateway.store.tables import (
-    agent_sessions,
     blob_uses,
     conversations,
-    grants,
     inbox,
     is_pending,
     items,
+    sources,
     summaries,
     turns,
+)
+from gateway.store.turn_rows import (
+    TOLD_SOURCES,
+    delete_turns,
+    files_of,
+    item_rows,
+    note_rewrite,
+    read_turn,
+    save_turn,
+    set_aside,
+    sources_by_turn,
+    uploads_of,
+    whole_turn,
 )
 
 POSTS_IN_HISTORY = 20
@@ -39,11 +61,43 @@ MAX_SCHEDULED_SINCE = 20
 """Behind more scheduled turns than this, a question is no longer its author's latest."""
 log = structlog.get_logger()
 
+_IN_CONVERSATION = turns.c.conversation == bindparam("conversation")
+_LATEST = (
+    select(turns)
+    .where(_IN_CONVERSATION, turns.c.sequence > 0, turns.c.author != "", turns.c.asked_at >= bindparam("since"))
+    .order_by(turns.c.sequence.desc())
+    .limit(1)
+)
+_LATEST_BY = _LATEST.where(turns.c.author == bindparam("author"))
+_SUMMARY = select(summaries).where(summaries.c.conversation == bindparam("conversation"))
+_IN_SPAN = (
+    _IN_CONVERSATION,
+    turns.c.sequence > bindparam("after"),
+    turns.c.sequence <= bindparam("through"),
+    turns.c.in_history,
+)
+_HISTORY = (
+    select(*(column for column in turns.c if column is not turns.c.exchange), items)
+    .join_from(turns, items)
+    .where(*_IN_SPAN)
+    .order_by(turns.c.sequence, items.c.position)
+)
+_HISTORY_SOURCES = TOLD_SOURCES.join_from(sources, turns).where(*_IN_SPAN)
+_STEP = (
+    conversations.update()
+    .where(conversations.c.key == bindparam("conversation"))
+    .values(sequence=conversations.c.sequence + bindparam("step"))
+    .returning(*conversations.c["sequence", "cleared", "erased", "rewrites"])
+)
+
 
 class Transcript:
-    def __init__(self, scope: BotScope, blobs: Blobs, counters: Counters, conversations: Conversations) -> None:
-        self._scope, self._sql = scope, scope.sql
-        self._blobs, self._counters, self._conversations = blobs, counters, conversations
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+        self._blobs = Blobs(scope)
+        self._conversations = Conversations(scope)
+        self._counters = Counters(scope)
+        self._outcomes = Outcomes(scope)
 
     async def snapshot(self, job: Job) -> Snapshot:
         """A turn that was cut off gets the history that it began with, and any other gets the latest."""
@@ -52,31 +106,30 @@ class Transcript:
             conversation = self._conversations.read(db, job.conversation)
             unfinished = None
             if job.started:
-                unfinished = _whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
-            history = self._history(db, job.conversation, unfinished.base if unfinished else conversation.sequence)
-            history.images_after = conversation.images_after
+                unfinished = whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
+            history = self._history(db, job.conversation, conversation, unfinished.base if unfinished else None)
             return Snapshot(conversation, history, unfinished, self._counters.read_spending(db, job.author.id))
 
         return await self._scope.run(work)
 
     async def history(self, conversation: str) -> History:
         return await self._scope.run(
-            lambda db: self._history(db, conversation, self._conversations.read(db, conversation).sequence)
+            lambda db: self._history(db, conversation, self._conversations.read(db, conversation))
         )
 
     async def latest_turn(self, conversation: str, author: str | None = None, since: float = 0) -> EarlierTurn | None:
         """The turn that was completed last, by anyone or by this author, and not before `since`."""
-        query = self._sql.read_latest_turn if author is None else self._sql.read_latest_turn_by
+        query = _LATEST if author is None else _LATEST_BY
         wanted = {"conversation": conversation, "author": key_part(author or ""), "since": since}
-        return await self._scope.run(lambda db: _earlier(db, _whole_turn(db, db.execute(query, wanted).first())))
+        return await self._scope.run(lambda db: _earlier(db, whole_turn(db, db.execute(query, wanted).first())))
 
     async def latest_typed_turn(self, conversation: str, author: str) -> EarlierTurn | None:
         """The author's latest turn, leaving out those that their schedules have begun since."""
-        query = self._sql.read_latest_turn_by.limit(MAX_SCHEDULED_SINCE + 1)
+        query = _LATEST_BY.limit(MAX_SCHEDULED_SINCE + 1)
         wanted = {"conversation": conversation, "author": key_part(author), "since": 0}
 
         def work(db: Connection) -> EarlierTurn | None:
-            records = (_whole_turn(db, row) for row in db.execute(query, wanted).all())
+            records = (whole_turn(db, row) for row in db.execute(query, wanted).all())
             return _earlier(db, next((one for one in records if not one or not one.exchange.was_unasked), None))
 
         return await self._scope.run(work)
@@ -87,7 +140,7 @@ class Transcript:
         query = select(turns).where(*posts, turns.c.asked_at >= since).order_by(turns.c.sequence.desc()).limit(limit)
 
         def work(db: Connection) -> list[TurnRecord]:
-            return [record for row in reversed(db.execute(query).all()) if (record := _whole_turn(db, row))]
+            return [record for row in reversed(db.execute(query).all()) if (record := whole_turn(db, row))]
 
         return await self._scope.run(work)
 
@@ -97,11 +150,17 @@ class Transcript:
         query = query.outerjoin(inbox, inbox.c.id == turns.c.id).where(turns.c.conversation == conversation)
 
         def work(db: Connection) -> list[ShownTurn]:
-            return [
+            shown = [
                 ShownTurn(record, progress_of(row) or Progress(), bool(row.is_pending))
                 for row in reversed(db.execute(query.order_by(turns.c.id.desc()).limit(limit)).all())
-                if (record := _read(db, row, (), whole=True))
+                if (record := read_turn(db, row, (), whole=True))
             ]
+            told = sources_by_turn(
+                db.execute(TOLD_SOURCES.where(sources.c.turn.in_([each.record.id for each in shown])))
+            )
+            for each in shown:
+                each.record.sources = told.get(each.record.id, ())
+            return shown
 
         return await self._scope.run(work)
 
@@ -146,22 +205,23 @@ class Transcript:
         row = {"entry": answer.id, "job": codec.JOB.dump(answer), "state": "answered"}
 
         def work(db: Connection) -> None:
-            if not db.execute(self._sql.update_unanswered_job, row).rowcount:
+            if not db.execute(UPDATE_UNANSWERED, row).rowcount:
                 return
             conversation = self._step(db, answer, 1)
             if not conversation or record.base < conversation.cleared:
                 # `/new` came while it was being answered, and it belongs to what was forgotten.
                 if conversation and (keep_after_new or record.base >= conversation.erased):
                     self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=False)
-                    _set_aside(db, turns.c.id == record.id)
+                    set_aside(db, turns.c.id == record.id)
                 else:
                     delete_turns(db, turns.c.id == record.id)
                 return
             if replaces and record.question_id != record.id:
                 same = (turns.c.conversation == answer.conversation, turns.c.question_id == record.question_id)
-                db.execute(turns.update().where(*same).values(in_history=False))
+                left = turns.update().where(*same).values(in_history=False).returning(turns.c.sequence)
+                note_rewrite(db, answer.conversation, min(filter(None, db.scalars(left)), default=None))
             self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=keep)
-            if _uploads(record):
+            if uploads_of(record):
                 # A person may yet edit this question, so their uploads stay until their next ones come.
                 for done in _earlier_with_files(db, answer) if answer.from_chat else [record]:
                     _release_uploads(db, done)
@@ -173,8 +233,9 @@ class Transcript:
         row = {"entry": job.id, "job": None, "state": "delivered"}
 
         def work(db: Connection) -> None:
-            if db.execute(self._sql.update_unanswered_job, row).rowcount:
+            if db.execute(UPDATE_UNANSWERED, row).rowcount:
                 delete_turns(db, turns.c.id == job.id)
+                self._outcomes.end(db, job, "silent")
 
         await self._scope.run(work)
 
@@ -190,7 +251,7 @@ class Transcript:
         older = select(turns.c.id).where(*posts).order_by(turns.c.sequence.desc()).offset(POSTS_IN_HISTORY)
 
         def work(db: Connection) -> None:
-            if not db.execute(self._sql.update_unanswered_job, row).rowcount:
+            if not db.execute(UPDATE_UNANSWERED, row).rowcount:
                 return
             if conversation := self._step(db, post, 1):
                 complete = replace(record, base=conversation.sequence - 1, sequence=conversation.sequence)
@@ -199,20 +260,22 @@ class Transcript:
 
         await self._scope.run(work)
 
-    async def summarise(self, job: Job, summary: Summary) -> None:
-        """Keeps the summary unless a later one or `/new` has overtaken it."""
+    async def summarise(self, job: Job, summary: Summary, rewrites: int = 0) -> None:
+        """Keeps the summary unless a later one, `/new` or an erasure has overtaken it. `rewrites` is its history's."""
         stored = select(summaries.c.through).where(summaries.c.conversation == job.conversation)
 
         def work(db: Connection) -> None:
             conversation = self._step(db, job, 0)
-            if conversation and summary.through > max(conversation.cleared, db.scalar(stored) or 0):
+            if not conversation or conversation.rewrites != rewrites:
+                return
+            if summary.through > max(conversation.cleared, db.scalar(stored) or 0):
                 row = {"summary": codec.SUMMARY.dump(summary), "through": summary.through, "since": summary.since}
-                db.execute(self._sql.upsert(summaries, *row), row | {"conversation": job.conversation})
+                db.execute(upsert(db, summaries, *row), row | {"conversation": job.conversation})
 
         await self._scope.run(work)
 
     async def clear(
-        self, conversation: str, forgotten: Sequence[str], *, only_of: str = "", keep_after_new: bool = False
+        self, conversation: str, left_out: Sequence[str], *, only_of: str = "", keep_after_new: bool = False
     ) -> None:
         """Ends the history and deletes its turns, or `only_of` one person. What is not deleted stays for export only.
 
@@ -220,9 +283,9 @@ class Transcript:
         """
         following = conversations.c.sequence + 1
         fresh = conversations.update().where(conversations.c.key == conversation)
-        fresh = fresh.values(sequence=following, cleared=following, forgotten=json.dumps(forgotten))
+        fresh = fresh.values(sequence=following, cleared=following, forgotten=json.dumps(left_out))
         in_progress = turns.c.sequence.is_(None) & turns.c.id.in_(select(inbox.c.id).where(is_pending))
-        doomed: ColumnElement[bool] = turns.c.conversation == conversation + BEFORE_NEW
+        doomed: ColumnElement[bool] = turns.c.conversation == conversation + SET_ASIDE
         if only_of:
             doomed &= turns.c.author == key_part(only_of)
         else:
@@ -230,59 +293,44 @@ class Transcript:
 
         def work(db: Connection) -> None:
             db.execute(fresh.values(input_tokens=0, output_tokens=0))
-            _set_aside(db, turns.c.conversation == conversation, ~in_progress)
+            set_aside(db, turns.c.conversation == conversation, ~in_progress)
             if not keep_after_new:
                 delete_turns(db, doomed)
-            db.execute(summaries.delete().where(summaries.c.conversation == conversation))
-            db.execute(grants.delete().where(grants.c.conversation == conversation))
-            db.execute(agent_sessions.delete().where(agent_sessions.c.conversation == conversation))
+            for kind in KINDS:
+                if isinstance(kind.new, Column):
+                    db.execute(kind.table.delete().where(kind.new == conversation))
 
         await self._scope.run(work)
 
     def _step(self, db: Connection, job: Job, step: int) -> AnyRow | None:
         """Gives the conversation's `sequence` after `step`, its `cleared` and `erased`. Its row stays locked."""
-        return db.execute(self._sql.step_conversation, {"conversation": job.conversation, "step": step}).first()
+        return db.execute(_STEP, {"conversation": job.conversation, "step": step}).first()
 
     def _save(self, db: Connection, job: Job, record: TurnRecord, positions: Sequence[int], in_history: bool) -> None:
-        row = {name: getattr(record, name) for name in ("id", "question_id", "asked_at", "base", "sequence", "prefix")}
-        row |= {"conversation": job.conversation, "author": key_part(record.author), "in_history": in_history}
-        row |= {"sources": codec.IDS.dump(record.sources), "exchange": codec.EXCHANGE.dump(record.exchange)}
-        row |= {"untrusted": record.untrusted, "addresses": " ".join(record.addresses)}
-        db.execute(self._sql.save_turn, row)
-        if positions:
-            db.execute(self._sql.add_item, [_item_row(record, position) for position in positions])
+        save_turn(db, job.conversation, record, positions, in_history=in_history)
         # A retry shares the files of the turn that it repeats, and must keep them when that turn expires.
-        self._blobs.keep(db, record.id, _uploads(record) | _images_and_files(record))
+        self._blobs.keep(db, record.id, uploads_of(record) | files_of(record))
 
-    def _history(self, db: Connection, conversation: str, base: int) -> History:
+    def _history(self, db: Connection, conversation: str, known: Conversation, base: int | None = None) -> History:
+        base = known.sequence if base is None else base
         if not base:
-            return History()
+            return History(rewrites=known.rewrites)
         summary = Summary()
-        if stored := db.execute(self._sql.read_summary, {"conversation": conversation}).first():
+        if stored := db.execute(_SUMMARY, {"conversation": conversation}).first():
             try:
                 summary = codec.SUMMARY.load(stored.summary)
             except UnreadableRow as error:
                 log.error("unreadable row set aside", table=summaries.name, row=conversation, cause=str(error))
             summary = replace(summary, through=stored.through)
         span = {"conversation": conversation, "after": summary.through, "through": base}
-        history = History(summary)
-        for _, group in groupby(db.execute(self._sql.read_history, span).all(), key=lambda row: row.id):
+        history = History(summary, [], known.images_after, known.rewrites)
+        told = sources_by_turn(db.execute(_HISTORY_SOURCES, span))
+        for _, group in groupby(db.execute(_HISTORY, span).all(), key=lambda row: row.id):
             rows = list(group)
-            if record := _read(db, rows[0], rows, whole=False):
+            if record := read_turn(db, rows[0], rows, whole=False):
+                record.sources = told.get(record.id, ())
                 history.turns.append(record)
         return history
-
-
-def delete_turns(db: Connection, *conditions: ColumnElement[bool]) -> None:
-    """Deletes turns whole. The files of an answer that is still being delivered are left for the upkeep."""
-    ids = select(turns.c.id).where(*conditions)
-    release_blobs(db, blob_uses.c.job.in_(ids), blob_uses.c.job.not_in(select(inbox.c.id).where(is_pending)))
-    db.execute(items.delete().where(items.c.turn.in_(ids)))
-    db.execute(turns.delete().where(*conditions))
-
-
-def _set_aside(db: Connection, *conditions: ColumnElement[bool]) -> None:
-    db.execute(turns.update().where(*conditions).values(conversation=turns.c.conversation + BEFORE_NEW))
 
 
 def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:
@@ -290,17 +338,13 @@ def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:
     theirs = turns.c.author == key_part(job.author.id)
     query = select(turns).where(*earlier, theirs, exists().where(blob_uses.c.job == turns.c.id))
     rows = db.execute(query.order_by(turns.c.id.desc()).limit(TURNS_SEARCHED_FOR_UPLOADS)).all()
-    return [record for row in rows if (record := _read(db, row, _item_rows(db, row.id), whole=True))]
+    return [record for row in rows if (record := read_turn(db, row, item_rows(db, row.id), whole=True))]
 
 
 def _release_uploads(db: Connection, record: TurnRecord) -> None:
     """The model's copies are stored by now, and the originals may be far larger."""
-    if record.exchange.read_whole and (uploads := _uploads(record) - _images_and_files(record)):
+    if record.exchange.read_whole and (uploads := uploads_of(record) - files_of(record)):
         release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.in_(uploads))
-
-
-def _item_rows(db: Connection, turn: int) -> Sequence[AnyRow]:
-    return db.execute(select(items).where(items.c.turn == turn)).all()
 
 
 def _earlier(db: Connection, record: TurnRecord | None) -> EarlierTurn | None:
@@ -308,42 +352,3 @@ def _earlier(db: Connection, record: TurnRecord | None) -> EarlierTurn | None:
         return None
     job = db.execute(select(inbox.c.id, inbox.c.progress).where(inbox.c.id == record.id)).first()
     return EarlierTurn(record, progress_of(job) if job else None)
-
-
-def _whole_turn(db: Connection, row: AnyRow | None) -> TurnRecord | None:
-    return _read(db, row, _item_rows(db, row.id), whole=True) if row else None
-
-
-def _read(db: Connection, row: AnyRow, item_rows: Sequence[AnyRow], *, whole: bool) -> TurnRecord | None:
-    """A turn that cannot be read is left out of the history for good, and costs nothing else."""
-    author = unquote(row.author)
-    record = TurnRecord(row.id, row.question_id, author, row.asked_at, row.base, row.sequence, row.prefix)
-    record.untrusted = row.untrusted
-    record.addresses = tuple(row.addresses.split())
-    try:
-        record.sources = codec.IDS.load(row.sources)
-        for item in item_rows:
-            images = codec.FILES.load(item.images) if item.images else ()
-            record.items[item.position] = Item(codec.MESSAGE.load(item.message), images)
-        if whole:
-            record.exchange = codec.EXCHANGE.load(row.exchange)
-    except UnreadableRow as error:
-        log.error("unreadable row set aside", table=turns.name, row=row.id, cause=str(error))
-        db.execute(turns.update().where(turns.c.id == row.id).values(in_history=False))
-        return None
-    return record
-
-
-def _item_row(record: TurnRecord, position: int) -> dict[str, object]:
-    message, images = record.items[position]
-    row = {"turn": record.id, "position": position, "message": codec.MESSAGE.dump(message)}
-    return row | {"images": codec.FILES.dump(images) if images else None}
-
-
-def _uploads(record: TurnRecord) -> set[str]:
-    return {file.blob for message in record.exchange.asked for file in message.attachments if file.blob}
-
-
-def _images_and_files(record: TurnRecord) -> set[str]:
-    images = [image for item in record.items.values() for image in item.images]
-    return {file.blob for file in (*images, *record.exchange.files)}

@@ -15,9 +15,9 @@ from urllib.parse import unquote
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select
 
-from gateway.store.counters import DAY_S, NANODOLLARS
+from gateway.store.counters import DAY_S, NANODOLLARS, adding
 from gateway.store.keys import key_part
-from gateway.store.statements import statements_for
+from gateway.store.scope import upsert
 from gateway.store.tables import conversations, usage
 
 Purpose = Literal["answer", "summary", "transcription", "speech"]
@@ -66,6 +66,7 @@ class Selection(NamedTuple):
     before: float | None = None
 
 
+_MEASURED = [column.name for column in usage.c if column.name not in ("id", "chat", "person")]
 _OLD_ROWS = select(*usage.c["id", "input_tokens", "output_tokens", "cost_usd"]).where(
     usage.c.id.in_(bindparam("ids", expanding=True))
 )
@@ -89,9 +90,9 @@ _CHARGE_CONVERSATION = (
 
 def save_calls(db: Connection, calls: Sequence[Call]) -> None:
     """Adds or corrects their rows. Saving the same counts again changes nothing."""
-    sql, now = statements_for(db.dialect.name), time.time()
+    now = time.time()
     old = {row.id: row[1:] for row in db.execute(_OLD_ROWS, {"ids": [call.id for call in calls]})}
-    db.execute(sql.save_call, [_row(call) for call in calls])
+    db.execute(upsert(db, usage, *_MEASURED), [_row(call) for call in calls])
     today: Counter[tuple[str, str]] = Counter()
     by_conversation: dict[str, Counter[str]] = defaultdict(Counter)
     for call in calls:
@@ -108,7 +109,7 @@ def save_calls(db: Connection, calls: Sequence[Call]) -> None:
         db.execute(_CHARGE_CONVERSATION, charges)
     expiry = {"expires_at": (now // DAY_S + 1) * DAY_S, "now": now}
     if counts := [{"bot": bot, "name": name, "amount": n} | expiry for (bot, name), n in sorted(today.items()) if n]:
-        db.execute(sql.add_to_counters, counts)
+        db.execute(adding(db.dialect.name), counts)
 
 
 def _row(call: Call) -> dict[str, Any]:

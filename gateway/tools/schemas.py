@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from providers.messages import Json
+from config.payloads import Json
 
 PATTERN_TIMEOUT_S = 0.1
 _COMBINATORS = ("allOf", "anyOf", "oneOf")

@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from config.payloads import Json
 from config.schema.agents import Policy
 from config.schema.tools import TOOL_NAME, TOOL_NAME_RULE
 from gateway.tools.output import OnUpdate, ToolOutput
 from gateway.tools.schemas import portable
 from gateway.tools.typed_function import TypedFunction
-from providers.messages import Json, ToolSpec
+from providers.messages import ToolSpec
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,11 +14,11 @@ from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings,
 from config.tool_policy import HARMLESS_TOOLS, is_replaced
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
+from gateway.tools.built_in.chat import send_file
 from gateway.tools.built_in.clock import current_time
 from gateway.tools.built_in.fetch import fetch_tool
 from gateway.tools.built_in.memory import memory_forget, memory_save
 from gateway.tools.built_in.schedules import schedule_cancel, schedule_create, schedule_list
-from gateway.tools.built_in.send_file import send_file
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.functions import import_tool
 from gateway.tools.mcp.server import McpServer

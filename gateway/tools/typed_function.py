@@ -13,11 +13,12 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from channels.files import File
+from config.payloads import Json
 from gateway.tasks import in_thread
 from gateway.tools.context import ToolContext, context_or_default
 from gateway.tools.errors import ToolError
 from gateway.tools.output import OnUpdate, Part, ToolOutput
-from providers.messages import ImageContent, Json
+from providers.messages import ImageContent
 
 MAX_THREADS = 32
 """The most threads that one synchronous function may occupy, over all conversations."""

@@ -59,8 +59,12 @@ async def admit(
         await _join_parts(store.transcript, channel, admitted)
     else:
         admitted.record.exchange.unasked_id = job.route.reply_to
+    for edit in (message for message in job.messages if message.edited):
+        # Where no new answer takes the old one's place, the old wording must still leave the history.
+        if admitted.refusal or edit.id not in {message.id for message in admitted.record.exchange.asked}:
+            await store.corrections.reword(edit)
     if not admitted.record.exchange.asked and not admitted.refusal:
-        await store.inbox.drop([job])
+        await store.inbox.drop([job], "it is an edit of an earlier question")
         return None
     # The model must not see the answer that this turn is to replace.
     history = snapshot.history
@@ -95,11 +99,16 @@ async def _repeat_earlier(transcript: Transcript, settings: TurnSettings, admitt
     old = earlier.record
     record.question_id = old.question_id
     record.untrusted = old.untrusted
-    record.exchange = Exchange(old.exchange.asked, asked_again_by=job.route.reply_to, ran_tools_earlier=old.ran_tools())
+    record.exchange = Exchange(
+        old.exchange.asked,
+        reworded=old.exchange.reworded,
+        asked_again_by=job.route.reply_to,
+        ran_tools_earlier=old.ran_tools(),
+    )
     if 0 in old.items and old.exchange.read_whole:
         record.items[0], record.sources = old.items[0], old.sources
         record.addresses = old.addresses
-        record.exchange.draws_on = old.exchange.draws_on
+        record.exchange.heard = old.exchange.heard
 
 
 async def _join_parts(transcript: Transcript, channel: Channel[Any], admitted: Admitted) -> None:

@@ -1,6 +1,6 @@
 """Tells the gate what the model of one turn has read, from the marks that are stored with turns and summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from config.schema.tools import BUILT_IN_TOOLS
 from gateway.store.records import History, TurnRecord
@@ -12,14 +12,21 @@ _OWN_WORDS = frozenset(BUILT_IN_TOOLS) - {"fetch_url"}
 
 
 class TurnExposure:
-    def __init__(self, history: History, record: TurnRecord) -> None:
+    def __init__(
+        self, history: History, record: TurnRecord, is_denied: Callable[[str], bool] = lambda person: False
+    ) -> None:
+        self._is_denied = is_denied
         self._history = history
         self._record = record
 
     @property
     def untrusted(self) -> bool:
         turns = (*self._history.turns, self._record)
-        return self._history.summary.untrusted or any(turn.untrusted for turn in turns)
+        if self._history.summary.untrusted or any(turn.untrusted for turn in turns):
+            return True
+        # Whoever has been denied since may no longer give orders, not even from the history.
+        sources = (*self._history.summary.sources, *(source for turn in turns for source in turn.sources))
+        return any(map(self._is_denied, {source.author for source in sources} - {""}))
 
     def mark_untrusted(self) -> None:
         """The mark is stored in the same transaction as the tool's result."""

@@ -10,7 +10,7 @@ from gateway.delivery.filters import tidy
 from gateway.job import Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.database import Work
-from gateway.store.records import History, Item, TurnRecord
+from gateway.store.records import History, Item, Source, TurnRecord
 from gateway.turn.history import unanswered_turns
 from providers.messages import AssistantMessage, Message, TextContent, ToolResultMessage, UserMessage, images_in
 
@@ -40,7 +40,7 @@ class Recorder:
             await self._store.transcript.save(self._job, self.record, positions, also)
             self._saved.update(positions)
 
-    def preface_question(self, text: str, sources: Sequence[str]) -> None:
+    def preface_question(self, text: str, sources: Sequence[Source]) -> None:
         question, images = self.record.items[0]
         self.record.items[0] = Item(UserMessage([TextContent(f"{text}\n\n{question.text}")]), images)
         self.record.sources += tuple(sources)
@@ -82,11 +82,11 @@ class Recorder:
     async def leave_out_rejected(self, failure: AssistantMessage) -> None:
         """Keeps the words that the provider may have rejected from coming back with the next question."""
         record, store = self.record, self._store
-        sources = [message.route.reply_to for message in record.exchange.asked]
+        sources = [message.id for message in record.exchange.asked]
         if failure.error_kind in ("refusal", "bad_request"):
             # The cause may also lie in the chat around it, or in a question that was stopped before any answer.
             unanswered = unanswered_turns(self.history)
-            sources = [source for turn in (*unanswered, record) for source in turn.sources]
+            sources = [source.key for turn in (*unanswered, record) for source in turn.sources]
             await store.transcript.leave_out([turn.id for turn in unanswered])
         await store.conversations.leave_out_messages(self._job.conversation, sources)
 

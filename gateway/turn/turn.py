@@ -28,7 +28,7 @@ from gateway.delivery.notifier import Notifier
 from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Writer
-from gateway.job import Job, Post, Question, run_id
+from gateway.job import Job, Outcome, Post, Question, run_id
 from gateway.readers.speech import SpeechError, speak
 from gateway.settings import TurnSettings
 from gateway.store.errors import LeaseLost
@@ -40,6 +40,7 @@ from gateway.turn.admission import Admitted, admit
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backend import Backend, OpenBackend, TurnContext
+from gateway.turn.exposure import TurnExposure
 from gateway.turn.outgoing import store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
@@ -93,6 +94,8 @@ class Turn(StopScope):
         self._refusal: str | None = None
         self._internal_error = False
         self._is_edited = False
+        self._is_withdrawn = False
+        self._started_at = time.time()
         self._open_requests = 0
 
     @property
@@ -104,6 +107,11 @@ class Turn(StopScope):
         if not self.stopped and not self.record.ran_tools():
             self.superseded = True
             self.stop()
+
+    def withdraw(self) -> None:
+        """Its question has been deleted, so it stops and stays out of the history."""
+        self._is_withdrawn = True
+        self.stop()
 
     def mark_edited(self) -> None:
         """Nobody may approve what the old wording asked for, so the turn stops at its open request or its next one."""
@@ -162,7 +170,7 @@ class Turn(StopScope):
                 ending = tr(notices.INTERNAL)
             label = self._label
             delivered = await delivery.close(await self._finish(context, ending))
-        self._report(label if delivered else "undeliverable", delivery.writer.first_words_at)
+        self._report(label if delivered else "undeliverable", delivery.first_words_at)
 
     def _prepare(self, admitted: Admitted) -> None:
         job, settings, snapshot = self.job, self.settings, admitted.snapshot
@@ -248,6 +256,9 @@ class Turn(StopScope):
         if self._internal_error:
             return tr(notices.INTERNAL)
         if self.stopped:
+            if self._is_withdrawn and not has_posted:
+                self._reply.replace()
+                return ""
             return "" if self.superseded else tr(notices.STOPPED)
         if failure := self._failure:
             log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
@@ -281,6 +292,9 @@ class Turn(StopScope):
         """Stores the complete answer before its last write, so that a crash cannot make it be generated again."""
         notes = [Segment("note", ending)] if ending else []
         post = self.job.as_post(*self._reply.ended(*notes), files=self.record.exchange.files)
+        outcome, cause = self._outcome(english(ending))
+        post = replace(post, untrusted=TurnExposure(self._recorder.history, self.record).untrusted)
+        post = replace(post, outcome=outcome, cause=cause, started_at=self._started_at, answered_at=time.time())
         if not self.job.from_chat and not self._is_whole:
             post = replace(post, failure=english(ending) or notices.INTERNAL)
         if not self.record.exchange.asked:
@@ -302,6 +316,7 @@ class Turn(StopScope):
             # Somebody else may ask before a changed question is answered again, and must not be answered its old words.
             keep = bool(self.record.items) and not self.superseded and not was_rejected(failure, ran_tools=ran_tools)
             replaces = self._refusal is None
+        keep &= not self._is_withdrawn
         if failure and not keep:
             await self._recorder.leave_out_rejected(failure)
         await self._recorder.finish(post, keep=keep, replaces=replaces, keep_after_new=self.settings.keep_after_new)
@@ -310,8 +325,7 @@ class Turn(StopScope):
     def _report(self, label: str, first_words_at: float | None) -> None:
         channel = self.settings.channel_name
         if first_words_at is not None:
-            since_s = asyncio.get_running_loop().time() - first_words_at
-            metrics.time_first_words(channel, time.time() - since_s - self.job.received_at)
+            metrics.time_first_words(channel, first_words_at - self.job.received_at)
         # The turn that takes over its chat messages is the same reply to the people who read it.
         if not self.superseded:
             metrics.count_reply(channel, label)
@@ -332,6 +346,18 @@ class Turn(StopScope):
     @property
     def _has_answer(self) -> bool:
         return bool(self.record.exchange.files) or any(segment.kind == "answer" for segment in self._reply.ended())
+
+    def _outcome(self, ending: str) -> tuple[Outcome, str]:
+        """With its cause. `ending` is what the person was told."""
+        if self._failure or self._internal_error:
+            return "failed", ending
+        if self.stopped:
+            why = "the question was changed" if self.superseded else ""
+            return "stopped", "the question was deleted" if self._is_withdrawn else why
+        if self._recorder.last:
+            return "answered", ending
+        # The notes on files that could not be read name those files.
+        return "refused", "its files could not be read" if self._refusal is None else english(self._refusal)
 
     @property
     def _label(self) -> str:

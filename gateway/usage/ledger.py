@@ -1,19 +1,17 @@
 """Prices and stores calls in the background, so that no reply waits for its bookkeeping."""
 
 import asyncio
-import contextvars
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import structlog
 
 from config.price_list import load_list
 from config.schema.root import Settings
+from gateway.batching import Batcher
 from gateway.delivery.cpu import Cpu
 from gateway.store.counters import DAY_S
 from gateway.store.database import Database
@@ -35,23 +33,27 @@ class Ledger:
     """
 
     def __init__(self, database: Database, settings: Callable[[], Settings], cpu: Cpu) -> None:
-        self._database, self._settings, self._cpu = database, settings, cpu
-        self._unsaved: dict[str, Call | asyncio.Future[None]] = {}
-        """In order of arrival. A future stands for someone who waits until the calls before it are stored."""
-        self._writer: asyncio.Task[None] | None = None
+        self._database = database
+        self._settings = settings
+        # In a burst, the wait for the CPU lets the calls of many turns share one write.
+        self._unsaved = Batcher(self._write_batch, MAX_BATCH, before=partial(cpu.sleep, 0))
+        """A future among them stands for someone who waits until the calls before it are stored."""
+        self._waiting_ids: set[str] = set()
         self._has_list = False
         self._overview: list[dict[str, Any]] = []
         self._overview_until = 0.0
 
     def record(self, call: Call) -> None:
         """Stores the call as it is when its turn comes."""
-        self._enqueue(call.id, call)
+        if call.id not in self._waiting_ids:
+            self._waiting_ids.add(call.id)
+            self._unsaved.add(call)
 
     async def flush(self) -> None:
         """Waits until all that has been recorded so far is stored."""
-        if self._writer and not self._writer.done():
+        if self._unsaved.is_busy:
             reached = asyncio.get_running_loop().create_future()
-            self._enqueue(f"flush {id(reached)}", reached)
+            self._unsaved.add(reached)
             await reached
 
     async def today(self) -> list[dict[str, Any]]:
@@ -64,30 +66,19 @@ class Ledger:
         return self._overview
 
     async def close(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.flush(), CLOSING_S)
-        if self._writer and self._writer.cancel():
-            await asyncio.wait([self._writer])
+        await self._unsaved.finish(CLOSING_S)
 
-    def _enqueue(self, key: str, entry: Call | asyncio.Future[None]) -> None:
-        self._unsaved[key] = entry
-        if not self._writer or self._writer.done():
-            # It serves every turn, so it must not take on this one's log fields.
-            self._writer = asyncio.create_task(self._write_all(), context=contextvars.Context())
-
-    async def _write_all(self) -> None:
-        while self._unsaved:
-            # In a burst, this lets the calls of many turns share one write.
-            await self._cpu.sleep(0)
-            batch = [self._unsaved.pop(key) for key in list(islice(self._unsaved, MAX_BATCH))]
-            try:
-                if calls := [replace(entry) for entry in batch if isinstance(entry, Call)]:
-                    await self._write(calls)
-            except Exception:
-                log.exception("usage not stored")
-            for entry in batch:
-                if not isinstance(entry, Call) and not entry.done():
-                    entry.set_result(None)
+    async def _write_batch(self, batch: list[Call | asyncio.Future[None]]) -> None:
+        calls = [replace(entry) for entry in batch if isinstance(entry, Call)]
+        self._waiting_ids.difference_update(call.id for call in calls)
+        try:
+            if calls:
+                await self._write(calls)
+        except Exception:
+            log.exception("usage not stored")
+        for entry in batch:
+            if not isinstance(entry, Call) and not entry.done():
+                entry.set_result(None)
 
     async def _write(self, calls: list[Call]) -> None:
         await self._save(calls)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from config.payloads import Json
 from providers.builder import MessageBuilder, parse_arguments
 from providers.errors import ProviderError, refusal
 from providers.messages import (
     AssistantMessage,
     Block,
     ImageContent,
-    Json,
     Message,
     ServerToolCall,
     ServerToolResult,

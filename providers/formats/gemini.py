@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from config.payloads import Json
 from providers.builder import MessageBuilder
 from providers.errors import ProviderError, refusal
 from providers.messages import (
     AssistantMessage,
     Block,
     ImageContent,
-    Json,
     Message,
     ServerToolCall,
     ServerToolResult,

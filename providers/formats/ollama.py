@@ -2,9 +2,10 @@
 
 import re
 
+from config.payloads import Json
 from providers.builder import MessageBuilder
 from providers.http.framing import JsonLines
-from providers.messages import AssistantMessage, ImageContent, Json, Message, ToolResultMessage, images_in
+from providers.messages import AssistantMessage, ImageContent, Message, ToolResultMessage, images_in
 from providers.wire import Decoder, Format, Request, function_spec, present
 
 CONTEXT_TOKENS = 32_768

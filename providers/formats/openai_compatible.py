@@ -6,13 +6,13 @@ from typing import Any
 
 import orjson
 
+from config.payloads import Json
 from providers.builder import MessageBuilder
 from providers.errors import ProviderError, refusal, reported
 from providers.formats.openai_models import always_reasons, effort_for, reasons_by_default, temperature_for
 from providers.messages import (
     AssistantMessage,
     ImageContent,
-    Json,
     Message,
     ServerToolCall,
     ServerToolResult,

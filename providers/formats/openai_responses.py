@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from config.payloads import Json
 from providers.builder import MessageBuilder
 from providers.errors import refusal, reported
 from providers.formats.openai_models import effort_for, temperature_for
@@ -13,7 +14,6 @@ from providers.messages import (
     AssistantMessage,
     Block,
     ImageContent,
-    Json,
     Message,
     ServerToolCall,
     ServerToolResult,

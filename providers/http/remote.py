@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 from yarl import URL
 
+from config.payloads import MALFORMED, Json
 from config.redaction import redact
 from config.schema.providers import ProviderSettings
 from providers.base import Provider
@@ -19,15 +20,14 @@ from providers.history import replayable
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 from providers.http.resting import BACKLOG_BYTES
 from providers.http.retry import RETRIES_SPENT, retrying
-from providers.http.transport import Body, Transport
-from providers.messages import AssistantMessage, Json, Message, ToolSpec, images_in
+from providers.http.transport import StreamedBody, Transport
+from providers.messages import AssistantMessage, Message, ToolSpec, images_in
 from providers.rejections import Rejections
 from providers.stream import MessageStream, Source
 from providers.wire import Decoder, Format, Request
 
 MAX_CONTINUATIONS = 8
 LONGEST_COOLDOWN_S = 3600
-_UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 log = structlog.get_logger()
 
@@ -106,7 +106,7 @@ class RemoteProvider(Provider):
                 decoder.close()
             except ProviderError as error:
                 raise self._explained(_checked_for_images(error, request), retries) from None
-            except _UNREADABLE as error:
+            except MALFORMED as error:
                 cause = f"The response is not in the {self.settings.type} format ({type(error).__name__})"
                 raise self._explained(ProviderError("unavailable", cause), retries) from None
             finally:
@@ -123,7 +123,7 @@ class RemoteProvider(Provider):
         is_at_limit = builder.usage is not None and builder.usage.output_tokens == self.settings.max_tokens
         return is_at_limit and not builder.message.tool_calls
 
-    async def _open(self, request: Request, paused: list[Message], retries_spent: int) -> tuple[Body, int]:
+    async def _open(self, request: Request, paused: list[Message], retries_spent: int) -> tuple[StreamedBody, int]:
         """The response's body, and the retries spent by then."""
         settings, limit_s = self.settings, self.idle_timeout_s if request.stream else self.settings.request_timeout_s
         query = {**self._url.query, **(self._wire.stream_query if request.stream else {})}
@@ -133,14 +133,14 @@ class RemoteProvider(Provider):
         post = partial(self._post, url, limit_s, request, paused)
         retry = retrying(self.max_retries - RETRIES_SPENT.get() - retries_spent)
         try:
-            body: Body = await retry(post)
+            body: StreamedBody = await retry(post)
         except ProviderError as error:
             if error.retry_after_s:
                 self.cooldown_until = time.monotonic() + min(error.retry_after_s, LONGEST_COOLDOWN_S)
             raise self._explained(error, self.max_retries) from None
         return body, retries_spent + retry.statistics["attempt_number"] - 1
 
-    async def _post(self, url: URL, limit_s: float, request: Request, paused: list[Message]) -> Body:
+    async def _post(self, url: URL, limit_s: float, request: Request, paused: list[Message]) -> StreamedBody:
         """Posts the request, and again without any part that the server rejects and that it can do without."""
         suspects: set[int] = set()
         data = self._encoded(request, paused, suspects)
@@ -212,7 +212,7 @@ def _decode_end(decoder: Decoder, last_payloads: Iterable[Any]) -> None:
         raise ProviderError("truncated", "The reply was truncated: the stream closed before its end marker")
 
 
-async def _decode_whole(decoder: Decoder, start: bytes, body: Body) -> None:
+async def _decode_whole(decoder: Decoder, start: bytes, body: StreamedBody) -> None:
     data = bytearray(start)
     while chunk := await body.read():
         data += chunk

@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from config.network import proxy_for_model, through
+from config.network import open_session, proxy_for_model
 from config.schema.providers import ProviderSettings
 from providers.builder import BeginRest
 from providers.errors import ProviderError, reported
@@ -22,7 +22,7 @@ MAX_ERROR_BYTES = 64 * 2**10
 LINGER_S = 0.25
 
 
-class Body:
+class StreamedBody:
     """A response that is being read. One timer watches for silence, since one for each read would cost more."""
 
     def __init__(self, response: aiohttp.ClientResponse, idle_s: float, deadline: float | None) -> None:
@@ -94,7 +94,7 @@ class Transport:
         self.proxy = proxy_for_model(base_url, settings.proxy)
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(self, url: URL, data: bytes, limit_s: float, *, streaming: bool) -> Body:
+    async def post(self, url: URL, data: bytes, limit_s: float, *, streaming: bool) -> StreamedBody:
         """`limit_s` bounds each silence when streaming, and otherwise the whole call."""
         deadline = asyncio.get_running_loop().time() + limit_s
         try:
@@ -110,7 +110,7 @@ class Transport:
             raise _timed_out(limit_s, streaming=streaming) from None
         if response.status >= 300:
             raise await _rejection(response, min(limit_s, self._settings.connect_timeout_s))
-        return Body(response, limit_s, None if streaming else deadline)
+        return StreamedBody(response, limit_s, None if streaming else deadline)
 
     async def close(self) -> None:
         if session := self._session:
@@ -119,9 +119,8 @@ class Transport:
 
     def _pool(self) -> aiohttp.ClientSession:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                **through(self.proxy),
-                cookie_jar=aiohttp.DummyCookieJar(),
+            self._session = open_session(
+                self.proxy,
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(total=None, connect=self._settings.connect_timeout_s),
             )

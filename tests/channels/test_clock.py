@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from channels.clock import clock_ahead_s
+from channels.http import clock_ahead_s
 
 
 @pytest.mark.parametrize("ahead_s", [0, 7200, -7200])

@@ -7,11 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from channels.abilities import StreamUpdate
 from channels.contract.bot import Bot, words
 from channels.contract.peer import THREAD
 from channels.errors import RetryAfter
 from channels.files import File
 from draftwire.testing import ChannelContract
+from tests.conftest import native
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
 TABLE = File("table.csv", b"name,count", "text/csv")
@@ -73,7 +75,7 @@ async def prepared(channel, op, route, number):
     if op in ("edit", "delete"):
         message_id = await channel.send(route, words("first"), nonce)
     elif op in ("append_stream", "stop_stream"):
-        message_id = await channel.start_stream(route, "first", ())
+        message_id = await channel.start_stream(route, StreamUpdate("first", ()))
     return {
         "send": lambda: channel.send(route, content, nonce),
         "send_file": lambda: channel.send_file(route, TABLE, nonce),
@@ -81,9 +83,9 @@ async def prepared(channel, op, route, number):
         "delete": lambda: channel.delete(route, message_id),
         "typing": lambda: channel.typing(route, "Working"),
         "draft": lambda: channel.draft(route, 1, content),
-        "start_stream": lambda: channel.start_stream(route, "first", ()),
-        "append_stream": lambda: channel.append_stream(route, message_id, " more", ()),
-        "stop_stream": lambda: channel.stop_stream(route, message_id, " end", ()),
+        "start_stream": lambda: channel.start_stream(route, StreamUpdate("first", ())),
+        "append_stream": lambda: channel.append_stream(route, message_id, StreamUpdate(" more", ())),
+        "stop_stream": lambda: channel.stop_stream(route, message_id, StreamUpdate(" end", ())),
     }[op]
 
 
@@ -110,8 +112,8 @@ async def rush(channel, platform, clock, calls):
 
 
 def ops_of(channel, route):
-    native = {"draft": ["draft"], "stream": ["start_stream", "append_stream", "stop_stream"], None: []}
-    return ["send", "send_file", "edit", "delete", "typing", *native[channel.native(route)]]
+    own = {"draft": ["draft"], "stream": ["start_stream", "append_stream", "stop_stream"], None: []}
+    return ["send", "send_file", "edit", "delete", "typing", *own[native(channel, route)]]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 
 from channels import download as module
-from channels.download import download
 from channels.errors import Forbidden, Gone, OutcomeUnknown, TooLong, Unavailable
+from channels.http import download
 from tests.fakes.server import LoopbackServer
 
 SECRET = "signature-in-the-address"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from channels.payloads import MAX_DEPTH, parse
+from config.payloads import MAX_DEPTH, parse
 
 
 @pytest.mark.parametrize(

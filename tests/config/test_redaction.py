@@ -4,6 +4,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from config.loading.dotenv import parse
 from config.loading.secrets import secrets_in_dotenv, secrets_of
 from config.redaction import add_secrets, redact, redact_error, redact_file
 from config.schema.root import Settings
@@ -57,7 +58,7 @@ def test_a_callers_own_secret_is_not_remembered():
 def test_a_secret_looking_variable_is_found(monkeypatch, name, value, secret):
     monkeypatch.setattr(os, "environ", {name: value})
     assert secret in secrets_of(Settings())
-    assert secret in secrets_in_dotenv(f"export {name}='{value}'\r\n")
+    assert secret in secrets_in_dotenv(parse(f"export {name}='{value}'\r\n"))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_a_secret_looking_variable_is_found(monkeypatch, name, value, secret):
 )
 def test_an_ordinary_variable_is_no_secret(monkeypatch, line):
     monkeypatch.setattr(os, "environ", dict([line.split("=")]))
-    assert secrets_of(Settings()) == secrets_in_dotenv(line) == frozenset()
+    assert secrets_of(Settings()) == secrets_in_dotenv(parse(line)) == frozenset()
 
 
 def test_loading_learns_the_keys_of_dotenv_that_the_settings_do_not_use(load_text, monkeypatch):

@@ -73,9 +73,19 @@ class DiscordServer(FakePlatform):
         await self.repeat(message["id"])
         return message["id"]
 
-    async def edit(self, message_id, text):
+    async def take_back(self, message_id):
+        """A person deletes their message. The event names neither its author nor its text."""
+        channel = self.history.pop(message_id)["channel_id"]
+        where = {"guild_id": SERVER} if self.places[channel].group else {}
+        self.gateway.dispatch("MESSAGE_DELETE", {"id": message_id, "channel_id": channel} | where)
+        await self.gateway.flush()
+
+    async def edit(self, message_id, text, *, add_mention=False):
         """A person edits their message. A mention of the bot at its start stays."""
-        mention = f"<@{self.bot}> " if self.history[message_id]["content"].startswith(f"<@{self.bot}>") else ""
+        if add_mention:
+            self.history[message_id]["mentions"] = [self._user(self.bot)]
+        mentioned = add_mention or self.history[message_id]["content"].startswith(f"<@{self.bot}>")
+        mention = f"<@{self.bot}> " if mentioned else ""
         await self.change(message_id, content=mention + text, edited_timestamp=datetime.now(UTC).isoformat())
 
     async def change(self, message_id, **fields):

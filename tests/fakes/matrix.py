@@ -120,11 +120,13 @@ class FakeMatrix(FakePlatform):
             self.members(place).setdefault(self.user_id(user), f"User {user}")
         return self.post(place, content, sender=self.user_id(user))
 
-    async def edit(self, message_id, text, *, user=None):
+    async def edit(self, message_id, text, *, user=None, add_mention=False):
         """The message goes on mentioning the bot if it did. A server passes on anybody's edit of any message."""
         original = self.events[message_id]
         content = {key: value for key, value in original["content"].items() if key != "m.relates_to"}
-        content["body"] = f"Draft Bot: {text}" if content["body"].startswith("Draft Bot: ") else text
+        content["body"] = f"Draft Bot: {text}" if add_mention or content["body"].startswith("Draft Bot: ") else text
+        if add_mention:
+            content["m.mentions"] = {"user_ids": [self.me]}
         # The outer `m.mentions` names only those whom the edit adds.
         fallback = {"msgtype": content["msgtype"], "body": f"* {content['body']}", "m.mentions": {}}
         edit = fallback | {"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": message_id}}
@@ -155,6 +157,9 @@ class FakeMatrix(FakePlatform):
             self.members(place).pop(member, None)
         extra = {"state_key": member, "unsigned": {"prev_content": {"membership": before}}}
         self.post(place, {"membership": now}, sender=sender or member, type="m.room.member", **extra)
+
+    async def take_back(self, message_id):
+        self.redact(message_id, self.events[message_id]["sender"])
 
     def redact(self, message_id, sender=None):
         event = self.events[message_id]

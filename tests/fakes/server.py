@@ -10,9 +10,12 @@ class LoopbackServer:
     def routes(self):
         raise NotImplementedError
 
+    def mount(self, app):
+        app.add_routes(self.routes())
+
     async def __aenter__(self):
         app = web.Application(client_max_size=2**26)
-        app.add_routes(self.routes())
+        self.mount(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()

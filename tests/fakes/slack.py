@@ -248,6 +248,17 @@ class FakeSlack(FakePlatform):
         if self._history_scope(chat) in self.scopes:
             await self.event(event | {"event_ts": ts, "message": after, "previous_message": before})
 
+    async def take_back(self, message_id):
+        """A person deletes their message. One that has replies leaves a tombstone."""
+        chat, ts = self._chat_of(message_id), self._ts()
+        if any(id != message_id and each.get("thread_ts") == message_id for id, each in self.history[chat].items()):
+            return await self.change(
+                message_id, subtype="tombstone", text="This message was deleted.", user="USLACKBOT"
+            )
+        event = {"type": "message", "subtype": "message_deleted", "hidden": True, "channel": chat, "ts": ts}
+        before = self.history[chat].pop(message_id)
+        return await self.event(event | {"event_ts": ts, "deleted_ts": message_id, "previous_message": before})
+
     async def open_app(self, tab="messages", place=PRIVATE, *, user=1):
         event = {"type": "app_home_opened", "user": self.user_id(user), "channel": self.chat_id(place), "tab": tab}
         await self.event(event | {"event_ts": self._ts()})

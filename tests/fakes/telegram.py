@@ -163,13 +163,20 @@ class FakeTelegram(FakePlatform):
         self.push(message=message)
         return str(message["message_id"])
 
-    async def edit(self, message_id, text):
+    async def edit(self, message_id, text, *, add_mention=False):
         """The message goes on mentioning the bot if it did."""
         message, mention = self._wire[message_id], f"@{self.username} "
-        if (message.get("text") or message.get("caption", "")).startswith(mention):
+        if add_mention or (message.get("text") or message.get("caption", "")).startswith(mention):
             text = mention + text
         self._wire[message_id] = self._with_words(message, text) | {"edit_date": int(time.time())}
         self.push(edited_message=self._wire[message_id])
+
+    def upgrade(self, group, supergroup):
+        """The group becomes a supergroup, which both of them announce."""
+        self.supergroups[group] = supergroup
+        old, new, person = int(self.chat_id(group)), int(self.chat_id(supergroup)), self._user(1)
+        self.push(message=self._message(group, person) | {"migrate_to_chat_id": new})
+        self.push(message=self._message(supergroup, person) | {"migrate_from_chat_id": old})
 
     async def repeat(self, message_id):
         self.push(message=self._wire[message_id])
@@ -450,7 +457,11 @@ class FakeTelegram(FakePlatform):
         return True
 
     def _on_getWebhookInfo(self, call):
-        return {"url": self.webhook.get("url", ""), "pending_update_count": len(self.updates)} | self._webhook_error
+        return {
+            "url": self.webhook.get("url", ""),
+            "has_custom_certificate": False,
+            "pending_update_count": len(self.updates),
+        } | self._webhook_error
 
     async def _push_to_webhook(self):
         """Posts each update until it is answered with 200, and only ever to loopback."""

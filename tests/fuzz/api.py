@@ -5,11 +5,10 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import aiohttp
-from aiohttp import web
 
 from channels.telegram.adapter import TelegramChannel
 from gateway.http.api.routes import Api
-from gateway.inbox.producer import Producer
+from gateway.inbox.dispatcher import Submitter
 from tests.fakes.server import LoopbackServer
 from tests.fuzz.inbox import open_inbox
 from tests.fuzz.mutation import changed_text, encoded, json_mutator
@@ -36,12 +35,13 @@ def mutate(data, random):
 class Server(LoopbackServer):
     def __init__(self, inbox):
         super().__init__()
-        producer = Producer(TelegramChannel("bot", inbox.settings), inbox.store, lambda: None)
-        runner = SimpleNamespace(connection=SimpleNamespace(producer=producer))
+        channel, submitter = TelegramChannel("bot", inbox.settings), Submitter(inbox.store.inbox)
+        connection = SimpleNamespace(channel=channel, store=inbox.store, submitter=submitter, is_open=True)
+        runner = SimpleNamespace(connection=connection, bot=None, channel=channel)
         self._api = Api(SimpleNamespace(services=inbox.services, runners={"bot": runner}, serving=True))
 
-    def routes(self):
-        return [web.route("*", "/api/{path:.*}", self._api.handle)]
+    def mount(self, app):
+        app.add_subapp("/api", self._api.application())
 
 
 @asynccontextmanager

@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from gateway.delivery.filters import tidy
-from gateway.delivery.sources import source_list
+from gateway.delivery.filters import source_list, tidy
 from gateway.store.codec import MESSAGE
 from providers.factory import create_provider
 from providers.messages import TextContent, ToolResultMessage, Usage

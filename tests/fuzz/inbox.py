@@ -11,8 +11,8 @@ from channels.contract.bot import MemoryState
 from channels.registry import installed_platforms
 from config.schema.root import settings_model
 from gateway.bots.services import Services
+from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.intake import Intake
-from gateway.inbox.submitter import Submitter
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.tables import inbox
@@ -37,7 +37,7 @@ class Inbox:
 
     async def receive(self, *messages):
         await self.intake.receive(*messages)
-        if any(message.text == "after" for message in messages):
+        if any(getattr(message, "text", "") == "after" for message in messages):
             self.got_last.set()
 
     async def admits(self, route, sender):

@@ -12,8 +12,8 @@ from channels.registry import installed_platforms
 from config.schema.root import settings_model
 from gateway.bots.owned import OwnedBot
 from gateway.bots.services import Services
+from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.intake import Intake
-from gateway.inbox.submitter import Submitter
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from tests.daemon import merged, until

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from sqlalchemy import Column
 from typer.testing import CliRunner
 
 from channels.inbound import Earlier, Route, Sender
@@ -15,8 +16,9 @@ from gateway.cli import app
 from gateway.inbox.producer import Origin, Producer
 from gateway.store import tables
 from gateway.store.forget import procedure
-from gateway.store.forget.others import REMOVED
+from gateway.store.kinds import CASCADES, KINDS
 from gateway.store.platform_state import CHANNEL_NAME
+from gateway.store.records import DREW_ON_FORGOTTEN
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.speech import OGG, FakeSpeech
@@ -28,14 +30,19 @@ ANN, BOB, WORD = "@ann:example.org", "bob", "zanzibar"
 ERASED = {
     "inbox", "conversations", "turns", "turn_items", "summaries", "blobs", "blob_uses", "recent_messages",
     "agent_sessions", "api_messages", "open_texts", "facts", "schedules", "grants", "pairings", "usage", "counters",
-    "pauses",
+    "pauses", "outcomes", "messages", "turn_sources",
 }  # fmt: skip
-HOLD_NOBODYS_WORDS = {"credentials", "channel_state", "leases", "replicas"}
 
 
-def test_forget_has_considered_every_table():
-    """For a new table, extend gateway/store/forget/erasure.py and the story below, or add it to the second set."""
-    assert set(tables.metadata.tables) == ERASED | HOLD_NOBODYS_WORDS
+def test_every_table_has_a_rule_for_new_retention_export_and_forget():
+    """For a new table, add its kind to gateway/store/kinds.py. If it holds people's records, extend the story below."""
+    assert sorted(kind.table.name for kind in KINDS) == sorted(tables.metadata.tables)
+    for kind in KINDS:
+        rules = [kind.new, kind.retention, kind.export, kind.forget]
+        assert all(isinstance(rule, Column) or rule for rule in rules), kind.table.name
+        if any(rule is CASCADES for rule in rules):
+            assert any(key.ondelete == "CASCADE" for key in kind.table.foreign_keys), kind.table.name
+        assert all(rule.table is kind.table for rule in rules if isinstance(rule, Column))
 
 
 @pytest.fixture
@@ -170,7 +177,7 @@ async def test_forget_leaves_none_of_their_words(at_work, draftwire, model, stor
     assert desk.shown("dm-bob")[-1] == "slow!"
     await desk.ask("still there?", ROOM, user=BOB)
     assert said(model.requests[-1])[:2] == ["I am Bob and like tea", "what does she mean?"]
-    assert REMOVED in json.dumps(model.requests[-1])
+    assert DREW_ON_FORGOTTEN in json.dumps(model.requests[-1])
     await desk.ask("and now?", ROOM, user=BOB, thread="t1")
     assert WORD not in json.dumps(model.requests[-2:]).lower()
     assert "Nothing was found" in await draftwire(store_url, "forget", "--channel", "bot", "--user", ANN, "--yes")
@@ -185,7 +192,7 @@ async def test_a_private_chat_is_deleted_whole_after_a_prompt_from_no_person(
     model.script = [Answer([f"Rain in {WORD} today"])]
     producer = Producer(desk.channel, desk.store)
     prompt = producer.question(Origin("weather", Route("dm-ann", private=True), Sender(author)), "The weather?")
-    producer.start(*await desk.store.inbox.receive([prompt]))
+    await desk.submitter.submit([prompt])
     await desk.sees("Rain", "dm-ann")
     await desk.idle()
     await draftwire(url, "forget", "--channel", "bot", "--user", ANN, "--yes")

@@ -6,9 +6,9 @@ import os
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from channels.errors import Gone
-from channels.matrix.api import Json
 from channels.matrix.content import value_at
 from channels.matrix.encryption.signing import from_base64, to_base64
+from config.payloads import Json
 
 
 def encrypt(content: bytes) -> tuple[bytes, Json]:

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from channels.matrix.api import EVENTS, ClientApi, Json
+from channels.matrix.api import EVENTS, ClientApi
 from channels.matrix.content import value_at
 from channels.matrix.encryption.signing import is_signed
 from channels.matrix.encryption.vault import Vault, record_name
 from channels.matrix.settings import MatrixSettings
+from config.payloads import Json
 
 MAX_USERS = 10_000
 LIST_LASTS_S = 600.0

@@ -8,7 +8,7 @@ import structlog
 from channels.caching import remember
 from channels.errors import ChannelError, Gone, Misconfigured
 from channels.files import File
-from channels.matrix.api import ClientApi, Json
+from channels.matrix.api import ClientApi
 from channels.matrix.cleartext import Cleartext, Unreadable, is_notice
 from channels.matrix.content import value_at
 from channels.matrix.encryption import attachments
@@ -23,6 +23,7 @@ from channels.matrix.settings import MatrixSettings
 from channels.state import State
 from config.finding import Finding
 from config.language import sentence
+from config.payloads import Json
 
 NOT_ENCRYPTED = sentence("I did not read your message, because this room is encrypted and the message was not.")
 ROOM_NOT_ENCRYPTED = sentence("I did not read your message, because it was encrypted and this room is not.")

@@ -7,15 +7,14 @@ import structlog
 from vodozemac import InboundGroupSession, MegolmMessage, SessionKey
 
 from channels.caching import remember
-from channels.matrix.api import Json
 from channels.matrix.cleartext import KeyMissing, Unreadable
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import Directory, device_of
 from channels.matrix.encryption.olm import OlmMessage
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault, record_name
-from channels.payloads import parse
 from config.language import sentence
+from config.payloads import Json, parse
 
 KEEP_S = 180 * 24 * 3600.0
 MAX_DOUBTED = 1000

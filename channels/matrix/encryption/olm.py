@@ -15,14 +15,14 @@ import orjson
 import structlog
 from vodozemac import AnyOlmMessage, Curve25519PublicKey, Session
 
-from channels.matrix.api import EVENTS, ClientApi, Json
+from channels.matrix.api import EVENTS, ClientApi
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import FEDERATION_TIMEOUT_MS, Device, device_of
 from channels.matrix.encryption.own_device import OLM, ONE_TIME_KEY, OwnDevice
 from channels.matrix.encryption.signing import from_base64, is_signed, to_base64
 from channels.matrix.encryption.vault import Vault, record_name
 from channels.matrix.events import ENCRYPTED_TYPE
-from channels.payloads import parse
+from config.payloads import Json, parse
 
 MAX_SESSIONS = 8
 MAX_DIGESTS = 100

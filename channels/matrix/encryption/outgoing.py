@@ -14,7 +14,7 @@ from vodozemac import GroupSession
 
 from channels.caching import remember
 from channels.errors import Forbidden, Unavailable
-from channels.matrix.api import EVENTS, ClientApi, Json
+from channels.matrix.api import EVENTS, ClientApi
 from channels.matrix.cleartext import encrypted_room_key
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import Device, Directory
@@ -23,6 +23,7 @@ from channels.matrix.encryption.olm import Olm, OlmMessage, send_to_devices
 from channels.matrix.encryption.own_device import MEGOLM, OwnDevice
 from channels.matrix.encryption.vault import Vault
 from channels.matrix.rooms import MAX_ROOMS, ROOM_LASTS_S
+from config.payloads import Json
 
 WITHHELD_TYPE = "m.room_key.withheld"
 ROTATE_AFTER_MS = 7 * 24 * 3600 * 1000

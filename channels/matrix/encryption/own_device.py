@@ -10,12 +10,13 @@ from pydantic import SecretStr
 from vodozemac import Account
 
 from channels.errors import Misconfigured
-from channels.matrix.api import EVENTS, REFUSALS, AuthenticationNeeded, ClientApi, Json, NotMatrix
+from channels.matrix.api import EVENTS, REFUSALS, AuthenticationNeeded, ClientApi, NotMatrix
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import Device, User, identity_name, query
 from channels.matrix.encryption.signing import signed
 from channels.matrix.encryption.vault import Vault, record_name
 from config.finding import Finding
+from config.payloads import Json
 
 OLM, MEGOLM = "m.olm.v1.curve25519-aes-sha2", "m.megolm.v1.aes-sha2"
 ONE_TIME_KEY = "signed_curve25519"

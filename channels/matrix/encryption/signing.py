@@ -5,8 +5,8 @@ import json
 
 from vodozemac import Account, Ed25519PublicKey, Ed25519Signature
 
-from channels.matrix.api import Json
 from channels.matrix.content import value_at
+from config.payloads import Json
 
 
 def to_base64(data: bytes) -> str:

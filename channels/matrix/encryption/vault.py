@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from channels.errors import Misconfigured
-from channels.matrix.api import Json
 from channels.matrix.encryption.signing import from_base64, to_base64
 from channels.state import State
+from config.payloads import Json
 
 WRONG_SECRET = "`encryption_secret` is not the one that the stored keys were encrypted with: put the old value back"
 

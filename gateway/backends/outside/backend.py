@@ -10,12 +10,13 @@ import structlog
 
 from channels.files import File
 from config.language import sentence, tr
+from config.payloads import MALFORMED, Json
 from gateway import access, faults
 from gateway.agent.events import (
     MessageEnd,
 )
 from gateway.backends.outside.call import AgentClient
-from gateway.backends.outside.faults import MALFORMED, AgentFault
+from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import Output
 from gateway.byte_budget import ByteBudget
 from gateway.store.agent_sessions import AgentSession
@@ -27,7 +28,7 @@ from gateway.turn.history import size_of, summary_of
 from gateway.turn.recorder import Recorder
 from gateway.usage.estimates import BYTES_PER_TOKEN
 from gateway.usage.meter import Model, settle
-from providers.messages import AssistantMessage, Json, StopReason, TextContent, ToolCall, Usage
+from providers.messages import AssistantMessage, StopReason, TextContent, ToolCall, Usage
 
 NO_ANSWER = sentence("The agent ended its turn without an answer.")
 CUT_OFF = sentence("The agent reached a limit of its own before it had finished.")
@@ -122,7 +123,7 @@ class OutsideBackend:
 
 
 class _Call:
-    """A `Call` on top of the turn's context and the store."""
+    """An `AgentCall` on top of the turn's context and the store."""
 
     def __init__(
         self,

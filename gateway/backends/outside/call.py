@@ -5,13 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from channels.files import File
+from config.payloads import Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.output import Output
 from gateway.store.agent_sessions import AgentSession
-from providers.messages import Json, StopReason, ToolCall, Usage
+from providers.messages import StopReason, ToolCall, Usage
 
 
-class Call(Protocol):
+class AgentCall(Protocol):
     session: AgentSession
     """The client changes it in place, and calls `save_session` where a crash must not lose the change."""
     output: Output
@@ -77,10 +78,10 @@ class AgentClient(Protocol):
     async def accepts(self, media_type: str) -> bool:
         """Whether the agent takes such a file as it is."""
 
-    async def answer(self, call: Call) -> None:
+    async def answer(self, call: AgentCall) -> None:
         """A stop cancels this, and the agent must then be stopped too."""
 
-    async def rejoin(self, call: Call) -> None:
+    async def rejoin(self, call: AgentCall) -> None:
         """After a crash, takes up `call.session.task` without repeating anything."""
 
     async def close(self) -> None: ...

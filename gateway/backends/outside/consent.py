@@ -17,6 +17,12 @@ _NO = re.compile(
     r"(?i)\W*((do not|don['\u2019]?t|never|cancel|stop|abort|deny|denied|reject(ed)?|decline)\b"
     r"|(n|no|nope|nah|false|not (now|yet)|nein|não|нет|いいえ|不要?|否)( (thanks|thank you|way))?\s*([^\w\s]|$))"
 )
+_CLOSED = re.compile(
+    r"(?is)^(?!.*\b(what|which|who|whom|whose|when|where|why|how|or)\b).*\b(confirm|do you want|would you like|ok to)\b"
+)
+"""A further way to want a yes or a no."""
+_OPEN = re.compile(r"(?i)^\W*any|\b(what|which|who|whom|whose|when|where|why|how)\b")
+_NEGATION = re.compile(r"(?i)\b(no|not|nope|nah|never|wait|hold on|stop|cancel|nein|nicht|não|нет)\b|n['\u2019]t\b")
 
 
 def is_yes(words: str) -> bool:
@@ -25,4 +31,7 @@ def is_yes(words: str) -> bool:
 
 def refuses(question: str, words: str) -> bool:
     """Whether these words are a no. To a question that wants a yes or a no, anything but a yes is."""
-    return not is_yes(words) if re.search(APPROVAL_PATTERN, question) else bool(_NO.match(words))
+    if re.search(APPROVAL_PATTERN, question) or _CLOSED.search(question):
+        return not is_yes(words)
+    # "No onions" answers "What would you like on it?", and refuses nothing.
+    return bool(_NO.match(words) or (not _OPEN.search(question) and _NEGATION.search(words)))

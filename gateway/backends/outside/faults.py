@@ -30,8 +30,6 @@ _NOTICES: dict[FaultKind, tuple[str, ...]] = {
     "too_large": (sentence("The agent's answer grew too large and was cut off."),),
     "interrupted": (sentence("The agent was interrupted by a restart of the bot."), _AGAIN),
 }
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
-"""What reading an event of the wrong shape raises."""
 MAX_CAUSE_CHARS = 2000
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from config.network import proxy_for_model, through
+from config.network import open_session, proxy_for_model, read_up_to
+from config.payloads import Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.faults import MAX_CAUSE_CHARS, AgentFault
 from providers.errors import ProviderError
-from providers.http.framing import DONE, ServerSentEvents, check_size, parse
-from providers.messages import Json
+from providers.http.framing import DONE, MAX_PAYLOAD_BYTES, ServerSentEvents, check_size, parse
 
 CONNECT_TIMEOUT_S = 10.0
 
@@ -55,10 +55,10 @@ class Remote:
 
     def _pool(self) -> aiohttp.ClientSession:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
+            self._session = open_session(
+                self._proxy,
                 # A question is never sent twice, so it must not be sent on an idle connection that may be closing.
-                **through(self._proxy, force_close=True),
-                cookie_jar=aiohttp.DummyCookieJar(),
+                force_close=True,
                 headers={key: value.get_secret_value() for key, value in self._settings.headers.items()},
                 timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=self._settings.idle_timeout_s),
             )
@@ -81,10 +81,7 @@ class Remote:
 
 
 async def _whole(response: aiohttp.ClientResponse) -> Any:
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        check_size(len(body))
+    check_size(len(body := await read_up_to(response, MAX_PAYLOAD_BYTES)))
     return parse(body)
 
 

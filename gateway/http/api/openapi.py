@@ -1,15 +1,14 @@
 """The API's OpenAPI description. Its schemas come from the classes that check the requests."""
 
 from functools import cache
-from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from config.payloads import Json
 from gateway.http.api.bodies import Error, Message, NewMessage, Replacement
 from gateway.http.api.limits import MAX_KEY_CHARS
 
-Json = dict[str, Any]
 ERRORS = {
     400: "The request is malformed.",
     401: "The token is missing or wrong.",

@@ -6,9 +6,11 @@ arrive meanwhile share the next write, which stores only the newest text.
 """
 
 import asyncio
-from dataclasses import dataclass
+import time
+from functools import partial
 from weakref import WeakValueDictionary
 
+from gateway.batching import Batcher
 from gateway.http.api.bodies import Replacement
 from gateway.store.open_texts import OpenTexts
 
@@ -17,48 +19,36 @@ CHARS_PER_S = 2_000_000
 """Together these bound the writes for one message, however fast its client is."""
 
 
-@dataclass(slots=True)
-class _Write:
-    text: str | None = None
-    final: bool = False
-    accepted: bool | None = None
-    """None until it has been made."""
+MAX_BATCH = 1000
 
-
-class _Queue:
-    """It lives as long as a request or its timer refers to it."""
-
-    def __init__(self) -> None:
-        self.lock, self.rested = asyncio.Lock(), asyncio.Event()
-        self.next: _Write | None = None
-        self.rested.set()
-
-    def rest(self, seconds: float) -> None:
-        self.rested.clear()
-        asyncio.get_running_loop().call_later(seconds, self._wake)
-
-    def _wake(self) -> None:
-        self.rested.set()
+_Request = tuple[Replacement, asyncio.Future[bool]]
 
 
 class Replacer:
     def __init__(self) -> None:
-        self._queues: WeakValueDictionary[int, _Queue] = WeakValueDictionary()
+        self._writes: WeakValueDictionary[int, Batcher[_Request]] = WeakValueDictionary()
+        """By job. Each lives as long as a request or its task refers to it."""
 
     async def replace(self, texts: OpenTexts, job_id: int, change: Replacement) -> bool:
         """False if the message is closed."""
-        queue = self._queues.setdefault(job_id, _Queue())
-        if not queue.next or queue.next.final:
-            queue.next = _Write()
-        write = queue.next
-        write.final = change.final
-        if change.text is not None:
-            write.text = change.text
-        async with queue.lock:
-            if write.accepted is None:
-                await queue.rested.wait()
-                if queue.next is write:
-                    queue.next = None
-                queue.rest(max(MIN_INTERVAL_S, len(write.text or "") / CHARS_PER_S))
-                write.accepted = await texts.replace(job_id, write.text, final=write.final)
-        return write.accepted
+        writes = self._writes.setdefault(job_id, Batcher(partial(_store, texts, job_id), MAX_BATCH))
+        writes.add((change, accepted := asyncio.get_running_loop().create_future()))
+        return bool(await asyncio.shield(accepted))
+
+
+async def _store(texts: OpenTexts, job_id: int, requests: list[_Request]) -> None:
+    while requests:
+        # Whatever follows a final text is judged by itself.
+        count = next((n for n, (change, _) in enumerate(requests, 1) if change.final), len(requests))
+        shared, requests = requests[:count], requests[count:]
+        text = next((change.text for change, _ in reversed(shared) if change.text is not None), None)
+        next_write_at = time.monotonic() + max(MIN_INTERVAL_S, len(text or "") / CHARS_PER_S)
+        try:
+            accepted = await texts.replace(job_id, text, final=shared[-1][0].final)
+        except Exception as error:
+            for _, answer in shared:
+                answer.set_exception(error)
+        else:
+            for _, answer in shared:
+                answer.set_result(accepted)
+        await asyncio.sleep(next_write_at - time.monotonic())

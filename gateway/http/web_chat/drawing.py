@@ -11,7 +11,7 @@ from typing import NamedTuple
 from channels.base import Content
 from channels.inbound import Inbound, Route
 from channels.web.adapter import WebChannel
-from channels.web.exchange import Asked, Exchange, Shown
+from channels.web.exchange import Asked, Shown, ShownExchange
 from gateway.delivery.layout import Layout
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.step import file_key
@@ -27,7 +27,7 @@ def conversation_of(bot_id: str, chat: str) -> str:
     return conversation_key(bot_id, Route(chat, private=True))
 
 
-async def whole_chat(store: BotStore, channel: WebChannel, chat: str) -> list[Exchange]:
+async def whole_chat(store: BotStore, channel: WebChannel, chat: str) -> list[ShownExchange]:
     conversation = conversation_of(store.bot, chat)
     # In this order, a job that ends meanwhile is read twice rather than not at all.
     pending = await store.inbox.pending_in(conversation)
@@ -65,13 +65,13 @@ class _Answer(NamedTuple):
 
 class _Drawing:
     def __init__(self, channel: WebChannel) -> None:
-        self.exchanges: dict[str, Exchange] = {}
+        self.exchanges: dict[str, ShownExchange] = {}
         self._channel = channel
         self._answers: dict[str, _Answer] = {}
         """The latest in each exchange."""
 
-    def exchange(self, exchange_id: str) -> Exchange:
-        return self.exchanges.setdefault(exchange_id, Exchange(exchange_id))
+    def exchange(self, exchange_id: str) -> ShownExchange:
+        return self.exchanges.setdefault(exchange_id, ShownExchange(exchange_id))
 
     def add_turn(self, turn: ShownTurn) -> None:
         exchange = self._add_question(turn.record)
@@ -99,7 +99,7 @@ class _Drawing:
         elif isinstance(job, Notice) and job.command:
             self.exchange(job.route.reply_to).asked = Asked(job.command)
 
-    def _add_question(self, record: TurnRecord) -> Exchange:
+    def _add_question(self, record: TurnRecord) -> ShownExchange:
         """Gives the exchange that holds the answer. Of several messages answered together, that is the last one's."""
         said = record.exchange
         if said.asked_again_by or said.unasked_id or not said.asked:
@@ -111,7 +111,7 @@ class _Drawing:
         exchanges = [self._add_message(each, each.route.reply_to or str(record.id)) for each in said.asked]
         return exchanges[-1]
 
-    def _add_message(self, message: Inbound, exchange_id: str) -> Exchange:
+    def _add_message(self, message: Inbound, exchange_id: str) -> ShownExchange:
         exchange = self.exchange(exchange_id)
         if message.edited and exchange.asked:
             exchange.asked = replace(exchange.asked, text=message.text)

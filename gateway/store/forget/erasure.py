@@ -7,24 +7,24 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote
 
-from sqlalchemy import ColumnElement, Connection, Table, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, exists, or_, select
 
 from gateway.job import CLIENT_PREFIX, SCHEDULE_PREFIX, Forget
 from gateway.store import codec, tables
 from gateway.store.blobs import release_blobs
-from gateway.store.conversations import MAX_FORGOTTEN
+from gateway.store.conversations import MAX_LEFT_OUT
 from gateway.store.errors import UnreadableRow
 from gateway.store.forget import others
 from gateway.store.forget.traces import Traces
-from gateway.store.inbox import progress_of
 from gateway.store.keys import key_part, parts_of
+from gateway.store.kinds import KINDS
 from gateway.store.platform_state import STRAY_PREFIX
-from gateway.store.records import FACT_TOLD
-from gateway.store.scope import AnyRow, holds, of_bot
+from gateway.store.records import DREW_ON_FORGOTTEN, Source
+from gateway.store.scope import AnyRow, under
 from gateway.store.tables import blob_uses, conversations, inbox, is_pending, turns
-from gateway.store.transcript import delete_turns
-from gateway.store.upkeep import delete_jobs
+from gateway.store.turn_rows import delete_turns, whole_turn
 
 BATCH = 500
 NOT_PEOPLE = (key_part(CLIENT_PREFIX), key_part(SCHEDULE_PREFIX))
@@ -32,20 +32,23 @@ NOT_PEOPLE = (key_part(CLIENT_PREFIX), key_part(SCHEDULE_PREFIX))
 
 class Erasure:
     def __init__(self, db: Connection, bot: str, traces: Traces) -> None:
-        self._db, self._bot, self._traces = db, bot, traces
+        assert traces.person is not None
+        self._db = db
+        self._bot = bot
+        self._traces = traces
+        self._person = traces.person
         self._id = key_part(traces.person)
-        self._as_json = json.dumps(traces.person)
         self._removed = Counter[str]()
 
     def run(self) -> Counter[str]:
         """Gives what was removed, in words for the operator."""
         own, shared = self._sort_conversations()
-        self._erase_memory()
+        self._note_sources()
         self._erase_own_turns()
         self._erase_own_jobs(own)
-        answers = others.clean_turns(self._db, self._bot, self._traces)
-        self._removed["answers to others that drew on their words"] += answers
+        self._clean_others_turns()
         others.clean_jobs(self._db, self._bot, self._traces)
+        self._erase_rows()
         self._erase_conversations(own)
         self._clean_conversations(shared)
         self._erase_names()
@@ -56,7 +59,7 @@ class Erasure:
         db, traces = self._db, self._traces
         speakers: dict[str, set[str]] = defaultdict(set)
         for table in (turns, inbox):
-            query = select(table.c.conversation, table.c.author).where(of_bot(table.c.conversation, self._bot))
+            query = select(table.c.conversation, table.c.author).where(under(table.c.conversation, self._bot))
             for key, author in db.execute(query.where(table.c.author != "").distinct()):
                 if not author.startswith(NOT_PEOPLE):
                     speakers[parts_of(key).chat].add(author)
@@ -74,32 +77,70 @@ class Erasure:
         parts = parts_of(conversation)
         return parts.owner == self._id or parts.chat in self._traces.private_chats
 
-    def _erase_memory(self) -> None:
-        facts, schedules, recent = tables.facts, tables.schedules, tables.recent_messages
-        private = sorted(self._traces.private_chats)
-        theirs = (facts.c.bot == self._bot, or_(facts.c.author == self._id, facts.c.chat.in_(private)))
-        for chat, fact in self._db.execute(select(facts.c.chat, facts.c.id).where(*theirs)).all():
-            self._traces.sources.add((chat, f"{FACT_TOLD}/{fact}"))
-        self._delete(facts, "facts", *theirs)
-        self._delete(schedules, "schedules", schedules.c.bot == self._bot, schedules.c.author == self._id)
-        theirs = (of_bot(recent.c.place, self._bot), recent.c.author == self._id)
-        for place, message in self._db.execute(select(recent.c.place, recent.c.message).where(*theirs)).all():
-            with suppress(UnreadableRow):
-                self._traces.sources.add((parts_of(place).chat, codec.EARLIER.load(message).id))
-        self._delete(recent, "kept messages", *theirs)
+    def _note_sources(self) -> None:
+        """Their messages and facts, and the bot's answers to them, before the rows that name those are deleted."""
+        db, found = self._db, self._traces.sources
+        facts, recent, messages, outcomes = tables.facts, tables.recent_messages, tables.messages, tables.outcomes
+        for chat, fact in db.execute(select(facts.c.chat, facts.c.id).where(self._is_theirs(facts.c.author))):
+            found.add((chat.partition("/")[0], Source("fact", str(fact)).key))
+        for place, id in db.execute(select(recent.c.place, recent.c.id).where(self._is_theirs(recent.c.author))):
+            found.add((parts_of(place).chat, unquote(id)))
+        theirs = select(messages.c.chat, messages.c.id).join(outcomes).where(self._is_theirs(outcomes.c.person))
+        found.update((chat, unquote(id)) for chat, id in db.execute(theirs))
+
+    def _erase_rows(self) -> None:
+        for kind in KINDS:
+            if isinstance(kind.forget, Column):
+                self._delete(kind.table, kind.name, self._is_theirs(kind.forget))
+
+    def _is_theirs(self, person: Column[Any]) -> ColumnElement[bool]:
+        """A row names its bot, or else has a conversation's key. All that is in their private chats is theirs."""
+        row = person.table.c
+        of_this_bot = (
+            row.bot == self._bot
+            if "bot" in row
+            else under(row["place" if "place" in row else "conversation"], self._bot)
+        )
+        in_private = [row.chat.in_(sorted(self._traces.private_chats))] if "chat" in row else []
+        return of_this_bot & or_(person == self._id, *in_private)
+
+    def _clean_others_turns(self) -> None:
+        db, traces, sources = self._db, self._traces, tables.sources
+        named = [sources.c.author == self._id]
+        ids = {key_part(key.removeprefix("fact/").removeprefix("post/")) for _, key in traces.sources}
+        named += [sources.c.id.in_(batch) for batch in _batches(ids)]
+        query = select(sources, turns.c.conversation).join(turns).where(under(turns.c.conversation, self._bot))
+        holding = set()
+        for row in [row for condition in named for row in db.execute(query.where(condition))]:
+            chat, source = parts_of(row.conversation).chat, Source(row.kind, unquote(row.id), unquote(row.author))
+            if traces.includes(chat, source):
+                holding.add(row.turn)
+                if source.id:
+                    traces.sources.add((chat, source.key))
+        for turn in sorted(holding):
+            row = db.execute(select(turns).where(turns.c.id == turn)).one()
+            traces.conversations.add(row.conversation)
+            if record := whole_turn(db, row):
+                others.keep_only_question(
+                    db, row, record, traces.without_quotes(record.exchange.asked), DREW_ON_FORGOTTEN
+                )
+            else:
+                delete_turns(db, turns.c.id == turn)
+        self._removed["answers to others that drew on their words"] += len(holding)
 
     def _erase_own_turns(self) -> None:
         """A text that was posted for them, such as a reminder, is theirs too."""
-        is_post_of_theirs = (turns.c.author == "") & holds(turns.c.exchange, f'"draws_on":[{self._as_json}]')
+        source = tables.sources.c
+        is_post_of_theirs = exists().where(
+            source.turn == turns.c.id, source.kind == "reminder", source.author == self._id
+        )
         is_theirs = or_(turns.c.author == self._id, is_post_of_theirs)
-        query = select(turns.c.id, turns.c.conversation, is_theirs).where(of_bot(turns.c.conversation, self._bot))
+        query = select(turns.c.id, turns.c.conversation, is_theirs).where(under(turns.c.conversation, self._bot))
         ids = [turn for turn, key, theirs in self._db.execute(query).all() if theirs or self._is_own(key)]
         for batch in _batches(ids):
-            for row in self._db.execute(select(turns).where(turns.c.id.in_(batch))).all():
-                sources = [f"post/{row.id}"]
-                with suppress(UnreadableRow):
-                    sources += [message.route.reply_to for message in codec.EXCHANGE.load(row.exchange).asked]
-                self._note(row.conversation, sources)
+            for row in self._db.execute(select(turns.c.id, turns.c.conversation).where(turns.c.id.in_(batch))):
+                self._traces.conversations.add(row.conversation)
+                self._traces.sources.add((parts_of(row.conversation).chat, Source("post", str(row.id)).key))
             # Their jobs end first, or the files of those that are pending would be spared.
             self._end_jobs(batch)
             delete_turns(self._db, turns.c.id.in_(batch))
@@ -116,8 +157,12 @@ class Erasure:
             ids += db.scalars(select(inbox.c.id).where(inbox.c.conversation.in_(keys)))
         for batch in _batches(ids):
             self._end_jobs(batch)
-        unreadable = (inbox.c.bot == self._bot, holds(inbox.c.set_aside, self._as_json))
-        db.execute(inbox.update().where(*unreadable).values(set_aside=None))
+        # A job that cannot be decoded may still name them.
+        unreadable = select(inbox.c.id, inbox.c.set_aside).where(
+            inbox.c.bot == self._bot, inbox.c.set_aside.is_not(None)
+        )
+        naming = [row.id for row in db.execute(unreadable) if json.dumps(self._person) in row.set_aside]
+        db.execute(inbox.update().where(inbox.c.id.in_(naming)).values(set_aside=None))
         # Without their jobs, the replies that they got could be taken for stray copies.
         state = tables.channel_state
         db.execute(state.delete().where(state.c.bot == self._bot, state.c.key.startswith(STRAY_PREFIX)))
@@ -127,71 +172,64 @@ class Erasure:
         db = self._db
         nameless: list[int] = []
         private: list[int] = []
-        for row in db.execute(select(*inbox.c["id", "conversation", "progress", "key"]).where(inbox.c.id.in_(ids))):
-            if row.conversation and (progress := progress_of(row)):
-                shown = [*progress.messages, *(upload.message for upload in progress.uploads)]
-                self._traces.sources.update((parts_of(row.conversation).chat, message) for message in shown if message)
+        for row in db.execute(select(*inbox.c["id", "conversation", "key"]).where(inbox.c.id.in_(ids))):
             is_private = row.conversation and parts_of(row.conversation).chat in self._traces.private_chats
             (private if is_private or self._is_named_in(row.key) else nameless).append(row.id)
         release_blobs(db, blob_uses.c.job.in_(ids))
-        delete_jobs(db, inbox.c.id.in_(private))
+        db.execute(inbox.delete().where(inbox.c.id.in_(private)))
         blank = dict.fromkeys(("job", "progress", "failure", "set_aside")) | {"author": "", "conversation": ""}
         db.execute(inbox.update().where(inbox.c.id.in_(nameless)).values(**blank, state="delivered"))
 
     def _erase_conversations(self, own: Collection[str]) -> None:
         """Without its summary, a shared conversation's history is again made of its turns."""
-        summaries, sessions, grants = tables.summaries, tables.agent_sessions, tables.grants
+        summaries, sessions = tables.summaries, tables.agent_sessions
         self._traces.conversations.update(own)
         for keys in _batches(self._traces.conversations):
+            rewritten = conversations.update().where(conversations.c.key.in_(keys))
+            self._db.execute(rewritten.values(rewrites=conversations.c.rewrites + 1))
             self._delete(summaries, "summaries", summaries.c.conversation.in_(keys))
             self._delete(sessions, "sessions with outside agents", sessions.c.conversation.in_(keys))
         for keys in _batches(own):
-            self._delete(grants, "grants", grants.c.conversation.in_(keys))
             self._delete(conversations, "conversations", conversations.c.key.in_(keys))
 
     def _clean_conversations(self, shared: Collection[AnyRow]) -> None:
         """Their messages stay on the platform, and must not be read from there as the context of later questions."""
         by_chat = defaultdict(list)
         for chat, source in self._traces.sources:
-            if not source.startswith((FACT_TOLD, "post/")):
+            if not source.startswith(("fact/", "post/")):
                 by_chat[chat].append(source)
         for row in shared:
             changes = {}
             with suppress(UnreadableRow):
                 route = codec.ROUTE.load(row.route)
-                extra = {name: value for name, value in route.extra.items() if value != self._traces.person}
+                extra = {name: value for name, value in route.extra.items() if value != self._person}
                 if extra != route.extra:
                     changes["route"] = codec.ROUTE.dump(replace(route, extra=extra))
             if theirs := by_chat.get(parts_of(row.key).chat):
                 with suppress(ValueError, TypeError):
                     ids = dict.fromkeys([*json.loads(row.forgotten), *sorted(theirs, key=lambda id: (len(id), id))])
-                    changes["forgotten"] = json.dumps(list(ids)[-MAX_FORGOTTEN:])
+                    changes["forgotten"] = json.dumps(list(ids)[-MAX_LEFT_OUT:])
             if changes:
                 self._db.execute(conversations.update().where(conversations.c.key == row.key).values(changes))
 
     def _erase_names(self) -> None:
-        db, usage, grants, pairings = self._db, tables.usage, tables.grants, tables.pairings
+        db, usage, grants, chats = self._db, tables.usage, tables.grants, tables.chats
         in_private = usage.c.chat.in_(sorted({self._id, *self._traces.private_chats}))
         db.execute(usage.update().where(usage.c.bot == self._bot, in_private).values(chat=""))
         nameless = usage.update().where(usage.c.bot == self._bot, usage.c.person == self._id).values(person="")
         self._removed["ids from usage rows"] += db.execute(nameless).rowcount
-        here = of_bot(grants.c.conversation, self._bot)
-        self._delete(grants, "grants", here, grants.c.asker == self._id)
-        as_approver = grants.c.approver.in_([self._id, self._traces.person])
+        here = under(grants.c.conversation, self._bot)
+        as_approver = grants.c.approver.in_([self._id, self._person])
         db.execute(grants.update().where(here, as_approver).values(approver=""))
-        self._delete(pairings, "pairings", pairings.c.bot == self._bot, pairings.c.person == self._id)
+        db.execute(chats.update().where(chats.c.bot == self._bot, chats.c.person == self._id).values(person=""))
         for column in (tables.counters.c.name, tables.pauses.c.scope):
             here = column.table.c.bot == self._bot
             names = [name for name in db.scalars(select(column).where(here)) if self._is_named_in(name)]
             db.execute(column.table.delete().where(here, column.in_(names)))
 
     def _is_named_in(self, name: str) -> bool:
-        ids = "|".join(map(re.escape, {self._traces.person, self._id, *self._traces.private_chats}))
+        ids = "|".join(map(re.escape, {self._person, self._id, *self._traces.private_chats}))
         return bool(re.search(rf"(^|[/: ])({ids})($|[/: ])", name.replace(self._bot, "")))
-
-    def _note(self, conversation: str, sources: Collection[str]) -> None:
-        self._traces.conversations.add(conversation)
-        self._traces.sources.update((parts_of(conversation).chat, source) for source in sources if source)
 
     def _pending(self) -> list[AnyRow]:
         return list(self._db.execute(select(inbox.c.id, inbox.c.job).where(inbox.c.bot == self._bot, is_pending)))

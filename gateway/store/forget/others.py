@@ -1,84 +1,57 @@
-"""Takes a person's words out of other people's turns and jobs."""
+"""Takes erased words out of the turns and jobs that only read or quoted them."""
 
-import json
 from contextlib import suppress
-from dataclasses import replace
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, select
 
+from channels.inbound import Inbound
 from channels.markup.page import Segment
-from gateway.job import Command
+from gateway.quoting import defused, quoted
 from gateway.store import codec
 from gateway.store.blobs import release_blobs
 from gateway.store.errors import UnreadableRow
 from gateway.store.forget.traces import Traces
-from gateway.store.keys import parts_of
-from gateway.store.records import FACT_TOLD, Exchange, TurnRecord
-from gateway.store.scope import holds, of_bot
-from gateway.store.tables import blob_uses, inbox, is_pending, items, turns
-from gateway.store.transcript import delete_turns
-from providers.messages import AssistantMessage, Message, TextContent, UserMessage
-
-REMOVED = "This answer was removed, because it drew on the words of someone who has been forgotten."
-REMOVED_NOTE = Segment("note", REMOVED)
+from gateway.store.records import Exchange, Item, Source, TurnRecord
+from gateway.store.scope import AnyRow
+from gateway.store.tables import blob_uses, inbox, is_pending, items, sources
+from gateway.store.turn_rows import save_turn, uploads_of
+from providers.messages import AssistantMessage, TextContent, UserMessage
 
 
-def clean_turns(db: Connection, bot: str, traces: Traces) -> int:
-    """Gives the number of answers that were removed."""
-    exchange, removed = turns.c.exchange, 0
-    is_suspect = or_(holds(exchange, json.dumps(traces.person)), holds(exchange, '"quoted":{'))
-    query = select(*turns.c["id", "conversation", "sources"], is_suspect.label("is_suspect")).where(
-        of_bot(turns.c.conversation, bot)
-    )
-    for row in db.execute(query).all():
-        turn, conversation, chat = row.id, row.conversation, parts_of(row.conversation).chat
-        record = TurnRecord(turn, turn, "", 0)
-        with suppress(UnreadableRow):
-            record.sources = codec.IDS.load(row.sources)
-        if not row.is_suspect and not traces.any_in(chat, record.sources):
-            continue
-        try:
-            record.exchange = codec.EXCHANGE.load(db.scalar(select(exchange).where(turns.c.id == turn)) or "")
-        except UnreadableRow:
-            delete_turns(db, turns.c.id == turn)
-            continue
-        if traces.were_read_by(record, chat) and record.exchange.answer != (REMOVED_NOTE,):
-            traces.conversations.add(conversation)
-            _keep_only_question(db, record, traces)
-            removed += 1
-    return removed
+def keep_only_question(
+    db: Connection, row: AnyRow, old: TurnRecord, asked: tuple[Inbound, ...], why: str, *, keeps_answer: bool = False
+) -> None:
+    """The answer may retell the words in any form, so only the messages in `asked` are kept, as they were typed.
 
-
-def _keep_only_question(db: Connection, record: TurnRecord, traces: Traces) -> None:
-    """The answer may retell their words in any form, so only what the asker typed is kept."""
-    asked = traces.without_quotes(record.exchange.asked)
-    name = json.dumps(asked[0].sender.name or asked[0].sender.id, ensure_ascii=False) if asked else '""'
-    question = "\n".join([f"[From {name}]", *(message.text for message in asked)])
-    said: list[Message] = [UserMessage([TextContent(question)]), AssistantMessage([TextContent(f"[{REMOVED}]")])]
-    db.execute(items.delete().where(items.c.turn == record.id))
-    rows = [{"turn": record.id, "position": n, "message": codec.MESSAGE.dump(each)} for n, each in enumerate(said)]
-    db.execute(items.insert(), rows)
-    uploads = [file.blob for message in asked for file in message.attachments if file.blob]
-    release_blobs(db, blob_uses.c.job == record.id, blob_uses.c.hash.not_in(uploads))
-    old = record.exchange
-    exchange = Exchange(asked, old.asked_again_by, old.unasked_id, read_whole=False, answer=(REMOVED_NOTE,))
-    # The facts that it told are gone with its text, so later questions must tell them again.
-    sources = tuple(source for source in record.sources if not source.startswith((FACT_TOLD, "post/")))
+    With `keeps_answer` the export still has the answer, but the model does not.
+    """
+    name = quoted(asked[0].sender.name or asked[0].sender.id if asked else "")
+    words = [defused(old.exchange.reworded.get(message.id, message.text)) for message in asked]
+    answer = old.exchange.answer if keeps_answer else (Segment("note", why),)
     # With no prefix, reasoning that a provider signed together with the old text is not sent again.
-    values = {"exchange": codec.EXCHANGE.dump(exchange), "sources": codec.IDS.dump(sources), "prefix": 0}
-    db.execute(turns.update().where(turns.c.id == record.id).values(values))
-    if stored := db.scalar(select(inbox.c.job).where(inbox.c.id == record.id)):
+    record = TurnRecord(old.id, old.question_id, old.author, old.asked_at, old.base, old.sequence, prefix=0)
+    record.untrusted = old.untrusted
+    record.exchange = Exchange(asked, old.exchange.asked_again_by, old.exchange.unasked_id, answer=answer)
+    record.exchange.read_whole = False
+    record.exchange.ran_tools_earlier = old.ran_tools()
+    record.exchange.reworded = {id: text for id, text in old.exchange.reworded.items() if id in {m.id for m in asked}}
+    record.items[0] = Item(UserMessage([TextContent("\n".join([f"[From {name}]", *words]))]))
+    record.items[1] = Item(AssistantMessage([TextContent(f"[{why}]")]))
+    # The facts that it told are gone with its text, so later questions must tell them again.
+    record.sources = tuple(Source("message", message.id, message.sender.id) for message in asked)
+    for table in (items, sources):
+        db.execute(table.delete().where(table.c.turn == old.id))
+    save_turn(db, row.conversation, record, list(record.items), in_history=row.in_history)
+    release_blobs(db, blob_uses.c.job == old.id, blob_uses.c.hash.not_in(uploads_of(record)))
+    if stored := db.scalar(select(inbox.c.job).where(inbox.c.id == old.id)):
         with suppress(UnreadableRow):
-            answer = codec.JOB.dump(codec.JOB.load(stored).as_post(REMOVED_NOTE))
-            db.execute(inbox.update().where(inbox.c.id == record.id).values(job=answer, state="answered"))
+            post = codec.JOB.dump(codec.JOB.load(stored).as_post(Segment("note", why)))
+            db.execute(inbox.update().where(inbox.c.id == old.id).values(job=post, state="answered"))
 
 
 def clean_jobs(db: Connection, bot: str, traces: Traces) -> None:
     for row in db.execute(select(inbox.c.id, inbox.c.job).where(inbox.c.bot == bot, is_pending)).all():
         with suppress(UnreadableRow):
-            cleaned = traces.cleaned(job := codec.JOB.load(row.job))
-            if isinstance(job, Command):
-                cleaned = replace(job, message=traces.without_quotes([job.message])[0])
-            if cleaned != job:
+            if (cleaned := traces.cleaned(job := codec.JOB.load(row.job))) != job:
                 unchanged = (inbox.c.id == row.id, inbox.c.job == row.job)
                 db.execute(inbox.update().where(*unchanged).values(job=codec.JOB.dump(cleaned)))

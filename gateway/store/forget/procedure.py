@@ -24,14 +24,14 @@ from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival
 from gateway.store.leases import NOW
 from gateway.store.offline import transact_patiently
-from gateway.store.scope import of_bot
-from gateway.store.tables import inbox, leases, turns
+from gateway.store.scope import under
+from gateway.store.tables import inbox, leases, sources, turns
 
 GATEWAY_ANSWERS_WITHIN_S = 30.0
 
 
 @dataclass(slots=True)
-class Outcome:
+class Report:
     removed: Counter[str] = field(default_factory=Counter)
     unattributed: int = 0
     """Turns in shared chats from a release that did not record whose words a turn holds."""
@@ -42,44 +42,44 @@ class Outcome:
     """Those that the gateway did not make, and does not touch."""
 
 
-async def forget(database: Database, bots: list[str], person: str) -> Outcome:
-    outcome, is_sole_user = Outcome(), _claim(database)
+async def forget(database: Database, bots: list[str], person: str) -> Report:
+    report, is_sole_user = Report(), _claim(database)
     for bot in bots:
-        await _forget_in(database, bot, Traces(person), outcome, is_sole_user)
+        await _forget_in(database, bot, Traces(person), report, is_sole_user)
     if isinstance(database, Sqlite):
         if not await transact_patiently(database, _rewrite_file):
-            outcome.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
+            report.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
         delete_partial_backups(database.path)
         for backup in backups_of(database.path):
-            await _forget_in_backup(backup, bots, person, outcome)
-        outcome.other_copies = _other_copies_of(database.path)
-    return outcome
+            await _forget_in_backup(backup, bots, person, report)
+        report.other_copies = _other_copies_of(database.path)
+    return report
 
 
-async def _forget_in_backup(path: Path, bots: list[str], person: str, outcome: Outcome) -> None:
+async def _forget_in_backup(path: Path, bots: list[str], person: str, report: Report) -> None:
     backup = Sqlite(URL.create("sqlite", database=str(path)))
     try:
         if await transact_patiently(backup, lambda db: clean_backup(db, bots, person)):
-            outcome.cleaned_backups.append(path)
+            report.cleaned_backups.append(path)
         if not await transact_patiently(backup, _rewrite_file):
-            outcome.unfinished.append(f"another program is reading the backup {path}")
+            report.unfinished.append(f"another program is reading the backup {path}")
     except Exception as error:
         # It runs the migrations, which are arbitrary code, on a file that may be damaged.
-        outcome.unfinished.append(f"the backup {path} could not be cleaned ({cause_of(error)}), so delete it")
+        report.unfinished.append(f"the backup {path} could not be cleaned ({cause_of(error)}), so delete it")
     finally:
         await backup.close()
 
 
-async def _forget_in(database: Database, bot: str, traces: Traces, outcome: Outcome, is_sole_user: bool) -> None:
+async def _forget_in(database: Database, bot: str, traces: Traces, report: Report, is_sole_user: bool) -> None:
     def erase(db: Connection) -> Counter[str]:
         return Erasure(db, bot, traces).run()
 
-    outcome.removed += await transact_patiently(database, erase)
+    report.removed += await transact_patiently(database, erase)
     if not is_sole_user and await _has_owner(database, bot):
         if not await _end_work(database, bot, traces):
-            outcome.unfinished.append("a gateway is running, but did not confirm that it has ended their replies")
-        outcome.removed += await transact_patiently(database, erase)
-    outcome.unattributed += await transact_patiently(database, lambda db: _count_unattributed(db, bot))
+            report.unfinished.append("a gateway is running, but did not confirm that it has ended their replies")
+        report.removed += await transact_patiently(database, erase)
+    report.unattributed += await transact_patiently(database, lambda db: _count_unattributed(db, bot))
 
 
 def _claim(database: Database) -> bool:
@@ -102,7 +102,7 @@ async def _end_work(database: Database, bot: str, traces: Traces) -> bool:
         key=f"forget/{uuid.uuid4().hex}",
         conversation="",
         route=Route(""),
-        author=Sender(traces.person),
+        author=Sender(traces.person or ""),
         conversations=tuple(traces.conversations),
         sources=tuple(traces.sources),
         private_chats=tuple(traces.private_chats),
@@ -121,10 +121,8 @@ async def _end_work(database: Database, bot: str, traces: Traces) -> bool:
 
 
 def _count_unattributed(db: Connection, bot: str) -> int:
-    # The upgrade gives each question that it converts an empty key.
-    is_converted = turns.c.exchange.contains('"asked":[{"key":""')
-    in_shared_chat = ~turns.c.exchange.contains('"private":true')
-    return db.scalar(select(func.count()).where(of_bot(turns.c.conversation, bot), is_converted, in_shared_chat)) or 0
+    unknown = select(func.count()).select_from(sources.join(turns)).where(sources.c.kind == "unknown")
+    return db.scalar(unknown.where(under(turns.c.conversation, bot))) or 0
 
 
 def _rewrite_file(db: Connection) -> bool:

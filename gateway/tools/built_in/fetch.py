@@ -9,6 +9,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver
 
 from channels.files import is_text_type
+from config.network import read_up_to
 from gateway.tasks import in_thread
 from gateway.tools.built_in.addresses import Network, is_reachable
 from gateway.tools.errors import ToolError
@@ -66,10 +67,8 @@ async def _text_of(response: aiohttp.ClientResponse) -> str:
         raise ToolError(f"The server answered with HTTP {response.status}.")
     if not is_text_type(response.content_type):
         raise ToolError(f"The content is {response.content_type}, not text.")
-    body = bytearray()
-    while len(body) <= MAX_BYTES and (chunk := await response.content.read(2**16)):
-        body += chunk
-    text = await in_thread(_decoded, bytes(body[:MAX_BYTES]), response)
+    body = await read_up_to(response, MAX_BYTES)
+    text = await in_thread(_decoded, body[:MAX_BYTES], response)
     return f"[Only the first {MAX_BYTES} bytes were read.]\n{text}" if len(body) > MAX_BYTES else text
 
 

@@ -99,7 +99,7 @@ async def schedules_of(store: BotStore, settings: ChannelSettings, job: Job) -> 
     """
     if job.route.private:
         return await store.schedules.made_by(job.author.id)
-    here = [stored for stored in await store.schedules.made_in(job.route.chat) if not stored.schedule.private]
+    here = [stored for stored in await store.schedules.made_in(job.route) if not stored.schedule.private]
     return [stored for stored in here if access.may_control(settings, job.author.id, stored.schedule.author.id)]
 
 
@@ -109,7 +109,7 @@ def described(stored: StoredSchedule, job: Job) -> str:
     words = schedule.text or schedule.prompt
     words = words[:LISTED_CHARS] + ("…" if len(words) > LISTED_CHARS else "")
     parts = [tr("Schedule {number}: {when}", number=stored.id, when=_timing(schedule, stored.due_at))]
-    if schedule.chat != job.route.chat:
+    if schedule.chat not in job.route.chat_ids:
         parts.append(tr("in another chat"))
     if schedule.author.id != job.author.id:
         parts.append(tr("by {name}", name=quoted(schedule.author.name or schedule.author.id)))

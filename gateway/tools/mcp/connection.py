@@ -13,6 +13,7 @@ from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, types
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
+from config.payloads import Json
 from config.redaction import redact
 from config.schema.tools import McpServerSettings
 from gateway.store.credentials import Credentials
@@ -23,7 +24,7 @@ from gateway.tools.mcp.listing import list_tools, repair_tool_list
 from gateway.tools.mcp.oauth import WRONG_SECRET, auth_for, can_sign_in, remedy_for_wrong_secret
 from gateway.tools.mcp.results import output_of
 from gateway.tools.output import OnUpdate, ToolOutput
-from providers.messages import Json, ToolSpec
+from providers.messages import ToolSpec
 
 CONNECT_TIMEOUT_S = 60
 """Long, because `npx` and `uvx` download a server before its first start."""

@@ -8,9 +8,10 @@ from typing import Any
 import anyio
 from mcp import Client
 
+from config.payloads import Json
 from gateway.tasks import in_thread
 from gateway.tools.schemas import repaired
-from providers.messages import Json, ToolSpec
+from providers.messages import ToolSpec
 
 TIMEOUT_S = 30
 _USED_FIELDS = {"name": str, "description": str, "inputSchema": dict}

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
+from config.payloads import Json
 from config.schema.tools import TOOL_NAME, McpServerSettings, tool_name
 from gateway import faults
 from gateway.tasks import in_thread, wait_at_most
 from gateway.tools.errors import SessionRejected, ToolError
 from gateway.tools.output import OnUpdate, ToolOutput
 from gateway.tools.tool import Tool
-from providers.messages import Json, ToolSpec
+from providers.messages import ToolSpec
 
 if TYPE_CHECKING:
     from gateway.store.credentials import Credentials

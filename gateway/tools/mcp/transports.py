@@ -1,9 +1,12 @@
 """Opens the streams to an MCP server: a subprocess, streamable HTTP, or the older HTTP with SSE."""
 
+import errno
 import os
+import shutil
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, TextIO
 
 import httpx2
@@ -15,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from config.schema.tools import McpServerSettings
 from gateway.tools.environment import with_network_variables
 from gateway.tools.files import MAX_FILE_BYTES
+from gateway.tools.supervisor import supervised
 
 log = structlog.get_logger()
 
@@ -27,7 +31,12 @@ MAX_EVENT_BYTES = 2 * MAX_FILE_BYTES
 @asynccontextmanager
 async def over_stdio(name: str, settings: McpServerSettings) -> AsyncIterator[Streams]:
     env = with_network_variables(settings.env)
-    server = StdioServerParameters(command=settings.command or "", args=list(settings.args), env=env, cwd=settings.cwd)
+    command = settings.command or ""
+    # The supervisor could only exit, which would not say why.
+    if not shutil.which(Path(settings.cwd or "", command) if "/" in command else command, path=env.get("PATH")):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), command)
+    program, *arguments = supervised(command, settings.args)
+    server = StdioServerParameters(command=program, args=arguments, env=env, cwd=settings.cwd)
     with _logged_pipe(name) as errors:
         async with stdio_client(server, errlog=errors) as streams:
             yield streams

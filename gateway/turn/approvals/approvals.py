@@ -21,7 +21,7 @@ from gateway.tasks import BotTasks
 from gateway.tools.gate import REJECTED, UNANSWERED, Approval
 from gateway.turn.approvals import wording
 from gateway.turn.approvals.copies import PrivateCopies
-from gateway.turn.approvals.requests import Decision, OpenRequests, Request, Terms
+from gateway.turn.approvals.requests import ApprovalRequest, Decision, OpenRequests, Terms
 from gateway.turn.recorder import Recorder
 from gateway.turn.shares import Seat
 from providers.messages import AssistantMessage, TextContent, ToolCall, ToolResultMessage
@@ -42,7 +42,7 @@ log = structlog.get_logger()
 class _Batch:
     terms: Terms
     calls: list[tuple[ToolCall, asyncio.Future[Approval]]] = field(default_factory=list)
-    request: Request | None = None
+    request: ApprovalRequest | None = None
 
     @property
     def waiting(self) -> list[ToolCall]:
@@ -151,7 +151,7 @@ class Approvals:
                 bool(batch.waiting) and await self._requests.has_approver(self._job)
             )
             if calls := batch.waiting:
-                batch.request = Request(self._job, calls, batch.terms)
+                batch.request = ApprovalRequest(self._job, calls, batch.terms)
                 if self._seat:
                     self._seat.lend()
                 decision = await self._ask_people(batch.request, calls, is_attended)
@@ -160,7 +160,7 @@ class Approvals:
             if not self._tasks.closing:
                 batch.answer(Approval(False, ""))
 
-    async def _ask_people(self, request: Request, calls: Sequence[ToolCall], is_attended: bool) -> Decision:
+    async def _ask_people(self, request: ApprovalRequest, calls: Sequence[ToolCall], is_attended: bool) -> Decision:
         """Gives the decision once it is stored, so that no tool starts on one that a crash could lose."""
         record = ApprovalRecord(request.code, self._answers_so_far(), tuple(c.id for c in calls), request.question)
         self._records.append(record)
@@ -188,7 +188,7 @@ class Approvals:
         await copies.conclude(decision)
         return decision
 
-    async def _may_send(self, request: Request) -> bool:
+    async def _may_send(self, request: ApprovalRequest) -> bool:
         """What a person said in private goes to the approvers only once they have agreed."""
         route = self._job.route
         if self._job.source == "operator" or not (route.private or route.private_thread):
@@ -210,7 +210,7 @@ class Approvals:
         store, base = self._courier.store.grants, self._recorder.record.base
         return await self._recorder.save(also=lambda db: store.add(db, job.conversation, base, grants))
 
-    async def _send_copies(self, request: Request, copies: PrivateCopies) -> None:
+    async def _send_copies(self, request: ApprovalRequest, copies: PrivateCopies) -> None:
         await copies.send()
         if self._job.route.private or not access.approvers(self._requests.settings.channel):
             request.decide(Decision("unanswered", wording.NO_APPROVER))
@@ -218,7 +218,7 @@ class Approvals:
             # In a shared chat an approver may be present all the same, because not every platform can tell.
             self._show_waiting(request, tr(wording.NOT_SENT_PRIVATELY))
 
-    def _show_waiting(self, request: Request, about_copies: str = "") -> None:
+    def _show_waiting(self, request: ApprovalRequest, about_copies: str = "") -> None:
         question, buttons = request.question, request.buttons
         if about_copies:
             question = (*question, Segment("note", about_copies))

@@ -12,13 +12,13 @@ from gateway.job import Notice
 from gateway.quoting import one_line
 from gateway.settings import BotSettings
 from gateway.turn.approvals import wording
-from gateway.turn.approvals.requests import Decision, Request
+from gateway.turn.approvals.requests import ApprovalRequest, Decision
 
 
 class PrivateCopies:
     """Each copy is a stored notice, written as it must read if the process dies before there is a decision."""
 
-    def __init__(self, courier: Courier, settings: BotSettings, request: Request) -> None:
+    def __init__(self, courier: Courier, settings: BotSettings, request: ApprovalRequest) -> None:
         self._courier = courier
         self._settings = settings
         self._request = request

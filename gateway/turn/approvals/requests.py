@@ -52,7 +52,7 @@ class Decision(NamedTuple):
         return tr(self.wording, name=self.by_name)
 
 
-class Request:
+class ApprovalRequest:
     """One question about a batch of calls."""
 
     def __init__(self, job: Job, calls: Sequence[ToolCall], terms: Terms) -> None:
@@ -104,7 +104,7 @@ class OpenRequests:
     def __init__(self, courier: Courier, settings: BotSettings) -> None:
         self.courier = courier
         self.settings = settings
-        self._open: dict[str, Request] = {}
+        self._open: dict[str, ApprovalRequest] = {}
 
     async def grants_in(self, conversation: str) -> list[Grant]:
         """A grant counts only while the person who gave it may still approve."""
@@ -124,7 +124,7 @@ class OpenRequests:
         )
 
     @contextmanager
-    def holding(self, request: Request) -> Iterator[None]:
+    def holding(self, request: ApprovalRequest) -> Iterator[None]:
         self._open[request.code] = request
         try:
             yield
@@ -165,5 +165,5 @@ class OpenRequests:
         return None
 
 
-def _details(request: Request) -> str | Segment:
+def _details(request: ApprovalRequest) -> str | Segment:
     return Segment("code", request.whole) if request.whole else tr("The request already shows all its arguments.")

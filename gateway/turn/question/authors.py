@@ -12,7 +12,6 @@ from gateway.access import Rights
 from gateway.turn.backend import TurnContext
 
 LOOKUP_TIMEOUT_S = 2.0
-ANSWERS_SEARCHED = 20
 log = structlog.get_logger()
 
 
@@ -34,7 +33,8 @@ async def judge_authors(context: TurnContext, rights: Rights, messages: Collecti
     verdicts = await asyncio.gather(*(_is_admitted(rights, job.route, person) for person in people.values()))
     strangers = {person for person, admitted in zip(people, verdicts, strict=True) if not admitted}
     trusted = {each.id for each in typed if each.author_id not in strangers}
-    trusted |= own & await _own_answers(context) if own and context.settings.has_hook else own
+    known = await context.store.outcomes.trust_in(job.route, own) if own else {}
+    trusted |= {id for id in own if known.get(id, not context.settings.has_hook)}
     return Authors(frozenset(own), frozenset(each.id for each in messages) - trusted)
 
 
@@ -44,9 +44,3 @@ async def _is_admitted(rights: Rights, route: Route, person: Sender) -> bool:
     except ChannelError as error:
         log.info("member not looked up", cause=str(error))
         return False
-
-
-async def _own_answers(context: TurnContext) -> set[str]:
-    """The ids of the messages that show this conversation's latest trusted turns."""
-    shown = await context.store.transcript.exchanges(context.job.conversation, ANSWERS_SEARCHED)
-    return {message for turn in shown if not turn.record.untrusted for message in turn.progress.messages}

@@ -9,12 +9,10 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from gateway import access
-from gateway.store.records import FACT_TOLD
+from gateway.store.records import Source
 from gateway.turn.backend import TurnContext
 from gateway.turn.question import wording
 from gateway.turn.recorder import Recorder
-
-FACT_WITHDRAWN = "fact withdrawn"
 
 
 async def recall(context: TurnContext, recorder: Recorder) -> None:
@@ -30,17 +28,17 @@ async def recall(context: TurnContext, recorder: Recorder) -> None:
     # A summary may have kept a fact, so it cannot count as telling it, but what it holds must still be withdrawn.
     withdrawn = sorted(_standing([*recorder.history.summary.sources, *sources]) - {fact.id for fact in facts})
     if new or withdrawn:
-        marks = [*(f"{FACT_TOLD}/{fact.id}" for fact in new), *(f"{FACT_WITHDRAWN}/{fact_id}" for fact_id in withdrawn)]
+        marks = [Source("fact", str(fact.id), fact.author) for fact in new]
+        marks += [Source("withdrawal", str(fact_id)) for fact_id in withdrawn]
         recorder.preface_question(wording.remembered(new, withdrawn, shared=not context.private), marks)
 
 
-def _standing(sources: Iterable[str]) -> set[int]:
+def _standing(sources: Iterable[Source]) -> set[int]:
     """The facts that have been told, and not withdrawn since."""
     standing = set()
     for source in sources:
-        mark, _, fact_id = source.partition("/")
-        if mark == FACT_TOLD:
-            standing.add(int(fact_id))
-        elif mark == FACT_WITHDRAWN:
-            standing.discard(int(fact_id))
+        if source.kind == "fact":
+            standing.add(int(source.id))
+        elif source.kind == "withdrawal":
+            standing.discard(int(source.id))
     return standing

@@ -59,7 +59,7 @@ def _continues(message: Inbound, previous: Inbound) -> bool:
 
 def _rewords(edit: Inbound, part: Inbound) -> bool:
     # Platforms also report an edit when only a link's preview has changed.
-    return edit.route.reply_to == part.route.reply_to and edit.text != part.text
+    return (edit.route.chat, edit.id) == (part.route.chat, part.id) and edit.text != part.text
 
 
 def _reworded(part: Inbound, edit: Inbound) -> Inbound:

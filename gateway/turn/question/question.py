@@ -16,7 +16,7 @@ from gateway.job import Question
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.keys import conversation_key
-from gateway.store.records import Item, Snapshot, TurnRecord
+from gateway.store.records import Item, Snapshot, Source, TurnRecord
 from gateway.tools.untrusted import stored_addresses
 from gateway.turn.backend import Backend, TurnContext
 from gateway.turn.question import wording
@@ -26,8 +26,8 @@ from gateway.turn.question.surroundings import Surroundings, read_surroundings
 from providers.messages import TextContent, UserMessage
 
 POSTS_IN_VIEW = 5
-TOLD_OF_FAULT = "the chat cannot be read"
-"""Stands among a turn's sources, so that the model is told this once and not with every question."""
+TOLD_OF_FAULT = Source("fault")
+"""The model is told once that the chat cannot be read, and not with every question."""
 
 
 class QuestionReader:
@@ -39,9 +39,9 @@ class QuestionReader:
     async def read(self, context: TurnContext, backend: Backend, record: TurnRecord, snapshot: Snapshot) -> None:
         """Fills in the record's question and notes. It gets no question when nothing that was sent can be read."""
         messages, history = record.exchange.asked, snapshot.history
-        own = [message.route.reply_to for message in messages]
-        seen = {*own, *snapshot.conversation.forgotten, *history.summary.sources}
-        seen.update(source for turn in history.turns for source in turn.sources)
+        own = [Source("message", message.id, message.sender.id) for message in messages]
+        told = [*own, *history.summary.sources, *(source for turn in history.turns for source in turn.sources)]
+        seen = {*snapshot.conversation.left_out, *(source.key for source in told)}
         around = Surroundings()
         if context.job.from_chat:
             is_first = not any(turn.author for turn in history.turns)
@@ -65,16 +65,23 @@ class QuestionReader:
             notes += [tr("Heard: {text}", text=file.text) for file in files if file.is_speech]
         has_words = any(message.text.strip() or not message.attachments for message in messages)
         if has_words or not all(file.failed for file in files):
-            fault = around.fault if TOLD_OF_FAULT not in seen else ""
+            fault = around.fault if TOLD_OF_FAULT.key not in seen else ""
             posts = {
-                id: post for id, post in (await _posts_in_view(context.store, context.job)).items() if id not in seen
+                id: post
+                for id, post in (await _posts_in_view(context.store, context.job)).items()
+                if id.key not in seen
             }
             paragraphs = [post.items[0].message.text for post in posts.values()]
             paragraphs.append(wording.surroundings(unseen, authors, fault, context.timezone))
             paragraphs += wording.question(context, messages, sent, referred, authors)
             message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
             record.items[0] = Item(message, tuple(image for file in files for image in file.images))
-            record.sources = (*own, *posts, *(earlier.id for earlier in unseen), *([TOLD_OF_FAULT] if fault else []))
+            record.sources = (
+                *own,
+                *posts,
+                *(Source("message", each.id, each.author_id) for each in unseen),
+                *([TOLD_OF_FAULT] if fault else []),
+            )
             record.untrusted |= context.job.untrusted or any(post.untrusted for post in posts.values())
             record.untrusted |= bool(authors.untrusted) or any(each.forwarded or each.foreign for each in messages)
             given = [each.text for each in messages if not _may_be_models_words(context)]
@@ -82,7 +89,7 @@ class QuestionReader:
             given += [file.text for group in sent for file in group]
             given += [file.text for holder, file in referred if holder.id not in authors.own]
             record.addresses = (*stored_addresses(given), *(each for post in posts.values() for each in post.addresses))
-            record.exchange.draws_on = tuple(sorted({earlier.author_id for earlier in unseen} - {""}))
+            record.exchange.heard = tuple(file.text for file in files if file.is_speech)
             notes += await _thread_fault(context, around)
         record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
         record.exchange.originals = tuple(file.original for file in files if file.original)
@@ -92,8 +99,8 @@ class QuestionReader:
         )
 
 
-async def _posts_in_view(store: BotStore, job: Question) -> dict[str, TurnRecord]:
-    """The chat's latest posts that the asker has seen but the question's own conversation lacks, by an id for each.
+async def _posts_in_view(store: BotStore, job: Question) -> dict[Source, TurnRecord]:
+    """The chat's latest posts that the asker has seen but the question's own conversation lacks.
 
     It lacks them where the question begins a thread of its own, and where each person has a history of their own.
     """
@@ -103,7 +110,7 @@ async def _posts_in_view(store: BotStore, job: Question) -> dict[str, TurnRecord
     if shared == job.conversation:
         return {}
     posts = await store.transcript.latest_posts(shared, time.time() - DAY_S, POSTS_IN_VIEW)
-    return {f"post/{post.id}": post for post in posts}
+    return {Source("post", str(post.id)): post for post in posts}
 
 
 def _may_be_models_words(context: TurnContext) -> bool:

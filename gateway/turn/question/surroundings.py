@@ -6,6 +6,7 @@ from typing import Any
 
 import structlog
 
+from channels.abilities import ReadsRecent
 from channels.base import Channel
 from channels.errors import ChannelError, Misconfigured
 from channels.inbound import Earlier, Inbound
@@ -55,7 +56,7 @@ async def read_surroundings(
         )
     if found.messages and channel.changing_audiences:
         # The platform also gives what was said here while the chat was somebody's private one.
-        since = await store.conversations.private_until(route) - channel.clock_ahead_s + CLOCK_ERROR_S
+        since = await store.chats.private_until(route) - channel.clock_ahead_s + CLOCK_ERROR_S
         found.messages = [each for each in found.messages if each.sent_at > since]
     found.messages = [each for each in found.messages if not access.is_denied(settings, route, each.author_id)]
     return found
@@ -65,7 +66,7 @@ async def _recent(
     channel: Channel[Any], store: BotStore, settings: ChannelSettings, message: Inbound, limit: int
 ) -> list[Earlier]:
     route = message.route
-    if channel.offers_history:
+    if isinstance(channel, ReadsRecent):
         begins_thread = not route.reply_to or route.thread == route.reply_to
         return await channel.recent(message, limit) if not route.thread or begins_thread else []
     if not settings.keeps_messages:

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from channels.inbound import Earlier, Inbound
 from config.cron import local_time
 from config.language import english
-from gateway.quoting import quoted
+from gateway.quoting import defused, quoted
 from gateway.store.memory import Fact
 from gateway.turn.backend import TurnContext
 from gateway.turn.question.attachments import ReadFile
 from gateway.turn.question.authors import Authors
-from gateway.turn.question.posing import defused
 
 MAX_EARLIER_CHARS = 4000
 """Of one earlier or quoted message."""

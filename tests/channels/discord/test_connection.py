@@ -40,7 +40,7 @@ async def test_a_failed_attempt_to_resume_is_a_fault(bot, platform):
 
 
 async def test_the_clock_is_compared_with_discords(connect, monkeypatch):
-    monkeypatch.setattr("channels.clock.time", SimpleNamespace(time=lambda: time.time() + 7200))
+    monkeypatch.setattr("channels.http.time", SimpleNamespace(time=lambda: time.time() + 7200))
     assert (await connect(listen=False)).channel.clock_ahead_s == pytest.approx(7200, abs=60)
 
 

@@ -5,10 +5,12 @@ from types import SimpleNamespace
 import pytest
 from ruamel.yaml import YAML
 
-from channels.base import Button, Content, ToolStatus
+from channels.abilities import StreamUpdate, ToolStatus
+from channels.base import Button, Content
 from channels.contract.bot import Bot, words
 from channels.errors import BadMarkup, Forbidden, NativeRefused, OutcomeUnknown, Refused, RetryAfter, TooLong
 from channels.slack.doctor import SCOPES
+from tests.conftest import native
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
 THREAD = Place(2, group=True, thread=7)
@@ -20,12 +22,12 @@ async def route(bot):
 
 
 async def test_a_stream_with_a_tool(bot, slack, route):
-    ts = await bot.channel.start_stream(route, "", [ToolStatus("1", "clock", "running")])
+    ts = await bot.channel.start_stream(route, StreamUpdate("", [ToolStatus("1", "clock", "running")]))
     assert slack.streams[ts].tasks == {"1": ("clock", "in_progress")}
-    await bot.channel.append_stream(route, ts, "It is **noon", [ToolStatus("1", "clock", "done")])
-    await bot.channel.append_stream(route, ts, "", [])
-    await bot.channel.append_stream(route, ts, "**.", [ToolStatus("2" * 300, "<!here>" * 99, "failed")])
-    await bot.channel.stop_stream(route, ts, "", [])
+    await bot.channel.append_stream(route, ts, StreamUpdate("It is **noon", [ToolStatus("1", "clock", "done")]))
+    await bot.channel.append_stream(route, ts, StreamUpdate("", []))
+    await bot.channel.append_stream(route, ts, StreamUpdate("**.", [ToolStatus("2" * 300, "<!here>" * 99, "failed")]))
+    await bot.channel.stop_stream(route, ts, StreamUpdate("", []))
     [shown] = slack.messages(THREAD)
     assert (shown.text, shown.open) == ("It is noon.", False)
     assert [state for _, state in slack.streams[ts].tasks.values()] == ["complete", "error"]
@@ -33,7 +35,7 @@ async def test_a_stream_with_a_tool(bot, slack, route):
 
 @pytest.mark.parametrize("ended_by", ["time", "user"])
 async def test_an_ended_stream_refuses_appends_and_takes_edits(bot, slack, route, ended_by):
-    ts = await bot.channel.start_stream(route, "one", [])
+    ts = await bot.channel.start_stream(route, StreamUpdate("one", []))
     with pytest.raises(NativeRefused, match="streaming_state_conflict"):
         await bot.channel.edit(route, ts, words("too early"))
     slack.expire_streams() if ended_by == "time" else await slack.press_stop(THREAD)
@@ -48,24 +50,24 @@ async def test_an_ended_stream_refuses_appends_and_takes_edits(bot, slack, route
 async def test_only_a_refusal_for_the_whole_app_is_remembered(bot, slack, route, code, after):
     slack.refuse["start_stream"] = code
     with pytest.raises(NativeRefused):
-        await bot.channel.start_stream(route, "one", [])
-    assert bot.channel.native(route) == after
+        await bot.channel.start_stream(route, StreamUpdate("one", []))
+    assert native(bot.channel, route) == after
 
 
 async def test_streams_can_be_switched_off_live(bot, route):
     bot.channel.settings = bot.channel.settings.model_copy(update={"native_streams": False})
-    assert bot.channel.native(route) is None
+    assert native(bot.channel, route) is None
 
 
 async def test_faults_of_an_append(bot, slack, route):
-    ts = await bot.channel.start_stream(route, "one", [])
+    ts = await bot.channel.start_stream(route, StreamUpdate("one", []))
     for fault, kind in (("lost", OutcomeUnknown), ("429:7", RetryAfter)):
         slack.fail("append_stream", fault)
         with pytest.raises(kind) as raised:
-            await bot.channel.append_stream(route, ts, " two", [])
+            await bot.channel.append_stream(route, ts, StreamUpdate(" two", []))
     assert [raised.value.scope] == [limit.scope for limit in bot.channel.limits("append_stream", route)]
     with pytest.raises(TooLong):
-        await bot.channel.append_stream(route, ts, "é" * 6000, [])
+        await bot.channel.append_stream(route, ts, StreamUpdate("é" * 6000, []))
     assert slack.text(THREAD) == "one two"
 
 
@@ -77,8 +79,8 @@ async def test_long_plain_text_fits_and_stays_whole(bot, slack, route, text):
 
 
 async def test_plain_text_can_replace_a_stream_that_a_lone_heading_cannot(bot, slack, route):
-    ts = await bot.channel.start_stream(route, "one", [])
-    await bot.channel.stop_stream(route, ts, "", [])
+    ts = await bot.channel.start_stream(route, StreamUpdate("one", []))
+    await bot.channel.stop_stream(route, ts, StreamUpdate("", []))
     with pytest.raises(BadMarkup, match="block_mismatch"):
         await bot.channel.edit(route, ts, Content("# Heading", "Heading"))
     await bot.channel.edit(route, ts, Content(None, "Heading <!here>"))
@@ -105,11 +107,13 @@ async def test_markdown_that_becomes_too_much_is_bad_markup(bot, route, markdown
     ],
 )
 async def test_only_a_known_code_ends_the_reply(bot, slack, route, op, code, kind):
-    ts = await bot.channel.start_stream(route, "one", [])
+    ts = await bot.channel.start_stream(route, StreamUpdate("one", []))
     slack.refuse[op] = code
     with pytest.raises(kind, match=code):
         await (
-            bot.channel.edit(route, ts, words("two")) if op == "edit" else bot.channel.stop_stream(route, ts, "", [])
+            bot.channel.edit(route, ts, words("two"))
+            if op == "edit"
+            else bot.channel.stop_stream(route, ts, StreamUpdate("", []))
         )
 
 
@@ -128,7 +132,7 @@ async def test_a_slash_command_is_answered_where_the_bot_is_no_member(bot, slack
 
 
 async def test_the_clock_is_compared_with_slacks(slack, monkeypatch):
-    monkeypatch.setattr("channels.clock.time", SimpleNamespace(time=lambda: time.time() + 7200))
+    monkeypatch.setattr("channels.http.time", SimpleNamespace(time=lambda: time.time() + 7200))
     async with Bot(slack) as bot:
         assert bot.channel.clock_ahead_s == pytest.approx(7200, abs=60)
 

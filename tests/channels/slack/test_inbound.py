@@ -5,6 +5,7 @@ from channels.inbound import Attachment, Earlier
 from channels.slack import people
 from channels.slack.files import attachments_of
 from channels.slack.text import readable
+from tests.conftest import native
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
@@ -45,7 +46,7 @@ async def test_a_direct_message_is_answered_where_it_was_asked(bot, slack):
     inline = await bot.hear("one")
     threaded = await bot.hear("two", reply_to=inline.cursor)
     assert (inline.route.thread, threaded.route.thread) == ("", inline.cursor)
-    assert (bot.channel.native(inline.route), bot.channel.native(threaded.route)) == (None, "stream")
+    assert (native(bot.channel, inline.route), native(bot.channel, threaded.route)) == (None, "stream")
 
 
 async def test_a_thread_under_the_bots_message_is_addressed(bot, slack):
@@ -196,7 +197,7 @@ async def test_a_change_that_alters_no_words_is_no_edit(bot, slack):
 @configured(direct_message_threads=True)
 async def test_direct_messages_can_each_open_a_thread(bot, slack):
     first = await bot.hear("one")
-    assert (first.route.thread, first.route.private, bot.channel.native(first.route)) == (first.cursor, True, "stream")
+    assert (first.route.thread, first.route.private, native(bot.channel, first.route)) == (first.cursor, True, "stream")
     await bot.hang_up()
     ts = await slack.say("two")
     [missed] = await bot.channel.missed(first.route, first.cursor, 0)

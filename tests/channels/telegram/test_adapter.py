@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from channels import clock
+from channels import http
 from channels.base import Button, Content
 from channels.contract.bot import COMMANDS, Bot, channel_for, words
 from channels.errors import (
@@ -23,7 +23,8 @@ from channels.errors import (
     Unchanged,
 )
 from channels.inbound import Route
-from channels.telegram import adapter
+from channels.telegram import adapter, transport
+from tests.conftest import native
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
@@ -81,7 +82,7 @@ async def test_an_unreadable_update_is_skipped(bot, platform):
 
 
 async def test_a_hanging_poll_ends_at_its_deadline(platform, monkeypatch):
-    monkeypatch.setattr(adapter, "POLL_GRACE_S", 0.1)
+    monkeypatch.setattr(transport, "POLL_GRACE_S", 0.1)
     platform.fail("getUpdates", "hang")
     async with Bot(platform) as bot:
         with pytest.raises(OutcomeUnknown, match="no answer in time"):
@@ -134,7 +135,7 @@ async def test_a_failed_lookup_of_the_webhooks_host_may_pass(platform):
 
 
 async def test_a_wrong_clock_is_measured(platform, monkeypatch):
-    monkeypatch.setattr(clock, "time", types.SimpleNamespace(time=lambda: time.time() + 7200))
+    monkeypatch.setattr(http, "time", types.SimpleNamespace(time=lambda: time.time() + 7200))
     async with Bot(platform) as bot:
         assert bot.channel.clock_ahead_s == pytest.approx(7200, abs=60)
 
@@ -259,8 +260,8 @@ async def test_a_reply_follows_its_group_into_a_supergroup(bot, platform):
 
 async def test_native_drafts_are_opt_in_and_private(bot, platform):
     private, group = await bot.route(), await bot.route(GROUP)
-    assert (bot.channel.native(private), bot.channel.native(group)) == ("draft", None)
-    assert channel_for(platform).native(private) is None
+    assert (native(bot.channel, private), native(bot.channel, group)) == ("draft", None)
+    assert native(channel_for(platform), private) is None
 
 
 async def test_only_an_unknown_method_switches_drafts_off(bot, platform):
@@ -270,7 +271,7 @@ async def test_only_an_unknown_method_switches_drafts_off(bot, platform):
     for still_native in ("draft", None):
         with pytest.raises(NativeRefused):
             await bot.channel.draft(route, 1, words("so far"))
-        assert bot.channel.native(route) == still_native
+        assert native(bot.channel, route) == still_native
 
 
 async def test_telegrams_own_stop_is_a_stop_command(bot, platform):

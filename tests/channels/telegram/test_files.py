@@ -4,7 +4,7 @@ from channels.contract.bot import Bot
 from channels.errors import Forbidden, Gone, Misconfigured, TooLong
 from channels.files import File
 from channels.inbound import Route
-from channels.telegram.local_files import read_local_file
+from channels.telegram.transport import read_local_file
 from tests.fakes import telegram as fake
 from tests.fakes.platform import Place
 

@@ -1,7 +1,7 @@
 import pytest
 
 from channels.inbound import Attachment, Earlier, Route, Sender
-from channels.telegram.inbound import Wordings, to_inbound
+from channels.telegram.inbound import Wordings, to_event
 from channels.telegram.vocabulary import Identity
 from tests.fakes.telegram import entities_in
 
@@ -26,7 +26,7 @@ def message(text="", **fields):
 
 
 def mapped(text="", **fields):
-    return to_inbound({"update_id": 9, "message": message(text, **fields)}, BOT)
+    return to_event({"update_id": 9, "message": message(text, **fields)}, BOT)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_the_marks_of_one_press_of_send():
 
 
 def edited(text="", edit_date=1100, **fields):
-    return to_inbound({"update_id": 9, "edited_message": message(text, edit_date=edit_date, **fields)}, BOT)
+    return to_event({"update_id": 9, "edited_message": message(text, edit_date=edit_date, **fields)}, BOT)
 
 
 def test_an_edit_names_its_message_and_has_a_key_of_its_own():
@@ -157,7 +157,7 @@ def test_a_reply_chain_is_no_topic():
 
 
 def test_the_key_does_not_depend_on_the_update_id():
-    assert to_inbound({"update_id": 1, "message": message("a")}, BOT).key == mapped("a").key
+    assert to_event({"update_id": 1, "message": message("a")}, BOT).key == mapped("a").key
     assert mapped("a", chat=GROUP | {"id": -200}).key != mapped("a").key
 
 
@@ -170,7 +170,6 @@ def test_an_anonymous_admin_is_the_group():
     "fields",
     [
         {"new_chat_members": [ADA]},
-        {"migrate_to_chat_id": -200},
         {"pinned_message": {"message_id": 3, "text": "pinned"}},
         {"message_auto_delete_timer_changed": {"message_auto_delete_time": 86400}},
         {"write_access_allowed": {}},
@@ -179,7 +178,7 @@ def test_an_anonymous_admin_is_the_group():
     ],
 )
 def test_what_no_person_wrote_is_dropped(fields):
-    assert to_inbound({"update_id": 1, "message": message() | fields}, BOT) is None
+    assert to_event({"update_id": 1, "message": message() | fields}, BOT) is None
 
 
 def test_a_caption_is_the_text():

@@ -12,6 +12,8 @@ from channels.contract.bot import channel_for
 from channels.errors import Gone, NativeRefused, OutcomeUnknown, RetryAfter, Unchanged
 from channels.files import File, StoredFile
 from channels.inbound import Route
+from channels.slack.adapter import STREAM_LASTS_S
+from channels.telegram.adapter import DRAFT_LASTS_S
 from channels.web.settings import WebSettings
 from gateway.agent.events import (
     MessageEnd,
@@ -66,7 +68,7 @@ class Stage(Channel):
     def __init__(self, platform="telegram", *, limits=None, native=None, idempotent=False):
         super().__init__("stage", WebSettings())
         real = adapter(platform)
-        self.platform, self.dialect, self.native_lasts_s = platform, real.dialect, real.native_lasts_s
+        self.platform, self.dialect = platform, real.dialect
         self.idempotent_sends, self._limits, self._native = idempotent, limits or real.limits, native
         self.chats = defaultdict(dict)
         self.streams, self.drafts, self.tools = {}, {}, {}
@@ -109,8 +111,11 @@ class Stage(Channel):
     def limits(self, op, route):
         return self._limits(op, route)
 
-    def native(self, route):
-        return self._native
+    def draft_lasts_s(self, route):
+        return DRAFT_LASTS_S if self._native == "draft" else 0
+
+    def stream_lasts_s(self, route):
+        return STREAM_LASTS_S if self._native == "stream" else 0
 
     async def send(self, route, content, nonce):
         def apply():
@@ -154,7 +159,10 @@ class Stage(Channel):
 
         await self._call("draft", route, content.plain, apply)
 
-    async def start_stream(self, route, text, tools):
+    async def start_stream(self, route, update):
+        text, tools = update.added, update.tools
+        assert update.text == text
+
         def apply():
             self.streams[message_id := str(next(self._ids))] = now() + 300
             self.chats[route.chat][message_id] = Content("", "")
@@ -162,10 +170,13 @@ class Stage(Channel):
 
         return await self._call("start_stream", route, text, apply)
 
-    async def append_stream(self, route, message_id, text, tools):
+    async def append_stream(self, route, message_id, update):
+        text, tools = update.added, update.tools
+        assert update.text.endswith(text) and update.sequence > 1
         await self._call("append_stream", route, text, lambda: self._append(route, message_id, text, tools))
 
-    async def stop_stream(self, route, message_id, text, tools):
+    async def stop_stream(self, route, message_id, update):
+        text, tools = update.added, update.tools
         await self._call(
             "stop_stream", route, text, lambda: self.streams.pop(self._append(route, message_id, text, tools))
         )

@@ -7,7 +7,6 @@ from itertools import groupby, pairwise
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from channels.base import Channel
 from channels.errors import Forbidden, OutcomeUnknown, RetryAfter, Unavailable
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
@@ -24,7 +23,7 @@ QUESTION = Segment("note", "May I run order?"), Segment("code", "item: tea")
 
 class Wire(Stage):
     supports_buttons = False
-    send_file = Channel.send_file
+    send_file = None
 
     def __init__(self, mode="multi_message", **options):
         super().__init__(limits=lambda op, route: (), **options)

@@ -10,8 +10,8 @@ from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from gateway import notices
 from gateway.delivery.notifier import NOTICES_A_MINUTE
+from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.producer import Origin, Producer
-from gateway.inbox.submitter import Submitter
 from gateway.turn import turn as turns
 from tests.daemon import until
 from tests.fakes.model import Answer, prose
@@ -109,7 +109,7 @@ async def test_stop_ends_the_delivery_of_a_finished_answer_for_good(open_desk, m
         return wanted in str((await desk.tables())["inbox"][0])
 
     await desk.say("go")
-    await until(lambda: state_is("answered"))
+    await until(lambda: state_is("'state': 'answered'"))
     if restart == "before":
         await desk.restart()
     await desk.say("/stop")
@@ -210,7 +210,7 @@ async def test_a_banned_persons_draft_is_closed_after_a_crash(open_desk, model):
 
 async def test_a_post_to_the_owner_does_not_overtake_one_that_a_standby_stored(open_desk, monkeypatch):
     desk = await open_desk()
-    monkeypatch.setattr(desk.services.database, "shared", True)
+    monkeypatch.setattr(desk.store.inbox._scope, "shared", True)
     producer = Producer(desk.channel, desk.store)
     for word, submitter in [("first", Submitter(desk.store.inbox)), ("second", desk.submitter)]:
         await submitter.submit([producer.post(Origin(word, Route(DM), Sender("api:ci")), Segment("answer", word))])

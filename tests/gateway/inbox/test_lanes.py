@@ -15,11 +15,11 @@ class Rig:
 
     def __init__(self, in_lane=8, in_all=100, of_person=3):
         self.room = Capacity(in_lane, in_all, last_attempt=4, of_person=of_person)
-        self.told, self.gates, self.scopes = [], {}, {}
+        self.told, self.gates, self.scopes, self.seats = [], {}, {}, {}
         self.lanes = Lanes(Tasks(), lambda job: self.room, self._begin, lambda job: self.told.append(job.key))
 
     def _begin(self, job, merged, seat):
-        scope = StopScope()
+        scope, self.seats[job.key] = StopScope(), seat
         return scope, partial(self._run, job, merged, scope)
 
     async def _run(self, job, merged, scope):

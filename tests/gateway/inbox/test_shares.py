@@ -30,8 +30,8 @@ async def test_a_members_schedules_count_and_the_operators_jobs_do_not():
 async def test_a_turn_lends_its_seat_while_it_waits_for_approval_and_then_goes_first():
     rig = Rig(of_person=1)
     await ask_in_threads(rig, "a1", "a2", "a3")
-    rig.scopes["a1"].seat.lend()
-    waiting = asyncio.create_task(rig.scopes["a1"].seat.take_back())
+    rig.seats["a1"].lend()
+    waiting = asyncio.create_task(rig.seats["a1"].take_back())
     assert await rig.running() == ["a1", "a2"]
     assert not waiting.done()
     assert await rig.end("a2") == ["a1"]

@@ -18,7 +18,7 @@ from gateway.store.database import create_database
 from gateway.store.inbox import Arrival
 from gateway.store.keys import conversation_key
 from gateway.store.progress import Progress
-from gateway.store.records import Exchange, Item, TurnRecord
+from gateway.store.records import Exchange, Item, Source, TurnRecord
 from gateway.store.usage import Call, save_calls
 from providers.messages import (
     AssistantMessage,
@@ -89,7 +89,9 @@ async def answer(store, job):
     await store.inbox.start(job)
     await store.blobs.save(job.id, File("Image", IMAGE, "image/png"))
     base, items = (await store.conversations.get(job.conversation)).sequence, dict(enumerate(ITEMS))
-    record = TurnRecord(job.id, job.id, "U7", job.received_at, base, sources=("18.1",), items=items)
+    record = TurnRecord(
+        job.id, job.id, "U7", job.received_at, base, sources=(Source("message", "18.1", "U7"),), items=items
+    )
     record.exchange, post = Exchange(job.messages), job.as_post(*ANSWER)
     await store.transcript.finish(post, record, list(items), keep=True, replaces=False)
     return post
@@ -125,7 +127,7 @@ async def assert_filled(store):
     assert await store.inbox.receive([Arrival(question(QUESTION.key))]) == []
     snapshot = await store.transcript.snapshot(job)
     [turn], conversation = snapshot.history.turns, snapshot.conversation
-    assert (turn.author, turn.sources, turn.ordered_items) == ("U7", ("18.1",), ITEMS)
+    assert (turn.author, turn.sources[0].id, turn.ordered_items) == ("U7", "18.1", ITEMS)
     assert await store.blobs.load(hash_of(IMAGE)) == IMAGE
     assert (conversation.provider, conversation.input_tokens, conversation.output_tokens) == ("spare", 30, 12)
 

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from channels.errors import Unavailable
-from gateway.bots.state import StoredState
+from gateway.bots.connection import StoredState
 from gateway.store.bot_store import BotStore
 from gateway.store.tables import channel_state
 from gateway.store.upkeep import prune

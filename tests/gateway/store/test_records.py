@@ -136,13 +136,13 @@ async def test_a_summary_is_dropped_if_a_later_one_or_new_came_first(store):
     await store.transcript.clear(CONVERSATION, ["18.1"])
     await store.transcript.summarise(jobs[0], Summary("forgotten", 3, time.time()))
     assert (await store.transcript.history(CONVERSATION)).summary == Summary()
-    assert (await store.conversations.get(CONVERSATION)).forgotten == ("18.1",)
+    assert (await store.conversations.get(CONVERSATION)).left_out == ("18.1",)
 
 
 async def test_a_blob_is_stored_once_and_stays_while_anything_uses_it(database, store):
     first, second = [await receive(store, key) for key in "12"]
     [file] = {await store.blobs.save(job.id, File("a", b"same", "text/plain")) for job in (first, second)}
-    await store.inbox.drop([first])
+    await store.inbox.drop([first], "")
     assert [row["content"] for row in (await database.run(contents))["blobs"]] == [b"same"]
     await store.inbox.close(second)
     await upkeep.prune(database, None)
@@ -230,7 +230,9 @@ async def test_a_message_is_claimed_by_a_job_in_its_chat_or_without_a_conversati
     here, elsewhere = Route("chat"), Route("chat2")
     conversations = {"10": conversation_key(BOT, here), "20": conversation_key(BOT, elsewhere), "30": ""}
     for message_id, conversation in conversations.items():
-        job = await receive(store, message_id, conversation=conversation)
+        job = await receive(
+            store, message_id, conversation=conversation, route=elsewhere if message_id == "20" else here
+        )
         await store.inbox.save_progress(job.id, replace(PROGRESS, messages=(message_id,)))
         await store.inbox.close(job)
-    assert await store.inbox.unclaimed(here, ["10", "20", "30", "0"]) == ["20", "0"]
+    assert await store.outcomes.unclaimed(here, ["10", "20", "30", "0"]) == ["20", "0"]

@@ -53,7 +53,9 @@ def plain(value):
 async def test_the_migrations_build_the_schema_that_the_tables_declare(store_url):
     await on(store_url, schema.prepare)
     declared = await on(store_url, layout)
-    await on(store_url, execute(*(f"DROP TABLE {name}" for name in (*metadata.tables, "alembic_version"))))
+    await on(
+        store_url, execute(*(f"DROP TABLE {name}" for name in (*reversed(metadata.sorted_tables), "alembic_version")))
+    )
     await on(store_url, schema.migrate)
     assert await on(store_url, layout) == declared
 
@@ -100,7 +102,7 @@ async def test_no_upgrade_without_a_backup(tmp_path, connect, release):
 async def test_a_failed_upgrade_changes_nothing(store_url, connect, release, failure):
     await load_dump(store_url)
     before = await on(store_url, contents)
-    release(ADD_COLUMN, f'op.drop_table("turns"); {failure}')
+    release(ADD_COLUMN, f'op.drop_table("facts"); {failure}')
     with pytest.raises(StoreRefused, match=r"from schema 0001 to 9002, and is unchanged: .*missing"):
         await connect(store_url)
     assert await on(store_url, contents) == before

@@ -30,7 +30,7 @@ def old_room(db, room, first_id, *turns):
         route, id = Route(room, private=private), first_id + number
         exchange = Exchange((Inbound("k", route, Sender(author), "hi", 0),) if author else ())
         row = {"id": id, "question_id": id, "conversation": key, "author": key_part(author), "asked_at": number}
-        row |= {"base": 0, "sequence": number, "in_history": True, "prefix": 0, "sources": codec.IDS.dump(())}
+        row |= {"base": 0, "sequence": number, "in_history": True, "prefix": 0, "sources": '{"v":1,"value":[]}'}
         insert(db, "turns", **row, exchange=codec.EXCHANGE.dump(exchange))
         insert(db, "turn_items", turn=id, position=0, message=codec.MESSAGE.dump(UserMessage([TextContent("hi")])))
     row = {"key": key, "place": key, "bot": BOT, "route": codec.ROUTE.dump(route), "cursor": "", "updated_at": 9}

@@ -39,6 +39,8 @@ def fill_second_schema(db):
         db.execute(add, {"id": id, "author": turn["author"], "sources": dump(turn["sources"]), "exchange": exchange})
         result = {"id": id, "message": dump({"role": "tool_result", "tool_name": turn["tool"]})}
         db.execute(text("INSERT INTO turn_items (turn, position, message) VALUES (:id, 0, :message)"), result)
+    row = "('b/c//', 'b', 'b/c//', '', '', 1)"
+    db.execute(text(f"INSERT INTO conversations (key, bot, place, route, cursor, updated_at) VALUES {row}"))
     summary = text("INSERT INTO summaries (conversation, summary, through) VALUES ('b/c//', :summary, 1)")
     db.execute(summary, {"summary": dump({"text": "the gist"})})
 

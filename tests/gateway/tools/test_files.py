@@ -3,7 +3,7 @@ from base64 import b64decode, b64encode
 import pytest
 
 from draftwire import File, Gate, ImageContent, Tool, ToolCall, ToolContext, ToolError
-from gateway.tools.built_in.send_file import send_file
+from gateway.tools.built_in.chat import send_file
 from gateway.tools.context import current_context
 from gateway.tools.files import MAX_FILE_BYTES, checked, safe_name
 from providers.messages import images_in

@@ -10,7 +10,7 @@ from config.redaction import add_secrets
 from gateway.store.tables import grants
 from gateway.store.upkeep import prune
 from gateway.turn.approvals import wording
-from gateway.turn.approvals.requests import UNNAMED, Request, Terms
+from gateway.turn.approvals.requests import UNNAMED, ApprovalRequest, Terms
 from providers.messages import ToolCall
 from tests.daemon import until
 from tests.fakes.model import Answer
@@ -390,9 +390,8 @@ async def test_a_stranger_who_clicks_is_told_why_it_did_nothing(shop, model):
     assert not desk.orders()
 
 
-async def test_a_request_that_names_no_tool_cannot_be_approved_for_good(shop):
-    desk = await shop()
-    request = Request(desk.bot, None, [ToolCall("1", UNNAMED, {"question": "Pay?"})], Terms())
+async def test_a_request_that_names_no_tool_cannot_be_approved_for_good():
+    request = ApprovalRequest(None, [ToolCall("1", UNNAMED, {"question": "Pay?"})], Terms())
     assert [button.label for button in request.buttons] == ["Approve", "Deny"]
 
 

@@ -1,10 +1,12 @@
 """A platform's passing fault does not cost a question its file."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
 from channels.errors import Forbidden, OutcomeUnknown, RetryAfter, Unavailable
+from gateway.delivery import retrying
 from gateway.turn.question import attachments
 from tests.gateway.desk import said
 
@@ -19,7 +21,7 @@ from tests.gateway.desk import said
     ],
 )
 async def test_a_download_is_repeated_while_that_may_help(open_desk, model, monkeypatch, faults, calls, is_read):
-    monkeypatch.setattr(attachments, "FIRST_BACKOFF_S", 0.001)
+    monkeypatch.setattr(retrying, "pause_s", partial(retrying.pause_s, first_s=0.001))
     desk, attempts = await open_desk(), []
 
     async def download(attachment, max_bytes):

@@ -160,7 +160,7 @@ async def test_a_prompt_that_no_person_sent_reads_the_memory_but_cannot_change_i
     producer = Producer(desk.channel, desk.store)
     arrival = producer.question(Origin("alert", Route(ROOM), Sender("api:ci")), "An alert")
     model.script = [Answer(calls=[("memory_save", {"text": "Planted"}), ("memory_forget", {"id": 1})])]
-    producer.start(*await desk.store.inbox.receive([arrival]))
+    await desk.submitter.submit([arrival])
     await desk.idle()
     assert told(model.requests[-1]) == [TEA]
     assert str(model.requests[-1]).count("only in answer to a person") == 2

@@ -8,8 +8,8 @@ from channels.inbound import Earlier, Route, Sender
 from channels.markup.page import Segment
 from gateway.backends.summaries import PROMPT
 from gateway.inbox.producer import Origin, Producer
+from gateway.quoting import defused
 from gateway.tools.untrusted import PAGE_NOTICE, addresses_in, fingerprint
-from gateway.turn.question.posing import defused
 from gateway.turn.question.wording import UNTRUSTED
 from tests.daemon import until
 from tests.fakes.model import Answer
@@ -62,7 +62,7 @@ async def produce(desk, *, prompt=False, untrusted=True):
     producer = Producer(desk.channel, desk.store)
     origin = Origin("api/1", Route(ROOM), Sender("api:ci", "ci"), untrusted=untrusted)
     arrival = producer.question(origin, "Alert") if prompt else producer.post(origin, Segment("answer", "Alert"))
-    producer.start(await desk.services.database.run(lambda db: producer.store(db, arrival)))
+    await desk.submitter.submit([arrival])
 
 
 @pytest.mark.parametrize(

@@ -12,16 +12,17 @@ import structlog
 from yarl import URL
 
 from config.language import tr
+from config.payloads import MALFORMED, Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.a2a.task import ENDED, WAITING, TaskView
 from gateway.backends.outside.a2a.wire import Card, Event, Method, read_card, read_event
-from gateway.backends.outside.call import Call
+from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.consent import APPROVAL_PATTERN
-from gateway.backends.outside.faults import MALFORMED, AgentFault
+from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.remote import Remote
 from gateway.tools.context import CONTEXT_KEY
 from gateway.turn.approvals.requests import UNNAMED
-from providers.messages import Json, ToolCall
+from providers.messages import ToolCall
 
 CARD_PATHS = (".well-known/agent-card.json", ".well-known/agent.json")
 CARD_LASTS_S = 300.0
@@ -55,7 +56,7 @@ class Client:
     async def accepts(self, media_type: str) -> bool:
         return (await self._read_card()).accepts(media_type)
 
-    async def answer(self, call: Call) -> None:
+    async def answer(self, call: AgentCall) -> None:
         session = call.session
         shown, card = session.state.get("waiting"), await self._read_card()
         if not (asking := shown and call.is_from_person and await self._open_question(session.task)):
@@ -77,7 +78,7 @@ class Client:
             await self._read_stream(call, task, response)
             await self._finish(call, task)
 
-    async def rejoin(self, call: Call) -> None:
+    async def rejoin(self, call: AgentCall) -> None:
         task = TaskView(call.output, call.session.state.get("before", {}))
         async with self._following(call, task):
             await self._finish(call, task)
@@ -86,7 +87,7 @@ class Client:
         await self._remote.close()
 
     @asynccontextmanager
-    async def _following(self, call: Call, task: TaskView) -> AsyncIterator[None]:
+    async def _following(self, call: AgentCall, task: TaskView) -> AsyncIterator[None]:
         """A task runs on when its connection closes, so one that nobody will follow any more is cancelled."""
         try:
             yield
@@ -99,7 +100,7 @@ class Client:
                 self._card = None
             raise
 
-    async def _finish(self, call: Call, task: TaskView) -> None:
+    async def _finish(self, call: AgentCall, task: TaskView) -> None:
         session = call.session
         await self._poll(call, task)
         approval = re.compile(self.settings.approval_pattern or APPROVAL_PATTERN)
@@ -123,7 +124,7 @@ class Client:
         # What a crash would have to rejoin stays as it is, because this turn has not been stored yet.
         session.state = {"before": session.state.get("before", {}), "waiting": task.state != "completed" and task.shown}
 
-    async def _read_stream(self, call: Call, task: TaskView, response: aiohttp.ClientResponse) -> None:
+    async def _read_stream(self, call: AgentCall, task: TaskView, response: aiohttp.ClientResponse) -> None:
         session = call.session
         try:
             async with aclosing(self._events(response)) as events:
@@ -139,7 +140,7 @@ class Client:
             if fault.kind != "broke_off" or not session.task:
                 raise
 
-    async def _poll(self, call: Call, task: TaskView) -> None:
+    async def _poll(self, call: AgentCall, task: TaskView) -> None:
         """Follows a task that has no stream. Subscribing again would lose what came in between, in 0.3."""
         if task.is_running and not call.session.task:
             raise AgentFault("broke_off", "its answer ended with neither a task nor a message")
@@ -223,5 +224,5 @@ class Client:
         return self._card
 
 
-def _message_fields(call: Call) -> Json:
+def _message_fields(call: AgentCall) -> Json:
     return {"contextId": call.session.id, "taskId": call.session.task, "metadata": {CONTEXT_KEY: call.asker}}

@@ -2,9 +2,9 @@
 
 from channels.files import hash_of
 from config.language import sentence, tr
+from config.payloads import Json
 from gateway.backends.outside.a2a.wire import Content, Event
 from gateway.backends.outside.output import Output
-from providers.messages import Json
 
 PROGRESS = sentence("the task")
 WAITING = ("input-required", "auth-required")

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from channels.files import File
+from config.payloads import Json
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import in_base64
-from providers.messages import Json
 
 Method = Literal["send", "stream", "get", "cancel"]
 _METHODS = {"send": "SendMessage", "stream": "SendStreamingMessage", "get": "GetTask", "cancel": "CancelTask"}

@@ -10,7 +10,7 @@ from config.language import sentence, tr
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.acp.process import Process
 from gateway.backends.outside.acp.prompt import Prompt
-from gateway.backends.outside.call import Call
+from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import in_base64
 from gateway.tasks import Tasks
@@ -36,7 +36,7 @@ class Client:
         """An agent that takes embedded files need not understand them, so it is given a document's text instead."""
         return False
 
-    async def answer(self, call: Call) -> None:
+    async def answer(self, call: AgentCall) -> None:
         process, capabilities = await self._running()
         if call.session.id and not await self._restore(process, call.session.id, capabilities):
             call.output.note(tr(SESSION_LOST))
@@ -55,7 +55,7 @@ class Client:
             if not await prompt.end():
                 self._give_up_on(process, call)
 
-    async def rejoin(self, call: Call) -> None:
+    async def rejoin(self, call: AgentCall) -> None:
         raise AgentFault("interrupted", "a prompt ends with the agent's process")
 
     async def close(self) -> None:
@@ -74,7 +74,7 @@ class Client:
             self._process = None
             self._closing.spawn(process.close())
 
-    def _give_up_on(self, process: Process, call: Call) -> None:
+    def _give_up_on(self, process: Process, call: AgentCall) -> None:
         """Updates name no prompt, so a session whose prompt may still be running cannot take another."""
         log.warning("the agent did not confirm a cancellation", agent=self.name)
         if process.inboxes:

@@ -2,13 +2,10 @@
 
 import asyncio
 import contextvars
-import os
 import secrets
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import acp
@@ -22,9 +19,9 @@ from gateway.backends.outside.faults import AgentFault, FaultKind
 from gateway.tasks import Tasks
 from gateway.tools.environment import with_network_variables
 from gateway.tools.files import MAX_FILE_BYTES
+from gateway.tools.supervisor import supervised
 
 PROTOCOL_VERSION = 1
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
 SETUP_TIMEOUT_S = 120.0
 """For starting the program, and again for opening a session. `npx` may have to download the agent first."""
 EXIT_TIMEOUT_S = 5.0
@@ -130,7 +127,7 @@ class Process:
         env = default_environment() | {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}
         try:
             process = self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", str(SUPERVISOR), str(os.getpid()), settings.command, *settings.args),
+                *supervised(settings.command or "", settings.args),
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,

@@ -9,7 +9,7 @@ from acp import schema
 
 from gateway.backends.outside.acp.process import PermissionRequest, Process, fault_of
 from gateway.backends.outside.acp.updates import Updates
-from gateway.backends.outside.call import Call
+from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.faults import AgentFault
 from gateway.tasks import Tasks
 from providers.messages import Usage
@@ -20,7 +20,7 @@ _WAKE = object()
 
 
 class Prompt:
-    def __init__(self, process: Process, call: Call, blocks: list[Any]) -> None:
+    def __init__(self, process: Process, call: AgentCall, blocks: list[Any]) -> None:
         self._process, self._call, self._session = process, call, call.session.id
         self._updates = Updates(call.output)
         # `follow` empties it in every pass of the event loop, so it never holds more than one read of the pipe.

@@ -9,16 +9,16 @@ from uuid import uuid4
 import aiohttp
 
 from channels.files import File
+from config.payloads import MALFORMED, Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.ag_ui import interrupts
 from gateway.backends.outside.ag_ui.run import Run
 from gateway.backends.outside.ag_ui.thread import Thread
-from gateway.backends.outside.call import Call
-from gateway.backends.outside.faults import MALFORMED, AgentFault
+from gateway.backends.outside.call import AgentCall
+from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import in_base64
 from gateway.backends.outside.remote import Remote
 from gateway.tools.context import CONTEXT_KEY
-from providers.messages import Json
 
 _HEADERS = {"Accept": "text/event-stream"}
 
@@ -42,7 +42,7 @@ class Client:
         """An endpoint does not say what it takes, so it is given a document's text."""
         return False
 
-    async def answer(self, call: Call) -> None:
+    async def answer(self, call: AgentCall) -> None:
         call.session.id, call.session.task = call.session.id or str(uuid4()), ""
         thread = Thread(**call.session.state)
         if call.is_from_person and (asked := _open_question(thread)):
@@ -72,7 +72,7 @@ class Client:
             raise
         await self._settle_interrupts(call, thread)
 
-    async def rejoin(self, call: Call) -> None:
+    async def rejoin(self, call: AgentCall) -> None:
         """No run outlives its connection. But between two runs nothing is running, so the person is asked again."""
         thread = Thread(**call.session.state)
         call.output.add_text(call.draft, "draft")
@@ -81,7 +81,7 @@ class Client:
     async def close(self) -> None:
         await self._remote.close()
 
-    async def _settle_interrupts(self, call: Call, thread: Thread) -> None:
+    async def _settle_interrupts(self, call: AgentCall, thread: Thread) -> None:
         while thread.interrupts:
             if question := _open_question(thread):
                 call.output.add_text(interrupts.question_for(question), question["id"])
@@ -94,7 +94,7 @@ class Client:
             thread.answers += map(interrupts.decided, requests, decisions)
             await self._read_run(call, thread, await self._start_run(call, thread))
 
-    async def _start_run(self, call: Call, thread: Thread, images: Sequence[File] = ()) -> aiohttp.ClientResponse:
+    async def _start_run(self, call: AgentCall, thread: Thread, images: Sequence[File] = ()) -> aiohttp.ClientResponse:
         thread.close_calls({interrupt.get("toolCallId") for interrupt in thread.interrupts})
         body = _run_input(call, thread, images)
         # The same `resume` sent twice would run the tool twice, so it is forgotten before it is sent.
@@ -103,7 +103,7 @@ class Client:
         await call.save_session()
         return await self._remote.request("POST", self._remote.url, body, _HEADERS)
 
-    async def _read_run(self, call: Call, thread: Thread, response: aiohttp.ClientResponse) -> None:
+    async def _read_run(self, call: AgentCall, thread: Thread, response: aiohttp.ClientResponse) -> None:
         run = Run(thread, call.output)
         try:
             async with aclosing(self._remote.payloads(response)) as events:
@@ -116,7 +116,7 @@ class Client:
             _keep(call, thread)
 
 
-def _keep(call: Call, thread: Thread) -> None:
+def _keep(call: AgentCall, thread: Thread) -> None:
     call.session.state = asdict(thread)
 
 
@@ -130,7 +130,7 @@ def _open_question(thread: Thread) -> Json | None:
     return next((interrupt for interrupt in _unanswered(thread) if not interrupts.is_approval(interrupt)), None)
 
 
-def _run_input(call: Call, thread: Thread, images: Sequence[File]) -> Json:
+def _run_input(call: AgentCall, thread: Thread, images: Sequence[File]) -> Json:
     messages = list(thread.messages)
     if images:
         sources = ({"type": "data", "value": in_base64(image), "mimeType": image.media_type} for image in images)

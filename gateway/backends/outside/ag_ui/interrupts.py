@@ -4,10 +4,11 @@ import json
 from contextlib import suppress
 
 from config.language import tr
+from config.payloads import Json
 from gateway.backends.outside import consent
 from gateway.backends.outside.ag_ui.thread import Thread, arguments_of
 from gateway.turn.approvals.requests import UNNAMED
-from providers.messages import Json, ToolCall
+from providers.messages import ToolCall
 
 
 def is_approval(interrupt: Json) -> bool:

@@ -6,11 +6,11 @@ from uuid import uuid4
 import jsonpatch
 import structlog
 
+from config.payloads import Json
 from gateway.backends.outside.ag_ui.shapes import KeptParts
 from gateway.backends.outside.ag_ui.thread import Thread
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import MAX_CHARS, Output
-from providers.messages import Json
 
 log = structlog.get_logger()
 

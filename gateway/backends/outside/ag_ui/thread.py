@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+from config.payloads import Json
 from gateway.usage.estimates import BYTES_PER_TOKEN
-from providers.messages import Json
 
 NO_RESULT = "The call was interrupted. It may or may not have taken effect."
 

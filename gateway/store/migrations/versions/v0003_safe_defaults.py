@@ -1,12 +1,28 @@
-"""What safe defaults need to know of stored records. Like every migration, it imports none of the gateway's classes."""
+"""Trust, audiences, stored messages and outcomes. Like every migration, it imports none of the gateway's classes."""
 
+import hashlib
 import json
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, CursorResult, Text, false, text, true
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    CursorResult,
+    Double,
+    ForeignKey,
+    Integer,
+    Text,
+    UniqueConstraint,
+    false,
+    text,
+    true,
+)
 
 revision = "0003"
 down_revision = "0002"
@@ -14,6 +30,8 @@ down_revision = "0002"
 UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 NOBODY_KNOWN = "%3F"
 """Stands for the person in a private room in which nobody has written."""
+BATCH = 200
+RECORDING = re.compile(r'^\[Recording "[^\n]*", transcribed\]\n(.*?)\n\[End of recording\]$', re.M | re.S)
 
 
 def upgrade() -> None:
@@ -23,6 +41,11 @@ def upgrade() -> None:
     op.add_column("conversations", Column("erased", BigInteger, nullable=False, server_default="0"))
     op.execute("UPDATE conversations SET erased = cleared")
     _keep_private_conversations_apart()
+    _add_tables()
+    _note_audiences()
+    _store_outcomes_and_messages()
+    _store_sources()
+    _add_foreign_keys()
 
 
 def _mark_untrusted_text() -> None:
@@ -142,6 +165,209 @@ def _audience_of(turn: Any) -> str | None:
 
 def _is_person(author: str) -> bool:
     return unquote(author).startswith("@")
+
+
+# Stored messages and outcomes
+
+
+def _add_tables() -> None:
+    def required(*names: str) -> list[Column[str]]:
+        return [Column(name, Text, nullable=False) for name in names]
+
+    def key(*names: str) -> list[Column[str]]:
+        return [Column(name, Text, primary_key=True) for name in names]
+
+    op.create_table(
+        "outcomes",
+        Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("job", BigInteger),
+        *required("bot", "run", "kind", "chat", "person", "outcome"),
+        Column("cause", Text, nullable=False, server_default=""),
+        Column("received_at", Double, nullable=False, index=True),
+        *(Column(name, Double) for name in ("started_at", "first_words_at", "answered_at", "ended_at")),
+        Column("untrusted", Boolean, nullable=False, server_default=true()),
+        UniqueConstraint("job", name="outcomes_of_job"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "messages",
+        *key("bot", "chat", "id"),
+        Column("job", BigInteger, ForeignKey("outcomes.job", ondelete="CASCADE"), nullable=False, index=True),
+        *required("author"),
+    )
+    op.create_table(
+        "chats",
+        *key("bot", "identity"),
+        Column("id", Text, nullable=False, index=True),
+        Column("person", Text, nullable=False, server_default=""),
+        *(Column(name, Double, nullable=False, server_default="0") for name in ("private_at", "private_until")),
+    )
+    op.create_table(
+        "turn_sources",
+        Column("turn", BigInteger, ForeignKey("turns.id", ondelete="CASCADE"), primary_key=True),
+        Column("position", Integer, primary_key=True),
+        *required("kind"),
+        Column("id", Text, nullable=False, index=True),
+        *required("author"),
+    )
+    op.add_column("conversations", Column("rewrites", BigInteger, nullable=False, server_default="0"))
+    op.add_column("turns", Column("deleted", Boolean, nullable=False, server_default=false()))
+    op.create_index("turns_of_question", "turns", ["question_id"])
+
+
+def _note_audiences() -> None:
+    latest: dict[tuple[str, str], dict[str, Any]] = {}
+    for found in _sql("SELECT key, updated_at FROM conversations WHERE bot LIKE 'matrix:%' ORDER BY 2").mappings():
+        (bot, chat, _, owner), at = found["key"].rsplit("/", 3), found["updated_at"]
+        if owner.startswith("="):
+            row = latest.setdefault((bot, chat), {"bot": bot, "chat": chat, "person": "", "at": 0, "until": 0})
+            row |= {"until": row["until"] if row["person"] == owner[1:] else row["at"], "person": owner[1:], "at": at}
+    _insert("INSERT INTO chats VALUES (:bot, :chat, :chat, :person, :at, :until)", list(latest.values()))
+
+
+def _store_outcomes_and_messages() -> None:
+    """The jobs of the last week say what became of them. Of an older one only its turn is left, if anything."""
+    # Only a `forget` that was interrupted leaves such a job.
+    _sql("DELETE FROM inbox WHERE key LIKE 'forget/%' AND conversation = ''")
+    for rows in _batches("SELECT * FROM inbox"):
+        found = [each for row in rows if (each := _outcome_of_job(row))]
+        _insert(_ADD_OUTCOME, [outcome for outcome, _ in found])
+        _insert(_ADD_MESSAGE, [message for _, messages in found for message in messages])
+    for rows in _batches("SELECT id, conversation, author, asked_at, exchange FROM turns"):
+        found = [_outcome_of_turn(row) for row in rows]
+        _insert(_ADD_OUTCOME, [outcome for outcome, _ in found])
+        _insert(_ADD_MESSAGE, [message for _, messages in found for message in messages])
+    _sql("UPDATE outcomes SET untrusted = FALSE WHERE job IN (SELECT id FROM turns WHERE NOT untrusted)")
+
+
+_ADD_OUTCOME = (
+    "INSERT INTO outcomes (job, bot, run, kind, chat, person, outcome, cause, received_at) "
+    "VALUES (:job, :bot, :run, :kind, :chat, :person, :outcome, :cause, :at) ON CONFLICT DO NOTHING"
+)
+_ADD_MESSAGE = "INSERT INTO messages VALUES (:bot, :chat, :id, :job, :author) ON CONFLICT DO NOTHING"
+Found = tuple[dict[str, Any], list[dict[str, Any]]]
+
+
+def _outcome_of_job(row: Any) -> Found | None:
+    job: dict[str, Any] = {}
+    shown: list[str] = []
+    with suppress(*UNREADABLE):
+        job = dict(_value(row.job))
+    with suppress(*UNREADABLE):
+        progress = _value(row.progress)
+        shown = [*progress["messages"], *(upload["message"] for upload in progress.get("uploads", ()))]
+    chat, person = row.conversation.rsplit("/", 3)[1] if row.conversation.count("/") >= 3 else "", row.author
+    asked = []
+    with suppress(*UNREADABLE):
+        chat, person = _key_part(job["route"]["chat"]), _key_part(job["author"]["id"])
+        asked = [] if job.get("retry") else [each for each in job["messages"] if not each.get("edited")]
+    if not chat or job.get("kind") == "repair":
+        return None
+    place = {"bot": row.bot, "chat": chat, "job": row.id}
+    outcome = place | {
+        "run": hashlib.sha256(f"{row.bot}/{row.key}/".encode()).hexdigest()[:12],
+        "kind": "schedule" if row.key.startswith("schedule/") else "message" if row.author else "post",
+        "person": person,
+        "outcome": "waiting" if row.job else "failed" if row.state == "failed" else "answered",
+        "cause": row.failure or "",
+        "at": row.received_at,
+    }
+    return outcome, [*(place | {"id": _key_part(id), "author": ""} for id in shown if id), *_asked(place, asked)]
+
+
+def _outcome_of_turn(row: Any) -> Found:
+    bot, chat, _, _ = row.conversation.rsplit("/", 3)
+    place = {"bot": bot, "chat": chat, "job": row.id}
+    outcome = {"run": "", "kind": "message" if row.author else "post", "person": row.author, "outcome": "answered"}
+    messages = []
+    with suppress(*UNREADABLE):
+        messages = _asked(place, _value(row.exchange)["asked"])
+    return place | outcome | {"cause": "", "at": row.asked_at}, messages
+
+
+def _asked(place: dict[str, Any], messages: list[Any]) -> list[dict[str, Any]]:
+    named = [each for each in messages if each["route"].get("reply_to") and each["sender"]["id"]]
+    return [place | {"id": _key_part(m["route"]["reply_to"]), "author": _key_part(m["sender"]["id"])} for m in named]
+
+
+def _store_sources() -> None:
+    """They were strings in the turn's row, and the people behind them were listed in its exchange."""
+    for rows in _batches("SELECT id, author, sources, exchange FROM turns"):
+        found = []
+        for row in rows:
+            with suppress(*UNREADABLE):
+                exchange = _value(row.exchange)
+                for position, (kind, id, author) in enumerate(_sources_of(row, exchange)):
+                    ids = {"id": _key_part(id), "author": _key_part(author)}
+                    found.append({"turn": row.id, "position": position, "kind": kind} | ids)
+                _store_transcriptions(row.id, exchange)
+        _insert("INSERT INTO turn_sources VALUES (:turn, :position, :kind, :id, :author)", found)
+    op.drop_column("turns", "sources")
+    for key in _sql("SELECT conversation FROM summaries").scalars().all():
+        with suppress(*UNREADABLE):
+            summary = _value(_sql("SELECT summary FROM summaries WHERE conversation = :key", key=key).scalar_one())
+            summary["sources"] = [_source(each, {}) for each in summary.get("sources", ())]
+            _sql("UPDATE summaries SET summary = :summary WHERE conversation = :key", summary=_dump(summary), key=key)
+
+
+def _sources_of(row: Any, exchange: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    asked = exchange["asked"]
+    authors = {each["route"].get("reply_to"): each["sender"]["id"] for each in asked}
+    yield from (_source(each, authors) for each in _value(row.sources))
+    yield from (("message" if row.author else "reminder", "", person) for person in exchange.get("draws_on", ()))
+    yield from (("quote", quote["id"], quote.get("author_id", "")) for m in asked if (quote := m.get("quoted")))
+    # The first release did not record whose messages a question in a shared chat had read.
+    if asked and not asked[0]["key"] and not asked[0]["route"].get("private"):
+        yield "unknown", "", ""
+
+
+def _source(old: str, authors: dict[str, str]) -> tuple[str, str, str]:
+    mark, _, id = old.partition("/")
+    kinds = {"fact told": "fact", "fact withdrawn": "withdrawal", "post": "post", "the chat cannot be read": "fault"}
+    return (kinds[mark], id, "") if mark in kinds else ("message", old, authors.get(old, ""))
+
+
+def _store_transcriptions(turn: int, exchange: dict[str, Any]) -> None:
+    """They were kept only inside the question that the model read."""
+    files = [file for message in exchange["asked"] for file in message.get("attachments", ())]
+    if any(file.get("voice") or file["media_type"].startswith(("audio/", "video/")) for file in files):
+        question = _sql("SELECT message FROM turn_items WHERE turn = :turn AND position = 0", turn=turn).scalar()
+        heard = RECORDING.findall("".join(block.get("text", "") for block in _value(question or "")["content"]))
+        _sql("UPDATE turns SET exchange = :new WHERE id = :turn", new=_dump(exchange | {"heard": heard}), turn=turn)
+
+
+def _add_foreign_keys() -> None:
+    for table, column, parent, key in [
+        ("turn_items", "turn", "turns", "id"),
+        ("api_messages", "job", "inbox", "id"),
+        ("open_texts", "job", "inbox", "id"),
+        ("summaries", "conversation", "conversations", "key"),
+        ("agent_sessions", "conversation", "conversations", "key"),
+        ("grants", "conversation", "conversations", "key"),
+    ]:
+        # Nothing could reach a row whose parent was gone.
+        has_parent = f"EXISTS (SELECT 1 FROM {parent} WHERE {parent}.{key} = {table}.{column})"
+        _sql(f"DELETE FROM {table} WHERE {column} IS NOT NULL AND NOT {has_parent}")
+        with op.batch_alter_table(table) as batch:
+            batch.create_foreign_key(f"{table}_{column}_fkey", parent, [column], [key], ondelete="CASCADE")
+
+
+def _batches(query: str) -> Iterator[Any]:
+    """Reads a table in the order of its ids, a few rows at a time."""
+    after = -1
+    while rows := _sql(f"{query} WHERE id > :after ORDER BY id LIMIT {BATCH}", after=after).all():
+        yield rows
+        after = rows[-1].id
+
+
+def _insert(statement: str, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        op.get_bind().execute(text(statement), rows)
+
+
+def _key_part(platform_id: str) -> str:
+    part = quote(platform_id, safe="", errors="surrogatepass")
+    return part if len(part) <= 600 else hashlib.sha256(part.encode()).hexdigest()
 
 
 def _dump(value: object) -> str:

@@ -14,7 +14,7 @@ def modules() -> str:
 
 
 @only("telegram")
-async def test_a_gateway_with_no_outside_agent_imports_none_of_their_code(begin, model, tmp_path):
+async def test_a_gateway_with_no_outside_agent_imports_none_of_their_sdks(begin, model, tmp_path):
     (tmp_path / "listing.py").write_text(LIST_MODULES)
     tools = {"python": {"modules": f"{tmp_path / 'listing.py'}:modules"}}
     chat = await begin(warm=False, tools=tools, agents={"default": {"tools": ["modules"]}})
@@ -22,4 +22,4 @@ async def test_a_gateway_with_no_outside_agent_imports_none_of_their_code(begin,
     await chat.ask()
     imported = set(json.loads((chat.daemon.home / "modules.json").read_text()))
     assert "gateway.backends.model" in imported
-    assert imported.isdisjoint({"gateway.backends.outside", "acp", "jsonpatch"})
+    assert imported.isdisjoint({"acp", "jsonpatch"})

@@ -1,4 +1,4 @@
-"""A program that runs an agent, and ends every process that the agent started once the agent or the gateway has ended.
+"""A program that runs an agent or an MCP server, and ends all that it started once it or the gateway has ended.
 
 Agents run shell commands in process groups of their own, so signalling the agent's group is not enough. And a gateway
 that is killed can clean up nothing itself. Usage: supervisor.py GATEWAY_PID COMMAND [ARGUMENT...]
@@ -10,13 +10,19 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
 POLL_S = 0.1
-GRACE_S = 2.0
+GRACE_S = 1.5
 """How long the agent has to stop by itself. It knows to, because its input has been closed."""
+
+
+def supervised(command: str, arguments: Sequence[str]) -> list[str]:
+    """The command line that runs a program under this one."""
+    return [sys.executable, "-I", "-S", __file__, str(os.getpid()), command, *arguments]
 
 
 def main(gateway: int, command: list[str]) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+Json = dict[str, Any]
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 """What reading a payload of the wrong shape raises."""
 MAX_DEPTH = 100

@@ -1,0 +1,181 @@
+"""What people take back: deleted messages, edits and forgotten mentions."""
+
+import asyncio
+import json
+
+import pytest
+
+from channels.inbound import Deletion, Earlier
+from gateway.store.export import exported_turns
+from gateway.store.records import Summary
+from gateway.store.usage import Selection
+from tests.conftest import only
+from tests.daemon import until
+from tests.fakes.model import Answer, prose
+from tests.fakes.platform import GROUP, PRIVATE
+from tests.gateway.desk import DM, ROOM, open_desk, said  # noqa: F401
+from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
+
+WORD = "hunter2zebra"
+
+
+async def delete(desk, *ids, chat=DM):
+    await desk.intake.receive(Deletion(chat, ids))
+    await desk.idle()
+
+
+async def stored(desk):
+    return repr(await desk.tables())
+
+
+async def exported(desk):
+    return [turn async for turn in exported_turns(desk.services.database, {"stage:1": "bot"}, Selection())]
+
+
+async def summarise(desk, text):
+    """Puts a summary in place of all the turns so far."""
+    [conversation] = (await desk.tables())["conversations"]
+    job = type("Job", (), {"conversation": conversation["key"]})
+    await desk.store.transcript.summarise(job, Summary(text, conversation["sequence"], 1e10), conversation["rewrites"])
+
+
+async def test_a_deleted_question_leaves_the_store_with_its_answer_and_its_summary(open_desk, model, store_url):  # noqa: F811
+    desk = await open_desk(storage={"url": store_url})
+    model.script = [Answer(["Hi."]), Answer([f"Noted {WORD}."]), Answer(["Again."])]
+    await desk.ask("before")
+    secret = await desk.say(f"my password is {WORD}")
+    await desk.idle()
+    await desk.ask("/retry")
+    await summarise(desk, f"The password is {WORD}.")
+    await delete(desk, secret)
+    assert WORD not in await stored(desk)
+    await desk.ask("after")
+    assert said(model.requests[-1]) == ["before", "after"]
+    assert [turn["question"] for turn in await exported(desk)] == ["before", "after"]
+
+
+async def test_with_keep_after_new_only_the_export_keeps_it(open_desk, model):  # noqa: F811
+    desk = await open_desk(storage={"keep_after_new": True})
+    secret = await desk.say(WORD)
+    await desk.idle()
+    await delete(desk, secret)
+    await delete(desk, secret)
+    await desk.ask("/retry")
+    await desk.ask("after")
+    assert (len(model.requests), said(model.requests[-1])) == (2, ["after"])
+    assert [(turn["question"], turn["state"]) for turn in await exported(desk)] == [
+        (WORD, "deleted"),
+        ("after", "complete"),
+    ]
+
+
+async def test_the_other_messages_of_its_question_stay(open_desk, model):  # noqa: F811
+    desk = await open_desk()
+    first, second = desk.message("one"), desk.message(WORD)
+    await desk.intake.receive(first, second)
+    await desk.idle()
+    await delete(desk, second.id)
+    await desk.ask("after")
+    assert (said(model.requests[-1]), WORD in await stored(desk)) == (["one", "after"], False)
+    await delete(desk, first.id)
+    assert [turn["question"] for turn in await exported(desk)] == ["after"]
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_its_reply_stops_and_one_that_waits_is_not_asked(open_desk, model, crash):  # noqa: F811
+    desk = await open_desk()
+    model.script = [Answer([f"So {WORD} is", asyncio.Event()])]
+    running = await desk.say(WORD)
+    await desk.sees("So")
+    waiting = await desk.say(f"and {WORD}")
+    await desk.say("kept")
+    if crash:
+        await desk.crash()
+    await desk.intake.receive(Deletion(DM, (running, waiting)))
+    if crash:
+        await desk.start()
+    await desk.idle()
+    assert (desk.shown()[0].endswith("Stopped."), said(model.requests[-1]), len(model.requests)) == (True, ["kept"], 2)
+    assert WORD not in await stored(desk)
+
+
+@pytest.mark.parametrize("how", ["context", "quote"])
+@pytest.mark.parametrize("finished", [True, False])
+async def test_it_leaves_the_turn_of_somebody_who_read_it(open_desk, model, how, finished):  # noqa: F811
+    desk, gate = await open_desk(), asyncio.Event()
+    secret = Earlier("m7", "Bob", WORD, author_id="2")
+    desk.channel.thread = [secret] if how == "context" else []
+    model.script = [Answer(["Bob said ", gate, f"{WORD}."])]
+    await desk.say("what did he say?", ROOM, thread="t", quoted=secret if how == "quote" else None)
+    await desk.sees("Bob", ROOM)
+    if finished:
+        gate.set()
+        await desk.idle()
+    desk.channel.thread = []
+    await desk.intake.receive(Deletion(ROOM, ("m7",)))
+    gate.set()
+    await desk.idle()
+    assert (desk.shown(ROOM), WORD in await stored(desk)) == ([f"Bob said {WORD}."], False)
+    await desk.ask("next", ROOM, thread="t")
+    assert said(model.requests[-1]) == ["what did he say?", "next"]
+
+
+async def test_deleting_the_bots_message_or_an_unknown_one_changes_nothing(open_desk):  # noqa: F811
+    desk = await open_desk()
+    await desk.ask("hello", id="q")
+    before = await desk.tables()
+    await delete(desk, *desk.channel.chats[DM], "unknown")
+    await delete(desk, "q", chat=ROOM)
+    assert await desk.tables() == before
+
+
+async def test_a_summary_that_was_begun_before_a_deletion_is_not_kept(open_desk):  # noqa: F811
+    desk = await open_desk()
+    secret = await desk.say(WORD)
+    await desk.idle()
+    [conversation] = (await desk.tables())["conversations"]
+    history = await desk.store.transcript.history(conversation["key"])
+    await delete(desk, secret)
+    job = type("Job", (), {"conversation": conversation["key"]})
+    await desk.store.transcript.summarise(job, Summary(WORD, 1, 1e10), history.rewrites)
+    assert WORD not in await stored(desk)
+
+
+@pytest.mark.parametrize("is_latest", [True, False])
+async def test_an_edit_takes_the_old_wording_out_of_the_history_and_the_summary(open_desk, model, is_latest):  # noqa: F811
+    desk = await open_desk()
+    await desk.ask(f"it is {WORD}", id="q")
+    if not is_latest:
+        await desk.ask("another")
+    await summarise(desk, f"It is {WORD}.")
+    await desk.ask("it is half secret", id="q", edited=True)
+    await desk.ask("it is secret", id="q", edited=True)
+    await desk.ask("after")
+    assert said(model.requests[-1]) == ["it is secret", *["another"] * (not is_latest), "after"]
+    assert WORD not in json.dumps(model.requests[-1])
+
+
+@only("discord", "slack", "matrix")
+@pytest.mark.parametrize("place", [PRIVATE, GROUP], ids=["private", "group"])
+async def test_a_deletion_on_the_platform_stops_the_reply_and_is_erased(platform, model, begin, place):
+    scene = await begin()
+    model.script = [Answer([*prose(5), asyncio.Event()])]
+    secret = await platform.say(f"my password is {WORD}", place)
+    await until(lambda: platform.text(place).strip())
+    await platform.take_back(secret)
+    await scene.finished()
+    await scene.ask("next", place)
+    await until(lambda: not scene.stored(WORD))
+    assert WORD not in json.dumps(model.requests[-1])
+    scene.assert_closed()
+
+
+async def test_a_mention_that_an_edit_adds_asks_the_question_once(platform, model, begin):
+    scene = await begin()
+    forgetful = await platform.say("what time is it?", GROUP, mention=False)
+    await scene.sync(GROUP)
+    await platform.edit(forgetful, "what time is it?", add_mention=True)
+    await scene.finished()
+    await platform.repeat(forgetful)
+    await scene.sync(GROUP)
+    assert [said(request) for request in model.requests] == [["what time is it?"]]
