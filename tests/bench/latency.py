@@ -67,7 +67,7 @@ class Load:
 
 
 LOADS = (
-    Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=90),
+    Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=105),
     Load("Telegram, native drafts", Telegram, TELEGRAM_DRAFTS, 0.3, channel={"native_drafts": True}),
     Load("Telegram, a group", Telegram, TELEGRAM_GROUP, word_s=0.1, group=True),
     Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5),

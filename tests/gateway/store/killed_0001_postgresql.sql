@@ -107,6 +107,8 @@ INSERT INTO public.inbox VALUES (2, 'telegram:4242', '1:1002', 'telegram:4242/1/
 INSERT INTO public.inbox VALUES (3, 'telegram:4242', '-1001000000002:1005', 'telegram:4242/-1001000000002//', NULL, 0, 1, 1798282243.9271462);
 INSERT INTO public.inbox VALUES (4, 'telegram:4242', '1:1007', 'telegram:4242/1//', '{"v":1,"value":{"key":"1:1007","route":{"chat":"1","thread":"","private":true,"reply_to":"1007","extra":{}},"sender":{"id":"1","name":"User1","groups":[],"standing":"member"},"text":"Tell me a story.","sent_at":1798282244,"addressed":true,"clicked":false,"quoted":null,"attachments":[],"cursor":"","unreadable":""}}', 3, 1, 1798282244.088306);
 INSERT INTO public.leases VALUES ('telegram:4242', '0588c7194b2ffde9', 1, 1798282248.087263);
+INSERT INTO public.pauses VALUES ('telegram:4242', 'chat:5', 11798873796.300259);
+INSERT INTO public.positions VALUES ('telegram:4242', 's72');
 INSERT INTO public.replicas VALUES ('0588c7194b2ffde9', '["telegram:4242"]', 1798282248.077666);
 SELECT pg_catalog.setval('public.history_id_seq', 9, true);
 SELECT pg_catalog.setval('public.inbox_id_seq', 4, true);

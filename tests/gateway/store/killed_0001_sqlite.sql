@@ -90,11 +90,13 @@ CREATE TABLE pauses (
 	expires_at DOUBLE NOT NULL, 
 	PRIMARY KEY (bot, scope)
 );
+INSERT INTO "pauses" VALUES('telegram:4242','chat:5',1.17988737945876846313e+10);
 CREATE TABLE positions (
 	bot TEXT NOT NULL, 
 	position TEXT NOT NULL, 
 	PRIMARY KEY (bot)
 );
+INSERT INTO "positions" VALUES('telegram:4242','s72');
 CREATE TABLE replicas (
 	id TEXT NOT NULL, 
 	bots TEXT NOT NULL, 
