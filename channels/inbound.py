@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from config.people import Place
+
 
 @dataclass(frozen=True, slots=True)
 class Sender:
     id: str
     name: str = ""
     groups: tuple[str, ...] = ()
-    """Such as `server:1`, `role:2` or `workspace:T3`."""
+    """Such as `server:1`, `role:2` or `workspace:T3`. With `role:2`, they hold each of the `roles` that lists `2`."""
     standing: Literal["member", "guest", "external"] = "member"
     language: str = ""
     """The tag of the language in which they use the platform, such as `pt-BR`, if the platform gives it."""
@@ -35,6 +37,12 @@ class Route:
     """Whose private chat it is now, on a platform with `changing_audiences`. Their conversation is then kept apart."""
     formerly: str = ""
     """The id that the chat had before it moved. The gateway fills it in."""
+    server: str = field(default="", compare=False)
+    """The server or team that holds the chat, on a platform that has those."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.chat, self.thread, self.private, self.server, self.formerly)
 
     @property
     def identity(self) -> str:

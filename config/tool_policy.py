@@ -26,7 +26,7 @@ def guarded_tools(settings: ToolSettings, agent: AgentSettings) -> list[str]:
     """The names of the agent's tools that ask only once the model has read untrusted text. It imports none."""
     acting = [name for name in BUILT_IN_TOOLS if name not in HARMLESS_TOOLS and not is_replaced(name, settings)]
     names = [name for name in (*acting, *settings.python) if any(fnmatchcase(name, each) for each in agent.tools)]
-    return [name for name in names if not named_policy(agent.tool_policy, name)]
+    return [name for name in names if not named_policy(agent.policies, name)]
 
 
 def is_replaced(built_in: str, settings: ToolSettings) -> bool:

@@ -7,19 +7,19 @@ from typing import Any, Literal
 from channels.base import Channel
 from channels.inbound import Route, Sender
 from config.schema.channels import ASKER, ChannelSettings
-from gateway.settings import BotSettings, chat_settings
+from gateway.settings import BotSettings
 from gateway.store.pairings import Pairings
 
 Verdict = Literal["admitted", "denied", "stranger", "no_direct_messages"]
 
 
 def is_denied(settings: ChannelSettings, route: Route, user: str) -> bool:
-    return _lists(settings, (*settings.deny_from, *chat_settings(settings, route).deny_from), user)
+    return _lists(settings, (*settings.deny_from, *settings.chat_at(route.place).deny_from), user)
 
 
 def judge(settings: ChannelSettings, route: Route, sender: Sender, *, paired: bool = False) -> Verdict:
     """`paired` says that an admin has admitted the sender, which counts as an entry in the channel's `allow_from`."""
-    chat = chat_settings(settings, route)
+    chat = settings.chat_at(route.place)
     if is_denied(settings, route, sender.id):
         return "denied"
     if route.private and not settings.direct_messages:
@@ -61,7 +61,7 @@ class Rights:
         if await self.admits(route, person):
             return person
         # Only access that comes from a role or a server is worth a call to the platform.
-        if person.groups or not (settings.admitted_groups or chat_settings(settings, route).allow_roles):
+        if person.groups or not (settings.admitted_groups or settings.chat_at(route.place).allow_roles):
             return None
         present = replace(await self._channel.with_present_groups(route, person), language=person.language)
         return present if await self.admits(route, present) else None
@@ -105,7 +105,7 @@ def may_approve(settings: ChannelSettings, user: str, asker: str) -> bool:
 
 def _lists(settings: ChannelSettings, entries: Collection[str], user: str) -> bool:
     """For `allow_from` and `deny_from`, in which a platform may have wildcards of its own."""
-    return any(entry in entries for entry in settings.entries_for(user))
+    return settings.person(user).is_in(entries)
 
 
 def _names(ids: Collection[str], user: str) -> bool:

@@ -8,15 +8,14 @@ from typing import Any
 from channels.base import Channel
 from channels.inbound import Route, Sender
 from config.language import Language, speaking
+from config.people import Person
 from config.schema.agents import AgentSettings
-from config.schema.channels import ChannelSettings, ChatSettings, Limits, Respond
+from config.schema.channels import ChannelSettings, Limits, Respond
 from config.schema.providers import ProviderSettings
 from config.schema.root import RecoverySettings, Settings
 from config.schema.speech import SpeakSettings
 from config.schema.tools import ToolSettings
 from gateway.job import Job
-
-_NO_OVERRIDES = ChatSettings()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +24,10 @@ class TurnSettings:
 
     channel_name: str
     channel: ChannelSettings
+    person: Person
+    """Who asks, with their roles. `person.is_in(people)` says whether a list of people includes them."""
+    admins: tuple[str, ...]
+    """The channel's, and those of this chat."""
     agent_name: str
     agent: AgentSettings
     providers: Mapping[str, ProviderSettings]
@@ -59,18 +62,20 @@ class BotSettings:
 
     def resolve(self, route: Route, person: Sender) -> TurnSettings:
         root, channel = self.root, self.channel
-        chat = chat_settings(channel, route)
+        chat = channel.chat_at(route.place)
         agent_name = chat.agent or channel.agent
         return TurnSettings(
             channel_name=self.name,
             channel=channel,
+            person=channel.person(person.id, person.groups),
+            admins=(*channel.admins, *(chat.admins or ())),
             agent_name=agent_name,
             agent=root.agents[agent_name],
             providers=root.providers,
             tools=root.tools,
             speak=root.speech.speak,
             language=self.language(route, person),
-            timezone=root.timezone_of(channel, _configured_id(channel, route)),
+            timezone=root.timezone_of(channel, route.place),
             limits=channel.limits,
             respond=chat.respond or channel.respond,
             recovery=root.recovery,
@@ -82,7 +87,7 @@ class BotSettings:
         return self.resolve(job.route, job.author)
 
     def language(self, route: Route, person: Sender) -> Language:
-        return self.root.language_of(self.channel, _configured_id(self.channel, route), person.language)
+        return self.root.language_of(self.channel, route.place, person.language)
 
     def speaking_to(self, job: Job) -> AbstractContextManager[None]:
         """Inside it, the gateway's sentences are in the language of the job's author or chat."""
@@ -92,12 +97,3 @@ class BotSettings:
         names = (*route.chat_ids, route.thread, person.id if route.private else "")
         hooks = (client.hook for client in self.root.api.clients.values() if client.hook)
         return any(hook.channel == self.name and hook.chat in names for hook in hooks)
-
-
-def chat_settings(settings: ChannelSettings, route: Route) -> ChatSettings:
-    return settings.chats.get(_configured_id(settings, route), _NO_OVERRIDES)
-
-
-def _configured_id(settings: ChannelSettings, route: Route) -> str:
-    """A chat that has moved keeps the rules under its old id, until there are some under the new one."""
-    return route.chat if route.chat in settings.chats else route.identity

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from channels.registry import installed_platforms
 from config.schema.accounting import PriceSettings, TracingSettings
-from config.schema.agents import AgentSettings
+from config.schema.agents import AgentSettings, ToolRule
 from config.schema.api import ApiSettings, ClientSettings, HookSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
 from config.schema.providers import ProviderSettings
@@ -24,6 +24,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "The top level": Settings,
     "`providers.<name>`": ProviderSettings,
     "`agents.<name>`": AgentSettings,
+    "`agents.<name>.tool_policy.<tool>`": ToolRule,
     "`tools`": ToolSettings,
     "`tools.mcp.<name>`": McpServerSettings,
     "`tools.mcp.<name>.oauth`": OAuthSettings,

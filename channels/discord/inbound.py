@@ -35,7 +35,9 @@ class Location:
     private_thread: bool = False
 
     def route(self, reply_to: str = "") -> Route:
-        return Route(self.chat, self.thread, not self.server, reply_to, private_thread=self.private_thread)
+        return Route(
+            self.chat, self.thread, not self.server, reply_to, private_thread=self.private_thread, server=self.server
+        )
 
 
 class Reader(NamedTuple):

@@ -21,6 +21,8 @@ class DiscordSettings(StreamModeChannelSettings):
     user_id_format: ClassVar[IdFormat] = IdFormat(r"\d+", example="80351110224678912")
     chat_id_format: ClassVar[IdFormat] = IdFormat(r"[1-9]\d{0,19}", example="1089123456789012345")
     thread_id_format: ClassVar[IdFormat] = chat_id_format
+    server_id_format: ClassVar[IdFormat] = chat_id_format
+    role_id_format: ClassVar[IdFormat] = chat_id_format
 
     type: Literal["discord"] = "discord"
     token: Token
@@ -51,7 +53,7 @@ class DiscordSettings(StreamModeChannelSettings):
                 remedy = "set `message_content_intent: true` and switch it on in Discord's developer portal"
                 yield Mistake((*at, "respond"), f"`{scope.respond}` needs the message content intent; {remedy}")
         for server in self.chats.keys() & self.allow_servers:
-            yield Mistake(("chats", server), "matches no chat: this is a server's id; name each of its channels")
+            yield Mistake(("chats", server), "matches no chat: this is a server's id; write `server:` before it")
         if earlier:
             name, first = next(iter(earlier.items()))
             for key in ("api_base_url", "gateway_url"):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from config.loading.rules import is_user_id
 from config.mistakes import Key, Mistake
+from config.people import ROLE
 from config.schema.agents import AgentSettings
 from config.schema.channels import ASKER, ChannelSettings, ChatSettings
 from config.schema.fields import MAKE_A_TOKEN, SHORTEST_TOKEN, TOO_SHORT
@@ -73,9 +74,9 @@ def _real(path: Path) -> Path:
 
 
 def _rules_that_match_nothing(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
-    for chat in channel.chats:
-        if fault := channel.address_fault(chat):
-            yield Mistake(("channels", name, "chats", chat), f"matches no chat: it {fault[1]}")
+    for key in channel.chats:
+        if fault := channel.place_fault(key):
+            yield Mistake(("channels", name, "chats", key), f"matches no chat: {fault}")
     if channel.user_id_format is None:
         return
     # One list may serve several platforms.
@@ -84,7 +85,7 @@ def _rules_that_match_nothing(name: str, channel: ChannelSettings, settings: Set
         for each in settings.channels.values()
         for _, scope in each.scopes()
         for entry in scope.deny_from
-        if each.is_wildcard(entry) or is_user_id(entry, each)
+        if each.is_wildcard(entry) or entry.startswith(ROLE) or is_user_id(entry, each)
     }
     for at, scope in channel.scopes():
         for entry in set(scope.deny_from) - meaningful:
@@ -141,7 +142,7 @@ def _asks(agent: AgentSettings, tools: ToolSettings) -> bool:
     """Whether the agent may have a tool whose policy is `ask`."""
     if agent.type == "acp":
         return True
-    policies = agent.tool_policy
+    policies = agent.policies
     asking = [rule for rule, policy in policies.items() if policy == "ask"]
     for tool in (*BUILT_IN_TOOLS, *tools.python):
         has_it = any(fnmatchcase(tool, pattern) for pattern in agent.tools)

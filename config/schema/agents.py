@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from config.schema.fields import AnyCase, Names, Section, Url
+from config.schema.fields import AnyCase, Ids, Names, Section, Url
 
 Policy = Annotated[Literal["allow", "ask", "deny"], AnyCase]
 
@@ -19,9 +19,25 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
+class ToolRule(Section):
+    policy: Policy | None = None
+    """`allow`, `ask` or `deny`. The word alone may stand for the whole rule. With `approvers` the default is `ask`."""
+    allow_from: Ids = ("*",)
+    """Who may use the tool. Nobody else's model is offered it, or sees its results."""
+    approvers: Ids = ()
+    """Who may approve its calls, in place of the channel's `approvers`. `asker` is the person who asked."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_policy(cls, data: object) -> object:
+        return {"policy": data} if isinstance(data, str) else data
+
+
 class AgentSettings(Section):
     type: Annotated[Literal["model", "acp", "ag_ui", "a2a"], AnyCase] = "model"
     """`model` is a provider with the gateway's tools. The others are protocols in which an outside agent is reached."""
+    allow_from: Ids = ("*",)
+    """Who may use this agent, of those whom a channel answers."""
     provider: str = ""
     """The provider that answers. `model` requires it."""
     fallback: Names = ()
@@ -34,8 +50,8 @@ class AgentSettings(Section):
     """A file that holds the system prompt."""
     tools: Names = ()
     """The tools that the agent has. Wildcards work; an MCP tool is named `<server>_<tool>`."""
-    tool_policy: dict[str, Policy] = Field(default_factory=dict)
-    """`allow`, `ask` or `deny` by tool name or wildcard. MCP tools ask by default; the others are allowed."""
+    tool_policy: dict[str, ToolRule] = Field(default_factory=dict)
+    """`allow`, `ask`, `deny` or a rule, by tool name or wildcard. MCP tools ask by default; the others are allowed."""
     max_tool_rounds: int = Field(10, ge=1)
     """The most rounds of tool calls in one reply."""
     keep_text_before_tools: bool = True
@@ -64,16 +80,21 @@ class AgentSettings(Section):
     """The longest that an outside agent may be silent while it answers."""
 
     @property
+    def policies(self) -> dict[str, Policy]:
+        """By name or wildcard, for the rules that give or imply one."""
+        return {name: rule.policy or "ask" for name, rule in self.tool_policy.items() if rule.policy or rule.approvers}
+
+    @property
     def denied_tools(self) -> tuple[str, ...]:
         """The names and wildcards whose policy is `deny`."""
-        return tuple(pattern for pattern, policy in self.tool_policy.items() if policy == "deny")
+        return tuple(pattern for pattern, policy in self.policies.items() if policy == "deny")
 
     @property
     def is_outside(self) -> bool:
         return self.type != "model"
 
 
-_OF_EVERY_TYPE = ("type", "keep_text_before_tools")
+_OF_EVERY_TYPE = ("type", "allow_from", "keep_text_before_tools")
 _OF_OUTSIDE_AGENTS = (*_OF_EVERY_TYPE, "images", "idle_timeout_s")
 OUTSIDE_AGENT_KEYS = {
     "acp": (*_OF_OUTSIDE_AGENTS, "command", "args", "env", "cwd", "allow_everyone"),

@@ -1,13 +1,14 @@
 """The `channels` section: one entry for each bot. A platform adds its own keys in a subclass, in its own folder."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from collections.abc import Collection, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, field_validator
 
 from config.mistakes import Key, Mistake
-from config.schema.fields import AnyCase, FalseIsOff, Ids, LanguageTag, ProxyUrl, Section, TimeZone
+from config.people import DIRECT, ROLE, SERVER, Person, Place
+from config.schema.fields import AnyCase, FalseIsOff, Ids, LanguageTag, Names, ProxyUrl, Section, TimeZone
 
 StreamMode = Literal["off", "partial", "multi_message"]
 Respond = Annotated[Literal["mention", "thread", "always"], AnyCase]
@@ -49,6 +50,12 @@ class Limits(Section):
 class ChatSettings(Section):
     agent: str | None = None
     """The agent for this chat."""
+    instructions: str | None = None
+    """What the model is told here, after the agent's system prompt."""
+    admins: Ids | None = None
+    """Who is an admin here, beside the channel's `admins`."""
+    limits: Limits = Field(default_factory=Limits)
+    """Limits for this chat. `tokens_per_day` and `usd_per_day` give it a budget of its own, within the channel's."""
     allow_from: Ids | None = None
     """Who is answered here, in place of the channel's rules."""
     allow_roles: Ids | None = None
@@ -61,6 +68,9 @@ class ChatSettings(Section):
     """The time zone of this chat, in place of the channel's."""
     language: LanguageTag | None = None
     """The language of this chat, in place of the channel's."""
+
+
+_NO_RULES = ChatSettings.model_construct()
 
 
 class ChannelSettings(Section):
@@ -77,6 +87,12 @@ class ChannelSettings(Section):
     chat_id_format: ClassVar[IdFormat] = IdFormat(r".+", example="the id in the log's `conversation`")
     thread_id_format: ClassVar[IdFormat | None] = chat_id_format
     """None where there are no threads."""
+    server_id_format: ClassVar[IdFormat | None] = None
+    """None where no server or team holds the chats. The adapter gives the id as `Route.server`."""
+    role_id_format: ClassVar[IdFormat | None] = None
+    """None where the platform has no roles or user groups. The adapter gives each as `role:ID` in `Sender.groups`."""
+    main_thread: ClassVar[str] = ""
+    """The id by which people know the part of a chat that is outside its threads, if it has one."""
     fault: ClassVar[str] = ""
     """Set on the settings that stand in for those of a broken plug-in. It says what is wrong."""
 
@@ -84,6 +100,10 @@ class ChannelSettings(Section):
     """The platform. It defaults to the channel's name."""
     agent: str = "default"
     """The agent that answers."""
+    agents: Names = ()
+    """The agents that `/agent` may switch to."""
+    roles: dict[str, Ids] = Field(default_factory=dict)
+    """Lists of people, and of the platform's own roles or user groups. `role:NAME` names one in any list of people."""
     allow_from: Ids = ()
     """User ids that are answered. `"*"` is everyone; empty is nobody."""
     allow_chats: Ids = ()
@@ -101,7 +121,7 @@ class ChannelSettings(Section):
     respond: Respond = "mention"
     """In a shared chat: `mention` (mentions and replies), `thread` (also threads that the bot is in) or `always`."""
     chats: dict[str, ChatSettings] = Field(default_factory=dict)
-    """Overrides by chat id."""
+    """Rules for `CHAT/THREAD`, a chat's id, `server:ID` or `direct` (every private chat). The most specific wins."""
     session_scope: Annotated[Literal["chat", "user"], AnyCase] = "chat"
     """`user` gives each person in a group a history of their own."""
     on_busy: Annotated[Literal["queue", "interrupt"], AnyCase] = "queue"
@@ -183,6 +203,57 @@ class ChannelSettings(Section):
     def is_wildcard(self, entry: str) -> bool:
         """Whether an entry of `allow_from` or `deny_from` stands for many people."""
         return entry == "*"
+
+    def person(self, user: str, groups: Collection[str] = ()) -> Person:
+        """`groups` are the sender's, as the adapter gives them. A role may list other roles."""
+        wildcards = tuple(entry for entry in self.entries_for(user) if entry != user)
+        entries = {user, *wildcards, *(group.removeprefix(ROLE) for group in groups if group.startswith(ROLE))}
+        held: list[str] = []
+        while more := [name for name, ids in self.roles.items() if name not in held and not entries.isdisjoint(ids)]:
+            held += more
+            entries.update(ROLE + name for name in more)
+        return Person(user, tuple(sorted(held)), wildcards)
+
+    def keys_at(self, place: Place) -> list[str]:
+        """Every key of `chats` that would cover the place, the most specific first."""
+        thread = place.thread or ("" if place.private else self.main_thread)
+        ids = [id for id in (place.chat, place.formerly) if id]
+        wider = [DIRECT] if place.private else [SERVER + place.server] if place.server else []
+        return [*(f"{id}/{thread}" for id in ids if thread), *ids, *wider]
+
+    def rules_at(self, place: Place) -> dict[str, ChatSettings]:
+        """The entries of `chats` that cover the place, the most specific first."""
+        rules = {key: self.chats[key] for key in self.keys_at(place) if key in self.chats}
+        if place.chat in rules:
+            rules.pop(place.formerly, None)
+        return rules
+
+    def chat_at(self, place: Place) -> ChatSettings:
+        """Those entries as one. Each key comes from the most specific that sets it, but refusals add up."""
+        rules = list(self.rules_at(place).values())
+        if len(rules) < 2:
+            return rules[0] if rules else _NO_RULES
+        merged: dict[str, Any] = {}
+        for rule in reversed(rules):
+            if rule.allow_from is not None or rule.allow_roles is not None:
+                merged |= {"allow_from": None, "allow_roles": None}
+            merged |= {key: value for key, value in rule if value is not None}
+        merged["deny_from"] = tuple(entry for rule in rules for entry in rule.deny_from)
+        return ChatSettings.model_construct(**merged)
+
+    def place_fault(self, key: str) -> str | None:
+        """Why a key of `chats` can cover no place on this platform."""
+        if key.startswith(SERVER):
+            if not self.server_id_format:
+                return "this platform has no servers"
+            is_id = self.server_id_format.matches(key.removeprefix(SERVER))
+            return None if is_id else f"a server's id looks like {self.server_id_format.example}"
+        if key == DIRECT or not self.address_fault(key):
+            return None
+        chat, slash, thread = key.partition("/")
+        if not (fault := self.address_fault(chat, thread or slash)):
+            return None
+        return f"it {fault[1]}" if fault[0] == "chat" else f"the part after the slash {fault[1]}"
 
     def scopes(self) -> Iterator[tuple[Key, "ChannelSettings | ChatSettings"]]:
         """The channel itself and then each of its `chats`, with the key under the channel that leads to it."""

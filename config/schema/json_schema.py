@@ -14,6 +14,7 @@ ANNOTATIONS = ("description", "default")
 def json_schema(platforms: Platforms) -> Schema:
     strict = settings_model(platforms).model_json_schema()
     sections = {name: _loose(section) for name, section in strict.pop("$defs").items()}
+    sections["ToolRule"] = {"anyOf": [sections["ToolRule"], sections["ToolRule"]["properties"]["policy"]]}
     references = strict["properties"]["channels"]["additionalProperties"]["discriminator"]["mapping"]
     by_name = {kind: {"$ref": references[kind]} for kind in platforms}
     by_type = [

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SecretStr, create_model, field_validator
 
 from config.language import Language
+from config.people import Place
 from config.platform import Platforms
 from config.schema.accounting import PriceSettings, TracingSettings
 from config.schema.agents import AgentSettings
@@ -133,19 +134,19 @@ class Settings(Section):
     tracing: TracingSettings = Field(default_factory=TracingSettings)
     """OpenTelemetry traces."""
 
-    def timezone_of(self, channel: ChannelSettings, chat_id: str) -> str:
+    def timezone_of(self, channel: ChannelSettings, place: Place) -> str:
         """The chat's time zone, or else the channel's, or else the top-level one."""
-        chat = channel.chats.get(chat_id)
-        return (chat.timezone if chat else None) or channel.timezone or self.timezone
+        return channel.chat_at(place).timezone or channel.timezone or self.timezone
 
-    def language_of(self, channel: ChannelSettings, chat_id: str = "", *preferred: str) -> Language:
+    def language_of(self, channel: ChannelSettings, place: Place | None = None, *preferred: str) -> Language:
         """A language that the person prefers, or else the chat's, the channel's or the top-level one."""
-        chat = channel.chats.get(chat_id)
-        configured = chat.language if chat else None, channel.language, self.language
+        configured = channel.chat_at(place).language if place else None, channel.language, self.language
         return Language(overrides=self.sentences).preferring((*preferred, *configured))
 
     def timezone_of_schedule(self, schedule: ScheduleSettings) -> str:
-        return schedule.timezone or self.timezone_of(self.channels[schedule.channel], schedule.chat)
+        return schedule.timezone or self.timezone_of(
+            self.channels[schedule.channel], Place(schedule.chat, schedule.thread)
+        )
 
 
 def settings_model(platforms: Platforms) -> type[Settings]:

@@ -108,7 +108,7 @@ class ModelBackend:
         instructions = json.dumps([settings.system_prompt, described])
         earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions)
         gate = Gate(
-            policy=settings.tool_policy,
+            policy=settings.policies,
             timeout_s=limits.timeout_s,
             max_output_chars=limits.max_output_chars,
             max_parallel_calls=limits.max_parallel_calls,

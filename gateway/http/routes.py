@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from config.language import Language, speaking, tr
+from config.people import Place
 from gateway.bots.runner import Runner
 from gateway.http import status
 from gateway.http.assets import asset
@@ -98,7 +99,8 @@ class Pages:
         if not name or request.path.startswith("/status"):
             return Language()
         preferred = accepted_languages(request.headers.get("Accept-Language", ""))
-        return settings.language_of(settings.channels[name], _chat_id(_browser_key(request) or ""), *preferred)
+        place = Place(_chat_id(_browser_key(request) or ""), private=True)
+        return settings.language_of(settings.channels[name], place, *preferred)
 
     async def _sign_in_refusal(self, request: web.Request) -> web.Response | None:
         """None for a request with a session or the token."""

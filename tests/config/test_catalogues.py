@@ -12,6 +12,7 @@ from config.language import Language, english, speaking, tr, tr_count
 from config.language.catalogue import FOLDER, SHIPPED, all_sentences, catalogue, placeholders
 from config.loading.sentences import wording_fault
 from config.mistakes import ConfigError
+from config.people import Place
 from gateway.cli import app
 from gateway.commands.table import COMMANDS
 from scripts.catalogues import ROOT, sentences_in_source
@@ -66,7 +67,7 @@ def test_the_person_comes_before_the_chat_the_channel_and_the_top_level(load_tex
     channels = "channels: {a: {type: web, language: es, chats: {x: {language: pt_BR}}}, b: {type: web}}"
     settings = load_text(f"language: DE\n{channels}").settings
     cases = [("a", "x", "zh-hans"), ("a", "x", "en-GB"), ("a", "x", "fr"), ("a", "y", ""), ("b", "x", "fr")]
-    chosen = [settings.language_of(settings.channels[name], chat, person).code for name, chat, person in cases]
+    chosen = [settings.language_of(settings.channels[name], Place(chat), person).code for name, chat, person in cases]
     assert chosen == ["zh", "en", "pt", "es", "de"]
 
 
@@ -81,7 +82,7 @@ def test_an_operator_rewords_a_sentence_and_adds_a_language(load_text):
         {WEB}""").settings
 
     def say(person, function, *arguments):
-        with speaking(settings.language_of(settings.channels["web"], "", person)):
+        with speaking(settings.language_of(settings.channels["web"], None, person)):
             return function(*arguments)
 
     assert [say(person, tr, "Stopped.") for person in ("en", "pt-PT", "")] == ["Halted.", "Interrompido.", "Stopped."]

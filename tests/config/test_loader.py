@@ -5,6 +5,7 @@ import pytest
 import config
 from channels.registry import installed_platforms
 from config.loading.loader import load
+from config.people import Place
 from config.schema.root import TOUR
 
 EXAMPLE, DOTENV = ((Path(config.__file__).parent / name).read_text() for name in ("example.yaml", "example.env"))
@@ -126,7 +127,10 @@ def test_the_time_zone_is_the_chats_then_the_channels_then_the_top_levels(load_t
     """
     settings = load_text(text).settings
     web, other = settings.channels.values()
-    zones = [settings.timezone_of(*where) for where in ((web, "1"), (other, "1"), (other, "2"), (other, "3"))]
+    zones = [
+        settings.timezone_of(channel, Place(chat))
+        for channel, chat in ((web, "1"), (other, "1"), (other, "2"), (other, "3"))
+    ]
     assert zones == ["Europe/Berlin", "America/New_York", "Asia/Tokyo", "Asia/Tokyo"]
     assert load_text("server:").settings.timezone == "UTC"
 

@@ -77,7 +77,7 @@ def test_a_short_token_in_a_variable_is_named_by_it(check, environ):
         ("matrix", "deny_from: ['@eve*:example.org']", "matches nobody"),
         ("matrix", "chats: {'#ops:example.org': }", "matches no chat"),
         ("telegram", "chats: {'@ops': }", "matches no chat"),
-        ("telegram", "chats: {'-100123/7': }", "matches no chat"),
+        ("telegram", "chats: {'-100123/news': }", "matches no chat"),
         ("slack", "chats: {'D*': }", "looks like C012AB3CD"),
         ("slack", "chats: {general: }", "matches no chat"),
         ("discord", "allow_servers: [10], chats: {10: }", "a server's id"),

@@ -115,7 +115,7 @@ async def _posts_in_view(store: BotStore, job: Question) -> dict[Source, TurnRec
 
 def _may_be_models_words(context: TurnContext) -> bool:
     """The model words a member's scheduled prompt. Under `allow`, it may have been steered with nobody to confirm."""
-    policies = context.settings.agent.tool_policy
+    policies = context.settings.agent.policies
     return context.job.source == "member" and named_policy(policies, "schedule_create") == "allow"
 
 
