@@ -6,7 +6,7 @@ from functools import partial
 
 from gateway.backends.summaries import Summaries
 from gateway.inbox.handlers import Begun
-from gateway.inbox.lanes import Lanes, Running
+from gateway.inbox.lanes import Lanes
 from gateway.job import Forget, Job, Question, Withdraw
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -44,7 +44,7 @@ async def end_work_on(lanes: Lanes, inbox: Inbox, summaries: Summaries, ledger: 
         each.scope.stop()
     await inbox.drop(theirs, "its sender was forgotten")
     # A stopped turn stores what it has, and the command must not erase for the last time before that.
-    await _until_ended(lanes, ending)
+    await _until_ended(lanes, [each.job for each in ending])
     await summaries.discard(traces.conversations)
     await ledger.flush()
     await inbox.close(request)
@@ -81,28 +81,39 @@ class WithdrawHandler:
             # Its draft from before a crash must still be closed.
             lanes.stop(cut_off)
         for each in lanes.running():
-            if isinstance(each.scope, Turn) and is_deleted(each.job, each.scope):
-                each.scope.withdraw()
+            if isinstance(each.scope, Turn) and each.job.route.identity == job.route.chat:
+                # The next question must find neither this turn's copy of the words nor a session that holds them.
+                each.scope.once_recorded.append(partial(self._erase, job))
+                if is_deleted(each.job, each.scope):
+                    each.scope.withdraw()
         return StopScope(), partial(self._finish, job, unstarted)
 
     async def _finish(self, job: Withdraw, unstarted: Sequence[Job]) -> None:
         lanes, corrections = self._lanes, self._store.corrections
         await self._store.inbox.drop(unstarted, "the question was deleted")
-        await corrections.clean_jobs(traces_of(job.route.chat, job.ids))
+        await corrections.clean_jobs(job)
         lanes.advance()
         in_chat = [each for each in lanes.running() if each.job.route.identity == job.route.chat]
+        # A turn that a crash cut off has stored what it read, and may still be waiting for room.
+        cut_off = [each for each in lanes.all_queued() if each.started and each.route.identity == job.route.chat]
         asked = await corrections.jobs_asked_by(job)
         own = [each for each in in_chat if each.job.id in asked or each.scope.stopped]
         for each in own:
             each.scope.stop()
         # Another's reply may wait for hours, and the deleted question must not.
-        for running in (own, in_chat):
+        for jobs in ([each.job for each in own], [*(each.job for each in in_chat), *cut_off]):
             with self._tasks.idle():
-                await _until_ended(lanes, running)
-            await corrections.erase_again(job, keep_for_export=self._settings.root.storage.keep_after_new)
+                await _until_ended(lanes, jobs)
+            await self._erase(job)
         await self._store.inbox.close(job)
 
+    async def _erase(self, job: Withdraw) -> None:
+        await self._store.corrections.erase_again(job, keep_for_export=self._settings.root.storage.keep_after_new)
 
-async def _until_ended(lanes: Lanes, running: Sequence[Running]) -> None:
-    while any(each in lanes.running(each.job.conversation) for each in running):  # noqa: ASYNC110
+
+async def _until_ended(lanes: Lanes, jobs: Sequence[Job]) -> None:
+    def ids_in(conversation: str) -> list[int]:
+        return [*(each.job.id for each in lanes.running(conversation)), *(job.id for job in lanes.queued(conversation))]
+
+    while any(job.id in ids_in(job.conversation) for job in jobs):  # noqa: ASYNC110
         await asyncio.sleep(POLL_S)

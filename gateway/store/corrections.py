@@ -49,8 +49,10 @@ class Corrections:
             )
             if not (ids := tuple(id for id in event.ids if key_part(id) not in own)):
                 return None
+            # On PostgreSQL a turn may end, or begin, between two statements of this transaction.
+            had_work = db.scalar(has_work)
             conversations = self._erase(db, event.chat, ids, keep_for_export)
-            if not db.scalar(has_work):
+            if not (had_work or db.scalar(has_work)):
                 return None
             job = Withdraw(
                 key=f"withdraw/{secrets.token_hex(16)}",
@@ -72,8 +74,10 @@ class Corrections:
 
         await self._scope.run(work)
 
-    async def clean_jobs(self, traces: Traces) -> None:
-        await self._scope.run(lambda db: clean_jobs(db, self._scope.bot, traces))
+    async def clean_jobs(self, job: Withdraw) -> None:
+        bot, chat = self._scope.bot, job.route.chat
+        in_chat = under(inbox.c.conversation, f"{bot}/{key_part(chat)}")
+        await self._scope.run(lambda db: clean_jobs(db, bot, traces_of(chat, job.ids), in_chat))
 
     async def jobs_asked_by(self, job: Withdraw) -> set[int]:
         query = select(messages.c.job).where(*self._named(job.route.chat, job.ids))

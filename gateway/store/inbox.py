@@ -212,12 +212,11 @@ class Inbox:
 
     def _insert(self, db: Connection, job: J, *, is_aside: bool = False) -> J | None:
         now = time.time()
-        overheard = isinstance(job, Question) and job.messages[0].overheard
         row = {
             "bot": self._scope.bot,
             "key": job.key,
             "conversation": job.conversation,
-            "author": "" if overheard or not job.from_chat else key_part(job.author.id),
+            "author": "" if _is_overheard(job) or not job.from_chat else key_part(job.author.id),
             "job": codec.JOB.dump(job),
             "state": "started" if job.started else "queued",
             "received_at": now,
@@ -243,6 +242,9 @@ class Inbox:
         if jobs:
             db.execute(_UPDATE, [{"entry": job.id, "job": None, "state": "delivered"} for job in jobs])
             release_blobs(db, blob_uses.c.job.in_([job.id for job in jobs]))
+        if outcome == "dropped" and (unasked := [job.id for job in jobs if _is_overheard(job)]):
+            # An edit that adds the mention asks under the same key, and must not be taken for a repeat.
+            db.execute(inbox.delete().where(inbox.c.id.in_(unasked)))
 
     async def _load(self, condition: Any) -> list[Job]:
         query = select(inbox).where(inbox.c.bot == self._scope.bot, is_pending, condition).order_by(inbox.c.id)
@@ -262,6 +264,10 @@ class Inbox:
             return None
         state = {"started": row.state != "queued", "attempts": row.attempts, "progress": progress_of(row)}
         return replace(job, id=row.id, received_at=row.received_at, **state)
+
+
+def _is_overheard(job: Job) -> bool:
+    return isinstance(job, Question) and job.messages[0].overheard
 
 
 def _asked_by(job: Job) -> Inbound | None:

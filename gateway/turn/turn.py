@@ -10,7 +10,7 @@ changes before any tool has run: it stops without a word, and the next turn answ
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -81,6 +81,8 @@ class Turn(StopScope):
         self.job = job
         self.settings = settings
         self.record = TurnRecord(job.id, job.id, job.author.id, job.received_at, exchange=Exchange(job.messages))
+        self.once_recorded: list[Callable[[], Awaitable[None]]] = []
+        """Run as soon as the turn is complete in the store, and so before its lane starts the next."""
         self._seat = seat
         self._courier = courier
         self._store = courier.store
@@ -320,6 +322,8 @@ class Turn(StopScope):
         if failure and not keep:
             await self._recorder.leave_out_rejected(failure)
         await self._recorder.finish(post, keep=keep, replaces=replaces, keep_after_new=self.settings.keep_after_new)
+        for step in self.once_recorded:
+            await step()
         return keep
 
     def _report(self, label: str, first_words_at: float | None) -> None:

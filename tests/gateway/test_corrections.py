@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -118,6 +119,51 @@ async def test_it_leaves_the_turn_of_somebody_who_read_it(open_desk, model, how,
     assert (desk.shown(ROOM), WORD in await stored(desk)) == ([f"Bob said {WORD}."], False)
     await desk.ask("next", ROOM, thread="t")
     assert said(model.requests[-1]) == ["what did he say?", "next"]
+
+
+async def test_the_question_that_waits_behind_a_reader_is_not_given_the_words(open_desk, model):  # noqa: F811
+    desk, gate = await open_desk(), asyncio.Event()
+    model.script = [Answer(["Bob said ", gate, f"{WORD}."])]
+    await desk.say("what did he say?", ROOM, quoted=Earlier("m7", "Bob", WORD, author_id="2"))
+    await desk.sees("Bob", ROOM)
+    await desk.say("next", ROOM, sent_at=time.time() + 60)
+    await desk.intake.receive(Deletion(ROOM, ("m7",)))
+    gate.set()
+    await desk.idle()
+    assert said(model.requests[-1]) == ["what did he say?", "next"]
+    assert WORD not in json.dumps(model.requests[-1])
+
+
+async def test_it_leaves_a_turn_that_waits_for_room_after_a_crash(open_desk, model):  # noqa: F811
+    desk = await open_desk()
+    desk.channel.thread = [Earlier("m7", "Bob", WORD, author_id="2")]
+    model.script = [Answer(["One ", asyncio.Event()]), Answer(["Two ", asyncio.Event()])]
+    await desk.say("elsewhere")
+    await desk.sees("One")
+    # A question with a file is stored as soon as it has been read.
+    await desk.say("what did he say?", ROOM, thread="t", files=[desk.file("a.txt", b"a")])
+    await desk.sees("Two", ROOM)
+    await desk.crash()
+    desk.channel.thread = []
+    await desk.intake.receive(Deletion(ROOM, ("m7",)))
+    model.script = [Answer(["Three ", gate := asyncio.Event()])]
+    # Last attempts run one at a time.
+    await desk.services.database.run(lambda db: db.exec_driver_sql("UPDATE inbox SET attempts = 4"))
+    await desk.start()
+    await desk.sees("Three")
+    gate.set()
+    await desk.idle()
+    assert WORD not in await stored(desk)
+
+
+async def test_a_mention_that_an_edit_adds_to_an_overheard_message_asks(open_desk, model):  # noqa: F811
+    desk = await open_desk()
+    await desk.ask("first", ROOM, sent_at=time.time() - 60)
+    await desk.intake.receive(chatter := desk.message("and the time?", ROOM, addressed=False))
+    await desk.idle()
+    assert len(model.requests) == 1
+    await desk.ask("and the time?", ROOM, id=chatter.id, edited=True, original_key=chatter.key)
+    assert said(model.requests[-1]) == ["first", "and the time?"]
 
 
 async def test_deleting_the_bots_message_or_an_unknown_one_changes_nothing(open_desk):  # noqa: F811

@@ -98,7 +98,7 @@ class OutsideBackend:
         history = recorder.history
         if len(history.turns) > MAX_LOADED_TURNS:
             summary = summary_of("", history.summary, history.turns[: -MAX_LOADED_TURNS // 2])
-            self._tasks.spawn(context.store.transcript.summarise(context.job, summary))
+            self._tasks.spawn(context.store.transcript.summarise(context.job, summary, history.rewrites))
 
     async def _ask(self, call: "_Call", recorder: Recorder) -> None:
         try:

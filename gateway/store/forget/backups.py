@@ -18,6 +18,8 @@ from gateway.store import schema
 from gateway.store.errors import StoreRefused
 from gateway.store.forget.erasure import Erasure
 from gateway.store.forget.traces import Traces
+from gateway.store.keys import key_part
+from gateway.store.scope import under
 from gateway.store.tables import inbox, metadata, summaries, turns
 
 Key = tuple[Any, ...]
@@ -51,6 +53,8 @@ def clean_backup(db: Connection, bots: list[str], person: str) -> bool:
     if is_first_schema:
         _clean_first_schema(db, person, kept_turns, {jobs[job] for (job,) in changes[inbox]})
         changes[inbox] = dict.fromkeys(changes[inbox])
+    else:
+        _clean_conversations(db, old, bots, person, {turn for (turn,) in changes[turns]})
     for table, rows in changes.items():
         if table.name in old.tables:
             _apply(db, old.tables[table.name], table.primary_key.columns.keys(), rows)
@@ -102,6 +106,17 @@ def _apply(db: Connection, table: Table, key_names: list[str], changes: Changes)
             db.execute(table.delete().where(*this))
         elif known := {name: value for name, value in values.items() if name in table.c}:
             db.execute(table.update().where(*this).values(known))
+
+
+def _clean_conversations(db: Connection, old: MetaData, bots: list[str], person: str, changed_turns: set[int]) -> None:
+    """An upgrade may give a conversation a new key, or drop its summary, and then no rehearsal sees the old rows."""
+    old_turns, grants = old.tables["turns"], old.tables["grants"]
+    places = db.execute(select(old_turns.c.id, old_turns.c.conversation))
+    for key in {key for turn, key in places if turn in changed_turns}:
+        for table in (old.tables["summaries"], old.tables["agent_sessions"]):
+            db.execute(table.delete().where(table.c.conversation == key))
+    for bot in bots:
+        db.execute(grants.delete().where(under(grants.c.conversation, bot), grants.c.asker == key_part(person)))
 
 
 def _clean_first_schema(db: Connection, person: str, kept_turns: set[int], changed_jobs: set[Key]) -> None:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from channels.inbound import Inbound
 from channels.markup.page import Segment
@@ -49,8 +49,8 @@ def keep_only_question(
             db.execute(inbox.update().where(inbox.c.id == old.id).values(job=post, state="answered"))
 
 
-def clean_jobs(db: Connection, bot: str, traces: Traces) -> None:
-    for row in db.execute(select(inbox.c.id, inbox.c.job).where(inbox.c.bot == bot, is_pending)).all():
+def clean_jobs(db: Connection, bot: str, traces: Traces, *only: ColumnElement[bool]) -> None:
+    for row in db.execute(select(inbox.c.id, inbox.c.job).where(inbox.c.bot == bot, is_pending, *only)).all():
         with suppress(UnreadableRow):
             if (cleaned := traces.cleaned(job := codec.JOB.load(row.job))) != job:
                 unchanged = (inbox.c.id == row.id, inbox.c.job == row.job)

@@ -13,6 +13,7 @@ from gateway.store.database import create_database
 from gateway.store.forget import backups
 from gateway.store.forget.procedure import forget
 from gateway.store.tables import REVISIONS
+from tests.gateway.store import test_upgrade_of_rooms as rooms
 from tests.gateway.store.samples import contents, on
 
 BOT = "telegram:4242"
@@ -32,10 +33,10 @@ async def upgraded_from(revision, folder):
     return store, backup
 
 
-async def forget_in(store, person):
+async def forget_in(store, person, bot=BOT):
     database = create_database(f"sqlite:///{store}")
     try:
-        return await forget(database, [BOT], person)
+        return await forget(database, [bot], person)
     finally:
         await database.close()
 
@@ -63,6 +64,18 @@ async def test_a_backup_loses_their_words_and_keeps_its_schema_and_everybody_els
 
     await forget_in(store, "2")
     assert b"Hello from the group." not in everything_in(tmp_path)
+
+
+async def test_a_backup_loses_the_summaries_of_rooms_that_the_upgrade_split(tmp_path):
+    store = tmp_path / "store.db"
+    with patch.object(schema, "REVISIONS", ("0001", "0002")):
+        await on(f"sqlite:///{store}", schema.migrate)
+    await on(f"sqlite:///{store}", rooms.fill)
+    backup = shutil.copy(store, tmp_path / "store.db.schema-0002.bak")
+    await on(f"sqlite:///{store}", schema.migrate)
+    assert (await forget_in(store, rooms.ANN, rooms.BOT)).unfinished == []
+    left = await on(f"sqlite:///{backup}", contents)
+    assert (left["summaries"], left["agent_sessions"], len(left["turns"]) > 0) == ([], [], True)
 
 
 async def test_the_operators_own_copy_is_named_and_left_alone(tmp_path):

@@ -68,7 +68,7 @@ async def test_each_audience_keeps_its_own_part_of_a_rooms_history(store_url, co
     assert (await kept("!two", ANN), await kept("!two")) == (("gist", [12, 13], "s"), ("", [], ""))
     assert (await kept("!grown", ANN), await kept("!grown")) == (("", [21, 22], ""), ("", [23, 24], ""))
     assert await kept("!group") == ("gist", [32], "s")
-    assert await store.conversations.private_until(Route("!grown")) == 2
+    assert await store.chats.private_until(Route("!grown")) == 2
     [job] = await store.inbox.load(await store.inbox.pending_ids())
     assert (job.route.person, job.conversation) == (ANN, conversation_key(BOT, job.route))
     shared = Schedule("!group", "", Sender(ANN), "UTC")
