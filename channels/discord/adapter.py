@@ -15,7 +15,6 @@ from channels.discord.client import GatewayClient
 from channels.discord.commands import SlashCommands
 from channels.discord.dialect import DIALECT
 from channels.discord.errors import (
-    FAILURES,
     GLOBAL,
     MISSING_PERMISSIONS,
     NO_FILES,
@@ -23,7 +22,6 @@ from channels.discord.errors import (
     REPLY_NEEDS_HISTORY,
     THREAD_EXISTS,
     code_of,
-    translate,
 )
 from channels.discord.history import ChatHistory
 from channels.discord.listener import Listener
@@ -73,11 +71,7 @@ class DiscordChannel(Channel[DiscordSettings]):
         self._mapper = EventMapper(self._client, self._members, lambda: doctor.answers_unaddressed(self.settings))
         self._history = ChatHistory(self._client, self._mapper, self._members)
         self._files = open_session(proxy_for(self.settings.api_base_url, self.settings.proxy))
-        try:
-            async with asyncio.timeout(self.call_timeout_s):
-                await self._client.login(self.settings.token.get_secret_value())
-        except FAILURES as error:
-            raise translate(error) from error
+        await self._client.log_in()
         self.clock_ahead_s = self._client.clock_ahead_s
         return self._client.bot_id
 
@@ -196,7 +190,7 @@ class DiscordChannel(Channel[DiscordSettings]):
         return await self._history.missed(route, cursor, not_before, answers_unaddressed=answers_unaddressed)
 
     async def diagnose(self) -> list[Finding]:
-        servers = await self._client.rest.get("/users/@me/guilds")
+        servers = await doctor.servers_of(self._client.rest)
         return list(doctor.findings(self.settings, await self._application(), servers))
 
     async def _application(self) -> Json:

@@ -1,7 +1,7 @@
 """discord.py's client, cut down to a source of raw events.
 
-It relies on four things that the SDK does not document, each explained where it is used: the two addresses, its JSON
-reader, the table of event parsers, and when `connect` calls `dispatch` and `close`.
+It relies on five things that the SDK does not document, each explained where it is used: the two addresses, its JSON
+reader, the table of event parsers, the number of shards, and when `connect` calls `dispatch` and `close`.
 """
 
 import asyncio
@@ -24,10 +24,14 @@ from config.payloads import Json, parse
 
 # The SDK's pauses between attempts grow to a quarter of an hour, long after the session can be resumed.
 RESUME_ATTEMPTS = 6
+LOGIN_TIMEOUT_S = 40
 
 
 class GatewayClient(discord.Client):
-    """Caches servers, channels, threads and roles, but no members and no messages."""
+    """Caches servers, channels, threads and roles, but no members and no messages.
+
+    It is one shard. The first shard also makes the REST calls, and looks into the caches of all.
+    """
 
     def __init__(self, settings: DiscordSettings) -> None:
         # The SDK has no setting for these two addresses, so they hold for the whole process.
@@ -52,14 +56,39 @@ class GatewayClient(discord.Client):
         )
         self.rest = RestApi(self.http)
         self.clock_ahead_s = 0.0
+        self.shards = [self]
+        self.in_session = asyncio.Event()
+        self._settings = settings
         self._sink: Sink | None = None
         self._drops = 0
-        self._in_session = False
 
     @property
     def bot_id(self) -> str:
         assert self.user, "the client has not logged in"
         return str(self.user.id)
+
+    async def log_in(self) -> None:
+        try:
+            async with asyncio.timeout(LOGIN_TIMEOUT_S):
+                await self.login(self._settings.token.get_secret_value())
+        except FAILURES as error:
+            raise translate(error) from error
+
+    def divide(self, count: int) -> list["GatewayClient"]:
+        """Makes this the first of `count` shards, and gives them all. The caller logs the others in."""
+        shards = [self, *(GatewayClient(self._settings) for _ in range(count - 1))]
+        for number, shard in enumerate(shards):
+            shard.shards = shards
+            shard.shard_id = number if count > 1 else None
+            # The SDK takes this only when a client is made, and Discord tells it only to one that has logged in.
+            shard._connection.shard_count = count
+        return shards
+
+    def get_guild(self, id: int, /) -> discord.Guild | None:
+        return discord.Client.get_guild(self.shards[(id >> 22) % len(self.shards)], id)
+
+    def get_channel(self, id: int, /) -> Any:
+        return next(filter(None, (discord.Client.get_channel(shard, id) for shard in self.shards)), None)
 
     def now(self) -> float:
         """The time on Discord's clock."""
@@ -72,7 +101,8 @@ class GatewayClient(discord.Client):
 
     async def stream(self, sink: Sink, handlers: dict[str, Callable[[Json], None]]) -> None:
         """Calls the handlers in the gateway's order, from the first event on, until the session cannot be resumed."""
-        self._sink, self._drops, self._in_session = sink, 0, False
+        self._sink = sink
+        self._drops = 0
         # These replace the SDK's own parsers, whose models would be built only to be thrown away, and which would
         # end the connection on a message that they cannot parse.
         self._connection.parsers.update(handlers)
@@ -82,6 +112,7 @@ class GatewayClient(discord.Client):
             raise translate(error) from error
         finally:
             self._sink = None
+            self.in_session.clear()
             socket, self.ws = self.ws, None  # type: ignore[assignment]
             if socket:
                 await asyncio.wait([self.rest.spawn(socket.close(code=1000))], timeout=1)
@@ -93,16 +124,18 @@ class GatewayClient(discord.Client):
         if event == "connect":
             self._sink.catch_up()
         if event in ("connect", "resumed"):
-            self._drops, self._in_session = 0, True
+            self._drops = 0
+            self.in_session.set()
         elif event == "disconnect":
-            self._drops, self._in_session = self._drops + 1, False
+            self._drops += 1
+            self.in_session.clear()
             # With no socket yet, the SDK's own retry ends in an AttributeError.
             if self.ws is None or self._drops > RESUME_ATTEMPTS:
                 raise Unavailable("Discord's gateway cannot be reached")
             # Discord asks for a reconnect several times a day, so only a failed attempt to resume is a fault.
             if self._drops > 1:
                 self._sink.disconnected("the connection to Discord's gateway dropped")
-        if self._in_session:
+        if all(shard.in_session.is_set() for shard in self.shards):
             self._sink.alive()
 
     async def close(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import discord
 
 from channels.discord.errors import NO_INTENT
+from channels.discord.rest import RestApi
 from channels.discord.settings import DiscordSettings
 from config.finding import Finding
 from config.payloads import Json
@@ -19,6 +20,19 @@ PERMISSIONS = {
     "send_voice_messages": "Send Voice Messages",
     "create_public_threads": "Create Public Threads",
 }
+SERVERS_A_PAGE = 200
+SERVERS_NAMED = 20
+"""The servers past this many are summed up, so that the report on a public bot stays readable."""
+
+
+async def servers_of(rest: RestApi) -> list[Json]:
+    servers: list[Json] = []
+    while True:
+        after = {"after": servers[-1]["id"]} if servers else {}
+        page = await rest.get("/users/@me/guilds", {"limit": SERVERS_A_PAGE} | after)
+        servers += page
+        if len(page) < SERVERS_A_PAGE:
+            return servers
 
 
 def may_read_content(application: Json) -> bool:
@@ -45,8 +59,13 @@ def findings(settings: DiscordSettings, application: Json, servers: list[Any]) -
         yield Finding("warning", f"the bot is in no server, so nobody can write to it: invite it at {invitation}")
     for absent in sorted(set(settings.allow_servers) - {server["id"] for server in servers}):
         yield Finding("warning", f"the bot is not in server {absent} of `allow_servers`: invite it at {invitation}")
-    for server in servers:
-        yield _permissions(settings, server)
+    checked = sorted((_permissions(settings, server) for server in servers), key=lambda each: each.level == "ok")
+    yield from checked[:SERVERS_NAMED]
+    rest = checked[SERVERS_NAMED:]
+    if lacking := sum(each.level != "ok" for each in rest):
+        yield Finding("warning", f"the bot lacks permissions in {lacking} more of its {len(servers)} servers")
+    elif rest:
+        yield Finding("ok", f"the bot has its permissions in {len(rest)} more servers")
 
 
 def _intent(settings: DiscordSettings, granted: bool) -> Finding:

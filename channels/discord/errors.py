@@ -45,7 +45,7 @@ def translate(error: BaseException, scope: str = GLOBAL) -> ChannelError:
         case discord.PrivilegedIntentsRequired():
             return Misconfigured(NO_INTENT)
         case discord.ConnectionClosed(code=4011):
-            return Misconfigured("the bot is in too many servers for one connection: split them among several bots")
+            return Unavailable("the bot is in too many servers for its shards, and connects again with more")
         case discord.RateLimited():
             return RetryAfter(error.retry_after, scope)
         case discord.HTTPException():

@@ -12,6 +12,7 @@ from channels.discord import inbound, outbound
 from channels.discord.client import GatewayClient
 from channels.discord.commands import SlashCommands
 from channels.discord.mapper import EventMapper
+from channels.discord.shards import stream_shards
 from channels.errors import ChannelError, Unavailable
 from channels.inbound import Event
 from config.payloads import MALFORMED, Json
@@ -43,7 +44,7 @@ class Listener:
     async def _collect(self) -> None:
         names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", *inbound.DELETIONS
         try:
-            await self._client.stream(self._sink, {name: partial(self._on_event, name) for name in names})
+            await stream_shards(self._client, self._sink, {name: partial(self._on_event, name) for name in names})
         except ChannelError as error:
             self._sink.disconnected(str(error))
             await self._events.join()  # The next session will not send them again.

@@ -65,6 +65,7 @@ class FakeDiscord(DiscordServer):
         messages = "/channels/{channel}/messages"
         api = [
             ("GET", "/users/@me", "me", lambda call: reply(self._user(self.bot))),
+            ("GET", "/gateway/bot", "shards", lambda call: reply(self.gateway.advice())),
             ("GET", "/users/@me/guilds", "servers", self._servers),
             ("POST", "/users/@me/channels", "private_chat", self._private_chat),
             ("GET", "/oauth2/applications/@me", "application", self._application),
@@ -149,7 +150,10 @@ class FakeDiscord(DiscordServer):
         return reply(self._channel(self._visit(Place(int(call.args["recipient_id"])))))
 
     def _servers(self, call):
-        return reply([{"id": SERVER, "name": "Testers", "permissions": self._granted()}])
+        limit, after = int(call.args.get("limit", 200)), int(call.args.get("after", 0))
+        require(1 <= limit <= 200, invalid("limit", "int value should be less than or equal to 200."))
+        ids = [id for id in sorted([int(SERVER), *self.gateway.other_servers]) if id > after][:limit]
+        return reply([{"id": str(id), "name": "Testers", "permissions": self._granted()} for id in ids])
 
     def _application(self, call):
         about = {"id": str(self.bot), "name": "Bot", "description": "", "icon": None, "owner": self._user(1)}

@@ -1,8 +1,9 @@
-"""Discord's gateway: sessions that can be resumed, heartbeats, and the close codes for a bad token or intent."""
+"""Discord's gateway: shards, sessions that can be resumed, heartbeats, and the close codes for what is refused."""
 
 import asyncio
 import contextlib
 import itertools
+import time
 
 from aiohttp import WSMsgType, web
 
@@ -11,10 +12,16 @@ PRIVILEGED = 1 << 1 | 1 << 8 | MESSAGE_CONTENT
 
 
 class Session:
-    def __init__(self, id):
+    def __init__(self, id, shard):
+        self.shard = shard
         self.id, self.socket, self.sent = id, None, 0
         self._events = []
         self._writing = asyncio.Lock()
+
+    def serves(self, server):
+        """What happens in no server goes to the first shard."""
+        number, count = self.shard
+        return (int(server or 0) >> 22) % count == number
 
     def add(self, name, data):
         self._events.append({"op": 0, "t": name, "s": len(self._events) + 1, "d": data})
@@ -34,16 +41,25 @@ class Gateway:
         self.heartbeat_ms = 41250
         self.intents = 0
         self.identified = self.resumed = 0
+        self.other_servers = []
+        """The ids of further servers that the bot is in, in which nothing happens."""
+        self.identified_at = []
         self._sessions = []
-        """Oldest first. A bot may have several at once, and each gets every event."""
+        """Oldest first. A bot may have several at once, and each gets every event of its shard."""
         self._greeted = None
         self._numbers = itertools.count()
         self._flushing = set()
 
+    def advice(self):
+        limit = {"total": 1000, "remaining": 1000 - self.identified, "reset_after": 1000, "max_concurrency": 1}
+        shards = len(self.other_servers) // 2000 + 1
+        return {"url": self.platform.config()["gateway_url"], "shards": shards, "session_start_limit": limit}
+
     def dispatch(self, name, data):
         """Adds an event to each session. With no session it is lost, as on Discord."""
         for session in [self._greeted] if self._greeted else self._sessions:
-            session.add(name, data)
+            if name == "READY" or session.serves(data["id"] if name == "GUILD_CREATE" else data.get("guild_id")):
+                session.add(name, data)
 
     async def flush(self):
         """Waits only for the newest session, because an older one's process may be frozen."""
@@ -92,8 +108,13 @@ class Gateway:
         elif op == 2 and d["intents"] & PRIVILEGED & ~(MESSAGE_CONTENT * self.platform.content_granted):
             await socket.close(code=4014)
         elif op == 2:
+            session = Session(f"session{next(self._numbers)}", d.get("shard", (0, 1)))
+            if sum(map(session.serves, self.other_servers)) >= 2500:
+                await socket.close(code=4011)
+                return
             self.identified += 1
-            self.intents, session = d["intents"], Session(f"session{next(self._numbers)}")
+            self.identified_at.append(time.monotonic())
+            self.intents = d["intents"]
             self._sessions = [*(each for each in self._sessions if each.socket is not None), session]
             self._greeted = session
             self.platform.greet({"session_id": session.id, "resume_gateway_url": self.platform.config()["gateway_url"]})

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from channels.contract.bot import words
-from channels.discord import listener
+from channels.discord import listener, shards
 from channels.errors import Misconfigured, Unavailable
 from tests.daemon import until
+from tests.fakes import discord_server
 from tests.fakes.platform import GROUP
 
 
@@ -127,3 +128,45 @@ async def test_an_odd_event_does_not_end_the_session(bot, platform, name):
     platform.gateway.dispatch(name, {"edited_timestamp": 1, "content": "half \ud83d"})
     await bot.hear("after")
     assert (len(bot.faults), bot.sessions, platform.gateway.resumed) == (0, 1, 0)
+
+
+@pytest.fixture
+def many_servers(monkeypatch):
+    """The ids of 2,600 servers. Of two shards, the second has the server in which people write."""
+    monkeypatch.setattr(shards, "IDENTIFY_INTERVAL_S", 0.2)
+    monkeypatch.setattr(discord_server, "SERVER", str(1 << 22))
+    return [number << 22 for number in range(2, 2602)]
+
+
+async def test_two_shards_each_bring_their_own_events_once(connect, platform, many_servers):
+    platform.gateway.other_servers = many_servers
+    bot = await connect()
+    await until(lambda: bot.signs_of_life)
+    first, second = platform.gateway.identified_at
+    assert second - first >= 0.2
+    await bot.hear("in private")
+    in_server = await bot.hear("in the server", GROUP)
+    await platform.gateway.drop()
+    await bot.hear("while the second shard resumes", GROUP)
+    assert [each.text for each in bot.received] == ["in private", "in the server", "while the second shard resumes"]
+    assert in_server.sender.groups[0] == f"server:{1 << 22}"
+    assert bot.channel._client.get_guild(1 << 22).name == "Testers"
+    assert (bot.faults, platform.gateway.resumed) == ([], 1)
+
+
+async def test_a_bot_that_outgrows_its_connection_comes_back_with_shards(connect, platform, many_servers):
+    bot = await connect()
+    await bot.hear("before")
+    platform.gateway.other_servers = many_servers
+    await platform.gateway.drop(4011, resumable=False)
+    assert isinstance(await failure(bot), Unavailable)
+    await bot.listen()
+    await until(lambda: bot.sessions == 3)
+    assert (await bot.hear("after", GROUP)).text == "after"
+
+
+async def test_diagnosis_reads_every_page_of_servers(connect, platform):
+    platform.gateway.other_servers = range(1000, 1450)
+    findings = await (await connect(listen=False, allow_servers=["1449"])).channel.diagnose()
+    assert {finding.level for finding in findings} == {"ok"}
+    assert findings[-1].message == "the bot has its permissions in 431 more servers"
