@@ -20,6 +20,8 @@ CLIENT_PREFIX, SCHEDULE_PREFIX = "api:", "schedule:"
 """An author whose id begins like this is an API client or a configured schedule, and not a person."""
 OCCURRENCE_PREFIX = "schedule/"
 """Begins the key of the job that runs one occurrence of a schedule."""
+BACKGROUND_SHARE = 4 / 5
+"""The most of anything scarce that schedules and API clients hold together, so that a person finds room at once."""
 
 Outcome = Literal["waiting", "answered", "silent", "stopped", "merged", "refused", "dropped", "failed"]
 """`silent` means that there was nothing to say, and `merged` that a job was answered together with another."""
@@ -59,6 +61,11 @@ class BaseJob:
     def from_chat(self) -> bool:
         """Any other job stands alone: it is not merged with a person's messages, and neither interrupts the other."""
         return self.source == "chat"
+
+    @property
+    def party(self) -> str:
+        """Whose share it spends: a person's, an API client's, or the one that all schedules have together."""
+        return self.author.id if self.from_chat or self.author.id.startswith(CLIENT_PREFIX) else SCHEDULE_PREFIX
 
     def as_post(self, *segments: Segment, files: tuple[StoredFile, ...] = ()) -> "Post":
         """The same job, with nothing left to do but to deliver this answer."""

@@ -53,6 +53,7 @@ class OwnedBot:
         notifier = Notifier(courier, settings, tasks)
         self.dispatcher = Dispatcher(store, settings, notifier, tasks)
         self.lanes = lanes = self.dispatcher.lanes
+        self.outlet.askers = lanes.askers
         rights = Rights(channel, settings, store.pairings)
         self.scheduler = Scheduler(courier, settings, rights, submitter, lanes)
 

@@ -1,4 +1,8 @@
-"""One bot's allowance of platform calls, shared by all its replies."""
+"""One bot's allowance of platform calls, shared by all its replies.
+
+Calls that have to wait go by priority. Within a priority the parties take turns, so a script with a thousand messages
+counts for no more than one person.
+"""
 
 import asyncio
 import math
@@ -14,6 +18,8 @@ SHORT_WINDOW_S = 5.0
 """A window this short frees a slot so soon that none is held back for final writes."""
 OPENING_SHARE = 2 / 3
 """The share of an edit limit that new drafts may claim. The rest covers edits that were already being made."""
+CROWD_SHARE = 1 / 4
+"""Askers who need no more of a window than this for their answers are no crowd."""
 TIMER_TOLERANCE_S = 0.01
 SWEEP_INTERVAL_S = 30.0
 
@@ -21,8 +27,17 @@ SWEEP_INTERVAL_S = 30.0
 class Priority(IntEnum):
     URGENT = 0
     """First words and final text."""
-    DRAFT = 1
-    TYPING = 2
+    NOTICE = 1
+    """What the gateway says unasked. It is not paced like a draft, but it too leaves the reserved slots alone."""
+    DRAFT = 2
+    TYPING = 3
+
+
+def portion(limits: Sequence[Limit], name: str, share: float) -> list[Limit]:
+    """Further limits, which keep one kind of call to a share of each of these."""
+    return [
+        limit._replace(scope=f"{name}/{limit.scope}", calls=math.ceil(limit.calls * share), burst=1) for limit in limits
+    ]
 
 
 def for_opening(send: Sequence[Limit], edit: Sequence[Limit]) -> list[Limit]:
@@ -32,7 +47,7 @@ def for_opening(send: Sequence[Limit], edit: Sequence[Limit]) -> list[Limit]:
     sent whole.
     """
     scarce = [limit for limit in edit if limit.seconds > SHORT_WINDOW_S and limit not in send]
-    return [*send, *(Limit(f"{s.scope}/openings", math.ceil(s.calls * OPENING_SHARE), s.seconds) for s in scarce)]
+    return [*send, *portion(scarce, "openings", OPENING_SHARE)]
 
 
 class Window:
@@ -66,7 +81,9 @@ class Window:
         if excess >= len(self._frees_at):
             return math.inf
         free_at = now if excess < 0 else self._frees_at[excess]
-        return free_at if urgent else max(free_at, self._paced_until - (self._burst() - 1) * self._period())
+        if priority < Priority.DRAFT:
+            return free_at
+        return max(free_at, self._paced_until - (self._burst() - 1) * self._period())
 
     def take(self, now: float) -> None:
         self.in_flight += 1
@@ -93,11 +110,11 @@ class Window:
 class Slot:
     """A place in the queue, and once `granted` the right to one call."""
 
-    def __init__(
-        self, limits: Sequence[Limit], windows: list[Window], rank: tuple[Priority, float], wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, limits: Sequence[Limit], windows: list[Window], since: float, wake: Callable[[], None]) -> None:
         self.scopes = {limit.scope for limit in limits}
-        self.windows, self.rank, self.wake = windows, rank, wake
+        self.windows = windows
+        self.since = since
+        self.wake = wake
         self.granted = False
         self.spent = False
         """Set before the call. A slot that was not spent goes back at once."""
@@ -109,7 +126,10 @@ class Budget:
         self._scale = float(rate_limit)
         self._windows: dict[Limit, Window] = {}
         self._paused_until: dict[str, float] = {}
-        self._queue: list[Slot] = []
+        self._queues: dict[tuple[Priority, str], list[Slot]] = {}
+        """By priority and party, the oldest first."""
+        self._served_at: dict[str, float] = {}
+        """When each party was last granted a slot, if that was lately."""
         self._timer: asyncio.TimerHandle | None = None
         self._swept_at = self._loop.time()
 
@@ -128,6 +148,16 @@ class Budget:
         if any(self._paused_until.get(limit.scope, 0) > now for limit in limits):
             return False
         return all(window.ready_at(now, Priority.URGENT) <= now for window in self._windows_for(limits))
+
+    def is_crowded(self, limits: Sequence[Limit], askers: int) -> bool:
+        """Whether so many wait for an answer that all the calls which are left are needed for whole answers."""
+        now = self._loop.time()
+        return any(
+            window.seconds > SHORT_WINDOW_S
+            and askers > window.count * CROWD_SHARE
+            and window.used(now) + askers >= window.count
+            for window in self._windows_for(limits)
+        )
 
     def usage(self) -> float:
         """How full the fullest window is, from 0 to 1."""
@@ -151,13 +181,13 @@ class Budget:
 
     @contextmanager
     def slot(
-        self, limits: Sequence[Limit], priority: Priority, since: float, wake: Callable[[], None]
+        self, limits: Sequence[Limit], priority: Priority, since: float, wake: Callable[[], None], party: str = ""
     ) -> Iterator[Slot]:
-        """Queues for a slot in every window, and calls `wake` on the grant. In a priority, the oldest `since` wins."""
-        slot = Slot(limits, self._windows_for(limits), (priority, since), wake)
+        """Queues for a slot in every window, and calls `wake` on the grant. In a party, the oldest `since` wins."""
+        slot = Slot(limits, self._windows_for(limits), since, wake)
         for window in slot.windows:
             window.users += 1
-        insort(self._queue, slot, key=lambda queued: queued.rank)
+        insort(self._queues.setdefault((priority, party), []), slot, key=lambda queued: queued.since)
         self._dispatch()
         try:
             yield slot
@@ -168,7 +198,7 @@ class Budget:
                 if slot.granted:
                     window.give_back(now, slot.spent)
             if not slot.granted:
-                self._queue.remove(slot)
+                self._dequeue(slot, priority, party)
             self._dispatch()
             self._sweep(now)
 
@@ -196,36 +226,54 @@ class Budget:
         return [self._windows[limit] for limit in limits]
 
     def _dispatch(self) -> None:
-        now, next_at = self._loop.time(), math.inf
-        # A window with no room for one slot has none for those behind it either, because their priority is no higher.
-        closed: set[Window] = set()
-        waiting = []
-        for slot in self._queue:
-            if closed.isdisjoint(slot.windows):
-                waits = [self._paused_until.get(scope, now) for scope in slot.scopes]
-                for window in slot.windows:
-                    waits.append(ready_at := window.ready_at(now, slot.rank[0]))
-                    if ready_at > now:
-                        closed.add(window)
-                if later := [at for at in waits if at > now]:
-                    next_at = min(next_at, *later)
-                else:
-                    self._grant(slot, now)
-                    continue
-            waiting.append(slot)
-        self._queue = waiting
+        now = self._loop.time()
+        # A grant sends its party to the back, so the order is worked out again after each.
+        while (next_at := self._grant_next(now)) is None:
+            pass
         if self._timer:
             self._timer.cancel()
         self._timer = self._loop.call_at(next_at + 0.001, self._dispatch) if next_at < math.inf else None
 
-    def _grant(self, slot: Slot, now: float) -> None:
+    def _grant_next(self, now: float) -> float | None:
+        """Grants the first slot that can go. If none can, it gives the time at which to look again."""
+        next_at = math.inf
+        # A window with no room for one slot has none for those behind it either, because their priority is no higher.
+        closed: set[Window] = set()
+        for priority, party in sorted(self._queues, key=self._rank):
+            for slot in self._queues[priority, party]:
+                if not closed.isdisjoint(slot.windows):
+                    continue
+                waits = [self._paused_until.get(scope, now) for scope in slot.scopes]
+                for window in slot.windows:
+                    waits.append(ready_at := window.ready_at(now, priority))
+                    if ready_at > now:
+                        closed.add(window)
+                if not (later := [at for at in waits if at > now]):
+                    self._dequeue(slot, priority, party)
+                    self._grant(slot, party, now)
+                    return None
+                next_at = min(next_at, *later)
+        return next_at
+
+    def _rank(self, queue: tuple[Priority, str]) -> tuple[Priority, float, float]:
+        priority, party = queue
+        return priority, self._served_at.get(party, -math.inf), self._queues[queue][0].since
+
+    def _dequeue(self, slot: Slot, priority: Priority, party: str) -> None:
+        self._queues[priority, party].remove(slot)
+        if not self._queues[priority, party]:
+            del self._queues[priority, party]
+
+    def _grant(self, slot: Slot, party: str, now: float) -> None:
         for window in slot.windows:
             window.take(now)
+        self._served_at[party] = now
         slot.granted = True
         slot.wake()
 
     def _sweep(self, now: float) -> None:
         if now - self._swept_at >= SWEEP_INTERVAL_S:
+            self._served_at = {party: at for party, at in self._served_at.items() if at > self._swept_at}
             self._swept_at = now
             self._windows = {limit: w for limit, w in self._windows.items() if w.users or w.used(now)}
             self._paused_until = {scope: until for scope, until in self._paused_until.items() if until > now}

@@ -66,6 +66,9 @@ class Courier:
             give_up_s=max(self._settings.root.recovery.max_age_s, Style().give_up_s),
             resumed=streaming and job.received_at < self.since,
             max_chars=settings.max_reply_chars,
+            party=job.party,
+            background=not job.from_chat,
+            aside=isinstance(job, Notice) and job.outcome == "refused" and not job.buttons,
         )
 
     def card(self, id: str, segments: tuple[Segment, ...], buttons: tuple[Button, ...], status: str = "") -> Card:

@@ -4,21 +4,27 @@ A member has one notice under way at a time, and in a shared chat only a few in 
 are merged into one message.
 """
 
-from collections.abc import Awaitable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 import structlog
 
 from channels.base import Limit
 from config.language import tr
+from gateway.delivery.budget import portion
 from gateway.delivery.courier import Courier
 from gateway.job import Job, Notice
-from gateway.notices import DAMAGED, INTERNAL
+from gateway.notices import DAMAGED, INTERNAL, WAITING
 from gateway.settings import BotSettings
 from gateway.store.errors import LeaseLost, StoreDamaged
 from gateway.tasks import Tasks
 
 NOTICES_A_MINUTE = 4
+QUEUE_NOTICE_SHARE = 1 / 5
+"""The share of each limit that may be spent on telling people that they are in the queue."""
+CROWD_GATHERS_S = 0.5
+"""In a shared chat that notice waits this long, to see how many others are asking."""
 _FAULT = "fault"
 log = structlog.get_logger()
 
@@ -42,6 +48,15 @@ class Notifier:
         """Says something about a job that goes on. Each `name` is said once for that job, also across a restart."""
         if stored := await self._inbox.add(replace(notice, key=f"{notice.key}/{name}")):
             self._enqueue(stored)
+
+    async def tell_waiting(self, job: Job, is_waiting: Callable[[], bool]) -> None:
+        """Says that a question is in the queue, unless the call is better spent on an answer."""
+        outlet = self._courier.outlet
+        if not job.route.private:
+            await asyncio.sleep(CROWD_GATHERS_S)
+        allowance = portion(outlet.channel.limits("send", job.route), "queue", QUEUE_NOTICE_SHARE)
+        if is_waiting() and not outlet.is_crowded(job.route) and self._budget.try_spend(allowance):
+            await self.aside(job.as_notice(tr(WAITING)), "waiting")
 
     async def take(self, notice: Notice) -> None:
         """Takes a notice that is already stored."""

@@ -58,6 +58,8 @@ class Outlet:
         self.channel, self.cpu = channel, cpu or Cpu()
         self.budget = Budget(channel.settings.rate_limit)
         self.unclaimed = unclaimed
+        self.askers: Callable[[str], int] = lambda chat: 0
+        """Gives how many wait for an answer in a chat. It is set once the bot has its lanes."""
         self.lag_s = 0.0
         """How far the latest write was behind its reply."""
         self._store_pause, self.owned = store_pause, owned
@@ -97,6 +99,11 @@ class Outlet:
             return result
         finally:
             metrics.PLATFORM_CALLS.labels(self.channel.name, op, outcome).inc()
+
+    def is_crowded(self, route: Route) -> bool:
+        """Whether the chat's limit has no calls to spare for drafts and notices."""
+        askers = self.askers(route.chat)
+        return askers > 1 and self.budget.is_crowded(self.channel.limits("send", route), askers)
 
     async def admit(self) -> None:
         """Returns only while new writes may begin."""

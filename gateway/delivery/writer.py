@@ -29,7 +29,7 @@ from channels.markup.page import Page
 from config.schema.channels import StreamMode
 from gateway import metrics
 from gateway.delivery.appending import AppendOnlyScreen, next_append
-from gateway.delivery.budget import Priority, for_opening
+from gateway.delivery.budget import Priority, for_opening, portion
 from gateway.delivery.caller import Caller, Load, Save
 from gateway.delivery.cpu import Rest
 from gateway.delivery.finder import Finder
@@ -41,6 +41,7 @@ from gateway.delivery.retrying import pause_s
 from gateway.delivery.screen import REFUSALS, Screen
 from gateway.delivery.step import Step, TextStep
 from gateway.delivery.typing import Typing
+from gateway.job import BACKGROUND_SHARE
 from gateway.store.progress import Progress
 
 MAX_BACKOFF_S = 15.0
@@ -68,6 +69,12 @@ class Style:
     """Of a longer reply the chat shows this much, and the whole text comes as a file."""
     resends: bool = True
     """A message that has been deleted is sent again. Otherwise the reply is given up."""
+    party: str = ""
+    """Whose share of the budget it spends. Without one, the reply is a party of its own."""
+    background: bool = False
+    """It comes from a schedule or an API client, so nobody is waiting for it in the chat."""
+    aside: bool = False
+    """It is a notice that nobody asked for."""
 
 
 async def _no_files(file: StoredFile) -> bytes:
@@ -104,6 +111,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._reply, self._style = reply, style
+        self._party = style.party or delivery_id
         self._drafts = style.mode == "partial"
         native = native_way(self._channel, route) if self._drafts and style.answering and not route.mentions else None
         appends = not self._channel.supports_draft_updates
@@ -257,7 +265,9 @@ class Writer:
 
     def _desired(self) -> Desired:
         reply = self._reply
-        holds_text = self._style.mode == "off" and not reply.text_final
+        holds_text = not reply.text_final and (
+            self._style.mode == "off" or (self._drafts and self._outlet.is_crowded(self._route))
+        )
         if holds_text and not reply.cards:
             return Desired([])
         drafts, streams = self._drafts and self._screen.editable, self._screen.native == "stream"
@@ -280,6 +290,8 @@ class Writer:
         )
 
     def _priority(self) -> Priority:
+        if self._style.aside:
+            return Priority.NOTICE
         nothing_shown = not self._screen.text_count and not self._screen.draft
         first_words = self._has_answer and self.first_words_at is None
         new_card = not self._reply.shown_cards.issuperset(self._reply.cards)
@@ -311,7 +323,9 @@ class Writer:
         limits = self._channel.limits(step.op, self._route)
         if step.op == "send" and self._drafts and not self._reply.text_final:
             limits = for_opening(limits, self._channel.limits("edit", self._route))
-        with self._outlet.budget.slot(limits, priority, self._written_at, self._wake.set) as slot:
+        if self._style.background:
+            limits = [*limits, *portion(limits, "background", BACKGROUND_SHARE)]
+        with self._outlet.budget.slot(limits, priority, self._written_at, self._wake.set, self._party) as slot:
             if not slot.granted or self._urgent_change:
                 if not slot.granted:
                     await self._wait(None)

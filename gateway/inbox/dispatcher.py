@@ -6,8 +6,6 @@ from typing import Any, Protocol, TypeVar
 
 import structlog
 
-from config.language import tr
-from gateway import notices
 from gateway.delivery.notifier import Notifier
 from gateway.inbox.lanes import Capacity, Lanes
 from gateway.job import Job, run_id
@@ -117,7 +115,7 @@ class Dispatcher:
 
     def _tell_waiting(self, job: Job) -> None:
         with self._settings.speaking_to(job):
-            self._tasks.spawn(self._notifier.aside(job.as_notice(tr(notices.WAITING)), "waiting"))
+            self._tasks.spawn(self._notifier.tell_waiting(job, partial(self.lanes.is_queued, job)))
 
 
 class Submitter:

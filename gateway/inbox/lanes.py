@@ -4,15 +4,19 @@ A conversation with work to do has a lane. In a lane, each person has one job ru
 in order, while different people's jobs run side by side. A question also needs room: there are limits on the questions
 answered at once in one lane, for one person and in all. Whenever a job arrives or ends, `_advance` starts whatever can
 start.
+
+A place that comes free goes to a person before a schedule or an API client, whose jobs are called background.
 """
 
 import asyncio
+import math
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gateway.job import Job, Question
+from gateway.job import BACKGROUND_SHARE, Job, Question
 from gateway.tasks import StopScope, Tasks
 from gateway.turn.question import parts
 from gateway.turn.shares import Seat, Share
@@ -21,6 +25,11 @@ MAX_WAITING_OF_AUTHOR = 100
 """In one lane. It is well below the lane's limit, so that one member cannot shut the others out."""
 MAX_WAITING_IN_LANE = 1000
 MAX_WAITING = 20_000
+"""These three count only what people have sent. Background jobs are limited by their producers."""
+PEOPLE_IN_A_ROW = 4
+"""After this many people's questions, a background one goes first."""
+SET_BACK_S = 5.0
+"""A job that seems to arrive this far in the future shows that the clock has been set back."""
 
 
 class Capacity(NamedTuple):
@@ -40,6 +49,27 @@ class Running(NamedTuple):
 
 
 @dataclass(slots=True)
+class _Precedence:
+    """Lets people go first, without ever stopping the background."""
+
+    people_in_a_row: int = 0
+
+    def note_start(self, job: Job) -> None:
+        self.people_in_a_row = self.people_in_a_row + 1 if job.from_chat else 0
+
+    def goes_later(self, from_chat: bool) -> bool:
+        return from_chat == (self.people_in_a_row >= PEOPLE_IN_A_ROW)
+
+
+class _Waiter(NamedTuple):
+    """Somebody who waits in one conversation for a question in another to end."""
+
+    conversation: str
+    party: str
+    from_chat: bool
+
+
+@dataclass(slots=True)
 class _Lane:
     conversation: str
     queue: list[Job] = field(default_factory=list)
@@ -49,6 +79,7 @@ class _Lane:
     """The authors who know that they are waiting."""
     stopping: set[str] = field(default_factory=set)
     """The authors whose next job starts stopped, because it takes over a reply that has been stopped."""
+    precedence: _Precedence = field(default_factory=_Precedence)
     timer: asyncio.TimerHandle | None = None
 
 
@@ -61,6 +92,8 @@ class Lanes:
         self, tasks: Tasks, capacity: Callable[[Job], Capacity], begin: Begin, tell_waiting: Callable[[Job], None]
     ) -> None:
         self.waiting = 0
+        self.waiting_in_background: Counter[str] = Counter()
+        """By party."""
         self.paused = False
         """No further job is begun."""
         self._tasks = tasks
@@ -68,25 +101,30 @@ class Lanes:
         self._begin = begin
         self._tell_waiting = tell_waiting
         self._lanes: dict[str, _Lane] = {}
-        self._short_of_room: dict[str, _Lane] = {}
-        """The lanes that wait for a question in another lane to end, in the order in which they began to wait."""
+        self._short_of_room: dict[_Waiter, None] = {}
+        """In the order in which they began to wait."""
+        self._precedence = _Precedence()
+        self._askers: dict[str, Counter[tuple[str, str]]] = {}
+        """By chat, how many questions each author has waiting or running in each conversation."""
         self._shares: dict[str, Share] = {}
         """Of each person who has a turn in progress."""
         self._short_of_share: dict[str, dict[str, None]] = {}
         """By person, the conversations in which they wait for a turn of their own to end, in order."""
         self._answering = 0
+        self._background: Counter[str] = Counter()
+        """How many of the questions being answered each background party has."""
         self._on_last_attempt = False
 
     def is_full(self, job: Job) -> bool:
-        queue = self.queued(job.conversation)
-        if self.waiting >= MAX_WAITING or len(queue) >= MAX_WAITING_IN_LANE:
+        queue = [each for each in self.queued(job.conversation) if each.from_chat]
+        if self.waiting - self.waiting_in_background.total() >= MAX_WAITING or len(queue) >= MAX_WAITING_IN_LANE:
             return True
         return sum(each.author.id == job.author.id for each in queue) >= MAX_WAITING_OF_AUTHOR
 
     def add(self, job: Job) -> None:
         """The job does not start before `advance`, so that messages which arrived together can be merged."""
         self._lanes.setdefault(job.conversation, _Lane(job.conversation)).queue.append(job)
-        self.waiting += 1
+        self._count_waiting(job, 1)
 
     def advance(self, conversation: str | None = None) -> None:
         """Starts what can start in one conversation, or in all."""
@@ -96,6 +134,13 @@ class Lanes:
 
     def queued(self, conversation: str) -> list[Job]:
         return self._lanes[conversation].queue if conversation in self._lanes else []
+
+    def is_queued(self, job: Job) -> bool:
+        return any(each.id == job.id for each in self.queued(job.conversation))
+
+    def askers(self, chat: str) -> int:
+        """How many answers the chat and its threads are waiting for. A person's burst of messages gets only one."""
+        return len(self._askers.get(chat, ()))
 
     def all_queued(self) -> list[Job]:
         return [job for lane in self._lanes.values() for job in lane.queue]
@@ -123,23 +168,46 @@ class Lanes:
     def remove(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             self._lanes[job.conversation].queue.remove(job)
-            self.waiting -= 1
+            self._count_waiting(job, -1)
 
     def revise(self, change: Callable[[Job], Job]) -> None:
         """Replaces each waiting job, in its place."""
         for lane in self._lanes.values():
             lane.queue[:] = map(change, lane.queue)
 
+    def _count_waiting(self, job: Job, change: int) -> None:
+        self.waiting += change
+        if not job.from_chat:
+            self.waiting_in_background[job.party] += change
+        self._count_asker(job, change)
+
+    def _count_asker(self, job: Job, change: int) -> None:
+        if not isinstance(job, Question):
+            return
+        askers = self._askers.setdefault(job.route.chat, Counter())
+        asker = job.conversation, job.author.id
+        askers[asker] += change
+        if not askers[asker]:
+            del askers[asker]
+        if not askers:
+            del self._askers[job.route.chat]
+
+    def _count_answering(self, question: Question, change: int) -> None:
+        self._answering += change
+        if not question.from_chat:
+            self._background[question.party] += change
+        self._count_asker(question, change)
+
     def _advance(self, lane: _Lane) -> None:
         if self.paused:
             return
         busy, wakes = set(lane.running), []
-        for job in list(lane.queue):
+        for job in sorted(lane.queue, key=lambda each: lane.precedence.goes_later(each.from_chat)):
             if job.author.id in busy:
                 continue
             busy.add(job.author.id)
             burst = _burst(lane.queue, job)
-            if (wait_s := burst[-1].not_before - time.time()) > 0:
+            if (wait_s := _time_to_wait(burst[-1])) > 0:
                 wakes.append(wait_s)
             elif not isinstance(job, Question) or self._has_room(lane, job):
                 self._start(lane, burst)
@@ -161,10 +229,15 @@ class Lanes:
             self._short_of_share.setdefault(question.author.id, {})[lane.conversation] = None
             return False
         # Last attempts run one at a time, so a message that kills the process does not use up another's.
-        if self._answering >= capacity.in_all or (self._on_last_attempt and self._is_last_attempt(question)):
-            self._short_of_room.setdefault(lane.conversation, lane)
+        must_wait = self._on_last_attempt and self._is_last_attempt(question)
+        if must_wait or not self._has_place(question.from_chat, capacity.in_all):
+            self._short_of_room[_Waiter(lane.conversation, question.party, question.from_chat)] = None
             return False
         return True
+
+    def _has_place(self, from_chat: bool, in_all: int) -> bool:
+        is_within_share = from_chat or self._background.total() < max(1, math.floor(in_all * BACKGROUND_SHARE))
+        return is_within_share and self._answering < in_all
 
     def _is_last_attempt(self, job: Job) -> bool:
         return job.attempts > 0 and job.attempts == self._capacity(job).last_attempt
@@ -175,7 +248,9 @@ class Lanes:
         if isinstance(job, Question):
             messages = (message for each in burst if isinstance(each, Question) for message in each.messages)
             job = replace(job, messages=tuple(messages))
-            self._answering += 1
+            self._count_answering(job, 1)
+            self._precedence.note_start(job)
+            lane.precedence.note_start(job)
         is_last_attempt = self._is_last_attempt(job) and not self._on_last_attempt
         self._on_last_attempt |= is_last_attempt
         lane.told.discard(job.author.id)
@@ -205,15 +280,25 @@ class Lanes:
         if was_last_attempt:
             self._on_last_attempt = False
         if isinstance(job, Question):
-            self._answering -= 1
+            self._count_answering(job, -1)
         # The lanes that have been waiting for room come before this one.
-        for conversation in list(self._short_of_room):
-            if self._answering >= self._capacity(job).in_all:
-                break
-            self._short_of_room.pop(conversation)
-            self.advance(conversation)
+        if self._short_of_room:
+            self._fill_places(self._capacity(job).in_all)
         self._fill_share(job.author.id)
         self.advance(lane.conversation)
+
+    def _fill_places(self, in_all: int) -> None:
+        """Among background parties, the one with the fewest places goes first."""
+
+        def rank(waiter: _Waiter) -> tuple[bool, int]:
+            return self._precedence.goes_later(waiter.from_chat), self._background[waiter.party]
+
+        for waiter in sorted(self._short_of_room, key=rank):
+            if self._answering >= in_all:
+                break
+            if self._has_place(waiter.from_chat, in_all):
+                del self._short_of_room[waiter]
+                self.advance(waiter.conversation)
 
     def _share_of(self, question: Question) -> Share:
         person = question.author.id
@@ -229,6 +314,11 @@ class Lanes:
             self.advance(conversation)
         if not waiting:
             self._short_of_share.pop(person, None)
+
+
+def _time_to_wait(job: Job) -> float:
+    now = time.time()
+    return 0.0 if job.received_at > now + SET_BACK_S else job.not_before - now
 
 
 def _awaits_an_answer(job: Job) -> bool:

@@ -40,7 +40,7 @@ MAX_SLEEP_S = 30.0
 TRY_AGAIN_S = 10.0
 LATE_S = 60.0
 MAX_WAITING = 1000
-"""While this many jobs wait in the bot's lanes, due schedules stay in the store."""
+"""While this many runs wait in the bot's lanes, due schedules stay in the store."""
 log = structlog.get_logger()
 
 
@@ -78,7 +78,7 @@ class Scheduler:
             return None
         if wake_at > time.time():
             return min(wake_at - time.time(), MAX_SLEEP_S)
-        if self._lanes.waiting >= MAX_WAITING:
+        if self._lanes.waiting_in_background[SCHEDULE_PREFIX] >= MAX_WAITING:
             return 1.0
         async with asyncio.TaskGroup() as batch:
             for due in await self._schedules.due(time.time(), BATCH):

@@ -9,6 +9,7 @@ import pytest
 from channels.base import Limit
 from channels.inbound import Route
 from gateway.delivery.budget import Budget, Priority
+from gateway.job import BACKGROUND_SHARE
 from tests.fakes.model import prose, words
 from tests.gateway.delivery.stage import Live, Stage
 from tests.virtual_time import now, on_virtual_clock
@@ -131,3 +132,57 @@ async def test_no_more_drafts_are_opened_than_edits_can_close():
     assert first < 15.1
     assert final < 5
     assert len({call.route.chat for call in stage.made("edit")}) > 75
+
+
+async def answer(stage, route, count, *, after_s=0.0, **style):
+    """A reply of so many words, at 40 a second. Gives its wait for the first of them."""
+    await asyncio.sleep(after_s)
+    began, live = now(), Live(stage, route, **style)
+    await live.say(prose(count))
+    assert await live.finish()
+    return live.writer.first_words_at - began
+
+
+@on_virtual_clock
+async def test_everyone_in_a_group_gets_first_words_before_anyone_gets_a_second_call():
+    stage = Stage()
+    asking = [answer(stage, Route("-1", reply_to=str(each)), 200, after_s=each / 8) for each in range(8)]
+    assert max(await asyncio.gather(*asking)) < 5.1
+    assert not stage.refused_for_rate()
+
+
+@pytest.mark.parametrize(("askers", "drafts"), [(12, 8), (20, 0)])
+@on_virtual_clock
+async def test_a_crowd_gets_only_the_drafts_that_its_whole_answers_leave_room_for(askers, drafts):
+    stage, began = Stage(), now()
+    asking = [asyncio.create_task(answer(stage, Route("-1", reply_to=str(each)), 400)) for each in range(askers)]
+    stage.outlet.askers = lambda chat: sum(not each.done() for each in asking)
+    await asyncio.gather(*asking)
+    assert now() - began < 30
+    assert len(stage.made("edit")) == drafts
+    assert not stage.refused_for_rate()
+
+
+@on_virtual_clock
+async def test_people_and_other_clients_do_not_wait_behind_a_scripts_backlog():
+    stage, began = Stage(), now()
+    *backlog, other = private_chats(301)
+    script = asyncio.gather(*(answer(stage, each, 1, mode="off", party="script", background=True) for each in backlog))
+    alert = answer(stage, other, 1, after_s=2, mode="off", party="alerts", background=True)
+    people = [answer(stage, Route(f"9{each}00", private=True), 40, after_s=1 + each / 2) for each in range(5)]
+    alert_s, *people_s = await asyncio.gather(alert, *people)
+    assert max(people_s) < 0.1
+    assert alert_s < 1.2
+    await script
+    assert now() - began < 1.1 * len(backlog) / (30 * BACKGROUND_SHARE)
+    assert not stage.refused_for_rate()
+
+
+@on_virtual_clock
+async def test_a_notice_leaves_the_calls_that_answers_will_need():
+    budget, limits, began = Budget(), [Limit("chat", 4, 60)], now()
+    with budget.reserve(limits), budget.reserve(limits):
+        notices = asyncio.gather(*(take(budget, limits, Priority.NOTICE) for _ in range(3)))
+        await asyncio.sleep(1)
+        answers = [await take(budget, limits), await take(budget, limits)]
+    assert [round(at - began) for at in (*answers, *await notices)] == [1, 1, 0, 0, 60]

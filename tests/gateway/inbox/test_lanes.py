@@ -4,7 +4,10 @@ import asyncio
 import time
 from functools import partial
 
+import pytest
+
 from channels.inbound import Inbound, Route, Sender
+from gateway.inbox import lanes
 from gateway.inbox.lanes import Capacity, Lanes
 from gateway.job import Question
 from gateway.tasks import StopScope, Tasks
@@ -120,3 +123,41 @@ async def test_a_waiting_question_is_stopped_without_waiting_for_room():
     rig.lanes.stop(next(job for job in rig.lanes.current() if job.key == "b1"))
     assert await rig.running() == ["a1", "b1"]
     assert (rig.scopes["a1"].stopped, rig.scopes["b1"].stopped) == (False, True)
+
+
+async def test_scripts_leave_places_free_for_people():
+    rig = Rig(in_all=5)
+    for number in range(6):
+        await rig.add(f"s{number}", chat=str(number), source="operator")
+    assert await rig.add("a1") == ["s0", "s1", "s2", "s3", "a1"]
+    assert await rig.end("a1") == ["s0", "s1", "s2", "s3"]
+    assert await rig.end("s0") == ["s1", "s2", "s3", "s4"]
+
+
+@pytest.mark.parametrize("limit", ["in_all", "in_lane"])
+async def test_people_go_ahead_of_a_script_which_still_gets_every_fifth_place(limit):
+    rig, order = Rig(**{limit: 1}), []
+    for name in ("s1", "s2", "s3", "a1", "b1", "c1", "d1", "e1"):
+        source = "operator" if name[0] == "s" else "chat"
+        running = await rig.add(name, chat=name if limit == "in_all" else "room", source=source)
+    while running:
+        order += running
+        running = await rig.end(*running)
+    assert order == ["s1", "a1", "b1", "c1", "d1", "s2", "e1", "s3"]
+    assert rig.lanes.askers("room") == rig.lanes.waiting_in_background.total() == 0
+
+
+async def test_a_scripts_backlog_does_not_fill_a_chats_queue(monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_WAITING_IN_LANE", 2)
+    monkeypatch.setattr(lanes, "MAX_WAITING", 2)
+    rig = Rig(in_lane=1)
+    await rig.add("s1", "s2", "s3", source="operator")
+    await rig.add("a1")
+    assert not rig.lanes.is_full(asked := rig.lanes.queued("room")[-1])
+    await rig.add("b1")
+    assert rig.lanes.is_full(asked)
+
+
+async def test_a_job_does_not_wait_for_a_clock_that_was_set_back():
+    tomorrow = time.time() + 86_400
+    assert await Rig().add("a1", received_at=tomorrow, not_before=tomorrow + 1) == ["a1"]
