@@ -56,6 +56,14 @@ class ShowsDrafts(Protocol):
     async def draft(self, route: Route, draft_id: int, content: Content) -> None: ...
 
 
+@runtime_checkable
+class ListsRoles(Protocol):
+    """Without it, the holders of a platform's role are not written to in private, as approvers or admins."""
+
+    async def holders_of(self, role: str) -> list[str] | None:
+        """Their user ids. None if this is the id of no role, and so may be a person's."""
+
+
 class ToolStatus(NamedTuple):
     id: str
     name: str

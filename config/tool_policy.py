@@ -1,8 +1,9 @@
 """What the settings decide about each tool. `check` needs this without importing the tools."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
+from config.people import Person
 from config.schema.agents import AgentSettings, Policy
 from config.schema.tools import BUILT_IN_TOOLS, ToolSettings, tool_name
 
@@ -11,15 +12,35 @@ HARMLESS_TOOLS = ("current_time", "send_file", "schedule_list")
 
 
 def named_policy(policies: Mapping[str, Policy], name: str) -> Policy | None:
-    """An exact name wins, then the wildcard with the most fixed characters, then the stricter policy."""
-    if name in policies:
-        return policies[name]
-    matches = [
-        (len(pattern.replace("*", "").replace("?", "")), policy == "deny", policy == "ask", policy)
-        for pattern, policy in policies.items()
-        if fnmatchcase(name, pattern)
-    ]
-    return max(matches)[-1] if matches else None
+    """The most specific rule wins, and then the stricter policy."""
+    found = [policies[pattern] for pattern in most_specific(policies, name)]
+    return max(found, key=("allow", "ask", "deny").index, default=None)
+
+
+def most_specific(patterns: Iterable[str], name: str) -> list[str]:
+    """The exact name, or else the matching wildcards with the most fixed characters."""
+    matches = [each for each in patterns if each == name or fnmatchcase(name, each)]
+    fixed = {each: len(each.replace("*", "").replace("?", "")) for each in matches}
+    return [name] if name in fixed else [each for each, count in fixed.items() if count == max(fixed.values())]
+
+
+def rules_for(agent: AgentSettings, name: str, key: str) -> list[str]:
+    """Each key is inherited by itself, so a tool's own `policy` leaves a wildcard's `allow_from` in force."""
+    return most_specific((each for each, rule in agent.tool_policy.items() if key in rule.model_fields_set), name)
+
+
+def approvers_of(agent: AgentSettings, name: str) -> tuple[str, ...]:
+    """Empty where the tool has none of its own. Of two rules that are as specific, the first counts."""
+    return next((agent.tool_policy[each].approvers for each in rules_for(agent, name, "approvers")), ())
+
+
+def may_use(agent: AgentSettings, person: Person, name: str) -> bool:
+    return all(person.is_in(agent.tool_policy[each].allow_from) for each in rules_for(agent, name, "allow_from"))
+
+
+def is_restricted(agent: AgentSettings, name: str) -> bool:
+    """Whether there may be somebody who cannot use the tool."""
+    return not may_use(agent, Person(""), name)
 
 
 def guarded_tools(settings: ToolSettings, agent: AgentSettings) -> list[str]:

@@ -1,39 +1,31 @@
-"""Who is answered, by which agent, and who may do what."""
+"""Who is answered, by which agent, and who may do what. With `TurnSettings`, the one who acts is its `person`."""
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from channels.base import Channel
 from channels.inbound import Route, Sender
+from config.admission import Ruling, Verdict, denial, ruling, takes_pairings
+from config.people import Person
 from config.schema.channels import ASKER, ChannelSettings
-from gateway.settings import BotSettings
+from config.schema.root import Settings
+from config.tool_policy import approvers_of
+from gateway.settings import BotSettings, TurnSettings
 from gateway.store.pairings import Pairings
 
-Verdict = Literal["admitted", "denied", "stranger", "no_direct_messages"]
+
+def is_denied(settings: ChannelSettings, route: Route, user: str, groups: Collection[str] = ()) -> bool:
+    return denial(settings, route.place, settings.person(user, groups)) is not None
 
 
-def is_denied(settings: ChannelSettings, route: Route, user: str) -> bool:
-    return _lists(settings, (*settings.deny_from, *settings.chat_at(route.place).deny_from), user)
+def judge(settings: ChannelSettings, route: Route, sender: Sender) -> Verdict:
+    """By the settings alone."""
+    return explain(settings, route, sender).verdict
 
 
-def judge(settings: ChannelSettings, route: Route, sender: Sender, *, paired: bool = False) -> Verdict:
-    """`paired` says that an admin has admitted the sender, which counts as an entry in the channel's `allow_from`."""
-    chat = settings.chat_at(route.place)
-    if is_denied(settings, route, sender.id):
-        return "denied"
-    if route.private and not settings.direct_messages:
-        return "no_direct_messages"
-    if chat.allow_from is not None or chat.allow_roles is not None:
-        users, in_chat, groups = chat.allow_from or (), False, frozenset(f"role:{id}" for id in chat.allow_roles or ())
-    else:
-        users, in_chat, groups = (
-            (*settings.allow_from, sender.id) if paired else settings.allow_from,
-            any(id in settings.allow_chats for id in route.chat_ids),
-            settings.admitted_groups,
-        )
-    as_member = sender.standing in settings.admitted_standings and (in_chat or not groups.isdisjoint(sender.groups))
-    return "admitted" if as_member or _lists(settings, users, sender.id) else "stranger"
+def explain(settings: ChannelSettings, route: Route, sender: Sender) -> Ruling:
+    return ruling(settings, route.place, sender.id, sender.groups, sender.standing)
 
 
 class Rights:
@@ -48,21 +40,22 @@ class Rights:
         """The store is read only for a person whom the settings neither admit nor deny."""
         settings = self._settings.channel
         verdict = judge(settings, route, sender)
-        if verdict == "stranger" and settings.pairing and await self._pairings.admits(sender.id):
-            return judge(settings, route, sender, paired=True)
+        if verdict == "stranger" and takes_pairings(settings, route.place) and await self._pairings.admits(sender.id):
+            return "admitted"
         return verdict
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return await self.judge(route, sender) == "admitted"
 
-    async def admitted_now(self, route: Route, person: Sender) -> Sender | None:
+    async def admitted_now(self, route: Route, person: Sender, *, with_roles: bool = False) -> Sender | None:
         """Someone who wrote a while ago, if they are admitted. Raises `ChannelError` if their groups cannot be read."""
         settings = self._settings.channel
-        if await self.admits(route, person):
-            return person
+        is_admitted = await self.admits(route, person)
         # Only access that comes from a role or a server is worth a call to the platform.
-        if person.groups or not (settings.admitted_groups or settings.chat_at(route.place).allow_roles):
-            return None
+        may_admit = not is_admitted and (settings.admitted_groups or settings.chat_at(route.place).allow_roles)
+        may_hold_role = (with_roles or not is_admitted) and settings.platform_roles
+        if person.groups or not (may_admit or may_hold_role):
+            return person if is_admitted else None
         present = replace(await self._channel.with_present_groups(route, person), language=person.language)
         return present if await self.admits(route, present) else None
 
@@ -72,41 +65,43 @@ def history_owner(settings: ChannelSettings, route: Route, user: str) -> str:
     return user if settings.session_scope == "user" and not route.private else ""
 
 
-def is_admin(settings: ChannelSettings, user: str) -> bool:
-    return user in settings.admins
+def is_admin(settings: TurnSettings) -> bool:
+    """Of the whole channel, and not only of this chat."""
+    return settings.person.is_named_in(settings.channel.admins)
 
 
-def is_admin_or_approver(settings: ChannelSettings, user: str) -> bool:
-    """Admins and approvers may stop and approve even where they may not ask."""
-    return user in settings.admins or user in approvers(settings)
+def holds_office(root: Settings, channel: ChannelSettings, person: Person) -> bool:
+    """Whether they are an admin or an approver anywhere. Those may stop and approve even where they may not ask."""
+    agents = (root.agents[name] for name in channel.agent_names if name in root.agents)
+    offices = [scope.admins or () for _, scope in channel.scopes()]
+    offices += [channel.approvers, *(rule.approvers for agent in agents for rule in agent.tool_policy.values())]
+    return any(map(person.is_named_in, offices))
 
 
-def may_control(settings: ChannelSettings, user: str, asker: str) -> bool:
-    return user == asker or _names(settings.admins, user)
+def may_control(settings: TurnSettings, asker: str) -> bool:
+    return settings.person.id == asker or _names(settings.admins, settings.person)
 
 
-def owns_conversation(settings: ChannelSettings, route: Route, user: str) -> bool:
+def owns_conversation(settings: TurnSettings, route: Route) -> bool:
     """Whether the conversation is the sender's alone, or they are an admin."""
-    return route.private or settings.session_scope != "chat" or _names(settings.admins, user)
+    return route.private or settings.channel.session_scope != "chat" or _names(settings.admins, settings.person)
 
 
-def may_switch_model(settings: ChannelSettings, route: Route, user: str) -> bool:
-    return not settings.admins or owns_conversation(settings, route, user)
+def may_switch(settings: TurnSettings, route: Route) -> bool:
+    """To another model or agent."""
+    return not settings.admins or owns_conversation(settings, route)
 
 
-def approvers(settings: ChannelSettings) -> tuple[str, ...]:
+def approvers(settings: TurnSettings, tool: str = "") -> tuple[str, ...]:
     """Empty where each person approves their own calls."""
-    return () if ASKER in settings.approvers else tuple(dict.fromkeys(settings.approvers or settings.admins))
+    named = approvers_of(settings.agent, tool) or settings.channel.approvers
+    return () if ASKER in named else tuple(dict.fromkeys(named or settings.admins))
 
 
-def may_approve(settings: ChannelSettings, user: str, asker: str) -> bool:
-    return _names(approvers(settings) or (asker,), user)
+def may_approve(approvers: Collection[str], person: Person, asker: str) -> bool:
+    return _names(approvers or (asker,), person)
 
 
-def _lists(settings: ChannelSettings, entries: Collection[str], user: str) -> bool:
-    """For `allow_from` and `deny_from`, in which a platform may have wildcards of its own."""
-    return settings.person(user).is_in(entries)
-
-
-def _names(ids: Collection[str], user: str) -> bool:
-    return user in ids or "*" in ids
+def _names(people: Collection[str], person: Person) -> bool:
+    """A platform's own wildcards admit people, and give them no office."""
+    return person.is_named_in(people) or "*" in people

@@ -15,6 +15,7 @@ from config.schema.providers import ProviderSettings
 from config.schema.root import RecoverySettings, Settings
 from config.schema.speech import SpeakSettings
 from config.schema.tools import ToolSettings
+from config.tool_policy import may_use
 from gateway.job import Job
 
 
@@ -30,6 +31,8 @@ class TurnSettings:
     """The channel's, and those of this chat."""
     agent_name: str
     agent: AgentSettings
+    instructions: str
+    """What the model is told about this chat."""
     providers: Mapping[str, ProviderSettings]
     tools: ToolSettings
     speak: SpeakSettings | None
@@ -41,6 +44,13 @@ class TurnSettings:
     keep_after_new: bool
     has_hook: bool
     """A hook posts here, so a message in the bot's name may be a hook's body."""
+
+    @property
+    def system_prompt(self) -> str:
+        return "\n\n".join(filter(None, (self.agent.system_prompt, self.instructions)))
+
+    def may_use(self, tool: str) -> bool:
+        return may_use(self.agent, self.person, tool)
 
 
 class BotSettings:
@@ -71,6 +81,7 @@ class BotSettings:
             admins=(*channel.admins, *(chat.admins or ())),
             agent_name=agent_name,
             agent=root.agents[agent_name],
+            instructions=chat.instructions or "",
             providers=root.providers,
             tools=root.tools,
             speak=root.speech.speak,

@@ -86,8 +86,9 @@ class AgentSettings(Section):
 
     @property
     def denied_tools(self) -> tuple[str, ...]:
-        """The names and wildcards whose policy is `deny`."""
-        return tuple(pattern for pattern, policy in self.policies.items() if policy == "deny")
+        """The names and wildcards that are denied to everybody, or to some people."""
+        rules = self.tool_policy.items()
+        return tuple(name for name, rule in rules if rule.policy == "deny" or "*" not in rule.allow_from)
 
     @property
     def is_outside(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, field_validator
@@ -195,6 +196,17 @@ class ChannelSettings(Section):
     def native_streaming(self) -> str:
         """Where the platform's own way to stream is used, in a few words for `draftwire check`. Empty if nowhere."""
         return ""
+
+    @property
+    def platform_roles(self) -> frozenset[str]:
+        """The entries of `roles` that may be the platform's own roles or user groups."""
+        ids = self.role_id_format
+        return frozenset(filter(ids.matches, chain(*self.roles.values()))) if ids else frozenset()
+
+    @property
+    def agent_names(self) -> list[str]:
+        """Of every agent that may answer somewhere on this channel."""
+        return list(dict.fromkeys([*(scope.agent for _, scope in self.scopes() if scope.agent), *self.agents]))
 
     def entries_for(self, user: str) -> tuple[str, ...]:
         """The entries of `allow_from` and `deny_from` that stand for this person."""

@@ -104,9 +104,12 @@ class ModelBackend:
     async def _converse(self, context: TurnContext, recorder: Recorder, emit: Emit) -> AssistantMessage:
         settings, limits = self._agent, self._limits
         tools = await self._toolbox.select(settings.tools, settings.denied_tools)
+        may_use = context.settings.may_use
+        system_prompt = context.settings.system_prompt
+        tools = [tool for tool in tools if may_use(tool.name)]
         described = [(tool.name, tool.description, tool.parameters, tool.instructions) for tool in tools]
-        instructions = json.dumps([settings.system_prompt, described])
-        earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions)
+        instructions = json.dumps([system_prompt, described])
+        earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions, may_use)
         gate = Gate(
             policy=settings.policies,
             timeout_s=limits.timeout_s,
@@ -120,6 +123,7 @@ class ModelBackend:
                 partial(access.is_denied, context.settings.channel, context.job.route),
             ),
             asker=context.user_id,
+            may_use=may_use,
             prepare_image=self._for_model,
             redact=redact,
         )
@@ -127,7 +131,7 @@ class ModelBackend:
             self._providers[0],
             fallback=self._providers[1:],
             tools=tools,
-            system_prompt=settings.system_prompt,
+            system_prompt=system_prompt,
             messages=recorder.messages,
             gate=gate,
             max_tool_rounds=settings.max_tool_rounds,

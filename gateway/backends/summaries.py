@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import structlog
 
+from config.tool_policy import is_restricted
 from gateway.agent.agent import Agent
 from gateway.backends.clients import Clients
 from gateway.delivery.filters import tidy
@@ -12,7 +13,7 @@ from gateway.job import Job
 from gateway.store.records import History, TurnRecord
 from gateway.tasks import Tasks
 from gateway.turn.backend import TurnContext
-from gateway.turn.history import older_turns, summary_of
+from gateway.turn.history import items_shown, older_turns, summary_of
 from gateway.usage.estimates import BYTES_PER_TOKEN, gist
 from gateway.usage.meter import AgentMeter, Meter
 from providers.base import Provider
@@ -66,7 +67,10 @@ class Summaries:
         """Puts a summary in place of the `older` turns of `history`. False if no model would write one."""
         if not older:
             return False
-        said = [f"{item.message.role}: {gist(item.message)}" for turn in older for item in turn.ordered_items]
+        # Everybody in the conversation is given the summary, so it draws on no tool that is only for some.
+        agent, is_private = context.settings.agent, context.job.route.private
+        shown = (items_shown(turn, lambda tool: is_private or not is_restricted(agent, tool)) for turn in older)
+        said = [f"{item.message.role}: {gist(item.message)}" for items in shown for item in items]
         earlier = [f"summary of what came before: {history.summary.text}"] if history.summary.text else []
         if not (text := await _write("\n\n".join([*earlier, *said]), providers, context.meter)):
             return False

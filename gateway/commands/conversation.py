@@ -26,7 +26,7 @@ class ConversationCommands:
     @ChatCommand("new", sentence("Start a fresh conversation"), order="after_replies")
     async def new(self, command: Command, settings: TurnSettings) -> Answer:
         user = command.author.id
-        only_of = "" if access.owns_conversation(settings.channel, command.route, user) else user
+        only_of = "" if access.owns_conversation(settings, command.route) else user
         around = await read_surroundings(self._channel, self._store, settings.channel, command.message, is_first=True)
         left_out = [*(earlier.id for earlier in around.messages), command.route.reply_to]
         # What has been spent so far belongs to the conversation that ends here.
@@ -47,7 +47,7 @@ class ConversationCommands:
         choices = tr("Available: {models}.", models=", ".join(_described(settings, name) for name in permitted))
         if not wanted:
             return tr("The model is {model}.", model=_described(settings, current)) + f" {choices}"
-        if not access.may_switch_model(settings.channel, command.route, command.author.id):
+        if not access.may_switch(settings, command.route):
             return tr(notices.ADMINS_ONLY)
         for name in permitted:
             if wanted in (name.lower(), _model_of(settings, name).lower()):
@@ -84,7 +84,7 @@ class ConversationCommands:
     async def _granted(self, command: Command) -> list[str]:
         """A line for each person who has lasting grants in this conversation."""
         tools: dict[str, list[str]] = {}
-        for grant in await self._requests.grants_in(command.conversation):
+        for grant in await self._requests.grants_in(command):
             who = tr("you") if grant.asker == command.author.id else one_line(grant.asker_name or grant.asker)
             tools.setdefault(who, []).append(one_line(grant.tool))
         return [

@@ -96,7 +96,8 @@ class PairingCommands:
 
     async def _ask_admins(self, pairing: Pairing) -> bool:
         """Gives whether any admin's private chat was found."""
-        code, admins = pairing.code, self._settings.channel.admins
+        code = pairing.code
+        admins = await self._courier.private_chats.people_in(self._settings.channel.admins)
         log.info("pairing requested", channel=self._courier.channel.name, user=pairing.person.id)
         found = await asyncio.gather(
             *(self._courier.private_chats.notice_to(admin, f"pairing/{code}") for admin in admins)

@@ -24,7 +24,7 @@ class RecordCommands:
             "{command} cancel NUMBER cancels one, and {command} cancel all cancels all of yours in this chat.",
             command=name,
         )
-        found = await schedules_of(self._store, settings.channel, command)
+        found = await schedules_of(self._store, settings, command)
         match command.argument.lower().split():
             case [] | ["list" | "show"]:
                 lines = [described(stored, command) for stored in found[:MAX_LISTED]]
@@ -62,7 +62,7 @@ class RecordCommands:
             return tr("I remember nothing here.")
         if not meant:
             return tr("There is no such fact here. {command} lists them.", command=name)
-        if not (allowed := [fact.id for fact in meant if may_forget(settings.channel, command, fact)]):
+        if not (allowed := [fact.id for fact in meant if may_forget(settings, fact)]):
             return tr(NOT_THEIRS)
         await self._store.memory.forget(command, allowed)
         others = f" {tr(NOT_THEIRS)}" if len(allowed) < len(meant) else ""

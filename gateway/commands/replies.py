@@ -33,16 +33,16 @@ class ReplyCommands:
 
     @ChatCommand("stop", sentence("Stop the reply being written"), WORD, order="control")
     async def stop(self, command: Command, settings: TurnSettings) -> Answer:
-        user, clicked = command.author.id, command.message.clicked
+        clicked = command.message.clicked
         meant = self._meant_by(command)
-        allowed = [job for job in meant if _may_stop(settings, user, job)]
+        allowed = [job for job in meant if _may_stop(settings, job)]
         for job in allowed:
             self._replies.stop(job)
         if clicked:
             # A stray click on Stop gets no answer.
             return None
         asker = self._summaries.asker(command.conversation)
-        if asker and access.may_control(settings.channel, user, asker):
+        if asker and access.may_control(settings, asker):
             self._summaries.stop(command.conversation)
             return None if allowed else tr(notices.STOPPED)
         if not meant:
@@ -73,7 +73,7 @@ class ReplyCommands:
         return meant
 
 
-def _may_stop(settings: TurnSettings, user: str, job: Job) -> bool:
+def _may_stop(settings: TurnSettings, job: Job) -> bool:
     """A person may also stop what a client or a schedule began in their private chat."""
     is_theirs = job.source == "operator" and job.route.private
-    return is_theirs or access.may_control(settings.channel, user, job.author.id)
+    return is_theirs or access.may_control(settings, job.author.id)

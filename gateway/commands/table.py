@@ -76,7 +76,7 @@ class Commands:
         declared = COMMANDS[command.name]
         assert declared.handler
         log.info("command", command=command.name, sender=command.author.id)
-        if declared.right == "admin" and not access.is_admin(settings.channel, command.author.id):
+        if declared.right == "admin" and not access.is_admin(settings):
             answer: Answer = tr(ADMINS_ONLY)
         else:
             answer = await declared.handler(self._group_of[declared.name], command, settings)

@@ -1,19 +1,24 @@
 """Reaches people in private, who need not have written to the bot just now."""
 
 import asyncio
+from collections.abc import Collection
 from typing import Any
 from weakref import WeakValueDictionary
 
 import structlog
 
+from channels.abilities import ListsRoles
 from channels.base import Channel
 from channels.errors import ChannelError, within
 from channels.inbound import Route, Sender
+from config.people import ROLE
 from gateway.delivery.retrying import with_retries
 from gateway.job import Notice
 from gateway.store.keys import conversation_key
 
 MEMBER_LOOKUP_TIMEOUT_S = 2.0
+MAX_HOLDERS = 20
+"""How many holders of a platform's role are written to."""
 ATTEMPTS = 6
 PATIENCE_S = 60.0
 log = structlog.get_logger()
@@ -42,11 +47,32 @@ class PrivateChats:
 
     async def notice_to(self, user: str, topic: str) -> Notice | None:
         """An empty notice for a person's private chat, which is not stored yet. None if that chat cannot be found."""
-        if user == "*" or not (route := await self.route_to(user)):
+        if not (route := await self.route_to(user)):
             return None
         conversation = conversation_key(self._bot, route)
         key, author = f"{topic}/{user}", Sender(user)
         return Notice(key=key, conversation=conversation, route=route, author=author, segments=(), topic=topic)
+
+    async def people_in(self, entries: Collection[str]) -> list[str]:
+        """The ids of those whom a list of people names, by themselves or by a role."""
+        settings, found = self._channel.settings, list(dict.fromkeys(entries))
+        # The list grows while it is read, because a role may list other roles.
+        for entry in found:
+            if entry.startswith(ROLE):
+                found += [each for each in settings.roles.get(entry.removeprefix(ROLE), ()) if each not in found]
+        ids = [entry for entry in found if not entry.startswith(ROLE) and not settings.is_wildcard(entry)]
+        return list(dict.fromkeys(user for users in await asyncio.gather(*map(self._behind, ids)) for user in users))
+
+    async def _behind(self, id: str) -> list[str]:
+        channel = self._channel
+        if id not in channel.settings.platform_roles or not isinstance(channel, ListsRoles):
+            return [id]
+        try:
+            holders = await within(MEMBER_LOOKUP_TIMEOUT_S, channel.holders_of(id))
+        except ChannelError as error:
+            log.warning("role not looked up", channel=self._channel.name, role=id, cause=str(error))
+            return []
+        return [id] if holders is None else holders[:MAX_HOLDERS]
 
     async def is_in(self, route: Route, user: str) -> bool | None:
         """None where the platform cannot tell."""

@@ -177,7 +177,7 @@ class CommandHandler:
         running = {each.job.id for each in lanes.running(command.conversation)}
         for job in [job for job in lanes.current() if isinstance(job, Question | Post)]:
             begun = job.conversation == command.conversation and (job.started or job.id in running)
-            if begun and access.may_control(self._settings.channel, user, job.author.id):
+            if begun and access.may_control(self._settings.for_job(command), job.author.id):
                 lanes.stop(job)
 
 

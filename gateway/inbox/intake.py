@@ -18,6 +18,7 @@ from channels.base import Channel
 from channels.errors import ChannelError, within
 from channels.files import hash_of
 from channels.inbound import ChatMoved, Deletion, Earlier, Event, Inbound, Route, Sender
+from config.admission import Verdict
 from config.language import speaking, tr
 from config.payloads import MALFORMED
 from gateway import access, notices
@@ -40,7 +41,6 @@ NEXT_PART_S = 0.25
 """How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
 PARTS_ARRIVE_WITHIN_S = 3.0
 """The parts of one Send are expected within this time, and only one of them may mention the bot."""
-_REFUSALS = {"denied": "deny_from names its sender", "stranger": "no rule admits its sender here"}
 log = structlog.get_logger()
 
 
@@ -110,7 +110,7 @@ class Intake:
         settings = self._channel.settings
         verdict = await self._rights.judge(route, sender)
         if verdict == "stranger" and settings.pairing:
-            if access.is_admin(settings, sender.id):
+            if access.is_admin(self._settings.resolve(route, sender)):
                 return True
             invitation = Inbound(f"invitation/{route.chat}", route, sender, "", 0)
             # An invitation that stays pending is asked about again and again, but is one stranger's one attempt.
@@ -128,8 +128,7 @@ class Intake:
             # Other bots share the prefix, so only a command of our own needs no mention.
             message = replace(message, addressed=True)
         verdict = await self._rights.judge(message.route, sender)
-        is_official = command and COMMANDS[command].is_official and access.is_admin_or_approver(settings, sender.id)
-        if is_official and verdict != "denied":
+        if command and COMMANDS[command].is_official and verdict != "denied" and self._holds_office(sender):
             verdict = "admitted"
         if verdict != "denied" and not command:
             await self._keep_as_recent(message)
@@ -147,6 +146,10 @@ class Intake:
         if not command:
             message = await self._in_own_thread(message)
         return self._request(message, command, argument)
+
+    def _holds_office(self, sender: Sender) -> bool:
+        channel = self._settings.channel
+        return access.holds_office(self._settings.root, channel, channel.person(sender.id, sender.groups))
 
     async def _adds_mention(self, edit: Inbound) -> bool:
         """Whether this edit is the first time that its message asks the bot."""
@@ -238,20 +241,23 @@ class Intake:
             topic, quiet_s = f"{topic}/{message.sender.id}/{message.unreadable[:100]}", 3600
         return self._question(message).as_notice(tr(message.unreadable), topic=topic, quiet_s=quiet_s)
 
-    async def _refusal(self, message: Inbound, verdict: access.Verdict, command: str) -> Arrival | None:
+    async def _refusal(self, message: Inbound, verdict: Verdict, command: str) -> Arrival | None:
         """Only the notice is stored, and never what a stranger wrote."""
         route, sender = message.route, message.sender.id
         if not message.addressed or not self._newly_refused(sender, route.private):
             return None
+        cause = access.explain(self._settings.channel, route, message.sender).cause
         if verdict == "denied" or not (route.private or message.clicked):
-            await self._store.outcomes.refuse(self._question(message), _REFUSALS[verdict])
+            await self._store.outcomes.refuse(self._question(message), cause)
         if verdict == "denied":
             return None
-        log.info("message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict)
+        log.info(
+            "message refused", channel=self._channel.name, sender=sender, chat=route.chat, why=verdict, cause=cause
+        )
         if message.clicked and command in DECISIONS:
             why = tr(notices.APPROVERS_ONLY, name=one_line(message.sender.name or sender))
             notice = self._question(message).as_notice(why, topic=f"stranger's click/{route.chat}", quiet_s=30)
-            return Arrival(replace(notice, conversation="", cause=_REFUSALS["stranger"]))
+            return Arrival(replace(notice, conversation="", cause=cause))
         if not route.private or message.clicked:
             return None
         job = self._question(message)

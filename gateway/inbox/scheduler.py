@@ -157,7 +157,7 @@ class Scheduler:
         if await self._has_left(route, schedule):
             raise _OwnerLeft("its owner has left the chat")
         # The groups that they had when they made it may be theirs no longer.
-        owner = await self._rights.admitted_now(route, replace(schedule.author, groups=()))
+        owner = await self._rights.admitted_now(route, replace(schedule.author, groups=()), with_roles=True)
         return Origin(key, route, owner, is_member=True) if owner else None
 
     async def _has_left(self, route: Route, schedule: Schedule) -> bool:

@@ -22,6 +22,7 @@ from providers.messages import TextContent, ToolCall, ToolResultMessage
 
 REJECTED = "The call was denied and did not run."
 UNANSWERED = "The call was denied, as nobody approved it, and did not run."
+NOT_THEIRS = "The person who asked may not use this tool, so the call did not run."
 log = structlog.get_logger()
 
 
@@ -49,6 +50,8 @@ class Gate:
     """Without it, no text counts as untrusted."""
     confirm: Callable[[ToolCall, bool], Awaitable[Approval]] | None = None
     """Takes the place of `approve` after untrusted text. It is told whether the tool's policy is `ask`."""
+    may_use: Callable[[str], bool] = lambda name: True
+    """Whether the asker may use the tool of this name."""
 
     async def run(
         self, call: ToolCall, tool: Tool | None, on_update: OnUpdate, capacity: asyncio.Semaphore | None = None
@@ -87,6 +90,9 @@ class Gate:
         """Nothing may be awaited before `approve`: the calls of a batch must reach it in one pass of the loop."""
         decision, approver = "undecided", ""
         try:
+            if not self.may_use(call.name):
+                decision = "denied"
+                raise ToolError(NOT_THEIRS)
             if tool is None:
                 decision = "unknown"
                 raise ToolError(f"There is no tool named {call.name!r}.")

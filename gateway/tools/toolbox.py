@@ -66,8 +66,8 @@ class Toolbox:
     async def select(self, patterns: Iterable[str], denied: tuple[str, ...] = ()) -> list[Tool]:
         """The tools whose names match. Callers share the list, and must not change it.
 
-        `denied` are the agent's `deny` rules. One that matches nothing is taken for a typing mistake, which would leave
-        its tool open, so the tools of the servers that it is aimed at are left out.
+        `denied` are the agent's `denied_tools`. One that matches nothing is taken for a typing mistake, which would
+        leave its tool open, so the tools of the servers that it is aimed at are left out.
         """
         wanted = tuple(patterns)
         for server in self._servers.values():
@@ -133,7 +133,7 @@ def _explained(rule: str, servers: list[McpServer]) -> str:
     match = closest(rule, [tool.name for server in servers for tool in server.tools])
     names = ", ".join(server.name for server in servers)
     remedy = f"did you mean `{match}`?" if match else "correct it or remove it"
-    return f"`{rule}: deny` matches no tool, so the agent gets none of the tools of {names}; {remedy}"
+    return f"the rule for `{rule}` matches no tool, so the agent gets none of the tools of {names}; {remedy}"
 
 
 def _built_in(settings: ToolSettings, patterns: tuple[str, ...]) -> Iterator[Tool]:

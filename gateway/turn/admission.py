@@ -91,7 +91,7 @@ async def _repeat_earlier(transcript: Transcript, settings: TurnSettings, admitt
     if not (earlier := await transcript.latest_turn(job.conversation)):
         admitted.refusal = tr(notices.NOTHING_TO_RETRY)
         return
-    if not access.may_control(settings.channel, job.author.id, earlier.record.author):
+    if not access.may_control(settings, earlier.record.author):
         earlier = await transcript.latest_turn(job.conversation, job.author.id)
     if not earlier:
         admitted.refusal = tr(notices.ASKER_ONLY)

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from channels.discord.settings import DiscordSettings
 from channels.inbound import Route, Sender
 from channels.slack.settings import SlackSettings
+from config.schema.root import Settings
 from gateway import access
+from gateway.settings import BotSettings
 
 MEMBER = Sender("1", groups=("server:10", "role:20"))
 THREAD = Route("chat", "thread")
@@ -64,8 +68,11 @@ def test_guests_and_outsiders_are_opt_in(rule, standing, switch):
     ],
 )
 def test_who_approves(offices, approvers):
-    settings = DiscordSettings(token="t", **offices)
-    assert [user for user in ("asker", "admin", "named") if access.may_approve(settings, user, "asker")] == approvers
+    channel = DiscordSettings(token="t", **offices)
+    bot = BotSettings(SimpleNamespace(name="bot", settings=channel), Settings(agents={"default": {}}))
+    named = access.approvers(bot.resolve(Route("1"), Sender("asker")))
+    people = map(channel.person, ("asker", "admin", "named"))
+    assert [person.id for person in people if access.may_approve(named, person, "asker")] == approvers
 
 
 def test_asker_is_not_mixed_with_named_approvers():

@@ -150,11 +150,16 @@ class _Call:
 
     @property
     def question(self) -> str:
-        return self._record.items[0].message.text
+        """An outside agent has a system prompt of its own, so the chat's instructions come with each question."""
+        text, instructions = self._record.items[0].message.text, self._context.settings.instructions
+        return f"[Instructions for this chat:]\n{instructions}\n\n{text}" if instructions else text
 
     @property
     def words(self) -> str:
-        return "\n".join(message.text for message in self._record.exchange.asked).strip() or self.question
+        return (
+            "\n".join(message.text for message in self._record.exchange.asked).strip()
+            or self._record.items[0].message.text
+        )
 
     @property
     def is_from_person(self) -> bool:
@@ -220,8 +225,8 @@ class _Call:
         return [decision.granted for decision in decisions]
 
     async def may_answer(self, question: str) -> bool:
-        asker = self._context.user_id
-        if access.may_approve(self._context.settings.channel, asker, asker):
+        settings = self._context.settings
+        if access.may_approve(access.approvers(settings), settings.person, settings.person.id):
             return True
         [granted] = await self.approve([ToolCall(str(uuid4()), UNNAMED, {"question": question, "answer": self.words})])
         return granted

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from config.language import sentence
-from config.schema.channels import ChannelSettings
 from gateway import access
 from gateway.job import Job
+from gateway.settings import TurnSettings
 from gateway.store.memory import Fact
 from gateway.tools.built_in.chat import ChatContext
 from gateway.tools.errors import ToolError
@@ -39,15 +39,15 @@ async def memory_forget(context: ChatContext, id: Annotated[int, Field(descripti
     facts = {fact.id: fact for fact in await context.store.memory.facts(context.job)}
     if id not in facts:
         raise ToolError(f"There is no fact {id} here.")
-    if not may_forget(context.settings.channel, context.job, facts[id]):
+    if not may_forget(context.settings, facts[id]):
         raise ToolError(NOT_THEIRS)
     await context.store.memory.forget(context.job, [id])
     return f"Fact {id} is forgotten."
 
 
-def may_forget(settings: ChannelSettings, job: Job, fact: Fact) -> bool:
+def may_forget(settings: TurnSettings, fact: Fact) -> bool:
     """Like a shared conversation, a group's memory is everyone's to clear unless the channel has admins."""
-    return not settings.admins or access.may_control(settings, job.author.id, fact.author)
+    return not settings.admins or access.may_control(settings, fact.author)
 
 
 def _require_person(job: Job) -> None:

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from config import cron as crontab
 from config.language import english, joined, tr
-from config.schema.channels import ChannelSettings
 from gateway import access
 from gateway.job import Job
 from gateway.quoting import quoted
+from gateway.settings import TurnSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.schedules import Schedule, StoredSchedule
@@ -78,20 +78,20 @@ async def schedule_create(
 
 async def schedule_list(context: ChatContext) -> str:
     """List the person's reminders and other schedules, each with its number and its next run."""
-    found = await schedules_of(context.store, context.settings.channel, _from_person(context))
+    found = await schedules_of(context.store, context.settings, _from_person(context))
     return "\n".join(english(described(stored, context.job)) for stored in found) or "There are none."
 
 
 async def schedule_cancel(context: ChatContext, id: Annotated[int, Field(description="The schedule's number.")]) -> str:
     """Cancel a reminder or another schedule."""
-    found = await schedules_of(context.store, context.settings.channel, _from_person(context))
+    found = await schedules_of(context.store, context.settings, _from_person(context))
     if id not in [stored.id for stored in found]:
         raise ToolError(f"This person has no schedule {id} here.")
     await context.store.schedules.cancel([id])
     return f"Schedule {id} is cancelled."
 
 
-async def schedules_of(store: BotStore, settings: ChannelSettings, job: Job) -> list[StoredSchedule]:
+async def schedules_of(store: BotStore, settings: TurnSettings, job: Job) -> list[StoredSchedule]:
     """Those that the job's author may see and cancel.
 
     In a group these are their own there, or all there for an admin. In private they are all their own, so that they
@@ -100,7 +100,7 @@ async def schedules_of(store: BotStore, settings: ChannelSettings, job: Job) -> 
     if job.route.private:
         return await store.schedules.made_by(job.author.id)
     here = [stored for stored in await store.schedules.made_in(job.route) if not stored.schedule.private]
-    return [stored for stored in here if access.may_control(settings, job.author.id, stored.schedule.author.id)]
+    return [stored for stored in here if access.may_control(settings, stored.schedule.author.id)]
 
 
 def described(stored: StoredSchedule, job: Job) -> str:

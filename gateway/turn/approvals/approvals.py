@@ -102,6 +102,7 @@ class Approvals:
         return await self._ask(call, Terms(asker_decides, untrusted=True))
 
     async def _ask(self, call: ToolCall, terms: Terms) -> Approval:
+        terms = terms._replace(approvers=access.approvers(self._settings, call.name))
         if not (batch := self._gathering.get(terms)):
             batch = self._gathering[terms] = _Batch(terms)
             # An outside agent asks from a task of its own, which may serve people of several languages.
@@ -144,11 +145,11 @@ class Approvals:
     async def _decide(self, batch: _Batch) -> None:
         del self._gathering[batch.terms]
         try:
-            for grant in await self._requests.grants_in(self._job.conversation):
+            for grant in await self._requests.grants_in(self._job):
                 if grant.asker == self._job.author.id and not batch.terms.untrusted:
                     batch.answer(Approval(True, grant.approver), grant.tool)
             is_attended = batch.terms.asker_decides or (
-                bool(batch.waiting) and await self._requests.has_approver(self._job)
+                bool(batch.waiting) and await self._requests.has_approver(self._job, batch.waiting[0].name)
             )
             if calls := batch.waiting:
                 batch.request = ApprovalRequest(self._job, calls, batch.terms)
@@ -211,8 +212,9 @@ class Approvals:
         return await self._recorder.save(also=lambda db: store.add(db, job.conversation, base, grants))
 
     async def _send_copies(self, request: ApprovalRequest, copies: PrivateCopies) -> None:
-        await copies.send()
-        if self._job.route.private or not access.approvers(self._requests.settings.channel):
+        approvers = self._requests.approvers(self._job, request.calls[0].name)
+        await copies.send(approvers)
+        if self._job.route.private or not approvers:
             request.decide(Decision("unanswered", wording.NO_APPROVER))
         elif not request.decision.done():
             # In a shared chat an approver may be present all the same, because not every platform can tell.

@@ -1,11 +1,11 @@
 """Takes a request to the approvers' private chats, when none of them is where it was made."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import replace
 
 from channels.markup.page import Segment
 from config.language import tr
-from gateway import access
 from gateway.delivery.courier import Courier, Delivery
 from gateway.delivery.reply import Card, Display, Reply
 from gateway.job import Notice
@@ -25,9 +25,9 @@ class PrivateCopies:
         self._copies: list[tuple[Notice, Reply]] = []
         self._decision: Decision | None = None
 
-    async def send(self) -> None:
+    async def send(self, approvers: Collection[str]) -> None:
         """Returns once no copy is waiting any longer: each has been concluded, or could not be delivered."""
-        await asyncio.gather(*map(self._send_to, access.approvers(self._settings.channel)))
+        await asyncio.gather(*map(self._send_to, await self._courier.private_chats.people_in(approvers)))
 
     async def conclude(self, decision: Decision) -> None:
         self._decision = decision

@@ -3,17 +3,19 @@
 import asyncio
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import structlog
 
 from channels.base import Button
-from channels.inbound import Route
+from channels.errors import ChannelError, within
+from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from config.language import sentence, tr
 from gateway import access, notices
 from gateway.delivery.courier import Courier
+from gateway.delivery.private_chats import MEMBER_LOOKUP_TIMEOUT_S
 from gateway.delivery.reply import Reply
 from gateway.job import Command, Job
 from gateway.quoting import one_line
@@ -36,6 +38,8 @@ class Terms(NamedTuple):
     """The person who asked decides, whoever the approvers are."""
     untrusted: bool = False
     """The model has read untrusted text, so no lasting grant counts and none is offered."""
+    approvers: tuple[str, ...] = ()
+    """As they were when the turn began. They only sort the calls, because the present settings say who decides."""
 
 
 class Decision(NamedTuple):
@@ -106,22 +110,34 @@ class OpenRequests:
         self.settings = settings
         self._open: dict[str, ApprovalRequest] = {}
 
-    async def grants_in(self, conversation: str) -> list[Grant]:
-        """A grant counts only while the person who gave it may still approve."""
-        grants = await self.courier.store.grants.of(conversation)
-        return [grant for grant in grants if access.may_approve(self.settings.channel, grant.approver, grant.asker)]
+    def approvers(self, job: Job, tool: str) -> tuple[str, ...]:
+        return access.approvers(self.settings.for_job(job), tool)
 
-    async def has_approver(self, job: Job) -> bool:
+    def _may_approve(self, job: Job, tool: str, sender: Sender, asker: str) -> bool:
+        person = self.settings.channel.person(sender.id, sender.groups)
+        return access.may_approve(self.approvers(job, tool), person, asker)
+
+    async def grants_in(self, job: Job) -> list[Grant]:
+        """A grant counts only while the person who gave it may still approve."""
+        grants = await self.courier.store.grants.of(job.conversation)
+        return [grant for grant in grants if await self._stands(job, grant)]
+
+    async def _stands(self, job: Job, grant: Grant) -> bool:
+        approver, channel = Sender(grant.approver), self.courier.channel
+        if channel.settings.platform_roles and not self._may_approve(job, grant.tool, approver, grant.asker):
+            with suppress(ChannelError):
+                approver = await within(MEMBER_LOOKUP_TIMEOUT_S, channel.with_present_groups(job.route, approver))
+        return self._may_approve(job, grant.tool, approver, grant.asker)
+
+    async def has_approver(self, job: Job, tool: str) -> bool:
         """Whether somebody who may decide is known to be in the job's chat."""
-        approvers = access.approvers(self.settings.channel)
-        asker, is_person = job.author.id, job.source != "operator"
-        if "*" in approvers or (is_person and access.may_approve(self.settings.channel, asker, asker)):
+        approvers, chats = self.approvers(job, tool), self.courier.private_chats
+        is_person = job.source != "operator"
+        if "*" in approvers or (is_person and self._may_approve(job, tool, job.author, job.author.id)):
             return True
         if job.route.private and is_person:
             return False
-        return any(
-            await asyncio.gather(*(self.courier.private_chats.is_in(job.route, approver) for approver in approvers))
-        )
+        return any(await asyncio.gather(*(chats.is_in(job.route, user) for user in await chats.people_in(approvers))))
 
     @contextmanager
     def holding(self, request: ApprovalRequest) -> Iterator[None]:
@@ -143,9 +159,10 @@ class OpenRequests:
         if command.name == "details" and sender.id == request.job.author.id:
             return _details(request)
         asker, asker_decides = request.job.author.id, request.terms.asker_decides or request.awaits_consent
-        if not (sender.id == asker if asker_decides else access.may_approve(self.settings.channel, sender.id, asker)):
+        may_approve = all(self._may_approve(request.job, call.name, sender, asker) for call in request.calls)
+        if not (sender.id == asker if asker_decides else may_approve):
             log.info("approval ignored: not an approver", sender=sender.id)
-            if access.approvers(self.settings.channel) and not asker_decides:
+            if self.approvers(request.job, request.calls[0].name) and not asker_decides:
                 return tr(notices.APPROVERS_ONLY, name=name)
             return tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
         if command.name == "details":

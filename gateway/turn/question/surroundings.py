@@ -58,7 +58,9 @@ async def read_surroundings(
         # The platform also gives what was said here while the chat was somebody's private one.
         since = await store.chats.private_until(route) - channel.clock_ahead_s + CLOCK_ERROR_S
         found.messages = [each for each in found.messages if each.sent_at > since]
-    found.messages = [each for each in found.messages if not access.is_denied(settings, route, each.author_id)]
+    found.messages = [
+        each for each in found.messages if not access.is_denied(settings, route, each.author_id, each.groups)
+    ]
     return found
 
 

@@ -143,7 +143,7 @@ def test_a_whole_matrix_server_can_be_allowed_or_denied(user, verdict):
         homeserver="https://example.org", access_token="token", admins=["@*:example.org"], **rules
     )
     assert access.judge(settings, Route("!room"), Sender(user)) == verdict
-    assert not access.may_approve(settings, user, user)
+    assert not access.may_approve(settings.admins, settings.person(user), user)
 
 
 @pytest.mark.parametrize("rules", [{}, {"admins": ["*"]}, {"admins": ["@a:b"], "direct_messages": False}])
