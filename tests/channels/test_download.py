@@ -5,7 +5,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from channels import download as module
+from channels import http as module
 from channels.errors import Forbidden, Gone, OutcomeUnknown, TooLong, Unavailable
 from channels.http import download
 from tests.fakes.server import LoopbackServer

@@ -89,7 +89,7 @@ async def test_a_broken_plug_in_fails_its_own_channel_and_says_why(packages, sou
     assert fault.startswith("the plug-in for `pigeon` (pigeon_post 1.0) is broken")
     assert cause in fault
     assert SECRET not in fault
-    assert await create_channel("web", loaded.settings.channels["web"]).open()
+    assert await create_channel("web", loaded.settings.channels["web"]).open() == ""
     assert any(line.startswith("channel pigeon") for line in summarise(loaded.settings))
 
 

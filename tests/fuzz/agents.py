@@ -3,13 +3,14 @@
 from contextlib import suppress
 from dataclasses import asdict
 
+from config.payloads import MALFORMED
 from config.redaction import add_secrets
 from gateway.backends.outside.a2a.task import TaskView
 from gateway.backends.outside.a2a.wire import read_event
 from gateway.backends.outside.ag_ui import interrupts
 from gateway.backends.outside.ag_ui.run import Run
 from gateway.backends.outside.ag_ui.thread import Thread
-from gateway.backends.outside.faults import MALFORMED, AgentFault
+from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import Output
 from gateway.delivery.reply import Display, Reply
 from gateway.store.agent_sessions import AgentSession

@@ -3,6 +3,7 @@ import contextlib
 
 import pytest
 
+from channels.inbound import Inbound
 from channels.matrix.adapter import MatrixChannel
 from channels.matrix.settings import MatrixSettings
 from gateway import access
@@ -50,7 +51,7 @@ class Bot:
 
     async def receive(self, *messages):
         await self.store_is_up.wait()
-        self.received += messages
+        self.received += [each for each in messages if isinstance(each, Inbound)]
 
     async def admits(self, route, sender):
         return access.judge(self.channel.settings, route, sender) == "admitted"

@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from channels import clock
+from channels import http
 from channels.base import Content
 from channels.errors import Forbidden, Gone, Misconfigured, RetryAfter, TooLong
 from channels.files import File
@@ -119,7 +119,7 @@ async def test_recent_messages_are_read_as_a_client_shows_them(ann, bot, room, m
 
 
 async def test_a_wrong_clock_is_measured(account, connect, monkeypatch):
-    monkeypatch.setattr(clock, "time", types.SimpleNamespace(time=lambda: time.time() + 7200))
+    monkeypatch.setattr(http, "time", types.SimpleNamespace(time=lambda: time.time() + 7200))
     assert (await connect(account)).channel.clock_ahead_s == pytest.approx(7200, abs=60)
 
 

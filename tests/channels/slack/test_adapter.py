@@ -41,7 +41,7 @@ async def test_an_ended_stream_refuses_appends_and_takes_edits(bot, slack, route
     slack.expire_streams() if ended_by == "time" else await slack.press_stop(THREAD)
     for call in (bot.channel.append_stream, bot.channel.stop_stream):
         with pytest.raises(NativeRefused):
-            await call(route, ts, " two", [])
+            await call(route, ts, StreamUpdate(" two"))
     await bot.channel.edit(route, ts, words("one two"))
     assert slack.text(THREAD) == "one two"
 

@@ -79,7 +79,7 @@ async def test_replacements_that_overlap_share_a_write_and_none_follows_the_fina
     changes += [Replacement(final=True), Replacement(text="late")]
     replacer = Replacer()
     accepted = await asyncio.gather(*(replacer.replace(Texts(), 1, change) for change in changes))
-    assert Texts.writes == [("0", False), ("999", True), ("late", False)]
+    assert Texts.writes == [("999", False), (None, True), ("late", False)]
     assert accepted == [True] * 1001 + [False]
 
 

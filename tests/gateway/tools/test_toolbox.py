@@ -135,13 +135,14 @@ async def test_a_stdio_server(tmp_path, monkeypatch):
 
 
 async def test_a_server_that_dies_is_restarted_and_no_call_is_repeated(tmp_path):
-    record, before = tmp_path / "record", children()
+    record = tmp_path / "record"
     async with started(mcp={"fake": mcp_server.config(record)}) as toolbox:
         result = await call(toolbox, "fake_crash", note="once")
         assert result.is_error and "may or may not" in result.text
         pid = json.loads((await call(toolbox, "fake_about")).text)["pid"]
+        before = children()
         psutil.Process(pid).kill()
-        await until(lambda: children() - before - {pid})
+        await until(lambda: children() - before)
         assert (await call(toolbox, "fake_record", note="after")).text == "recorded after"
     assert record.read_text() == "once\nafter\n"
 
