@@ -64,7 +64,9 @@ def forget(
     async def erase(database: "Database", names: dict[str, str]) -> "Report":
         if not (bots := [bot for bot, name in names.items() if name == channel]):
             raise StoreRefused(f"the store knows no bot of the channel {channel}. Let `draftwire run` connect it once.")
-        return await procedure.forget(database, bots, user)
+        return await procedure.forget(
+            database, bots, user, lambda line: print(f"draftwire: {escaped(line)}", file=sys.stderr)
+        )
 
     report = on_store(config, channel, erase)
     _describe(report, who)

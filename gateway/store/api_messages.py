@@ -26,8 +26,11 @@ _FIND = (
 )
 _COUNT_WAITING = (
     select(func.count(), func.count().filter(open_texts.c.state == "open"))
-    .select_from(_WITH_JOBS)
-    .where(api_messages.c.client == bindparam("client"), is_pending)
+    .select_from(api_messages.outerjoin(open_texts, open_texts.c.job == api_messages.c.job))
+    .where(
+        api_messages.c.client == bindparam("client"),
+        api_messages.c.job.in_(select(inbox.c.id).where(is_pending).correlate(None)),
+    )
 )
 
 

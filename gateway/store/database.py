@@ -2,12 +2,14 @@
 
 import asyncio
 import fcntl
+import sqlite3
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import IO, ClassVar, TypeVar
+from typing import IO, ClassVar, TypeVar, cast
 
 import structlog
 from sqlalchemy import URL, Connection, create_engine, event, make_url
@@ -24,6 +26,8 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 TIMEOUT_S = 10.0
 CONNECTIONS = 8
+STEPS_BETWEEN_CHECKS = 10_000
+"""How many of its instructions SQLite runs before it asks whether a long transaction has been cancelled."""
 log = structlog.get_logger()
 
 
@@ -167,8 +171,17 @@ class Sqlite(Database):
         return result
 
     async def transact(self, work: Work[T]) -> T:
+        cancelled = threading.Event()
         async with self._groups.lock:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+            running = asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work, cancelled)
+            try:
+                return await asyncio.shield(running)
+            finally:
+                # The next transaction must not get the connection while the thread still uses it.
+                cancelled.set()
+                while not running.done():
+                    with suppress(asyncio.CancelledError, Exception):
+                        await asyncio.shield(running)
 
     async def close(self) -> None:
         await self._groups.finish()
@@ -181,11 +194,16 @@ class Sqlite(Database):
         self._connection = self._connection or self.engine.connect()
         return self._connection
 
-    def _transact(self, work: Work[T]) -> T:
+    def _transact(self, work: Work[T], cancelled: threading.Event) -> T:
         connection = self._connect()
+        driver = cast(sqlite3.Connection, connection.connection.driver_connection)
         with connection.begin():
             connection.exec_driver_sql("BEGIN")
-            return work(connection)
+            driver.set_progress_handler(cancelled.is_set, STEPS_BETWEEN_CHECKS)
+            try:
+                return work(connection)
+            finally:
+                driver.set_progress_handler(None, 0)
 
     def _disconnect(self) -> None:
         if self._connection:

@@ -102,7 +102,7 @@ KINDS = (
         new=NO_WORDS,
         retention=(
             Expiry(t.outcomes.c.received_at, None, (_is_done(t.outcomes.c.job),)),
-            Expiry(t.outcomes.c.received_at, REFUSALS_ARE_KEPT_S, (t.outcomes.c.outcome == "refused", _HAS_NO_TURN)),
+            Expiry(t.outcomes.c.received_at, REFUSALS_ARE_KEPT_S, (t.is_refusal, _HAS_NO_TURN)),
         ),
         export=_run_of,
         forget=t.outcomes.c.person,

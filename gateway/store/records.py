@@ -1,6 +1,7 @@
 """What the store hands out, apart from jobs."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -157,6 +158,13 @@ class Summary:
     untrusted: bool = False
     """Like `sources` and `addresses`, it is taken over from the turns that the summary stands for."""
     addresses: tuple[str, ...] = ()
+
+
+class Window(NamedTuple):
+    """The most that is loaded of a history, whatever has become of its summary. By default it counts turns."""
+
+    size: int = 100
+    measure: Callable[[TurnRecord], int] = lambda turn: 1
 
 
 @dataclass(slots=True)

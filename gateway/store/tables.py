@@ -1,9 +1,12 @@
 """The schema. A change here needs a migration and a new `REVISIONS` entry, and a table needs rules in `kinds.py`."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -14,6 +17,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    literal_column,
     true,
 )
 
@@ -27,6 +31,11 @@ _Serial = BigInteger().with_variant(Integer, "sqlite")
 def _within(parent: str) -> ForeignKey:
     """The row is deleted with its parent."""
     return ForeignKey(parent, ondelete="CASCADE")
+
+
+def _index_some(name: str, rows: ColumnElement[bool], *columns: Column[Any]) -> None:
+    """A query uses it only if it has this very condition, with no parameter in it."""
+    Index(name, *columns, sqlite_where=rows, postgresql_where=rows)
 
 
 inbox = Table(
@@ -52,7 +61,7 @@ inbox = Table(
     sqlite_autoincrement=True,
 )
 is_pending = inbox.c.job.is_not(None)
-Index("inbox_pending", inbox.c.bot, inbox.c.id, sqlite_where=is_pending, postgresql_where=is_pending)
+_index_some("inbox_pending", is_pending, inbox.c.bot, inbox.c.id)
 Index("inbox_age", inbox.c.received_at)
 
 # What became of each job, and of each message that was refused without one. `outcomes.py` explains the columns.
@@ -78,6 +87,8 @@ outcomes = Table(
     UniqueConstraint("job", name="outcomes_of_job"),
     sqlite_autoincrement=True,
 )
+is_refusal = outcomes.c.outcome == literal_column("'refused'")
+_index_some("outcomes_refused", is_refusal, outcomes.c.received_at)
 
 # Leads from a message in a chat to the job, and so to the turn, that it asked or that it shows.
 messages = Table(
@@ -117,7 +128,7 @@ conversations = Table(
     Column("forgotten", Text, nullable=False, server_default="[]"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
     Column("output_tokens", BigInteger, nullable=False, server_default="0"),
-    Column("updated_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False, index=True),
     # Counts up with each complete turn and each `/new`. The next two columns hold values of it.
     Column("sequence", BigInteger, nullable=False, server_default="0"),
     Column("cleared", BigInteger, nullable=False, server_default="0"),
@@ -150,7 +161,13 @@ turns = Table(
     Column("deleted", Boolean, nullable=False, server_default=false()),
     Index("turns_of_question", "question_id"),
     Index("turns_in_order", "conversation", "sequence"),
+    Index("turns_as_shown", "conversation", "id"),
+    Index("turns_of_author", "conversation", "author", "sequence"),
 )
+is_in_history = turns.c.in_history == true()
+is_post_in_history = is_in_history & (turns.c.author == literal_column("''"))
+_index_some("turns_in_history", is_in_history, turns.c.conversation, turns.c.sequence)
+_index_some("turns_posted", is_post_in_history, turns.c.conversation, turns.c.author, turns.c.sequence)
 
 items = Table(
     "turn_items",
@@ -203,7 +220,7 @@ recent_messages = Table(
     "recent_messages",
     metadata,
     Column("place", Text, primary_key=True),
-    Column("id", Text, primary_key=True),
+    Column("id", Text, primary_key=True, index=True),
     Column("author", Text, nullable=False),
     Column("message", Text, nullable=False),
     Column("received_at", Double, nullable=False, index=True),

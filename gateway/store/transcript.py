@@ -1,7 +1,7 @@
 """What was said, by whom and when. The model's history is derived from it, so a summary deletes nothing."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -29,13 +29,16 @@ from gateway.store.records import (
     Snapshot,
     Summary,
     TurnRecord,
+    Window,
 )
 from gateway.store.scope import AnyRow, BotScope, upsert
 from gateway.store.tables import (
     blob_uses,
     conversations,
     inbox,
+    is_in_history,
     is_pending,
+    is_post_in_history,
     items,
     sources,
     summaries,
@@ -56,7 +59,12 @@ from gateway.store.turn_rows import (
 )
 
 POSTS_IN_HISTORY = 20
-TURNS_SEARCHED_FOR_UPLOADS = 10
+TURNS_SEARCHED_FOR_UPLOADS = 200
+TURNS_RELEASED_OF_UPLOADS = 10
+TURNS_IN_PAGE = 128
+TURNS_BESIDE_WINDOW = 4
+"""The latest turns count for nothing, so that one long turn does not hide those that no summary holds yet."""
+ANY_WINDOW = Window()
 MAX_SCHEDULED_SINCE = 20
 """Behind more scheduled turns than this, a question is no longer its author's latest."""
 log = structlog.get_logger()
@@ -64,7 +72,7 @@ log = structlog.get_logger()
 _IN_CONVERSATION = turns.c.conversation == bindparam("conversation")
 _LATEST = (
     select(turns)
-    .where(_IN_CONVERSATION, turns.c.sequence > 0, turns.c.author != "", turns.c.asked_at >= bindparam("since"))
+    .where(_IN_CONVERSATION, turns.c.sequence > 0, turns.c.author != "")
     .order_by(turns.c.sequence.desc())
     .limit(1)
 )
@@ -74,13 +82,19 @@ _IN_SPAN = (
     _IN_CONVERSATION,
     turns.c.sequence > bindparam("after"),
     turns.c.sequence <= bindparam("through"),
-    turns.c.in_history,
+    is_in_history,
+)
+_PAGE = (
+    select(*(column for column in turns.c if column is not turns.c.exchange))
+    .where(*_IN_SPAN)
+    .order_by(turns.c.sequence.desc())
+    .limit(TURNS_IN_PAGE)
+    .subquery()
 )
 _HISTORY = (
-    select(*(column for column in turns.c if column is not turns.c.exchange), items)
-    .join_from(turns, items)
-    .where(*_IN_SPAN)
-    .order_by(turns.c.sequence, items.c.position)
+    select(_PAGE, items)
+    .join_from(_PAGE, items, items.c.turn == _PAGE.c.id)
+    .order_by(_PAGE.c.sequence.desc(), items.c.position)
 )
 _HISTORY_SOURCES = TOLD_SOURCES.join_from(sources, turns).where(*_IN_SPAN)
 _STEP = (
@@ -99,7 +113,7 @@ class Transcript:
         self._counters = Counters(scope)
         self._outcomes = Outcomes(scope)
 
-    async def snapshot(self, job: Job) -> Snapshot:
+    async def snapshot(self, job: Job, window: Window = ANY_WINDOW) -> Snapshot:
         """A turn that was cut off gets the history that it began with, and any other gets the latest."""
 
         def work(db: Connection) -> Snapshot:
@@ -107,26 +121,33 @@ class Transcript:
             unfinished = None
             if job.started:
                 unfinished = whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
-            history = self._history(db, job.conversation, conversation, unfinished.base if unfinished else None)
+            base = unfinished.base if unfinished else None
+            history = self._history(db, job.conversation, conversation, window, base)
             return Snapshot(conversation, history, unfinished, self._counters.read_spending(db, job.author.id))
 
         return await self._scope.run(work)
 
-    async def history(self, conversation: str) -> History:
+    async def history(self, conversation: str, window: Window = ANY_WINDOW) -> History:
         return await self._scope.run(
-            lambda db: self._history(db, conversation, self._conversations.read(db, conversation))
+            lambda db: self._history(db, conversation, self._conversations.read(db, conversation), window)
         )
 
     async def latest_turn(self, conversation: str, author: str | None = None, since: float = 0) -> EarlierTurn | None:
         """The turn that was completed last, by anyone or by this author, and not before `since`."""
         query = _LATEST if author is None else _LATEST_BY
-        wanted = {"conversation": conversation, "author": key_part(author or ""), "since": since}
-        return await self._scope.run(lambda db: _earlier(db, whole_turn(db, db.execute(query, wanted).first())))
+        wanted = {"conversation": conversation, "author": key_part(author or "")}
+
+        def work(db: Connection) -> EarlierTurn | None:
+            # With `since` in the query, it would search the whole conversation whenever the latest turn is older.
+            row = db.execute(query, wanted).first()
+            return _earlier(db, whole_turn(db, row)) if row and row.asked_at >= since else None
+
+        return await self._scope.run(work)
 
     async def latest_typed_turn(self, conversation: str, author: str) -> EarlierTurn | None:
         """The author's latest turn, leaving out those that their schedules have begun since."""
         query = _LATEST_BY.limit(MAX_SCHEDULED_SINCE + 1)
-        wanted = {"conversation": conversation, "author": key_part(author), "since": 0}
+        wanted = {"conversation": conversation, "author": key_part(author)}
 
         def work(db: Connection) -> EarlierTurn | None:
             records = (whole_turn(db, row) for row in db.execute(query, wanted).all())
@@ -136,7 +157,7 @@ class Transcript:
 
     async def latest_posts(self, conversation: str, since: float, limit: int) -> list[TurnRecord]:
         """Oldest first."""
-        posts = (turns.c.conversation == conversation, turns.c.author == "", turns.c.in_history)
+        posts = (turns.c.conversation == conversation, is_post_in_history)
         query = select(turns).where(*posts, turns.c.asked_at >= since).order_by(turns.c.sequence.desc()).limit(limit)
 
         def work(db: Connection) -> list[TurnRecord]:
@@ -217,8 +238,8 @@ class Transcript:
                     delete_turns(db, turns.c.id == record.id)
                 return
             if replaces and record.question_id != record.id:
-                same = (turns.c.conversation == answer.conversation, turns.c.question_id == record.question_id)
-                left = turns.update().where(*same).values(in_history=False).returning(turns.c.sequence)
+                left = turns.update().where(turns.c.question_id == record.question_id)
+                left = left.values(in_history=False).returning(turns.c.sequence)
                 note_rewrite(db, answer.conversation, min(filter(None, db.scalars(left)), default=None))
             self._save(db, answer, replace(record, sequence=conversation.sequence), positions, in_history=keep)
             if uploads_of(record):
@@ -247,7 +268,7 @@ class Transcript:
     async def add_post(self, post: Post, record: TurnRecord) -> None:
         """Appends a posted text, once. Only the latest posts stay in the history, however many go unanswered."""
         row = {"entry": post.id, "job": codec.JOB.dump(post), "state": "answered"}
-        posts = (turns.c.conversation == post.conversation, turns.c.author == "", turns.c.in_history)
+        posts = (turns.c.conversation == post.conversation, is_post_in_history)
         older = select(turns.c.id).where(*posts).order_by(turns.c.sequence.desc()).offset(POSTS_IN_HISTORY)
 
         def work(db: Connection) -> None:
@@ -300,7 +321,7 @@ class Transcript:
                 if isinstance(kind.new, Column):
                     db.execute(kind.table.delete().where(kind.new == conversation))
 
-        await self._scope.run(work)
+        await self._scope.run(work, slow=True)
 
     def _step(self, db: Connection, job: Job, step: int) -> AnyRow | None:
         """Gives the conversation's `sequence` after `step`, its `cleared` and `erased`. Its row stays locked."""
@@ -311,7 +332,9 @@ class Transcript:
         # A retry shares the files of the turn that it repeats, and must keep them when that turn expires.
         self._blobs.keep(db, record.id, uploads_of(record) | files_of(record))
 
-    def _history(self, db: Connection, conversation: str, known: Conversation, base: int | None = None) -> History:
+    def _history(
+        self, db: Connection, conversation: str, known: Conversation, window: Window, base: int | None = None
+    ) -> History:
         base = known.sequence if base is None else base
         if not base:
             return History(rewrites=known.rewrites)
@@ -322,22 +345,39 @@ class Transcript:
             except UnreadableRow as error:
                 log.error("unreadable row set aside", table=summaries.name, row=conversation, cause=str(error))
             summary = replace(summary, through=stored.through)
-        span = {"conversation": conversation, "after": summary.through, "through": base}
         history = History(summary, [], known.images_after, known.rewrites)
-        told = sources_by_turn(db.execute(_HISTORY_SOURCES, span))
-        for _, group in groupby(db.execute(_HISTORY, span).all(), key=lambda row: row.id):
-            rows = list(group)
-            if record := read_turn(db, rows[0], rows, whole=False):
+        room = window.size
+        for record in _latest_first(db, conversation, summary.through, base):
+            history.turns.append(record)
+            if len(history.turns) > TURNS_BESIDE_WINDOW and (room := room - window.measure(record)) < 0:
+                break
+        history.turns.reverse()
+        if history.turns:
+            span = {"conversation": conversation, "after": (history.turns[0].sequence or 0) - 1, "through": base}
+            told = sources_by_turn(db.execute(_HISTORY_SOURCES, span))
+            for record in history.turns:
                 record.sources = told.get(record.id, ())
-                history.turns.append(record)
         return history
+
+
+def _latest_first(db: Connection, conversation: str, after: int, through: int) -> Iterator[TurnRecord]:
+    """The turns of the history between two sequences. A page is read only when its first turn is asked for."""
+    while True:
+        found = db.execute(_HISTORY, {"conversation": conversation, "after": after, "through": through}).all()
+        page = [list(rows) for _, rows in groupby(found, key=lambda row: row.id)]
+        yield from (record for rows in page if (record := read_turn(db, rows[0], rows, whole=False)))
+        if len(page) < TURNS_IN_PAGE:
+            return
+        through = found[-1].sequence - 1
 
 
 def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:
     earlier = (turns.c.conversation == job.conversation, turns.c.id < job.id, turns.c.sequence > 0)
     theirs = turns.c.author == key_part(job.author.id)
-    query = select(turns).where(*earlier, theirs, exists().where(blob_uses.c.job == turns.c.id))
-    rows = db.execute(query.order_by(turns.c.id.desc()).limit(TURNS_SEARCHED_FOR_UPLOADS)).all()
+    latest = select(turns.c.id).where(*earlier, theirs).order_by(turns.c.sequence.desc())
+    searched = turns.c.id.in_(latest.limit(TURNS_SEARCHED_FOR_UPLOADS))
+    query = select(turns).where(searched, exists().where(blob_uses.c.job == turns.c.id))
+    rows = db.execute(query.order_by(turns.c.id.desc()).limit(TURNS_RELEASED_OF_UPLOADS)).all()
     return [record for row in rows if (record := read_turn(db, row, item_rows(db, row.id), whole=True))]
 
 

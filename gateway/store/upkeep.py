@@ -1,7 +1,10 @@
 """Deletes what has outlived its use, by the rules in `kinds.py`."""
 
+import asyncio
 import time
+from itertools import count
 
+import structlog
 from sqlalchemy import Connection, exists, select
 
 from gateway.store import codec
@@ -12,7 +15,12 @@ from gateway.store.kinds import KINDS, Expiry
 from gateway.store.records import Summary
 from gateway.store.tables import blob_uses, inbox, is_pending, summaries, turns
 
-BATCH = 200
+BATCH = 50
+REST = 3
+"""After a batch, the store is left to the replies for this many times as long as the batch took."""
+MAX_REST_S = 1.0
+TELL_EVERY_S = 10.0
+log = structlog.get_logger()
 
 
 async def prune(database: Database, retention_days: float | None) -> None:
@@ -27,7 +35,7 @@ async def prune(database: Database, retention_days: float | None) -> None:
         await database.run(lambda db: db.execute(emptied.values(summary=codec.SUMMARY.dump(Summary()), since=None)))
     of_a_turn = exists().where(turns.c.id == blob_uses.c.job)
     of_a_job = exists().where(inbox.c.id == blob_uses.c.job, is_pending)
-    await database.run(lambda db: release_blobs(db, ~of_a_turn, ~of_a_job))
+    await database.run(lambda db: release_blobs(db, ~of_a_turn, ~of_a_job), slow=True)
 
 
 async def _expire(database: Database, expiry: Expiry, before: float) -> None:
@@ -44,5 +52,12 @@ async def _expire(database: Database, expiry: Expiry, before: float) -> None:
             db.execute(age.table.delete().where(*conditions))
         return edge is not None
 
-    while await database.run(batch):
-        pass
+    told_at = time.monotonic()
+    for batches in count(1):
+        began_at = time.monotonic()
+        if not await database.run(batch):
+            return
+        if began_at - told_at > TELL_EVERY_S:
+            log.info("deleting expired records", table=age.table.name, deleted=batches * (BATCH + 1))
+            told_at = began_at
+        await asyncio.sleep(min(MAX_REST_S, REST * (time.monotonic() - began_at)))

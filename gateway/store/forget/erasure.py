@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, exists, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, or_, select
 
 from gateway.job import CLIENT_PREFIX, SCHEDULE_PREFIX, Forget
 from gateway.store import codec, tables
@@ -131,12 +131,12 @@ class Erasure:
     def _erase_own_turns(self) -> None:
         """A text that was posted for them, such as a reminder, is theirs too."""
         source = tables.sources.c
-        is_post_of_theirs = exists().where(
-            source.turn == turns.c.id, source.kind == "reminder", source.author == self._id
-        )
-        is_theirs = or_(turns.c.author == self._id, is_post_of_theirs)
-        query = select(turns.c.id, turns.c.conversation, is_theirs).where(under(turns.c.conversation, self._bot))
-        ids = [turn for turn, key, theirs in self._db.execute(query).all() if theirs or self._is_own(key)]
+        reminders = select(source.turn).where(source.kind == "reminder", source.author == self._id)
+        of_this_bot = under(turns.c.conversation, self._bot)
+        keys = self._db.scalars(select(turns.c.conversation).where(of_this_bot).distinct())
+        theirs = [turns.c.author == self._id, turns.c.id.in_(reminders)]
+        theirs += [turns.c.conversation.in_(batch) for batch in _batches([key for key in keys if self._is_own(key)])]
+        ids = {turn for each in theirs for turn in self._db.scalars(select(turns.c.id).where(of_this_bot, each))}
         for batch in _batches(ids):
             for row in self._db.execute(select(turns.c.id, turns.c.conversation).where(turns.c.id.in_(batch))):
                 self._traces.conversations.add(row.conversation)
@@ -181,7 +181,7 @@ class Erasure:
         db.execute(inbox.update().where(inbox.c.id.in_(nameless)).values(**blank, state="delivered"))
 
     def _erase_conversations(self, own: Collection[str]) -> None:
-        """Without its summary, a shared conversation's history is again made of its turns."""
+        """Without its summary, a shared conversation's history is again made of its latest turns."""
         summaries, sessions = tables.summaries, tables.agent_sessions
         self._traces.conversations.update(own)
         for keys in _batches(self._traces.conversations):

@@ -8,8 +8,11 @@ import asyncio
 import time
 import uuid
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import URL, Connection, func, select
 
@@ -27,7 +30,10 @@ from gateway.store.offline import transact_patiently
 from gateway.store.scope import under
 from gateway.store.tables import inbox, leases, sources, turns
 
+T = TypeVar("T")
 GATEWAY_ANSWERS_WITHIN_S = 30.0
+LOG_EMPTIES_WITHIN_S = 30.0
+TELL_EVERY_S = 5.0
 
 
 @dataclass(slots=True)
@@ -42,16 +48,32 @@ class Report:
     """Those that the gateway did not make, and does not touch."""
 
 
-async def forget(database: Database, bots: list[str], person: str) -> Report:
+async def forget(
+    database: Database, bots: list[str], person: str, tell: Callable[[str], None] = lambda line: None
+) -> Report:
+    """`tell` is given a line now and then about a step that takes long."""
+
+    async def step(name: str, work: Awaitable[T]) -> T:
+        async def keep_telling() -> None:
+            for times in count(1):
+                await asyncio.sleep(TELL_EVERY_S)
+                tell(f"{name} ({times * TELL_EVERY_S:.0f} s so far)")
+
+        telling = asyncio.create_task(keep_telling())
+        try:
+            return await work
+        finally:
+            telling.cancel()
+
     report, is_sole_user = Report(), _claim(database)
     for bot in bots:
-        await _forget_in(database, bot, Traces(person), report, is_sole_user)
+        await step("deleting their records", _forget_in(database, bot, Traces(person), report, is_sole_user))
     if isinstance(database, Sqlite):
-        if not await transact_patiently(database, _rewrite_file):
+        if not await step("rewriting the store's file", _rewrite_file(database)):
             report.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
         delete_partial_backups(database.path)
         for backup in backups_of(database.path):
-            await _forget_in_backup(backup, bots, person, report)
+            await step(f"cleaning {backup.name}", _forget_in_backup(backup, bots, person, report))
         report.other_copies = _other_copies_of(database.path)
     return report
 
@@ -61,7 +83,7 @@ async def _forget_in_backup(path: Path, bots: list[str], person: str, report: Re
     try:
         if await transact_patiently(backup, lambda db: clean_backup(db, bots, person)):
             report.cleaned_backups.append(path)
-        if not await transact_patiently(backup, _rewrite_file):
+        if not await _rewrite_file(backup):
             report.unfinished.append(f"another program is reading the backup {path}")
     except Exception as error:
         # It runs the migrations, which are arbitrary code, on a file that may be damaged.
@@ -125,10 +147,28 @@ def _count_unattributed(db: Connection, bot: str) -> int:
     return db.scalar(unknown.where(under(turns.c.conversation, bot))) or 0
 
 
-def _rewrite_file(db: Connection) -> bool:
+async def _rewrite_file(database: Sqlite) -> bool:
     """Deleted rows stay in the file's free pages and in its log, also those that were deleted long ago."""
+    await transact_patiently(database, _vacuum)
+    # SQLite does not wait for a checkpoint that is under way, and a log this large makes the gateway begin one.
+    deadline = time.monotonic() + LOG_EMPTIES_WITHIN_S
+    while not await transact_patiently(database, _empty_log, writes=False):
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.2)
+    return True
+
+
+def _vacuum(db: Connection) -> None:
     db.exec_driver_sql("COMMIT")
     db.exec_driver_sql("VACUUM")
+
+
+def _empty_log(db: Connection) -> bool:
+    db.exec_driver_sql("COMMIT")
+    # This does the copying while replies go on. They must wait for the next, so each try of that is short.
+    db.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+    db.exec_driver_sql("PRAGMA busy_timeout = 100")
     is_blocked, *_ = db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
     return not is_blocked
 

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
+import structlog
 from alembic import op
 from sqlalchemy import (
     BigInteger,
@@ -31,6 +33,7 @@ UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 NOBODY_KNOWN = "%3F"
 """Stands for the person in a private room in which nobody has written."""
 BATCH = 200
+TELL_EVERY_ROWS = 20_000
 RECORDING = re.compile(r'^\[Recording "[^\n]*", transcribed\]\n(.*?)\n\[End of recording\]$', re.M | re.S)
 
 
@@ -46,6 +49,7 @@ def upgrade() -> None:
     _store_outcomes_and_messages()
     _store_sources()
     _add_foreign_keys()
+    _add_indexes()
 
 
 def _mark_untrusted_text() -> None:
@@ -53,9 +57,14 @@ def _mark_untrusted_text() -> None:
     op.add_column("turns", Column("untrusted", Boolean, nullable=False, server_default=true()))
     op.add_column("turns", Column("addresses", Text, nullable=False, server_default=""))
     db = op.get_bind()
-    for turn in db.scalars(text("SELECT id FROM turns WHERE author != '' AND author NOT LIKE 'api%'")).all():
-        if _holds_only_askers_words(turn):
-            db.execute(text("UPDATE turns SET untrusted = FALSE WHERE id = :turn"), {"turn": turn})
+    for rows in _batches("SELECT id, author, sources, exchange FROM turns", "judging turns"):
+        items = defaultdict(list)
+        span = {"first": rows[0].id, "last": rows[-1].id}
+        for turn, message in _sql("SELECT turn, message FROM turn_items WHERE turn BETWEEN :first AND :last", **span):
+            items[turn].append(message)
+        asked = [row for row in rows if row.author and not row.author.startswith("api")]
+        trusted = [{"turn": row.id} for row in asked if _holds_only_askers_words(row, items[row.id])]
+        _insert("UPDATE turns SET untrusted = FALSE WHERE id = :turn", trusted)
     for key in db.scalars(text("SELECT conversation FROM summaries")).all():
         stored = db.scalar(text("SELECT summary FROM summaries WHERE conversation = :key"), {"key": key})
         try:
@@ -67,10 +76,7 @@ def _mark_untrusted_text() -> None:
         db.execute(change, {"key": key, "summary": json.dumps(summary, separators=(",", ":"))})
 
 
-def _holds_only_askers_words(turn: int) -> bool:
-    db, this = op.get_bind(), {"turn": turn}
-    row = db.execute(text("SELECT sources, exchange FROM turns WHERE id = :turn"), this).one()
-    messages = db.scalars(text("SELECT message FROM turn_items WHERE turn = :turn"), this).all()
+def _holds_only_askers_words(row: Any, messages: list[str]) -> bool:
     try:
         asked = _value(row.exchange)["asked"]
         # The first release kept too little of a question to tell. Its turns have no key.
@@ -95,10 +101,12 @@ def _value(stored: str) -> Any:
 
 def _keep_private_conversations_apart() -> None:
     """A Matrix room kept one history whoever was in it. Each person's private part now gets a key of its own."""
+    op.create_index("inbox_while_upgrading", "inbox", ["conversation"])
     for key in _sql("SELECT key FROM conversations WHERE bot LIKE 'matrix:%' AND key = place").scalars().all():
         row = dict(_sql("SELECT * FROM conversations WHERE key = :key", key=key).mappings().one())
         with suppress(*UNREADABLE):
             _split_conversation(row, _value(row["route"]))
+    op.drop_index("inbox_while_upgrading")
     for row in map(dict, _sql("SELECT * FROM schedules WHERE bot LIKE 'matrix:%' AND name = ''").mappings().all()):
         keys = _sql("SELECT key FROM conversations WHERE bot = :bot", bot=row["bot"]).scalars()
         chat, owner = f"{row['bot']}/{row['chat']}/", f"/={row['author']}"
@@ -229,11 +237,13 @@ def _store_outcomes_and_messages() -> None:
     """The jobs of the last week say what became of them. Of an older one only its turn is left, if anything."""
     # Only a `forget` that was interrupted leaves such a job.
     _sql("DELETE FROM inbox WHERE key LIKE 'forget/%' AND conversation = ''")
-    for rows in _batches("SELECT * FROM inbox"):
+    for rows in _batches("SELECT * FROM inbox", "storing the outcomes of jobs"):
         found = [each for row in rows if (each := _outcome_of_job(row))]
         _insert(_ADD_OUTCOME, [outcome for outcome, _ in found])
         _insert(_ADD_MESSAGE, [message for _, messages in found for message in messages])
-    for rows in _batches("SELECT id, conversation, author, asked_at, exchange FROM turns"):
+    for rows in _batches(
+        "SELECT id, conversation, author, asked_at, exchange FROM turns", "storing the outcomes of turns"
+    ):
         found = [_outcome_of_turn(row) for row in rows]
         _insert(_ADD_OUTCOME, [outcome for outcome, _ in found])
         _insert(_ADD_MESSAGE, [message for _, messages in found for message in messages])
@@ -292,7 +302,7 @@ def _asked(place: dict[str, Any], messages: list[Any]) -> list[dict[str, Any]]:
 
 def _store_sources() -> None:
     """They were strings in the turn's row, and the people behind them were listed in its exchange."""
-    for rows in _batches("SELECT id, author, sources, exchange FROM turns"):
+    for rows in _batches("SELECT id, author, sources, exchange FROM turns", "storing sources"):
         found = []
         for row in rows:
             with suppress(*UNREADABLE):
@@ -352,12 +362,31 @@ def _add_foreign_keys() -> None:
             batch.create_foreign_key(f"{table}_{column}_fkey", parent, [column], [key], ondelete="CASCADE")
 
 
-def _batches(query: str) -> Iterator[Any]:
-    """Reads a table in the order of its ids, a few rows at a time."""
+def _add_indexes() -> None:
+    """With these, no question and no deletion reads more rows because its chat or the store is old."""
+    op.create_index("turns_as_shown", "turns", ["conversation", "id"])
+    op.create_index("turns_of_author", "turns", ["conversation", "author", "sequence"])
+    op.create_index("ix_conversations_updated_at", "conversations", ["updated_at"])
+    op.create_index("ix_recent_messages_id", "recent_messages", ["id"])
+    in_history = "in_history = 1" if op.get_bind().dialect.name == "sqlite" else "in_history = true"
+    for name, table, columns, rows in [
+        ("turns_in_history", "turns", ["conversation", "sequence"], in_history),
+        ("turns_posted", "turns", ["conversation", "author", "sequence"], f"{in_history} AND author = ''"),
+        ("outcomes_refused", "outcomes", ["received_at"], "outcome = 'refused'"),
+    ]:
+        op.create_index(name, table, columns, sqlite_where=text(rows), postgresql_where=text(rows))
+
+
+def _batches(query: str, step: str = "converting rows") -> Iterator[Any]:
+    """Reads a table in the order of its ids, a few rows at a time, and logs how far it has got."""
+    total = _sql(f"SELECT count(*) FROM ({query}) AS found").scalar()
     after = -1
+    done = 0
     while rows := _sql(f"{query} WHERE id > :after ORDER BY id LIMIT {BATCH}", after=after).all():
         yield rows
         after = rows[-1].id
+        if (done := done + len(rows)) % TELL_EVERY_ROWS == 0:
+            structlog.get_logger().info("upgrading the store", step=step, done=done, of=total)
 
 
 def _insert(statement: str, rows: list[dict[str, Any]]) -> None:
