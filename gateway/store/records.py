@@ -163,7 +163,7 @@ class Summary:
 class Window(NamedTuple):
     """The most that is loaded of a history, whatever has become of its summary. By default it counts turns."""
 
-    size: int = 100
+    size: int = 1000
     measure: Callable[[TurnRecord], int] = lambda turn: 1
 
 

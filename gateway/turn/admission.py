@@ -14,11 +14,14 @@ from gateway.job import Job, Question
 from gateway.settings import TurnSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.progress import Progress
-from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord
+from gateway.store.records import EarlierTurn, Exchange, Snapshot, TurnRecord, Window
 from gateway.store.transcript import Transcript
 from gateway.turn.question import parts
+from gateway.usage.estimates import window_of
 from gateway.usage.limits import over_limit
 
+OUTSIDE_WINDOW = Window(100)
+"""It counts turns, because an outside agent's session may hold them all, however long they are."""
 log = structlog.get_logger()
 
 
@@ -51,7 +54,8 @@ async def admit(
         record = replace(record, base=conversation.sequence, exchange=exchange)
         return Admitted(job, record, Snapshot(conversation), tr(notices.SET_ASIDE))
 
-    snapshot = await store.transcript.snapshot(job)
+    window = OUTSIDE_WINDOW if settings.agent.is_outside else window_of(settings.agent.history_tokens)
+    snapshot = await store.transcript.snapshot(job, window)
     admitted = Admitted(job, snapshot.unfinished or replace(record, base=snapshot.conversation.sequence), snapshot)
     if job.retry:
         await _repeat_earlier(store.transcript, settings, admitted)
@@ -68,6 +72,15 @@ async def admit(
         return None
     # The model must not see the answer that this turn is to replace.
     history = snapshot.history
+    is_summarised = history.summary.text and all(
+        turn.question_id != admitted.record.question_id for turn in history.turns
+    )
+    if is_summarised and not admitted.refusal and (edits := [message for message in job.messages if message.edited]):
+        # Nor must it read the old wording in the summary, which this discards.
+        for edit in edits:
+            await store.corrections.reword(edit)
+        history = await store.transcript.history(job.conversation, window)
+        admitted.snapshot = replace(snapshot, history=history)
     history.turns = [turn for turn in history.turns if turn.question_id != admitted.record.question_id]
     admitted.refusal = (
         admitted.refusal

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from gateway.store.records import Item
+from gateway.store.records import Item, Window
 from providers.messages import AssistantMessage, Message
 
 BYTES_PER_TOKEN = 4
@@ -12,6 +12,10 @@ TOKENS_PER_IMAGE = 1500
 
 def estimate_tokens(items: Iterable[Item]) -> int:
     return sum(_tokens(message) + TOKENS_PER_IMAGE * len(images) for message, images in items)
+
+
+def window_of(tokens: int) -> Window:
+    return Window(tokens, lambda turn: estimate_tokens(turn.items.values()))
 
 
 def estimate_answer(answer: AssistantMessage) -> int:

@@ -194,11 +194,12 @@ async def test_an_edit_takes_the_old_wording_out_of_the_history_and_the_summary(
     if not is_latest:
         await desk.ask("another")
     await summarise(desk, f"It is {WORD}.")
+    asked = len(model.requests)
     await desk.ask("it is half secret", id="q", edited=True)
     await desk.ask("it is secret", id="q", edited=True)
     await desk.ask("after")
     assert said(model.requests[-1]) == ["it is secret", *["another"] * (not is_latest), "after"]
-    assert WORD not in json.dumps(model.requests[-1])
+    assert WORD not in json.dumps(model.requests[asked:])
 
 
 @only("discord", "slack", "matrix")

@@ -60,8 +60,8 @@ def _mark_untrusted_text() -> None:
     for rows in _batches("SELECT id, author, sources, exchange FROM turns", "judging turns"):
         items = defaultdict(list)
         span = {"first": rows[0].id, "last": rows[-1].id}
-        for turn, message in _sql("SELECT turn, message FROM turn_items WHERE turn BETWEEN :first AND :last", **span):
-            items[turn].append(message)
+        for item in _sql("SELECT turn, message FROM turn_items WHERE turn BETWEEN :first AND :last", **span):
+            items[item.turn].append(item.message)
         asked = [row for row in rows if row.author and not row.author.startswith("api")]
         trusted = [{"turn": row.id} for row in asked if _holds_only_askers_words(row, items[row.id])]
         _insert("UPDATE turns SET untrusted = FALSE WHERE id = :turn", trusted)
