@@ -38,7 +38,7 @@ class TranscribeSettings(Section):
 
 class SpeakSettings(Section):
     model: str = Field(min_length=1)
-    """The model's name at the endpoint."""
+    """The model's name at the endpoint. One with `realtime` in it is reached through the Realtime API."""
     voice: str = "alloy"
     """The voice's name at the endpoint."""
     base_url: Url | None = None

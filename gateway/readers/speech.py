@@ -1,12 +1,11 @@
-"""Speech to text and text to speech, through the audio routes of an OpenAI-compatible endpoint."""
+"""Speech to text and text to speech, through an OpenAI-compatible endpoint."""
 
 import asyncio
 import json
 import re
-import wave
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
-from io import BytesIO
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -19,6 +18,7 @@ from channels.markup.pieces import without_maths
 from config.language import sentence, tr
 from config.schema.providers import ProviderSettings
 from config.schema.speech import SpeakSettings, TranscribeSettings
+from gateway.readers import realtime
 from gateway.readers.kinds import kind_of, suffix_of
 from gateway.store.counters import DAY_S
 from gateway.store.usage import Call, Purpose
@@ -35,6 +35,12 @@ MAX_RESPONSE_BYTES = 25_000_000
 SILENCE_PROBABILITY = 0.8
 VOICE_KINDS = ("audio/ogg", "audio/mpeg", "audio/mp4")
 """The formats that chat apps play as a voice note."""
+_EMOJI = (
+    r"(?:[[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u2600-\u27bf]--[©®™‼⁉♭♮♯\p{N}]]"
+    r"[\u200d\ufe0e\ufe0f\U000e0020-\U000e007f]*)+"
+)
+"""With their joiners and tags. Many voices read out an emoji's name."""
+_KEYCAP = r"\ufe0f?\u20e3"
 _REASONS = {
     "auth": sentence("the speech service did not accept the bot's key"),
     "unknown_model": sentence("the speech service does not know the configured model or address"),
@@ -76,12 +82,9 @@ async def speak(settings: SpeakSettings, markdown: str, meter: Meter | None = No
     # The first call imports a parser, which must not hold up the event loop.
     if not (text := await in_thread(spoken, markdown)):
         return None
-    request = {"model": settings.model, "voice": settings.voice, "input": text, "response_format": "opus"}
     try:
         with _measured(meter, "speech", settings) as call:
-            audio = await _post(settings, "speech", json.dumps(request).encode(), "application/json")
-            if call:
-                call.characters, call.estimated = len(text), False
+            audio = await _audio_of(settings, text, call)
         kind = kind_of(audio)
         if not kind.startswith("audio/"):
             raise ProviderError("unavailable", "The response is not audio")
@@ -92,7 +95,7 @@ async def speak(settings: SpeakSettings, markdown: str, meter: Meter | None = No
 
 
 def spoken(markdown: str) -> str:
-    """The text without its markup and code blocks. A long one ends after the last whole sentence that fits."""
+    """The text without its markup, code and emoji. A long one ends after the last whole sentence that fits."""
     # Parsing runs on the event loop, so it is spared the text that is too far down to be spoken.
     text = "\n".join(_spoken_lines(markdown[: 5 * MAX_SPOKEN_CHARS]))
     if len(text) <= MAX_SPOKEN_CHARS:
@@ -103,13 +106,25 @@ def spoken(markdown: str) -> str:
 
 def silence() -> bytes:
     """A recording of one silent second, with which to try a transcriber."""
-    with wave.open(buffer := BytesIO(), "wb") as recording:
-        recording.setparams((1, 2, 16_000, 0, "NONE", ""))
-        recording.writeframes(bytes(32_000))
-    return buffer.getvalue()
+    return realtime.as_wav(bytes(32_000), 16_000)
+
+
+async def _audio_of(settings: SpeakSettings, text: str, call: Call | None) -> bytes:
+    if "realtime" in settings.model.lower():
+        base_url = URL(settings.base_url or DEFAULT_URL)
+        return await _in_time(
+            settings, partial(realtime.read_aloud, settings, base_url, _headers(settings), text, call)
+        )
+    request = {"model": settings.model, "voice": settings.voice, "input": text, "response_format": "opus"}
+    audio = await _post(settings, "speech", json.dumps(request).encode(), "application/json")
+    if call:
+        call.characters = len(text)
+        call.estimated = False
+    return audio
 
 
 def _spoken_lines(markdown: str) -> Iterator[str]:
+    import regex
     from markdown_it import MarkdownIt
 
     parts: list[str] = []
@@ -119,6 +134,7 @@ def _spoken_lines(markdown: str) -> Iterator[str]:
         elif token.type == "inline":
             # The chat's own parser is used, because it knows that the stars in 12*5*3 are not emphasis.
             text = "".join(span.text for span in without_maths(Inline(token.content, re.compile("")).spans))
+            text = regex.sub(_EMOJI, " ", regex.sub(_KEYCAP, "", text), flags=regex.V1)
             parts.append(" ".join(re.sub(r"https?://(?:www\.)?([^\s/]+)\S*", r"\1", text).split()))
         elif token.type in ("paragraph_close", "heading_close", "tr_close"):
             if line := ", ".join(filter(None, parts)):
@@ -130,7 +146,8 @@ def _spoken_lines(markdown: str) -> Iterator[str]:
 async def _transcribe_as(response_format: str, settings: TranscribeSettings, audio: bytes, meter: Meter | None) -> str:
     form = aiohttp.FormData({"model": settings.model, "response_format": response_format})
     if settings.language:
-        form.add_field("language", settings.language)
+        # This family takes a list, and must not be sent both fields.
+        form.add_field("languages[]" if "gpt-transcribe" in settings.model.lower() else "language", settings.language)
     # OpenAI takes the format from the name's ending, and a voice note's own name may have none.
     kind = kind_of(audio)
     form.add_field("file", audio, filename=f"recording.{suffix_of(kind)}", content_type=kind)
@@ -176,11 +193,8 @@ async def _post(settings: TranscribeSettings | SpeakSettings, route: str, body: 
     """Goes the way of a model call, so that proxies, redirects, retries and errors are treated alike."""
     base_url = URL(settings.base_url or DEFAULT_URL)
     url = (base_url / "audio" / route).with_query(base_url.query)
-    headers = {"content-type": content_type, "user-agent": "draftwire"}
-    if settings.api_key:
-        headers["authorization"] = f"Bearer {settings.api_key.get_secret_value()}"
-    defaults = ProviderSettings(model=settings.model)
-    transport = Transport(defaults, base_url, headers)
+    headers = _headers(settings) | {"content-type": content_type}
+    transport = Transport(ProviderSettings(model=settings.model), base_url, headers)
 
     async def attempt() -> bytes:
         response = await transport.post(url, body, settings.timeout_s, streaming=False)
@@ -195,9 +209,21 @@ async def _post(settings: TranscribeSettings | SpeakSettings, route: str, body: 
         return bytes(content)
 
     try:
-        async with asyncio.timeout(settings.timeout_s):
-            return await retrying(defaults.max_retries)(attempt)
-    except TimeoutError:
-        raise ProviderError("unavailable", f"No answer within {settings.timeout_s:g} s (timeout_s)") from None
+        return await _in_time(settings, attempt)
     finally:
         await transport.close()
+
+
+def _headers(settings: TranscribeSettings | SpeakSettings) -> dict[str, str]:
+    key = {"authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
+    return {"user-agent": "draftwire", **key}
+
+
+async def _in_time(settings: TranscribeSettings | SpeakSettings, attempt: Callable[[], Awaitable[bytes]]) -> bytes:
+    """Tries as often as a model call does, within the one time limit."""
+    try:
+        async with asyncio.timeout(settings.timeout_s):
+            audio: bytes = await retrying(ProviderSettings(model=settings.model).max_retries)(attempt)
+            return audio
+    except TimeoutError:
+        raise ProviderError("unavailable", f"No answer within {settings.timeout_s:g} s (timeout_s)") from None

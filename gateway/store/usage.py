@@ -52,6 +52,8 @@ class Call:
     cache_write_tokens: int = 0
     audio_seconds: float = 0.0
     characters: int = 0
+    output_audio_tokens: int = 0
+    """Of the output, the part that is sound, which has a price of its own. It is not stored."""
     cost_usd: float | None = None
     """None if the price is unknown."""
 

@@ -61,6 +61,7 @@ def _units(call: Call) -> dict[str, Any]:
         "cache_read_tokens": call.cache_read_tokens,
         "cache_write_tokens": call.cache_write_tokens,
         "input_audio_tokens": call.input_tokens if call.purpose == "transcription" else 0,
+        "output_audio_tokens": call.output_audio_tokens,
         "audio_seconds": call.audio_seconds,
         "input_audio_seconds": call.audio_seconds,
         "input_characters": call.characters,

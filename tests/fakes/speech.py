@@ -1,5 +1,7 @@
 """The audio routes of OpenAI's API, as strict as its reference describes them."""
 
+import base64
+
 from aiohttp import web
 
 from tests.fakes.server import LoopbackServer
@@ -10,7 +12,11 @@ MP3 = b"ID3\x04" + bytes(30)
 SIGNATURES = {
     "flac": b"fLaC", "mp3": b"ID3", "mp4": b"ftyp", "m4a": b"ftyp", "ogg": b"OggS", "wav": b"RIFF", "webm": b"\x1aE",
 }  # fmt: skip
-FORMATS = {"whisper-1": ("json", "text", "srt", "verbose_json", "vtt"), "gpt-4o-transcribe": ("json",)}
+FORMATS = {
+    "whisper-1": ("json", "text", "srt", "verbose_json", "vtt"),
+    "gpt-4o-transcribe": ("json",),
+    "gpt-transcribe": ("json",),
+}
 VOICES = ("alloy", "ash", "coral", "echo", "fable", "onyx", "nova", "sage", "shimmer")
 
 
@@ -35,7 +41,11 @@ class FakeSpeech(LoopbackServer):
         return {"transcribe": endpoint | {"model": "whisper-1"}, "speak": endpoint | {"model": "tts-1"}}
 
     def routes(self):
-        return [web.post("/v1/audio/transcriptions", self._transcribe), web.post("/v1/audio/speech", self._speak)]
+        return [
+            web.post("/v1/audio/transcriptions", self._transcribe),
+            web.post("/v1/audio/speech", self._speak),
+            web.get("/v1/realtime", self._realtime),
+        ]
 
     def _interruption(self, request):
         if (authorization := request.headers.get("Authorization")) != f"Bearer {KEY}":
@@ -46,7 +56,8 @@ class FakeSpeech(LoopbackServer):
         form = dict(await request.post())
         if (response := self._interruption(request)) is not None:
             return response
-        if set(form) - {"file", "model", "language", "prompt", "response_format", "temperature"}:
+        language = "languages[]" if form.get("model") == "gpt-transcribe" else "language"
+        if set(form) - {"file", "model", language, "prompt", "response_format", "temperature"}:
             return refusal(400, "Unrecognized request argument supplied")
         with form["file"].file as upload:
             audio = upload.read()
@@ -76,3 +87,32 @@ class FakeSpeech(LoopbackServer):
         if body.get("response_format") == "opus":
             return web.Response(body=OGG, content_type="audio/opus")
         return web.Response(body=MP3, content_type="audio/mpeg")
+
+    async def _realtime(self, request):
+        """What it takes and what it sends are both checked against the types of OpenAI's SDK."""
+        from openai.types import realtime as sdk
+
+        if (response := self._interruption(request)) is not None:
+            return response
+        await (socket := web.WebSocketResponse()).prepare(request)
+
+        async def send(kind, **fields):
+            await socket.send_str(kind(event_id="event_1", **fields).to_json(indent=None))
+
+        await send(sdk.SessionCreatedEvent, type="session.created", session={"type": "realtime"})
+        async for message in socket:
+            event = sdk.ResponseCreateEvent.model_validate(message.json(), extra="forbid")
+            if event.response.audio.output.voice not in (*VOICES, "marin"):
+                error = {"type": "invalid_request_error", "code": "invalid_value", "message": "Invalid voice"}
+                await send(sdk.RealtimeErrorEvent, type="error", error=error)
+                continue
+            self.speeches.append({"model": request.query["model"], "input": event.response.input[0].content[0].text})
+            place = {"response_id": "resp_1", "item_id": "item_1", "output_index": 0, "content_index": 0}
+            for _ in range(2):
+                half_a_second = base64.b64encode(bytes(24_000)).decode()
+                await send(
+                    sdk.ResponseAudioDeltaEvent, type="response.output_audio.delta", delta=half_a_second, **place
+                )
+            usage = {"input_tokens": 50, "output_tokens": 30, "output_token_details": {"audio_tokens": 20}}
+            await send(sdk.ResponseDoneEvent, type="response.done", response={"status": "completed", "usage": usage})
+        return socket

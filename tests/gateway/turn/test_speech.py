@@ -1,4 +1,6 @@
 import json
+import wave
+from io import BytesIO
 
 import pytest
 from aiohttp import web
@@ -124,3 +126,52 @@ def test_a_local_model_is_a_name_or_a_folder_beside_the_file(tmp_path):
 def test_a_mistake_in_the_section_is_explained(tmp_path, keys, message):
     with pytest.raises(ConfigError, match=message):
         loaded(tmp_path, **keys)
+
+
+async def test_gpt_transcribe_is_given_its_language_as_the_sdk_sends_it(endpoint):
+    from openai import AsyncOpenAI
+
+    async with AsyncOpenAI(base_url=f"{endpoint.url}/v1", api_key=KEY) as sdk:
+        await sdk.audio.transcriptions.create(
+            file=("a.ogg", OGG), model="gpt-transcribe", languages=["de"], response_format="json"
+        )
+    assert await transcribe(hearing(endpoint, model="gpt-transcribe", language="de"), NOTE) == "Water the garden."
+    theirs, ours = endpoint.transcriptions
+    assert ours == theirs
+
+
+async def test_a_realtime_model_gives_a_voice_note(endpoint):
+    av = pytest.importorskip("av")
+    note = await speak(speaking(endpoint, model="gpt-realtime-2.1-mini", voice="marin"), "It is **late**.")
+    assert endpoint.speeches == [{"model": "gpt-realtime-2.1-mini", "input": "It is late."}]
+    with av.open(BytesIO(note.content)) as audio:
+        assert (note.voice, audio.streams.audio[0].codec.name) == (True, "opus")
+        assert audio.duration / av.time_base == pytest.approx(1, abs=0.05)
+
+
+async def test_without_the_speech_extra_a_realtime_model_gives_an_audio_file(endpoint, monkeypatch):
+    monkeypatch.setattr("gateway.readers.realtime.find_spec", lambda name: None)
+    endpoint.script = [refusal(503, "Busy")]
+    note = await speak(speaking(endpoint, model="gpt-realtime-2.1-mini"), "Hello")
+    with wave.open(BytesIO(note.content)) as audio:
+        assert (note.name, audio.getnframes(), audio.getframerate()) == ("answer.wav", 24_000, 24_000)
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"), [({"api_key": "wrong"}, "did not accept the bot's key"), ({"voice": "nobody"}, "rejected it")]
+)
+async def test_a_refusal_by_the_realtime_api_is_explained(endpoint, changes, why):
+    with pytest.raises(SpeechError, match=why):
+        await speak(speaking(endpoint, model="gpt-realtime-2.1-mini", **changes), "Hello")
+
+
+async def test_the_realtime_api_is_not_followed_elsewhere(endpoint):
+    endpoint.script = [web.Response(status=307, headers={"Location": f"{endpoint.url}/v1/realtime?model=other"})]
+    with pytest.raises(SpeechError):
+        await speak(speaking(endpoint, model="gpt-realtime-2.1-mini"), "Hello")
+    assert not endpoint.speeches
+
+
+def test_emoji_are_not_spoken():
+    answer = "## 🌦️ Forecast\n\n- 1️⃣ 21 °C in 🇩🇪 Bonn ✓\n- 👩🏽‍🌾\n\nPay 5 € to Acme™ for #3 👍🏿"
+    assert spoken(answer) == "Forecast.\n1 21 °C in Bonn.\nPay 5 € to Acme™ for #3."
