@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from channels.files import File
-from config.language import tr
+from config.language import english, tr
 from config.redaction import redact
 from config.schema.providers import ProviderSettings
 from gateway import access, metrics, notices
@@ -125,6 +125,7 @@ class ModelBackend:
             asker=context.user_id,
             may_use=may_use,
             prepare_image=self._for_model,
+            read_document=partial(self._read_document, context),
             redact=redact,
         )
         agent = Agent(
@@ -165,6 +166,19 @@ class ModelBackend:
         if not reading.images:
             raise ToolError(tr("{name} is not an image.", name=image.name))
         return reading.images[0]
+
+    async def _read_document(self, context: TurnContext, file: File) -> list[str | ImageContent]:
+        # The reader's own cut says where it fell, which the gate's would not.
+        room = self._limits.max_output_chars * 9 // 10
+        try:
+            reading = await self._readers.read(
+                file, max_chars=room, takes_images=self.takes_images, meter=context.meter
+            )
+        except Unreadable as error:
+            raise ToolError(english(str(error))) from None
+        notes = [f"[{english(note)}]" for note in reading.notes]
+        images = [ImageContent(base64.b64encode(each.content).decode(), each.media_type) for each in reading.images]
+        return ["\n".join([f"[The file {file.name}:]", *notes, reading.text]), *images]
 
     @asynccontextmanager
     async def _with_images(self, blobs: Blobs, items: list[Item]) -> AsyncIterator[list[Message]]:

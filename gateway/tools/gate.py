@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import structlog
@@ -12,9 +12,10 @@ from config.language import english
 from config.schema.agents import Policy
 from config.tool_policy import named_policy
 from gateway import tracing
+from gateway.tools.arguments import unquoted
 from gateway.tools.errors import ToolError
 from gateway.tools.images import PrepareImage, unscaled_image
-from gateway.tools.output import OnUpdate, ToolOutput, distribute
+from gateway.tools.output import OnUpdate, ReadDocument, ToolOutput, distribute
 from gateway.tools.schemas import fault_in
 from gateway.tools.tool import Tool
 from gateway.tools.untrusted import PAGE_NOTICE, Exposure
@@ -52,18 +53,21 @@ class Gate:
     """Takes the place of `approve` after untrusted text. It is told whether the tool's policy is `ask`."""
     may_use: Callable[[str], bool] = lambda name: True
     """Whether the asker may use the tool of this name."""
+    read_document: ReadDocument | None = None
 
     async def run(
         self, call: ToolCall, tool: Tool | None, on_update: OnUpdate, capacity: asyncio.Semaphore | None = None
     ) -> ToolResultMessage:
         """Returns every failure as an error result. `capacity` is held while the tool runs, but not before."""
         try:
+            if tool and call.malformed_arguments is None:
+                call = replace(call, arguments=unquoted(call.arguments, tool.parameters))
             admitted = await self._admit(call, tool)
             async with capacity or nullcontext():
                 span = tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name})
                 with span:
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
-                text, images = await distribute(output, self.prepare_image)
+                text, images = await distribute(output, self.prepare_image, self.read_document)
                 if self.exposure and admitted.effect == "fetches":
                     text = f"{PAGE_NOTICE}\n{text}"
         except ToolError as error:

@@ -1,6 +1,7 @@
 """What a tool may return, and how that is shared out between the chat and the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
 from channels.files import File
 from gateway.tools.context import context_or_default
@@ -9,8 +10,18 @@ from gateway.tools.files import checked
 from gateway.tools.images import PrepareImage, image_for_model
 from providers.messages import ImageContent
 
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A file that the model is to read. It is not sent to the chat."""
+
+    file: File
+
+
+ReadDocument = Callable[[File], Awaitable[Sequence[str | ImageContent]]]
+"""Gives what the model gets of a document, or raises `ToolError` with the reason."""
 OnUpdate = Callable[[str], None]
-Part = str | File | ImageContent
+Part = str | File | ImageContent | Document
 """Text is for the model. A file is for the chat, and for the model too if it is an image. `ImageContent` is for the
 model alone."""
 ToolOutput = Part | Sequence[Part]
@@ -18,12 +29,14 @@ ToolOutput = Part | Sequence[Part]
 MAX_FILES_PER_CALL = 10
 
 
-async def distribute(output: ToolOutput, prepare_image: PrepareImage) -> tuple[str, list[ImageContent]]:
+async def distribute(
+    output: ToolOutput, prepare_image: PrepareImage, read_document: ReadDocument | None = None
+) -> tuple[str, list[ImageContent]]:
     """Attaches the files to the reply, and returns the text and the images for the model.
 
     A file that cannot be sent does not fail the call, because the tool has run. The text says what became of it.
     """
-    parts = [output] if isinstance(output, Part) else output
+    parts = await _with_documents_read([output] if isinstance(output, Part) else output, read_document)
     files = [part for part in parts if not isinstance(part, str)]
     notes, images = [], []
     for file in files[:MAX_FILES_PER_CALL]:
@@ -38,6 +51,22 @@ async def distribute(output: ToolOutput, prepare_image: PrepareImage) -> tuple[s
         notes.append(f"[Only the first {MAX_FILES_PER_CALL} of {len(files)} files were kept.]")
     # The notes come first, so that they survive when a long result is cut.
     return "\n\n".join([*notes, *(part for part in parts if isinstance(part, str))]), images
+
+
+async def _with_documents_read(parts: Sequence[Part], read: ReadDocument | None) -> list[str | File | ImageContent]:
+    readable = [part for part in parts if isinstance(part, Document)][:MAX_FILES_PER_CALL]
+    result: list[str | File | ImageContent] = []
+    for part in parts:
+        if not isinstance(part, Document):
+            result.append(part)
+        elif read is None or part not in readable:
+            result.append(f"[The file {part.file.name} was left out.]")
+        else:
+            try:
+                result += await read(part.file)
+            except ToolError as error:
+                result.append(f"[The file {part.file.name} was left out. {error}]")
+    return result
 
 
 async def _attach(file: File) -> str:

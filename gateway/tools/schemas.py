@@ -6,9 +6,12 @@ A provider that dislikes one tool's schema refuses the whole request, so a singl
 import re
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from config.payloads import Json
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 PATTERN_TIMEOUT_S = 0.1
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -23,14 +26,20 @@ _NOT_IN_EVERY_DIALECT = re.compile(r"\(\?[^:]|\\[pPk1-9]")
 
 def fault_in(arguments: Json, schema: Json) -> str | None:
     """Says how the arguments fail to fit the schema, if they do."""
-    from jsonschema import Draft202012Validator, exceptions, validators
+    from jsonschema.exceptions import best_match
+
+    error = best_match(errors_in(arguments, schema))
+    return f"{error.message} (at {error.json_path})" if error else None
+
+
+def errors_in(arguments: Json, schema: Json) -> Iterator["ValidationError"]:
+    from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
     draft = validators.validator_for(schema, default=Draft202012Validator)
     validator_class = validators.extend(draft, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
     # With the default registry, a remote $ref would be downloaded.
-    error = exceptions.best_match(validator_class(schema, registry=Registry()).iter_errors(arguments))
-    return f"{error.message} (at {error.json_path})" if error else None
+    yield from validator_class(schema, registry=Registry()).iter_errors(arguments)
 
 
 def _check_pattern(validator: object, pattern: str, value: object, schema: Json) -> Iterator[Exception]:

@@ -3,7 +3,7 @@
 import json
 import mimetypes
 from base64 import b64decode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 from urllib.parse import unquote
@@ -12,8 +12,11 @@ from mcp import types
 
 from channels.files import File
 from gateway.tools.errors import ToolError
-from gateway.tools.output import Part
+from gateway.tools.output import Document, Part
 from providers.messages import ImageContent
+
+MIN_REPEAT_CHARS = 200
+"""A shorter value is left where it stands, since it may match by chance."""
 
 
 def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callable[[str], str]) -> list[Part]:
@@ -27,9 +30,9 @@ def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callabl
             parts += _parts_of(block, for_chat, redact)
         except ValueError:
             parts.append(f"[The {block.type} content was left out, because it is not valid base64.]")
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    if result.structured_content is not None and not _is_repeated(result.structured_content, texts):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    if result.structured_content is not None and not _is_repeated(result.structured_content, result.content):
+        payloads = {payload for block in result.content if len(payload := _payload_of(block)) >= MIN_REPEAT_CHARS}
+        parts.append(json.dumps(_without(payloads, result.structured_content), ensure_ascii=False))
     parts = [redact(part) if isinstance(part, str) else part for part in parts]
     if result.is_error:
         raise ToolError("\n\n".join(part for part in parts if isinstance(part, str)))
@@ -42,9 +45,9 @@ def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str],
     elif isinstance(block, types.ResourceLink):
         yield f"{block.name}: {block.uri}"
     elif not isinstance(block, types.EmbeddedResource):
-        yield _binary(block.type, block.data, block.mime_type, for_chat, redact)
+        yield from _binary(block.type, block.data, block.mime_type, for_chat, redact)
     elif isinstance(resource := block.resource, types.BlobResourceContents):
-        yield _binary(_last_segment(resource.uri), resource.blob, resource.mime_type or "", for_chat, redact)
+        yield from _binary(_last_segment(resource.uri), resource.blob, resource.mime_type or "", for_chat, redact)
     else:
         yield resource.text
         if for_chat:
@@ -53,15 +56,17 @@ def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str],
             yield File(name, redact(resource.text), media_type)
 
 
-def _binary(name: str, data: str, media_type: str, for_chat: bool, redact: Callable[[str], str]) -> Part:
+def _binary(name: str, data: str, media_type: str, for_chat: bool, redact: Callable[[str], str]) -> Iterator[Part]:
     # A blob may be text. Latin-1 maps each byte to one character and back, so all other bytes stay as they are.
     content = redact(b64decode(data).decode("latin-1")).encode("latin-1")
     file = File(_with_extension(name, media_type), content, media_type)
     if for_chat:
-        return file
-    if file.media_type.startswith("image/"):
-        return ImageContent(data, file.media_type)
-    return f"[The file {file.name} was left out.]"
+        yield file
+    if not file.media_type.startswith(("image/", "audio/", "video/")):
+        yield Document(file)
+    elif not for_chat:
+        is_image = file.media_type.startswith("image/")
+        yield ImageContent(data, file.media_type) if is_image else f"[The file {file.name} was left out.]"
 
 
 def _last_segment(uri: str) -> str:
@@ -78,12 +83,34 @@ def _with_extension(name: str, media_type: str) -> str:
     return name + (mimetypes.guess_extension(kind) or (f".{subtype}" if subtype.isalnum() else ""))
 
 
-def _is_repeated(structured: object, texts: list[str]) -> bool:
+def _payload_of(block: types.ContentBlock) -> str:
+    """Its text, or its base64."""
+    holder = block.resource if isinstance(block, types.EmbeddedResource) else block
+    return next((getattr(holder, name) for name in ("text", "data", "blob") if hasattr(holder, name)), "")
+
+
+def _is_repeated(structured: object, blocks: Sequence[types.ContentBlock]) -> bool:
     """Servers are advised to repeat structured content as text, and the model need not read it twice."""
+    texts = [block.text for block in blocks if isinstance(block, types.TextContent)]
     values: list[object] = []
     for text in texts:
         with suppress(ValueError, RecursionError):
             values.append(json.loads(text))
-    # The Python SDK wraps a result that is not an object, and gives each item of a list a text of its own.
-    wrapped = [{"result": value} for value in (*texts, *values, texts, values)] if texts else []
-    return structured in (*values, *wrapped)
+    if structured in values:
+        return True
+    # What is not an object is wrapped in one, and the Python SDK gives each item of a list a text of its own.
+    if not (blocks and isinstance(structured, dict) and len(structured) == 1):
+        return False
+    [(key, wrapped)] = structured.items()
+    dumps = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in blocks]
+    lists = [each for each in (texts, values, dumps) if each]
+    # Beside a bare number, any other key says what the number means.
+    return wrapped in (*texts, *lists) or (key in ("result", "content") and wrapped in values)
+
+
+def _without(payloads: set[str], value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without(payloads, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_without(payloads, each) for each in value]
+    return "[as above]" if isinstance(value, str) and value in payloads else value
