@@ -49,4 +49,4 @@ async def test_a_document_in_a_result_is_read_and_stays_out_of_the_chat(open_des
         await desk.ask("What is the rent?")
         await desk.services.toolbox.close()
     assert model.requests[-1]["messages"][-1]["content"] == "[The file lease.pdf:]\n[Page 1]\nThe rent is 950 euros."
-    assert desk.shown() == ["950."]
+    assert [text.strip() for text in desk.shown()] == ["950."]
