@@ -88,7 +88,7 @@ class Channel(ABC, Generic[SettingsT]):
     silence_limit_s: ClassVar[float | None] = None
     """With no `Sink.alive` for this long the channel is not ready. None where silence is normal."""
     command_prefix: ClassVar[str] = "/"
-    """How `/help` spells commands here."""
+    """How commands are spelled here."""
     splits_messages: ClassVar[bool] = False
     """One press of Send may arrive as several messages. See `Inbound.album` and `Inbound.incomplete`."""
     catch_up_limits: ClassVar[tuple[Limit, ...]] = ()
@@ -174,6 +174,10 @@ class Channel(ABC, Generic[SettingsT]):
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
         """Someone who wrote in this chat a while ago, with the `groups` that they have now, where those can change."""
         return sender
+
+    def command_prefix_at(self, route: Route) -> str:
+        """How to spell a command that is to act on this chat or thread."""
+        return self.command_prefix
 
     def mention(self, person: Sender) -> str:
         """The markup that notifies one of a route's `mentions`. Empty where there is none."""

@@ -15,6 +15,8 @@ class Sender:
     standing: Literal["member", "guest", "external"] = "member"
     language: str = ""
     """The tag of the language in which they use the platform, such as `pt-BR`, if the platform gives it."""
+    timezone: str = ""
+    """The IANA name of the zone in their profile or browser, if the platform gives it. Nobody has checked it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,6 +90,9 @@ def slash_commands(commands: Mapping[str, str]) -> list[dict[str, Any]]:
     arguments = {
         "model": ("name", sentence("The model to switch to")),
         "schedules": ("action", sentence("cancel and a number, or cancel all")),
+        "timezone": ("zone", sentence("A zone such as Europe/Berlin, or auto")),
+        "ban": ("id", sentence("The person's id")),
+        "unban": ("id", sentence("The person's id")),
         "memory": ("action", sentence("forget and a number, or clear")),
     }
     languages = in_every_language([*commands.values(), *(description for _, description in arguments.values())])

@@ -24,6 +24,7 @@ from channels.slack.events_api import verified_payload
 from channels.slack.files import Files
 from channels.slack.history import ChatHistory
 from channels.slack.inbound import EventMapper, chat_of, is_direct
+from channels.slack.labels import Labels
 from channels.slack.people import Identity, People
 from channels.slack.sent import Sent, history_method, metadata
 from channels.slack.settings import SlackSettings
@@ -38,7 +39,7 @@ RATES: dict[Op, list[tuple[str, int, float]]] = {
     "send": [POSTS],
     "edit": [("chat.update", 50, 60)],
     "delete": [("chat.delete", 50, 60)],
-    "typing": [("agents.sessions.setStatus", 50, 60)],
+    "typing": [("agents.sessions.setStatus", 100, 60)],
     "start_stream": [("chat.startStream", 20, 60)],
     "append_stream": [("chat.appendStream", 100, 60)],
     "stop_stream": [("chat.stopStream", 20, 60)],
@@ -96,7 +97,7 @@ class SlackChannel(Channel[SlackSettings]):
         self.clock_ahead_s = clock_ahead_s(auth.headers.get("Date"))
         me = Identity(auth["user_id"], auth["team_id"], auth["enterprise_id"] or "")
         self._files = Files(self._api)
-        self._mapper = EventMapper(me, People(self._api, me), self._files, lambda: self.settings)
+        self._mapper = EventMapper(me, People(self._api, me), Labels(self._api), self._files, lambda: self.settings)
         self._history = ChatHistory(self._api, self._mapper, lambda: self.settings)
         self._sent = Sent(self._api, me.user)
         return me.user
@@ -184,6 +185,10 @@ class SlackChannel(Channel[SlackSettings]):
             if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
                 return True
         return False
+
+    def command_prefix_at(self, route: Route) -> str:
+        # A slash command names no thread, so it would act on the chat outside.
+        return "!" if route.thread else self.command_prefix
 
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"

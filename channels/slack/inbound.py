@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Route, Sender
 from channels.slack.files import Files, attachments_of
+from channels.slack.labels import Labels
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
 from channels.slack.text import MENTION, body_of, forwarded_message, is_forward, labelled_card, readable, whole_text
@@ -35,9 +36,14 @@ def is_system(message: Json) -> bool:
 
 
 class EventMapper:
-    def __init__(self, me: Identity, people: People, files: Files, settings: Callable[[], SlackSettings]) -> None:
+    def __init__(
+        self, me: Identity, people: People, labels: Labels, files: Files, settings: Callable[[], SlackSettings]
+    ) -> None:
         self.me = me
-        self._people, self._files, self._settings = people, files, settings
+        self._people = people
+        self._labels = labels
+        self._files = files
+        self._settings = settings
         self._my_mention = re.compile(rf"<@{me.user}(?:\|[^<>]*)?>[:,]? ?")
 
     async def payload(self, payload: Json) -> Event | None:
@@ -169,18 +175,19 @@ class EventMapper:
     def _stranger(self, user: str) -> Sender:
         """Somebody whose standing was not looked up gets one that the settings do not admit, if there is one."""
         groups = (f"workspace:{self.me.team}",)
-        known = self._people.remembered(user)
-        return Sender(
-            user, known.name, groups, "guest" if self._settings().allow_external else "external", known.language
-        )
+        known = replace(self._people.remembered(user), groups=groups)
+        return replace(known, standing="guest" if self._settings().allow_external else "external")
 
     async def _names(self, text: str, messages: list[Json]) -> dict[str, str]:
-        """By user id, the names of the people whom the text mentions, and of those in the messages."""
+        """By id, the names of the people, channels and user groups in the text and in the messages."""
         people = _people_in(text, messages)
         authors = {message["user"] for message in messages if message.get("user")}
         unknown = [user for user in people if user not in authors and not self._people.remembered(user).name]
-        await asyncio.gather(*map(self._people.name, [*authors, *unknown[:MAX_NAMED]]))
-        return self._remembered_names(people)
+        labels, _ = await asyncio.gather(
+            self._labels.of("\n".join([text, *map(whole_text, messages)])),
+            asyncio.gather(*map(self._people.name, [*authors, *unknown[:MAX_NAMED]])),
+        )
+        return labels | self._remembered_names(people)
 
     def _remembered_names(self, users: list[str]) -> dict[str, str]:
         return {user: self._people.remembered(user).name for user in users}

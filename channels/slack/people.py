@@ -65,7 +65,7 @@ class People:
         return self.remembered(user).name
 
     def remembered(self, user: str) -> Sender:
-        """What was last found, however old. It serves for a name and a language, and never for access."""
+        """What was last found, however old. It serves for a name, a language and a zone, and never for access."""
         return self._known[user][1] if user in self._known else Sender(user)
 
     def _sender(self, user: str, info: Json) -> Sender:
@@ -79,6 +79,5 @@ class People:
         elif info.get("is_restricted") or info.get("is_ultra_restricted"):
             standing = "guest"
         name = profile.get("display_name") or profile.get("real_name") or info.get("name", "")
-        return Sender(
-            user, name, tuple(f"workspace:{team}" for team in sorted(teams)), standing, info.get("locale") or ""
-        )
+        groups = tuple(f"workspace:{team}" for team in sorted(teams))
+        return Sender(user, name, groups, standing, info.get("locale") or "", info.get("tz") or "")

@@ -19,7 +19,7 @@ SHOWN_KEYS = ("title", "label", "subtitle", "text", "body", "description", "fiel
 
 
 def readable(text: str, names: Mapping[str, str]) -> str:
-    """Spells out Slack's links, mentions and escapes as the writer saw them. `names` are by user id."""
+    """Spells out Slack's links, mentions and escapes as the writer saw them. `names` are by id."""
 
     def spelled(match: re.Match[str]) -> str:
         target, label = match[1], match[2]
@@ -27,6 +27,9 @@ def readable(text: str, names: Mapping[str, str]) -> str:
             return target[0] + (names.get(target[1:]) or label or target[1:])
         if target in ("!here", "!channel", "!everyone"):
             return f"@{target[1:]}"
+        if target.startswith("!subteam^"):
+            group = target.partition("^")[2]
+            return label or f"@{names.get(group) or group}"
         if target[0] == "!":
             return label or f"@{target[1:]}"
         if label and label not in (target, target.partition(":")[2].removeprefix("//")):
@@ -158,7 +161,7 @@ def _span(span: Json) -> str:
         case "channel":
             return f"<#{span['channel_id']}>"
         case "usergroup":
-            return f"@{span['usergroup_id']}"
+            return f"<!subteam^{span['usergroup_id']}>"
         case "broadcast":
             return f"@{span['range']}"
         case "emoji":

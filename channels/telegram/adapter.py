@@ -28,6 +28,7 @@ from channels.telegram.setup import (
     FOREIGN_WEBHOOK,
     may_replace,
     privacy_finding,
+    standing_finding,
     webhook_fault,
     webhook_finding,
     webhook_key,
@@ -218,6 +219,8 @@ class TelegramChannel(Channel[TelegramSettings]):
             await self._api.call(self._bot.answer_callback_query(click_id, read_timeout=CLICK_ANSWER_TIMEOUT_S))
 
     def route_to(self, chat: str, thread: str) -> Route:
+        # Telegram refuses the General topic's number, and its messages come with no topic.
+        thread = "" if chat.startswith("-") and thread == self.settings.main_thread else thread
         return Route(chat, thread, private=not chat.startswith("-"), private_thread=thread.startswith(DIRECT_TOPIC))
 
     async def private_chat(self, user: str) -> Route:
@@ -341,7 +344,16 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def diagnose(self) -> list[Finding]:
         me, info = await self._api.call(self._bot.get_me()), await self._api.call(self._bot.get_webhook_info())
         replaceable = await may_replace(info.url, self.settings, self.state)
-        return [privacy_finding(me), webhook_finding(info, self.settings.webhook_url or "", replaceable=replaceable)]
+        webhook = webhook_finding(info, self.settings.webhook_url or "", replaceable=replaceable)
+        groups = [chat for chat in self.settings.allow_chats if chat.startswith("-")]
+        return [privacy_finding(me), webhook, *[await self._standing_in(chat, me.id) for chat in groups]]
+
+    async def _standing_in(self, chat: str, bot: int) -> Finding:
+        try:
+            member = await self._api.call(self._bot.get_chat_member(int(chat), bot))
+        except ChannelError as error:
+            return Finding("warning", f"the group {chat} of `allow_chats` cannot be read: {error}")
+        return standing_finding(chat, member.status)
 
 
 @contextlib.contextmanager

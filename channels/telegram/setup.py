@@ -28,6 +28,16 @@ def privacy_finding(me: User) -> Finding:
     )
 
 
+def standing_finding(chat: str, status: str) -> Finding:
+    if status == "administrator":
+        return Finding("ok", f"the bot is an admin of the group {chat}")
+    return Finding(
+        "warning",
+        f"the bot is no admin of the group {chat}, so Telegram need not tell it who is there. The schedules of someone "
+        "who has left may then go on, and approvers are asked in private. Make it an admin",
+    )
+
+
 def webhook_finding(info: WebhookInfo, wanted_url: str, *, replaceable: bool) -> Finding:
     if not replaceable:
         return Finding("error", FOREIGN_WEBHOOK)

@@ -14,6 +14,7 @@ MAX_FILES = 10
 MAX_FRAME_BYTES = 1_000_000
 """Holds the longest text. A message with files is too large for the socket, and is posted."""
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_ZONE = re.compile(r"[A-Za-z0-9_+/-]{1,64}")
 
 
 class BadMessage(Exception):
@@ -58,10 +59,11 @@ def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
     exchange = sent.get("edits", sent["id"])
     if not isinstance(exchange, str) or not _ID.fullmatch(exchange):
         raise BadMessage
+    timezone = zone if isinstance(zone := sent.get("timezone"), str) and _ZONE.fullmatch(zone) else ""
     return Inbound(
         key=f"{chat}/{sent['id']}",
         route=Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange}),
-        sender=Sender(chat, "you", language=current_language().code),
+        sender=Sender(chat, "you", language=current_language().code, timezone=timezone),
         text=text,
         sent_at=0,
         clicked=sent.get("clicked") is True,

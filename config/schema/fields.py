@@ -3,11 +3,10 @@
 import re
 from typing import Annotated
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
 
-from config.mistakes import closest
+from config.zones import zone_like, zone_named
 
 EMPTY_MEANS_NONE = {"allow_from": (None, ""), "system_prompt": ("",), "secret": (None, "")}
 SHORTEST_TOKEN = 16
@@ -72,19 +71,10 @@ def _token(secret: SecretStr) -> SecretStr:
 
 
 def _time_zone(written: str) -> str:
-    name = written.strip()
-    try:
-        return ZoneInfo(name).key
-    except (LookupError, ValueError, OSError):
-        # Listing the zones opens hundreds of files, so it is done only for a name that is not exactly right.
-        zones = {zone.lower(): zone for zone in sorted(available_timezones())}
-    if name.lower() in zones:
-        return zones[name.lower()]
-    # Etc/GMT+2 is two hours behind UTC, so it would be a bad suggestion for someone who wrote GMT+2.
-    places = {lowered: zone for lowered, zone in zones.items() if not re.search(r"\d", zone)}
-    places = {lowered.rpartition("/")[2]: zone for lowered, zone in places.items()} | places
-    match = None if re.search(r"\d", name) else closest(name, places)
-    hint = f"did you mean `{places[match]}`?" if match else "use an IANA name such as Europe/Berlin"
+    if zone := zone_named(written):
+        return zone
+    like = zone_like(written)
+    hint = f"did you mean `{like}`?" if like else "use an IANA name such as Europe/Berlin"
     raise ValueError(f"unknown time zone; {hint}")
 
 

@@ -19,6 +19,7 @@ from config.schema.providers import ProviderSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
 from config.schema.tools import ToolSettings
+from config.zones import zone_of_process
 
 TOUR = "tour"
 """The provider that the gateway itself supplies: a script, for when there is no model."""
@@ -101,8 +102,8 @@ class LoggingSettings(Section):
 
 
 class Settings(Section):
-    timezone: TimeZone = "UTC"
-    """The time zone in which the bot tells and understands times, as an IANA name such as `Europe/Berlin`."""
+    timezone: TimeZone = Field(default_factory=zone_of_process)
+    """The time zone of people who have none of their own, such as `Europe/Berlin`. The default is `TZ`, or else UTC."""
     language: LanguageTag = "en"
     """The language of the bot's own notices and buttons, where the platform does not give the person's."""
     sentences: dict[LanguageTag, Wordings] = Field(default_factory=dict)

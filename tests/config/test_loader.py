@@ -262,3 +262,12 @@ def test_a_tab_at_a_lines_end_and_a_lone_server_tool_are_read(load_text):
         "a"
     ]
     assert (provider.model, provider.server_tools) == ("m", ("web_search",))
+
+
+@pytest.mark.parametrize(
+    ("tz", "zone"), [("Asia/Tokyo", "Asia/Tokyo"), (":Asia/Tokyo", "Asia/Tokyo"), ("JST-9", "UTC")]
+)
+def test_tz_gives_the_default_time_zone(load_text, monkeypatch, tz, zone):
+    monkeypatch.setenv("TZ", tz)
+    assert load_text("server:").settings.timezone == zone
+    assert load_text("timezone: Europe/Berlin").settings.timezone == "Europe/Berlin"

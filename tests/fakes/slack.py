@@ -29,8 +29,10 @@ METHODS = {
     "conversations.history": ("history", None, 50),
     "conversations.replies": ("replies", None, 50),
     "conversations.members": ("members", "channels:read", 100),
+    "conversations.info": ("channel", "channels:read", 50),
+    "usergroups.list": ("user_groups", "usergroups:read", 20),
     "conversations.open": ("private_chat", "im:write", 50),
-    "agents.sessions.setStatus": ("typing", "chat:write", 50),
+    "agents.sessions.setStatus": ("typing", "chat:write", 100),
     "chat.postMessage": ("send", "chat:write", None),
     "chat.update": ("edit", "chat:write", 50),
     "chat.delete": ("delete", "chat:write", 50),
@@ -459,6 +461,14 @@ class FakeSlack(FakePlatform):
         present = {message.get("user") for message in self.history[args["channel"]].values()} | {self.me}
         page = self._cut(sorted(present - {None, *map(self.user_id, self.left)}), args)
         return {"members": page["messages"], "response_metadata": page["response_metadata"]}
+
+    def _on_channel(self, args, place):
+        """The ids of private channels begin with G."""
+        id = args["channel"]
+        return {"channel": {"id": id, "name": f"room-{id[1:]}", "is_private": id.startswith("G")}}
+
+    def _on_user_groups(self, args, place):
+        return {"usergroups": [{"id": "S1", "name": "Operations", "handle": "ops"}]}
 
     def _on_user(self, args, place):
         require(re.fullmatch(r"U\d+", args.get("user", "")), "user_not_found")

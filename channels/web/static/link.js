@@ -32,7 +32,8 @@ export class Link {
 
   send(fields) {
     const id = [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(36)).join("-");
-    const message = { id, files: [], ...fields };
+    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const message = { id, files: [], timezone, ...fields };
     this.outbox.push(message);
     this.#save();
     if (this.outbox.length === 1) this.#sendFirst();

@@ -227,3 +227,16 @@ async def test_refused_prompts_are_harmless(bot, slack):
 def test_null_in_the_fields_of_a_file_counts_as_absent():
     file = dict.fromkeys(["name", "mimetype", "size", "url_private", "url_private_download"])
     assert list(attachments_of([file])) == [Attachment("file", "")]
+
+
+async def test_channels_and_user_groups_without_a_label_are_named_unless_private(bot, slack):
+    slack.scopes = {*slack.scopes, "usergroups:read"}
+    for mark in ("first", "second"):
+        heard = await bot.hear(mark, raw=f"{mark} <!subteam^S1> or <!subteam^S2> in <#C5|>, not <#G6>")
+        assert heard.text == f"{mark} @ops or @S2 in #room-5, not #G6"
+    assert slack.count(op="channel") == 2
+
+
+async def test_the_zone_comes_from_the_profile(bot, slack):
+    slack.users[1] = {"tz": "Asia/Tokyo"}
+    assert [(await bot.hear("hi", place)).sender.timezone for place in (PRIVATE, GROUP)] == ["Asia/Tokyo"] * 2

@@ -328,3 +328,15 @@ async def test_the_sdk_logs_neither_token_nor_text(platform, caplog):
         await bot.channel.send(Route("1", private=True), words("confidential"), "")
     assert platform.token not in caplog.text
     assert "confidential" not in caplog.text
+
+
+async def test_thread_1_of_a_group_is_its_general_topic(bot):
+    threads = [bot.channel.route_to(*place).thread for place in (("-100", "1"), ("-100", "11"), ("5", "1"))]
+    assert threads == ["", "11", "1"]
+
+
+async def test_diagnose_names_a_group_whose_members_may_be_hidden_from_the_bot(platform):
+    async with Bot(platform, allow_chats=[platform.chat_id(GROUP)]) as bot:
+        finding = (await bot.channel.diagnose())[-1]
+    assert finding.level == "warning"
+    assert "no admin of the group" in finding.message
