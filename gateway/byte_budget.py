@@ -1,28 +1,94 @@
-"""Bounds the bytes of files that the whole process holds at once."""
+"""The one memory budget of the daemon and its workers. Whatever is large holds a share of it while it is in memory.
+
+The budget has parts, because work that holds memory often waits for more: a long text for its files, and a file for a
+worker. Work takes the parts in the order in which `MemoryBudget` lists them, so no two holders wait for each other.
+"""
 
 import asyncio
+from collections import Counter, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+MB = 1_000_000
+TOTAL_BYTES = 512 * MB
+"""What the four parts leave of it, 110 MB, is for the daemon's code and its ordinary replies."""
+TRANSFER_BYTES = 36 * MB
+TEXT_BYTES = 24 * MB
+FILE_BYTES = 72 * MB
+WORKER_BYTES = 270 * MB
+
 
 class ByteBudget:
-    """Whatever fits goes ahead, so a small file does not wait behind a large one."""
+    """Bytes that people share. Those who wait take turns, and nobody's second hold may take them past half."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, *, reserve: int = 0) -> None:
+        """The `reserve` is kept for holds of up to a quarter of it, so that small work never waits for large."""
+        self.largest = limit - reserve
         self._limit = limit
-        self._held = 0
-        self._freed = asyncio.Event()
+        self._small = reserve // 4
+        self._total = 0
+        self._held = Counter[str]()
+        self._waiting: dict[str, deque[tuple[int, asyncio.Event]]] = {}
+        """By person, in the order of their turns."""
 
     @asynccontextmanager
-    async def hold(self, size: int) -> AsyncIterator[None]:
-        """More than the whole budget is allowed too, but only alone."""
-        size = min(size, self._limit)
-        while self._held + size > self._limit:
-            self._freed.clear()
-            await self._freed.wait()
-        self._held += size
+    async def hold(self, size: int, person: str = "") -> AsyncIterator[None]:
+        """More than there is counts as all of it, so the caller's own limits must bound `size`."""
+        size = min(size, self.largest)
+        granted = asyncio.Event()
+        if size:
+            self._waiting.setdefault(person, deque()).append((size, granted))
+            self._grant()
         try:
+            if size:
+                await granted.wait()
             yield
         finally:
-            self._held -= size
-            self._freed.set()
+            if granted.is_set():
+                self._count(person, -size)
+            elif size:
+                self._waiting[person].remove((size, granted))
+                self._count(person, 0)
+            self._grant()
+
+    def _grant(self) -> None:
+        while (person := self._next()) is not None:
+            size, granted = self._waiting[person].popleft()
+            self._count(person, size)
+            granted.set()
+
+    def _next(self) -> str | None:
+        is_blocked = False
+        for person, queue in self._waiting.items():
+            size, held = queue[0][0], self._held[person]
+            if held and held + size > self._limit // 2:
+                continue
+            if size <= self._small:
+                if self._total + size <= self._limit:
+                    return person
+            elif not is_blocked and self._total + size <= self.largest:
+                return person
+            # Otherwise a stream of lesser holds could keep a large one waiting for good.
+            is_blocked = True
+        return None
+
+    def _count(self, person: str, change: int) -> None:
+        """Also moves the person to the back of the line."""
+        self._total += change
+        self._held[person] += change
+        if not self._held[person]:
+            del self._held[person]
+        if queue := self._waiting.pop(person, None):
+            self._waiting[person] = queue
+
+
+class MemoryBudget:
+    def __init__(self) -> None:
+        self.transfers = ByteBudget(TRANSFER_BYTES, reserve=4 * MB)
+        """Bodies on their way from or to an HTTP client, who may be slow."""
+        self.texts = ByteBudget(TEXT_BYTES, reserve=4 * MB)
+        """The long texts of running jobs."""
+        self.files = ByteBudget(FILE_BYTES, reserve=12 * MB)
+        """Files that are being read or sent, and what is parsed from a body."""
+        self.workers = ByteBudget(WORKER_BYTES)
+        """The processes that parse files."""

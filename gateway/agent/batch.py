@@ -30,8 +30,10 @@ class Batch:
         self._run, self._calls = run, calls
         self._results: dict[int, ToolResultMessage] = {}
         self._tasks: list[asyncio.Task[ToolResultMessage]] = []
-        self._reports: asyncio.Queue[tuple[int, str | None]] = asyncio.Queue()
+        self._reports: asyncio.Queue[tuple[int, str | None]] = asyncio.Queue(MAX_WAITING_UPDATES + len(calls))
         """Each item is a call's index with a progress text, or with None when the call has ended."""
+        self._room = threading.Semaphore(MAX_WAITING_UPDATES)
+        """Counts the updates in that queue together with those on their way to it from a tool's thread."""
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
     async def execute(self, gate: Gate, tools: Mapping[str, Tool], refusal: str | None) -> list[ToolResultMessage]:
@@ -60,7 +62,9 @@ class Batch:
                 index, update = await self._reports.get()
                 if update is None:
                     await self._end(index, self._outcome(index))
-                elif index not in self._results:
+                    continue
+                self._room.release()
+                if index not in self._results:
                     await run.emit(ToolUpdate(self._calls[index], update=update))
         run.on_abort = None
         if unreported := [index for index in range(len(self._calls)) if index not in self._results]:
@@ -76,12 +80,12 @@ class Batch:
                 task.cancel()
 
     def _on_update(self, index: int, update: str) -> None:
-        if self._reports.qsize() >= MAX_WAITING_UPDATES or self._tasks[index].done():
+        if self._tasks[index].done() or not self._room.acquire(blocking=False):
             return
         if threading.get_ident() == self._thread:
             self._reports.put_nowait((index, update))
         else:
-            self._loop.call_soon_threadsafe(self._on_update, index, update)
+            self._loop.call_soon_threadsafe(self._reports.put_nowait, (index, update))
 
     def _on_done(self, index: int, task: object) -> None:
         self._reports.put_nowait((index, None))

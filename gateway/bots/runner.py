@@ -63,6 +63,7 @@ class Runner:
     def __init__(self, name: str, settings: ChannelSettings, services: Services, peers: dict[str, "Runner"]) -> None:
         """`peers` holds this process's runners by bot, so that no bot is served twice."""
         self.channel = create_channel(name, settings)
+        self.memory = services.memory
         self._settings = BotSettings(self.channel, services.settings)
         self.connection = Connection(self.channel, self._settings, services.database, self._watch_lease)
         self._services = services

@@ -4,7 +4,7 @@ from config.loading.secrets import secrets_of
 from config.redaction import add_secrets
 from config.schema.root import Settings
 from gateway.backends.clients import Clients
-from gateway.byte_budget import ByteBudget
+from gateway.byte_budget import MemoryBudget
 from gateway.delivery.cpu import Cpu
 from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.readers.readers import Readers
@@ -14,8 +14,6 @@ from gateway.store.leases import Leases
 from gateway.store.sealing import Sealer
 from gateway.tools.toolbox import Toolbox
 from gateway.usage.ledger import Ledger
-
-MAX_BYTES_IN_FLIGHT = 64_000_000
 
 
 class Services:
@@ -30,8 +28,9 @@ class Services:
         self.toolbox = Toolbox(settings.tools, self.credentials)
         self.clients = Clients(settings)
         self.reasoning_habits = ReasoningHabits()
-        self.readers = Readers(lambda: self.settings)
-        self.bytes_in_flight = ByteBudget(MAX_BYTES_IN_FLIGHT)
+        self.memory = MemoryBudget()
+        self.readers = Readers(lambda: self.settings, self.memory.workers)
+        self.bytes_in_flight = self.memory.files
 
     async def reconfigure(self, settings: Settings) -> None:
         add_secrets(secrets_of(settings))

@@ -1,10 +1,12 @@
 """Makes an image into one that every model takes: an upright JPEG or PNG of the size that models use."""
 
+import math
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import PurePosixPath
 from typing import cast
 
-from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, ImageStat
+from PIL import AvifImagePlugin, ExifTags, Image, ImageFile, ImageOps, ImageStat
 
 from channels.files import File
 from config.language import tr
@@ -18,6 +20,7 @@ MAX_PIXELS = 52_000_000
 MAX_IMAGES = 10
 """From one file."""
 MAX_UNDECODED_BYTES = 1000
+STRIP_PIXELS = 500_000
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 _PHOTO_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 _MODEL_KINDS = ("image/jpeg", "image/png")
@@ -72,8 +75,10 @@ def fitted(image: Image.Image, name: str) -> File:
     image.draft(None, (max(1, round(image.width * scale)), max(1, round(image.height * scale))))
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(name)
-    image = _in_eight_bits(image)
-    image.thumbnail((MAX_EDGE, MAX_EDGE), Image.Resampling.LANCZOS)
+    small = _scaled_down(image)
+    # Pillow has turned a TIFF while decoding it, and removed its tag.
+    small.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    image = small
     ImageOps.exif_transpose(image, in_place=True)
     image = _without_transparency(image)
     stem = PurePosixPath(name).stem
@@ -101,9 +106,7 @@ def _pages(image: Image.Image, name: str) -> Reading:
     count, pages = getattr(image, "n_frames", 1), []
     for number in range(min(count, MAX_IMAGES)):
         image.seek(number)
-        if image.width * image.height > MAX_PIXELS:
-            raise _too_large(name)
-        pages.append(fitted(image.copy(), name))
+        pages.append(fitted(image, name))
     if count <= MAX_IMAGES:
         return Reading(images=tuple(pages))
     note = tr(
@@ -118,14 +121,49 @@ def _too_large(name: str) -> Unreadable:
     )
 
 
-def _in_eight_bits(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        # A plain conversion would turn every value above 255 white.
-        image = image.convert("F")
-        _, brightest = cast(tuple[float, float], image.getextrema())
-        return image.point(lambda value: value * (255 / (brightest or 1))).convert("L")
+def _scaled_down(image: Image.Image) -> Image.Image:
+    """A new image in eight bits. It is made strip by strip, because each step on the whole would copy it."""
+    (width, height), rows_between = _decoded(image)
+    scale = min(1, MAX_EDGE / max(width, height))
+    size = max(1, round(width * scale)), max(1, round(height * scale))
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-    return image if image.mode == mode else image.convert(mode)
+    if image.mode.startswith(("I", "F")):
+        mode = "F"
+    small = Image.new(mode, size)
+    ratio = height / size[1]
+    step = max(16, int(STRIP_PIXELS / width / ratio))
+    # The filter reaches three rows of the result to each side.
+    margin = 3 * ratio + 1
+    for top in range(0, size[1], step):
+        bottom = min(top + step, size[1])
+        first = max(0, math.floor(top * ratio - margin))
+        strip = rows_between(first, min(height, math.ceil(bottom * ratio + margin))).convert(mode)
+        box = 0, top * ratio - first, width, min(strip.height, bottom * ratio - first)
+        small.paste(strip.resize((size[0], bottom - top), Image.Resampling.LANCZOS, box), (0, top))
+    if mode != "F":
+        return small
+    # A plain conversion would turn every value above 255 white.
+    _, brightest = cast(tuple[float, float], small.getextrema())
+    return small.point(lambda value: value * (255 / (brightest or 1))).convert("L")
+
+
+def _decoded(image: Image.Image) -> tuple[tuple[int, int], Callable[[int, int], Image.Image]]:
+    """Its size, and what gives the rows from one up to another."""
+    if image.format != "HEIF":
+        image.load()
+        return image.size, lambda top, bottom: image.crop((0, top, image.width, bottom))
+    import pi_heif
+
+    # Through Pillow, the decoder's pixels would be copied whole.
+    assert isinstance(image, ImageFile.ImageFile) and image.fp
+    heif = pi_heif.open_heif(image.fp, remove_stride=False)
+    pixels, stride = heif.data, heif.stride
+
+    def rows_between(top: int, bottom: int) -> Image.Image:
+        size = heif.size[0], bottom - top
+        return Image.frombytes(heif.mode, size, pixels[top * stride : bottom * stride], "raw", heif.mode, stride)
+
+    return heif.size, rows_between
 
 
 def _without_transparency(image: Image.Image) -> Image.Image:

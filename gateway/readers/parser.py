@@ -9,8 +9,6 @@ from gateway.readers.kinds import OLE, PDF, ZIP
 from gateway.readers.reading import Reading, Request, Unreadable, locked, unsupported
 from gateway.readers.serving import serve
 
-MAX_MEMORY_BYTES = 448 * 2**20
-"""Of address space. It is enough for a phone's 48-megapixel HEIC photo."""
 MAX_UNPACKED_BYTES = 200_000_000
 
 
@@ -70,4 +68,4 @@ def _module_for_ole(request: Request) -> str:
 
 
 if __name__ == "__main__":
-    serve(read, MAX_MEMORY_BYTES)
+    serve(read)

@@ -10,6 +10,7 @@ import structlog
 from channels.files import File
 from config.language import tr
 from config.schema.root import Settings
+from gateway.byte_budget import WORKER_BYTES, ByteBudget
 from gateway.readers import speech
 from gateway.readers.excerpt import excerpt
 from gateway.readers.kinds import has_sound, kind_of
@@ -28,16 +29,17 @@ log = structlog.get_logger()
 
 
 class Readers:
-    def __init__(self, settings: Callable[[], Settings]) -> None:
+    def __init__(self, settings: Callable[[], Settings], memory: ByteBudget | None = None) -> None:
         self._settings = settings
-        # With two parsers, one slow file does not hold up the other chats.
-        self._parsers = Workers("gateway.readers.parser", count=2, idle_s=30)
+        self._parsers = Workers("gateway.readers.parser", memory or ByteBudget(WORKER_BYTES), idle_s=30)
         self._whisper = Workers(
-            "gateway.readers.whisper", count=1, idle_s=300, variables=(*_DOWNLOAD_VARIABLES, "CUDA_*", "OMP_*")
+            "gateway.readers.whisper", None, idle_s=300, variables=(*_DOWNLOAD_VARIABLES, "CUDA_*", "OMP_*")
         )
 
-    async def read(self, file: File, *, max_chars: int, takes_images: bool, meter: Meter | None = None) -> Reading:
-        """Raises `Unreadable`. Cancelling it ends the work."""
+    async def read(
+        self, file: File, *, max_chars: int, takes_images: bool, meter: Meter | None = None, person: str = ""
+    ) -> Reading:
+        """Raises `Unreadable`. Cancelling it ends the work. `person` is whose share of the workers it takes."""
         file = File(_shown_name(file.name), file.content, kind_of(file.content))
         request = Request(file, max_chars, takes_images)
         if not file.content:
@@ -46,14 +48,14 @@ class Readers:
             raise Unreadable(tr("Images are not supported by this model, so {name} was left out.", name=file.name))
         try:
             if file.media_type.startswith(("audio/", "video/")):
-                return await self._read_recording(request, meter)
-            return await self._parsers.read(request, PARSE_TIMEOUT_S)
+                return await self._read_recording(request, meter, person)
+            return await self._parsers.read(request, PARSE_TIMEOUT_S, person)
         except Unreadable as error:
             if error.cause:
                 log.warning("file not read", kind=file.media_type, cause=error.cause)
             raise
 
-    async def transcribe(self, recording: File, meter: Meter | None = None) -> Reading:
+    async def transcribe(self, recording: File, meter: Meter | None = None, person: str = "") -> Reading:
         """All that is said in a recording, which may be nothing. Raises `Unreadable`."""
         settings = self._settings().speech.transcribe
         if settings is None:
@@ -80,19 +82,19 @@ class Readers:
         request = Request(recording, max_chars=0, takes_images=False)
         with meter.call("transcription", Model("speech", settings.model, IN_PROCESS)) if meter else nullcontext():
             return await self._whisper.read(
-                request, settings.timeout_s, model=settings.model, language=settings.language
+                request, settings.timeout_s, person, model=settings.model, language=settings.language
             )
 
     async def close(self) -> None:
         await self._parsers.close()
         await self._whisper.close()
 
-    async def _read_recording(self, request: Request, meter: Meter | None) -> Reading:
+    async def _read_recording(self, request: Request, meter: Meter | None, person: str) -> Reading:
         file = request.file
         is_video = file.media_type.startswith("video/")
         if is_video and not (has_sound(file.content) and self._settings().speech.transcribe):
             raise Unreadable(tr("This is not supported: {name}. I cannot watch videos.", name=file.name))
-        heard = await self.transcribe(file, meter)
+        heard = await self.transcribe(file, meter, person)
         if not heard.text:
             raise Unreadable(
                 tr("I heard no speech in {name}, and I cannot watch videos.", name=file.name)

@@ -15,14 +15,18 @@ from config.language import Language, english, speaking, tr
 from gateway.readers.reading import Reading, Request, Unreadable
 
 
-def serve(read: Callable[..., Reading], max_memory_bytes: int | None = None) -> None:
+def serve(read: Callable[..., Reading]) -> None:
     """Reads one file after another, until the gateway closes the pipe or dies."""
-    _limit_memory(max_memory_bytes)
+    # When the machine runs out of memory, Linux should kill this process and spare the gateway.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Responses get a descriptor of their own, so that a library which prints cannot corrupt them.
     responses = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     while line := sys.stdin.buffer.readline():
         header = json.loads(line)
+        _limit_memory(header["max_bytes"])
         # The gateway enforces the time limit. The alarm ends a stuck process whose gateway was killed.
         signal.alarm(int(header["timeout_s"]) + 5)
         with speaking(Language(**header["language"])):
@@ -37,7 +41,17 @@ def _outcome(read: Callable[..., Reading], header: dict[str, Any]) -> Reading | 
     except Unreadable as error:
         return Unreadable(str(error), error.cause)
     except MemoryError:
-        return Unreadable(tr("{name} is too large: reading it needs too much memory.", name=file.name), "MemoryError")
+        limit = header["max_bytes"] and header["max_bytes"] // 1_000_000
+        why = (
+            tr(
+                "{name} is too large: reading it needs too much memory. The limit is {limit} MB.",
+                name=file.name,
+                limit=limit,
+            )
+            if limit
+            else tr("{name} is too large: reading it needs too much memory.", name=file.name)
+        )
+        return Unreadable(why, "MemoryError")
     except Exception as error:
         # Parsers raise errors of every type on bad input, and their messages may quote it.
         return Unreadable(tr("{name} could not be read: it seems to be damaged.", name=file.name), type(error).__name__)
@@ -59,11 +73,7 @@ def _respond(responses: BinaryIO, outcome: Reading | Unreadable) -> None:
 
 
 def _limit_memory(max_bytes: int | None) -> None:
-    # When the machine runs out of memory, Linux should kill this process and spare the gateway.
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if max_bytes:
-        # This fails where a lower limit is already set, and on macOS.
+        # This fails where a lower limit is already set. Only Linux counts all of a process's allocations as data.
         with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_AS, (max_bytes, max_bytes))
+            resource.setrlimit(resource.RLIMIT_DATA, (max_bytes, max_bytes))

@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
 from dataclasses import asdict
@@ -16,6 +17,7 @@ from itertools import chain
 
 from channels.files import File
 from config.language import Translated, current_language, tr
+from gateway.byte_budget import ByteBudget
 from gateway.readers.reading import Reading, Request, Unreadable
 
 MAX_RESPONSE_BYTES = 32_000_000
@@ -25,41 +27,56 @@ _VARIABLES = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHON
 
 
 class Workers:
-    """Up to `count` processes that run one module. Each starts when it is needed and ends when it has been idle."""
+    """The processes that run one module. Each starts when it is needed and ends when it has been idle.
 
-    def __init__(self, module: str, *, count: int, idle_s: float, variables: tuple[str, ...] = ()) -> None:
+    A reading gets half of the workers' memory, so two run at a time and one person never has both. What a file will
+    need is not known beforehand, so a reading that fails is tried once more, alone and with all of that memory.
+    """
+
+    def __init__(
+        self, module: str, memory: ByteBudget | None, *, idle_s: float, variables: tuple[str, ...] = ()
+    ) -> None:
+        """Without `memory` there is one process, which has no limit."""
         self._module = module
         self._idle_s = idle_s
         self._variables = (*_VARIABLES, *variables)
-        self._slots = asyncio.Semaphore(count)
+        self._memory = memory or ByteBudget(1)
+        self._allowances = (memory.largest // 2, memory.largest) if memory else (None,)
         self._running: set[Process] = set()
         self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._ending: set[asyncio.Task[object]] = set()
 
-    async def read(self, request: Request, timeout_s: float, **options: str | None) -> Reading:
-        """Raises `Unreadable`. The time runs from when a process is free."""
-        name = request.file.name
-        async with self._slots:
-            try:
-                async with asyncio.timeout(timeout_s):
-                    outcome = await self._read_in_process(request, timeout_s, options)
-            except TimeoutError:
-                raise Unreadable(
-                    tr("{name} took too long to read: the limit is {seconds:g} s.", name=name, seconds=timeout_s),
-                    "timed out",
-                ) from None
-            except (EOFError, ConnectionError, ValueError) as error:
-                cause = f"the reader's process ended, perhaps for lack of memory ({type(error).__name__})"
-                raise Unreadable(
-                    tr("{name} could not be read: it is damaged or needs too much memory.", name=name), cause
-                ) from None
-            except OSError as error:
-                raise Unreadable(
-                    tr("{name} could not be read just now. Please send it again.", name=name), str(error)
-                ) from None
-        if isinstance(outcome, Unreadable):
-            raise outcome
-        return outcome
+    async def read(self, request: Request, timeout_s: float, person: str = "", **options: str | None) -> Reading:
+        """Raises `Unreadable`. The time runs only while a process works on the file."""
+        name, left_s = request.file.name, timeout_s
+        for max_bytes in self._allowances:
+            async with self._memory.hold(max_bytes or 1, person):
+                began_at = time.monotonic()
+                try:
+                    async with asyncio.timeout(left_s):
+                        outcome = await self._read_in_process(request, left_s, max_bytes, options)
+                except TimeoutError:
+                    raise Unreadable(
+                        tr("{name} took too long to read: the limit is {seconds:g} s.", name=name, seconds=timeout_s),
+                        "timed out",
+                    ) from None
+                except (EOFError, ConnectionError, ValueError) as error:
+                    cause = f"the reader's process ended, perhaps for lack of memory ({type(error).__name__})"
+                    outcome = Unreadable(
+                        tr("{name} could not be read: it is damaged or needs too much memory.", name=name), cause
+                    )
+                except OSError as error:
+                    raise Unreadable(
+                        tr("{name} could not be read just now. Please send it again.", name=name), str(error)
+                    ) from None
+                left_s -= time.monotonic() - began_at
+            if isinstance(outcome, Reading):
+                return outcome
+            # A refusal has no cause. Any fault may be a lack of memory, which libraries report in every way.
+            if not outcome.cause:
+                break
+        assert isinstance(outcome, Unreadable)
+        raise outcome
 
     async def close(self) -> None:
         for process in list(self._running):
@@ -67,17 +84,25 @@ class Workers:
         await asyncio.gather(*self._ending)
 
     async def _read_in_process(
-        self, request: Request, timeout_s: float, options: dict[str, str | None]
+        self, request: Request, timeout_s: float, max_bytes: int | None, options: dict[str, str | None]
     ) -> Reading | Unreadable:
+        is_alone = max_bytes == self._memory.largest
+        if is_alone:
+            # An idle process keeps much of the memory that it has used.
+            for idle in list(self._idle):
+                self._end(idle)
         process = self._take_idle() or await self._start()
         try:
-            await _send(process, request, timeout_s, options)
+            await _send(process, request, timeout_s, max_bytes, options)
             outcome = await _receive(process)
         except BaseException:
             # Killing is the only way to interrupt a parser, on a timeout and on /stop alike.
             self._end(process)
             raise
-        self._idle[process] = asyncio.get_running_loop().call_later(self._idle_s, self._end, process)
+        if is_alone:
+            self._end(process)
+        else:
+            self._idle[process] = asyncio.get_running_loop().call_later(self._idle_s, self._end, process)
         return outcome
 
     def _take_idle(self) -> Process | None:
@@ -113,7 +138,9 @@ class Workers:
         task.add_done_callback(self._ending.discard)
 
 
-async def _send(process: Process, request: Request, timeout_s: float, options: dict[str, str | None]) -> None:
+async def _send(
+    process: Process, request: Request, timeout_s: float, max_bytes: int | None, options: dict[str, str | None]
+) -> None:
     assert process.stdin
     file = request.file
     header = {
@@ -123,6 +150,7 @@ async def _send(process: Process, request: Request, timeout_s: float, options: d
         "max_chars": request.max_chars,
         "takes_images": request.takes_images,
         "timeout_s": timeout_s,
+        "max_bytes": max_bytes,
         "language": asdict(current_language()),
         "options": options,
     }

@@ -29,6 +29,10 @@ class Blobs:
         content: bytes | None = await self._scope.run(lambda db: db.scalar(query), slow=True)
         return content
 
+    async def existing(self, hashes: Collection[str]) -> set[str]:
+        query = select(blobs.c.hash).where(blobs.c.hash.in_(hashes))
+        return await self._scope.run(lambda db: set(db.scalars(query)))
+
     async def size_in(self, conversation: str, blob: str) -> int | None:
         """None unless a turn or a pending job of this conversation uses the blob."""
         of_turn = exists().where(turns.c.id == blob_uses.c.job, turns.c.conversation == conversation)

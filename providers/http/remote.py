@@ -17,6 +17,7 @@ from providers.base import Provider
 from providers.builder import MessageBuilder
 from providers.errors import ProviderError, blames_images, reported
 from providers.history import replayable
+from providers.http.body import BodyWithImages, StoredImage
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 from providers.http.resting import BACKLOG_BYTES
 from providers.http.retry import RETRIES_SPENT, retrying
@@ -144,9 +145,11 @@ class RemoteProvider(Provider):
         """Posts the request, and again without any part that the server rejects and that it can do without."""
         suspects: set[int] = set()
         data = self._encoded(request, paused, suspects)
+        stored = [image for each in request.messages for image in images_in(each) if isinstance(image, StoredImage)]
         while True:
             try:
-                body = await self._transport.post(url, data, limit_s, streaming=request.stream)
+                payload = BodyWithImages(data, stored) if stored else data
+                body = await self._transport.post(url, payload, limit_s, streaming=request.stream)
             except ProviderError as error:
                 rejected = data
                 while data == rejected:

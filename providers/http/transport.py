@@ -94,7 +94,7 @@ class Transport:
         self.proxy = proxy_for_model(base_url, settings.proxy)
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(self, url: URL, data: bytes, limit_s: float, *, streaming: bool) -> StreamedBody:
+    async def post(self, url: URL, data: bytes | aiohttp.Payload, limit_s: float, *, streaming: bool) -> StreamedBody:
         """`limit_s` bounds each silence when streaming, and otherwise the whole call."""
         deadline = asyncio.get_running_loop().time() + limit_s
         try:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -14,6 +15,11 @@ from gateway.store.api_messages import State
 from gateway.tools.files import checked
 
 B = TypeVar("B", bound=BaseModel)
+BODY_COPIES = 4
+"""A body is parsed into text, its strings, and the files or the rows that are made of those."""
+VALUE_BYTES = 150
+"""What one parsed value takes beside its text."""
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 PLAIN_WORDS = {
     "missing": "is required",
     "string_type": "must be a string",
@@ -113,7 +119,18 @@ class Error(Body):
     """The field or header at fault, such as `chat` or `files.0.content`."""
 
 
-def parse_json(raw: bytes) -> Any:
+def parsed_size(raw: bytes | bytearray, max_values: int) -> int:
+    """About how much memory the body will take, found without parsing it. Raises if it holds too many values."""
+    # Each value may have a key, so a body with more strings than this is past the limit whatever follows them.
+    structure = _STRING.sub(b"", raw, count=2 * max_values + 2)
+    values = sum(map(structure.count, (b",", b"[", b"{")))
+    if values > max_values:
+        raise ApiError(413, f"The body holds more than the limit of {max_values:,} JSON values.")
+    # One emoji makes Python store four bytes for each character of the whole text.
+    return (BODY_COPIES if raw.isascii() else 2 * BODY_COPIES) * len(raw) + VALUE_BYTES * values
+
+
+def parse_json(raw: bytes | bytearray) -> Any:
     try:
         return json.loads(raw)
     except json.JSONDecodeError as error:

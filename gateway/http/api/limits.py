@@ -10,6 +10,9 @@ MAX_POST_BYTES = 17_000_000
 """Room for the files as base64, and for a text in which every character is escaped."""
 MAX_BODY_BYTES = 4_000_000
 """Of any other request."""
+MAX_VALUES = 1000
+"""In the JSON of a message, where a valid one has under a hundred. Each wrong one would cost an error's memory."""
+MAX_HOOK_VALUES = 400_000
 MAX_WAITING = 1000
 """How many of one client's messages may be undelivered."""
 MAX_OPEN = 20

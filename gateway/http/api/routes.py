@@ -17,16 +17,16 @@ from aiohttp.typedefs import Handler
 
 from channels.caching import remember
 from config.redaction import redact_error
-from gateway.byte_budget import ByteBudget
-from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, validated
+from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, parsed_size, validated
 from gateway.http.api.errors import ApiError, try_later
 from gateway.http.api.hooks import message_from
-from gateway.http.api.limits import MAX_BODY_BYTES, MAX_KEY_CHARS, MAX_POST_BYTES
+from gateway.http.api.limits import MAX_BODY_BYTES, MAX_HOOK_VALUES, MAX_KEY_CHARS, MAX_POST_BYTES, MAX_VALUES
 from gateway.http.api.openapi import description
 from gateway.http.api.posting import Client, NewMessages
 from gateway.http.api.replacing import Replacer
 from gateway.http.guard import bearer_token
 from gateway.http.host import Host
+from gateway.job import CLIENT_PREFIX
 from gateway.store.api_messages import ApiMessage, ApiMessages, State
 from gateway.store.open_texts import OpenTexts
 from gateway.store.scope import BotScope
@@ -34,7 +34,7 @@ from gateway.tasks import in_thread
 
 OFF = "The API is off. Add a client under `api.clients` to turn it on."
 TIMEOUT_S = 30.0
-BODIES_IN_FLIGHT_BYTES = 40_000_000
+UNCOUNTED_BYTES = 2**16
 MAX_REMEMBERED = 1000
 log = structlog.get_logger()
 
@@ -45,7 +45,6 @@ class Api:
         self._messages = ApiMessages(host.services.database)
         self._new_messages = NewMessages(host, self._messages)
         self._replacer = Replacer()
-        self._bodies = ByteBudget(BODIES_IN_FLIGHT_BYTES)
         self._found: dict[str, ApiMessage] = {}
         """Messages that were open when last looked up, so that a replacement takes one transaction and not two."""
 
@@ -84,7 +83,7 @@ class Api:
 
     async def _post(self, request: web.Request) -> web.Response:
         client, key = self._client(request), _idempotency_key(request)
-        async with self._body(request, MAX_POST_BYTES) as body:
+        async with self._body(request, client, MAX_POST_BYTES, MAX_VALUES) as body:
             message = validated(NewMessage, body)
             client.check_rights(message)
             message.check()
@@ -95,7 +94,7 @@ class Api:
         client, key = self._client(request), _idempotency_key(request)
         if name != client.name or not client.settings.hook:
             raise ApiError(404, "This client has no such hook. Its address is /api/v1/hooks/ and the client's name.")
-        async with self._body(request, MAX_BODY_BYTES) as body:
+        async with self._body(request, client, MAX_BODY_BYTES, MAX_HOOK_VALUES) as body:
             # A large body may keep a template's loops busy for a while.
             if not (message := await in_thread(message_from, client.settings.hook, body)):
                 return web.Response(status=204)
@@ -115,7 +114,7 @@ class Api:
     async def _replace(self, request: web.Request) -> web.Response:
         message_id = request.match_info["id"]
         client = self._client(request)
-        async with self._body(request, MAX_BODY_BYTES) as body:
+        async with self._body(request, client, MAX_BODY_BYTES, MAX_VALUES) as body:
             change = validated(Replacement, body)
             message = _if_own(client, self._found.get(message_id) or await self._find(message_id))
             texts = OpenTexts(BotScope(self._host.services.database, message.bot))
@@ -154,22 +153,35 @@ class Api:
         return message
 
     @asynccontextmanager
-    async def _body(self, request: web.Request, max_bytes: int) -> AsyncIterator[Any]:
-        """Gives the parsed JSON, whose size counts toward the bodies in flight until the block ends."""
+    async def _body(self, request: web.Request, client: Client, max_bytes: int, max_values: int) -> AsyncIterator[Any]:
+        """Gives the parsed JSON, which holds its share of the memory until the block ends."""
+        memory, person = self._host.services.memory, CLIENT_PREFIX + client.name
         too_large = ApiError(413, f"The body is larger than the limit of {max_bytes // 10**6} MB.")
         declared = request.content_length
         if declared and declared > max_bytes:
             raise too_large
         # A compressed body may unpack to any size.
         size = declared if declared is not None and "Content-Encoding" not in request.headers else max_bytes
-        async with self._bodies.hold(size):
-            try:
-                raw = await request.clone(client_max_size=max_bytes).read()
-            except web.HTTPRequestEntityTooLarge:
-                raise too_large from None
-            except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
-                raise ApiError(400, "The body was cut off, or is not encoded as its headers say.") from None
-            yield parse_json(raw)
+        raw = bytearray()
+        # A body that is small or has stalled takes no more than its connection's buffer, and so needs no share.
+        is_whole = await _read_into(raw, request, UNCOUNTED_BYTES)
+        async with memory.transfers.hold(0 if is_whole else size, person):
+            if not await _read_into(raw, request, max_bytes):
+                raise too_large
+            async with memory.files.hold(parsed_size(raw, max_values), person):
+                body = parse_json(raw)
+                raw.clear()
+                yield body
+
+
+async def _read_into(raw: bytearray, request: web.Request, max_bytes: int) -> bool:
+    """Stops once it has more than `max_bytes`, and gives whether the body ended before that."""
+    try:
+        while len(raw) <= max_bytes and (chunk := await request.content.readany()):
+            raw += chunk
+    except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
+        raise ApiError(400, "The body was cut off, or is not encoded as its headers say.") from None
+    return len(raw) <= max_bytes
 
 
 def _idempotency_key(request: web.Request) -> str:

@@ -9,13 +9,10 @@ from aiohttp import web
 from channels.web import inbound
 from channels.web.adapter import WebChannel
 from gateway.bots.runner import Runner
-from gateway.byte_budget import ByteBudget
 from gateway.http.web_chat.drawing import conversation_of, whole_text_file
 
-MAX_BYTES_EACH_WAY = 64_000_000
-"""For all browsers together. A transfer that does not fit waits, with its bytes still on the other side."""
-UPLOAD_COPIES = 4
-"""A posted message is in memory as bytes, as text, as parsed JSON and as its decoded files."""
+UPLOAD_COPIES = 3
+"""A posted message is also in memory as text, as parsed JSON and as its decoded files."""
 STALL_S = 30.0
 TRANSFER_S = 600.0
 CHUNK_BYTES = 65_536
@@ -31,9 +28,6 @@ DOWNLOAD_HEADERS = {
     "Accept-Ranges": "bytes",
 }
 
-# These are apart from the turns' budget, so that a slow browser cannot hold up other chats' files.
-_uploads, _downloads = ByteBudget(MAX_BYTES_EACH_WAY), ByteBudget(MAX_BYTES_EACH_WAY)
-
 
 async def receive(request: web.Request, runner: Runner, chat: str) -> web.StreamResponse:
     """Stores a posted message, on any replica, and answers with its receipt."""
@@ -46,7 +40,7 @@ async def receive(request: web.Request, runner: Runner, chat: str) -> web.Stream
     )
     if size > limit:
         return too_large
-    async with _uploads.hold(UPLOAD_COPIES * size):
+    async with runner.memory.transfers.hold(size, chat):
         try:
             body = await _read(request, size)
         except (TimeoutError, ConnectionError):
@@ -55,7 +49,8 @@ async def receive(request: web.Request, runner: Runner, chat: str) -> web.Stream
             return too_large
         if runner.stopping or not runner.connection.is_open:
             return web.Response(status=503, text="This web channel is not running.")
-        return web.json_response(await channel.accept(body, chat, runner.connection))
+        async with runner.memory.files.hold(UPLOAD_COPIES * len(body), chat):
+            return web.json_response(await channel.accept(body, chat, runner.connection))
 
 
 async def _read(request: web.Request, size: int) -> bytes:
@@ -74,7 +69,7 @@ async def download(request: web.Request, runner: Runner, chat: str) -> web.Strea
     assert isinstance(runner.channel, WebChannel)
     store, blob = runner.connection.store, request.match_info["blob"]
     size = await store.blobs.size_in(conversation_of(store.bot, chat), blob)
-    async with _downloads.hold(size or 0):
+    async with runner.memory.transfers.hold(size or 0, chat):
         if size is None:
             content = await whole_text_file(store, runner.channel, chat, blob)
         else:

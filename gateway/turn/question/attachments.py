@@ -68,7 +68,7 @@ class Attachments:
                 raise Unreadable(tr("This is not supported: {name}.", name=name))
             if attachment.size > limit:
                 raise TooLong
-            async with self._bytes.hold(COPIES * (attachment.size or limit)):
+            async with self._bytes.hold(COPIES * (attachment.size or limit), context.user_id):
                 file = File(
                     name, await self._download(context, attachment, limit), attachment.media_type, attachment.voice
                 )
@@ -109,7 +109,9 @@ class Attachments:
         if stored := await blobs.load(heard):
             text, *notes = json.loads(stored)
             return Reading(text, notes=tuple(Translated.of(*note) for note in notes), is_speech=True)
-        reading = await self._readers.read(file, max_chars=max_chars, takes_images=takes_images, meter=context.meter)
+        reading = await self._readers.read(
+            file, max_chars=max_chars, takes_images=takes_images, meter=context.meter, person=context.user_id
+        )
         if reading.is_speech:
             notes = [(note, english(note)) for note in reading.notes]
             await blobs.save_as(context.job.id, heard, json.dumps([reading.text, *notes]).encode())

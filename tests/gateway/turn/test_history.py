@@ -1,9 +1,6 @@
 """How the model's history is derived from the transcript."""
 
-import asyncio
-
 from channels.files import StoredFile
-from gateway.byte_budget import ByteBudget
 from gateway.store.records import History, Item, Summary, TurnRecord
 from gateway.turn.history import items_for_model
 from gateway.usage.estimates import estimate_tokens
@@ -56,21 +53,3 @@ def test_only_the_newest_images_are_sent_and_the_model_is_told_of_the_rest():
 def test_search_results_count_toward_the_size():
     results = ServerToolResult("s1", {"content": "x" * 40_000})
     assert estimate_tokens([Item(AssistantMessage([results, TextContent("Found it.")]))]) > 10_000
-
-
-async def test_bytes_in_flight_are_bounded_and_a_small_file_passes_a_waiting_large_one():
-    budget, holding, gates = ByteBudget(100), [], {size: asyncio.Event() for size in (70, 500, 20)}
-
-    async def hold(size):
-        async with budget.hold(size):
-            holding.append(size)
-            await gates[size].wait()
-
-    async with asyncio.TaskGroup() as group:
-        for size in gates:
-            group.create_task(hold(size))
-        await asyncio.sleep(0)
-        assert holding == [70, 20]
-        for gate in gates.values():
-            gate.set()
-    assert holding == [70, 20, 500]

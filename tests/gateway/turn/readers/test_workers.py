@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from channels.files import File
+from gateway.byte_budget import WORKER_BYTES, ByteBudget
 from gateway.readers.reading import Request, Unreadable
 from gateway.readers.workers import Workers
 from tests.daemon import until
@@ -23,6 +24,8 @@ def read(request):
         case "slow":
             open(request.file.content, "w").write(str(os.getpid()))
             time.sleep(600)
+        case "hungry":
+            return Reading(str(len(bytearray(int(request.file.content)))))
         case "crash":
             os.abort()
         case "environment":
@@ -37,13 +40,13 @@ serve(read)
 async def workers(tmp_path, monkeypatch):
     (tmp_path / "scripted_reader.py").write_text(READER)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    workers = Workers("scripted_reader", count=2, idle_s=600)
+    workers = Workers("scripted_reader", ByteBudget(WORKER_BYTES), idle_s=600)
     yield workers
     await workers.close()
 
 
-async def ask(workers, name, content=b"", timeout_s=60):
-    return (await workers.read(Request(File(name, content), 100, True), timeout_s)).text
+async def ask(workers, name, content=b"", timeout_s=60, person="ann"):
+    return (await workers.read(Request(File(name, content), 100, True), timeout_s, person)).text
 
 
 async def test_a_process_is_reused_and_ends_when_idle(workers):
@@ -55,17 +58,20 @@ async def test_a_process_is_reused_and_ends_when_idle(workers):
 
 
 async def test_many_files_at_once_share_the_processes(workers):
-    pids = set(await asyncio.gather(*(ask(workers, "a", bytes(1_000_000)) for _ in range(10))))
+    pids = set(await asyncio.gather(*(ask(workers, "a", bytes(1_000_000), person=str(n)) for n in range(10))))
     assert len(pids) == 2
     await workers.close()
     assert not any(psutil.pid_exists(int(pid)) for pid in pids)
 
 
-async def test_a_slow_file_holds_up_no_other_and_cancelling_ends_its_process(workers, tmp_path):
+async def test_slow_files_hold_up_nobody_else_and_cancelling_ends_its_process(workers, tmp_path):
     mark = tmp_path / "pid"
     slow = asyncio.create_task(ask(workers, "slow", bytes(mark)))
     pid = await until(lambda: mark.exists() and mark.read_text())
-    assert await ask(workers, "other") != pid
+    second = asyncio.create_task(ask(workers, "slow", bytes(tmp_path / "second")))
+    await asyncio.sleep(0)
+    assert await ask(workers, "other", person="bob") != pid
+    second.cancel()
     slow.cancel()
     await until(lambda: not psutil.pid_exists(int(pid)))
 
@@ -86,13 +92,18 @@ async def test_a_process_gets_no_secrets(workers, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-async def test_a_file_that_needs_too_much_memory_costs_only_itself(read_with):
-    read = read_with()
-    # Its pixels are within the limit, but it takes three copies of them to scale it.
+async def test_a_file_gets_all_of_the_memory_if_it_needs_it_and_no_more(workers):
+    size = str(WORKER_BYTES * 3 // 4)
+    assert await ask(workers, "hungry", size.encode()) == size
+    with pytest.raises(Unreadable, match="The limit is 270 MB"):
+        await ask(workers, "hungry", str(WORKER_BYTES).encode())
+    assert await ask(workers, "a")
+
+
+async def test_an_image_with_the_most_pixels_fits_the_memory(read_with):
     Image.new("LA", (7200, 7200)).save(buffer := BytesIO(), "PNG", compress_level=1)
-    with pytest.raises(Unreadable, match="too much memory"):
-        await read("huge.png", buffer.getvalue())
-    assert (await read("next", b"fine")).text == "fine"
+    (image,) = (await read_with()("huge.png", buffer.getvalue())).images
+    assert Image.open(BytesIO(image.content)).size == (1568, 1568)
 
 
 def test_the_gateway_itself_imports_no_parser():

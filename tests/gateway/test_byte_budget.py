@@ -1,0 +1,54 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+from gateway.byte_budget import ByteBudget
+
+
+@asynccontextmanager
+async def holding(budget, **sizes):
+    """Asks in order. A name's first letter is its person. Gives those granted so far, and what ends a hold."""
+    granted = []
+
+    async def hold(name, size):
+        async with budget.hold(size, name[0]):
+            granted.append(name)
+            await asyncio.Event().wait()
+
+    async def end(*names):
+        for name in names:
+            tasks[name].cancel()
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+    tasks = {name: asyncio.create_task(hold(name, size)) for name, size in sizes.items()}
+    await end()
+    yield granted, end
+    await end(*tasks)
+    assert (budget._total, budget._held, budget._waiting) == (0, {}, {})
+
+
+async def test_nobody_takes_more_than_half_and_those_who_wait_take_turns():
+    async with holding(ByteBudget(100), a1=50, a2=50, a3=50, b1=50, b2=50, c1=50) as (granted, end):
+        assert granted == ["a1", "b1"]
+        await end("a1")
+        assert granted[2:] == ["c1"]
+        await end("b1")
+        assert granted[3:] == ["a2"]
+
+
+async def test_only_small_holds_pass_a_large_one_that_waits():
+    async with holding(ByteBudget(100, reserve=20), a=40, b=500, c=10, d=5, e=0) as (granted, end):
+        assert granted == ["a", "d", "e"]
+        await end("a", "d")
+        assert granted[3:] == ["b"]
+
+
+async def test_small_holds_have_room_when_all_else_is_taken():
+    async with holding(ByteBudget(100, reserve=20), a=80, b=5, c=5, d=5, e=5, f=5) as (granted, _):
+        assert granted == list("abcde")
+
+
+async def test_a_hold_that_is_given_up_while_it_waits_blocks_nobody():
+    async with holding(ByteBudget(100), a=40, b=100, c=40) as (granted, end):
+        await end("b")
+        assert granted == ["a", "c"]
