@@ -17,6 +17,8 @@ class SlackSettings(DraftChannelSettings):
     user_id_format: ClassVar[IdFormat] = IdFormat(r"[UW][A-Z0-9]+", example="U012AB3CD")
     chat_id_format: ClassVar[IdFormat] = IdFormat(r"[CDG][A-Z0-9]+", example="C012AB3CD (a DM: D012AB3CD)")
     thread_id_format: ClassVar[IdFormat] = IdFormat(r"\d+\.\d+", example="1712345678.000100")
+    role_id_format: ClassVar[IdFormat] = IdFormat(r"S[A-Z0-9]+", example="S0614TZR7")
+    private_chat_pattern: ClassVar[str] = "D.+"
 
     type: Literal["slack"] = "slack"
     bot_token: Token

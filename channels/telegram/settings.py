@@ -16,6 +16,7 @@ class TelegramSettings(StreamModeChannelSettings):
     user_id_format: ClassVar[IdFormat] = IdFormat(r"-?\d+", example="12345678")
     chat_id_format: ClassVar[IdFormat] = IdFormat(r"-?[1-9]\d{0,18}", example="12345678 or -1001234567890")
     thread_id_format: ClassVar[IdFormat] = IdFormat(r"(direct-)?[1-9]\d{0,18}", example="42")
+    private_chat_pattern: ClassVar[str] = r"\d+"
     has_topics: ClassVar[bool] = True
     main_thread: ClassVar[str] = "1"
 

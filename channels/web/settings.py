@@ -12,6 +12,7 @@ class WebSettings(DraftChannelSettings):
     user_id_format: ClassVar[None] = None
     chat_id_format: ClassVar[IdFormat] = IdFormat(r"[\w-]{1,64}", example="32 digits and letters in the log")
     thread_id_format: ClassVar[None] = None
+    private_chat_pattern: ClassVar[str] = ".+"
 
     type: Literal["web"] = "web"
     allow_from: Ids = ("*",)

@@ -1,23 +1,26 @@
 """The mistakes that would leave the bot open to more people, or let them do more, than its owner meant."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from config.loading.roles import role_mistakes
 from config.loading.rules import is_user_id
 from config.mistakes import Key, Mistake
-from config.people import ROLE
+from config.people import DIRECT, ROLE, SERVER, Place
 from config.schema.agents import AgentSettings
-from config.schema.channels import ASKER, ChannelSettings, ChatSettings
+from config.schema.channels import ASKER, ChannelSettings
 from config.schema.fields import MAKE_A_TOKEN, SHORTEST_TOKEN, TOO_SHORT
 from config.schema.root import Settings
 from config.schema.tools import BUILT_IN_TOOLS, ToolSettings, may_match, tool_name
+from config.tool_policy import approvers_of
 
 
 def openings(settings: Settings, file: Path, *, token_is_written: bool) -> Iterator[Mistake]:
     """`settings` has its paths made absolute. `token_is_written` says that the file has the key `server.token`."""
     yield from _weak_tokens(settings, token_is_written)
     yield from _folders_with_secrets(settings, file)
+    yield from role_mistakes(settings)
     for name, channel in settings.channels.items():
         yield from _rules_that_match_nothing(name, channel, settings)
         # A channel with no user ids is reached only through the gateway's own server, which admits people itself.
@@ -95,36 +98,52 @@ def _rules_that_match_nothing(name: str, channel: ChannelSettings, settings: Set
 
 def _programs_for_anyone(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
     """An ACP agent runs programs on this machine for whoever may write to it."""
-    for agent_name in _agents_for_unlisted_people(channel):
+    for agent_name in dict.fromkeys(_agents_for_unlisted_people(channel)):
         agent = settings.agents.get(agent_name)
-        if agent and agent.type == "acp" and not agent.allow_everyone:
+        if not agent or agent.type != "acp" or agent.allow_everyone:
+            continue
+        if any(map(channel.is_wildcard, channel.without_roles(agent.allow_from))):
             yield Mistake(
                 ("agents", agent_name),
                 f"the channel `{name}` admits people by a wildcard, a chat or a group, and this agent runs programs on "
-                "this machine; list each person in `allow_from`, or set `allow_everyone: true` here if that is meant",
+                "this machine; name who may use it in `allow_from`, or set `allow_everyone: true` if that is meant",
             )
 
 
 def _agents_for_unlisted_people(channel: ChannelSettings) -> Iterator[str]:
-    """The agent of each place in which somebody is answered whom the file does not name."""
-    is_open = bool(channel.admitted_groups) or any(map(channel.is_wildcard, channel.allow_from))
-    if is_open:
-        yield channel.agent
-    for chat_id in {*channel.allow_chats, *channel.chats}:
-        chat = channel.chats.get(chat_id) or ChatSettings()
+    """The agents of each place in which somebody is answered whom the file does not name."""
+    is_open = bool(channel.admitted_groups) or _has_unlisted(channel, channel.allow_from)
+    for place in _places(channel):
+        chat = channel.chat_at(place)
         if chat.allow_from is None and chat.allow_roles is None:
-            admits_unlisted = is_open or chat_id in channel.allow_chats
+            admits_unlisted = is_open or place.chat in channel.allow_chats
         else:
-            admits_unlisted = bool(chat.allow_roles) or any(map(channel.is_wildcard, chat.allow_from or ()))
+            admits_unlisted = bool(chat.allow_roles) or _has_unlisted(channel, chat.allow_from or ())
         if admits_unlisted:
-            yield chat.agent or channel.agent
+            yield from channel.agents_at(place)
+
+
+def _has_unlisted(channel: ChannelSettings, people: Collection[str]) -> bool:
+    """Where a role's id looks like a user's, it passes for one."""
+    groups = {id for id in channel.platform_roles if not is_user_id(id, channel)}
+    return any(channel.is_wildcard(entry) or entry in groups for entry in channel.without_roles(people))
+
+
+def _places(channel: ChannelSettings) -> Iterator[Place]:
+    """One for each way in which the rules can combine. Any chat may be in any server."""
+    yield Place("", private=True)
+    servers = [key.removeprefix(SERVER) for key in channel.chats if key.startswith(SERVER)]
+    for key in ("", *channel.allow_chats, *channel.chats):
+        if key != DIRECT and not key.startswith(SERVER):
+            chat, _, thread = key.partition("/")
+            yield from (Place(chat, thread, server=server) for server in ("", *servers))
 
 
 def _nobody_to_approve(name: str, channel: ChannelSettings, settings: Settings) -> Iterator[Mistake]:
-    people = {id for _, scope in channel.scopes() for id in scope.allow_from or ()}
+    people = {id for _, scope in channel.scopes() for id in channel.without_roles(scope.allow_from or ())}
     is_open_to_many = len(people) > 1 or any(_agents_for_unlisted_people(channel))
     approvers = channel.approvers or channel.admins
-    if not is_open_to_many or (approvers and "*" not in approvers):
+    if not is_open_to_many or (approvers and "*" not in channel.without_roles(approvers)):
         return
     if any(_asks(agent, settings.tools) for agent in _agents_of(channel, settings)):
         yield Mistake(
@@ -135,14 +154,14 @@ def _nobody_to_approve(name: str, channel: ChannelSettings, settings: Settings) 
 
 
 def _agents_of(channel: ChannelSettings, settings: Settings) -> list[AgentSettings]:
-    return [settings.agents[scope.agent] for _, scope in channel.scopes() if scope.agent in settings.agents]
+    return [settings.agents[name] for name in channel.agent_names if name in settings.agents]
 
 
 def _asks(agent: AgentSettings, tools: ToolSettings) -> bool:
-    """Whether the agent may have a tool whose policy is `ask`."""
+    """Whether the agent may have a tool whose policy is `ask`, and that has no approvers of its own."""
     if agent.type == "acp":
         return True
-    policies = agent.policies
+    policies = {rule: "allow" if approvers_of(agent, rule) else policy for rule, policy in agent.policies.items()}
     asking = [rule for rule, policy in policies.items() if policy == "ask"]
     for tool in (*BUILT_IN_TOOLS, *tools.python):
         has_it = any(fnmatchcase(tool, pattern) for pattern in agent.tools)

@@ -24,7 +24,7 @@ def summarise(settings: Settings) -> Iterator[str]:
     for name, channel in settings.channels.items():
         facts = [f"agent {channel.agent}", streaming(settings, channel)]
         facts.append(f"allow_from: {_listed(channel.allow_from) or 'nobody'}")
-        for key in ("allow_chats", *channel.group_keys, "deny_from", "admins", "approvers", "chats"):
+        for key in ("allow_chats", *channel.group_keys, "deny_from", "admins", "approvers", "roles", "agents", "chats"):
             if ids := list(getattr(channel, key)):
                 facts.append(f"{key}: {_listed(ids)}")
         if channel.pairing:

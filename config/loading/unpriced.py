@@ -14,18 +14,21 @@ _OPENAI = DEFAULT_URLS["openai_compatible"]
 
 def unpriced_models(settings: Settings) -> Iterator[Mistake]:
     for name, channel in settings.channels.items():
-        if not channel.limits.usd_per_day and not channel.limits.user_usd_per_day:
+        in_dollars = ("usd_per_day", "user_usd_per_day")
+        keys_set = [
+            (*at, "limits", key) for at, scope in channel.scopes() for key in in_dollars if getattr(scope.limits, key)
+        ]
+        if not keys_set:
             continue
-        key = "usd_per_day" if channel.limits.usd_per_day else "user_usd_per_day"
         for model, keys in (*_answerers(settings, channel), *_speech_models(settings)):
             remedy = f"add `{model}: {{{keys}}}` under `prices`, with 0 if it is free"
-            yield Mistake(("channels", name, "limits", key), f"cannot count `{model}`, which has no price; {remedy}")
+            yield Mistake(("channels", name, *keys_set[0]), f"cannot count `{model}`, which has no price; {remedy}")
 
 
 def _answerers(settings: Settings, channel: ChannelSettings) -> Iterator[tuple[str, str]]:
     """Gives each name with the keys that its price needs. A fallback, or a model that `/model` offers, counts too."""
     priced = {name for name, price in settings.prices.items() if price.input_usd_per_mtok is not None}
-    for agent_name in {scope.agent for _, scope in channel.scopes() if scope.agent} & settings.agents.keys():
+    for agent_name in settings.agents.keys() & channel.agent_names:
         agent = settings.agents[agent_name]
         if agent.is_outside and agent_name not in priced:
             yield agent_name, _IN_TOKENS

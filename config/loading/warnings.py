@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from config.loading.rules import is_user_id
 from config.mistakes import Mistake
+from config.people import ROLE
 from config.platform import Platforms
 from config.schema.channels import ASKER, ChannelSettings, IdFormat
 from config.schema.root import Settings
@@ -34,7 +35,7 @@ def _ids_that_match_nothing(
     """These admit or empower nobody. An entry that refuses nobody is a mistake."""
     for at, scope in channel.scopes():
         for key in ("allow_from", "admins", "approvers"):
-            ids = getattr(scope, key, None) or ()
+            ids = tuple(id for id in getattr(scope, key, None) or () if not id.startswith(ROLE))
             if key == "allow_from":
                 ids = tuple(id for id in ids if not channel.is_wildcard(id))
             if key == "approvers" and ASKER in ids:

@@ -26,6 +26,9 @@ class IdFormat(NamedTuple):
 
 
 class Limits(Section):
+    totals: ClassVar[tuple[str, ...]] = ("tokens_per_day", "usd_per_day")
+    """The keys that count everybody's spending. A chat's do not replace the channel's, but hold beside them."""
+
     user_messages_per_minute: int = Field(60, gt=0)
     """Messages that one person may send in a minute."""
     user_tokens_per_day: int = Field(5_000_000, gt=0)
@@ -92,6 +95,8 @@ class ChannelSettings(Section):
     """None where no server or team holds the chats. The adapter gives the id as `Route.server`."""
     role_id_format: ClassVar[IdFormat | None] = None
     """None where the platform has no roles or user groups. The adapter gives each as `role:ID` in `Sender.groups`."""
+    private_chat_pattern: ClassVar[str] = ""
+    """What the ids of private chats look like, if they differ from those of shared ones."""
     main_thread: ClassVar[str] = ""
     """The id by which people know the part of a chat that is outside its threads, if it has one."""
     fault: ClassVar[str] = ""
@@ -212,6 +217,10 @@ class ChannelSettings(Section):
         """The entries of `allow_from` and `deny_from` that stand for this person."""
         return user, "*"
 
+    def is_private(self, chat: str) -> bool:
+        """Whether a chat's id alone shows that it is a private one."""
+        return bool(self.private_chat_pattern and re.fullmatch(self.private_chat_pattern, chat))
+
     def is_wildcard(self, entry: str) -> bool:
         """Whether an entry of `allow_from` or `deny_from` stands for many people."""
         return entry == "*"
@@ -225,6 +234,15 @@ class ChannelSettings(Section):
             held += more
             entries.update(ROLE + name for name in more)
         return Person(user, tuple(sorted(held)), wildcards)
+
+    def without_roles(self, people: Collection[str]) -> list[str]:
+        """A list of people, with each role replaced by its entries."""
+        found = list(dict.fromkeys(people))
+        # The list grows while it is read, because a role may list other roles.
+        for entry in found:
+            if entry.startswith(ROLE):
+                found += [each for each in self.roles.get(entry.removeprefix(ROLE), ()) if each not in found]
+        return [entry for entry in found if not entry.startswith(ROLE)]
 
     def keys_at(self, place: Place) -> list[str]:
         """Every key of `chats` that would cover the place, the most specific first."""
@@ -252,6 +270,19 @@ class ChannelSettings(Section):
             merged |= {key: value for key, value in rule if value is not None}
         merged["deny_from"] = tuple(entry for rule in rules for entry in rule.deny_from)
         return ChatSettings.model_construct(**merged)
+
+    def limits_at(self, place: Place) -> Limits:
+        """Its `totals` are the channel's."""
+        own = {
+            key: getattr(rule.limits, key)
+            for rule in reversed(self.rules_at(place).values())
+            for key in rule.limits.model_fields_set.difference(Limits.totals)
+        }
+        return self.limits.model_copy(update=own) if own else self.limits
+
+    def agents_at(self, place: Place) -> list[str]:
+        """The agent that answers there, and then those that `/agent` may switch to."""
+        return list(dict.fromkeys([self.chat_at(place).agent or self.agent, *self.agents]))
 
     def place_fault(self, key: str) -> str | None:
         """Why a key of `chats` can cover no place on this platform."""
@@ -292,7 +323,7 @@ class ChannelSettings(Section):
         """
         if ASKER in self.approvers and len(self.approvers) > 1:
             yield Mistake(("approvers",), "is either `asker` or a list of user ids, and cannot be both")
-        if self.pairing and (not self.admins or "*" in self.admins):
+        if self.pairing and (not self.admins or "*" in self.without_roles(self.admins)):
             yield Mistake(("pairing",), "needs `admins` to name the people who are asked to admit a stranger")
         if self.pairing and not self.direct_messages:
             yield Mistake(("pairing",), "needs `direct_messages`, because a stranger asks in a private chat")

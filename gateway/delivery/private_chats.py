@@ -11,7 +11,6 @@ from channels.abilities import ListsRoles
 from channels.base import Channel
 from channels.errors import ChannelError, within
 from channels.inbound import Route, Sender
-from config.people import ROLE
 from gateway.delivery.retrying import with_retries
 from gateway.job import Notice
 from gateway.store.keys import conversation_key
@@ -55,12 +54,8 @@ class PrivateChats:
 
     async def people_in(self, entries: Collection[str]) -> list[str]:
         """The ids of those whom a list of people names, by themselves or by a role."""
-        settings, found = self._channel.settings, list(dict.fromkeys(entries))
-        # The list grows while it is read, because a role may list other roles.
-        for entry in found:
-            if entry.startswith(ROLE):
-                found += [each for each in settings.roles.get(entry.removeprefix(ROLE), ()) if each not in found]
-        ids = [entry for entry in found if not entry.startswith(ROLE) and not settings.is_wildcard(entry)]
+        settings = self._channel.settings
+        ids = [entry for entry in settings.without_roles(entries) if not settings.is_wildcard(entry)]
         return list(dict.fromkeys(user for users in await asyncio.gather(*map(self._behind, ids)) for user in users))
 
     async def _behind(self, id: str) -> list[str]:
