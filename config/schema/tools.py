@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr, model_validator
 
@@ -47,6 +48,8 @@ def _split_at_spaces(scopes: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class OAuthSettings(Section):
+    per_user: bool = False
+    """Each person signs in from their chat, and calls use the asker's own account."""
     scopes: Annotated[Names, AfterValidator(_split_at_spaces)] = ()
     """The scopes to ask for. By default, those that the server suggests."""
     issuer: Url | None = None
@@ -56,7 +59,7 @@ class OAuthSettings(Section):
     client_secret: SecretStr | None = None
     """That app's secret, if it has one."""
     callback_port: int = Field(33418, ge=1, le=65535)
-    """The port on 127.0.0.1 that the browser is sent to after the sign-in."""
+    """The port on 127.0.0.1 that the browser is sent to after `draftwire mcp login`."""
 
     @model_validator(mode="after")
     def _client_is_complete(self) -> Self:
@@ -81,11 +84,17 @@ class McpServerSettings(Section):
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Headers sent to that address."""
     oauth: OAuthSettings = Field(default_factory=OAuthSettings)
-    """Details for `draftwire mcp login`. Most servers need none."""
+    """Who signs in, and how. Most servers need none of it for `draftwire mcp login`."""
     send_context: bool = False
     """Tells the server who is asking and in which chat, in the `_meta` of each call."""
     send_files: bool = True
     """Posts the images and audio that its tools return in the chat, and the resources that are marked for the user."""
+
+    @property
+    def can_sign_in(self) -> bool:
+        """A server that is given a key of its own does not use OAuth, whose token would replace that key."""
+        has_header = any(name.lower() == "authorization" for name in self.headers)
+        return bool(self.url) and not has_header and "@" not in urlsplit(self.url or "").netloc
 
 
 class FetchUrlSettings(Section):
@@ -107,4 +116,13 @@ class ToolSettings(Section):
     max_output_chars: int = Field(30_000, ge=100)
     """A longer result is cut."""
     approval_timeout_s: float = Field(300, gt=0)
-    """How long a request for approval waits before it is denied."""
+    """How long a request for approval waits before it is denied, and a reply for a person to sign in."""
+
+    @property
+    def per_user_servers(self) -> dict[str, McpServerSettings]:
+        return {name: server for name, server in self.mcp.items() if server.oauth.per_user}
+
+    def is_personal(self, tool: str) -> bool:
+        """Whether a tool of this name may be one that runs on its asker's own account."""
+        is_remote = tool not in self.python and tool not in ("current_time", "fetch_url")
+        return is_remote and any(tool.startswith(tool_name(f"{name}_")) for name in self.per_user_servers)

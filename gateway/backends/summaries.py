@@ -68,8 +68,12 @@ class Summaries:
         if not older:
             return False
         # Everybody in the conversation is given the summary, so it draws on no tool that is only for some.
-        agent, is_private = context.settings.agent, context.job.route.private
-        shown = (items_shown(turn, lambda tool: is_private or not is_restricted(agent, tool)) for turn in older)
+        settings, is_private = context.settings, context.job.route.private
+
+        def is_for_all(tool: str) -> bool:
+            return is_private or not (is_restricted(settings.agent, tool) or settings.tools.is_personal(tool))
+
+        shown = (items_shown(turn, is_for_all) for turn in older)
         said = [f"{item.message.role}: {gist(item.message)}" for items in shown for item in items]
         earlier = [f"summary of what came before: {history.summary.text}"] if history.summary.text else []
         if not (text := await _write("\n\n".join([*earlier, *said]), providers, context.meter)):

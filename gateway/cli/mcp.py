@@ -9,7 +9,7 @@ import typer
 from gateway.cli.common import Config, load_or_exit, refuse, start_log
 
 if TYPE_CHECKING:
-    from mcp.client.oauth import OAuthError, UserAuth
+    from mcp.client.oauth import UserAuth
 
 app = typer.Typer(help="Sign in to remote MCP servers with OAuth.", no_args_is_help=True, rich_markup_mode=None)
 Server = Annotated[str, typer.Argument(metavar="SERVER", help="Its name under tools.mcp.")]
@@ -47,14 +47,16 @@ def _with_auth(
     from config.redaction import redact_error
     from gateway.store.errors import StoreRefused
     from gateway.store.offline import open_credentials
-    from gateway.tools.mcp.oauth import auth_for, can_sign_in
+    from gateway.tools.mcp.oauth import auth_for, why_sign_in_failed
 
     loaded = load_or_exit(config)
     start_log(loaded)
     servers = loaded.settings.tools.mcp
     if name not in servers:
         refuse(f"draftwire: tools.mcp has no server `{name}`. It has: {', '.join(servers) or 'none'}.")
-    if not can_sign_in(servers[name]):
+    if servers[name].oauth.per_user and not signing_out:
+        refuse(f"draftwire: tools.mcp.{name} has `oauth.per_user`, so each person signs in from their chat.")
+    if not servers[name].can_sign_in:
         refuse(f"draftwire: tools.mcp.{name} needs a `url`, and no Authorization header or password, to use OAuth.")
 
     async def run() -> None:
@@ -69,7 +71,7 @@ def _with_auth(
     except StoreRefused as error:
         refuse(f"draftwire: {error}")
     except OAuthError as error:
-        print(redact_error(f"draftwire: {_explained(error, name)}"), file=sys.stderr)
+        print(redact_error(f"draftwire: {why_sign_in_failed(error, name)}"), file=sys.stderr)
         raise typer.Exit(1) from None
 
 
@@ -80,20 +82,3 @@ async def _ask_for_address(sign_in_page: str) -> str:
     print("The browser then fails to load a page on 127.0.0.1. Paste the address of that page here:", flush=True)
     address = await in_thread(sys.stdin.readline)
     return address.strip().strip("\"'<>")
-
-
-def _explained(error: "OAuthError", name: str) -> str:
-    from mcp.client.oauth import PreRegistrationRequiredError
-
-    from gateway.tools.mcp.oauth import WRONG_SECRET, remedy_for_wrong_secret
-
-    if error.reason == WRONG_SECRET:
-        return f"{error}. {remedy_for_wrong_secret(name)}"
-    if isinstance(error, PreRegistrationRequiredError):
-        return (
-            f"{name} does not register clients by itself. Register an app with {error.issuer}, with the redirect URI "
-            f"{error.redirect_uri}. Then set `issuer`, `client_id` and `client_secret` under tools.mcp.{name}.oauth."
-        )
-    if error.reason == "port_unavailable":
-        return f"{error}. Use --paste, or change tools.mcp.{name}.oauth.callback_port."
-    return f"the sign-in to {name} failed: {error}"

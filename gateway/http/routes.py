@@ -229,6 +229,12 @@ def _chat_id(browser_key: str) -> str:
     return hashlib.sha256(browser_key.encode()).hexdigest()[:32]
 
 
+def web_chat_of(request: web.Request) -> str | None:
+    """The id of this browser's chat, which is also its person's."""
+    key = _browser_key(request)
+    return key and _chat_id(key)
+
+
 def _browser_key(request: web.Request) -> str | None:
     key = request.cookies.get(BROWSER_COOKIE, "")
     return key if re.fullmatch(r"[A-Za-z0-9_-]{43}", key) else None

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, select
 
+from gateway.store.connections import Connections
 from gateway.store.database import Database
 from gateway.store.errors import StoreRefused
 from gateway.store.scope import insert_new
@@ -13,6 +14,8 @@ class Credentials:
     def __init__(self, database: Database, secret: str | None = None) -> None:
         self._database = database
         self.sealer = Sealer(secret)
+        self.connections = Connections(database, lambda: self.sealer)
+        """People's own tokens, under the same secret."""
 
     async def get(self, name: str) -> str | None:
         """Raises `WrongSecret`."""

@@ -161,6 +161,8 @@ KINDS = (
         export=NO_WORDS,
         forget=t.pairings.c.person,
     ),
+    RecordKind(t.connections, "connected accounts", FOR_GOOD, FOR_GOOD, NO_WORDS, t.connections.c.person),
+    RecordKind(t.sign_ins, "sign-ins", NO_WORDS, (Expiry(t.sign_ins.c.expires_at, 0),), NO_WORDS, t.sign_ins.c.person),
     RecordKind(t.blobs, "files", BY_LAST_USE, BY_LAST_USE, "only their names are exported", BY_LAST_USE),
     RecordKind(t.blob_uses, "files", BY_LAST_USE, BY_LAST_USE, NO_WORDS, BY_LAST_USE),
     _of_nobody(t.usage, forget=BY_ERASURE),

@@ -244,6 +244,29 @@ credentials = Table(
     Column("value", Text, nullable=False),
 )
 
+# People's own accounts on MCP servers. `connections.py` explains this table and the next.
+connections = Table(
+    "connections",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
+    Column("address", Text, nullable=False),
+    Column("tokens", Text, nullable=False),
+    Column("connected_at", Double, nullable=False),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("link", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("bot", "person", "server", "state", "scopes", "command_prefix")),
+    *(Column(name, Text) for name in ("flow", "address", "tokens", "code")),
+    Column("openings", Integer, nullable=False),
+    Column("waiting_job", BigInteger),
+    Column("expires_at", Double, nullable=False),
+)
+
 # What API clients have posted.
 api_messages = Table(
     "api_messages",

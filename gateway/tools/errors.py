@@ -11,3 +11,11 @@ class ToolSetupError(Exception):
 
 class SessionRejected(ToolError):
     """An MCP server refused a call before running it, probably because a restart made it forget the session."""
+
+
+class SignInNeeded(ToolError):
+    """An MCP server no longer takes a person's tokens, or wants them to grant more `scopes`."""
+
+    def __init__(self, scopes: tuple[str, ...] = ()) -> None:
+        super().__init__("The call did not run, because the person must sign in again. Call the server's sign_in tool.")
+        self.scopes = scopes

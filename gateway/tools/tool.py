@@ -26,6 +26,8 @@ class Tool:
     """Added to the system prompt, once, however many of the agent's tools have the same text."""
     effect: Literal["acts", "fetches", "none"] = "acts"
     """What the gate guards against once the model has read untrusted text. One that fetches opens its `url`."""
+    personal: bool = False
+    """It runs on the asker's own account."""
     spec: ToolSpec = field(init=False, repr=False, compare=False)
     """What the model is told. Its schema may be looser than `parameters`, which the gate checks."""
 

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import structlog
 
 from config.finding import Finding
 from config.mistakes import closest
-from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match
+from config.schema.tools import BUILT_IN_TOOLS, McpServerSettings, ToolSettings, may_match, tool_name
 from config.tool_policy import HARMLESS_TOOLS, is_replaced
 from gateway.store.credentials import Credentials
 from gateway.tasks import in_thread
@@ -21,8 +22,12 @@ from gateway.tools.built_in.memory import memory_forget, memory_save
 from gateway.tools.built_in.schedules import schedule_cancel, schedule_create, schedule_list
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.functions import import_tool
+from gateway.tools.mcp.accounts import Accounts, examine_sign_in
 from gateway.tools.mcp.server import McpServer
 from gateway.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import UserAuth
 
 _FUNCTIONS = {
     function.__name__: function
@@ -43,9 +48,16 @@ class Toolbox:
     def __init__(self, settings: ToolSettings, credentials: Credentials | None = None) -> None:
         """Without `credentials`, no MCP server is signed in to."""
         self.settings, self._credentials = settings, credentials
+        self._accounts = credentials and Accounts(credentials.connections)
         self._imported: list[Tool] = []
         self._servers: dict[str, McpServer] = {}
         self._selections: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Tool]] = {}
+
+    @property
+    def accounts(self) -> Accounts:
+        """The tools of the servers with `oauth.per_user`, which are not among those that `select` gives."""
+        assert self._accounts
+        return self._accounts
 
     async def start(self) -> None:
         """Raises ToolSetupError. MCP servers connect in the background."""
@@ -59,7 +71,7 @@ class Toolbox:
             *(server.close() for name, server in self._servers.items() if settings.mcp.get(name) != server.settings)
         )
         kept = {name: server for name, server in self._servers.items() if settings.mcp.get(name) == server.settings}
-        self._servers = {name: kept.get(name) or self._connect(name, wanted) for name, wanted in settings.mcp.items()}
+        self._servers = {name: kept.get(name) or self._connect(name, wanted) for name, wanted in _shared(settings)}
         self.settings, self._imported = settings, imported
         self._selections.clear()
 
@@ -85,6 +97,8 @@ class Toolbox:
         servers, self._servers = self._servers, {}
         self._selections.clear()
         await asyncio.gather(*(server.close() for server in servers.values()))
+        if self._accounts:
+            await self._accounts.close()
 
     async def diagnose(self, timeout_s: float = 60) -> list[Finding]:
         """Tries every source once, in place of `start`. It leaves nothing running, and keeps the tools it found."""
@@ -95,7 +109,8 @@ class Toolbox:
                 findings.append(Finding("ok", f"tools.python.{name}: imported"))
             except ToolSetupError as error:
                 findings.append(Finding("error", str(error)))
-        self._servers = {name: self._connect(name, wanted) for name, wanted in self.settings.mcp.items()}
+        self._servers = {name: self._connect(name, wanted) for name, wanted in _shared(self.settings)}
+        findings += await asyncio.gather(*(examine_sign_in(*each) for each in self.settings.per_user_servers.items()))
         return findings + await asyncio.gather(*(_examined(server, timeout_s) for server in self._servers.values()))
 
     def matching(self, patterns: tuple[str, ...]) -> list[Tool]:
@@ -106,8 +121,10 @@ class Toolbox:
             matches = any(fnmatchcase(tool.name, pattern) for pattern in patterns)
             if matches and chosen.setdefault(tool.name, tool) is not tool:
                 log.warning("two tools share a name; the first is used", tool=tool.name)
+        personal = [tool_name(f"{name}_") for name in self.settings.per_user_servers]
         for pattern in patterns:
-            if not any(fnmatchcase(name, pattern) for name in chosen):
+            may_be_personal = any(may_match(pattern, prefix) for prefix in personal)
+            if not may_be_personal and not any(fnmatchcase(name, pattern) for name in chosen):
                 log.warning("no tool matches", pattern=pattern)
         return list(chosen.values())
 
@@ -126,7 +143,16 @@ class Toolbox:
         return mistyped
 
     def _connect(self, name: str, settings: McpServerSettings) -> McpServer:
-        return McpServer(name, settings, self._credentials, on_change=self._selections.clear)
+        return McpServer(name, settings, partial(self._auth_for, settings), on_change=self._selections.clear)
+
+    def _auth_for(self, server: McpServerSettings) -> "UserAuth | None":
+        from gateway.tools.mcp.oauth import auth_for
+
+        return auth_for(server, self._credentials) if self._credentials and server.can_sign_in else None
+
+
+def _shared(settings: ToolSettings) -> list[tuple[str, McpServerSettings]]:
+    return [(name, server) for name, server in settings.mcp.items() if not server.oauth.per_user]
 
 
 def _explained(rule: str, servers: list[McpServer]) -> str:

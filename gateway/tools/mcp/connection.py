@@ -11,17 +11,16 @@ import anyio
 import httpx2
 from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, types
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, UserAuth
 
 from config.payloads import Json
 from config.redaction import redact
 from config.schema.tools import McpServerSettings
-from gateway.store.credentials import Credentials
 from gateway.tools.context import CONTEXT_KEY, context_or_default, who_is_asking
-from gateway.tools.errors import SessionRejected, ToolError
+from gateway.tools.errors import SessionRejected, SignInNeeded, ToolError
 from gateway.tools.mcp import transports
 from gateway.tools.mcp.listing import list_tools, repair_tool_list
-from gateway.tools.mcp.oauth import WRONG_SECRET, auth_for, can_sign_in, remedy_for_wrong_secret
+from gateway.tools.mcp.oauth import WRONG_SECRET, remedy_for_wrong_secret
 from gateway.tools.mcp.results import output_of
 from gateway.tools.output import OnUpdate, ToolOutput
 from providers.messages import ToolSpec
@@ -38,9 +37,9 @@ _call_responses: ContextVar[list[httpx2.Response]] = ContextVar("call_responses"
 
 
 class McpConnection:
-    def __init__(self, name: str, settings: McpServerSettings, credentials: Credentials | None) -> None:
+    def __init__(self, name: str, settings: McpServerSettings, auth: UserAuth | None) -> None:
         self._name, self._settings = name, settings
-        self._auth = auth_for(settings, credentials) if credentials and can_sign_in(settings) else None
+        self._auth = auth
         self._client: Client | None = None
         self._scope = anyio.CancelScope()
         self._check_now = asyncio.Event()
@@ -80,6 +79,8 @@ class McpConnection:
         try:
             result = await self._client.call_tool(tool, arguments, progress_callback=on_progress, meta=meta)
         except OAuthError as error:
+            if refusal := self.personal_refusal(error):
+                raise refusal from None
             self._hold_calls_until_checked()
             raise ToolError(
                 f"The call did not run. The bot's owner needs to know this: {self.explain(error)}"
@@ -105,7 +106,9 @@ class McpConnection:
             cause = f"{cause.splitlines()[0]} (HTTP {self._http_status})"
         if isinstance(error, OAuthError) and error.reason == WRONG_SECRET:
             remedy = remedy_for_wrong_secret(self._name)
-        elif self.needs_sign_in(error):
+        elif self.personal_refusal(error):
+            remedy = "The person is asked to sign in again."
+        elif self.needs_sign_in(error) and not self._settings.oauth.per_user:
             remedy = f"Sign in with `draftwire mcp login {self._name}`, or put its key in its headers."
         else:
             remedy = "Check its command, args and env." if self._settings.command else "Check its url and headers."
@@ -115,7 +118,15 @@ class McpConnection:
 
     def needs_sign_in(self, error: BaseException) -> bool:
         refused = isinstance(_first_in(error), AuthorizationRequiredError) or self._http_status == 401
-        return refused and can_sign_in(self._settings)
+        return refused and self._settings.can_sign_in
+
+    def personal_refusal(self, error: BaseException) -> SignInNeeded | None:
+        """None unless the error means that a person must sign in to their own account again."""
+        error = _first_in(error)
+        if not self._settings.oauth.per_user or not isinstance(error, AuthorizationRequiredError):
+            return None
+        challenge = error.challenge
+        return SignInNeeded(challenge.scopes if challenge and challenge.insufficient_scope else ())
 
     async def _serve(self, on_listing: OnListing) -> None:
         client = Client(

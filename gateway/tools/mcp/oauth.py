@@ -5,12 +5,13 @@ refreshes them under a lock that it keeps in the stored value, so two replicas n
 """
 
 from collections.abc import Awaitable, Callable
-from urllib.parse import urlsplit
 
 from mcp.client.oauth import (
     InMemoryOAuthStore,
     OAuthApp,
     OAuthError,
+    OAuthStore,
+    PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
     StoreKey,
@@ -32,10 +33,18 @@ def remedy_for_wrong_secret(server: str) -> str:
     return f"Put the earlier secret back, or run `draftwire mcp logout {server}` and sign in again."
 
 
-def can_sign_in(server: McpServerSettings) -> bool:
-    """A server that is given a key of its own does not use OAuth, whose token would replace that key."""
-    has_header = any(name.lower() == "authorization" for name in server.headers)
-    return bool(server.url) and not has_header and "@" not in urlsplit(server.url or "").netloc
+def why_sign_in_failed(error: OAuthError, server: str) -> str:
+    """For the bot's owner."""
+    if error.reason == WRONG_SECRET:
+        return f"{error}. {remedy_for_wrong_secret(server)}"
+    if isinstance(error, PreRegistrationRequiredError):
+        return (
+            f"{server} does not register clients by itself. Register an app with {error.issuer}, with the redirect URI "
+            f"{error.redirect_uri}. Then set `issuer`, `client_id` and `client_secret` under tools.mcp.{server}.oauth."
+        )
+    if error.reason == "port_unavailable":
+        return f"{error}. Use --paste, or change tools.mcp.{server}.oauth.callback_port."
+    return f"the sign-in to {server} failed: {error}"
 
 
 def auth_for(server: McpServerSettings, credentials: Credentials, *, signing_out: bool = False) -> UserAuth:
@@ -43,17 +52,19 @@ def auth_for(server: McpServerSettings, credentials: Credentials, *, signing_out
 
     With `signing_out`, tokens that were encrypted under another secret are deleted as they are met.
     """
+    redirect_uri = f"http://127.0.0.1:{server.oauth.callback_port}/{{issuer_hash}}/callback"
+    return user_auth(server, ACCOUNT, _Store(credentials, signing_out), redirect_uri)
+
+
+def user_auth(server: McpServerSettings, user_id: str, store: OAuthStore, redirect_uri: str | None = None) -> UserAuth:
     url, oauth = server.url or "", server.oauth
     client = None
     if oauth.client_id and oauth.issuer:
         secret = oauth.client_secret.get_secret_value() if oauth.client_secret else None
         client = RegisteredClient(issuer=oauth.issuer, client_id=oauth.client_id, client_secret=secret)
     settings = ServerSettings(client=client, issuer=oauth.issuer, scopes=oauth.scopes or None)
-    redirect_uri = f"http://127.0.0.1:{oauth.callback_port}/{{issuer_hash}}/callback"
-    app = OAuthApp(
-        "Draftwire", store=_Store(credentials, signing_out), redirect_uri=redirect_uri, server_settings={url: settings}
-    )
-    return app.auth(url, user_id=ACCOUNT)
+    app = OAuthApp("Draftwire", store=store, redirect_uri=redirect_uri, server_settings={url: settings})
+    return app.auth(url, user_id=user_id)
 
 
 async def sign_in(auth: UserAuth, visit: Callable[[str], Awaitable[str]] | None) -> None:

@@ -1,7 +1,7 @@
 """Keeps one MCP server connected, and offers its tools under names that every provider accepts."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -15,13 +15,14 @@ from config.payloads import Json
 from config.schema.tools import TOOL_NAME, McpServerSettings, tool_name
 from gateway import faults
 from gateway.tasks import in_thread, wait_at_most
-from gateway.tools.errors import SessionRejected, ToolError
+from gateway.tools.errors import SessionRejected, SignInNeeded, ToolError
 from gateway.tools.output import OnUpdate, ToolOutput
 from gateway.tools.tool import Tool
 from providers.messages import ToolSpec
 
 if TYPE_CHECKING:
-    from gateway.store.credentials import Credentials
+    from mcp.client.oauth import UserAuth
+
     from gateway.tools.mcp.connection import McpConnection
 
 log = structlog.get_logger()
@@ -35,8 +36,13 @@ MAX_INSTRUCTION_CHARS = 8000
 
 class McpServer:
     def __init__(
-        self, name: str, settings: McpServerSettings, credentials: "Credentials | None", on_change: Callable[[], None]
+        self,
+        name: str,
+        settings: McpServerSettings,
+        auth: Callable[[], "UserAuth | None"],
+        on_change: Callable[[], None],
     ) -> None:
+        """`auth` is called for each connection, once the SDK has been imported."""
         self.name, self.settings = name, settings
         self.prefix = tool_name(f"{name}_")
         self.tools: list[Tool] = []
@@ -46,9 +52,13 @@ class McpServer:
         self.first_attempt_over = asyncio.Event()
         self._startup_over = asyncio.Event()
         """Set when the first attempt to connect has ended, or has taken so long that replies go on without it."""
-        self._credentials, self._on_change = credentials, on_change
+        self.refusal: SignInNeeded | None = None
+        """Set once the server has refused a person's own tokens. No further connection is tried."""
+        self._auth = auth
+        self._on_change = on_change
         self._needs_sign_in = False
-        self._listed: tuple[list[ToolSpec], str] | None = None
+        self.listed: tuple[list[ToolSpec], str] | None = None
+        """Its tools and its instructions, as it gave them."""
         self._connection: McpConnection | None = None
         self._next_report = asyncio.Event()
         """Set, and then replaced, each time the server lists its tools or a connection fails."""
@@ -59,7 +69,7 @@ class McpServer:
 
     async def wait_for_tools(self) -> None:
         await self._startup_over.wait()
-        if self.failure and self._needs_sign_in:
+        if self.failure and self._needs_sign_in and not self.refusal:
             # Someone may have signed in since the last attempt, and expects the tools in the very next reply.
             self._end_pause.set()
             await wait_at_most(self._next_report, SIGN_IN_CHECK_S)
@@ -80,7 +90,7 @@ class McpServer:
         with_backoff = AsyncRetrying(
             retry=retry_if_result(bool), wait=wait_exponential(FIRST_PAUSE_S, LONGEST_PAUSE_S), sleep=self._pause
         )
-        while not self._closing:
+        while not self._closing and not self.refusal:
             await with_backoff(self._serve_once)
 
     async def _serve_once(self) -> bool:
@@ -91,14 +101,15 @@ class McpServer:
             return False
         loop = asyncio.get_running_loop()
         began = loop.time()
-        self._connection = connection = McpConnection(self.name, self.settings, self._credentials)
+        self._connection = connection = McpConnection(self.name, self.settings, self._auth())
         try:
             await connection.serve(self._on_listing)
         except Exception as error:
             self.failure, self._needs_sign_in = connection.explain(error), connection.needs_sign_in(error)
+            self.refusal = connection.personal_refusal(error)
             log.warning("mcp server unavailable", server=self.name, cause=self.failure)
             self._report()
-        return not self._closing and loop.time() - began < LONGEST_PAUSE_S
+        return not self._closing and not self.refusal and loop.time() - began < LONGEST_PAUSE_S
 
     async def _pause(self, seconds: float) -> None:
         await wait_at_most(self._end_pause, seconds)
@@ -111,30 +122,26 @@ class McpServer:
         self._report()
 
     def _on_listing(self, specs: list[ToolSpec], instructions: str) -> None:
-        if self.failure or (specs, instructions) != self._listed:
+        if self.failure or (specs, instructions) != self.listed:
             log.info("mcp server ready", server=self.name, tools=len(specs))
-            self._listed, self.failure = (specs, instructions), ""
-            if instructions.strip():
-                instructions = f"About the tools named {self.prefix}*:\n{instructions[:MAX_INSTRUCTION_CHARS]}"
-            names = tool_names(self.name, [spec.name for spec in specs])
-            self.tools = []
-            for spec in specs:
-                run = partial(self._call, spec.name)
-                self.tools.append(Tool(names[spec.name], spec.description, spec.parameters, run, "ask", instructions))
+            self.listed, self.failure = (specs, instructions), ""
+            if not self.settings.oauth.per_user:
+                self.tools = tools_of(self.name, specs, instructions, self.call)
             self._on_change()
         self._report()
 
     def _report(self) -> None:
-        if self.failure:
+        # One person's ended sign-in says nothing about the server.
+        if self.failure and not self.refusal:
             faults.failed("mcp", self.name, self.failure)
-        elif not self._closing:
+        elif not self.failure and not self._closing:
             faults.worked("mcp", self.name)
         self.first_attempt_over.set()
         self._startup_over.set()
         self._next_report.set()
         self._next_report = asyncio.Event()
 
-    async def _call(self, tool: str, arguments: Json, on_update: OnUpdate) -> ToolOutput:
+    async def call(self, tool: str, arguments: Json, on_update: OnUpdate) -> ToolOutput:
         connection = await self._open_connection()
         try:
             return await connection.call(tool, arguments, on_update)
@@ -149,12 +156,33 @@ class McpServer:
         with suppress(TimeoutError):
             async with asyncio.timeout(MAX_WAIT_S):
                 while not self._closing:
+                    if self.refusal:
+                        raise SignInNeeded(self.refusal.scopes)
                     if self._connection and self._connection.takes_calls:
                         return self._connection
                     await self._next_report.wait()
-                    if self.failure and self._needs_sign_in:
+                    if self.failure and self._needs_sign_in and not self.refusal:
                         raise ToolError(f"The call did not run. The bot's owner needs to know this: {self.failure}")
         raise ToolError(f"The MCP server {self.name!r} is not available, so the call did not run.")
+
+
+def tools_of(
+    server: str,
+    specs: list[ToolSpec],
+    instructions: str,
+    call: Callable[[str, Json, OnUpdate], Awaitable[ToolOutput]],
+    *,
+    personal: bool = False,
+) -> list[Tool]:
+    if instructions.strip():
+        instructions = f"About the tools named {tool_name(f'{server}_')}*:\n{instructions[:MAX_INSTRUCTION_CHARS]}"
+    names = tool_names(server, [spec.name for spec in specs])
+    tool = partial(Tool, policy="ask", instructions=instructions, personal=personal)
+    return [tool(names[spec.name], spec.description, spec.parameters, partial(call, spec.name)) for spec in specs]
+
+
+def sign_in_tool_name(server: str) -> str:
+    return tool_names(server, ["sign_in"])["sign_in"]
 
 
 def tool_names(server: str, tools: list[str]) -> dict[str, str]:

@@ -101,6 +101,10 @@ class Approvals:
         asker_decides = not needs_approver and self._job.source != "operator"
         return await self._ask(call, Terms(asker_decides, untrusted=True))
 
+    async def consent(self, call: ToolCall, untrusted: bool) -> Approval:
+        """Asks the asker whether the call may use their own account."""
+        return await self._ask(call, Terms(asker_decides=True, untrusted=untrusted, personal=True))
+
     async def _ask(self, call: ToolCall, terms: Terms) -> Approval:
         terms = terms._replace(approvers=access.approvers(self._settings, call.name))
         if not (batch := self._gathering.get(terms)):
@@ -146,7 +150,7 @@ class Approvals:
         del self._gathering[batch.terms]
         try:
             for grant in await self._requests.grants_in(self._job):
-                if grant.asker == self._job.author.id and not batch.terms.untrusted:
+                if grant.asker == self._job.author.id and not (batch.terms.untrusted or batch.terms.personal):
                     batch.answer(Approval(True, grant.approver), grant.tool)
             is_attended = batch.terms.asker_decides or (
                 bool(batch.waiting) and await self._requests.has_approver(self._job, batch.waiting[0].name)

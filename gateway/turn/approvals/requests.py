@@ -28,6 +28,7 @@ from providers.messages import ToolCall
 UNNAMED = "confirm"
 """Stands for the tool in an outside agent's request that names none. A grant for it would approve anything."""
 UNTRUSTED = sentence("This conversation holds text from outside, which may have led me to this.")
+PERSONAL = sentence("This uses your own account, and everybody in this chat can read the answer.")
 log = structlog.get_logger()
 
 
@@ -38,6 +39,8 @@ class Terms(NamedTuple):
     """The person who asked decides, whoever the approvers are."""
     untrusted: bool = False
     """The model has read untrusted text, so no lasting grant counts and none is offered."""
+    personal: bool = False
+    """It is about using the asker's own account in a shared chat. No grant stands in for their word."""
     approvers: tuple[str, ...] = ()
     """As they were when the turn began. They only sort the calls, because the present settings say who decides."""
 
@@ -64,11 +67,13 @@ class ApprovalRequest:
         self.calls = calls
         self.code = secrets.token_hex(4)
         self.terms = terms
-        self.can_last = not terms.untrusted and all(call.name != UNNAMED for call in calls)
+        self.can_last = not (terms.untrusted or terms.personal) and all(call.name != UNNAMED for call in calls)
         """It may be approved for the whole conversation."""
         self.question, self.whole = wording.describe(calls)
         if terms.untrusted:
             self.question += (Segment("note", tr(UNTRUSTED)),)
+        if terms.personal:
+            self.question += (Segment("note", tr(PERSONAL)),)
         self.places: list[tuple[Route, Reply]] = []
         """Where it is shown: in the asker's chat, and in approvers' private chats."""
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()

@@ -198,6 +198,21 @@ def _add_tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "connections",
+        *key("bot", "person", "server"),
+        *required("address", "tokens"),
+        Column("connected_at", Double, nullable=False),
+    )
+    op.create_table(
+        "sign_ins",
+        *key("link"),
+        *required("bot", "person", "server", "state", "scopes", "command_prefix"),
+        *(Column(name, Text) for name in ("flow", "address", "tokens", "code")),
+        Column("openings", Integer, nullable=False),
+        Column("waiting_job", BigInteger),
+        Column("expires_at", Double, nullable=False),
+    )
+    op.create_table(
         "messages",
         *key("bot", "chat", "id"),
         Column("job", BigInteger, ForeignKey("outcomes.job", ondelete="CASCADE"), nullable=False, index=True),
