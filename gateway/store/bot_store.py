@@ -5,6 +5,7 @@ In these classes an async method is one transaction. A method that takes `db` is
 
 from gateway.store.agent_sessions import AgentSessions
 from gateway.store.blobs import Blobs
+from gateway.store.chains import Chains
 from gateway.store.chats import Chats
 from gateway.store.conversations import Conversations
 from gateway.store.corrections import Corrections
@@ -16,6 +17,7 @@ from gateway.store.memory import Memory
 from gateway.store.open_texts import OpenTexts
 from gateway.store.outcomes import Outcomes
 from gateway.store.pairings import Pairings
+from gateway.store.people import Bans, Preferences
 from gateway.store.platform_state import PlatformState
 from gateway.store.recent import RecentMessages
 from gateway.store.repairs import Repairs
@@ -44,6 +46,9 @@ class BotStore:
         self.inbox = Inbox(scope)
         self.repairs = Repairs(scope, self.inbox)
         self.transcript = Transcript(scope)
+        self.preferences = Preferences(scope)
+        self.bans = Bans(scope)
+        self.chains = Chains(scope)
         self.chats = Chats(scope)
         self.outcomes = Outcomes(scope)
         self.corrections = Corrections(scope, self.inbox)

@@ -10,6 +10,8 @@ SET_ASIDE = "#before-new"
 """Ends the conversation key of a turn that is kept for export only, so that no reader of the conversation finds it."""
 IN_PRIVATE = "="
 """Begins the owner in the key of a private conversation whose chat may change its audience. No `key_part` holds it."""
+IN_CHAIN = "+"
+"""Begins the last part of the key of a reply chain, which has no owner. No `key_part` holds it either."""
 UNKNOWN_AUTHOR = "?"
 """Of the older turns in a shared chat that the first release stored, which did not record who asked."""
 
@@ -26,6 +28,11 @@ class KeyParts(NamedTuple):
 def conversation_key(bot: str, route: Route, sender: str = "") -> str:
     """`bot` is the platform and the bot's own id there, so renaming a channel keeps its history."""
     return place_key(bot, route) + (IN_PRIVATE + key_part(route.person) if route.person else key_part(sender))
+
+
+def chain_key(bot: str, route: Route, first: str) -> str:
+    """Names the conversation that the message `first` began, under `session_scope: reply_chain`."""
+    return place_key(bot, route) + IN_CHAIN + key_part(first)
 
 
 def place_key(bot: str, route: Route) -> str:

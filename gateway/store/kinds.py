@@ -163,6 +163,8 @@ KINDS = (
     ),
     RecordKind(t.connections, "connected accounts", FOR_GOOD, FOR_GOOD, NO_WORDS, t.connections.c.person),
     RecordKind(t.sign_ins, "sign-ins", NO_WORDS, (Expiry(t.sign_ins.c.expires_at, 0),), NO_WORDS, t.sign_ins.c.person),
+    RecordKind(t.preferences, "time zones", NO_WORDS, FOR_GOOD, NO_WORDS, t.preferences.c.person),
+    _of_nobody(t.bans, forget="it stays like an entry in deny_from, or asking to be forgotten would lift it"),
     RecordKind(t.blobs, "files", BY_LAST_USE, BY_LAST_USE, "only their names are exported", BY_LAST_USE),
     RecordKind(t.blob_uses, "files", BY_LAST_USE, BY_LAST_USE, NO_WORDS, BY_LAST_USE),
     _of_nobody(t.usage, forget=BY_ERASURE),

@@ -229,3 +229,5 @@ class Snapshot:
     unfinished: TurnRecord | None = None
     """What an earlier attempt at this same turn recorded."""
     spent: Spending = field(default_factory=Spending)
+    timezone: str = ""
+    """The one that the asker has chosen, if any."""

@@ -357,6 +357,25 @@ pairings = Table(
     Column("changed_at", Double, nullable=False),
 )
 
+# What people have chosen for themselves. An empty value is no choice.
+preferences = Table(
+    "preferences",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Column("timezone", Text, nullable=False),
+)
+
+# `people.Ban` explains the columns.
+bans = Table(
+    "bans",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Column("place", Text, primary_key=True),
+    Column("banned_at", Double, nullable=False),
+)
+
 # One row for each call to a model. `usage.Call` explains the columns.
 usage = Table(
     "usage",

@@ -19,6 +19,7 @@ from gateway.store.inbox import UPDATE_UNANSWERED, progress_of
 from gateway.store.keys import SET_ASIDE, key_part
 from gateway.store.kinds import KINDS
 from gateway.store.outcomes import Outcomes
+from gateway.store.people import Preferences
 from gateway.store.progress import Progress
 from gateway.store.records import (
     Conversation,
@@ -112,6 +113,7 @@ class Transcript:
         self._conversations = Conversations(scope)
         self._counters = Counters(scope)
         self._outcomes = Outcomes(scope)
+        self._preferences = Preferences(scope)
 
     async def snapshot(self, job: Job, window: Window = ANY_WINDOW) -> Snapshot:
         """A turn that was cut off gets the history that it began with, and any other gets the latest."""
@@ -123,7 +125,10 @@ class Transcript:
                 unfinished = whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
             base = unfinished.base if unfinished else None
             history = self._history(db, job.conversation, conversation, window, base)
-            return Snapshot(conversation, history, unfinished, self._counters.read_spending(db, job.author.id))
+            timezone = self._preferences.read_timezone(db, job.author.id)
+            return Snapshot(
+                conversation, history, unfinished, self._counters.read_spending(db, job.author.id), timezone=timezone
+            )
 
         return await self._scope.run(work)
 

@@ -225,6 +225,8 @@ def _add_tables() -> None:
         Column("person", Text, nullable=False, server_default=""),
         *(Column(name, Double, nullable=False, server_default="0") for name in ("private_at", "private_until")),
     )
+    op.create_table("preferences", *key("bot", "person"), *required("timezone"))
+    op.create_table("bans", *key("bot", "person", "place"), Column("banned_at", Double, nullable=False))
     op.create_table(
         "turn_sources",
         Column("turn", BigInteger, ForeignKey("turns.id", ondelete="CASCADE"), primary_key=True),
