@@ -14,7 +14,7 @@ from config.schema.channels import ChannelSettings, Limits, Respond
 from config.schema.providers import ProviderSettings
 from config.schema.root import RecoverySettings, Settings
 from config.schema.speech import SpeakSettings
-from config.schema.tools import ToolSettings
+from config.schema.tools import ToolSettings, may_match, tool_name
 from config.tool_policy import may_use
 from gateway.job import Job
 
@@ -35,6 +35,7 @@ class TurnSettings:
     """What the model is told about this chat."""
     providers: Mapping[str, ProviderSettings]
     tools: ToolSettings
+    public_url: str
     speak: SpeakSettings | None
     language: Language
     timezone: str
@@ -48,6 +49,16 @@ class TurnSettings:
     @property
     def system_prompt(self) -> str:
         return "\n\n".join(filter(None, (self.agent.system_prompt, self.instructions)))
+
+    @property
+    def personal_servers(self) -> list[str]:
+        """The MCP servers that this person can use with their own account."""
+        prefixes = {name: tool_name(f"{name}_") for name in self.tools.per_user_servers}
+        return [
+            name
+            for name, prefix in prefixes.items()
+            if any(may_match(pattern, prefix) for pattern in self.agent.tools) and self.may_use(f"{prefix}sign_in")
+        ]
 
     def may_use(self, tool: str) -> bool:
         return may_use(self.agent, self.person, tool)
@@ -84,6 +95,7 @@ class BotSettings:
             instructions=chat.instructions or "",
             providers=root.providers,
             tools=root.tools,
+            public_url=root.server.public_url or "",
             speak=root.speech.speak,
             language=self.language(route, person),
             timezone=root.timezone_of(channel, route.place),

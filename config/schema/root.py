@@ -14,7 +14,7 @@ from config.schema.accounting import PriceSettings, TracingSettings
 from config.schema.agents import AgentSettings
 from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
-from config.schema.fields import SHORTEST_TOKEN, TOO_SHORT, AnyCase, LanguageTag, Names, Section, TimeZone
+from config.schema.fields import SHORTEST_TOKEN, TOO_SHORT, AnyCase, BaseUrl, LanguageTag, Names, Section, TimeZone
 from config.schema.providers import ProviderSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
@@ -39,6 +39,17 @@ class ServerSettings(Section):
     """Guards the web chat and the status page. At least 16 characters. Without it they serve only this machine."""
     allowed_hosts: Names = ()
     """Host names, beside loopback's, under which those pages are reached. It needs `token`."""
+    public_url: BaseUrl | None = None
+    """The address under which people's browsers reach this listener. They return to it after signing in to a tool."""
+
+    @field_validator("public_url")
+    @classmethod
+    def _can_be_returned_to(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(
+            r"(https://[^/?#@]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[\w./~-]*)?", url
+        ):
+            raise ValueError("expected an address such as https://bot.example.com. Only loopback may use http")
+        return url
 
     @field_validator("host")
     @classmethod

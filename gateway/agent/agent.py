@@ -1,14 +1,16 @@
 """The loop: ask the model, run the tools that it calls, and ask again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import takewhile
-from typing import Any
+from typing import Any, Protocol
 
 from gateway.agent.batch import INTERRUPTED, Batch
 from gateway.agent.events import (
     Boundary,
     MessageEnd,
+    ToolEnd,
+    ToolStart,
 )
 from gateway.agent.model_call import ModelCall
 from gateway.agent.run import AgentRun, Listener
@@ -20,6 +22,16 @@ from providers.builder import BeginRest
 from providers.messages import AssistantMessage, Message, TextContent, ToolCall, ToolResultMessage, UserMessage
 
 CUT_SHORT = {"length": "reached the token limit", "error": "failed", "aborted": "was aborted"}
+
+
+class ToolSource(Protocol):
+    """Tools that may change during a run, as they do when a person signs in."""
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    async def prepare(self, calls: Sequence[ToolCall]) -> dict[int, ToolResultMessage]:
+        """Comes before any of these calls begins. Gives the results of those that it settles itself, by index."""
 
 
 class Agent:
@@ -36,8 +48,12 @@ class Agent:
         context: ToolContext | None = None,
         prepare: Callable[[list[Message]], AbstractAsyncContextManager[list[Message]]] = nullcontext,
         begin_rest: BeginRest | None = None,
+        source: ToolSource | None = None,
     ) -> None:
-        """`prepare` is entered for each model call, and turns `messages` into the messages that are sent."""
+        """`prepare` is entered for each model call, and turns `messages` into the messages that are sent.
+
+        A `source` takes the place of `tools`.
+        """
         self._prepare = prepare
         self._begin_rest = begin_rest
         self.messages = list(messages)
@@ -47,13 +63,18 @@ class Agent:
         self._max_tool_rounds = max_tool_rounds
         self._listeners: dict[object, Listener] = {}
         self._run: AgentRun | None = None
+        self._source = source
+        self._own_prompt = system_prompt
+        self._use(source.tools if source else tools)
+
+    def _use(self, tools: Iterable[Tool | Callable[..., Any]]) -> None:
         self._tools: dict[str, Tool] = {}
         for given in tools:
             tool = given if isinstance(given, Tool) else Tool.from_function(given)
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Two tools are named {tool.name!r}")
         instructions = dict.fromkeys(tool.instructions for tool in self._tools.values())
-        self._system_prompt = "\n\n".join(filter(None, [system_prompt, *instructions]))
+        self._system_prompt = "\n\n".join(filter(None, [self._own_prompt, *instructions]))
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Returns the function that unsubscribes."""
@@ -71,16 +92,16 @@ class Agent:
         """Returns the run's last assistant message, whose `stop_reason` tells how it ended."""
         return await self._loop(UserMessage([TextContent(message)]) if isinstance(message, str) else message)
 
-    async def resume(self) -> AssistantMessage:
-        """Continues from the history with no new prompt."""
-        return await self._loop(None)
+    async def resume(self, *, run_calls: bool = False) -> AssistantMessage:
+        """Continues from the history with no new prompt. `run_calls` says that its last calls have not begun."""
+        return await self._loop(None, run_calls)
 
     def abort(self) -> None:
         """Ends the current run, if there is one, and keeps the text so far."""
         if self._run:
             self._run.abort()
 
-    async def _loop(self, prompt: UserMessage | None) -> AssistantMessage:
+    async def _loop(self, prompt: UserMessage | None, run_calls: bool = False) -> AssistantMessage:
         if self._run:
             raise RuntimeError("The agent is already running: await that run, or abort it, first")
         run = self._run = AgentRun(tuple(self._listeners.values()))
@@ -88,6 +109,11 @@ class Agent:
         try:
             await run.emit(Boundary("agent_start"))
             await run.emit(Boundary("turn_start"))
+            if run_calls and isinstance(last := self.messages[-1], AssistantMessage):
+                await self._run_calls(run, last.tool_calls, None)
+                if run.signal.is_set():
+                    await run.emit(Boundary("turn_end"))
+                    return last
             while unanswered := _first_unanswered(self.messages):
                 position, call = unanswered
                 await run.add(error_result(call, INTERRUPTED), self.messages, position)
@@ -107,6 +133,8 @@ class Agent:
 
     async def _round(self, run: AgentRun) -> tuple[AssistantMessage, bool]:
         """Calls the model and runs its tools. Returns its message, and whether it must be called again."""
+        if self._source:
+            self._use(self._source.tools)
         specs = [tool.spec for tool in self._tools.values()]
         async with self._prepare(list(self.messages)) as messages:
             message = await ModelCall(run, messages, self._system_prompt, specs, self._begin_rest).get(self._providers)
@@ -117,9 +145,22 @@ class Agent:
         if not message.tool_calls:
             return message, False
         refusal = self._refusal(message)
-        for result in await Batch(run, message.tool_calls).execute(self._gate, self._tools, refusal):
-            await run.add(result, self.messages)
+        await self._run_calls(run, message.tool_calls, refusal)
         return message, refusal is None
+
+    async def _run_calls(self, run: AgentRun, calls: Sequence[ToolCall], refusal: str | None) -> None:
+        settled: dict[int, ToolResultMessage] = {}
+        if self._source and not refusal and not run.signal.is_set():
+            with run.interruptible():
+                settled = await self._source.prepare(calls)
+            self._use(self._source.tools)
+        for index, result in settled.items():
+            await run.emit(ToolStart(calls[index]))
+            await run.emit(ToolEnd(calls[index], result=result))
+        others = [call for index, call in enumerate(calls) if index not in settled]
+        results = iter(await Batch(run, others).execute(self._gate, self._tools, refusal))
+        for index in range(len(calls)):
+            await run.add(settled.get(index) or next(results), self.messages)
 
     def _refusal(self, message: AssistantMessage) -> str | None:
         """Returns the reason why none of the message's calls may run, or None if they may."""

@@ -17,13 +17,14 @@ from gateway.agent.events import (
     AgentEvent,
     ToolEnd,
 )
+from gateway.backends.personal_tools import PersonalTools
 from gateway.backends.summaries import Summaries
 from gateway.byte_budget import ByteBudget
 from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable
 from gateway.settings import TurnSettings
 from gateway.store.blobs import Blobs
-from gateway.store.records import Item
+from gateway.store.records import Item, TurnRecord
 from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
 from gateway.tools.toolbox import Toolbox
@@ -102,14 +103,35 @@ class ModelBackend:
             )
 
     async def _converse(self, context: TurnContext, recorder: Recorder, emit: Emit) -> AssistantMessage:
+        shared = await self._toolbox.select(self._agent.tools, self._agent.denied_tools)
+        shared = [tool for tool in shared if context.settings.may_use(tool.name)]
+        with PersonalTools(self._toolbox.accounts, context, shared) as source:
+            await source.load()
+            return await self._run_agent(context, recorder, emit, source)
+
+    async def _run_agent(
+        self, context: TurnContext, recorder: Recorder, emit: Emit, source: PersonalTools
+    ) -> AssistantMessage:
         settings, limits = self._agent, self._limits
-        tools = await self._toolbox.select(settings.tools, settings.denied_tools)
         may_use = context.settings.may_use
         system_prompt = context.settings.system_prompt
-        tools = [tool for tool in tools if may_use(tool.name)]
+        tools = source.tools
+        was_waiting = isinstance(recorder.messages[-1], AssistantMessage) and await source.was_waiting()
+
+        def may_see(turn: TurnRecord, tool: str) -> bool:
+            return may_use(tool) and (turn.author == context.user_id or not limits.is_personal(tool))
+
+        def items_to_send() -> list[Item]:
+            items = [*earlier, *recorder.record.ordered_items]
+            if not was_waiting and not source.has_signed_in:
+                return items
+            # The tools have changed in this turn, and a provider's signature covers them.
+            recorder.record.prefix = 0
+            return list(map(history.unsigned, items))
+
         described = [(tool.name, tool.description, tool.parameters, tool.instructions) for tool in tools]
         instructions = json.dumps([system_prompt, described])
-        earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions, may_use)
+        earlier, recorder.record.prefix = history.items_for_model(recorder.history, instructions, may_see)
         gate = Gate(
             policy=settings.policies,
             timeout_s=limits.timeout_s,
@@ -117,6 +139,7 @@ class ModelBackend:
             max_parallel_calls=limits.max_parallel_calls,
             approve=context.approve,
             confirm=context.confirm,
+            consent=None if context.private else context.consent,
             exposure=TurnExposure(
                 recorder.history,
                 recorder.record,
@@ -131,21 +154,21 @@ class ModelBackend:
         agent = Agent(
             self._providers[0],
             fallback=self._providers[1:],
-            tools=tools,
+            source=source,
             system_prompt=system_prompt,
             messages=recorder.messages,
             gate=gate,
             max_tool_rounds=settings.max_tool_rounds,
             context=context,
             begin_rest=context.begin_rest,
-            prepare=lambda _: self._with_images(context.store.blobs, [*earlier, *recorder.record.ordered_items]),
+            prepare=lambda _: self._with_images(context.store.blobs, items_to_send()),
         )
-        names = {tool.name for tool in tools}
 
         def listen(event: AgentEvent, signal: asyncio.Event) -> Awaitable[None] | None:
             if isinstance(event, ToolEnd):
                 result = event.result
                 # A model may invent any name, and each would become a label for good.
+                names = (each.name for each in source.tools)
                 tool = result.tool_name if result.tool_name in names else "unknown"
                 metrics.TOOL_CALLS.labels(context.channel, tool, "error" if result.is_error else "ok").inc()
             return emit(event)
@@ -156,7 +179,7 @@ class ModelBackend:
 
         agent.subscribe(AgentMeter(context.meter, "answer", estimate_prompt))
         agent.subscribe(listen)
-        return await agent.resume()
+        return await agent.resume(run_calls=was_waiting)
 
     async def _for_model(self, image: File) -> File:
         try:

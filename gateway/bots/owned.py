@@ -9,6 +9,7 @@ from channels.inbound import Inbound
 from gateway.access import Rights
 from gateway.backends.backends import Backends
 from gateway.bots.services import Services
+from gateway.commands.connections import ConnectionCommands
 from gateway.commands.conversation import ConversationCommands
 from gateway.commands.pairing import PairingCommands
 from gateway.commands.records import RecordCommands
@@ -69,6 +70,7 @@ class OwnedBot:
             reader=QuestionReader(channel, rights, Attachments(channel, services.readers, services.bytes_in_flight)),
             open_backend=backends.open,
             requests=requests,
+            connections=services.credentials.connections,
             ledger=services.ledger,
             habits=services.reasoning_habits,
             tasks=tasks,
@@ -80,6 +82,7 @@ class OwnedBot:
             ConversationCommands(channel, store, services.ledger, requests),
             RecordCommands(store, channel.command_prefix),
             PairingCommands(courier, notifier, settings),
+            ConnectionCommands(services.toolbox.accounts, store.bot, channel.command_prefix),
             HelpCommand(channel.command_prefix),
         )
         self.dispatcher.handlers = {

@@ -11,6 +11,7 @@ from channels.markup.page import Segment
 from config.language import english, sentence, tr
 from config.schema.channels import ChannelSettings
 from gateway import access, notices
+from gateway.commands.connections import ConnectionCommands
 from gateway.commands.conversation import ConversationCommands
 from gateway.commands.declaration import WORD, Answer, ChatCommand
 from gateway.commands.pairing import PairingCommands
@@ -43,7 +44,7 @@ def _declared_in(group: type) -> Iterator[ChatCommand]:
     return (each for each in vars(group).values() if isinstance(each, ChatCommand))
 
 
-_GROUPS = (ReplyCommands, ConversationCommands, RecordCommands, PairingCommands, HelpCommand)
+_GROUPS = (ReplyCommands, ConversationCommands, RecordCommands, ConnectionCommands, PairingCommands, HelpCommand)
 COMMANDS = {name: each for group in _GROUPS for each in _declared_in(group) for name in (each.name, *each.variants)}
 _ALIASES = {alias: each.name for each in COMMANDS.values() for alias in each.aliases}
 

@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from config.redaction import redact_error
 from config.schema.root import http_address
 from gateway.http.api.routes import Api
+from gateway.http.connect import ConnectPages
 from gateway.http.guard import NEEDS_TOKEN, is_loopback
 from gateway.http.host import Host
 from gateway.http.routes import Pages
@@ -30,6 +31,7 @@ class Server:
         app.router.add_post("/webhooks/{channel}", self._webhook)
         app.add_subapp("/api", Api(host).application())
         app.add_routes(self._pages.routes())
+        app.add_routes(ConnectPages(host).routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
 
     async def start(self, address: str, port: int) -> int:

@@ -51,6 +51,8 @@ class Gate:
     """Without it, no text counts as untrusted."""
     confirm: Callable[[ToolCall, bool], Awaitable[Approval]] | None = None
     """Takes the place of `approve` after untrusted text. It is told whether the tool's policy is `ask`."""
+    consent: Callable[[ToolCall, bool], Awaitable[Approval]] | None = None
+    """Asks the asker before their own account is used. It is told whether untrusted text may have led to the call."""
     may_use: Callable[[str], bool] = lambda name: True
     """Whether the asker may use the tool of this name."""
     read_document: ReadDocument | None = None
@@ -108,7 +110,11 @@ class Gate:
                 raise ToolError(f"Invalid arguments: {fault}")
             policy = self.policy_for(tool)
             ask = self.approve
-            if self._may_be_steered(call, tool):
+            is_steered = self._may_be_steered(call, tool)
+            consent = self.consent if tool.personal else None
+            if consent and policy == "allow":
+                ask = lambda call: consent(call, is_steered)  # noqa: E731
+            elif is_steered:
                 confirm, needs_approver = self.confirm, policy == "ask"
                 ask = (lambda call: confirm(call, needs_approver)) if confirm else None
             elif policy == "allow":
@@ -118,6 +124,9 @@ class Gate:
                 decision = "denied"
                 raise ToolError("The call was denied by policy and did not run.")
             granted, approver = await ask(call)
+            if granted and consent and approver != self.asker:
+                # An approver speaks for the bot, and not for somebody else's account.
+                granted, approver = await consent(call, is_steered)
             if granted:
                 decision = "approved"
                 return tool

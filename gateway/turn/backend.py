@@ -10,6 +10,7 @@ from gateway.agent.events import (
 )
 from gateway.job import Question
 from gateway.settings import TurnSettings
+from gateway.store.connections import Account, Connected
 from gateway.store.records import Conversation
 from gateway.tools.built_in.chat import ChatContext
 from gateway.tools.gate import Approval
@@ -39,6 +40,8 @@ class TurnContext(ChatContext):
     meter: Meter
     approve: Callable[[ToolCall], Awaitable[Approval]]
     confirm: Callable[[ToolCall, bool], Awaitable[Approval]]
+    consent: Callable[[ToolCall, bool], Awaitable[Approval]]
+    sign_in: Callable[[Account, tuple[str, ...], Connected | None], Awaitable[bool]]
     begin_rest: BeginRest
 
 

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gateway.store.records import History, Item, Summary, TurnRecord
@@ -21,7 +22,7 @@ RESULT_LEFT_OUT = TextContent("[This call's arguments and result are left out, b
 
 
 def items_for_model(
-    history: History, instructions: str, may_see: Callable[[str], bool] = lambda tool: True
+    history: History, instructions: str, may_see: Callable[[TurnRecord, str], bool] = lambda turn, tool: True
 ) -> tuple[list[Item], int]:
     """The items of the earlier turns, and the `prefix` of a turn that follows them.
 
@@ -32,12 +33,12 @@ def items_for_model(
     prefix = _checksum(instructions + history.summary.text, 1)
     shown_from = _first_turn_with_images(history)
     for index, turn in enumerate(history.turns):
-        own = items_shown(turn, may_see)
+        own = items_shown(turn, partial(may_see, turn))
         has_lost_images = index < shown_from and any(item.images for item in own)
         if has_lost_images:
             own = [_without_images(item) for item in own]
         is_signed = turn.prefix == prefix and not has_lost_images
-        items += own if is_signed else map(_unsigned, own)
+        items += own if is_signed else map(unsigned, own)
         prefix = _checksum(f"{turn.id} {is_signed} {has_lost_images}", prefix)
     return items, prefix
 
@@ -60,7 +61,7 @@ def _without_tools(item: Item, hidden: set[str]) -> Item:
     # The model's reasoning may retell a result, so it goes too.
     calls = [ToolCall(call.id, call.name, {}) if call.name in hidden else call for call in message.tool_calls]
     said = [block for block in message.content if isinstance(block, TextContent)]
-    return _unsigned(Item(replace(message, content=[*said, *calls])))
+    return unsigned(Item(replace(message, content=[*said, *calls])))
 
 
 def older_turns(turns: Sequence[TurnRecord], keep_tokens: int) -> list[TurnRecord]:
@@ -104,7 +105,7 @@ def _first_turn_with_images(history: History) -> int:
     return 0
 
 
-def _unsigned(item: Item) -> Item:
+def unsigned(item: Item) -> Item:
     """A provider is sent only the text and the calls of a message that is not its own."""
     return Item(replace(item.message, origin="")) if isinstance(item.message, AssistantMessage) else item
 

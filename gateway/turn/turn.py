@@ -31,6 +31,7 @@ from gateway.delivery.writer import Writer
 from gateway.job import Job, Outcome, Post, Question, run_id
 from gateway.readers.speech import SpeechError, speak
 from gateway.settings import TurnSettings
+from gateway.store.connections import Connections
 from gateway.store.errors import LeaseLost
 from gateway.store.records import Exchange, TurnRecord
 from gateway.tasks import BotTasks, StopScope
@@ -45,6 +46,7 @@ from gateway.turn.outgoing import store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
 from gateway.turn.shares import Seat
+from gateway.turn.sign_in import SignInPrompt
 from gateway.usage.ledger import Ledger
 from gateway.usage.limits import report_spent_limits
 from gateway.usage.meter import Meter
@@ -73,6 +75,7 @@ class Turn(StopScope):
         reader: QuestionReader,
         open_backend: OpenBackend,
         requests: OpenRequests,
+        connections: Connections,
         ledger: Ledger,
         habits: ReasoningHabits,
         tasks: BotTasks,
@@ -90,6 +93,7 @@ class Turn(StopScope):
         self._reader = reader
         self._open_backend = open_backend
         self._requests = requests
+        self._connections = connections
         self._meter = Meter(ledger, courier.store.bot, settings.channel_name, job)
         self._habits = habits
         self._tasks = tasks
@@ -186,6 +190,7 @@ class Turn(StopScope):
 
     def _context(self, writer: Writer) -> TurnContext:
         job, settings = self.job, self.settings
+        prompt = SignInPrompt(self._connections, self._courier, self._tasks, job, settings, self._reply, self._seat)
         return TurnContext(
             channel=settings.channel_name,
             platform=settings.channel.type,
@@ -204,6 +209,8 @@ class Turn(StopScope):
             meter=self._meter,
             approve=self._approvals.ask,
             confirm=self._approvals.confirm,
+            consent=self._approvals.consent,
+            sign_in=prompt.ask,
             begin_rest=writer.begin_rest,
         )
 
