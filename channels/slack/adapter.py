@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
@@ -29,6 +30,7 @@ from channels.slack.people import Identity, People
 from channels.slack.sent import Sent, history_method, metadata
 from channels.slack.settings import SlackSettings
 from channels.slack.socket_mode import SocketMode
+from channels.slack.user_groups import UserGroups
 from config.finding import Finding
 from config.payloads import Json
 
@@ -68,6 +70,7 @@ class SlackChannel(Channel[SlackSettings]):
 
     _api: WebApi
     _files: Files
+    _groups: UserGroups
     _mapper: EventMapper
     _history: ChatHistory
     _sent: Sent
@@ -97,7 +100,9 @@ class SlackChannel(Channel[SlackSettings]):
         self.clock_ahead_s = clock_ahead_s(auth.headers.get("Date"))
         me = Identity(auth["user_id"], auth["team_id"], auth["enterprise_id"] or "")
         self._files = Files(self._api)
-        self._mapper = EventMapper(me, People(self._api, me), Labels(self._api), self._files, lambda: self.settings)
+        self._groups = UserGroups(self._api, lambda: self.settings.platform_roles)
+        people, labels = People(self._api, me), Labels(self._api)
+        self._mapper = EventMapper(me, people, self._groups, labels, self._files, lambda: self.settings)
         self._history = ChatHistory(self._api, self._mapper, lambda: self.settings)
         self._sent = Sent(self._api, me.user)
         return me.user
@@ -189,6 +194,12 @@ class SlackChannel(Channel[SlackSettings]):
     def command_prefix_at(self, route: Route) -> str:
         # A slash command names no thread, so it would act on the chat outside.
         return "!" if route.thread else self.command_prefix
+
+    async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
+        return replace(sender, groups=(*sender.groups, *await self._groups.of(sender.id)))
+
+    async def holders_of(self, role: str) -> list[str]:
+        return sorted((await self._groups.members()).get(role, ()))
 
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"

@@ -28,9 +28,13 @@ def scope_findings(settings: SlackSettings, granted: set[str] | None) -> list[Fi
         return [Finding("warning", "Slack did not list the token's scopes, so they were not checked")]
     admits_by_standing = settings.allow_workspaces or settings.allow_chats
     essential = {"chat:write", "users:read"} if admits_by_standing else {"chat:write"}
+    uses = SCOPES
+    if settings.platform_roles:
+        uses = SCOPES | {"usergroups:read": "see who is in the user groups that `roles` names"}
+        essential.add("usergroups:read")
     findings = [
         Finding("error" if scope in essential else "warning", f"the bot cannot {use}, as {missing_scope(scope)}")
-        for scope, use in SCOPES.items()
+        for scope, use in uses.items()
         if scope not in granted
     ]
     return findings or [Finding("ok", "the bot token has every scope")]

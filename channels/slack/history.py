@@ -65,7 +65,7 @@ class ChatHistory:
         elif questions_open_threads and route.chat not in self._searched_chats:
             # One search serves all of a chat's threads. Any thread's cursor will do, because the bot was
             # still hearing the whole chat at that time.
-            always = self._mapper.respond(route.chat) == "always"
+            always = self._settings().respond_at(route.place) == "always"
             top_level = await self._since(since, "conversations.history", route.chat)
             found += [message for message in top_level if always or message.addressed]
             self._searched_chats.add(route.chat)

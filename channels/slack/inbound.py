@@ -4,14 +4,17 @@ import asyncio
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from channels.errors import ChannelError
 from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Route, Sender
 from channels.slack.files import Files, attachments_of
 from channels.slack.labels import Labels
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
 from channels.slack.text import MENTION, body_of, forwarded_message, is_forward, labelled_card, readable, whole_text
+from channels.slack.user_groups import UserGroups
 from config.payloads import Json
 
 SYSTEM_USERS = ("USLACKBOT", "USLACK")
@@ -37,10 +40,17 @@ def is_system(message: Json) -> bool:
 
 class EventMapper:
     def __init__(
-        self, me: Identity, people: People, labels: Labels, files: Files, settings: Callable[[], SlackSettings]
+        self,
+        me: Identity,
+        people: People,
+        groups: UserGroups,
+        labels: Labels,
+        files: Files,
+        settings: Callable[[], SlackSettings],
     ) -> None:
         self.me = me
         self._people = people
+        self._groups = groups
         self._labels = labels
         self._files = files
         self._settings = settings
@@ -90,7 +100,7 @@ class EventMapper:
         files = [*(event.get("files") or ()), *files]
 
         # Talk that the gateway will drop is not worth a look-up. A typed command may count without a mention.
-        if addressed or text.startswith(("/", "!")) or self.respond(chat) != "mention":
+        if addressed or text.startswith(("/", "!")) or self._settings().respond_at(route.place) != "mention":
             sender, names, files = await asyncio.gather(
                 self._sender(user, route), self._names(text, quotes), self._files.described(files)
             )
@@ -119,14 +129,14 @@ class EventMapper:
     async def _with_standing(self, earlier: Earlier) -> Earlier:
         """Its author is looked up only where access depends on that."""
         settings, user = self._settings(), earlier.author_id
-        if earlier.foreign or not user or not (settings.allow_workspaces or settings.allow_chats):
+        if (
+            earlier.foreign
+            or not user
+            or not (settings.allow_workspaces or settings.allow_chats or settings.platform_roles)
+        ):
             return earlier
         author = await self._people.find(user) or self._stranger(user)
-        return replace(earlier, groups=author.groups, standing=author.standing)
-
-    def respond(self, chat: str) -> str:
-        settings = self._settings()
-        return (chat in settings.chats and settings.chats[chat].respond) or settings.respond
+        return replace(earlier, groups=(*author.groups, *await self._groups_of(user)), standing=author.standing)
 
     async def _change(self, chat: str, after: Json, before: Json) -> Event | None:
         if after.get("subtype") == "tombstone":
@@ -162,6 +172,15 @@ class EventMapper:
         await self._people.find(user)
 
     async def _sender(self, user: str, route: Route, *, needs_name: bool = True) -> Sender:
+        sender, groups = await asyncio.gather(self._person(user, route, needs_name), self._groups_of(user))
+        return replace(sender, groups=(*sender.groups, *groups))
+
+    async def _groups_of(self, user: str) -> tuple[str, ...]:
+        with suppress(ChannelError):
+            return await self._groups.of(user)
+        return ()
+
+    async def _person(self, user: str, route: Route, needs_name: bool) -> Sender:
         """Unless access depends on a look-up, only a person's first direct message waits for one."""
         settings = self._settings()
         by_id = user in settings.allow_from or "*" in settings.allow_from

@@ -280,6 +280,14 @@ class ChannelSettings(Section):
         }
         return self.limits.model_copy(update=own) if own else self.limits
 
+    def respond_at(self, place: Place) -> Respond:
+        return self.chat_at(place).respond or self.respond
+
+    def budgets_at(self, place: Place) -> dict[str, Limits]:
+        """By their keys in `chats`, the entries there that cap what everybody spends together."""
+        rules = self.rules_at(place).items()
+        return {key: rule.limits for key, rule in rules if rule.limits.model_fields_set.intersection(Limits.totals)}
+
     def agents_at(self, place: Place) -> list[str]:
         """The agent that answers there, and then those that `/agent` may switch to."""
         return list(dict.fromkeys([self.chat_at(place).agent or self.agent, *self.agents]))

@@ -120,6 +120,7 @@ class FakeSlack(FakePlatform):
         )
         self.events_api, self.webhook_url = events_api, None
         self.scopes = set(SCOPES)
+        self.group_members = []
         self.users = defaultdict(dict)
         """What `users.info` adds for a user's number, such as `is_restricted`."""
         self.refuse = {}
@@ -468,7 +469,10 @@ class FakeSlack(FakePlatform):
         return {"channel": {"id": id, "name": f"room-{id[1:]}", "is_private": id.startswith("G")}}
 
     def _on_user_groups(self, args, place):
-        return {"usergroups": [{"id": "S1", "name": "Operations", "handle": "ops"}]}
+        group = {"id": "S1", "name": "Operations", "handle": "ops"}
+        if args.get("include_users") in ("true", "1"):
+            group["users"] = [self.user_id(user) for user in self.group_members]
+        return {"usergroups": [group]}
 
     def _on_user(self, args, place):
         require(re.fullmatch(r"U\d+", args.get("user", "")), "user_not_found")
