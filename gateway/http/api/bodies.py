@@ -121,13 +121,16 @@ class Error(Body):
 
 def parsed_size(raw: bytes | bytearray, max_values: int) -> int:
     """About how much memory the body will take, found without parsing it. Raises if it holds too many values."""
+    # One emoji makes Python store four bytes for each character of the whole text.
+    copies = BODY_COPIES if raw.isascii() else 2 * BODY_COPIES
+    if not (encoding := json.detect_encoding(raw)).startswith("utf-8"):
+        raw = raw.decode(encoding, "replace").encode()
     # Each value may have a key, so a body with more strings than this is past the limit whatever follows them.
     structure = _STRING.sub(b"", raw, count=2 * max_values + 2)
     values = sum(map(structure.count, (b",", b"[", b"{")))
     if values > max_values:
-        raise ApiError(413, f"The body holds more than the limit of {max_values:,} JSON values.")
-    # One emoji makes Python store four bytes for each character of the whole text.
-    return (BODY_COPIES if raw.isascii() else 2 * BODY_COPIES) * len(raw) + VALUE_BYTES * values
+        raise ApiError(400, f"The body holds more than the limit of {max_values:,} JSON values.")
+    return copies * len(raw) + VALUE_BYTES * values
 
 
 def parse_json(raw: bytes | bytearray) -> Any:
