@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
+from channels.clock import ClockDifference
 from channels.errors import Forbidden, Refused
 from channels.inbound import Attachment, Earlier, Event, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
@@ -99,13 +100,13 @@ class Channel(ABC, Generic[SettingsT]):
     """A shared chat may get a new id, which the adapter reports with `ChatMoved`."""
     drawn_from_transcript: ClassVar[bool] = False
     """The chat keeps no messages itself, so notices are recorded too. An answer is shown under its route's message."""
+    clock_ahead_s = ClockDifference()
+    """How far this machine's clock is ahead of the platform's. `open` sets it where the platform tells."""
 
     def __init__(self, name: str, settings: SettingsT) -> None:
         self.name = name
         self.settings = settings
         """Replaced on reload, so read it at each use."""
-        self.clock_ahead_s = 0.0
-        """How far this machine's clock is ahead of the platform's. `open` sets it where the platform tells."""
         self.state: State = NoState()
         """Set once `open` has returned, and replaced each time that this process takes the bot or lets it go."""
 

@@ -14,6 +14,7 @@ import discord
 import yarl
 
 from channels.base import Sink
+from channels.clock import ClockDifference
 from channels.discord.errors import FAILURES, translate
 from channels.discord.rest import RestApi, response_trace
 from channels.discord.settings import DiscordSettings
@@ -32,6 +33,8 @@ class GatewayClient(discord.Client):
 
     It is one shard. The first shard also makes the REST calls, and looks into the caches of all.
     """
+
+    clock_ahead_s = ClockDifference()
 
     def __init__(self, settings: DiscordSettings) -> None:
         # The SDK has no setting for these two addresses, so they hold for the whole process.
@@ -55,7 +58,6 @@ class GatewayClient(discord.Client):
             **through(proxy_for(settings.api_base_url, settings.proxy)),
         )
         self.rest = RestApi(self.http)
-        self.clock_ahead_s = 0.0
         self.shards = [self]
         self.in_session = asyncio.Event()
         self._settings = settings

@@ -34,7 +34,7 @@ class Repairer:
         """A fault here is not told to the chat, where nobody is waiting for anything."""
         with self._tasks.idle():
             try:
-                await asyncio.sleep(repair.not_before - time.time())
+                await asyncio.sleep(repair.not_before - max(time.time(), repair.received_at))
                 await self._converge(repair)
                 await self._store.inbox.close(repair)
             except LeaseLost:

@@ -9,9 +9,11 @@ the bot has answered its owner there again.
 """
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import structlog
 
@@ -62,6 +64,8 @@ class Scheduler:
         self._lanes = lanes
         self._producer = Producer(courier.channel, courier.store)
         self._applied: Settings | None = None
+        self._looked_at = math.inf
+        """The clock's last reading. An earlier process's is unknown, and may have been any time."""
 
     async def run(self) -> None:
         with suppress(LeaseLost):
@@ -72,6 +76,10 @@ class Scheduler:
 
     async def _step(self) -> float | None:
         """Gives how long there is nothing to do, which is None without any schedule."""
+        if (now := time.time()) < self._looked_at:
+            # An occurrence that thereby falls due again is not repeated, because its job's key is known.
+            await self._schedules.rewind(cache(lambda expression, zone: cron.next_run(expression, zone, now)))
+        self._looked_at = now
         if (settings := self._settings.root) is not self._applied:
             await self._apply(settings)
         if (wake_at := await self._schedules.next_wake()) is None:

@@ -1,16 +1,21 @@
-"""Counts that expire: messages in a minute, tokens and money in a day, and what the bot has said lately."""
+"""Counts that expire: messages in a minute, tokens and money in a day, and what the bot has said lately.
+
+A count that would outlast a new one was begun on a clock that has since been set back, so it has expired too.
+"""
 
 import time
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Double, bindparam, case, select
+from sqlalchemy import Connection, Double, bindparam, case, or_, select
 
 from gateway.store.records import Spending
 from gateway.store.scope import BotScope, insert_for
 from gateway.store.tables import counters
 
 DAY_S = 86_400
+CLOCK_ERROR_S = 60
+"""By this much a count may outlast a new one, because the clocks of replicas differ."""
 NANODOLLARS = 1_000_000_000
 """To a dollar. Money is counted in whole ones."""
 
@@ -18,6 +23,7 @@ _READ = select(counters.c.name, counters.c.amount).where(
     counters.c.bot == bindparam("bot"),
     counters.c.name.in_(bindparam("names", expanding=True)),
     counters.c.expires_at > bindparam("now"),
+    counters.c.expires_at <= bindparam("latest"),
 )
 
 
@@ -38,8 +44,7 @@ class Counters:
     def read_spending(self, db: Connection, user: str) -> Spending:
         """`usage.save_calls` keeps these counts."""
         names = [f"tokens/{user}", "tokens", f"cost/{user}", "cost"]
-        rows = db.execute(_READ, {"bot": self._scope.bot, "names": names, "now": time.time()})
-        found = {row.name: row.amount for row in rows}
+        found = self._read(db, names, DAY_S - time.time() % DAY_S)
         user_tokens, tokens, user_cost, cost = (found.get(name, 0) for name in names)
         return Spending(user_tokens, tokens, user_cost / NANODOLLARS, cost / NANODOLLARS)
 
@@ -50,15 +55,23 @@ class Counters:
         return total
 
     def read(self, db: Connection, name: str) -> int:
-        row = db.execute(_READ, {"bot": self._scope.bot, "names": [name], "now": time.time()}).first()
-        return row.amount if row else 0
+        """Of a count that lasts a minute."""
+        return self._read(db, [name], 60).get(name, 0)
+
+    def _read(self, db: Connection, names: list[str], longest_s: float) -> dict[str, int]:
+        now = time.time()
+        query = {"bot": self._scope.bot, "names": names, "now": now, "latest": now + longest_s + CLOCK_ERROR_S}
+        return {row.name: row.amount for row in db.execute(_READ, query)}
 
 
 @cache
 def adding(dialect: str, *, returning: bool = False) -> Any:
     """The statement that adds to a count, or begins it afresh if it has expired."""
     insert = insert_for(dialect, counters)
-    expired = counters.c.expires_at <= bindparam("now", type_=Double)
+    expired = or_(
+        counters.c.expires_at <= bindparam("now", type_=Double),
+        counters.c.expires_at > insert.excluded.expires_at + CLOCK_ERROR_S,
+    )
     changes = {
         "amount": case((expired, 0), else_=counters.c.amount) + insert.excluded.amount,
         "expires_at": case((expired, insert.excluded.expires_at), else_=counters.c.expires_at),

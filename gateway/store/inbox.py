@@ -199,7 +199,9 @@ class Inbox:
                 db, conversation_key(self._scope.bot, route), route, arrival.cursor, advance=advance
             )
         if arrival.per_minute and arrival.if_too_fast:
-            sent = self._counters.add(db, f"messages/{job.author.id}", 1, job.received_at + 60)
+            # Someone who has asked too much can still give commands.
+            counted = "commands" if job.kind == "command" else "messages"
+            sent = self._counters.add(db, f"{counted}/{job.author.id}", 1, job.received_at + 60)
             if sent > arrival.per_minute:
                 notice = replace(arrival.if_too_fast, id=job.id, received_at=job.received_at)
                 if not self._stays(db, notice):

@@ -18,6 +18,9 @@ LISTENING_EPOCH = "gateway/listening"
 STRAY_PREFIX = "gateway/stray/"
 """Begins the key of each note about a send that may have left a stray copy."""
 
+MAX_RESTORED_PAUSE_S = 600.0
+"""The clock may have been set back since a pause was stored. If it really lasts longer, the platform says so again."""
+
 
 class PlatformState:
     def __init__(self, scope: BotScope) -> None:
@@ -31,7 +34,7 @@ class PlatformState:
         """The seconds left, by scope."""
         query = select(pauses).where(pauses.c.bot == self._scope.bot, pauses.c.expires_at > time.time())
         rows = await self._scope.run(lambda db: db.execute(query).all())
-        return {row.scope: row.expires_at - time.time() for row in rows}
+        return {row.scope: min(row.expires_at - time.time(), MAX_RESTORED_PAUSE_S) for row in rows}
 
     async def read(self, key: str) -> str | None:
         state = channel_state.c

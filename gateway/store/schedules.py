@@ -114,6 +114,21 @@ class Schedules:
 
         await self._scope.run(work)
 
+    async def rewind(self, next_run: Callable[[str, str], float | None]) -> None:
+        """Brings forward what was put off on a clock that has been set back. `next_run` takes a `cron` and its zone."""
+
+        def work(db: Connection) -> None:
+            postponed = self._own, schedules.c.wake_at > schedules.c.due_at
+            db.execute(schedules.update().where(*postponed).values(wake_at=schedules.c.due_at))
+            for each in self._read(db, schedules.c.due_at > time.time()):
+                due_at = next_run(each.schedule.cron, each.schedule.timezone) if each.schedule.cron else None
+                if due_at and due_at < each.due_at:
+                    db.execute(
+                        schedules.update().where(schedules.c.id == each.id).values(due_at=due_at, wake_at=due_at)
+                    )
+
+        await self._scope.run(work)
+
     async def next_wake(self) -> float | None:
         query = select(func.min(schedules.c.wake_at)).where(self._own)
         earliest: float | None = await self._scope.run(lambda db: db.scalar(query))

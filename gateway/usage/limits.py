@@ -6,7 +6,7 @@ import structlog
 
 from config.language import tr
 from config.schema.channels import Limits
-from gateway import faults, notices
+from gateway import access, faults, notices
 from gateway.job import Question
 from gateway.settings import TurnSettings
 from gateway.store.counters import DAY_S, Counters
@@ -19,7 +19,9 @@ async def over_limit(settings: TurnSettings, counters: Counters, job: Question, 
     """What to say in place of an answer. Empty where it has been said today."""
     limits = settings.limits
     report_spent_limits(settings, spent)
-    if limit := _spent_by_channel(limits, spent):
+    # An admin has to be able to look into what spent the channel's limit. Their own limit still bounds them.
+    is_admin = job.from_chat and access.is_admin(settings)
+    if not is_admin and (limit := _spent_by_channel(limits, spent)):
         topic = f"tokens/{job.conversation}"
         notice = notices.CHANNEL_TOKENS if spent.tokens >= limits.tokens_per_day else notices.CHANNEL_BUDGET
     elif limit := _spent_by_user(limits, spent):
@@ -37,7 +39,9 @@ def report_spent_limits(settings: TurnSettings, spent: Spending) -> None:
     """Tells the status page. A spent limit ends at midnight, or when a question finds it raised."""
     limits, name, midnight = settings.limits, settings.channel_name, (time.time() // DAY_S + 1) * DAY_S
     if limit := _spent_by_channel(limits, spent):
-        faults.failed("limit", name, f"{limit} is spent, so nobody is answered until midnight UTC.", until=midnight)
+        faults.failed(
+            "limit", name, f"{limit} is spent, so only admins are answered until midnight UTC.", until=midnight
+        )
     else:
         faults.worked("limit", name)
     if limit := _spent_by_user(limits, spent):

@@ -514,3 +514,26 @@ async def test_someone_who_wrote_without_joining_has_not_left(open_office):
     await office.call("create", ROOM, text="stretch", cron=HOURLY)
     await office.at("03-03T13:00+01:00")
     assert office.count("stretch", ROOM) == 1
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_schedule_goes_on_after_a_clock_that_was_ahead_is_corrected(open_office, restarts):
+    office = await open_office()
+    await office.call("create", text="drink", cron=HOURLY)
+    await office.at("03-04T12:30+01:00")
+    await (office.away_until if restarts else office.at)("03-03T12:30+01:00")
+    # The first of these has already run, as the late one.
+    for hour in (13, 14, 15):
+        await until(lambda: office._scheduler._looked_at < time.time())
+        await office.at(f"03-03T{hour}:00+01:00")
+    assert office.count("drink") == 3
+
+
+async def test_a_prompt_whose_chat_refuses_the_bot_is_paid_for_once(open_office, model):
+    office = await open_office()
+    await office.call("create", prompt="Go", cron=HOURLY)
+    model.requests.clear()
+    office.desk.channel.fail("send", Forbidden("blocked"), times=99)
+    for hour in (13, 14, 15):
+        await office.at(f"03-03T{hour}:00+01:00")
+    assert len(model.requests) == 1

@@ -236,3 +236,18 @@ async def test_a_message_is_claimed_by_a_job_in_its_chat_or_without_a_conversati
         await store.inbox.save_progress(job.id, replace(PROGRESS, messages=(message_id,)))
         await store.inbox.close(job)
     assert await store.outcomes.unclaimed(here, ["10", "20", "30", "0"]) == ["20", "0"]
+
+
+async def test_what_was_counted_on_a_clock_that_was_ahead_locks_nobody_out(store, later):
+    def limited(key):
+        return Arrival(job := question(key), per_minute=1, if_too_fast=job.as_notice("Too fast."))
+
+    later(86_400)
+    await store.inbox.receive([limited("1")])
+    await store.platform.pause("chat", 5)
+    assert await store.counters.first_time("topic", 3600)
+    later(-86_400)
+    assert await store.inbox.would_take("2", question("2").author.id, 1)
+    assert [job.kind for job in await store.inbox.receive([limited("2"), limited("3")])] == ["question", "notice"]
+    assert await store.counters.first_time("topic", 3600)
+    assert (await store.platform.pauses())["chat"] <= 600

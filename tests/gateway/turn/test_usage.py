@@ -160,3 +160,19 @@ async def test_speech_in_and_out(open_desk):
         ("answer", "ok", 0, 0, None),
         ("speech", "ok", 0, len(speech.speeches[0]["input"]), 3),
     ]
+
+
+async def test_a_spent_channel_still_answers_commands_and_admins_up_to_their_own_limit(open_desk):
+    limits = {"user_usd_per_day": 10, "usd_per_day": 10}
+    desk = await open_desk({"admins": ["9"], "limits": limits}, prices={"fake": DOLLAR_A_TOKEN})
+    assert await desk.ask() == "ok"
+    assert notices.CHANNEL_BUDGET in await desk.ask(chat="2", user="2")
+    assert "$0.00 of $10.00" in await desk.ask("/status", chat="2", user="2")
+    assert await desk.ask(chat="9", user="9") == "ok"
+    assert notices.USER_BUDGET in await desk.ask(chat="9", user="9")
+
+
+async def test_someone_who_has_asked_too_quickly_can_still_give_commands(open_desk):
+    desk = await open_desk({"limits": {"user_messages_per_minute": 1}})
+    assert [await desk.ask() for _ in range(2)] == ["ok", notices.TOO_FAST]
+    assert "/new" in await desk.ask("/help")
