@@ -9,8 +9,10 @@ from typing import Literal
 
 from config.redaction import redact_error
 
-Kind = Literal["provider", "agent", "mcp", "connection", "writes", "limit", "user_limit", "store", "config"]
-"""The first three are named as in the configuration, the next four by their channel, and the last two have no name."""
+Kind = Literal[
+    "provider", "agent", "mcp", "knowledge", "skills", "connection", "writes", "limit", "user_limit", "store", "config"
+]
+"""The first five are named as in the configuration, the next four by their channel, and the last two have no name."""
 MAX_CAUSE_CHARS = 4000
 
 

@@ -11,6 +11,7 @@ from config.language import Language, speaking
 from config.people import Person
 from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings, Limits, Respond
+from config.schema.knowledge import KnowledgeSettings
 from config.schema.providers import ProviderSettings
 from config.schema.root import RecoverySettings, Settings
 from config.schema.speech import SpeakSettings
@@ -35,6 +36,7 @@ class TurnSettings:
     """What the model is told about this chat."""
     providers: Mapping[str, ProviderSettings]
     tools: ToolSettings
+    knowledge: Mapping[str, KnowledgeSettings]
     public_url: str
     speak: SpeakSettings | None
     language: Language
@@ -62,6 +64,9 @@ class TurnSettings:
 
     def may_use(self, tool: str) -> bool:
         return may_use(self.agent, self.person, tool)
+
+    def may_read(self, folder: str) -> bool:
+        return folder in self.knowledge and self.person.is_in(self.knowledge[folder].allow_from)
 
 
 class BotSettings:
@@ -95,6 +100,7 @@ class BotSettings:
             instructions=chat.instructions or "",
             providers=root.providers,
             tools=root.tools,
+            knowledge=root.knowledge,
             public_url=root.server.public_url or "",
             speak=root.speech.speak,
             language=self.language(route, person),

@@ -60,5 +60,7 @@ def test_every_example_is_valid(example, tmp_path, monkeypatch):
         prefix = {"SLACK_BOT_TOKEN": "xoxb-", "SLACK_APP_TOKEN": "xapp-"}.get(name, "1:")
         monkeypatch.setenv(name, f"{prefix}{name}-0123456789abcdefghijklmnopqrstuvwxyz")
     (tmp_path / "my_tools.py").touch()
+    for folder in ("handbook", "board", "skills"):
+        (tmp_path / folder).mkdir()
     (path := tmp_path / "draftwire.yaml").write_text(text.getvalue(), encoding="utf-8")
     assert load(path, installed_platforms()).settings.channels

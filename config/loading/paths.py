@@ -1,22 +1,28 @@
 """Makes every path in the settings absolute, and reads the prompts. What is missing is added to `mistakes`."""
 
 import shutil
+from pathlib import Path
 
 from pydantic import SecretStr
 
 from config.loading.variables import Unreadable, Variables
 from config.mistakes import Key, Mistake
 from config.schema.agents import AgentSettings
+from config.schema.knowledge import KnowledgeSettings
 from config.schema.root import Settings, StorageSettings
 from config.schema.speech import SpeechSettings
 from config.schema.tools import ToolSettings
 
 
 def with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]) -> Settings:
+    storage = _storage(settings.storage, variables)
     sections = {
         "agents": {name: _agent(name, agent, variables, mistakes) for name, agent in settings.agents.items()},
         "tools": _tools(settings.tools, variables, mistakes),
-        "storage": _storage(settings.storage, variables),
+        "knowledge": {
+            name: _knowledge(name, folder, storage, variables, mistakes) for name, folder in settings.knowledge.items()
+        },
+        "storage": storage,
         "speech": _speech(settings.speech, variables, mistakes),
     }
     return settings.model_copy(update=sections)
@@ -32,10 +38,34 @@ def _agent(name: str, agent: AgentSettings, variables: Variables, mistakes: list
             agent = agent.model_copy(update={"system_prompt_file": file, "system_prompt": prompt})
         except Unreadable as error:
             mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
+    if agent.skills:
+        agent = agent.model_copy(
+            update={"skills": _folder(agent.skills, ("agents", name, "skills"), variables, mistakes)}
+        )
     if agent.type == "acp" and agent.cwd:
         program = _program(agent.command, ("agents", name, "command"), variables, mistakes)
         agent = agent.model_copy(update={"cwd": variables.path(agent.cwd), "command": program})
     return agent
+
+
+def _knowledge(
+    name: str, folder: KnowledgeSettings, storage: StorageSettings, variables: Variables, mistakes: list[Mistake]
+) -> KnowledgeSettings:
+    key = ("knowledge", name, "path")
+    path = _folder(folder.path, key, variables, mistakes)
+    own = (variables.folder, storage.sqlite_folder)
+    if any(each and each.resolve().is_relative_to(path.resolve()) for each in own):
+        mistakes.append(Mistake(key, "holds the configuration or the store; give the documents a folder of their own"))
+    return folder.model_copy(update={"path": path})
+
+
+def _folder(written: Path, key: Key, variables: Variables, mistakes: list[Mistake]) -> Path:
+    path = variables.path(written)
+    if not path.is_dir():
+        # Asking for it as a file has it watched, so the settings are loaded again once it is made.
+        is_file = variables.exists(path)
+        mistakes.append(Mistake(key, f"{path} is a file; name its folder" if is_file else f"there is no folder {path}"))
+    return path
 
 
 def _tools(tools: ToolSettings, variables: Variables, mistakes: list[Mistake]) -> ToolSettings:
@@ -55,6 +85,8 @@ def _tools(tools: ToolSettings, variables: Variables, mistakes: list[Mistake]) -
 
 
 def _storage(storage: StorageSettings, variables: Variables) -> StorageSettings:
+    if storage.cache_dir:
+        storage = storage.model_copy(update={"cache_dir": variables.path(storage.cache_dir)})
     scheme, _, database = storage.url.get_secret_value().partition(":///")
     if not scheme.startswith("sqlite"):
         return storage

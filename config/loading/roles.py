@@ -23,6 +23,8 @@ def role_mistakes(settings: Settings) -> Iterator[Mistake]:
     known = {role for channel in settings.channels.values() for role in channel.roles}
     if any(channel.fault for channel in settings.channels.values()):
         return
+    for name, folder in settings.knowledge.items():
+        yield from unknown_roles(("knowledge", name, "allow_from"), folder.allow_from, known)
     for name, agent in settings.agents.items():
         yield from unknown_roles(("agents", name, "allow_from"), agent.allow_from, known)
         for tool, rule in agent.tool_policy.items():

@@ -10,6 +10,7 @@ from config.loading.sentences import language_mistakes
 from config.mistakes import Key, Mistake, closest, suggestion
 from config.schema.agents import AGENT_KEYS, REQUIRED_AGENT_KEYS, AgentSettings
 from config.schema.channels import ChannelSettings
+from config.schema.knowledge import LIBRARY_TOOLS
 from config.schema.root import TOUR, Settings
 from config.schema.tools import BUILT_IN_TOOLS, TOOL_NAME, TOOL_NAME_RULE, ToolSettings, may_match, tool_name
 
@@ -20,7 +21,13 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
     """`written` is the file's data. It still has the entries that failed validation, so that their names stay known."""
     providers = _names(written, "providers") or list(settings.providers)
     agents = _names(written, "agents") or list(settings.agents)
-    tools, servers = [*BUILT_IN_TOOLS, *_names(written, "tools", "python")], _names(written, "tools", "mcp")
+    folders = _names(written, "knowledge") or list(settings.knowledge)
+    for name in settings.knowledge:
+        if not re.fullmatch(r"\w[\w. -]{0,63}", name):
+            yield Mistake(
+                ("knowledge", name), "a name has up to 64 letters, digits, spaces, dots, dashes and underscores"
+            )
+    listed, servers = [*BUILT_IN_TOOLS, *_names(written, "tools", "python")], _names(written, "tools", "mcp")
     for name, source in settings.providers.items():
         names_another_vendor = re.search("anthropic|claude|gemini|ollama", f"{name} {source.model}")
         if names_another_vendor and not source.base_url and "type" not in source.model_fields_set:
@@ -30,6 +37,9 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         for key, used in {"provider": [agent.provider], "fallback": agent.fallback, "models": agent.models}.items():
             for provider in set(used) - {TOUR, ""}:
                 yield from _unknown(("agents", name, key), "provider", provider, providers)
+        for folder in agent.knowledge:
+            yield from _unknown(("agents", name, "knowledge"), "folder", folder, folders, section="knowledge")
+        tools = [*listed, *(tool for tool, key in LIBRARY_TOOLS.items() if getattr(agent, key))]
         for key, patterns in {"tools": agent.tools, "tool_policy": tuple(agent.tool_policy)}.items():
             for pattern in patterns:
                 if not may_be_mcp(pattern, servers) and not any(fnmatchcase(tool, pattern) for tool in tools):
@@ -151,10 +161,10 @@ def _names(data: Any, *path: str) -> list[str]:
     return list(data) if isinstance(data, dict) else []
 
 
-def _unknown(key: Key, kind: str, name: str, known: Collection[str]) -> Iterator[Mistake]:
+def _unknown(key: Key, kind: str, name: str, known: Collection[str], section: str = "") -> Iterator[Mistake]:
     if name not in known:
         shown = f" `{name}`" if len(name) <= 30 else ""
-        hint = suggestion(name, known) if known else f"define it under `{kind}s`"
+        hint = suggestion(name, known) if known else f"define it under `{section or kind + 's'}`"
         yield Mistake(key, f"unknown {kind}{shown}; {hint}")
 
 

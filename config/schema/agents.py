@@ -50,6 +50,10 @@ class AgentSettings(Section):
     """A file that holds the system prompt."""
     tools: Names = ()
     """The tools that the agent has. Wildcards work; an MCP tool is named `<server>_<tool>`."""
+    knowledge: Names = ()
+    """The folders under `knowledge` that it can search and read."""
+    skills: Path | None = None
+    """A folder of skills in the Agent Skills format, which it reads when it needs them."""
     tool_policy: dict[str, ToolRule] = Field(default_factory=dict)
     """`allow`, `ask`, `deny` or a rule, by tool name or wildcard. MCP tools ask by default; the others are allowed."""
     max_tool_rounds: int = Field(10, ge=1)

@@ -3,6 +3,7 @@
 import operator
 import re
 from functools import cache, reduce
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, create_model, field_validator
@@ -15,6 +16,7 @@ from config.schema.agents import AgentSettings
 from config.schema.api import ApiSettings
 from config.schema.channels import ChannelSettings
 from config.schema.fields import SHORTEST_TOKEN, TOO_SHORT, AnyCase, BaseUrl, LanguageTag, Names, Section, TimeZone
+from config.schema.knowledge import KnowledgeSettings
 from config.schema.providers import ProviderSettings
 from config.schema.schedules import ScheduleSettings
 from config.schema.speech import SpeechSettings
@@ -72,6 +74,13 @@ class StorageSettings(Section):
     """Keep a conversation's transcript for `draftwire export` when `/new` clears it. `/help` then says so."""
     secret: SecretStr | None = None
     """Encrypts the stored OAuth tokens. At least 16 characters. PostgreSQL needs it before a new sign-in."""
+    cache_dir: Path | None = None
+    """Where the indexes of `knowledge` go. By default beside SQLite's file, or else in the temporary folder."""
+
+    @property
+    def sqlite_folder(self) -> Path | None:
+        scheme, _, database = self.url.get_secret_value().partition(":///")
+        return Path(database).parent if scheme.startswith("sqlite") else None
 
     @property
     def secret_text(self) -> str | None:
@@ -123,6 +132,8 @@ class Settings(Section):
     """Models by name."""
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
     """Agents by name. A channel uses `default` unless it sets `agent`."""
+    knowledge: dict[str, KnowledgeSettings] = Field(default_factory=dict)
+    """Folders of documents by name, for agents to search."""
     tools: ToolSettings = Field(default_factory=ToolSettings)
     """Where tools come from, and their caps."""
     channels: dict[str, ChannelSettings] = Field(default_factory=dict)

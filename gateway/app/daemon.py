@@ -82,6 +82,7 @@ class Daemon:
             log.warning(warning)
         log.info("listening", address=http_address(host, port))
         self._server.announce_pages(host, port)
+        services.library.configure(settings)
         self._apply_channels(settings.channels)
         self._tasks.spawn(keep_running("leases", services.leases.run))
         self._tasks.spawn(keep_running("upkeep", self._prune))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 
 from channels.errors import ChannelError
 from channels.files import File
@@ -16,6 +17,7 @@ from gateway import tracing
 from gateway.backends.clients import create_client
 from gateway.backends.outside.faults import AgentFault
 from gateway.bots.connection import StoredState
+from gateway.knowledge.library import open_folder
 from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable
 from gateway.readers.speech import SpeechError, silence, speak
@@ -42,6 +44,12 @@ async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str,
         for name in settings.providers:
             checks[f"provider {name}"] = _provider(name, settings, toolbox, asyncio.shield(tools_tried))
         checks |= {f"agent {name}": _agent(name, agent) for name, agent in settings.agents.items() if agent.is_outside}
+        checks |= {f"knowledge {name}": _knowledge(name, settings, timeout_s / 2) for name in settings.knowledge}
+        checks |= {
+            f"skills {name}": _skills(name, each.skills, settings)
+            for name, each in settings.agents.items()
+            if each.skills
+        }
         if settings.speech.transcribe:
             checks["speech.transcribe"] = _transcribe(settings)
         if settings.speech.speak:
@@ -120,6 +128,36 @@ async def _agent(name: str, settings: AgentSettings) -> Findings:
         yield Finding("ok", await client.describe())
     finally:
         await client.close()
+
+
+async def _knowledge(name: str, settings: Settings, seconds: float) -> Findings:
+    """It indexes for up to `seconds`, and the gateway goes on from there."""
+    readers = Readers(lambda: settings)
+    folder = open_folder(name, settings, readers)
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while await folder.step():
+                    pass
+    finally:
+        await readers.close()
+    yield Finding("ok" if folder.total and folder.waiting == 0 else "warning", folder.progress)
+    for line in (*folder.problems, *(f"{path}: {each.notes}" for path, each in folder.entries.items() if each.notes)):
+        yield Finding("warning", line)
+
+
+async def _skills(name: str, path: Path, settings: Settings) -> Findings:
+    from gateway.knowledge.skills import Skills
+
+    readers = Readers(lambda: settings)
+    skills = Skills(name, path, readers)
+    try:
+        await skills.step()
+    finally:
+        await readers.close()
+    yield Finding("ok", skills.progress)
+    for problem in skills.problems:
+        yield Finding("warning", problem)
 
 
 async def _transcribe(settings: Settings) -> Findings:

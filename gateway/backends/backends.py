@@ -11,6 +11,7 @@ from gateway.backends.outside.backend import OutsideBackend
 from gateway.backends.summaries import Summaries
 from gateway.byte_budget import ByteBudget
 from gateway.job import Job, Question
+from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
 from gateway.settings import TurnSettings
 from gateway.store.bot_store import BotStore
@@ -27,6 +28,7 @@ class Backends:
         store: BotStore,
         clients: Clients,
         toolbox: Toolbox,
+        library: Library,
         readers: Readers,
         bytes_in_flight: ByteBudget,
         tasks: BotTasks,
@@ -35,6 +37,7 @@ class Backends:
         self._store = store
         self._clients = clients
         self._toolbox = toolbox
+        self._library = library
         self._readers = readers
         self._bytes = bytes_in_flight
         self._tasks = tasks
@@ -47,7 +50,9 @@ class Backends:
             return
         chosen, _ = await providers_for(self._store, job, settings, conversation)
         with self._clients.providers(settings, dict.fromkeys([chosen, *settings.agent.fallback])) as providers:
-            yield ModelBackend(settings, providers, self._toolbox, self._readers, self._bytes, self.summaries)
+            yield ModelBackend(
+                settings, providers, self._toolbox, self._library, self._readers, self._bytes, self.summaries
+            )
 
 
 async def providers_for(

@@ -5,6 +5,7 @@ import base64
 import json
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 
 from channels.files import File
@@ -15,16 +16,20 @@ from gateway import access, metrics, notices
 from gateway.agent.agent import Agent
 from gateway.agent.events import (
     AgentEvent,
+    MessageEnd,
     ToolEnd,
 )
 from gateway.backends.personal_tools import PersonalTools
 from gateway.backends.summaries import Summaries
 from gateway.byte_budget import ByteBudget
+from gateway.knowledge.labels import hits_in
+from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable
 from gateway.settings import TurnSettings
 from gateway.store.blobs import Blobs
 from gateway.store.records import Item, TurnRecord
+from gateway.tasks import in_thread
 from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
 from gateway.tools.toolbox import Toolbox
@@ -49,6 +54,7 @@ class ModelBackend:
         settings: TurnSettings,
         providers: list[Provider],
         toolbox: Toolbox,
+        library: Library,
         readers: Readers,
         bytes_in_flight: ByteBudget,
         summaries: Summaries,
@@ -58,6 +64,7 @@ class ModelBackend:
         self._limits = settings.tools
         self._providers = providers
         self._toolbox = toolbox
+        self._library = library
         self._readers = readers
         self._bytes = bytes_in_flight
         self._summaries = summaries
@@ -104,7 +111,10 @@ class ModelBackend:
 
     async def _converse(self, context: TurnContext, recorder: Recorder, emit: Emit) -> AssistantMessage:
         shared = await self._toolbox.select(self._agent.tools, self._agent.denied_tools)
-        shared = [tool for tool in shared if context.settings.may_use(tool.name)]
+        folders = filter(context.settings.may_read, self._agent.knowledge)
+        own = await self._library.tools(context.settings.agent_name, folders, self._limits.max_output_chars)
+        by_name = {tool.name: tool for tool in (*shared, *own)}
+        shared = [tool for name, tool in by_name.items() if context.settings.may_use(name)]
         with PersonalTools(self._toolbox.accounts, context, shared) as source:
             await source.load()
             return await self._run_agent(context, recorder, emit, source)
@@ -119,7 +129,8 @@ class ModelBackend:
         was_waiting = isinstance(recorder.messages[-1], AssistantMessage) and await source.was_waiting()
 
         def may_see(turn: TurnRecord, tool: str) -> bool:
-            return may_use(tool) and (turn.author == context.user_id or not limits.is_personal(tool))
+            is_theirs = turn.author == context.user_id or not limits.is_personal(tool)
+            return may_use(tool) and is_theirs and all(map(context.settings.may_read, history.folders_read(turn, tool)))
 
         def items_to_send() -> list[Item]:
             items = [*earlier, *recorder.record.ordered_items]
@@ -171,6 +182,8 @@ class ModelBackend:
                 names = (each.name for each in source.tools)
                 tool = result.tool_name if result.tool_name in names else "unknown"
                 metrics.TOOL_CALLS.labels(context.channel, tool, "error" if result.is_error else "ok").inc()
+            if settings.knowledge and isinstance(event, MessageEnd) and not event.discarded:
+                return _emit_with_sources(event.message, recorder.messages, context.settings, emit)
             return emit(event)
 
         def estimate_prompt() -> int:
@@ -195,7 +208,7 @@ class ModelBackend:
         room = self._limits.max_output_chars * 9 // 10
         try:
             reading = await self._readers.read(
-                file, max_chars=room, takes_images=self.takes_images, meter=context.meter
+                file, max_chars=room, takes_images=self.takes_images, meter=context.meter, person=context.user_id
             )
         except Unreadable as error:
             raise ToolError(english(str(error))) from None
@@ -219,3 +232,14 @@ class ModelBackend:
             else:
                 message = history.with_content(message, history.IMAGE_LEFT_OUT)
         return message
+
+
+async def _emit_with_sources(message: Message, turn: list[Message], settings: TurnSettings, emit: Emit) -> None:
+    """The last answer of a turn cites the documents on which it draws."""
+    from gateway.knowledge.sources import sources_of
+
+    if isinstance(message, AssistantMessage) and not message.tool_calls and any(any(hits_in(each)) for each in turn):
+        sources = await in_thread(sources_of, message.text, turn, settings.knowledge)
+        message = replace(message, citations=(*message.citations, *sources))
+    if stored := emit(MessageEnd(message)):
+        await stored

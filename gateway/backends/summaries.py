@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import structlog
 
@@ -13,7 +14,7 @@ from gateway.job import Job
 from gateway.store.records import History, TurnRecord
 from gateway.tasks import Tasks
 from gateway.turn.backend import TurnContext
-from gateway.turn.history import items_shown, older_turns, summary_of
+from gateway.turn.history import folders_read, items_shown, older_turns, summary_of
 from gateway.usage.estimates import BYTES_PER_TOKEN, gist
 from gateway.usage.meter import AgentMeter, Meter
 from providers.base import Provider
@@ -67,13 +68,15 @@ class Summaries:
         """Puts a summary in place of the `older` turns of `history`. False if no model would write one."""
         if not older:
             return False
-        # Everybody in the conversation is given the summary, so it draws on no tool that is only for some.
+        # Everybody in the conversation is given the summary, so it draws on no tool or folder that is only for some.
         settings, is_private = context.settings, context.job.route.private
+        open_folders = {name for name, folder in settings.knowledge.items() if not folder.is_restricted}
 
-        def is_for_all(tool: str) -> bool:
-            return is_private or not (is_restricted(settings.agent, tool) or settings.tools.is_personal(tool))
+        def is_for_all(turn: TurnRecord, tool: str) -> bool:
+            is_open = not (is_restricted(settings.agent, tool) or settings.tools.is_personal(tool))
+            return is_private or (is_open and folders_read(turn, tool) <= open_folders)
 
-        shown = (items_shown(turn, is_for_all) for turn in older)
+        shown = (items_shown(turn, partial(is_for_all, turn)) for turn in older)
         said = [f"{item.message.role}: {gist(item.message)}" for items in shown for item in items]
         earlier = [f"summary of what came before: {history.summary.text}"] if history.summary.text else []
         if not (text := await _write("\n\n".join([*earlier, *said]), providers, context.meter)):

@@ -60,7 +60,13 @@ class OwnedBot:
 
         requests = OpenRequests(courier, settings)
         backends = Backends(
-            store, services.clients, services.toolbox, services.readers, services.bytes_in_flight, tasks
+            store,
+            services.clients,
+            services.toolbox,
+            services.library,
+            services.readers,
+            services.bytes_in_flight,
+            tasks,
         )
         summaries = backends.summaries
         new_turn = partial(

@@ -7,6 +7,7 @@ from gateway.backends.clients import Clients
 from gateway.byte_budget import MemoryBudget
 from gateway.delivery.cpu import Cpu
 from gateway.delivery.reasoning_habits import ReasoningHabits
+from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
 from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
@@ -31,17 +32,20 @@ class Services:
         self.memory = MemoryBudget()
         self.readers = Readers(lambda: self.settings, self.memory.workers)
         self.bytes_in_flight = self.memory.files
+        self.library = Library(self.readers)
 
     async def reconfigure(self, settings: Settings) -> None:
         add_secrets(secrets_of(settings))
         await self.toolbox.reconfigure(settings.tools)
         self.credentials.sealer = Sealer(settings.storage.secret_text)
         self.clients.reconfigure(settings)
+        self.library.configure(settings)
         self.settings = settings
 
     async def close(self) -> None:
         await self.toolbox.close()
         await self.clients.close()
+        await self.library.close()
         await self.readers.close()
         await self.ledger.close()
         await self.database.close()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import configuration, mcp, privacy, running, send, store, usage
+from gateway.cli import configuration, mcp, privacy, running, search, send, store, usage
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -35,6 +35,7 @@ for command in (
     configuration.init,
     store.copy_store,
     send.send,
+    search.search,
     usage.usage,
     privacy.export,
     privacy.forget,

@@ -57,6 +57,10 @@ async def report(host: Host) -> Json:
         },
         "channels": [_channel(name, runner) for name, runner in host.runners.items()],
         **{key: _described(each) for key, each in parts.items()},
+        "knowledge": [
+            {"name": name, "detail": folder.progress, **_history("knowledge", name)}
+            for name, folder in host.services.library.folders.items()
+        ],
         "schedules": [_schedule(*each) for each in schedules],
         "usage": {"today": usage},
         "activity": metrics.recent_periods(),
@@ -96,6 +100,13 @@ def _problems(host: Host, parts: dict[str, _Parts]) -> Iterator[Problem]:
     for kind, noun, details in parts.values():
         for name in details:
             yield from _if_failing(kind, name, f"The {noun} {name} is failing")
+    library = host.services.library
+    for name, folder in library.folders.items():
+        yield from _if_failing("knowledge", name, f"Some of the knowledge {name} cannot be read", is_fault=False)
+        if folder.waiting:
+            yield Problem(f"The knowledge {name} is not complete yet", folder.progress, is_fault=False)
+    for name in library.skills:
+        yield from _if_failing("skills", name, f"Some skills of the agent {name} cannot be read", is_fault=False)
     yield from _if_failing("config", "", "The last edit was rejected, and the old settings stay", is_fault=False)
     if keys := ", ".join(host.awaiting_restart):
         cause = f"These were changed, and the old values are still in use: {keys}"

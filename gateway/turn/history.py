@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from gateway.knowledge.labels import hits_in
 from gateway.store.records import History, Item, Summary, TurnRecord
 from gateway.usage.estimates import estimate_tokens
 from providers.messages import AssistantMessage, Message, TextContent, ToolCall, ToolResultMessage, UserMessage
@@ -50,6 +51,12 @@ def items_shown(turn: TurnRecord, may_see: Callable[[str], bool]) -> list[Item]:
     if not (hidden := {call.name for answer in answers for call in answer.tool_calls if not may_see(call.name)}):
         return items
     return [_without_tools(item, hidden) for item in items]
+
+
+def folders_read(turn: TurnRecord, tool: str) -> set[str]:
+    """The knowledge folders from which this tool gave passages."""
+    results = (item.message for item in turn.items.values() if isinstance(item.message, ToolResultMessage))
+    return {hit.folder for result in results if result.tool_name == tool for hit in hits_in(result)}
 
 
 def _without_tools(item: Item, hidden: set[str]) -> Item:
