@@ -160,12 +160,13 @@ turns = Table(
     # Its question was deleted in the chat, and the turn is kept for export only.
     Column("deleted", Boolean, nullable=False, server_default=false()),
     Index("turns_of_question", "question_id"),
-    Index("turns_in_order", "conversation", "sequence"),
     Index("turns_as_shown", "conversation", "id"),
     Index("turns_of_author", "conversation", "author", "sequence"),
 )
 is_in_history = turns.c.in_history == true()
 is_post_in_history = is_in_history & (turns.c.author == literal_column("''"))
+has_author = turns.c.author != literal_column("''")
+_index_some("turns_asked", has_author, turns.c.conversation, turns.c.sequence)
 _index_some("turns_in_history", is_in_history, turns.c.conversation, turns.c.sequence)
 _index_some("turns_posted", is_post_in_history, turns.c.conversation, turns.c.author, turns.c.sequence)
 

@@ -36,6 +36,7 @@ from gateway.store.scope import AnyRow, BotScope, upsert
 from gateway.store.tables import (
     blob_uses,
     conversations,
+    has_author,
     inbox,
     is_in_history,
     is_pending,
@@ -72,10 +73,7 @@ log = structlog.get_logger()
 
 _IN_CONVERSATION = turns.c.conversation == bindparam("conversation")
 _LATEST = (
-    select(turns)
-    .where(_IN_CONVERSATION, turns.c.sequence > 0, turns.c.author != "")
-    .order_by(turns.c.sequence.desc())
-    .limit(1)
+    select(turns).where(_IN_CONVERSATION, turns.c.sequence > 0, has_author).order_by(turns.c.sequence.desc()).limit(1)
 )
 _LATEST_BY = _LATEST.where(turns.c.author == bindparam("author"))
 _SUMMARY = select(summaries).where(summaries.c.conversation == bindparam("conversation"))
@@ -97,7 +95,7 @@ _HISTORY = (
     .join_from(_PAGE, items, items.c.turn == _PAGE.c.id)
     .order_by(_PAGE.c.sequence.desc(), items.c.position)
 )
-_HISTORY_SOURCES = TOLD_SOURCES.join_from(sources, turns).where(*_IN_SPAN)
+_HISTORY_SOURCES = TOLD_SOURCES.where(sources.c.turn.in_(bindparam("turns", expanding=True)))
 _STEP = (
     conversations.update()
     .where(conversations.c.key == bindparam("conversation"))
@@ -357,11 +355,6 @@ class Transcript:
             if len(history.turns) > TURNS_BESIDE_WINDOW and (room := room - window.measure(record)) < 0:
                 break
         history.turns.reverse()
-        if history.turns:
-            span = {"conversation": conversation, "after": (history.turns[0].sequence or 0) - 1, "through": base}
-            told = sources_by_turn(db.execute(_HISTORY_SOURCES, span))
-            for record in history.turns:
-                record.sources = told.get(record.id, ())
         return history
 
 
@@ -370,7 +363,11 @@ def _latest_first(db: Connection, conversation: str, after: int, through: int) -
     while True:
         found = db.execute(_HISTORY, {"conversation": conversation, "after": after, "through": through}).all()
         page = [list(rows) for _, rows in groupby(found, key=lambda row: row.id)]
-        yield from (record for rows in page if (record := read_turn(db, rows[0], rows, whole=False)))
+        told = sources_by_turn(db.execute(_HISTORY_SOURCES, {"turns": [rows[0].id for rows in page]}))
+        for rows in page:
+            if record := read_turn(db, rows[0], rows, whole=False):
+                record.sources = told.get(record.id, ())
+                yield record
         if len(page) < TURNS_IN_PAGE:
             return
         through = found[-1].sequence - 1

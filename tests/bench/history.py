@@ -28,7 +28,7 @@ ANSWER = AssistantMessage([TextContent("".join(prose(60)))])
 OTHER_CHATS = 10**5
 
 
-async def _fill(url, chats, turns):
+async def fill(url, chats, turns):
     database = create_database(url)
     database.claim()
     await database.open()
@@ -67,10 +67,10 @@ async def measure(quick):
     probes, chats, turns, idle = (5, 10, 5, 20) if quick else (25, 200, 20, 200)
 
     def others(url, times):
-        return _fill(url, range(OTHER_CHATS, OTHER_CHATS + chats * times), 5)
+        return fill(url, range(OTHER_CHATS, OTHER_CHATS + chats * times), 5)
 
     def own(url, times):
-        return _fill(url, range(1, WARM_UP + probes + 1), turns * times)
+        return fill(url, range(1, WARM_UP + probes + 1), turns * times)
 
     cases = {
         f"{5 * chats:,} to {50 * chats:,} turns of others": {"stored": others},

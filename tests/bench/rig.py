@@ -13,9 +13,10 @@ import aiohttp
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from gateway.backends.summaries import PROMPT as SUMMARY_PROMPT
 from tests.bench.figures import Figure
 from tests.daemon import Daemon
-from tests.fakes.model import Answer, FakeModel, words
+from tests.fakes.model import Answer, FakeModel, prose, words
 from tests.fakes.platform import Place
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
@@ -121,9 +122,9 @@ class Rig:
     async def ask(self, deltas, delay_s=0.0, *, group=False):
         return await self.put(Exchange(deltas, delay_s), group=group)
 
-    async def put(self, exchange, *, group=False):
-        """A new person asks in the next chat: 1, 2, 3… The bots take turns. Returns when the reply has ended."""
-        chat = next(self._chats)
+    async def put(self, exchange, *, group=False, chat=None):
+        """Somebody asks in `chat`, or else in the next: 1, 2, 3… The bots take turns. Returns at the reply's end."""
+        chat = chat or next(self._chats)
         platform = self._platform_of(chat)
         platform.exchanges[chat], exchange.asked_at = exchange, time.monotonic()
         await platform.say(f"question{chat}", Place(chat, group), user=10**6 + chat)
@@ -166,6 +167,8 @@ class Rig:
 
     def _respond(self, body):
         self._model.requests.clear()
+        if body["messages"][0]["content"] == SUMMARY_PROMPT:
+            return Answer(prose(60))
         chat = int(re.search(r"question(\d+)", str(body["messages"][-1]))[1])
         exchange = self._platform_of(chat).exchanges[chat]
         exchange.prompt_messages = len(body["messages"])

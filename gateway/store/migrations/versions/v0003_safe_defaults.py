@@ -381,12 +381,14 @@ def _add_foreign_keys() -> None:
 
 def _add_indexes() -> None:
     """With these, no question and no deletion reads more rows because its chat or the store is old."""
+    op.drop_index("turns_in_order")
     op.create_index("turns_as_shown", "turns", ["conversation", "id"])
     op.create_index("turns_of_author", "turns", ["conversation", "author", "sequence"])
     op.create_index("ix_conversations_updated_at", "conversations", ["updated_at"])
     op.create_index("ix_recent_messages_id", "recent_messages", ["id"])
     in_history = "in_history = 1" if op.get_bind().dialect.name == "sqlite" else "in_history = true"
     for name, table, columns, rows in [
+        ("turns_asked", "turns", ["conversation", "sequence"], "author != ''"),
         ("turns_in_history", "turns", ["conversation", "sequence"], in_history),
         ("turns_posted", "turns", ["conversation", "author", "sequence"], f"{in_history} AND author = ''"),
         ("outcomes_refused", "outcomes", ["received_at"], "outcome = 'refused'"),
