@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from config.loading.variables import Unreadable, Variables
 from config.mistakes import Key, Mistake
 from config.schema.agents import AgentSettings
+from config.schema.channels import ChannelSettings
 from config.schema.knowledge import KnowledgeSettings
 from config.schema.root import Settings, StorageSettings
 from config.schema.speech import SpeechSettings
@@ -23,6 +24,7 @@ def with_files(settings: Settings, variables: Variables, mistakes: list[Mistake]
             name: _knowledge(name, folder, storage, variables, mistakes) for name, folder in settings.knowledge.items()
         },
         "storage": storage,
+        "channels": {name: _channel(name, each, variables, mistakes) for name, each in settings.channels.items()},
         "speech": _speech(settings.speech, variables, mistakes),
     }
     return settings.model_copy(update=sections)
@@ -69,19 +71,31 @@ def _folder(written: Path, key: Key, variables: Variables, mistakes: list[Mistak
 
 
 def _tools(tools: ToolSettings, variables: Variables, mistakes: list[Mistake]) -> ToolSettings:
-    python = dict(tools.python)
-    for name, target in tools.python.items():
-        module, _, function = target.rpartition(":")
-        if module.endswith(".py"):
-            file = variables.path(module)
-            python[name] = f"{file}:{function}"
-            if not variables.exists(file):
-                mistakes.append(Mistake(("tools", "python", name), f"there is no file {file}"))
+    python = {
+        name: _function(target, ("tools", "python", name), variables, mistakes) for name, target in tools.python.items()
+    }
     mcp = {}
     for name, server in tools.mcp.items():
         command = server.command and _program(server.command, ("tools", "mcp", name, "command"), variables, mistakes)
         mcp[name] = server.model_copy(update={"cwd": variables.path(server.cwd or "."), "command": command})
     return tools.model_copy(update={"python": python, "mcp": mcp})
+
+
+def _channel(name: str, channel: ChannelSettings, variables: Variables, mistakes: list[Mistake]) -> ChannelSettings:
+    if not channel.screen:
+        return channel
+    screen = _function(channel.screen, ("channels", name, "screen"), variables, mistakes)
+    return channel.model_copy(update={"screen": screen})
+
+
+def _function(target: str, key: Key, variables: Variables, mistakes: list[Mistake]) -> str:
+    module, _, function = target.rpartition(":")
+    if not module.endswith(".py"):
+        return target
+    file = variables.path(module)
+    if not variables.exists(file):
+        mistakes.append(Mistake(key, f"there is no file {file}"))
+    return f"{file}:{function}"
 
 
 def _storage(storage: StorageSettings, variables: Variables) -> StorageSettings:

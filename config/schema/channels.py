@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, field_validator
 
 from config.mistakes import Key, Mistake
 from config.people import DIRECT, ROLE, SERVER, Person, Place
-from config.schema.fields import AnyCase, FalseIsOff, Ids, LanguageTag, Names, ProxyUrl, Section, TimeZone
+from config.schema.fields import AnyCase, FalseIsOff, FunctionName, Ids, LanguageTag, Names, ProxyUrl, Section, TimeZone
 
 StreamMode = Literal["off", "partial", "multi_message"]
 Respond = Annotated[Literal["mention", "thread", "always"], AnyCase]
@@ -97,6 +97,8 @@ class ChannelSettings(Section):
     """None where the platform has no roles or user groups. The adapter gives each as `role:ID` in `Sender.groups`."""
     private_chat_pattern: ClassVar[str] = ""
     """What the ids of private chats look like, if they differ from those of shared ones."""
+    has_topics: ClassVar[bool] = False
+    """Its threads last like chats, and are not each about one question."""
     main_thread: ClassVar[str] = ""
     """The id by which people know the part of a chat that is outside its threads, if it has one."""
     fault: ClassVar[str] = ""
@@ -128,8 +130,10 @@ class ChannelSettings(Section):
     """In a shared chat: `mention` (mentions and replies), `thread` (also threads that the bot is in) or `always`."""
     chats: dict[str, ChatSettings] = Field(default_factory=dict)
     """Rules for `CHAT/THREAD`, a chat's id, `server:ID` or `direct` (every private chat). The most specific wins."""
-    session_scope: Annotated[Literal["chat", "user"], AnyCase] = "chat"
-    """`user` gives each person in a group a history of their own."""
+    session_scope: Annotated[Literal["chat", "user", "reply_chain"], AnyCase] = "chat"
+    """In a group, `user` gives each person a history of their own, and `reply_chain` each new mention."""
+    screen: FunctionName | None = None
+    """A function that sees each question before the model does, as `module:function` or `file.py:function`."""
     on_busy: Annotated[Literal["queue", "interrupt"], AnyCase] = "queue"
     """What a message does to a reply in progress."""
     show_reasoning: Annotated[Literal["off", "status", "full"], FalseIsOff] = "status"

@@ -70,6 +70,13 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _function(target: str) -> str:
+    module, _, function = target.rpartition(":")
+    if not module or not function.isidentifier():
+        raise ValueError("expected module:function or file.py:function")
+    return target
+
+
 def _time_zone(written: str) -> str:
     if zone := zone_named(written):
         return zone
@@ -101,6 +108,7 @@ Names = Annotated[tuple[str, ...], Listed]
 Ids = Annotated[Names, AfterValidator(_ids)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 LanguageTag = Annotated[str, AfterValidator(lambda tag: tag.strip().lower().replace("_", "-"))]
+FunctionName = Annotated[str, AfterValidator(_function)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Url = Annotated[str, url_with("https", "http")]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]

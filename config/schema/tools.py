@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr, model_validator
 
-from config.schema.fields import Listed, Names, Section, Url
+from config.schema.fields import FunctionName, Listed, Names, Section, Url
 
 BUILT_IN_TOOLS = (
     "current_time",
@@ -33,13 +33,6 @@ def may_match(pattern: str, prefix: str) -> bool:
     """An MCP server's tools are known only once it runs. Until then their prefix tells whether a pattern fits."""
     fixed = re.split(r"[*?\[]", pattern)[0]
     return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
-
-
-def _function(target: str) -> str:
-    module, _, function = target.rpartition(":")
-    if not module or not function.isidentifier():
-        raise ValueError("expected module:function or file.py:function")
-    return target
 
 
 def _split_at_spaces(scopes: tuple[str, ...]) -> tuple[str, ...]:
@@ -105,7 +98,7 @@ class FetchUrlSettings(Section):
 class ToolSettings(Section):
     mcp: dict[str, McpServerSettings] = Field(default_factory=dict)
     """MCP servers by name."""
-    python: dict[str, Annotated[str, AfterValidator(_function)]] = Field(default_factory=dict)
+    python: dict[str, FunctionName] = Field(default_factory=dict)
     """Typed functions by tool name, each as `module:function` or `file.py:function`."""
     fetch_url: FetchUrlSettings = Field(default_factory=FetchUrlSettings)
     """Settings of the built-in `fetch_url`."""

@@ -25,6 +25,9 @@ from gateway.store import offline
 from gateway.store.bot_store import BotStore
 from gateway.store.credentials import Credentials
 from gateway.store.errors import StoreRefused
+from gateway.tasks import in_thread
+from gateway.tools.errors import ToolSetupError
+from gateway.tools.functions import import_function
 from gateway.tools.toolbox import Toolbox
 from providers.factory import create_provider
 from providers.messages import TextContent, UserMessage
@@ -41,6 +44,7 @@ async def examine(settings: Settings, timeout_s: float = TIMEOUT_S) -> dict[str,
         # Providers are asked with the real tools. A tool source that hangs must leave them time to answer.
         tools_tried = group.create_task(asyncio.wait([tools], timeout=timeout_s / 2))
         checks = {f"channel {name}": _channel(name, settings) for name in settings.channels}
+        checks |= {f"screen of {name}": _screen(each.screen) for name, each in settings.channels.items() if each.screen}
         for name in settings.providers:
             checks[f"provider {name}"] = _provider(name, settings, toolbox, asyncio.shield(tools_tried))
         checks |= {f"agent {name}": _agent(name, agent) for name, agent in settings.agents.items() if agent.is_outside}
@@ -213,6 +217,14 @@ async def _tools(toolbox: Toolbox, settings: Settings, timeout_s: float) -> Find
     for name, agent in settings.agents.items():
         for fault in toolbox.faults_in(agent.denied_tools):
             yield Finding("error", f"agents.{name}.tool_policy: {fault}")
+
+
+async def _screen(target: str) -> Findings:
+    try:
+        await in_thread(import_function, "screen", target)
+        yield Finding("ok", "imported")
+    except ToolSetupError as error:
+        yield Finding("error", f"{error}. No question is answered until that is mended")
 
 
 async def _storage(settings: Settings) -> Findings:

@@ -1,6 +1,8 @@
 """Imports the Python functions that the configuration names."""
 
 import sys
+import threading
+from collections.abc import Callable
 from hashlib import sha256
 from importlib import import_module, util
 from pathlib import Path
@@ -11,23 +13,34 @@ from config.redaction import add_secrets
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.tool import Tool
 
+_importing = threading.Lock()
+"""Otherwise a second thread could be given a file that the first has only begun to run."""
 
-def import_tool(name: str, target: str) -> Tool:
-    key = f"tools.python.{name}"
+
+def import_function(key: str, target: str) -> Callable[..., object]:
+    """`key` is where the configuration names it."""
     source, _, attribute = (part.strip() for part in target.rpartition(":"))
     try:
-        module = _import_file(Path(source)) if source.endswith(".py") else import_module(source)
+        with _importing:
+            module = _import_file(Path(source)) if source.endswith(".py") else import_module(source)
         # A file of tools may set variables as it is imported, as `load_dotenv` does.
         add_secrets(secrets_in_environment())
     except (Exception, SystemExit) as error:  # Importing runs someone else's code.
         raise ToolSetupError(f"{key}: cannot import {source}: {type(error).__name__}: {error}") from error
-    function = getattr(module, attribute, None)
+    function: object = getattr(module, attribute, None)
     if not callable(function):
         raise ToolSetupError(f"{key}: {source} has no function {attribute!r}")
+    return function
+
+
+def import_tool(name: str, target: str) -> Tool:
+    key = f"tools.python.{name}"
+    function = import_function(key, target)
     try:
         return Tool.from_function(function, name=name)
     except Exception as error:  # Evaluating the annotations runs someone else's code too.
         cause = str(error).partition("\n")[0]
+        attribute = target.rpartition(":")[2].strip()
         raise ToolSetupError(f"{key}: cannot make a tool of {attribute}: {cause}") from error
 
 
