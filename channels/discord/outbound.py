@@ -93,6 +93,7 @@ def slash_commands(commands: Mapping[str, str]) -> list[dict[str, Any]]:
         "timezone": ("zone", sentence("A zone such as Europe/Berlin, or auto")),
         "ban": ("id", sentence("The person's id")),
         "unban": ("id", sentence("The person's id")),
+        "connections": ("action", sentence("add or remove and a name, or your code")),
         "memory": ("action", sentence("forget and a number, or clear")),
     }
     languages = in_every_language([*commands.values(), *(description for _, description in arguments.values())])

@@ -64,7 +64,7 @@ class PersonalTools:
 
     async def was_waiting(self) -> bool:
         """Whether a crash came while this turn waited for a sign-in, so that its latest calls can still be run."""
-        self._is_waiting = await self._accounts.store.is_waiting(self._context.job.id)
+        self._is_waiting = await self._context.store.sign_in_waits.includes(self._context.job.id)
         return self._is_waiting
 
     @property
@@ -82,7 +82,7 @@ class PersonalTools:
         for server in dict.fromkeys(server for _, call, server in aimed if self._waits(call, server)):
             await self._sign_in(server)
         if self._is_waiting:
-            await self._accounts.store.end_waiting(self._context.job.id)
+            await self._context.store.sign_in_waits.end(self._context.job.id)
             self._is_waiting = False
         return {index: result for index, call, server in aimed if (result := self._result(call, server))}
 

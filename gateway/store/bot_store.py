@@ -7,6 +7,7 @@ from gateway.store.agent_sessions import AgentSessions
 from gateway.store.blobs import Blobs
 from gateway.store.chains import Chains
 from gateway.store.chats import Chats
+from gateway.store.connections import SignInWaits
 from gateway.store.conversations import Conversations
 from gateway.store.corrections import Corrections
 from gateway.store.counters import Counters
@@ -37,6 +38,7 @@ class BotStore:
         self.counters = Counters(scope)
         self.conversations = Conversations(scope)
         self.open_texts = OpenTexts(scope)
+        self.sign_in_waits = SignInWaits(scope)
         self.grants = Grants(scope)
         self.pairings = Pairings(scope, self.counters)
         self.platform = PlatformState(scope)

@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, Table, select
 from gateway.store.database import Database
 from gateway.store.errors import WrongSecret
 from gateway.store.keys import key_part
-from gateway.store.scope import upsert
+from gateway.store.scope import BotScope, upsert
 from gateway.store.sealing import Sealer
 from gateway.store.tables import connections, sign_ins
 
@@ -145,14 +145,6 @@ class Connections:
 
         return await self._database.run(confirm)
 
-    async def is_waiting(self, job: int) -> bool:
-        """Whether the job was waiting for a sign-in, in which case none of its latest tool calls has begun."""
-        query = select(sign_ins.c.link).where(sign_ins.c.waiting_job == job)
-        return await self._database.run(lambda db: db.scalar(query)) is not None
-
-    async def end_waiting(self, job: int) -> None:
-        await self._changes(sign_ins.update().where(sign_ins.c.waiting_job == job).values(waiting_job=None))
-
     async def _change_open(self, link: str, *conditions: ColumnElement[bool], **values: Any) -> bool:
         is_open = (sign_ins.c.link == link, sign_ins.c.state == "open", _is_live())
         return await self._changes(sign_ins.update().where(*is_open, *conditions).values(**values))
@@ -168,6 +160,22 @@ class Connections:
             return stored and self._sealer().unseal(_sealed_as(account), stored)
         except WrongSecret:
             return None
+
+
+class SignInWaits:
+    """Which of a bot's jobs wait for a sign-in. None of the latest tool calls of such a job has begun."""
+
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+
+    async def includes(self, job: int) -> bool:
+        query = select(sign_ins.c.link).where(sign_ins.c.waiting_job == job)
+        return await self._scope.run(lambda db: db.scalar(query)) is not None
+
+    async def end(self, job: int) -> None:
+        """It needs the bot's lease, so that the calls cannot run both here and on a replica that has taken over."""
+        statement = sign_ins.update().where(sign_ins.c.waiting_job == job).values(waiting_job=None)
+        await self._scope.run(lambda db: db.execute(statement))
 
 
 def _sealed_as(account: Account) -> str:

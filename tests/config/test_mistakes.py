@@ -139,6 +139,7 @@ def test_a_mistake_in_a_channel_names_its_line_and_cause(mistakes, line, cause):
         ("agents: {a: {provider: tour, tool_policy: {fetchurl: deny}}}", "did you mean `fetch_url`?"),
         ("agents: {a: {provider: tour, system_prompt_file: gone.md}}", "No such file"),
         ("tools: {mcp: {a: }}", "exactly one of"),
+        ("server: {public_url: 'http://bot.example.com'}", "Only loopback may use http"),
         ("tools: {mcp: {a: {command: c, url: 'http://h'}}}", "exactly one of"),
         ("tools: {python: {a: tools.run}}", "module:function"),
         ("tools: {python: {a: 'gone.py:run'}}", "there is no file"),
@@ -249,3 +250,8 @@ def test_a_tool_that_could_never_work_is_a_mistake(mistakes, tools, said):
 def test_a_pasted_block_of_mcp_servers_is_pointed_to_its_place(mistakes, block):
     [mistake] = mistakes(f"timezone: UTC\n{block}")
     assert "`tools.mcp`" in mistake
+
+
+def test_personal_accounts_need_an_address_to_return_to_and_a_secret(mistakes):
+    found = "\n".join(mistakes("tools: {mcp: {a: {command: c, oauth: {per_user: true}}}}"))
+    assert all(f"this needs {what}" in found for what in ("a `url`", "`server.public_url`", "`storage.secret`"))

@@ -106,7 +106,12 @@ class Approvals:
         return await self._ask(call, Terms(asker_decides=True, untrusted=untrusted, personal=True))
 
     async def _ask(self, call: ToolCall, terms: Terms) -> Approval:
-        terms = terms._replace(approvers=access.approvers(self._settings, call.name))
+        settings = self._settings
+        terms = terms._replace(approvers=access.approvers(settings, call.name))
+        if not terms.personal and settings.tools.is_personal(call.name) and not self._job.route.private:
+            # An asker who may approve the call is asked once, about it and their account together.
+            may_approve = access.may_approve(terms.approvers, settings.person, settings.person.id)
+            terms = terms._replace(personal=terms.asker_decides or may_approve)
         if not (batch := self._gathering.get(terms)):
             batch = self._gathering[terms] = _Batch(terms)
             # An outside agent asks from a task of its own, which may serve people of several languages.

@@ -10,9 +10,11 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
+from config.schema.tools import ToolSettings
 from gateway.http.connect import ConnectPages
 from gateway.store.forget.procedure import forget
 from gateway.store.tables import sign_ins
+from gateway.tools.toolbox import Toolbox
 from tests.channels.web.conftest import browser, start  # noqa: F401
 from tests.channels.web.test_browser import say
 from tests.conftest import only
@@ -282,3 +284,36 @@ async def test_only_the_browser_that_opened_the_link_can_return(office, tracker)
         assert "another browser" in await submit(second, response.url, "bob")
         assert re.search(CODE, await submit(first, response.url, "alice"))
     assert "wrong" in await desk.ask("/connections AAAA-AAAA")
+
+
+async def test_an_asker_who_may_approve_is_asked_once(office, tracker):
+    desk = await office(policy="ask")
+    await connect(desk, "1", "alice")
+    await desk.say("who am I?", ROOM)
+    await desk.sees("This uses your own account", ROOM)
+    assert "Result: alice" in await desk.ask("/approve", ROOM)
+
+
+async def test_a_server_that_wants_another_scope_has_the_person_sign_in_again(office, tracker):
+    desk = await office()
+    await connect(desk, "1", "alice")
+    await desk.ask()
+    for token in tracker.access.values():
+        token.scopes = []
+    await desk.say("again")
+    await desk.ask(f"/connections {await code_for(await link_in(chat(desk), 2), 'alice')}")
+    assert tracker.callers == ["alice", "alice"]
+
+
+@only("telegram")
+async def test_someone_whom_the_bot_cannot_write_to_is_told_what_to_send(platform, begin, tracker):
+    scene = await begin(**sections(tracker))
+    platform.fault = lambda call: "blocked" if call.op == "send" and not call.place.group else None
+    await platform.say("who am I?", GROUP)
+    await scene.sees("Send me /connections add tracker in a private chat", GROUP)
+
+
+async def test_doctor_says_whether_people_can_sign_in(tracker):
+    urls = {"up": tracker.resource, "down": f"http://127.0.0.1:{free_port()}/mcp"}
+    settings = ToolSettings(mcp={name: {"url": url, "oauth": {"per_user": True}} for name, url in urls.items()})
+    assert [finding.level for finding in await Toolbox(settings).diagnose()] == ["ok", "error"]
