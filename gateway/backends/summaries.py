@@ -15,7 +15,7 @@ from gateway.store.records import History, TurnRecord
 from gateway.tasks import Tasks
 from gateway.turn.backend import TurnContext
 from gateway.turn.history import folders_read, items_shown, older_turns, summary_of
-from gateway.usage.estimates import BYTES_PER_TOKEN, gist
+from gateway.usage.estimates import BYTES_PER_TOKEN, gist, window_of
 from gateway.usage.meter import AgentMeter, Meter
 from providers.base import Provider
 
@@ -41,7 +41,9 @@ class Summaries:
 
         async def work() -> None:
             with self._clients.providers(context.settings, provider_names) as providers:
-                history = await context.store.transcript.history(job.conversation)
+                # It is wider than a question's, so that it also takes in what an earlier, failed summary left over.
+                window = window_of(2 * context.settings.agent.history_tokens)
+                history = await context.store.transcript.history(job.conversation, window)
                 await self.shorten(context, history, older_turns(history.turns, keep_tokens), providers)
 
         if job.conversation not in self._running:

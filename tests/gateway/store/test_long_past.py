@@ -1,0 +1,138 @@
+"""A long past makes nothing dearer, and long work on it gives way. Cost is counted in SQLite's instructions."""
+
+import asyncio
+import itertools
+import sqlite3
+import threading
+from contextlib import closing
+from functools import partial
+from unittest.mock import patch
+
+import pytest
+
+from channels.inbound import Deletion, Route, Sender
+from channels.markup.page import Segment
+from gateway.job import Post
+from gateway.store import schema, upkeep
+from gateway.store.api_messages import ApiMessage, ApiMessages
+from gateway.store.database import create_database
+from gateway.store.forget.procedure import forget
+from gateway.store.inbox import Arrival
+from gateway.store.keys import conversation_key
+from gateway.store.records import Window
+from tests.gateway.desk import DM, open_desk  # noqa: F401
+from tests.gateway.store import test_upgrade_of_rooms as rooms
+from tests.gateway.store.ageing import repeat_last_turn
+from tests.gateway.store.samples import CONVERSATION, answer, on, receive
+
+ids = itertools.count()
+
+
+async def post(desk):
+    key, route = f"post/{next(ids)}", Route(DM, private=True)
+    where = {"conversation": conversation_key(desk.store.bot, route), "route": route}
+    job = Post(key=key, author=Sender("api:ci"), source="operator", segments=(Segment("answer", "Built."),), **where)
+    message = ApiMessage("ci", "bot", DM, key)
+    job = await ApiMessages(desk.services.database).add(desk.store, key, message, Arrival(job), None, lambda load: True)
+    await desk.submitter.start([job])
+    await desk.idle()
+
+
+async def costs(desk):
+    """In hundreds of instructions, of each thing that a chat can make the store do."""
+    question, found, ticks = f"q{next(ids)}", {}, []
+    key = conversation_key(desk.store.bot, Route(DM, private=True))
+    driver = await desk.services.database.run(lambda db: db.connection.driver_connection)
+    actions = {
+        "question": lambda: desk.say("hello", id=question),
+        "edit": lambda: desk.say("hello again", id=question, edited=True),
+        "retry": lambda: desk.say("/retry"),
+        "post": lambda: post(desk),
+        "drawing": lambda: desk.store.transcript.exchanges(key, 20),
+        "deletion": lambda: desk.intake.receive(Deletion(DM, (question,))),
+        "unknown deletion": lambda: desk.intake.receive(Deletion(DM, ("unknown",))),
+    }
+    for name, action in actions.items():
+        ticks.clear()
+        driver.set_progress_handler(partial(ticks.append, 1), 100)
+        await action()
+        await desk.idle()
+        found[name] = len(ticks)
+    return found
+
+
+@pytest.mark.parametrize("past", ["questions", "posts"])
+async def test_nothing_costs_more_in_a_chat_with_a_long_past_and_no_summary(open_desk, past):  # noqa: F811
+    desk = await open_desk({"limits": {"user_messages_per_minute": 100}}, agents={"default": {"history_tokens": 1000}})
+    found = []
+    for times in (300, 10_000):
+        await (desk.ask("tell me more " * 10) if past == "questions" else post(desk))
+        await desk.services.database.run(partial(repeat_last_turn, times=times))
+        await desk.services.database.run(lambda db: db.exec_driver_sql("DELETE FROM summaries"))
+        if past == "posts":
+            # It takes the older posts out of the history.
+            await post(desk)
+        found.append(await costs(desk))
+    short, long = found
+    # Reading each row of the long past once would take over 300.
+    assert {name: cost for name, cost in long.items() if cost > short[name] + 100} == {}
+
+
+async def test_a_history_is_the_latest_turns_that_fill_its_window(database, store):
+    await answer(store, await receive(store, "first"))
+    await database.run(partial(repeat_last_turn, times=299))
+    for size, first in [(1000, 1), (200, 96), (0, 296)]:
+        turns = (await store.transcript.history(CONVERSATION, Window(size))).turns
+        assert [turn.sequence for turn in turns] == list(range(first, 301))
+        assert all(len(turn.items) == 5 and turn.sources for turn in turns)
+
+
+async def test_retention_rests_between_its_batches(open_desk):  # noqa: F811
+    desk = await open_desk()
+    await desk.ask()
+    await desk.services.database.run(partial(repeat_last_turn, times=3 * upkeep.BATCH))
+    await desk.services.database.run(lambda db: db.exec_driver_sql("UPDATE turns SET asked_at = id"))
+    with patch.object(upkeep, "asyncio", wraps=asyncio) as watched:
+        await upkeep.prune(desk.services.database, 1)
+    assert [rest > 0 for (rest,), _ in watched.sleep.call_args_list] == [True, True]
+    assert (await desk.tables())["turns"] == []
+
+
+async def test_a_cancelled_upgrade_ends_at_once_and_changes_nothing(tmp_path):
+    url, begun, migrate = f"sqlite:///{tmp_path}/store.db", threading.Event(), schema.migrate
+    with patch.object(schema, "REVISIONS", ("0001", "0002")):
+        await on(url, migrate)
+    await on(url, rooms.fill)
+
+    def endless(db):
+        migrate(db)
+        begun.set()
+        while True:
+            db.exec_driver_sql("SELECT count(*) FROM turns").all()
+
+    database = create_database(url)
+    with patch.object(schema, "migrate", endless):
+        opening = asyncio.create_task(database.open())
+        await asyncio.to_thread(begun.wait, 30)
+        opening.cancel()
+        await database.close()
+    await asyncio.wait([opening])
+    assert (opening.cancelled(), await on(url, schema.revision_of)) == (True, "0002")
+
+
+async def test_forget_outlasts_a_checkpoint_that_is_refused(tmp_path, connect):
+    path = tmp_path / "store.db"
+    await connect(f"sqlite:///{path}")
+    lines, database = [], create_database(f"sqlite:///{path}")
+    with closing(sqlite3.connect(path)) as reader:
+        reader.executescript("BEGIN; SELECT * FROM turns")
+
+        def tell(line):
+            lines.append(line)
+            if len(lines) == 5:
+                reader.rollback()
+
+        with patch("gateway.store.forget.procedure.TELL_EVERY_S", 0.1):
+            report = await forget(database, [], "U7", tell)
+    await database.close()
+    assert (report.unfinished, len(lines) >= 5) == ([], True)
