@@ -32,7 +32,7 @@ class ByteBudget:
         """By person, in the order of their turns."""
 
     @asynccontextmanager
-    async def hold(self, size: int, person: str = "") -> AsyncIterator[None]:
+    async def hold(self, size: int, person: str) -> AsyncIterator[None]:
         """More than there is counts as all of it, so the caller's own limits must bound `size`."""
         size = min(size, self.largest)
         granted = asyncio.Event()

@@ -1,7 +1,6 @@
 """The loop: ask the model, run the tools that it calls, and ask again."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import Any, Protocol
 
@@ -46,11 +45,11 @@ class Agent:
         gate: Gate | None = None,
         max_tool_rounds: int = 10,
         context: ToolContext | None = None,
-        prepare: Callable[[list[Message]], AbstractAsyncContextManager[list[Message]]] = nullcontext,
+        prepare: Callable[[list[Message]], Awaitable[list[Message]]] | None = None,
         begin_rest: BeginRest | None = None,
         source: ToolSource | None = None,
     ) -> None:
-        """`prepare` is entered for each model call, and turns `messages` into the messages that are sent.
+        """`prepare` is awaited for each model call, and turns `messages` into the messages that are sent.
 
         A `source` takes the place of `tools`.
         """
@@ -136,10 +135,8 @@ class Agent:
         if self._source:
             self._use(self._source.tools)
         specs = [tool.spec for tool in self._tools.values()]
-        async with self._prepare(list(self.messages)) as messages:
-            message = await ModelCall(run, messages, self._system_prompt, specs, self._begin_rest).get(self._providers)
-        # They may hold large images, which must not stay in memory while tools run.
-        del messages
+        messages = await self._prepare(list(self.messages)) if self._prepare else list(self.messages)
+        message = await ModelCall(run, messages, self._system_prompt, specs, self._begin_rest).get(self._providers)
         self.messages.append(message)
         await run.emit(MessageEnd(message))
         if not message.tool_calls:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
-from channels.files import File
+from channels.files import File, StoredFile
 from config.language import english, tr
 from config.redaction import redact
 from config.schema.providers import ProviderSettings
@@ -34,14 +34,15 @@ from gateway.tools.errors import ToolError
 from gateway.tools.gate import Gate
 from gateway.tools.toolbox import Toolbox
 from gateway.turn import history
-from gateway.turn.backend import FILE_COPIES, Emit, TurnContext, room_for_documents
+from gateway.turn.backend import Emit, TurnContext, room_for_documents
 from gateway.turn.exposure import TurnExposure
 from gateway.turn.question.memory import recall
 from gateway.turn.recorder import Recorder
 from gateway.usage.estimates import BYTES_PER_TOKEN, estimate_tokens
 from gateway.usage.meter import AgentMeter
 from providers.base import Provider
-from providers.messages import AssistantMessage, ImageContent, Message
+from providers.http.body import stored_image
+from providers.messages import AssistantMessage, ImageContent, Message, TextContent
 
 MAX_OVERFLOWS = 2
 _NOT_ABOUT_IMAGES = ("auth", "quota", "rate_limit", "refusal", "context_overflow")
@@ -158,7 +159,7 @@ class ModelBackend:
             ),
             asker=context.user_id,
             may_use=may_use,
-            prepare_image=self._for_model,
+            prepare_image=partial(self._for_model, context.user_id),
             read_document=partial(self._read_document, context),
             redact=redact,
         )
@@ -172,7 +173,7 @@ class ModelBackend:
             max_tool_rounds=settings.max_tool_rounds,
             context=context,
             begin_rest=context.begin_rest,
-            prepare=lambda _: self._with_images(context.store.blobs, items_to_send()),
+            prepare=lambda _: self._with_images(context, items_to_send()),
         )
 
         def listen(event: AgentEvent, signal: asyncio.Event) -> Awaitable[None] | None:
@@ -194,9 +195,9 @@ class ModelBackend:
         agent.subscribe(listen)
         return await agent.resume(run_calls=was_waiting)
 
-    async def _for_model(self, image: File) -> File:
+    async def _for_model(self, person: str, image: File) -> File:
         try:
-            reading = await self._readers.read(image, max_chars=0, takes_images=True)
+            reading = await self._readers.read(image, max_chars=0, takes_images=True, person=person)
         except Unreadable as error:
             raise ToolError(str(error)) from None
         if not reading.images:
@@ -216,22 +217,29 @@ class ModelBackend:
         images = [ImageContent(base64.b64encode(each.content).decode(), each.media_type) for each in reading.images]
         return ["\n".join([f"[The file {file.name}:]", *notes, reading.text]), *images]
 
-    @asynccontextmanager
-    async def _with_images(self, blobs: Blobs, items: list[Item]) -> AsyncIterator[list[Message]]:
-        """Images are loaded for one model call, and are not held while tools run or wait for approval."""
-        size = sum(image.size for item in items for image in item.images)
-        async with self._bytes.hold(FILE_COPIES * size):
-            yield [await self._loaded(blobs, item) if item.images else item.message for item in items]
+    async def _with_images(self, context: TurnContext, items: list[Item]) -> list[Message]:
+        """The images stay in the store. Each is in memory only while it is written to the model's server."""
+        hashes = {image.blob for item in items for image in item.images}
+        existing = await context.store.blobs.existing(hashes) if hashes else set()
 
-    async def _loaded(self, blobs: Blobs, item: Item) -> Message:
-        message = item.message
-        for image in item.images:
-            if content := await blobs.load(image.blob):
-                block = ImageContent(base64.b64encode(content).decode(), image.media_type)
-                message = history.with_content(message, block)
-            else:
-                message = history.with_content(message, history.IMAGE_LEFT_OUT)
-        return message
+        def block(image: StoredFile) -> ImageContent | TextContent:
+            if image.blob not in existing:
+                return history.IMAGE_LEFT_OUT
+            load = partial(self._loaded, context.store.blobs, image, context.user_id)
+            return stored_image(image.blob, image.media_type, image.size, load)
+
+        return [
+            history.with_content(item.message, *map(block, item.images)) if item.images else item.message
+            for item in items
+        ]
+
+    @asynccontextmanager
+    async def _loaded(self, blobs: Blobs, image: StoredFile, person: str) -> AsyncIterator[bytes]:
+        # The database's driver has a copy of its own.
+        async with self._bytes.hold(2 * image.size, person):
+            if (content := await blobs.load(image.blob)) is None:
+                raise FileNotFoundError("an image was deleted while the request was being sent")
+            yield content
 
 
 async def _emit_with_sources(message: Message, turn: list[Message], settings: TurnSettings, emit: Emit) -> None:

@@ -25,6 +25,7 @@ from gateway.inbox.dispatcher import Dispatcher, Submitter
 from gateway.inbox.erasing import WithdrawHandler, end_work_on
 from gateway.inbox.handlers import AtOnce, CommandHandler, PostHandler, QuestionHandler
 from gateway.inbox.scheduler import Scheduler
+from gateway.inbox.shelf import Shelf
 from gateway.job import Command, Forget, Notice, Post, Question, Repair, Withdraw
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -65,7 +66,7 @@ class OwnedBot:
             services.toolbox,
             services.library,
             services.readers,
-            services.bytes_in_flight,
+            services.memory.files,
             tasks,
         )
         summaries = backends.summaries
@@ -73,7 +74,7 @@ class OwnedBot:
             Turn,
             courier=courier,
             notifier=notifier,
-            reader=QuestionReader(channel, rights, Attachments(channel, services.readers, services.bytes_in_flight)),
+            reader=QuestionReader(channel, rights, Attachments(channel, services.readers, services.memory.files)),
             open_backend=backends.open,
             requests=requests,
             connections=services.credentials.connections,
@@ -91,12 +92,15 @@ class OwnedBot:
             ConnectionCommands(services.toolbox.accounts, store.bot, channel.command_prefix),
             HelpCommand(channel.command_prefix),
         )
+        shelf = Shelf(store.inbox, services.memory.texts)
         self.dispatcher.handlers = {
-            Question: QuestionHandler(lanes, settings, rights, store.inbox, notifier, new_turn, self._delete_stray),
+            Question: QuestionHandler(
+                lanes, settings, rights, store.inbox, shelf, notifier, new_turn, self._delete_stray
+            ),
             Command: CommandHandler(
                 lanes, settings, rights, store.inbox, commands, summaries, tasks, self._delete_stray
             ),
-            Post: PostHandler(self.posts),
+            Post: PostHandler(self.posts, shelf),
             Notice: AtOnce(notifier.take),
             Repair: AtOnce(Repairer(courier, tasks).run),
             Withdraw: WithdrawHandler(lanes, store, settings, tasks),

@@ -31,7 +31,6 @@ class Services:
         self.reasoning_habits = ReasoningHabits()
         self.memory = MemoryBudget()
         self.readers = Readers(lambda: self.settings, self.memory.workers)
-        self.bytes_in_flight = self.memory.files
         self.library = Library(self.readers)
 
     async def reconfigure(self, settings: Settings) -> None:

@@ -1,6 +1,6 @@
 """Works through one bot's inbox: it hands each job to its handler, at once or through its lane."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -8,6 +8,7 @@ import structlog
 
 from gateway.delivery.notifier import Notifier
 from gateway.inbox.lanes import Capacity, Lanes
+from gateway.inbox.shelf import is_long, shelved, unshelved
 from gateway.job import Job, run_id
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -16,7 +17,8 @@ from gateway.tasks import StopScope, Tasks
 from gateway.turn.shares import Seat
 
 J = TypeVar("J", bound=Job, contravariant=True)
-LOAD_BATCH = 500
+LOAD_BATCH = 16
+"""A stored job may take 3 MB."""
 
 
 class Handler(Protocol[J]):
@@ -43,6 +45,8 @@ class Dispatcher:
         self._tasks = tasks
         self._taken: set[int] = set()
         """The jobs that have been dispatched and may still be queued in the store, where a scan would find them."""
+        self._at_hand: dict[int, Job] = {}
+        """The jobs that are arriving, by id. One that starts at once need not read its text back from the store."""
         self._held: list[Job] | None = None
         """The new jobs that wait for the first scan, while it is under way."""
 
@@ -76,28 +80,43 @@ class Dispatcher:
         else:
             self._held += [job for job in jobs if job.id not in self._taken]
 
-    def _take(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            if job.id not in self._taken:
-                self._taken.add(job.id)
-                self._dispatch(job)
-        for conversation in dict.fromkeys(job.conversation for job in jobs):
-            self.lanes.advance(conversation)
+    def _take(self, jobs: Sequence[Job], entered: Iterable[str] = ()) -> None:
+        """`entered` are further conversations, whose new jobs have not had their chance to start."""
+        self._enter(jobs)
+        self._at_hand = {job.id: job for job in jobs}
+        try:
+            for conversation in dict.fromkeys([*entered, *(job.conversation for job in jobs)]):
+                self.lanes.advance(conversation)
+        finally:
+            self._at_hand = {}
 
     async def _load(self, ids: Sequence[int]) -> None:
+        """Nothing starts between two batches, so that the parts of one question are still merged."""
+        entered: dict[str, None] = {}
         for start in range(0, len(ids), LOAD_BATCH):
-            self._take(await self._inbox.load(ids[start : start + LOAD_BATCH]))
+            jobs = await self._inbox.load(ids[start : start + LOAD_BATCH])
+            if start + LOAD_BATCH < len(ids):
+                self._enter(jobs)
+                entered |= dict.fromkeys(job.conversation for job in jobs)
+            else:
+                self._take(jobs, entered)
 
-    def _dispatch(self, job: Job) -> None:
-        if self.handlers[type(job)].enter(job):
-            self.lanes.add(job)
-        else:
-            _, run = self._begin(job, (), None)
-            self._tasks.spawn(run())
+    def _enter(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if job.id in self._taken:
+                continue
+            self._taken.add(job.id)
+            if self.handlers[type(job)].enter(job):
+                self.lanes.add(shelved(job))
+            else:
+                _, run = self._begin(job, (), None)
+                self._tasks.spawn(run())
 
     def _begin(
         self, job: Job, merged: Sequence[Job], seat: Seat | None
     ) -> tuple[StopScope, Callable[[], Coroutine[Any, Any, None]]]:
+        if all(each.id in self._at_hand for each in merged) and not is_long(job):
+            job = unshelved(job, merged, self._at_hand) or job
         scope, run = self.handlers[type(job)].begin(job, merged, seat)
         return scope, partial(self._run, [job, *merged], run)
 

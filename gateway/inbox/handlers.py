@@ -13,6 +13,7 @@ from gateway.commands.table import COMMANDS, Commands
 from gateway.delivery.notifier import Notifier
 from gateway.delivery.posts import Posts
 from gateway.inbox.lanes import Lanes
+from gateway.inbox.shelf import Shelf
 from gateway.job import Command, Job, Post, Question
 from gateway.settings import BotSettings, TurnSettings
 from gateway.store.inbox import Inbox
@@ -40,7 +41,8 @@ class AtOnce(Generic[J]):
 
 
 class PostHandler:
-    def __init__(self, posts: Posts) -> None:
+    def __init__(self, posts: Posts, shelf: Shelf) -> None:
+        self._shelf = shelf
         self._posts = posts
 
     def enter(self, post: Post) -> bool:
@@ -49,7 +51,12 @@ class PostHandler:
 
     def begin(self, post: Post, merged: Sequence[Job], seat: Seat | None) -> Begun:
         scope = StopScope()
-        return scope, partial(self._posts.deliver, post, scope)
+        return scope, partial(self._run, post, scope)
+
+    async def _run(self, post: Post, scope: StopScope) -> None:
+        async with self._shelf.take_down(post, (), scope) as whole:
+            if whole:
+                await self._posts.deliver(whole, scope)
 
 
 class QuestionHandler:
@@ -59,6 +66,7 @@ class QuestionHandler:
         settings: BotSettings,
         rights: Rights,
         inbox: Inbox,
+        shelf: Shelf,
         notifier: Notifier,
         new_turn: Callable[[Question, TurnSettings, Seat | None], Turn],
         inspect: Callable[[Inbound], None],
@@ -68,6 +76,7 @@ class QuestionHandler:
         self._settings = settings
         self._rights = rights
         self._inbox = inbox
+        self._shelf = shelf
         self._notifier = notifier
         self._new_turn = new_turn
         self._inspect = inspect
@@ -99,7 +108,10 @@ class QuestionHandler:
                 return
             # Its draft from before a crash must still be closed.
             turn.stop()
-        await turn.run(merged)
+        async with self._shelf.take_down(job, merged, turn) as whole:
+            if whole:
+                turn.job = whole
+                await turn.run(merged)
 
     async def _turn_away(self, job: Question) -> None:
         if job.messages[0].overheard:

@@ -187,7 +187,7 @@ class _Call:
         if not all(accepts(image.media_type) for image in images):
             self._context.note(tr(IMAGES_LEFT_OUT))
         wanted = [file for file in (*images, *self._record.exchange.originals) if accepts(file.media_type)]
-        async with self._bytes.hold(FILE_COPIES * sum(file.size for file in wanted)):
+        async with self._bytes.hold(FILE_COPIES * sum(file.size for file in wanted), self._context.user_id):
             files = [
                 File(file.name, await self._store.blobs.load(file.blob) or b"", file.media_type) for file in wanted
             ]

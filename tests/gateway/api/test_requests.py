@@ -10,12 +10,9 @@ from contextlib import closing
 from pathlib import Path
 
 import aiohttp
-import pytest
 from yarl import URL
 
 from gateway.http.api import limits
-from gateway.http.api.bodies import parsed_size
-from gateway.http.api.errors import ApiError
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.platform import GROUP
@@ -136,18 +133,6 @@ async def test_the_server_keeps_to_its_description(platform, serve, tmp_path):
     assert process.returncode == 0, report.decode()
     assert scene.daemon.log.count('"message posted"') > 30
     assert "internal error" not in scene.daemon.log
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_body_counts_as_its_values_and_not_as_the_punctuation_in_its_text(encoding):
-    def size_of(body):
-        return parsed_size(json.dumps(body, ensure_ascii=False).encode(encoding), 1000)
-
-    assert size_of([{}] * 400) > 4 * size_of("{}, " * 400)
-    assert size_of({"text": '• "a", [{' * 2000})
-    for body in ([{}] * 600, [""] * 5000, dict.fromkeys(map(str, range(1001)), "")):
-        with pytest.raises(ApiError, match="limit of 1,000 JSON values"):
-            size_of(body)
 
 
 async def test_stalled_uploads_hold_up_no_other_request(platform, serve):
