@@ -88,8 +88,14 @@ def owns_conversation(settings: TurnSettings, route: Route) -> bool:
 
 
 def may_switch(settings: TurnSettings, route: Route) -> bool:
-    """To another model or agent."""
+    """To another model."""
     return not settings.admins or owns_conversation(settings, route)
+
+
+def may_switch_agent(settings: TurnSettings, route: Route) -> bool:
+    """The choice holds for everybody in the chat or thread, unless each has a history of their own."""
+    is_theirs = route.private or settings.channel.session_scope == "user"
+    return is_theirs or not settings.admins or _names(settings.admins, settings.person)
 
 
 def approvers(settings: TurnSettings, tool: str = "") -> tuple[str, ...]:

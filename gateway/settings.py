@@ -18,6 +18,7 @@ from config.schema.speech import SpeakSettings
 from config.schema.tools import ToolSettings, may_match, tool_name
 from config.tool_policy import may_use
 from gateway.job import Job
+from gateway.store.keys import agent_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +31,8 @@ class TurnSettings:
     """Who asks, with their roles. `person.is_in(people)` says whether a list of people includes them."""
     admins: tuple[str, ...]
     """The channel's, and those of this chat."""
+    agents: tuple[str, ...]
+    """Those that the person may use here."""
     agent_name: str
     agent: AgentSettings
     instructions: str
@@ -42,11 +45,17 @@ class TurnSettings:
     language: Language
     timezone: str
     limits: Limits
+    budgets: Mapping[str, Limits]
+    """What this chat may spend in all, by the keys of `chats` that say so."""
     respond: Respond
     recovery: RecoverySettings
     keep_after_new: bool
     has_hook: bool
     """A hook posts here, so a message in the bot's name may be a hook's body."""
+
+    @property
+    def may_use_agent(self) -> bool:
+        return self.agent_name in self.agents
 
     @property
     def system_prompt(self) -> str:
@@ -61,6 +70,11 @@ class TurnSettings:
             for name, prefix in prefixes.items()
             if any(may_match(pattern, prefix) for pattern in self.agent.tools) and self.may_use(f"{prefix}sign_in")
         ]
+
+    def agent_named(self, typed: str) -> str | None:
+        """Among those that the person may use, in any letter case."""
+        found = (name for name in self.agents if name.lower() == typed.lower())
+        return typed if typed in self.agents else next(found, None)
 
     def may_use(self, tool: str) -> bool:
         return may_use(self.agent, self.person, tool)
@@ -86,17 +100,21 @@ class BotSettings:
         self.root = root
         self._adapter.settings = root.channels[self.name]
 
-    def resolve(self, route: Route, person: Sender) -> TurnSettings:
+    def resolve(self, route: Route, person: Sender, chosen: str = "") -> TurnSettings:
+        """`chosen` is the agent that `/agent` chose. A reload may have taken it away since."""
         root, channel = self.root, self.channel
         chat = channel.chat_at(route.place)
-        agent_name = chat.agent or channel.agent
+        asker = channel.person(person.id, person.groups)
+        offered = channel.agents_at(route.place)
+        agent_name = chosen or offered[0]
         return TurnSettings(
             channel_name=self.name,
             channel=channel,
-            person=channel.person(person.id, person.groups),
+            person=asker,
             admins=(*channel.admins, *(chat.admins or ())),
+            agents=tuple(name for name in offered if asker.is_in(root.agents[name].allow_from)),
             agent_name=agent_name,
-            agent=root.agents[agent_name],
+            agent=root.agents.get(agent_name) or root.agents[offered[0]],
             instructions=chat.instructions or "",
             providers=root.providers,
             tools=root.tools,
@@ -105,7 +123,8 @@ class BotSettings:
             speak=root.speech.speak,
             language=self.language(route, person),
             timezone=root.timezone_of(channel, route.place),
-            limits=channel.limits,
+            limits=channel.limits_at(route.place),
+            budgets=channel.budgets_at(route.place),
             respond=chat.respond or channel.respond,
             recovery=root.recovery,
             keep_after_new=root.storage.keep_after_new,
@@ -113,7 +132,7 @@ class BotSettings:
         )
 
     def for_job(self, job: Job) -> TurnSettings:
-        return self.resolve(job.route, job.author)
+        return self.resolve(job.route, job.author, agent_of(job.conversation))
 
     def language(self, route: Route, person: Sender) -> Language:
         return self.root.language_of(self.channel, route.place, person.language)

@@ -94,6 +94,7 @@ def slash_commands(commands: Mapping[str, str]) -> list[dict[str, Any]]:
         "ban": ("id", sentence("The person's id")),
         "unban": ("id", sentence("The person's id")),
         "connections": ("action", sentence("add or remove and a name, or your code")),
+        "agent": ("name", sentence("The agent to switch to")),
         "memory": ("action", sentence("forget and a number, or clear")),
     }
     languages = in_every_language([*commands.values(), *(description for _, description in arguments.values())])

@@ -15,7 +15,7 @@ from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
 from gateway.settings import TurnSettings
 from gateway.store.bot_store import BotStore
-from gateway.store.keys import conversation_key
+from gateway.store.keys import agent_of, conversation_key, with_agent
 from gateway.store.records import Conversation
 from gateway.tasks import BotTasks
 from gateway.tools.toolbox import Toolbox
@@ -64,5 +64,5 @@ async def providers_for(
     if job.route.thread and not conversation.provider and len(permitted) > 1:
         owner = access.history_owner(settings.channel, job.route, job.author.id)
         chat = conversation_key(store.bot, replace(job.route, thread=""), owner)
-        conversation = await store.conversations.get(chat)
+        conversation = await store.conversations.get(with_agent(chat, agent_of(job.conversation)))
     return conversation.provider if conversation.provider in permitted else agent.provider, permitted

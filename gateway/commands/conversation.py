@@ -1,4 +1,4 @@
-"""The commands about a conversation as a whole: `/new`, `/retry`, `/model` and `/status`."""
+"""The commands about a conversation as a whole: `/new`, `/retry`, `/model`, `/agent` and `/status`."""
 
 from typing import Any
 
@@ -54,6 +54,21 @@ class ConversationCommands:
                 await store.conversations.choose_provider(command.conversation, name)
                 return tr("The model is now {model}.", model=_described(settings, name))
         return tr("There is no such model here.") + f" {choices}"
+
+    @ChatCommand("agent", sentence("Show or switch the agent"), WORD, is_offered=lambda channel: bool(channel.agents))
+    async def agent(self, command: Command, settings: TurnSettings) -> Answer:
+        """It only reports. `AgentChoices` has made the switch already."""
+        if not settings.agents:
+            return tr(notices.AGENT_NOT_THEIRS)
+        choices = tr("Available: {agents}.", agents=", ".join(settings.agents))
+        if not command.argument:
+            now = tr("The agent is {agent}.", agent=settings.agent_name)
+            return f"{now if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS)} {choices}"
+        if not access.may_switch_agent(settings, command.route):
+            return tr(notices.ADMINS_ONLY)
+        if settings.agent_named(command.argument) != settings.agent_name:
+            return tr("There is no such agent for you here.") + f" {choices}"
+        return tr("The agent is now {agent}.", agent=settings.agent_name)
 
     @ChatCommand("status", sentence("Show the model and token use"))
     async def status(self, command: Command, settings: TurnSettings) -> Answer:

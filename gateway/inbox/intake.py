@@ -27,6 +27,7 @@ from gateway.commands.pairing import PAIRING_REQUEST
 from gateway.commands.replies import DECISIONS
 from gateway.commands.table import COMMANDS, parse_command
 from gateway.delivery.budget import Budget
+from gateway.inbox.agent_choices import AgentChoices
 from gateway.inbox.dispatcher import Submitter
 from gateway.job import Command, Job, Question
 from gateway.quoting import one_line
@@ -34,7 +35,7 @@ from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.inbox import Arrival
-from gateway.store.keys import conversation_key
+from gateway.store.keys import conversation_key, with_agent
 
 STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
@@ -54,6 +55,7 @@ class Intake:
         self._store = store
         self._settings = settings
         self._rights = Rights(channel, settings, store.pairings)
+        self._choices = AgentChoices(store, settings)
         self._submitter = submitter
         self._strangers: set[tuple[str, bool]] = set()
         self._strangers_since = 0.0
@@ -145,7 +147,7 @@ class Intake:
             return None if command else await self._possible_part(message, batch)
         if not command:
             message = await self._in_own_thread(message)
-        return self._request(message, command, argument)
+        return self._request(message, command, argument, await self._choices.agent_for(message, command, argument))
 
     def _holds_office(self, sender: Sender) -> bool:
         channel = self._settings.channel
@@ -157,7 +159,7 @@ class Intake:
             return False
         return not await self._store.outcomes.message(edit.route, edit.id)
 
-    def _request(self, message: Inbound, command: str, argument: str) -> Arrival:
+    def _request(self, message: Inbound, command: str, argument: str, agent: str) -> Arrival:
         blobs, files = {}, []
         for file in message.attachments:
             if file.content:
@@ -166,21 +168,24 @@ class Intake:
             files.append(file)
         message = replace(message, attachments=tuple(files))
         order = COMMANDS[command].order if command else "question"
-        job: Job = self._question(message, retry=command == "retry")
+        job: Job = self._question(message, agent, retry=command == "retry")
         if order != "question":
             job = Command(**job.envelope(), name=command, argument=argument, message=message)
         if order == "control":
             return Arrival(job)
         too_fast = job.as_notice(tr(notices.TOO_FAST), topic=f"too fast/{job.author.id}", quiet_s=60)
-        return Arrival(job, message.cursor, blobs, self._channel.settings.limits.user_messages_per_minute, too_fast)
+        return Arrival(job, message.cursor, blobs, self._per_minute(message), too_fast)
 
-    def _question(self, message: Inbound, *, retry: bool = False) -> Question:
+    def _per_minute(self, message: Inbound) -> int:
+        return self._settings.channel.limits_at(message.route.place).user_messages_per_minute
+
+    def _question(self, message: Inbound, agent: str = "", *, retry: bool = False) -> Question:
         route, sender = message.route, message.sender
         owner = access.history_owner(self._channel.settings, route, sender.id)
         is_part = (message.album or message.incomplete) and not message.edited
         return Question(
             key=message.key,
-            conversation=conversation_key(self._store.bot, route, owner),
+            conversation=with_agent(conversation_key(self._store.bot, route, owner), agent),
             route=route,
             author=sender,
             not_before=time.time() + NEXT_PART_S if is_part else 0.0,
@@ -201,7 +206,7 @@ class Intake:
         """Keeps a message that may belong to one that mentions the bot. If it does not, its turn drops it."""
         if not self._channel.splits_messages or message.edited:
             return None
-        job = self._question(replace(message, overheard=True))
+        job = self._question(replace(message, overheard=True), await self._choices.agent_for(message))
         asker = job.conversation, job.author.id
         asked = [each.job for each in batch if each.per_minute]
         if any((other.conversation, other.author.id) == asker for other in asked):
@@ -216,8 +221,7 @@ class Intake:
         channel, budget = self._channel, self.budget
         if not isinstance(channel, OpensThreads) or not channel.wants_thread(message):
             return message
-        per_minute = channel.settings.limits.user_messages_per_minute
-        if not await self._store.inbox.would_take(message.key, message.sender.id, per_minute):
+        if not await self._store.inbox.would_take(message.key, message.sender.id, self._per_minute(message)):
             return message
         # A replica that is handing the bot over has no budget, and the answer still belongs in a thread.
         limits = channel.limits("open_thread", message.route)

@@ -19,7 +19,7 @@ from gateway import access
 from gateway.job import BaseJob, Post, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.inbox import Arrival
-from gateway.store.keys import conversation_key
+from gateway.store.keys import conversation_key, with_agent
 
 LOOKUP_TIMEOUT_S = 3.0
 log = structlog.get_logger()
@@ -35,6 +35,8 @@ class Origin:
     """The author is a person in the chat, whose present rights apply. Otherwise the configuration vouches for it."""
     untrusted: bool = False
     """The text was made from a hook's body."""
+    agent: str = ""
+    """In place of the chat's own."""
 
 
 class Producer:
@@ -62,7 +64,7 @@ class Producer:
             if known := await self._store.conversations.route_at(route):
                 # A chat whose audience can change may have gained a member since, so it counts as shared.
                 private = known.private and not self._channel.changing_audiences
-                route = replace(route, private=private, private_thread=known.private_thread)
+                route = replace(route, private=private, private_thread=known.private_thread, server=known.server)
             elif thread and (isinstance(error, TimeoutError) or error.transient):
                 raise Unavailable("the thread cannot be looked up just now") from None
             elif thread:
@@ -84,7 +86,7 @@ class Producer:
         history_owner = access.history_owner(self._channel.settings, route, author.id) if origin.is_member else ""
         return BaseJob(
             key=origin.key,
-            conversation=conversation_key(self._store.bot, route, history_owner),
+            conversation=with_agent(conversation_key(self._store.bot, route, history_owner), origin.agent),
             route=route,
             author=author,
             source="member" if origin.is_member else "operator",

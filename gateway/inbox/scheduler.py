@@ -166,7 +166,7 @@ class Scheduler:
             raise _OwnerLeft("its owner has left the chat")
         # The groups that they had when they made it may be theirs no longer.
         owner = await self._rights.admitted_now(route, replace(schedule.author, groups=()), with_roles=True)
-        return Origin(key, route, owner, is_member=True) if owner else None
+        return Origin(key, route, owner, is_member=True, agent=schedule.agent) if owner else None
 
     async def _has_left(self, route: Route, schedule: Schedule) -> bool:
         owner = schedule.author

@@ -33,10 +33,10 @@ class Blobs:
         query = select(blobs.c.hash).where(blobs.c.hash.in_(hashes))
         return await self._scope.run(lambda db: set(db.scalars(query)))
 
-    async def size_in(self, conversation: str, blob: str) -> int | None:
-        """None unless a turn or a pending job of this conversation uses the blob."""
-        of_turn = exists().where(turns.c.id == blob_uses.c.job, turns.c.conversation == conversation)
-        of_job = exists().where(inbox.c.id == blob_uses.c.job, inbox.c.conversation == conversation, is_pending)
+    async def size_in(self, conversations: list[str], blob: str) -> int | None:
+        """None unless a turn or a pending job of these conversations uses the blob."""
+        of_turn = exists().where(turns.c.id == blob_uses.c.job, turns.c.conversation.in_(conversations))
+        of_job = exists().where(inbox.c.id == blob_uses.c.job, inbox.c.conversation.in_(conversations), is_pending)
         query = select(func.length(blobs.c.content)).join(blob_uses, blob_uses.c.hash == blobs.c.hash)
         query = query.where(blobs.c.hash == blob, of_turn | of_job).limit(1)
         size: int | None = await self._scope.run(lambda db: db.scalar(query))

@@ -17,6 +17,7 @@ from gateway.store.scope import BotScope, upsert
 from gateway.store.tables import conversations
 
 MAX_LEFT_OUT = 300
+KEEP_ALIVE_S = 3600
 log = structlog.get_logger()
 
 _THIS = conversations.c.key == bindparam("conversation")
@@ -63,6 +64,30 @@ class Conversations:
             except UnreadableRow as error:
                 log.error("unreadable row set aside", table="conversations", row=row.key, cause=str(error))
         return list(found.values())
+
+    async def keys_at(self, route: Route) -> list[str]:
+        """Of every conversation in this chat and thread."""
+        query = select(conversations.c.key).where(conversations.c.place == place_key(self._scope.bot, route))
+        return await self._scope.run(lambda db: list(db.scalars(query)))
+
+    async def choose_agent(self, key: str, route: Route, agent: str) -> None:
+        row = self._row(key, route, "") | {"agent": agent}
+        await self._scope.run(lambda db: db.execute(upsert(db, conversations, "agent", "updated_at"), row))
+
+    async def chosen_agent(self, keys: Sequence[str]) -> str:
+        """The choice in the first of these conversations that has one."""
+        query = select(*conversations.c["key", "agent", "updated_at"])
+        query = query.where(conversations.c.key.in_(keys), conversations.c.agent != "")
+
+        def work(db: Connection) -> str:
+            if not (row := min(db.execute(query), key=lambda row: keys.index(row.key), default=None)):
+                return ""
+            # The talk goes on in the agent's own conversation, so this one would otherwise expire as idle.
+            if row.updated_at < time.time() - KEEP_ALIVE_S:
+                db.execute(_UPDATE, {"conversation": row.key, "updated_at": time.time()})
+            return str(row.agent)
+
+        return await self._scope.run(work)
 
     async def choose_provider(self, key: str, provider: str) -> None:
         # The new model may take the images that the old one refused.

@@ -38,6 +38,13 @@ class Counters:
     async def spent_today(self, user: str) -> Spending:
         return await self._scope.run(lambda db: self.read_spending(db, user))
 
+    async def spent_in(self, key: str) -> Spending:
+        """Today, in the chats that this key of `chats` covers."""
+        names = [f"tokens{of_chat(key)}", f"cost{of_chat(key)}"]
+        found = await self._scope.run(lambda db: self._read(db, names, DAY_S - time.time() % DAY_S))
+        tokens, cost = (found.get(name, 0) for name in names)
+        return Spending(tokens=tokens, usd=cost / NANODOLLARS)
+
     def is_news(self, db: Connection, topic: str, quiet_s: float) -> bool:
         return self.add(db, f"told/{topic}", 1, time.time() + quiet_s) == 1
 
@@ -62,6 +69,11 @@ class Counters:
         now = time.time()
         query = {"bot": self._scope.bot, "names": names, "now": now, "latest": now + longest_s + CLOCK_ERROR_S}
         return {row.name: row.amount for row in db.execute(_READ, query)}
+
+
+def of_chat(key: str) -> str:
+    """Ends the names of a chat's totals. Those of a person's end in a slash and their id."""
+    return f" in {key}"
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import hashlib
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from channels.inbound import Route
 
@@ -12,6 +12,8 @@ IN_PRIVATE = "="
 """Begins the owner in the key of a private conversation whose chat may change its audience. No `key_part` holds it."""
 IN_CHAIN = "+"
 """Begins the last part of the key of a reply chain, which has no owner. No `key_part` holds it either."""
+WITH_AGENT = "@"
+"""Comes before the agent in the key of a conversation with one that `/agent` chose. No `key_part` holds it."""
 UNKNOWN_AUTHOR = "?"
 """Of the older turns in a shared chat that the first release stored, which did not record who asked."""
 
@@ -35,6 +37,15 @@ def chain_key(bot: str, route: Route, first: str) -> str:
     return place_key(bot, route) + IN_CHAIN + key_part(first)
 
 
+def with_agent(conversation: str, agent: str) -> str:
+    return f"{conversation}{WITH_AGENT}{key_part(agent)}" if agent else conversation
+
+
+def agent_of(conversation: str) -> str:
+    """Empty for a conversation with the chat's own agent."""
+    return unquote(conversation.rpartition("/")[2].partition(WITH_AGENT)[2])
+
+
 def place_key(bot: str, route: Route) -> str:
     """Names a chat and thread, whoever is in it."""
     return f"{bot}/{key_part(route.identity)}/{key_part(route.thread)}/"
@@ -42,7 +53,7 @@ def place_key(bot: str, route: Route) -> str:
 
 def parts_of(conversation: str) -> KeyParts:
     bot, chat, thread, owner = conversation.removesuffix(SET_ASIDE).rsplit("/", 3)
-    return KeyParts(bot, chat, thread, owner.removeprefix(IN_PRIVATE))
+    return KeyParts(bot, chat, thread, owner.removeprefix(IN_PRIVATE).partition(WITH_AGENT)[0])
 
 
 def key_part(platform_id: str) -> str:

@@ -36,6 +36,8 @@ class Schedule:
     """It was made in a private chat, and stays private even if that chat does not."""
     by_visitor: bool = False
     """Its owner had not joined the chat, so their absence does not mean that they have left."""
+    agent: str = ""
+    """The agent that made it, if `/agent` had chosen that one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,6 +124,8 @@ conversations = Table(
     Column("route", Text, nullable=False),
     Column("cursor", Text, nullable=False),
     Column("provider", Text, nullable=False, server_default=""),
+    # What `/agent` chose. That agent's own conversation has this one's key, and then its name.
+    Column("agent", Text, nullable=False, server_default=""),
     # `records.Conversation.left_out`.
     Column("forgotten", Text, nullable=False, server_default="[]"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),

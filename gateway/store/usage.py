@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select
 
-from gateway.store.counters import DAY_S, NANODOLLARS, adding
+from gateway.store.counters import DAY_S, NANODOLLARS, adding, of_chat
 from gateway.store.keys import key_part
 from gateway.store.scope import upsert
 from gateway.store.tables import conversations, usage
@@ -35,6 +35,8 @@ class Call:
     person: str
     conversation: str
     """Whose totals it adds to. It is not stored, because it may hold the person's id."""
+    budgets: tuple[str, ...] = ()
+    """The keys of `chats` whose daily totals it adds to. They are not stored either."""
     purpose: Purpose
     provider: str
     model: str
@@ -103,7 +105,7 @@ def save_calls(db: Connection, calls: Sequence[Call]) -> None:
         by_conversation[call.conversation].update(read=read, written=written)
         if call.started_at // DAY_S == now // DAY_S:
             cost = round((call.cost_usd or 0) * NANODOLLARS) - round((had_cost or 0) * NANODOLLARS)
-            for whose in ("", f"/{call.person}"):
+            for whose in ("", f"/{call.person}", *map(of_chat, call.budgets)):
                 today[call.bot, f"tokens{whose}"] += read + written
                 today[call.bot, f"cost{whose}"] += cost
     # Rows are locked in one order, so that two replicas cannot deadlock.

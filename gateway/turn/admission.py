@@ -84,6 +84,7 @@ async def admit(
     history.turns = [turn for turn in history.turns if turn.question_id != admitted.record.question_id]
     admitted.refusal = (
         admitted.refusal
+        or (None if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS))
         or _too_old(channel, settings, job)
         or await over_limit(settings, store.counters, job, snapshot.spent)
     )

@@ -94,7 +94,7 @@ class Turn(StopScope):
         self._open_backend = open_backend
         self._requests = requests
         self._connections = connections
-        self._meter = Meter(ledger, courier.store.bot, settings.channel_name, job)
+        self._meter = Meter(ledger, courier.store.bot, settings.channel_name, job, tuple(settings.budgets))
         self._habits = habits
         self._tasks = tasks
         self._refusal: str | None = None

@@ -24,6 +24,8 @@ async def over_limit(settings: TurnSettings, counters: Counters, job: Question, 
     if not is_admin and (limit := _spent_by_channel(limits, spent)):
         topic = f"tokens/{job.conversation}"
         notice = notices.CHANNEL_TOKENS if spent.tokens >= limits.tokens_per_day else notices.CHANNEL_BUDGET
+    elif not is_admin and (limit := await _spent_by_chat(settings, counters)):
+        topic, notice = f"tokens/{job.conversation}", notices.CHAT_BUDGET
     elif limit := _spent_by_user(limits, spent):
         topic = f"tokens/{job.author.id}"
         notice = notices.USER_TOKENS if spent.user_tokens >= limits.user_tokens_per_day else notices.USER_BUDGET
@@ -50,6 +52,15 @@ def report_spent_limits(settings: TurnSettings, spent: Spending) -> None:
 
 def _spent_by_channel(limits: Limits, spent: Spending) -> str | None:
     return _reached(limits, "tokens_per_day", spent.tokens) or _reached(limits, "usd_per_day", spent.usd)
+
+
+async def _spent_by_chat(settings: TurnSettings, counters: Counters) -> str | None:
+    for key, limits in settings.budgets.items():
+        spent = await counters.spent_in(key)
+        for name, amount in (("tokens_per_day", spent.tokens), ("usd_per_day", spent.usd)):
+            if name in limits.model_fields_set and (limit := _reached(limits, name, amount)):
+                return f"chats.{key}.{limit}"
+    return None
 
 
 def _spent_by_user(limits: Limits, spent: Spending) -> str | None:

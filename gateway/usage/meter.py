@@ -46,6 +46,7 @@ class Meter:
     bot: str
     channel: str
     job: Job
+    budgets: tuple[str, ...] = ()
 
     @contextmanager
     def call(self, purpose: Purpose, model: Model, input_tokens: int = 0) -> Iterator[Call]:
@@ -79,6 +80,7 @@ class Meter:
             chat=job.route.chat,
             person=job.author.id,
             conversation=job.conversation,
+            budgets=self.budgets,
             purpose=purpose,
             provider=model.provider,
             model=model.name,

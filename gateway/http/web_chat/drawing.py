@@ -17,21 +17,26 @@ from gateway.delivery.reply import Display, Reply
 from gateway.delivery.step import file_key
 from gateway.job import Command, Job, Notice, Question
 from gateway.store.bot_store import BotStore
-from gateway.store.keys import conversation_key
 from gateway.store.records import ShownTurn, TurnRecord
 
 MAX_TURNS = 500
 
 
-def conversation_of(bot_id: str, chat: str) -> str:
-    return conversation_key(bot_id, Route(chat, private=True))
+async def conversations_of(store: BotStore, chat: str) -> list[str]:
+    """A chat has one for each agent that has answered there."""
+    return await store.conversations.keys_at(Route(chat, private=True))
+
+
+async def _latest_turns(store: BotStore, conversations: list[str]) -> list[ShownTurn]:
+    turns = [turn for key in conversations for turn in await store.transcript.exchanges(key, MAX_TURNS)]
+    return sorted(turns, key=_job_id)[-MAX_TURNS:]
 
 
 async def whole_chat(store: BotStore, channel: WebChannel, chat: str) -> list[ShownExchange]:
-    conversation = conversation_of(store.bot, chat)
+    conversations = await conversations_of(store, chat)
     # In this order, a job that ends meanwhile is read twice rather than not at all.
-    pending = await store.inbox.pending_in(conversation)
-    turns = await store.transcript.exchanges(conversation, MAX_TURNS)
+    pending = [job for key in conversations for job in await store.inbox.pending_in(key)]
+    turns = await _latest_turns(store, conversations)
     drawing = _Drawing(channel)
     for entry in sorted([*turns, *pending], key=_job_id):
         if isinstance(entry, ShownTurn):
@@ -50,7 +55,7 @@ async def whole_chat(store: BotStore, channel: WebChannel, chat: str) -> list[Sh
 async def whole_text_file(store: BotStore, channel: WebChannel, chat: str, blob: str) -> bytes | None:
     """The file that follows a reply past `max_reply_chars` is not stored, so it is made again from the transcript."""
     if channel.settings.max_reply_chars is not None:
-        for turn in await store.transcript.exchanges(conversation_of(store.bot, chat), MAX_TURNS):
+        for turn in await _latest_turns(store, await conversations_of(store, chat)):
             layout = _layout(turn.record, channel)
             for file in layout.files():
                 if file.blob == blob:

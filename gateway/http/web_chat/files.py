@@ -9,7 +9,7 @@ from aiohttp import web
 from channels.web import inbound
 from channels.web.adapter import WebChannel
 from gateway.bots.runner import Runner
-from gateway.http.web_chat.drawing import conversation_of, whole_text_file
+from gateway.http.web_chat.drawing import conversations_of, whole_text_file
 
 UPLOAD_COPIES = 3
 """A posted message is also in memory as text, as parsed JSON and as its decoded files."""
@@ -68,7 +68,7 @@ async def download(request: web.Request, runner: Runner, chat: str) -> web.Strea
         return web.Response(status=503, text="This web channel is not running.")
     assert isinstance(runner.channel, WebChannel)
     store, blob = runner.connection.store, request.match_info["blob"]
-    size = await store.blobs.size_in(conversation_of(store.bot, chat), blob)
+    size = await store.blobs.size_in(await conversations_of(store, chat), blob)
     async with runner.memory.transfers.hold(size or 0, chat):
         if size is None:
             content = await whole_text_file(store, runner.channel, chat, blob)

@@ -15,6 +15,7 @@ from gateway.quoting import quoted
 from gateway.settings import TurnSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
+from gateway.store.keys import agent_of
 from gateway.store.schedules import Schedule, StoredSchedule
 from gateway.tools.built_in.chat import ChatContext
 from gateway.tools.errors import ToolError
@@ -66,6 +67,7 @@ async def schedule_create(
         prompt,
         private=route.private,
         by_visitor=by_visitor,
+        agent=agent_of(job.conversation),
     )
     schedule_id = await context.store.schedules.add(schedule, due_at, limits.schedules_per_user)
     if schedule_id is None:
