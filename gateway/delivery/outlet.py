@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -25,6 +25,7 @@ from channels.inbound import Route
 from gateway import faults, metrics, tracing
 from gateway.delivery.budget import Budget
 from gateway.delivery.cpu import Cpu
+from gateway.job import BACKGROUND_SHARE
 
 T = TypeVar("T")
 LONG_PAUSE_S = 3.0
@@ -68,6 +69,7 @@ class Outlet:
         """For each send under way: what tells of its end, and its chat and thread."""
         self._claims: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
+        self._background_uploads = asyncio.Semaphore(int(MAX_UPLOADS * BACKGROUND_SHARE))
         self._slowed: dict[str, tuple[int, float]] = {}
         """For each chat whose drafts are slowed: by what factor, and until when."""
 
@@ -130,9 +132,11 @@ class Outlet:
                 await ended.wait()
             yield
 
-    def uploading(self) -> asyncio.Semaphore:
+    @asynccontextmanager
+    async def uploading(self, *, background: bool) -> AsyncIterator[None]:
         """Held from before a file is loaded until its call has ended."""
-        return self._uploads
+        async with self._background_uploads if background else nullcontext(), self._uploads:
+            yield
 
     def slow_drafts(self, chat: str, pause_s: float) -> None:
         """Halves a chat's pace for a while. A 429 on an edit shows that its real limit is below the declared one."""

@@ -307,8 +307,9 @@ class Writer:
     async def _attempt(self, step: Step) -> None:
         if self._loop.time() < (due_at := self._due_at(step)):
             return await self._wait(due_at)
+        uploading = self._outlet.uploading(background=self._style.background)
         try:
-            async with self._outlet.uploading() if step.op == "send_file" else nullcontext():
+            async with uploading if step.op == "send_file" else nullcontext():
                 written = await self._write_in_slot(step)
         except ChannelError as error:
             return await self._back_off(step, error)

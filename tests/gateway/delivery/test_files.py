@@ -186,3 +186,14 @@ async def test_a_new_answer_is_sent_anew_if_the_old_messages_were_all_deleted():
 def test_progress_that_the_first_release_stored_still_loads():
     stored = json.dumps({"v": 1, "value": {"messages": ["7", "8"], "streams": ["8"], "sends": 2, "sending": True}})
     assert PROGRESS.load(stored) == Progress(("7", "8"), ("8",), 2, True)
+
+
+@on_virtual_clock
+async def test_a_scripts_slow_uploads_leave_one_place_for_people():
+    stage = Stage()
+    stage.latency = lambda op: 5 if op == "send_file" else 0.025
+    script = asyncio.gather(*(begin(stage, CHART, route=Route(str(n)), background=True).finish() for n in range(2, 10)))
+    await asyncio.sleep(2)
+    async with asyncio.timeout(11):
+        assert await begin(stage, TABLE).finish()
+    assert all(await script)

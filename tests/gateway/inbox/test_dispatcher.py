@@ -6,10 +6,11 @@ import pytest
 from sqlalchemy import text
 from structlog.testing import capture_logs
 
+from channels.base import Limit
 from channels.inbound import Route, Sender
 from channels.markup.page import Segment
 from gateway import notices
-from gateway.delivery.notifier import NOTICES_A_MINUTE
+from gateway.delivery.notifier import CROWD_GATHERS_S, NOTICES_A_MINUTE
 from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.producer import Origin, Producer
 from gateway.turn import turn as turns
@@ -69,6 +70,19 @@ async def test_whoever_waits_is_told_once_and_can_stop_or_be_answered(open_desk,
     await desk.idle()
     assert [said(request)[-1] for request in model.requests] == ["long", "one two"]
     assert desk.shown(ROOM).count(notices.WAITING) == 2
+
+
+async def test_a_crowds_calls_all_go_to_whole_answers(open_desk, model):
+    desk, gate = await open_desk({"limits": {"concurrent_runs_per_chat": 2}}), asyncio.Event()
+    desk.channel.limits = lambda op, route: [] if op == "typing" else [Limit(route.chat, 6, 600)]
+    model.respond = echo({"0": gate, "1": gate})
+    await desk.intake.receive(*(desk.message(str(each), ROOM, user=f"u{each}") for each in range(6)))
+    await until(lambda: len(model.requests) == 2)
+    await asyncio.sleep(2 * CROWD_GATHERS_S)
+    gate.set()
+    await desk.idle()
+    assert sorted(desk.shown(ROOM)) == [f"re:{each}" for each in range(6)]
+    assert len(desk.channel.made("send", "edit")) == 6
 
 
 async def test_sixty_commands_at_once_are_merged(open_desk):
