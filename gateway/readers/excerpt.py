@@ -39,8 +39,15 @@ def _counted(thing: str, count: int) -> str:
     return {
         "picture": tr_count("{count} picture", "{count} pictures", count),
         "chart": tr_count("{count} chart", "{count} charts", count),
-        "diagram": tr_count("{count} diagram", "{count} diagrams", count),
-        "equation": tr_count("{count} equation", "{count} equations", count),
+        "drawing": tr_count("{count} drawing", "{count} drawings", count),
+        "comment": tr_count("{count} comment", "{count} comments", count),
+        "slide": tr_count("{count} slide", "{count} slides", count),
+        "hidden sheet": tr_count("{count} hidden sheet", "{count} hidden sheets", count),
+        "hidden row": tr_count("{count} hidden row", "{count} hidden rows", count),
+        "hidden column": tr_count("{count} hidden column", "{count} hidden columns", count),
+        "covered passage": tr_count("{count} covered passage", "{count} covered passages", count),
+        "text box": tr_count("{count} text box", "{count} text boxes", count),
+        "file": tr_count("{count} enclosed file", "{count} enclosed files", count),
     }[thing]
 
 

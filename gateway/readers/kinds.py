@@ -5,6 +5,8 @@ import re
 UNKNOWN = "application/octet-stream"
 PDF = "application/pdf"
 ZIP = "application/zip"
+RTF = "application/rtf"
+MAIL = "message/rfc822"
 OLE = "application/x-ole-storage"
 """The container of old Office files, and of new ones that have a password."""
 
@@ -28,8 +30,11 @@ _SIGNATURES = {
     "audio/webm": rb"\x1a\x45\xdf\xa3",
     PDF: rb"(\xef\xbb\xbf)?\s*%PDF-\d",
     ZIP: rb"PK\x03\x04",
+    RTF: rb"\{\\rtf",
     OLE: rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
 }
+_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?(?:From .*+\n)?((?:[!-9;-~]++:.*+\n(?:[ \t].*+\n)*+)++)")
+_MAIL_HEADER_BYTES = 65_536
 _MP4_TRACK = b"hdlr" + bytes(8)
 _WEBM_HEADER_BYTES = 65_536
 
@@ -38,11 +43,23 @@ def kind_of(content: bytes) -> str:
     """The media type that the bytes begin like. Text has no signature, so it gives `UNKNOWN`."""
     start = content[:1024]
     kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), UNKNOWN)
+    if kind == UNKNOWN and _is_mail(content):
+        return MAIL
     if kind == "audio/mp4" and _MP4_TRACK + b"vide" in content:
         return "video/mp4"
     if kind == "audio/webm" and re.search(rb"\x86.V_(VP|AV1|MPEG)", content[:_WEBM_HEADER_BYTES], re.DOTALL):
         return "video/webm"
     return kind
+
+
+def _is_mail(content: bytes) -> bool:
+    """It begins with headers, among them one that only a program writes, so a typed memo or YAML is no mail."""
+    if content.startswith(b"From ") and b"\nFrom " in content:
+        # A mailbox of several mails is read as text, since a parser of one would lose the others.
+        return False
+    headers = _HEADERS.match(content[:_MAIL_HEADER_BYTES])
+    names = set(re.findall(rb"^[\w-]+(?=:)", headers[1].lower(), re.MULTILINE)) if headers else set()
+    return b"from" in names and bool(names & {b"mime-version", b"message-id", b"received", b"content-type"})
 
 
 def has_sound(video: bytes) -> bool:

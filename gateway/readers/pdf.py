@@ -1,10 +1,9 @@
-"""Reads a PDF page by page: as text with its columns in line, or as an image where a page is a scan."""
+"""Reads a PDF page by page: as text with its columns in line, and also as an image where the text may mislead."""
 
 import ctypes
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
@@ -13,6 +12,8 @@ from channels.files import File
 from config.language import tr
 from gateway.readers.excerpt import Part, excerpt, left_out
 from gateway.readers.images import MAX_EDGE, MAX_IMAGES, fitted
+from gateway.readers.pdf_shapes import PageShapes, bounds
+from gateway.readers.pdf_text import PageText
 from gateway.readers.reading import Reading, Request, locked
 
 MAX_PAGES = 1000
@@ -20,9 +21,19 @@ MAX_STAMP_CHARS = 200
 """A scanner may add this much text to a page that is otherwise one picture."""
 MIN_PICTURE_SHARE = 0.01
 """Of a page's area. Anything smaller is an icon or an ornament."""
-CHAR_WIDTH = 5.0
-"""In points. Columns are lined up as if every character were this wide."""
-MAX_COLUMN = 250
+MAX_NAMED_PAGES = 10
+_DRAWN_ANNOTATIONS = (raw.FPDF_ANNOT_STRIKEOUT, raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_SQUARE)
+
+
+@dataclass(frozen=True, slots=True)
+class _Page:
+    number: int
+    text: str
+    is_scan: bool
+    is_doubtful: bool
+    """It is rotated or right-to-left, or has drawings or raised text."""
+    pictures: int
+    covered_passages: int
 
 
 def read(request: Request) -> Reading:
@@ -35,116 +46,121 @@ def read(request: Request) -> Reading:
         raise
     with closing(document):
         document.init_forms()
-        pages = _Pages(request, document)
-        reading = excerpt(request, pages.parts())
-        notes = reading.notes
-        if len(document) > MAX_PAGES and not notes:
-            notes = (
-                tr(
-                    "Only the first {limit:,} of the {total:,} pages of {name} were read.",
-                    limit=MAX_PAGES,
-                    total=len(document),
-                    name=name,
-                ),
-            )
-    if pages.unseen:
-        why = (
-            tr("at most {limit} are read", limit=MAX_IMAGES)
-            if request.takes_images
-            else tr("this model does not take images")
-        )
-        notes += (
+        count = len(document)
+        files = document.count_attachments()
+        pages = list(_pages(document, request.max_chars))
+        # A scan has nothing but its image, so scans come first.
+        wanted = [page for page in pages if page.is_scan] + [page for page in pages if page.is_doubtful]
+        room = MAX_IMAGES - request.images_before if request.takes_images else 0
+        shown = sorted(page.number for page in wanted[:room])
+        images = tuple(_image(document, number, name) for number in shown)
+    reading = excerpt(request, _parts(request, pages, shown, count))
+    notes = reading.notes
+    if count > MAX_PAGES and not notes:
+        notes = (
             tr(
-                "Scanned pages of {name} were left out ({count} of them), because {why}.",
+                "Only the first {limit:,} of the {total:,} pages of {name} were read.",
+                limit=MAX_PAGES,
+                total=count,
                 name=name,
-                count=pages.unseen,
-                why=why,
             ),
         )
-    return replace(reading, images=tuple(pages.scans), notes=notes + left_out(request, picture=pages.pictures))
+    notes += tuple(_unseen(request, wanted[room:]))
+    notes += left_out(
+        request,
+        picture=sum(page.pictures for page in pages if page.number not in shown),
+        file=files,
+        **{"covered passage": sum(page.covered_passages for page in pages)},
+    )
+    return replace(reading, images=images, notes=notes)
 
 
-class _Pages:
-    def __init__(self, request: Request, document: pdfium.PdfDocument) -> None:
-        self._request = request
-        self._document = document
-        self.scans: list[File] = []
-        self.unseen = 0
-        """The scanned pages that the model does not get."""
-        self.pictures = 0
-        """The pictures on pages that were read as text."""
+def _pages(document: pdfium.PdfDocument, max_chars: int) -> Iterator[_Page]:
+    for number in range(1, min(len(document), MAX_PAGES) + 1):
+        with closing(document[number - 1]) as page:
+            read = _read_page(document, page, number)
+        yield read
+        max_chars -= len(f"[Page {number}]\n{read.text}\n") if read.text else 0
+        if max_chars < -1:
+            return
 
-    def parts(self) -> Iterator[Part]:
-        count = len(self._document)
-        for number in range(1, min(count, MAX_PAGES) + 1):
-            with closing(self._document[number - 1]) as page:
-                if text := self._read(page):
-                    yield f"[Page {number}]\n{text}", tr("up to page {number} of {total}", number=number, total=count)
 
-    def _read(self, page: pdfium.PdfPage) -> str:
-        text = "\n".join((*_lines(page), *_annotations(self._document, page))).rstrip()
-        shares = _picture_shares(page)
-        if any(char.isalnum() for char in text):
-            is_scan = sum(shares) > 0.5 and len(text) <= MAX_STAMP_CHARS
-        else:
-            is_scan = raw.FPDFPage_CountObjects(page) > 0
-        if not is_scan:
-            self.pictures += sum(share >= MIN_PICTURE_SHARE for share in shares)
-            return text
-        if not self._request.takes_images or len(self.scans) == MAX_IMAGES:
-            self.unseen += 1
-            return text
-        image = page.render(scale=MAX_EDGE / max(page.get_size())).to_pil()
-        self.scans.append(fitted(image, self._request.file.name))
-        return f"[This page is image {len(self.scans)} of this file.]\n{text}".strip()
+def _read_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, number: int) -> _Page:
+    is_rotated = page.get_rotation() != 0
+    with closing(page.get_textpage()) as text_page:
+        shapes = PageShapes(page, text_page)
+        content = PageText(text_page, shapes.covers if shapes.bars else None)
+        text = "\n".join((*content.lines(), *_annotations(document, page))).rstrip()
+    shares = _picture_shares(page)
+    if any(char.isalnum() for char in text):
+        is_scan = sum(shares) > 0.5 and len(text) <= MAX_STAMP_CHARS
+    else:
+        is_scan = raw.FPDFPage_CountObjects(page) > 0
+    is_doubtful = (
+        is_rotated
+        or content.is_turned
+        or content.is_right_to_left
+        or content.has_raised_text
+        or shapes.has_drawing
+        or _has_drawn_annotation(page)
+    )
+    pictures = 0 if is_scan else sum(share >= MIN_PICTURE_SHARE for share in shares)
+    return _Page(number, text, is_scan, is_doubtful and bool(text) and not is_scan, pictures, content.covered_passages)
+
+
+def _parts(request: Request, pages: list[_Page], shown: list[int], count: int) -> Iterator[Part]:
+    for page in pages:
+        lines = [page.text] if page.text else []
+        if page.number in shown:
+            image = request.images_before + shown.index(page.number) + 1
+            advice = " Where it differs from the text below, trust the image." if page.is_doubtful else ""
+            lines.insert(0, f"[This page is image {image} of this file.{advice}]")
+        if lines:
+            place = tr("up to page {number} of {total}", number=page.number, total=count)
+            yield "\n".join([f"[Page {page.number}]", *lines]), place
+
+
+def _image(document: pdfium.PdfDocument, number: int, name: str) -> File:
+    with closing(document[number - 1]) as page:
+        return fitted(page.render(scale=MAX_EDGE / max(page.get_size())).to_pil(), name)
+
+
+def _unseen(request: Request, pages: list[_Page]) -> Iterator[str]:
+    """Notes on the pages whose images the model needs and does not get."""
+    name = request.file.name
+    why = (
+        tr("at most {limit} are read", limit=MAX_IMAGES)
+        if request.takes_images
+        else tr("this model does not take images")
+    )
+    if scans := sum(page.is_scan for page in pages):
+        yield tr(
+            "Scanned pages of {name} were left out ({count} of them), because {why}.", name=name, count=scans, why=why
+        )
+    if numbers := [str(page.number) for page in pages if page.is_doubtful]:
+        yield tr(
+            "Pages of {name} with drawings or with rotated, raised or right-to-left text may be misread ({pages}). "
+            "Their images were left out, because {why}.",
+            name=name,
+            pages=", ".join(numbers[:MAX_NAMED_PAGES]) + (", …" if len(numbers) > MAX_NAMED_PAGES else ""),
+            why=why,
+        )
 
 
 def _picture_shares(page: pdfium.PdfPage) -> list[float]:
     """How much of the page each of its pictures covers."""
-    shares = []
-    for picture in page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]):
-        box, container = picture.get_bounds(), picture.container
-        # A picture inside a form object has that object's coordinates.
-        while container:
-            box, container = container.get_matrix().on_rect(*box), container.container
-        left, bottom, right, top = box
-        shares.append((right - left) * (top - bottom) / (page.get_width() * page.get_height()))
-    return shares
+    boxes = map(bounds, page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]))
+    area = page.get_width() * page.get_height()
+    return [(right - left) * (top - bottom) / area for left, bottom, right, top in boxes]
 
 
-def _lines(page: pdfium.PdfPage) -> Iterator[str]:
-    with closing(page.get_textpage()) as text_page:
-        # Taken one by one, the characters keep the indexes by which their positions are asked.
-        text = "".join(chr(raw.FPDFText_GetUnicode(text_page, index)) for index in range(text_page.count_chars()))
-        is_after_row = False
-        # PDFium gives a hyphen at the end of a line as a control character, with no line break after it.
-        for line in re.finditer(r"[^\r\n\x02]+\x02?", text):
-            cells = _cells(text_page, line[0].replace("\x02", "-"), line.start())
-            shown = _aligned(cells) if len(cells) > 1 or is_after_row else "".join(cell for _, cell in cells)
-            is_after_row = len(cells) > 1
-            # A character such as an emoji comes as two UTF-16 code units.
-            yield shown.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _cells(text_page: pdfium.PdfTextPage, line: str, offset: int) -> list[tuple[float, str]]:
-    """A PDF has no tables, only positions. A line is split at its wide gaps, and each part has its left edge."""
-    cells: list[tuple[float, list[str]]] = []
-    previous_right = None
-    for word in re.finditer(r"\S+", line):
-        left, bottom, _, top = text_page.get_charbox(offset + word.start(), loose=True)
-        if previous_right is None or left - previous_right > 0.8 * (top - bottom):
-            cells.append((left, []))
-        cells[-1][1].append(word[0])
-        previous_right = text_page.get_charbox(offset + word.end() - 1, loose=True)[2]
-    return [(left, " ".join(words)) for left, words in cells]
-
-
-def _aligned(cells: list[tuple[float, str]]) -> str:
-    """Pads with spaces, so that a cell stays under its heading when the cells before it are empty."""
-    line = ""
-    for left, cell in cells:
-        line = line.ljust(min(round(left / CHAR_WIDTH), MAX_COLUMN)) + cell + "  "
-    return line.rstrip()
+def _has_drawn_annotation(page: pdfium.PdfPage) -> bool:
+    subtypes = set()
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        subtypes.add(raw.FPDFAnnot_GetSubtype(annotation))
+        raw.FPDFPage_CloseAnnot(annotation)
+    return not subtypes.isdisjoint(_DRAWN_ANNOTATIONS)
 
 
 def _annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage) -> Iterator[str]:

@@ -12,6 +12,8 @@ class Request:
     """Its media type is the kind that its bytes show."""
     max_chars: int
     takes_images: bool
+    images_before: int = 0
+    """How many images the files before it in an archive or a mail have given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class Unreadable(Exception):
 
 def unsupported(name: str) -> Unreadable:
     return Unreadable(
-        tr("This is not supported: {name}. I can read text, images, PDF, Word, Excel and PowerPoint files.", name=name)
+        tr("This is not supported: {name}. I can read text, images, documents, mail and ZIP archives.", name=name)
     )
 
 

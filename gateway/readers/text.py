@@ -1,23 +1,15 @@
 """Reads any text file, HTML pages among them."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 
-from charset_normalizer import from_bytes
+import chardet
 
 from config.language import tr
 from gateway.readers.excerpt import excerpt
 from gateway.readers.reading import Reading, Request, unsupported
 from gateway.tools.readable import readable
 
-ENCODINGS = [
-    "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp874", "cp932", "cp949", "cp950", "gb18030", "euc_jp",
-    "koi8_r", *(f"cp{number}" for number in range(1250, 1259)),
-]  # fmt: skip
-"""What people still save in. A short file fits many rarer encodings by chance."""
-MAX_NUL_SHARE = 0.05
-"""Text may have a stray NUL. Many of them mean UTF-16 or binary data."""
 MAX_SOURCE_CHARS = 50_000
 """Longer markup is that of a saved page, which would fill the history with styles and scripts."""
 _PAGE = re.compile(
@@ -26,7 +18,21 @@ _PAGE = re.compile(
 
 
 def read(request: Request) -> Reading:
-    text, notes = _decode(request)
+    name = request.file.name
+    encoding = encoding_of(request.file.content)
+    try:
+        text = request.file.content.decode(encoding)
+    except UnicodeDecodeError:
+        raise unsupported(name) from None
+    notes: tuple[str, ...] = ()
+    if not (encoding.startswith("utf") or text.isascii()):
+        notes = (
+            tr(
+                "{name} is not UTF-8, so I guessed its encoding: {encoding}. If letters look wrong, save it as UTF-8.",
+                name=name,
+                encoding=encoding,
+            ),
+        )
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if _PAGE.match(text):
         text, page_notes = _page(request, text)
@@ -35,21 +41,20 @@ def read(request: Request) -> Reading:
     return replace(reading, notes=notes + reading.notes)
 
 
-def _decode(request: Request) -> tuple[str, tuple[str, ...]]:
-    name, content = request.file.name, request.file.content
-    # Valid UTF-8 is not left to a guess, which takes "€5" for UTF-16.
-    if content.count(b"\0") <= MAX_NUL_SHARE * len(content):
-        with suppress(UnicodeDecodeError):
-            return content.decode("utf-8-sig"), ()
-    match = from_bytes(content, cp_isolation=ENCODINGS).best()
-    if match is None or str(match).count("\0") > MAX_NUL_SHARE * len(str(match)):
-        raise unsupported(name)
-    note = tr(
-        "{name} is not UTF-8, so I guessed its encoding: {encoding}. If letters look wrong, save it as UTF-8.",
-        name=name,
-        encoding=match.encoding,
+def encoding_of(content: bytes) -> str:
+    found = chardet.detect(
+        content,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=max(1, len(content)),
+        prefer_superset=True,
+        compat_names=False,
     )
-    return str(match), () if match.bom else (note,)
+    # chardet names none for what has many control characters, which a log in colour has too.
+    return found["encoding"] or "utf-8"
+
+
+def decoded(content: bytes) -> str:
+    return content.decode(encoding_of(content), "replace")
 
 
 def _page(request: Request, source: str) -> tuple[str, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""HTML as the text that a reader would see. Fetched pages, HTML files and Word documents all go through it."""
+"""HTML as the text that a reader would see. Fetched pages, HTML files and mail all go through it."""
 
 import re
 from collections.abc import Iterable

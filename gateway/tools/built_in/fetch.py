@@ -75,7 +75,7 @@ async def _text_of(response: aiohttp.ClientResponse) -> str:
 def _decoded(body: bytes, response: aiohttp.ClientResponse) -> str:
     from w3lib.encoding import html_to_unicode
 
-    _, text = html_to_unicode(response.headers.get("Content-Type"), body)
+    _, text = html_to_unicode(response.headers.get("Content-Type"), body, url=str(response.url))
     return readable(text, str(response.url)) if "html" in response.content_type else text
 
 

@@ -155,6 +155,7 @@ async def test_a_very_long_header_is_no_obstacle(site):
         ("Привет", "cp1251", "", '<meta charset="windows-1251">'),
         ("Привет", "koi8-r", "", '<meta http-equiv="Content-Type" content="text/html; charset=koi8-r">'),
         ("Привет", "utf-16", "", ""),
+        ("Отчёт отправлен в бухгалтерию", "cp1251", "", ""),
         ("Привет", "utf-8", "; charset=utf8mb4", ""),
     ],
 )

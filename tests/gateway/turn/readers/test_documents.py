@@ -1,4 +1,5 @@
 import datetime
+from email.message import EmailMessage
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -7,6 +8,7 @@ import pptx
 import pytest
 import xlsxwriter
 import xlwt
+from docx.oxml import parse_xml
 from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
@@ -135,7 +137,7 @@ async def test_a_long_word_document_is_cut(read):
         document.add_paragraph(f"Clause {number:03}")
     reading = await read("a.docx", saved(document), max_chars=110)
     assert reading.text.endswith("Clause 009")
-    assert reading.notes == ("a.docx is too long: only its first 109 characters were read (of about 1,000).",)
+    assert reading.notes == ("a.docx is too long: only its first 109 characters were read (of more than 242).",)
 
 
 async def test_a_document_of_screenshots_gives_them(read):
@@ -152,8 +154,8 @@ async def test_old_and_new_workbooks_give_the_same_sheets_rows_and_dates(read):
         (3, 3, 0.1 + 0.2, "General"),
         (4, 1, datetime.datetime(2024, 2, 1, 9, 30), "dd/mm/yyyy hh:mm"),
         (4, 2, 1.5, "[h]:mm:ss"),
-        (4, 3, 4111111111111111, "0"),
-        (4, 4, True, "General"),
+        (4, 3, 1200, '"€"#,##0'),
+        (4, 4, 1.5, "0%"),
     ]
 
     def fill(book):
@@ -167,17 +169,24 @@ async def test_old_and_new_workbooks_give_the_same_sheets_rows_and_dates(read):
     for row, column, value, style in cells:
         sheet.write(row, column, value, xlwt.easyxf(num_format_str=style))
     old.add_sheet("Spare").visibility = 1
-    for content in (xlsx(fill), saved(old)):
-        assert (await read("a", content)).text.splitlines() == [
-            "Sheets: Sales, Spare",
-            "## Sheet: Sales",
-            "Each line is a row's number, then its cells from column B.",
-            "2: Sales in 2024",
-            "4: 2024-02-01 |  | 0.3",
-            "5: 2024-02-01 09:30:00 | 36:00:00 | 4111111111111111 | TRUE",
-            "## Sheet: Spare (hidden)",
-            "It is empty.",
-        ]
+    assert (await read("a", xlsx(fill))).text.splitlines() == [
+        "Sheets: Sales, Spare",
+        "## Sheet: Sales",
+        "Each line is a row's number, then its cells from column B.",
+        "2: Sales in 2024",
+        "4: 2024-02-01 |  | 0.3",
+        "5: 2024-02-01 09:30:00 | 36:00:00 | €1,200 | 150%",
+        "## Sheet: Spare (hidden)",
+        "Its cells are empty.",
+    ]
+    reading = await read("a", saved(old))
+    assert reading.text.splitlines() == [
+        "Sheets: Sales",
+        "Sales in 2024",
+        "2024-02-01 |  | 0.3",
+        "2024-02-01 09:30:00 | 36:00:00 | €1,200 | 150%",
+    ]
+    assert reading.notes == ("Left out of a: 1 hidden sheet.",)
 
 
 async def test_a_workbook_says_what_was_not_read(read):
@@ -185,10 +194,36 @@ async def test_a_workbook_says_what_was_not_read(read):
         sheet = book.add_worksheet("Log")
         sheet.write_column(0, 0, range(500))
         sheet.write_formula(0, 1, "=1/0", value="#DIV/0!")
+        sheet.write_formula(0, 2, "=A1", value="")
 
-    cut, formulas = (await read("a.xlsx", xlsx(fill), max_chars=200)).notes
+    reading = await read("a.xlsx", xlsx(fill), max_chars=200)
+    assert "1: 0 | #DIV/0! | [formula with no saved result]" in reading.text
+    cut, formulas = reading.notes
     assert "of 500 in sheet 1 of 1, Log" in cut
-    assert "have an error or no saved result" in formulas
+    assert "no saved result" in formulas
+
+
+async def test_a_sheet_marks_what_is_hidden_merged_struck_or_added_and_may_have_a_distant_cell(read):
+    def fill(book):
+        sheet = book.add_worksheet("Rooms")
+        sheet.merge_range("A1:B1", "Booked")
+        sheet.write("C1", 40)
+        sheet.set_column("C:C", options={"hidden": True})
+        sheet.write("A2", 900, book.add_format({"font_strikeout": True}))
+        sheet.set_row(1, options={"hidden": True})
+        sheet.write_rich_string("A3", "10", book.add_format({"font_script": 1}), "6")
+        sheet.write_comment("A3", "Too many")
+        sheet.insert_textbox("F9", "In thousands")
+        sheet.write("XFD1048576", 2)
+
+    assert (await read("a.xlsx", xlsx(fill))).text.splitlines()[1:] == [
+        "[Text box: In thousands]",
+        "Each line is a row's number, then its cells in columns A, B, C, XFD.",
+        "1: Booked [merged across 2 columns] |  | [hidden: 40]",
+        "2 (hidden): ~~900~~",
+        "3: 10^6 [Comment: Too many]",
+        "1048576:  |  |  | 2",
+    ]
 
 
 async def test_slides_give_their_groups_tables_charts_and_notes(read):
@@ -202,33 +237,202 @@ async def test_slides_give_their_groups_tables_charts_and_notes(read):
             table.cell(y, x).text = cell
     numbers = CategoryChartData()
     numbers.categories = ["May", "June"]
-    numbers.add_series("Costs", [3, 4.5])
+    numbers.add_series("Costs", [None, 4.5])
     slide.shapes.add_chart(XL_CHART_TYPE.LINE, 0, 0, 9, 9, numbers)
     slide.shapes.add_picture(picture(), 0, 0)
     slide.notes_slide.notes_text_frame.text = "Smile"
+    slide.element.set("show", "0")
     reading = await read("a.pptx", saved(deck))
-    chart = "[Chart]\n | May | June\nCosts | 3 | 4.5"
-    assert reading.text == f"[Slide 1]\nBudget\nIn a group\n{TABLE_TEXT}\n{chart}\n[Speaker notes: Smile]"
+    chart = " | Costs\nMay\nJune | 4.5"
+    assert reading.text.replace("[Picture: image.png]\n", "") == (
+        f"[Slide 1]\n[This slide is hidden.]\n## Budget\nIn a group\n{TABLE_TEXT}\n{chart}\n[Speaker notes: Smile]"
+    )
     assert reading.notes == ("Left out of a.pptx: 1 picture.",)
 
 
-def far_apart(book):
-    sheet = book.add_worksheet()
-    sheet.write("A1", 1)
-    sheet.write("XFD1048576", 2)
+W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+
+
+async def test_word_text_is_marked_as_it_is_shown(read):
+    document = docx.Document()
+    paragraph = document.add_paragraph()
+    paragraph.add_run("500").font.strike = True
+    paragraph.add_run("400 or 10")
+    paragraph.add_run("6").font.superscript = True
+    paragraph.add_run("or 300").font.hidden = True
+    document.element.body.insert(
+        1,
+        parse_xml(
+            f"<w:p {W}><w:del><w:r><w:delText>30</w:delText></w:r></w:del><w:ins><w:r><w:t>90</w:t></w:r></w:ins>"
+            '<w:r><w:sym w:font="Wingdings" w:char="F0FE"/><w:t>1</w:t><w:noBreakHyphen/><w:t>2</w:t></w:r>'
+            '<w:r><w:fldChar w:fldCharType="begin"><w:ffData><w:checkBox><w:default w:val="0"/><w:checked/>'
+            '</w:checkBox></w:ffData></w:fldChar></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r></w:p>'
+        ),
+    )
+    assert (await read("a.docx", saved(document))).text.splitlines() == [
+        "~~500~~400 or 10^6[hidden: or 300]",
+        "[deleted: 30][inserted: 90]☑1-2☒",
+    ]
+
+
+async def test_clauses_count_on_through_lists_of_one_definition_until_one_restarts(read):
+    document = docx.Document()
+    levels = "".join(
+        f'<w:lvl w:ilvl="{level}"><w:start w:val="1"/><w:numFmt w:val="{style}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        for level, (style, text) in enumerate([("decimal", "%1."), ("lowerRoman", "%1(%2)")])
+    )
+    numbering = document.part.numbering_part.element
+    numbering.insert(0, parse_xml(f'<w:abstractNum {W} w:abstractNumId="90">{levels}</w:abstractNum>'))
+    first, second, third = (numbering.add_num(90) for _ in range(3))
+    third.add_lvlOverride(0).add_startOverride(1)
+
+    def number(element, listing, level):
+        properties = element.get_or_add_pPr().get_or_add_numPr()
+        properties.get_or_add_numId().val = listing.numId
+        properties.get_or_add_ilvl().val = level
+
+    number(document.styles["Heading 2"].element, first, 1)
+    number(document.add_paragraph("Term")._p, first, 0)
+    document.add_paragraph("One year.")
+    number(document.add_paragraph("Fees")._p, second, 0)
+    document.add_heading("Due", 2)
+    document.add_heading("Late", 2)
+    number(document.add_paragraph("Annex")._p, third, 0)
+    text = (await read("a.docx", saved(document))).text
+    assert text == "1. Term\nOne year.\n2. Fees\n## 2(i) Due\n## 2(ii) Late\n1. Annex"
+
+
+def opendocument(kind, body):
+    names = {"office": "office", "text": "text", "table": "table", "style": "style", "draw": "drawing"}
+    spaces = " ".join(f'xmlns:{key}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for key, name in names.items())
+    style = '<style:style style:name="up"><style:text-properties style:text-position="super 58%"/></style:style>'
+    content = (
+        f"<office:document-content {spaces}><office:automatic-styles>{style}</office:automatic-styles>"
+        f"<office:body><office:{kind}>{body}</office:{kind}></office:body></office:document-content>"
+    )
+    return zipped({"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content})
+
+
+POWER = '<text:p>10<text:span text:style-name="up">6</text:span></text:p>'
+OTHER_FORMATS = {
+    "odt": (
+        opendocument("text", f"{POWER}<text:p>a<office:annotation><text:p>Why?</text:p></office:annotation></text:p>"),
+        "10^6\na [Comment: Why?]",
+    ),
+    "ods": (
+        opendocument(
+            "spreadsheet",
+            '<table:table table:name="S"><table:table-row table:number-rows-repeated="999999"/>'
+            f'<table:table-row table:visibility="collapse"><table:table-cell>{POWER}</table:table-cell>'
+            "</table:table-row></table:table>",
+        ),
+        "\n1000000 (hidden): 10^6",
+    ),
+    "odp": (opendocument("presentation", f"<draw:page><draw:rect>{POWER}</draw:rect></draw:page>"), "[Slide 1]\n10^6"),
+    "rtf": (rb"{\rtf1 {\b Caf\'e9} 10{\super 6} {\v no}{\strike 5}\par}", "Café 10^6 [hidden: no]~~5~~"),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_FORMATS)
+async def test_other_formats_have_the_same_marks(read, kind):
+    content, ending = OTHER_FORMATS[kind]
+    assert (await read("a", content)).text.endswith(ending)
+
+
+async def test_a_mail_gives_its_text_and_the_files_in_its_archive(read):
+    mail = EmailMessage()
+    mail["From"] = "ana@example.org"
+    mail["Subject"] = "Счёт"
+    mail.set_content("See the other form.")
+    mail.add_alternative("<p>Оплатите", subtype="html", charset="koi8-r")
+    archive = zipped({"a.png": picture().read(), "b.pdf": pdf(scan), "c.pdf": pdf("Words")[:300], "d.txt": "Last"})
+    mail.add_attachment(archive, "application", "zip", filename="all.zip")
+    reading = await read("a", mail.as_bytes())
+    assert reading.text.startswith("From: ana@example.org\nSubject: Счёт\n\nОплатите\n[File: all.zip]\n[File: a.png]")
+    assert "[This page is image 2 of this file.]" in reading.text
+    assert reading.text.endswith("[File: d.txt]\nLast")
+    assert (len(reading.images), reading.notes) == (2, ("c.pdf could not be read: it seems to be damaged.",))
+
+
+async def test_the_files_of_an_archive_share_the_limits_of_one(read):
+    reading = await read("a.zip", zipped({f"{number}.png": picture().read() for number in range(12)}))
+    assert (len(reading.images), reading.notes) == (10, ("Left out of a.zip: 2 enclosed files.",))
+    reading = await read("a.zip", zipped({f"{number}.txt": "word " * 20 for number in range(9)}), max_chars=150)
+    assert len(reading.text) <= 150
+    assert reading.notes[-1] == "Left out of a.zip: 7 enclosed files."
+    archive = zipped({"deep.txt": "Deep"})
+    for _ in range(3):
+        archive = zipped({"inner.zip": archive})
+    assert (await read("a.zip", archive)).notes == ("Left out of a.zip: 1 enclosed file.",)
+
+
+def turned(canvas):
+    canvas.rotate(90)
+    for x, y, cell in [(50, -100, "Out"), (200, -100, "In"), (200, -120, "250")]:
+        canvas.drawString(x, y, cell)
+
+
+def raised(canvas):
+    text = canvas.beginText(50, 700)
+    text.textOut("10")
+    text.setFont("Helvetica", 8)
+    text.setRise(4)
+    text.textOut("6")
+    canvas.drawText(text)
+
+
+def blacked_out(canvas):
+    canvas.drawString(50, 700, "Pay 111")
+    canvas.rect(72, 695, 60, 18, fill=1)
+
+
+def struck(canvas):
+    canvas.drawString(50, 700, "500")
+    canvas.line(50, 704, 70, 704)
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [(turned, f"{'Out':30}In\n{'':30}250"), (raised, "10^6"), (blacked_out, "Pay ███"), (struck, "500")],
+)
+async def test_a_page_whose_text_may_mislead_also_goes_as_an_image_or_gets_a_note(read, page, text):
+    reading = await read("a.pdf", pdf(page))
+    assert reading.text.endswith(f"trust the image.]\n{text}")
+    assert len(reading.images) == 1
+    assert "may be misread (1)" in (await read("a.pdf", pdf(page), takes_images=False)).notes[0]
+
+
+async def test_a_scan_gets_its_image_before_pages_that_have_text(read):
+    reading = await read("a.pdf", pdf(*[raised] * 10, scan))
+    assert "[Page 11]\n[This page is image 10 of this file.]" in reading.text
+    assert "may be misread (10)" in reading.notes[0]
+
+
+async def test_arabic_is_read_from_the_right_with_its_ligatures_and_numbers_in_order(read):
+    """The page shows the glyphs A, B, 3 and 0. A stands for the two letters of "not", and B for one letter."""
+    letters = "2 beginbfchar <41> <06440627> <42> <0628> endbfchar"
+    cmap = f"begincmap 1 begincodespacerange <00> <FF> endcodespacerange {letters} endcmap"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>",
+        "<<>>stream\nBT /F 12 Tf 50 50 Td (30 B A) Tj ET\nendstream",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/ToUnicode 6 0 R>>",
+        f"<<>>stream\n{cmap}\nendstream",
+    ]
+    body = "".join(f"{number} 0 obj {each} endobj\n" for number, each in enumerate(objects, 1))
+    reading = await read("a.pdf", f"%PDF-1.4\n{body}trailer <</Root 1 0 R>>".encode())
+    assert reading.text.endswith("\n\u0644\u0627 \u0628 30")
 
 
 REFUSED = {
     "locked-pdf": (lambda: pdf("Secret", encrypt="password"), "protected by a password"),
     "locked-office": (lambda: ole("EncryptedPackage"), "protected by a password"),
-    "old-word": (lambda: ole("WordDocument"), "Save it as .docx"),
-    "old-slides": (lambda: ole("PowerPoint Document"), "Save it as .pptx"),
     "half-a-pdf": (lambda: pdf("Words")[:300], "damaged"),
     "half-a-docx": (lambda: saved(docx.Document())[:5000], "damaged"),
     "blank-pdf": (lambda: pdf(""), "no text"),
-    "archive": (lambda: zipped({"word/list.txt": "a"}), "not supported"),
+    "other-container": (lambda: ole("Drawing"), "not supported"),
     "unpacks": (lambda: zipped({"[Content_Types].xml": "", "word/a": bytes(200_000_001)}), "more than 200 MB"),
-    "vast-sheet": (lambda: xlsx(far_apart), "too many rows and columns"),
 }
 
 

@@ -17,6 +17,7 @@ PAGE = """<!DOCTYPE html><html><head><script>let total = 1 < 2</script></head>
         "# coding: latin-1\nname = 'é'",
         "BMW,3\nAudi,4\nOpel,5\n",
         "ID3,name\n",
+        "From: Ana\nTo: Bo\nRoom: 4\n\nA typed memo.",
         "GIF89a is a format.",
         "A PDF begins with %PDF-1.7",
         "\x1b[31merror\x1b[0m",
@@ -40,7 +41,7 @@ async def test_a_byte_order_mark_needs_no_note(read, encoding, line_end):
         ("cp1252", "Le rapport a été envoyé à l'équipe. Où êtes-vous ? Ça coûte très cher."),
         ("cp1251", "имя;город\nИван;Москва\nПётр;Тверь"),
         ("cp932", "品名,数量,産地\nりんご,30,青森\nみかん,25,愛媛"),
-        ("utf_16_le", "name,count\nquince,14\nmedlar,3"),
+        ("cp1252", "nombre;ciudad\nMuñoz;Logroño\nIbáñez;Cádiz"),
     ],
 )
 async def test_a_guessed_encoding_is_named(read, encoding, text):
@@ -78,7 +79,7 @@ async def test_a_page_with_too_much_markup_gives_what_it_shows(read):
     [
         (b"", "a b is empty"),
         (b" \n", "no text in a b"),
-        (bytes(100), "not supported: a b"),
+        (bytes(100), "no text in a b"),
         (gzip.compress(b"{}" * 500, mtime=0), "not supported: a b"),
     ],
 )

@@ -109,4 +109,4 @@ async def test_an_image_with_the_most_pixels_fits_the_memory(read_with):
 def test_the_gateway_itself_imports_no_parser():
     code = "import sys, gateway.readers.readers; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not imported & {"PIL", "pypdfium2", "mammoth", "pptx", "python_calamine", "charset_normalizer", "numpy"}
+    assert not imported & {"PIL", "pypdfium2", "anydoc", "lxml", "chardet", "numpy"}

@@ -1,0 +1,96 @@
+"""Prepares RTF and EPUB files, and tells what is lost of Office's binary formats, which cannot be prepared."""
+
+import re
+import struct
+from collections.abc import Iterator
+from io import BytesIO
+
+from olefile import OleFileIO
+
+from config.language import tr
+from gateway.readers.office.package import HIDDEN, RAISED, Package, Prepared
+from gateway.readers.reading import Request
+
+_RTF_WORDS = {
+    b"v": b"\\b", b"super": b"\\i", b"nosupersub": b"\\i0", b"deleted": b"\\strike",
+}  # fmt: skip
+"""anydoc follows bold and italic through RTF's groups and styles. So they stand in for hidden and raised text."""
+_RTF_WORD = re.compile(rb"\\\\|\\(b|i|%b)(?![a-zA-Z])(\d*)" % b"|".join(_RTF_WORDS))
+_RTF_ASIDE = re.compile(rb"\{(?:\\\*)?\\(annotation|(?:head|foot)er[lrf]?)(?![a-zA-Z]) ?")
+_BOF, _SHEET, _ROW, _COLUMNS, _OBJECT = 0x809, 0x85, 0x208, 0x7D, 0x5D
+_OBJECTS = {1: "drawing", 2: "drawing", 3: "drawing", 6: "text box", 8: "picture", 9: "drawing", 0x19: "comment"}
+
+
+def prepare_rtf(request: Request) -> Prepared:
+    def restyled(word: re.Match[bytes]) -> bytes:
+        if not word[1]:
+            return word[0]
+        if word[1] in (b"b", b"i"):
+            # This word changes nothing that is read.
+            return b"\\expnd0"
+        return _RTF_WORDS[word[1]] + word[2]
+
+    def as_footnote(aside: re.Match[bytes]) -> bytes:
+        return b"{\\footnote " + (b"Comment: " if aside[1] == b"annotation" else b"Header or footer: ")
+
+    content = _RTF_ASIDE.sub(as_footnote, _RTF_WORD.sub(restyled, request.file.content))
+    prepared = Prepared(content, bold=HIDDEN, italic=RAISED)
+    prepared.unread["file"] = content.count(b"\\objdata")
+    if re.search(rb"\\(revised|deleted)\b", request.file.content):
+        prepared.notes.append(
+            tr("{name} has tracked changes. Its insertions were read as ordinary text.", name=request.file.name)
+        )
+    return prepared
+
+
+def prepare_epub(request: Request) -> Prepared:
+    package = Package(request.file.content)
+    for name in package.names:
+        if name.endswith(("html", ".htm", ".xml")):
+            raised = re.sub(rb"<sup(\s[^<>]*)?(?<!/)>", rb"\g<0>^", package.read(name))
+            package.write(name, re.sub(rb"<sub(\s[^<>]*)?(?<!/)>", rb"\g<0>_", raised))
+    return Prepared(package.packed())
+
+
+def prepare_binary(request: Request) -> Prepared:
+    note = tr(
+        "In the format of {name}, I may miss comments, drawings, headers and what is hidden, raised or changed. "
+        "If they matter, save it as .docx, .xlsx or .pptx.",
+        name=request.file.name,
+    )
+    return Prepared(request.file.content, notes=[note])
+
+
+def prepare_xls(request: Request) -> Prepared:
+    """Counts what anydoc passes over, from the records that Microsoft's [MS-XLS] describes."""
+    prepared = Prepared(request.file.content)
+    names = []
+    for kind, data in _records(request.file.content):
+        if kind == _SHEET and data[4] & 3:
+            prepared.unread["hidden sheet"] += 1
+        elif kind == _SHEET and data[5] == 0:
+            # Before Excel 97, no byte of flags stood before the name.
+            is_old = len(data) == 7 + data[6]
+            name = data[7 if is_old else 8 :]
+            names.append(name.decode("utf-16-le" if not is_old and data[7] & 1 else "latin-1", "replace"))
+        elif kind == _BOF and data[2:4] == b"\x20\0":
+            prepared.unread["chart"] += 1
+        elif kind == _ROW and data[12] & 0x20:
+            prepared.unread["hidden row"] += 1
+        elif kind == _COLUMNS and data[8] & 1:
+            first, last = struct.unpack_from("<HH", data)
+            prepared.unread["hidden column"] += last - first + 1
+        elif kind == _OBJECT and data[4] in _OBJECTS:
+            prepared.unread[_OBJECTS[data[4]]] += 1
+    prepared.preface = [f"Sheets: {', '.join(names)}"]
+    return prepared
+
+
+def _records(content: bytes) -> Iterator[tuple[int, bytes]]:
+    with OleFileIO(BytesIO(content)) as container:
+        stream = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
+    offset = 0
+    while offset + 4 <= len(stream):
+        kind, size = struct.unpack_from("<HH", stream, offset)
+        yield kind, stream[offset + 4 : offset + 4 + size].ljust(0 if kind == _SHEET else 16, b"\0")
+        offset += 4 + size
