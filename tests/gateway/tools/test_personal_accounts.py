@@ -13,6 +13,7 @@ from playwright.async_api import expect
 from config.schema.tools import ToolSettings
 from gateway.http.connect import ConnectPages
 from gateway.store.forget.procedure import forget
+from gateway.store.sealing import Sealer
 from gateway.store.tables import sign_ins
 from gateway.tools.toolbox import Toolbox
 from tests.channels.web.conftest import browser, start  # noqa: F401
@@ -317,3 +318,12 @@ async def test_doctor_says_whether_people_can_sign_in(tracker):
     urls = {"up": tracker.resource, "down": f"http://127.0.0.1:{free_port()}/mcp"}
     settings = ToolSettings(mcp={name: {"url": url, "oauth": {"per_user": True}} for name, url in urls.items()})
     assert [finding.level for finding in await Toolbox(settings).diagnose()] == ["ok", "error"]
+
+
+async def test_after_the_secret_has_changed_people_sign_in_again(office, tracker):
+    desk = await office()
+    await connect(desk, "1", "alice")
+    desk.services.credentials.sealer = Sealer("another-long-enough-secret")
+    await desk.say("who am I?")
+    await desk.ask(f"/connections {await code_for(await link_in(chat(desk), 2), 'alice')}")
+    assert tracker.callers == ["alice"]
