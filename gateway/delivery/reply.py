@@ -75,6 +75,8 @@ class Reply:
         self.text_final = False
         self.final = False
         """Neither text nor files will be added."""
+        self.will_speak = False
+        """It is sure to say something, so a writer that keeps quiet may begin."""
         self.replaced = False
         """Its text is given whole each time, so a shorter one needs fewer messages at once."""
         self.files: list[StoredFile] = []
@@ -99,6 +101,10 @@ class Reply:
 
     def add(self, *segments: Segment) -> None:
         self._finished += [self._filtered(segment) for segment in segments]
+        self.watcher(True)
+
+    def speak_up(self) -> None:
+        self.will_speak = True
         self.watcher(True)
 
     def replace(self, *segments: Segment) -> None:

@@ -196,7 +196,7 @@ class Writer:
         return delivered
 
     async def _keep_quiet(self) -> None:
-        while self._style.quiet and not (self._reply.text_final or self._reply.cards):
+        while self._style.quiet and not (self._reply.text_final or self._reply.cards or self._reply.will_speak):
             self._urgent_change = False
             await self._wait(None)
             # The time spent here is no lag.

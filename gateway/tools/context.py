@@ -23,9 +23,19 @@ class ToolContext:
     platform: str = ""
     chat: str = ""
     thread: str = ""
+    server: str = ""
+    """The server or team that holds the chat, on a platform that has those."""
     private: bool = False
     user_id: str = ""
     user_name: str = ""
+    roles: tuple[str, ...] = ()
+    """The names of the channel's `roles` that the asker holds."""
+    message_id: str = ""
+    message: str = field(default="", repr=False)
+    """What the asker typed."""
+    replied_to_id: str = ""
+    """The author of the message that the asker replied to."""
+    replied_to_name: str = ""
     timezone: str = "UTC"
     """An IANA name, such as Europe/Berlin."""
     attach: Callable[[File], Awaitable[None]] = field(default=_refuse_file, repr=False)
@@ -38,7 +48,9 @@ current_context: ContextVar[ToolContext | None] = ContextVar("current_context", 
 
 def who_is_asking(context: ToolContext) -> dict[str, object]:
     """As it is sent to MCP servers and remote agents, under `CONTEXT_KEY`."""
-    return {field.name: getattr(context, field.name) for field in fields(ToolContext) if field.name != "attach"}
+    # A server that is asked for the weather need not read the whole message.
+    names = [field.name for field in fields(ToolContext) if field.name not in ("attach", "message")]
+    return {name: getattr(context, name) for name in names} | {"roles": list(context.roles)}
 
 
 def context_or_default() -> ToolContext:

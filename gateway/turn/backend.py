@@ -37,6 +37,8 @@ def room_for_documents(history_tokens: int) -> int:
 class TurnContext(ChatContext):
     """What backends and tools are told about this turn. A user's tool is promised only the fields of `ToolContext`."""
 
+    may_be_silent: bool = False
+    """Nobody addressed the bot, so the model may choose to say nothing."""
     meter: Meter
     approve: Callable[[ToolCall], Awaitable[Approval]]
     confirm: Callable[[ToolCall, bool], Awaitable[Approval]]

@@ -1,4 +1,4 @@
-"""Reads a scheduled run's answer, which may say that there is nothing to report. No I/O."""
+"""Reads an answer that may say that there is nothing to say: to a schedule, or to talk that was overheard. No I/O."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,21 @@ _ANNOUNCEMENT = re.compile(r"^(let me|let.s|i.ll|i will|checking|looking|one mom
 def reports_nothing(answer: str) -> bool:
     """Models dress the marker up with emphasis, spaces or a full stop. Any further word makes it a report."""
     return not answer.strip() or re.findall(r"[^\W_]+", answer.upper()) == _WORDS
+
+
+def has_begun_to_answer(reply: Reply) -> bool:
+    """Whether a growing reply can no longer turn out to be the marker alone."""
+    text = " ".join(segment.text for segment in reply.segments() if segment.kind == "answer")
+    return not "".join(_WORDS).startswith("".join(re.findall(r"[^\W_]+", text.upper())))
+
+
+def settle_silence(reply: Reply, last: AssistantMessage, *, ran_tools: bool) -> bool:
+    """Gives whether the model chose to say nothing more. If tools ran, what the reply says of them stays."""
+    if last.stop_reason != "stop" or last.tool_calls or not reports_nothing(last.text):
+        return False
+    said = [each for each in reply.ended() if ran_tools or each.card]
+    reply.replace(*(each for each in said if each.kind != "reasoning" and not reports_nothing(each.text)))
+    return True
 
 
 def is_early_report(text: str, last_answer: str) -> bool:

@@ -45,6 +45,7 @@ from gateway.turn.exposure import TurnExposure
 from gateway.turn.outgoing import store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
+from gateway.turn.screening import Stopped, screen
 from gateway.turn.shares import Seat
 from gateway.turn.sign_in import SignInPrompt
 from gateway.usage.ledger import Ledger
@@ -54,6 +55,8 @@ from providers.errors import is_transient
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ToolResultMessage
 
+CHECKED_DELTAS = 32
+"""A reply that may stay silent is read after each of its first deltas, and then once in this many."""
 log = structlog.get_logger()
 
 
@@ -99,6 +102,9 @@ class Turn(StopScope):
         self._tasks = tasks
         self._refusal: str | None = None
         self._internal_error = False
+        self._screened: Stopped | None = None
+        self._chose_silence = False
+        self._held_deltas = 0
         self._is_edited = False
         self._is_withdrawn = False
         self._started_at = time.time()
@@ -138,6 +144,8 @@ class Turn(StopScope):
             self.job = admitted.job
             self.record = admitted.record
             self._refusal = admitted.refusal
+            settings = replace(settings, timezone=admitted.snapshot.timezone or settings.timezone)
+            self.settings = settings
             async with self._open_backend(self.job, settings, admitted.snapshot.conversation) as self._backend:
                 await self._answer(admitted)
             span.set_text("draftwire.question", "\n".join(message.text for message in self.record.exchange.asked))
@@ -151,7 +159,8 @@ class Turn(StopScope):
     async def _answer(self, admitted: Admitted) -> None:
         job, courier = self.job, self._courier
         self._prepare(admitted)
-        style = replace(courier.style(job, streaming=self._backend.streams), answering=True, quiet=job.scheduled)
+        quiet = job.scheduled or self._may_be_silent
+        style = replace(courier.style(job, streaming=self._backend.streams), answering=True, quiet=quiet)
         async with Delivery(courier, job, self._reply, style, self) as delivery:
             context = self._context(delivery.writer)
             try:
@@ -159,10 +168,11 @@ class Turn(StopScope):
                 if self._refusal is None and not self.stopped:
                     with courier.outlet.cpu.streaming():
                         async with self._approvals, self.until_stopped():
-                            if await self._read(context, admitted):
+                            if await self._read(context, admitted) and await self._passes_screen(context):
                                 await self._backend.answer(context, self._recorder, self._on_event)
                 if job.scheduled and await self._discard_empty_report():
                     return
+                self._settle_silence()
                 self._reply.add(*job.notes)
                 ending = await self._ending(has_posted=delivery.writer.message_count > 0)
                 if not ending:
@@ -191,6 +201,8 @@ class Turn(StopScope):
     def _context(self, writer: Writer) -> TurnContext:
         job, settings = self.job, self.settings
         prompt = SignInPrompt(self._connections, self._courier, self._tasks, job, settings, self._reply, self._seat)
+        asked = self.question
+        quoted = next((message.quoted for message in asked if message.quoted), None)
         return TurnContext(
             channel=settings.channel_name,
             platform=settings.channel.type,
@@ -199,6 +211,13 @@ class Turn(StopScope):
             private=job.route.private,
             user_id=job.author.id,
             user_name=job.author.name,
+            server=job.route.server,
+            roles=settings.person.roles,
+            message_id=asked[0].id,
+            message="\n".join(message.text for message in asked),
+            replied_to_id=quoted.author_id if quoted else "",
+            replied_to_name=quoted.author if quoted else "",
+            may_be_silent=self._may_be_silent,
             timezone=settings.timezone,
             attach=self._attach,
             job=job,
@@ -245,6 +264,23 @@ class Turn(StopScope):
         log.info("answering", sender=self.job.author.id, messages=len(record.exchange.asked), text=text)
         return True
 
+    async def _passes_screen(self, context: TurnContext) -> bool:
+        """After a crash, a question that the model has begun to answer has passed already."""
+        exchange = self.record.exchange
+        if self._recorder.last or exchange.draft or not (stopped := await screen(context, exchange)):
+            return True
+        self._screened = stopped
+        self._refusal = stopped.words
+        self._reply.replace()
+        await self._store.conversations.leave_out_messages(self.job.conversation, [each.id for each in exchange.asked])
+        return False
+
+    def _settle_silence(self) -> None:
+        if self._may_be_silent and self._is_whole and (last := self._recorder.last):
+            self._chose_silence = reports.settle_silence(self._reply, last, ran_tools=self.record.ran_tools())
+        if self.settings.respond == "always" and not self.job.route.private:
+            reports.hide_marker(self._reply)
+
     async def _discard_empty_report(self) -> bool:
         """A scheduled prompt may find nothing to report, and then nothing at all appears. Gives whether that was so."""
         last, messages = self._recorder.last, self._recorder.messages
@@ -269,10 +305,12 @@ class Turn(StopScope):
                 self._reply.replace()
                 return ""
             return "" if self.superseded else tr(notices.STOPPED)
+        if self._chose_silence:
+            return ""
         if failure := self._failure:
             log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
         if last := self._recorder.last:
-            prefix = self._courier.channel.command_prefix
+            prefix = self._courier.channel.command_prefix_at(self.job.route)
             return self._backend.ending(last, has_answer=self._has_answer, command_prefix=prefix) or ""
         notes = [note.text for note in self.record.exchange.notes]
         notice = joined(" ", notes) if self._refusal is None else self._refusal
@@ -324,8 +362,8 @@ class Turn(StopScope):
             ran_tools = self.record.ran_tools() or bool(self.record.exchange.approvals)
             # Somebody else may ask before a changed question is answered again, and must not be answered its old words.
             keep = bool(self.record.items) and not self.superseded and not was_rejected(failure, ran_tools=ran_tools)
-            replaces = self._refusal is None
-        keep &= not self._is_withdrawn
+            replaces = self._refusal is None or bool(self._screened)
+        keep &= not self._is_withdrawn and not self._screened
         if failure and not keep:
             await self._recorder.leave_out_rejected(failure)
         await self._recorder.finish(post, keep=keep, replaces=replaces, keep_after_new=self.settings.keep_after_new)
@@ -355,6 +393,11 @@ class Turn(StopScope):
         return bool(self._recorder.last) and not (self._failure or self.stopped or self._internal_error)
 
     @property
+    def _may_be_silent(self) -> bool:
+        is_unasked = self.job.from_chat and not self.job.retry and not any(each.addressed for each in self.question)
+        return is_unasked and self.settings.respond == "always" and not self.job.route.private
+
+    @property
     def _has_answer(self) -> bool:
         return bool(self.record.exchange.files) or any(segment.kind == "answer" for segment in self._reply.ended())
 
@@ -365,6 +408,10 @@ class Turn(StopScope):
         if self.stopped:
             why = "the question was changed" if self.superseded else ""
             return "stopped", "the question was deleted" if self._is_withdrawn else why
+        if self._screened:
+            return self._screened.outcome, self._screened.cause
+        if self._chose_silence and not self._has_answer:
+            return "silent", ""
         if self._recorder.last:
             return "answered", ending
         # The notes on files that could not be read name those files.
@@ -382,6 +429,8 @@ class Turn(StopScope):
     def _on_event(self, event: AgentEvent) -> Awaitable[None] | None:
         if isinstance(event, MessageUpdate):
             self._reply.on_event(event)
+            if not self._reply.will_speak and event.stream_event.type == "text_delta":
+                self._speak_up_if_answering()
             return None
         if self._tasks.closing:
             return None
@@ -398,6 +447,13 @@ class Turn(StopScope):
             case _:
                 self._reply.on_event(event)
         return None
+
+    def _speak_up_if_answering(self) -> None:
+        """A reply that may stay silent streams like any other, from the first word that is not the marker's."""
+        self._held_deltas += 1
+        is_due = self._held_deltas < CHECKED_DELTAS or not self._held_deltas % CHECKED_DELTAS
+        if is_due and self._may_be_silent and reports.has_begun_to_answer(self._reply):
+            self._reply.speak_up()
 
     async def _store_answer(self, message: AssistantMessage, files: Sequence[File]) -> None:
         for file in files:

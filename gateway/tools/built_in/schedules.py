@@ -18,6 +18,7 @@ from gateway.store.counters import DAY_S
 from gateway.store.keys import agent_of
 from gateway.store.schedules import Schedule, StoredSchedule
 from gateway.tools.built_in.chat import ChatContext
+from gateway.tools.built_in.clock import zone_or
 from gateway.tools.errors import ToolError
 
 MAX_CHARS = 4000
@@ -29,9 +30,10 @@ async def schedule_create(
     context: ChatContext,
     text: Annotated[str | None, Field(description="A reminder to post word for word.")] = None,
     prompt: Annotated[str | None, Field(description="A task for you to carry out then, complete in itself.")] = None,
-    at: Annotated[str | None, Field(description="Once, at a time in the chat's zone: 2031-05-17T09:00.")] = None,
+    at: Annotated[str | None, Field(description="Once, at a local time: 2031-05-17T09:00.")] = None,
     in_s: Annotated[float | None, Field(description="Once, this many seconds from now.")] = None,
-    cron: Annotated[str | None, Field(description="Repeatedly, in the chat's zone: 0 9 * * MON.")] = None,
+    cron: Annotated[str | None, Field(description="Repeatedly, in local time: 0 9 * * MON.")] = None,
+    timezone: Annotated[str | None, Field(description="An IANA name. Default: the user's zone.")] = None,
 ) -> str:
     """Schedule a message in this chat. Give one of `text` and `prompt`, and one of `at`, `in_s` and `cron`."""
     job, limits = _from_person(context), context.settings.limits
@@ -44,14 +46,15 @@ async def schedule_create(
     if sum(map(bool, (at, in_s, cron))) != 1:
         raise ToolError("Give exactly one of `at`, `in_s` (above 0) and `cron`.")
 
+    zone = await zone_or(timezone, context.timezone)
     now = time.time()
     if cron:
         cron = _allowed_cron(cron, limits.schedule_min_interval_s)
-        due_at = crontab.next_run(cron, context.timezone, now) or now
+        due_at = crontab.next_run(cron, zone, now) or now
     else:
-        due_at = now + in_s if in_s else _moment(at, context.timezone)
+        due_at = now + in_s if in_s else _moment(at, zone)
     if due_at <= now:
-        raise ToolError(f"That time has passed. It is now {english(crontab.in_words(now, context.timezone))}.")
+        raise ToolError(f"That time has passed. It is now {english(crontab.in_words(now, zone))}.")
     if not due_at - now < MAX_YEARS_AHEAD * 366 * DAY_S:
         raise ToolError(f"That is more than {MAX_YEARS_AHEAD} years away.")
 
@@ -61,7 +64,7 @@ async def schedule_create(
         route.chat,
         route.thread,
         job.author,
-        context.timezone,
+        zone,
         cron,
         text,
         prompt,

@@ -94,7 +94,7 @@ class QuestionReader:
         record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
         record.exchange.originals = tuple(file.original for file in files if file.original)
         # `/retry` reuses a question that was read whole, but a person must never be answered "NOTHING_TO_REPORT".
-        record.exchange.read_whole = not context.job.scheduled and not any(
+        record.exchange.read_whole = not (context.job.scheduled or context.may_be_silent) and not any(
             file.failed or file.original for file in files
         )
 
