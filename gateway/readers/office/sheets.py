@@ -48,6 +48,10 @@ def prepare(request: Request) -> Prepared:
     prepared = workbook.prepare()
     if workbook.lacks_results:
         prepared.notes.append(tr("Some formulas in {name} have no saved result.", name=request.file.name))
+    if workbook.has_conditional_numbers:
+        prepared.notes.append(
+            tr("Some numbers in {name} have a conditional format, which was not applied.", name=request.file.name)
+        )
     return prepared
 
 
@@ -62,7 +66,12 @@ class _Workbook:
         self._room = max_cells
         self._main = package.main("xl/workbook.xml")
         self._prepared = Prepared()
-        self._struck_styles = self._find_struck_styles()
+        styles = package.xml(next(iter(package.linked(self._main, "styles")), ""))
+        self._struck_styles = _struck_styles(styles)
+        self._number_rules = {
+            str(index) for index, rule in enumerate(styles.iterfind("{*}dxfs/{*}dxf")) if rule.findall("{*}numFmt")
+        }
+        self.has_conditional_numbers = False
         self._strings: dict[int, int] = {}
         """For each shared string that is used, its index in the prepared file."""
         self.lacks_results = False
@@ -84,11 +93,6 @@ class _Workbook:
         self._prepared.content = self._package.packed()
         return self._prepared
 
-    def _find_struck_styles(self) -> set[str]:
-        styles = self._package.xml(next(iter(self._package.linked(self._main, "styles")), ""))
-        fonts = {str(index) for index, font in enumerate(styles.iterfind("{*}fonts/{*}font")) if _is_struck(font)}
-        return {str(index) for index, xf in enumerate(styles.iterfind("{*}cellXfs/{*}xf")) if xf.get("fontId") in fonts}
-
     def _prepare_strings(self, name: str, root: Element) -> None:
         used: dict[int, Element] = {}
         for index, string in enumerate(self._package.stream(name, "si")):
@@ -107,7 +111,7 @@ class _Workbook:
         links = self._package.links(name, "hyperlink")
         number = 0
         for element in self._package.stream(
-            name, "dimension", "col", "row", "mergeCell", "hyperlink", "oddHeader", "oddFooter"
+            name, "dimension", "col", "row", "mergeCell", "cfRule", "hyperlink", "oddHeader", "oddFooter"
         ):
             first, _, last = element.get("ref", "A1").partition(":")
             match local(element):
@@ -130,6 +134,8 @@ class _Workbook:
                     added[start] = merged(end[1] - start[1] + 1, end[0] - start[0] + 1) + added.get(start, "")
                 case "hyperlink" if link_id(element) in links and (start := _place(first)) in cells:
                     added[start] = f" ({links[link_id(element)]})" + added.get(start, "")
+                case "cfRule":
+                    self.has_conditional_numbers |= element.get("dxfId") in self._number_rules
                 case "oddHeader" | "oddFooter":
                     if margin := re.sub(r'&("[^"]*"|K\w{6}|\d+|[A-Z])', " ", element.text or "").split():
                         sheet.remarks.append(f"[Header or footer: {' '.join(margin)}]")
@@ -233,4 +239,12 @@ def _with_marked_runs(string: Element) -> Element:
         before, after = nested(STRUCK if _is_struck(font) else PLAIN, position)
         for text in font.itersiblings("{*}t"):
             text.text = before + (text.text or "") + after
+    for text in string.iter("{*}t"):
+        # anydoc would make a space of a line break, and two numbers would read as one.
+        text.text = (text.text or "").replace("\n", "<br>")
     return string
+
+
+def _struck_styles(styles: Element) -> set[str]:
+    fonts = {str(index) for index, font in enumerate(styles.iterfind("{*}fonts/{*}font")) if _is_struck(font)}
+    return {str(index) for index, xf in enumerate(styles.iterfind("{*}cellXfs/{*}xf")) if xf.get("fontId") in fonts}

@@ -1,5 +1,7 @@
 """Prepares a PowerPoint file: the number of each slide, what is hidden or raised, its comments and its charts."""
 
+from contextlib import suppress
+
 from gateway.readers.office.package import (
     HIDDEN,
     HIDDEN_SLIDE,
@@ -19,7 +21,6 @@ from gateway.readers.office.package import (
 from gateway.readers.reading import Request
 
 _DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
-_FOOTER = ".//{*}ph[@type='ftr']"
 _MAX_POINTS = 10_000
 
 
@@ -43,7 +44,7 @@ def prepare(request: Request) -> Prepared:
             prepared.unread["slide"] += 1
             continue
         _mark_runs(shapes)
-        margins |= dict.fromkeys(text_of(shape) for shape in shapes.iterfind("{*}sp") if shape.findall(_FOOTER))
+        margins |= dict.fromkeys(text_of(shape) for shape in shapes.iterfind("{*}sp") if _is_margin(shape))
         templates |= dict.fromkeys(package.linked(name, "slideLayout"))
         is_shown = is_on(slide.get("show", "1"))
         shapes.insert(0, _text_box(shapes, [f"[Slide {number}]", *([] if is_shown else [HIDDEN_SLIDE])]))
@@ -81,7 +82,15 @@ def prepare_charts(package: Package, owner: str, prepared: Prepared) -> None:
                 gap = kin(cache, "pt")
                 gap.append(kin(cache, "v"))
                 cache.append(points.get(str(index), gap))
+        for value in chart.iterfind(".//{*}numCache/{*}pt/{*}v"):
+            # Office shows 15 digits, and stores 4.4 as 4.4000000000000004.
+            with suppress(ValueError):
+                value.text = f"{float(value.text or ''):.15g}"
         package.write(name, chart)
+
+
+def _is_margin(shape: Element) -> bool:
+    return any(placeholder.get("type") in ("ftr", "dt") for placeholder in shape.iter("{*}ph"))
 
 
 def _mark_runs(shapes: Element) -> None:

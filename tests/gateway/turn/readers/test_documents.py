@@ -195,10 +195,13 @@ async def test_a_workbook_says_what_was_not_read(read):
         sheet.write_column(0, 0, range(500))
         sheet.write_formula(0, 1, "=1/0", value="#DIV/0!")
         sheet.write_formula(0, 2, "=A1", value="")
+        dollars = book.add_format({"num_format": "$0"})
+        sheet.conditional_format("A1:A9", {"type": "cell", "criteria": ">", "value": 5, "format": dollars})
 
     reading = await read("a.xlsx", xlsx(fill), max_chars=200)
     assert "1: 0 | #DIV/0! | [formula with no saved result]" in reading.text
-    cut, formulas = reading.notes
+    cut, formulas, formats = reading.notes
+    assert "conditional format" in formats
     assert "of 500 in sheet 1 of 1, Log" in cut
     assert "no saved result" in formulas
 
@@ -214,7 +217,7 @@ async def test_a_sheet_marks_what_is_hidden_merged_struck_or_added_and_may_have_
         sheet.write_rich_string("A3", "10", book.add_format({"font_script": 1}), "6")
         sheet.write_comment("A3", "Too many")
         sheet.insert_textbox("F9", "In thousands")
-        sheet.write("XFD1048576", 2)
+        sheet.write("XFD1048576", "2\n300")
 
     assert (await read("a.xlsx", xlsx(fill))).text.splitlines()[1:] == [
         "[Text box: In thousands]",
@@ -222,7 +225,7 @@ async def test_a_sheet_marks_what_is_hidden_merged_struck_or_added_and_may_have_
         "1: Booked [merged across 2 columns] |  | [hidden: 40]",
         "2 (hidden): ~~900~~",
         "3: 10^6 [Comment: Too many]",
-        "1048576:  |  |  | 2",
+        "1048576:  |  |  | 2<br>300",
     ]
 
 
