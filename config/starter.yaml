@@ -16,7 +16,9 @@ agents:
 
 channels:
   web: # a chat in the browser, at http://127.0.0.1:8080
+    on_busy: steer # a follow-up joins the reply in progress; or queue, interrupt
   # telegram:
   #   token: ${TELEGRAM_BOT_TOKEN}
   #   allow_from: [] # user ids; the bot tells you yours. "*" is everyone.
   #   stream_mode: partial # or multi_message, off
+  #   on_busy: steer

@@ -89,6 +89,10 @@ class Question(BaseJob):
     messages: tuple[Inbound, ...]
     retry: bool = False
     """It is a `/retry`, which stands for an earlier question."""
+    steers: bool = False
+    """Its author's turn in progress hands over to it at the next call to the model."""
+    seeks_turn: bool = False
+    """It is a `/steer`, which may also mean a turn in a thread, or somebody else's."""
     scheduled: bool = False
     """Its agent may find nothing to report, so the chat shows nothing until the answer is complete."""
     notes: tuple[Segment, ...] = ()

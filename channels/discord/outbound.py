@@ -96,6 +96,7 @@ def slash_commands(commands: Mapping[str, str]) -> list[dict[str, Any]]:
         "connections": ("action", sentence("add or remove and a name, or your code")),
         "agent": ("name", sentence("The agent to switch to")),
         "memory": ("action", sentence("forget and a number, or clear")),
+        "steer": ("text", sentence("What I should know")),
     }
     languages = in_every_language([*commands.values(), *(description for _, description in arguments.values())])
     codes = {locale.value: code for locale in Locale if (code := best_match(locale.value, languages))}

@@ -134,8 +134,8 @@ class ChannelSettings(Section):
     """In a group, `user` gives each person a history of their own, and `reply_chain` each new mention."""
     screen: FunctionName | None = None
     """A function that sees each question before the model does, as `module:function` or `file.py:function`."""
-    on_busy: Annotated[Literal["queue", "interrupt"], AnyCase] = "queue"
-    """What a message does to a reply in progress."""
+    on_busy: Annotated[Literal["queue", "interrupt", "steer"], AnyCase] = "queue"
+    """What a message does to its sender's reply in progress. With `steer` the model reads it at its next call."""
     show_reasoning: Annotated[Literal["off", "status", "full"], FalseIsOff] = "status"
     """`status` shows that the model is thinking; `full` shows its reasoning apart from the answer."""
     show_transcription: bool = False

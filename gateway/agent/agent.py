@@ -33,6 +33,10 @@ class ToolSource(Protocol):
         """Comes before any of these calls begins. Gives the results of those that it settles itself, by index."""
 
 
+class HandedOver(Exception):
+    """The run has ended between two calls to the model, because a follow-up is to go on from there."""
+
+
 class Agent:
     def __init__(
         self,
@@ -47,6 +51,7 @@ class Agent:
         context: ToolContext | None = None,
         prepare: Callable[[list[Message]], Awaitable[list[Message]]] | None = None,
         begin_rest: BeginRest | None = None,
+        has_follow_up: Callable[[], bool] = lambda: False,
         source: ToolSource | None = None,
     ) -> None:
         """`prepare` is awaited for each model call, and turns `messages` into the messages that are sent.
@@ -55,6 +60,7 @@ class Agent:
         """
         self._prepare = prepare
         self._begin_rest = begin_rest
+        self._has_follow_up = has_follow_up
         self.messages = list(messages)
         self._providers = [provider, *fallback]
         self._context = context
@@ -119,6 +125,9 @@ class Agent:
             if prompt:
                 await run.add(prompt, self.messages)
             while True:
+                if self._has_follow_up():
+                    await run.emit(Boundary("turn_end"))
+                    raise HandedOver
                 message, call_again = await self._round(run)
                 await run.emit(Boundary("turn_end"))
                 if not call_again or run.signal.is_set():

@@ -75,6 +75,9 @@ class ModelBackend:
         self.inline_thinking = model.inline_thinking
         self.max_document_chars = room_for_documents(self._agent.history_tokens)
 
+    async def can_be_steered(self) -> bool:
+        return True
+
     async def takes_as_is(self, media_type: str) -> bool:
         return False
 
@@ -174,6 +177,7 @@ class ModelBackend:
             context=context,
             begin_rest=context.begin_rest,
             prepare=lambda _: self._with_images(context, items_to_send()),
+            has_follow_up=context.has_follow_up,
         )
 
         def listen(event: AgentEvent, signal: asyncio.Event) -> Awaitable[None] | None:

@@ -26,6 +26,7 @@ from gateway.inbox.erasing import WithdrawHandler, end_work_on
 from gateway.inbox.handlers import AtOnce, CommandHandler, PostHandler, QuestionHandler
 from gateway.inbox.scheduler import Scheduler
 from gateway.inbox.shelf import Shelf
+from gateway.inbox.steering import Steering
 from gateway.job import Command, Forget, Notice, Post, Question, Repair, Withdraw
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -93,9 +94,10 @@ class OwnedBot:
             HelpCommand(channel.command_prefix),
         )
         shelf = Shelf(store.inbox, services.memory.texts)
+        steering = Steering(lanes, settings, store.inbox, submitter, notifier, tasks)
         self.dispatcher.handlers = {
             Question: QuestionHandler(
-                lanes, settings, rights, store.inbox, shelf, notifier, new_turn, self._delete_stray
+                lanes, settings, rights, store.inbox, shelf, notifier, steering, new_turn, self._delete_stray
             ),
             Command: CommandHandler(
                 lanes, settings, rights, store.inbox, commands, summaries, tasks, self._delete_stray

@@ -49,6 +49,11 @@ class ReplyCommands:
             return tr("There is no reply to stop.")
         return None if allowed else tr(notices.ASKER_ONLY)
 
+    @ChatCommand("steer", sentence("Add to the reply being written, without stopping it"), r"[\s\S]+")
+    async def steer(self, command: Command, settings: TurnSettings) -> Answer:
+        """With its text it becomes a question, so this answers only one that has none."""
+        return tr("Write what I should know after the command.")
+
     @ChatCommand("approve", argument=WORD, variants=("deny",), order="control")
     async def decide(self, command: Command, settings: TurnSettings) -> Answer:
         return self._requests.answer(command)

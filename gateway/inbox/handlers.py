@@ -14,6 +14,7 @@ from gateway.delivery.notifier import Notifier
 from gateway.delivery.posts import Posts
 from gateway.inbox.lanes import Lanes
 from gateway.inbox.shelf import Shelf
+from gateway.inbox.steering import Steering
 from gateway.job import Command, Job, Post, Question
 from gateway.settings import BotSettings, TurnSettings
 from gateway.store.inbox import Inbox
@@ -68,6 +69,7 @@ class QuestionHandler:
         inbox: Inbox,
         shelf: Shelf,
         notifier: Notifier,
+        steering: Steering,
         new_turn: Callable[[Question, TurnSettings, Seat | None], Turn],
         inspect: Callable[[Inbound], None],
     ) -> None:
@@ -78,25 +80,32 @@ class QuestionHandler:
         self._inbox = inbox
         self._shelf = shelf
         self._notifier = notifier
+        self._steering = steering
         self._new_turn = new_turn
         self._inspect = inspect
-        self._turned_away: set[int] = set()
+        self._instead: dict[int, Callable[[], Awaitable[None]]] = {}
+        """By job, what is done with a question that enters no lane."""
 
     def enter(self, question: Question) -> bool:
         self._inspect(question.messages[-1])
         # The producer of any other question limits how many of them wait.
         if question.from_chat:
             if not question.started and self._lanes.is_full(question):
-                self._turned_away.add(question.id)
+                self._instead[question.id] = partial(self._turn_away, question)
                 return False
+            if question.seeks_turn and not question.started and (turn := self._steering.target_elsewhere(question)):
+                self._instead[question.id] = partial(self._steering.redirect, question, turn.job)
+                return False
+            if question.steers and not question.started:
+                self._steering.acknowledge(question)
             self._interrupt(question)
         return True
 
     def begin(self, question: Question, merged: Sequence[Job], seat: Seat | None) -> Begun:
-        if question.id in self._turned_away:
-            self._turned_away.remove(question.id)
-            return StopScope(), partial(self._turn_away, question)
+        if instead := self._instead.pop(question.id, None):
+            return StopScope(), instead
         turn = self._new_turn(question, self._settings.for_job(question), seat)
+        turn.has_follow_up = partial(self._steering.has_follow_up, question)
         return turn, partial(self._run, turn, merged)
 
     async def _run(self, turn: Turn, merged: Sequence[Job]) -> None:
@@ -136,7 +145,7 @@ class QuestionHandler:
                 if message.edited:
                     turn.mark_edited()
             elif (question.retry and not turn.job.retry) or (
-                self._settings.channel.on_busy == "interrupt" and parts.asks(message)
+                self._settings.channel.on_busy == "interrupt" and parts.asks(message) and not question.steers
             ):
                 turn.stop()
 

@@ -36,6 +36,7 @@ from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.inbox import Arrival
 from gateway.store.keys import conversation_key, with_agent
+from gateway.turn.question import parts
 
 STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
@@ -168,7 +169,11 @@ class Intake:
             files.append(file)
         message = replace(message, attachments=tuple(files))
         order = COMMANDS[command].order if command else "question"
-        job: Job = self._question(message, agent, retry=command == "retry")
+        is_steer = command == "steer" and bool(argument or message.attachments)
+        if is_steer:
+            message, order = replace(message, text=argument), "question"
+        steers = is_steer or (self._channel.settings.on_busy == "steer" and not command and parts.asks(message))
+        job: Job = replace(self._question(message, agent, retry=command == "retry"), steers=steers, seeks_turn=is_steer)
         if order != "question":
             job = Command(**job.envelope(), name=command, argument=argument, message=message)
         if order == "control":

@@ -130,6 +130,19 @@ class Inbox:
 
         return await self._scope.run(work)
 
+    async def move(self, old: Question, new: Question) -> list[Job]:
+        """Ends a question and stores another in its place, with its messages and files."""
+
+        def work(db: Connection) -> list[Job]:
+            if not (job := self._insert(db, new)):
+                return []
+            self._blobs.keep(db, job.id, [file.blob for each in new.messages for file in each.attachments if file.blob])
+            self._outcomes.merge(db, [old], job)
+            self._drop(db, [old], "merged", f"answered in the run {run_id(self._scope.bot, job)}")
+            return [job]
+
+        return await self._scope.run(work)
+
     async def refund_attempts(self, jobs: Sequence[Job]) -> None:
         """Takes back the attempts that an orderly stop cut short."""
         if rows := [{"entry": job.id, "attempts": job.attempts} for job in jobs]:

@@ -45,6 +45,8 @@ class TurnContext(ChatContext):
     consent: Callable[[ToolCall, bool], Awaitable[Approval]]
     sign_in: Callable[[Account, tuple[str, ...], Connected | None], Awaitable[bool]]
     begin_rest: BeginRest
+    has_follow_up: Callable[[], bool]
+    """Whether a message waits to steer this turn. A backend then raises `HandedOver` where it loses no work."""
 
 
 class Backend(Protocol):
@@ -56,6 +58,9 @@ class Backend(Protocol):
     """Its text may hold reasoning in tags."""
     max_document_chars: int
     """How much text the files of one question may bring."""
+
+    async def can_be_steered(self) -> bool:
+        """Whether it heeds `TurnContext.has_follow_up`."""
 
     async def takes_as_is(self, media_type: str) -> bool:
         """Whether it wants such a document itself, in place of the text that can be read from it."""

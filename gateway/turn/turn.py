@@ -6,6 +6,9 @@ Each of the backend's events goes into the reply, which is what the chat shows, 
 
 A stop cancels whatever stage the turn is in, and it then ends in the usual way. A turn is superseded when its question
 changes before any tool has run: it stops without a word, and the next turn answers in the same chat messages.
+
+A turn is steered by handing over. Before its next call to the model it ends, with its tools' results in the history,
+and the follow-up goes on from there as the next turn. So a follow-up is stored, recovered and erased like any question.
 """
 
 import asyncio
@@ -22,6 +25,7 @@ from channels.inbound import Inbound
 from channels.markup.page import Segment
 from config.language import english, joined, tr
 from gateway import metrics, notices, tracing
+from gateway.agent.agent import HandedOver
 from gateway.agent.events import AgentEvent, MessageEnd, MessageUpdate, ToolEnd
 from gateway.delivery.courier import Courier, Delivery
 from gateway.delivery.notifier import Notifier
@@ -107,6 +111,8 @@ class Turn(StopScope):
         self._held_deltas = 0
         self._is_edited = False
         self._is_withdrawn = False
+        self._has_handed_over = False
+        self.has_follow_up: Callable[[], bool] = lambda: False
         self._started_at = time.time()
         self._open_requests = 0
 
@@ -124,6 +130,15 @@ class Turn(StopScope):
         """Its question has been deleted, so it stops and stays out of the history."""
         self._is_withdrawn = True
         self.stop()
+
+    async def steering_notice(self) -> str:
+        """What the sender of a follow-up must be told now. Otherwise the end of this reply soon tells them."""
+        if not hasattr(self, "_reply"):
+            return ""
+        if not await self._backend.can_be_steered():
+            return tr("This agent takes no messages while it works, so yours waits until it has finished.")
+        is_waiting = self._reply.running_tools or self._open_requests
+        return tr("Got it. I will take that into account as soon as this step is done.") if is_waiting else ""
 
     def mark_edited(self) -> None:
         """Nobody may approve what the old wording asked for, so the turn stops at its open request or its next one."""
@@ -168,8 +183,7 @@ class Turn(StopScope):
                 if self._refusal is None and not self.stopped:
                     with courier.outlet.cpu.streaming():
                         async with self._approvals, self.until_stopped():
-                            if await self._read(context, admitted) and await self._passes_screen(context):
-                                await self._backend.answer(context, self._recorder, self._on_event)
+                            await self._ask(context, admitted)
                 if job.scheduled and await self._discard_empty_report():
                     return
                 self._settle_silence()
@@ -231,6 +245,7 @@ class Turn(StopScope):
             consent=self._approvals.consent,
             sign_in=prompt.ask,
             begin_rest=writer.begin_rest,
+            has_follow_up=self.has_follow_up,
         )
 
     def _show_recorded(self) -> None:
@@ -248,6 +263,13 @@ class Turn(StopScope):
             reply.on_event(MessageEnd(AssistantMessage(), discarded=True))
         for file in exchange.files:
             reply.attach(file)
+
+    async def _ask(self, context: TurnContext, admitted: Admitted) -> None:
+        try:
+            if await self._read(context, admitted) and await self._passes_screen(context):
+                await self._backend.answer(context, self._recorder, self._on_event)
+        except HandedOver:
+            self._has_handed_over = True
 
     async def _read(self, context: TurnContext, admitted: Admitted) -> bool:
         """Gives whether there is anything to ask the model."""
@@ -307,6 +329,8 @@ class Turn(StopScope):
             return "" if self.superseded else tr(notices.STOPPED)
         if self._chose_silence:
             return ""
+        if self._has_handed_over:
+            return tr("Continued below, with the new message.") if has_posted or self._reply.ended() else ""
         if failure := self._failure:
             log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
         if last := self._recorder.last:
@@ -323,7 +347,7 @@ class Turn(StopScope):
     async def _speak(self) -> None:
         """A voice note is also answered by voice. The text's last write does not wait for that."""
         was_spoken = any(file.voice for message in self.record.exchange.asked for file in message.attachments)
-        if not (was_spoken and self.settings.speak and self._has_answer):
+        if self._has_handed_over or not (was_spoken and self.settings.speak and self._has_answer):
             return
         self._reply.complete_text()
         answer = "\n\n".join(segment.text for segment in self._reply.ended() if segment.kind == "answer")
@@ -347,7 +371,7 @@ class Turn(StopScope):
         if not self.record.exchange.asked:
             # A `/retry` that found nothing to repeat is no turn.
             await self._store.inbox.rewrite(post)
-        elif await self._record(post) and not ending and not self.stopped:
+        elif await self._record(post) and not (ending or self.stopped or self._has_handed_over):
             self._backend.after_turn(context, self._recorder)
         self._reply.finish(*notes)
         return post
@@ -375,8 +399,8 @@ class Turn(StopScope):
         channel = self.settings.channel_name
         if first_words_at is not None:
             metrics.time_first_words(channel, first_words_at - self.job.received_at)
-        # The turn that takes over its chat messages is the same reply to the people who read it.
-        if not self.superseded:
+        # The turn that takes over from it is the same reply to the people who read it.
+        if not self.superseded and not self._has_handed_over:
             metrics.count_reply(channel, label)
             log.info("reply finished", outcome=label, text=self._recorder.last.text if self._recorder.last else "")
 
@@ -412,6 +436,8 @@ class Turn(StopScope):
             return self._screened.outcome, self._screened.cause
         if self._chose_silence and not self._has_answer:
             return "silent", ""
+        if self._has_handed_over:
+            return "merged", "a follow-up steered it"
         if self._recorder.last:
             return "answered", ending
         # The notes on files that could not be read name those files.

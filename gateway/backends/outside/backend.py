@@ -49,6 +49,9 @@ class OutsideBackend:
         self.takes_images = client.settings.images
         self.max_document_chars = room_for_documents(client.settings.history_tokens)
 
+    async def can_be_steered(self) -> bool:
+        return False
+
     async def takes_as_is(self, media_type: str) -> bool:
         try:
             return await self._client.accepts(media_type)

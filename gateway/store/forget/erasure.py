@@ -120,7 +120,9 @@ class Erasure:
         for turn in sorted(holding):
             row = db.execute(select(turns).where(turns.c.id == turn)).one()
             traces.conversations.add(row.conversation)
-            if record := whole_turn(db, row):
+            record = whole_turn(db, row)
+            # They may have steered another person's turn, whose question is then in their words.
+            if record and all(message.sender.id != self._person for message in record.exchange.asked):
                 others.keep_only_question(
                     db, row, record, traces.without_quotes(record.exchange.asked), DREW_ON_FORGOTTEN
                 )
