@@ -33,7 +33,7 @@ def _within(parent: str) -> ForeignKey:
     return ForeignKey(parent, ondelete="CASCADE")
 
 
-def _index_some(name: str, rows: ColumnElement[bool], *columns: Column[Any]) -> None:
+def _index_some(name: str, rows: ColumnElement[bool], *columns: ColumnElement[Any]) -> None:
     """A query uses it only if it has this very condition, with no parameter in it."""
     Index(name, *columns, sqlite_where=rows, postgresql_where=rows)
 
@@ -170,7 +170,8 @@ is_post_in_history = is_in_history & (turns.c.author == literal_column("''"))
 has_author = turns.c.author != literal_column("''")
 _index_some("turns_asked", has_author, turns.c.conversation, turns.c.sequence)
 _index_some("turns_in_history", is_in_history, turns.c.conversation, turns.c.sequence)
-_index_some("turns_posted", is_post_in_history, turns.c.conversation, turns.c.author, turns.c.sequence)
+# Without `in_history` among its columns, SQLite would as soon use `turns_of_author`.
+_index_some("turns_posted", is_post_in_history, *turns.c["conversation", "author", "in_history", "sequence"])
 
 items = Table(
     "turn_items",

@@ -64,6 +64,7 @@ POSTS_IN_HISTORY = 20
 TURNS_SEARCHED_FOR_UPLOADS = 200
 TURNS_RELEASED_OF_UPLOADS = 10
 TURNS_IN_PAGE = 128
+TURNS_CLEARED_AT_ONCE = 200
 TURNS_BESIDE_WINDOW = 4
 """The latest turns count for nothing, so that one long turn does not hide those that no summary holds yet."""
 ANY_WINDOW = Window()
@@ -315,16 +316,22 @@ class Transcript:
         else:
             fresh = fresh.values(erased=following)
 
-        def work(db: Connection) -> None:
+        complete = select(turns.c.id).where(turns.c.conversation == conversation, ~in_progress)
+
+        def work(db: Connection) -> bool:
             db.execute(fresh.values(input_tokens=0, output_tokens=0))
-            set_aside(db, turns.c.conversation == conversation, ~in_progress)
+            batch = db.scalars(complete.order_by(turns.c.id.desc()).limit(TURNS_CLEARED_AT_ONCE)).all()
+            set_aside(db, turns.c.id.in_(batch))
             if not keep_after_new:
                 delete_turns(db, doomed)
             for kind in KINDS:
                 if isinstance(kind.new, Column):
                     db.execute(kind.table.delete().where(kind.new == conversation))
+            return len(batch) == TURNS_CLEARED_AT_ONCE
 
-        await self._scope.run(work, slow=True)
+        # One transaction for a long conversation would hold up every reply, or outlast its timeout.
+        while await self._scope.run(work):
+            pass
 
     def _step(self, db: Connection, job: Job, step: int) -> AnyRow | None:
         """Gives the conversation's `sequence` after `step`, its `cleared` and `erased`. Its row stays locked."""

@@ -87,6 +87,13 @@ async def test_a_history_is_the_latest_turns_that_fill_its_window(database, stor
         assert all(len(turn.items) == 5 and turn.sources for turn in turns)
 
 
+async def test_new_deletes_a_conversation_of_several_batches(database, store):
+    await answer(store, await receive(store, "first"))
+    await database.run(partial(repeat_last_turn, times=450))
+    await store.transcript.clear(CONVERSATION, ())
+    assert await database.run(lambda db: db.exec_driver_sql("SELECT count(*) FROM turns").scalar()) == 0
+
+
 async def test_retention_rests_between_its_batches(open_desk):  # noqa: F811
     desk = await open_desk()
     await desk.ask()

@@ -37,7 +37,7 @@ def question(request):
 async def test_an_attempt_is_stored_before_the_history_is_loaded(open_desk, monkeypatch):
     desk, loads = await open_desk(recovery={"max_attempts": 2}), []
 
-    async def exhaust_the_memory(self, job):
+    async def exhaust_the_memory(self, job, window):
         loads.append(job.attempts)
         await asyncio.Event().wait()
 

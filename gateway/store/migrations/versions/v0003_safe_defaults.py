@@ -391,7 +391,12 @@ def _add_indexes() -> None:
     for name, table, columns, rows in [
         ("turns_asked", "turns", ["conversation", "sequence"], "author != ''"),
         ("turns_in_history", "turns", ["conversation", "sequence"], in_history),
-        ("turns_posted", "turns", ["conversation", "author", "sequence"], f"{in_history} AND author = ''"),
+        (
+            "turns_posted",
+            "turns",
+            ["conversation", "author", "in_history", "sequence"],
+            f"{in_history} AND author = ''",
+        ),
         ("outcomes_refused", "outcomes", ["received_at"], "outcome = 'refused'"),
     ]:
         op.create_index(name, table, columns, sqlite_where=text(rows), postgresql_where=text(rows))
