@@ -124,8 +124,6 @@ conversations = Table(
     Column("route", Text, nullable=False),
     Column("cursor", Text, nullable=False),
     Column("provider", Text, nullable=False, server_default=""),
-    # What `/agent` chose. That agent's own conversation has this one's key, and then its name.
-    Column("agent", Text, nullable=False, server_default=""),
     # `records.Conversation.left_out`.
     Column("forgotten", Text, nullable=False, server_default="[]"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
@@ -137,6 +135,8 @@ conversations = Table(
     Column("images_after", BigInteger, nullable=False, server_default="0"),
     # Like `cleared`, but only for a `/new` that deleted everybody's turns.
     Column("erased", BigInteger, nullable=False, server_default="0"),
+    # What `/agent` chose. That agent's own conversation has this one's key, and then its name.
+    Column("agent", Text, nullable=False, server_default=""),
     # Counts up whenever words are taken out of its turns, so that a summary which was begun before is not kept.
     Column("rewrites", BigInteger, nullable=False, server_default="0"),
     Index("conversations_recent", "bot", "updated_at"),
