@@ -56,13 +56,21 @@ class Rights:
         may_hold_role = (with_roles or not is_admitted) and settings.platform_roles
         if person.groups or not (may_admit or may_hold_role):
             return person if is_admitted else None
-        present = replace(await self._channel.with_present_groups(route, person), language=person.language)
+        present = replace(
+            await self._channel.with_present_groups(route, person), language=person.language, timezone=person.timezone
+        )
         return present if await self.admits(route, present) else None
 
 
 def history_owner(settings: ChannelSettings, route: Route, user: str) -> str:
     """The sender where each person in a shared chat has a history of their own, else nobody."""
     return user if settings.session_scope == "user" and not route.private else ""
+
+
+def follows_chains(settings: ChannelSettings, route: Route) -> bool:
+    """Whether each reply chain here is a conversation. A thread is one already, unless it is a lasting topic."""
+    is_shared = not route.private and not (route.private_thread and settings.has_topics)
+    return settings.session_scope == "reply_chain" and is_shared and (not route.thread or settings.has_topics)
 
 
 def is_admin(settings: TurnSettings) -> bool:
@@ -84,18 +92,12 @@ def may_control(settings: TurnSettings, asker: str) -> bool:
 
 def owns_conversation(settings: TurnSettings, route: Route) -> bool:
     """Whether the conversation is the sender's alone, or they are an admin."""
-    return route.private or settings.channel.session_scope != "chat" or _names(settings.admins, settings.person)
+    return route.private or settings.channel.session_scope == "user" or _names(settings.admins, settings.person)
 
 
 def may_switch(settings: TurnSettings, route: Route) -> bool:
-    """To another model."""
+    """To another model or agent."""
     return not settings.admins or owns_conversation(settings, route)
-
-
-def may_switch_agent(settings: TurnSettings, route: Route) -> bool:
-    """The choice holds for everybody in the chat or thread, unless each has a history of their own."""
-    is_theirs = route.private or settings.channel.session_scope == "user"
-    return is_theirs or not settings.admins or _names(settings.admins, settings.person)
 
 
 def approvers(settings: TurnSettings, tool: str = "") -> tuple[str, ...]:

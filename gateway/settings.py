@@ -1,6 +1,6 @@
 """What the configuration says to one bot, and what it decides for one person in one place."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +10,17 @@ from channels.inbound import Route, Sender
 from config.language import Language, speaking
 from config.people import Person
 from config.schema.agents import AgentSettings
-from config.schema.channels import ChannelSettings, Limits, Respond
+from config.schema.channels import ChannelSettings, ChatSettings, Limits, Respond
 from config.schema.knowledge import KnowledgeSettings
 from config.schema.providers import ProviderSettings
 from config.schema.root import RecoverySettings, Settings
 from config.schema.speech import SpeakSettings
 from config.schema.tools import ToolSettings, may_match, tool_name
 from config.tool_policy import may_use
+from config.zones import is_zone
 from gateway.job import Job
 from gateway.store.keys import agent_of
+from gateway.store.people import EVERYWHERE, Ban
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,6 +46,7 @@ class TurnSettings:
     speak: SpeakSettings | None
     language: Language
     timezone: str
+    """That of the person's profile, or else the chat's. A turn prefers one that they have chosen with `/timezone`."""
     limits: Limits
     budgets: Mapping[str, Limits]
     """What this chat may spend in all, by the keys of `chats` that say so."""
@@ -90,6 +93,7 @@ class BotSettings:
         self.name = adapter.name
         self.root = root
         self._adapter = adapter
+        self._bans: Sequence[Ban] = ()
 
     @property
     def channel(self) -> ChannelSettings:
@@ -98,7 +102,13 @@ class BotSettings:
 
     def replace(self, root: Settings) -> None:
         self.root = root
-        self._adapter.settings = root.channels[self.name]
+        self._adapter.settings = _with_bans(root.channels[self.name], self._bans)
+
+    def enforce(self, bans: Sequence[Ban]) -> None:
+        """A ban counts as an entry in `deny_from`, so that no message has to wait for the store to be asked."""
+        if bans or self._bans:
+            self._bans = bans
+            self.replace(self.root)
 
     def resolve(self, route: Route, person: Sender, chosen: str = "") -> TurnSettings:
         """`chosen` is the agent that `/agent` chose. A reload may have taken it away since."""
@@ -122,7 +132,7 @@ class BotSettings:
             public_url=root.server.public_url or "",
             speak=root.speech.speak,
             language=self.language(route, person),
-            timezone=root.timezone_of(channel, route.place),
+            timezone=person.timezone if is_zone(person.timezone) else root.timezone_of(channel, route.place),
             limits=channel.limits_at(route.place),
             budgets=channel.budgets_at(route.place),
             respond=chat.respond or channel.respond,
@@ -145,3 +155,15 @@ class BotSettings:
         names = (*route.chat_ids, route.thread, person.id if route.private else "")
         hooks = (client.hook for client in self.root.api.clients.values() if client.hook)
         return any(hook.channel == self.name and hook.chat in names for hook in hooks)
+
+
+def _with_bans(channel: ChannelSettings, bans: Sequence[Ban]) -> ChannelSettings:
+    banned: dict[str, list[str]] = {}
+    for person, place in bans:
+        banned.setdefault(place, []).append(person)
+    everywhere, chats = banned.pop(EVERYWHERE, ()), dict(channel.chats)
+    for place, people in banned.items():
+        rule = chats.get(place, ChatSettings())
+        chats[place] = rule.model_copy(update={"deny_from": (*rule.deny_from, *people)})
+    changes = {"deny_from": (*channel.deny_from, *everywhere), "chats": chats}
+    return channel.model_copy(update=changes) if bans else channel

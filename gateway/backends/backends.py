@@ -58,11 +58,17 @@ class Backends:
 async def providers_for(
     store: BotStore, job: Job, settings: TurnSettings, conversation: Conversation
 ) -> tuple[str, list[str]]:
-    """The provider that answers in this conversation, and all that it may switch to. A thread follows its chat."""
+    """The provider that answers in this conversation, and all that it may switch to.
+
+    A reply chain follows its topic, and that or a thread follows its chat.
+    """
     agent = settings.agent
     permitted = list(dict.fromkeys([agent.provider, *agent.models]))
-    if job.route.thread and not conversation.provider and len(permitted) > 1:
-        owner = access.history_owner(settings.channel, job.route, job.author.id)
-        chat = conversation_key(store.bot, replace(job.route, thread=""), owner)
-        conversation = await store.conversations.get(with_agent(chat, agent_of(job.conversation)))
+    owner = access.history_owner(settings.channel, job.route, job.author.id)
+    for wider in dict.fromkeys(
+        conversation_key(store.bot, at, owner) for at in (job.route, replace(job.route, thread=""))
+    ):
+        key = with_agent(wider, agent_of(job.conversation))
+        if key != job.conversation and not conversation.provider and len(permitted) > 1:
+            conversation = await store.conversations.get(key)
     return conversation.provider if conversation.provider in permitted else agent.provider, permitted

@@ -9,12 +9,14 @@ from channels.inbound import Inbound
 from gateway.access import Rights
 from gateway.backends.backends import Backends
 from gateway.bots.services import Services
+from gateway.commands.bans import BanCommands
 from gateway.commands.connections import ConnectionCommands
 from gateway.commands.conversation import ConversationCommands
 from gateway.commands.pairing import PairingCommands
 from gateway.commands.records import RecordCommands
 from gateway.commands.replies import ReplyCommands
 from gateway.commands.table import Commands, HelpCommand
+from gateway.commands.timezone import TimeZoneCommand
 from gateway.delivery.courier import Courier
 from gateway.delivery.notifier import Notifier
 from gateway.delivery.outlet import Outlet
@@ -49,6 +51,7 @@ class OwnedBot:
     ) -> None:
         """`store` carries the lease's epoch, and `owned` says whether that lease still holds."""
         self.store = store
+        self._settings = settings
         self.tasks = tasks = BotTasks()
         self.outlet = Outlet(channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu)
         self.courier = courier = Courier(self.outlet, store, settings)
@@ -83,6 +86,7 @@ class OwnedBot:
             habits=services.reasoning_habits,
             tasks=tasks,
         )
+        self._bans = BanCommands(channel, store.bans, settings, lanes)
         commands = Commands(
             store.inbox,
             notifier,
@@ -91,7 +95,9 @@ class OwnedBot:
             RecordCommands(store, channel.command_prefix),
             PairingCommands(courier, notifier, settings),
             ConnectionCommands(services.toolbox.accounts, store.bot, channel.command_prefix),
-            HelpCommand(channel.command_prefix),
+            TimeZoneCommand(channel, store),
+            self._bans,
+            HelpCommand(channel.command_prefix_at),
         )
         shelf = Shelf(store.inbox, services.memory.texts)
         steering = Steering(lanes, settings, store.inbox, submitter, notifier, tasks)
@@ -111,6 +117,7 @@ class OwnedBot:
 
     async def recover(self) -> None:
         """Takes up all that an earlier owner left."""
+        await self._bans.load()
         for scope, seconds in (await self.store.platform.pauses()).items():
             self.outlet.budget.pause(scope, seconds)
         await self.dispatcher.recover()
@@ -119,6 +126,8 @@ class OwnedBot:
         """Cancels all work at once. Nothing more is recorded, and the next owner recovers it."""
         self.lanes.paused = True
         self.tasks.cancel()
+        # The next owner may lift a ban unknown to this replica. It judges whatever this one stores for it.
+        self._settings.enforce(())
 
     def _delete_stray(self, message: Inbound) -> None:
         if message.reveals:

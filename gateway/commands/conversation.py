@@ -64,7 +64,7 @@ class ConversationCommands:
         if not command.argument:
             now = tr("The agent is {agent}.", agent=settings.agent_name)
             return f"{now if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS)} {choices}"
-        if not access.may_switch_agent(settings, command.route):
+        if not access.may_switch(settings, command.route):
             return tr(notices.ADMINS_ONLY)
         if settings.agent_named(command.argument) != settings.agent_name:
             return tr("There is no such agent for you here.") + f" {choices}"

@@ -29,7 +29,8 @@ class ChatCommand:
     """Further names that the same handler serves, and tells apart by `Command.name`."""
     aliases: tuple[str, ...] = ()
     """Further names that mean the same."""
-    right: Literal["admitted", "admin"] = "admitted"
+    right: Literal["admitted", "chat_admin", "admin"] = "admitted"
+    """`admin` takes an admin of the whole channel. For `chat_admin`, one of this chat will do too."""
     order: Literal["at_once", "control", "after_replies", "question"] = "at_once"
     """A `control` acts on a reply in progress, so no queue or limit holds it up. One that comes `after_replies` ends
     its sender's replies and waits for them. A `question` has no handler, because an agent answers it."""
@@ -44,4 +45,4 @@ class ChatCommand:
     @property
     def is_official(self) -> bool:
         """Admins and approvers may give it even where they may not ask."""
-        return self.order == "control" or self.right == "admin"
+        return self.order == "control" or self.right != "admitted"

@@ -1,22 +1,25 @@
 """Every command by its name. It recognises them, however they were given, and carries them out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import structlog
 
 from channels.files import hash_of
+from channels.inbound import Route
 from channels.markup.page import Segment
 from config.language import english, sentence, tr
 from config.schema.channels import ChannelSettings
 from gateway import access, notices
+from gateway.commands.bans import BanCommands
 from gateway.commands.connections import ConnectionCommands
 from gateway.commands.conversation import ConversationCommands
 from gateway.commands.declaration import WORD, Answer, ChatCommand
 from gateway.commands.pairing import PairingCommands
 from gateway.commands.records import RecordCommands
 from gateway.commands.replies import ReplyCommands
+from gateway.commands.timezone import TimeZoneCommand
 from gateway.delivery.notifier import Notifier
 from gateway.job import Command, Notice
 from gateway.settings import TurnSettings
@@ -28,15 +31,16 @@ log = structlog.get_logger()
 
 
 class HelpCommand:
-    def __init__(self, prefix: str) -> None:
-        self._prefix = prefix
+    def __init__(self, prefix_at: Callable[[Route], str]) -> None:
+        self._prefix_at = prefix_at
 
     # Some platforms send `/start`, with an argument of the link's choosing, when a person opens the bot.
     @ChatCommand("help", sentence("List the commands"), aliases=("start",))
     async def help(self, command: Command, settings: TurnSettings) -> Answer:
-        lines = [f"- `{self._prefix}{name}`: {tr(text)}" for name, text in menu(settings.channel).items()]
+        prefix = self._prefix_at(command.route)
+        lines = [f"- `{prefix}{name}`: {tr(text)}" for name, text in menu(settings.channel).items()]
         if settings.keep_after_new:
-            lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=self._prefix)]
+            lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=prefix)]
         return Segment("answer", tr("Write to me and I will answer. Commands:") + "\n\n" + "\n".join(lines))
 
 
@@ -44,7 +48,16 @@ def _declared_in(group: type) -> Iterator[ChatCommand]:
     return (each for each in vars(group).values() if isinstance(each, ChatCommand))
 
 
-_GROUPS = (ReplyCommands, ConversationCommands, RecordCommands, ConnectionCommands, PairingCommands, HelpCommand)
+_GROUPS = (
+    ReplyCommands,
+    ConversationCommands,
+    RecordCommands,
+    ConnectionCommands,
+    TimeZoneCommand,
+    BanCommands,
+    PairingCommands,
+    HelpCommand,
+)
 COMMANDS = {name: each for group in _GROUPS for each in _declared_in(group) for name in (each.name, *each.variants)}
 _ALIASES = {alias: each.name for each in COMMANDS.values() for alias in each.aliases}
 
@@ -77,7 +90,10 @@ class Commands:
         declared = COMMANDS[command.name]
         assert declared.handler
         log.info("command", command=command.name, sender=command.author.id)
-        if declared.right == "admin" and not access.is_admin(settings):
+        is_admin = (
+            access.is_admin(settings) if declared.right == "admin" else settings.person.is_named_in(settings.admins)
+        )
+        if declared.right != "admitted" and not is_admin:
             answer: Answer = tr(ADMINS_ONLY)
         else:
             answer = await declared.handler(self._group_of[declared.name], command, settings)

@@ -25,7 +25,7 @@ class AgentChoices:
         owner = access.history_owner(channel, route, message.sender.id)
         keys = [conversation_key(store.bot, route, owner)]
         wanted = settings.agent_named(argument) if command == "agent" else None
-        may_switch = wanted and access.may_switch_agent(settings, route)
+        may_switch = wanted and access.may_switch(settings, route)
         per_minute = settings.limits.user_messages_per_minute
         # A message that is delivered a second time must not undo a later choice.
         if wanted and may_switch and await store.inbox.would_take(message.key, message.sender.id, per_minute):

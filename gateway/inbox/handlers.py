@@ -181,8 +181,9 @@ class CommandHandler:
         return StopScope(), partial(self._run, command)
 
     async def _run(self, command: Command) -> None:
-        # The rules may have been reloaded while it waited.
-        if _waits(command) and not await self._rights.admits(command.route, command.author):
+        # The rules may have been reloaded while it waited, and a replica that does not own the bot knows of no bans.
+        is_denied = access.is_denied(self._settings.channel, command.route, command.author.id)
+        if is_denied or (_waits(command) and not await self._rights.admits(command.route, command.author)):
             await self._inbox.drop([command], NOT_ADMITTED)
         else:
             await self._commands.run(command, self._settings.for_job(command))

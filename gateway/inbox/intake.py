@@ -28,6 +28,7 @@ from gateway.commands.replies import DECISIONS
 from gateway.commands.table import COMMANDS, parse_command
 from gateway.delivery.budget import Budget
 from gateway.inbox.agent_choices import AgentChoices
+from gateway.inbox.conversations import PARTS_ARRIVE_WITHIN_S, conversation_of, conversation_of_place
 from gateway.inbox.dispatcher import Submitter
 from gateway.job import Command, Job, Question
 from gateway.quoting import one_line
@@ -35,14 +36,12 @@ from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.inbox import Arrival
-from gateway.store.keys import conversation_key, with_agent
+from gateway.store.keys import with_agent
 from gateway.turn.question import parts
 
 STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
 """How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
-PARTS_ARRIVE_WITHIN_S = 3.0
-"""The parts of one Send are expected within this time, and only one of them may mention the bot."""
 log = structlog.get_logger()
 
 
@@ -148,7 +147,13 @@ class Intake:
             return None if command else await self._possible_part(message, batch)
         if not command:
             message = await self._in_own_thread(message)
-        return self._request(message, command, argument, await self._choices.agent_for(message, command, argument))
+        return self._request(message, command, argument, await self._conversation(message, batch, command, argument))
+
+    async def _conversation(
+        self, message: Inbound, batch: Sequence[Arrival], command: str = "", argument: str = ""
+    ) -> str:
+        key = await conversation_of(self._store, self._channel.settings, message, command, [each.job for each in batch])
+        return with_agent(key, await self._choices.agent_for(message, command, argument))
 
     def _holds_office(self, sender: Sender) -> bool:
         channel = self._settings.channel
@@ -160,7 +165,7 @@ class Intake:
             return False
         return not await self._store.outcomes.message(edit.route, edit.id)
 
-    def _request(self, message: Inbound, command: str, argument: str, agent: str) -> Arrival:
+    def _request(self, message: Inbound, command: str, argument: str, conversation: str) -> Arrival:
         blobs, files = {}, []
         for file in message.attachments:
             if file.content:
@@ -173,7 +178,9 @@ class Intake:
         if is_steer:
             message, order = replace(message, text=argument), "question"
         steers = is_steer or (self._channel.settings.on_busy == "steer" and not command and parts.asks(message))
-        job: Job = replace(self._question(message, agent, retry=command == "retry"), steers=steers, seeks_turn=is_steer)
+        job: Job = replace(
+            self._question(message, conversation, retry=command == "retry"), steers=steers, seeks_turn=is_steer
+        )
         if order != "question":
             job = Command(**job.envelope(), name=command, argument=argument, message=message)
         if order == "control":
@@ -184,13 +191,12 @@ class Intake:
     def _per_minute(self, message: Inbound) -> int:
         return self._settings.channel.limits_at(message.route.place).user_messages_per_minute
 
-    def _question(self, message: Inbound, agent: str = "", *, retry: bool = False) -> Question:
+    def _question(self, message: Inbound, conversation: str = "", *, retry: bool = False) -> Question:
         route, sender = message.route, message.sender
-        owner = access.history_owner(self._channel.settings, route, sender.id)
         is_part = (message.album or message.incomplete) and not message.edited
         return Question(
             key=message.key,
-            conversation=with_agent(conversation_key(self._store.bot, route, owner), agent),
+            conversation=conversation or conversation_of_place(self._store.bot, self._channel.settings, message),
             route=route,
             author=sender,
             not_before=time.time() + NEXT_PART_S if is_part else 0.0,
@@ -211,7 +217,7 @@ class Intake:
         """Keeps a message that may belong to one that mentions the bot. If it does not, its turn drops it."""
         if not self._channel.splits_messages or message.edited:
             return None
-        job = self._question(replace(message, overheard=True), await self._choices.agent_for(message))
+        job = self._question(replace(message, overheard=True), await self._conversation(message, batch))
         asker = job.conversation, job.author.id
         asked = [each.job for each in batch if each.per_minute]
         if any((other.conversation, other.author.id) == asker for other in asked):
@@ -256,6 +262,9 @@ class Intake:
         if not message.addressed or not self._newly_refused(sender, route.private):
             return None
         cause = access.explain(self._settings.channel, route, message.sender).cause
+        configured = self._settings.root.channels[self._settings.name]
+        if verdict == "denied" and access.judge(configured, route, message.sender) != "denied":
+            cause = "an admin has banned its sender"
         if verdict == "denied" or not (route.private or message.clicked):
             await self._store.outcomes.refuse(self._question(message), cause)
         if verdict == "denied":

@@ -41,6 +41,10 @@ def with_agent(conversation: str, agent: str) -> str:
     return f"{conversation}{WITH_AGENT}{key_part(agent)}" if agent else conversation
 
 
+def without_agent(conversation: str) -> str:
+    return conversation.removesuffix(with_agent("", agent_of(conversation)))
+
+
 def agent_of(conversation: str) -> str:
     """Empty for a conversation with the chat's own agent."""
     return unquote(conversation.rpartition("/")[2].partition(WITH_AGENT)[2])

@@ -137,7 +137,7 @@ async def _join_parts(transcript: Transcript, channel: Channel[Any], admitted: A
         if any(map(parts.asks, messages)):
             revision = None
         else:
-            admitted.refusal = tr(notices.EDITED_AFTER_TOOLS, prefix=channel.command_prefix)
+            admitted.refusal = tr(notices.EDITED_AFTER_TOOLS, prefix=channel.command_prefix_at(job.route))
     if earlier and revision:
         messages = (*earlier.record.exchange.asked, *messages)
         record.question_id, admitted.replaced = earlier.record.question_id, earlier.progress

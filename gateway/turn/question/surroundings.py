@@ -44,7 +44,8 @@ async def read_surroundings(
     try:
         async with asyncio.timeout(TIMEOUT_S):
             found.messages = await channel.earlier(message, limit)
-            if mentioned and not found.messages:
+            # A new chain starts afresh, so that it costs the same however busy the chat has been.
+            if mentioned and not found.messages and settings.session_scope != "reply_chain":
                 found.in_thread = False
                 found.messages = await _recent(channel, store, settings, message, limit)
     except (ChannelError, TimeoutError) as error:

@@ -92,3 +92,12 @@ async def test_a_stream_whose_markdown_is_refused_is_finished_in_plain_text(slac
     await scene.finished()
     assert (slack.text(GROUP), slack.count(op="send")) == ("The answer is forty-two.", 0)
     scene.assert_closed()
+
+
+async def test_the_advice_after_a_failure_in_a_channel_works(slack, model, begin):
+    scene = await begin(providers={"main": {"max_retries": 0}})
+    model.script = [Answer(status=500), Answer(["At last."])]
+    question = await slack.say("hello", GROUP)
+    await scene.sees("!retry", GROUP)
+    await slack.say("!retry", GROUP, reply_to=question, mention=False)
+    await scene.sees("At last.", GROUP)
