@@ -19,7 +19,7 @@ from gateway.readers.readers import Readers
 from gateway.readers.reading import Unreadable
 from gateway.tasks import in_thread
 
-BATCH_S = 3.0
+BATCH_S = 2.0
 BATCH_CHARS = 2_000_000
 MAX_DOCUMENT_CHARS = 4_000_000
 RETRY_S = 600.0

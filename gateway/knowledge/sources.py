@@ -4,7 +4,7 @@ The list is drawn from the turn's stored tool results. So it survives a crash, a
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -26,12 +26,14 @@ class _Shown(NamedTuple):
     path: str
     place: str
     terms: frozenset[str]
+    """Those that the answer has too."""
 
 
 def sources_of(answer: str, turn: Sequence[Message], folders: Mapping[str, KnowledgeSettings]) -> list[Citation]:
     """The files that the answer names, among those that the model was given. Otherwise, those that it repeats."""
+    whole = frozenset(terms_in(answer).split())
     hits = (hit for message in turn for hit in hits_in(message) if hit.folder in folders)
-    shown = [_Shown(hit.folder, hit.path, hit.place, frozenset(terms_in(hit.text).split())) for hit in hits]
+    shown = [_Shown(hit.folder, hit.path, hit.place, whole.intersection(terms_in(hit.text).split())) for hit in hits]
     named = _named(answer, shown)
     sentences = (set(terms_in(sentence).split()) for sentence in _SENTENCE_END.split(answer)[:MAX_SENTENCES])
     used = []
@@ -39,7 +41,6 @@ def sources_of(answer: str, turn: Sequence[Message], folders: Mapping[str, Knowl
         closest = _closest(terms, named or shown)
         if len(terms) >= MIN_TERMS and len(terms & closest.terms) >= SHARED_TERMS * len(terms):
             used.append(closest)
-    whole = set(terms_in(answer).split())
     for file in dict.fromkeys(each[:2] for each in named):
         if not any(each[:2] == file for each in used):
             used.append(_closest(whole, [each for each in named if each[:2] == file]))
@@ -57,7 +58,7 @@ def _named(answer: str, shown: list[_Shown]) -> list[_Shown]:
     return named
 
 
-def _closest(terms: set[str], passages: list[_Shown]) -> _Shown:
+def _closest(terms: Set[str], passages: list[_Shown]) -> _Shown:
     return max(passages, key=lambda passage: len(terms & passage.terms))
 
 

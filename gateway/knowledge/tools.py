@@ -57,7 +57,7 @@ def search(folders: Sequence[Folder], query: str, max_chars: int = SEARCH_CHARS)
     parts = list(_unfinished(folders))
     room = min(max_chars, SEARCH_CHARS) - sum(len(part) + 2 for part in parts)
     texts: set[str] = set()
-    for hit in index.search([folder.index for folder in folders], query, 2 * MAX_PASSAGES):
+    for hit in index.search([folder.index for folder in folders if folder.entries], query, 2 * MAX_PASSAGES):
         part = labelled(hit)
         fits = len(texts) < MAX_PASSAGES and (len(part) <= room or not texts)
         if fits and hit.text not in texts and by_name[hit.folder].still_has(hit.path):
