@@ -23,7 +23,7 @@ from gateway.knowledge.files import Stamp
 from gateway.knowledge.passages import Hit
 from gateway.knowledge.terms import terms_in
 
-FORMAT = 1
+FORMAT = 2
 """Raise it when the terms, the passages or the fields change."""
 WRITE_TIMEOUT_S = 600
 MAX_QUERY_CHARS = 1000

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 PASSAGE_BYTES = 1400
 """Bytes measure what a text says better than characters do, since a Chinese character takes three."""
 MAX_PLACE_CHARS = 160
 MAX_HEADER_CHARS = 400
-_PLACE = re.compile(r"\[((?:Page|Slide|Sheet)\b.{0,120})\]")
-"""How the readers mark a page, a slide or a sheet."""
+_PLACE = re.compile(r"\[((?:Page|Slide) \d+|File: .{1,120})\]")
+"""How the readers mark a page, a slide, or a file in an archive."""
 _HEADING = re.compile(r"(#{1,6}) +(\S.*)")
 _UNDERLINE = re.compile(r"={3,} *")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]+")
@@ -37,18 +38,17 @@ class Hit(NamedTuple):
 def passages_of(text: str, *, is_table: bool = False) -> Iterator[Passage]:
     """`is_table` says that the first line names the columns of all the others."""
     for place, lines in _sections(text):
-        has_columns = is_table or place.startswith("Sheet")
-        header = lines[0] if has_columns and not lines[0].startswith("|") else ""
-        for piece in _pieces("\n".join(lines)):
+        header = lines[0] if is_table else ""
+        for number, piece in enumerate(_pieces("\n".join(lines))):
             # A row says little without the names of its columns.
-            continues = header and len(header) <= MAX_HEADER_CHARS and not piece.startswith(header)
-            continues = continues and (piece.startswith("|") or not header.startswith("|"))
-            yield Passage(place, f"{header}\n{piece}" if continues else piece)
-            header = _last_header(piece) or header
+            continues = number and (is_table or _is_row(piece.partition("\n")[0]))
+            whole = f"{header}\n{piece}" if continues and 0 < len(header) <= MAX_HEADER_CHARS else piece
+            yield Passage(place, whole)
+            header = header if is_table else _open_header(whole)
 
 
 def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
-    """The lines under each heading and on each page. A heading with no text of its own goes with the next one."""
+    """The lines of each page, or else under each heading. A heading with no text of its own goes with the next one."""
     page = ""
     headings: list[tuple[int, str]] = []
     lines: list[str] = []
@@ -56,8 +56,8 @@ def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
     for line in _with_plain_headings(text.splitlines()):
         in_code ^= line.lstrip().startswith(("```", "~~~"))
         marker = _PLACE.fullmatch(line)
-        heading = None if in_code else _HEADING.fullmatch(line)
-        if (marker or heading) and has_text:
+        heading = None if in_code or page.startswith(("Page", "Slide")) else _HEADING.fullmatch(line)
+        if (marker and lines) or (heading and has_text):
             yield _place(page, headings), lines
             lines = []
             has_text = False
@@ -78,9 +78,9 @@ def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
 def _with_plain_headings(lines: list[str]) -> Iterator[str]:
     """Writes a heading that is underlined as one that begins with `#`."""
     for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
-        if line.strip() and _UNDERLINE.fullmatch(after):
+        if not before.strip() and line.strip() and _UNDERLINE.fullmatch(after):
             yield f"# {line}"
-        elif not (before.strip() and _UNDERLINE.fullmatch(line)):
+        else:
             yield line
 
 
@@ -100,8 +100,11 @@ def _pieces(text: str) -> Iterator[str]:
             yield piece.strip("\n").rstrip()
 
 
-def _last_header(piece: str) -> str:
-    """The head of the last Markdown table that begins in it."""
-    lines = piece.split("\n")
-    rules = [number for number, line in enumerate(lines) if number and _TABLE_RULE.fullmatch(line)]
-    return "\n".join(lines[rules[-1] - 1 : rules[-1] + 1]) if rules else ""
+def _open_header(piece: str) -> str:
+    """The head of the table with which it ends, if it ends with one."""
+    rows = list(takewhile(_is_row, reversed(piece.split("\n"))))[::-1]
+    return "\n".join(rows[:2] if rows[1:] and _TABLE_RULE.fullmatch(rows[1]) else rows[:1])
+
+
+def _is_row(line: str) -> bool:
+    return line.startswith("|") or " | " in line

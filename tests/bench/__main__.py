@@ -8,11 +8,35 @@ import traceback
 
 import uvloop
 
-from tests.bench import awkward, crowd, history, latency, length, long_chat, memory, overload, replacing, schedules
+from tests.bench import (
+    awkward,
+    crowd,
+    history,
+    knowledge,
+    latency,
+    length,
+    long_chat,
+    memory,
+    overload,
+    replacing,
+    schedules,
+)
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (latency, length, awkward, history, long_chat, crowd, memory, overload, replacing, schedules)
+    for module in (
+        latency,
+        length,
+        awkward,
+        history,
+        long_chat,
+        crowd,
+        memory,
+        overload,
+        replacing,
+        schedules,
+        knowledge,
+    )
 }
 
 

@@ -83,13 +83,24 @@ async def test_a_passage_has_its_heading_or_page(docs, indexed):
     assert (first_source(folder, "bicycle"), first_source(folder, "zebra")) == ("[Source: docs/page.html#1]", NOTHING)
 
 
-@pytest.mark.parametrize(("header", "row"), [("item,price", "nail {0},{0}"), ("| item |\n|---|", "| nail {0} |")])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("item,price", "nail {0},{0}"), ("| item |\n|---|", "| nail {0} |"), ("1: item | price", "{0}: nail | 2")],
+)
 def test_each_part_of_a_long_table_has_its_header(header, row):
     rows = [row.format(number) for number in range(500)]
     passages = list(passages_of("\n".join([header, *rows]), is_table="," in header))
     assert len(passages) > 2
     assert all(each.text.startswith(f"{header}\n") for each in passages)
     assert [line for each in passages for line in each.text.removeprefix(f"{header}\n").split("\n")] == rows
+
+
+def test_a_slide_stays_whole_and_apart():
+    text = "[Slide 1]\n## Price: 40\n[Slide 2]\n[This slide is hidden.]\n## Old price: 25"
+    assert list(passages_of(text)) == [
+        ("Slide 1", "## Price: 40"),
+        ("Slide 2", "[This slide is hidden.]\n## Old price: 25"),
+    ]
 
 
 async def test_results_are_bounded_and_a_long_document_is_read_in_turns(docs, indexed):
