@@ -143,6 +143,9 @@ def _link(citation: Citation) -> str:
     title = " ".join(citation.title.split()) or citation.url.partition("://")[2]
     if len(title) > MAX_TITLE_CHARS:
         title = title[: MAX_TITLE_CHARS - 1] + "…"
+    if not citation.url:
+        # As plain text, a platform would take a name such as leave.md for an address and link it.
+        return "`" + title.replace("`", "'") + "`"
     # The page's author chose its title and address, so neither may act as markup.
     title = _MARKUP.sub(lambda character: f"&#{ord(character[0])};", title)
-    return f"[{title}]({quote(citation.url, safe=':/?#@!&+,;=%')})" if citation.url else title
+    return f"[{title}]({quote(citation.url, safe=':/?#@!&+,;=%')})"

@@ -83,10 +83,15 @@ async def in_daemon(home, queries, count):
             ]
             await telegram.say("Look it up.", Place(1, False), user=1)
             await until(lambda: has(lambda: "reply finished" in daemon.log))
+            changed_at = time.monotonic()
+            if count:
+                (home / "docs/new.md").write_text("A new rule.")
+                await until(lambda: f"{count + 1:,} files are indexed" in daemon.log)
+            found_s = time.monotonic() - changed_at
             is_loaded = any("tantivy" in each.path for each in process.memory_maps())
         finally:
             await daemon.stop()
-    return spent_s, max(samples), max(beside), is_loaded
+    return spent_s, max(samples), max(beside), found_s, is_loaded
 
 
 def storage(home):
@@ -117,7 +122,7 @@ def peer(texts, queries):
 async def measure(quick):
     rng, costs = random.Random(1), []
     with tempfile.TemporaryDirectory() as home:
-        _, plain_mb, _, is_loaded = await in_daemon(Path(home), ["now"] * 40, 0)
+        _, plain_mb, _, _, is_loaded = await in_daemon(Path(home), ["now"] * 40, 0)
     yield Figure("index libraries loaded without knowledge", int(is_loaded), at_most=0)
     for count in (100, 300) if quick else (1000, 10_000):
         texts = list(documents(count, rng))
@@ -126,7 +131,7 @@ async def measure(quick):
             (folder := (home := Path(name)) / "docs").mkdir()
             for number, text in enumerate(texts):
                 (folder / f"{number}.md").write_text(text)
-            spent_s, peak_mb, beside_mb, _ = await in_daemon(home, queries, count)
+            spent_s, peak_mb, beside_mb, found_s, _ = await in_daemon(home, queries, count)
             ours = await own_searches(home, queries)
         peer_s, theirs = peer(texts, queries)
         size_mb = sum(map(len, texts)) / 1e6
@@ -144,4 +149,5 @@ async def measure(quick):
             60,
             f"while it indexes, its workers take up to {beside_mb:.0f} MB",
         )
+        yield Figure(f"{count:,} documents: a new file is found after", found_s, "s", 10)
     yield Figure("CPU for each MB, the larger folder against the smaller", 100 * costs[1] / costs[0], "%", 110)

@@ -57,7 +57,7 @@ async def test_a_reply_lists_its_sources(start, model, tmp_path):
     model.script = searching("days for employees", "Twenty (leave.md, invented.md).")
     shown = await desk.ask("How much leave?")
     assert "Employees get 20 days." in model.requests[-1]["messages"][-1]["content"]
-    assert shown.partition("Sources:")[2].split() == ["1.", "leave.md,", "Annual"]
+    assert shown.partition("Sources:")[2].replace("`", "").split() == ["1.", "leave.md,", "Annual"]
 
 
 async def test_a_restricted_folder_stays_out_of_the_requests_of_others(start, model, tmp_path):
