@@ -86,7 +86,7 @@ class OwnedBot:
             habits=services.reasoning_habits,
             tasks=tasks,
         )
-        self._bans = BanCommands(channel, store.bans, settings, lanes)
+        self._bans = BanCommands(channel, store, settings, lanes)
         commands = Commands(
             store.inbox,
             notifier,

@@ -17,7 +17,8 @@ from gateway.commands.declaration import WORD, Answer, ChatCommand
 from gateway.commands.replies import Replies
 from gateway.job import Command, Question
 from gateway.settings import BotSettings, TurnSettings
-from gateway.store.people import EVERYWHERE, Ban, Bans
+from gateway.store.bot_store import BotStore
+from gateway.store.people import EVERYWHERE, Ban
 
 WHOM = sentence("Give the person's id, or send this in reply to a message of theirs.")
 MAX_LISTED = 100
@@ -30,9 +31,10 @@ def _has_admins(settings: ChannelSettings) -> bool:
 
 
 class BanCommands:
-    def __init__(self, channel: Channel[Any], bans: Bans, settings: BotSettings, replies: Replies) -> None:
+    def __init__(self, channel: Channel[Any], store: BotStore, settings: BotSettings, replies: Replies) -> None:
         self._channel = channel
-        self._bans = bans
+        self._bot = store.bot
+        self._bans = store.bans
         self._settings = settings
         self._replies = replies
         self._loading = asyncio.Lock()
@@ -51,7 +53,8 @@ class BanCommands:
         is_offered=_has_admins,
     )
     async def ban(self, command: Command, settings: TurnSettings) -> Answer:
-        if not (person := _meant_by(command, settings.channel)):
+        person = _meant_by(command, settings.channel)
+        if not person or self._bot.endswith(f":{person}"):
             return tr(WHOM)
         if await self._is_protected(person, command.route, settings):
             return tr("An admin cannot be banned.")

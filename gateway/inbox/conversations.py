@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from channels.inbound import Inbound
 from config.schema.channels import ChannelSettings
 from gateway import access
-from gateway.commands.table import COMMANDS
 from gateway.job import Job, Question
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
@@ -13,6 +12,8 @@ from gateway.store.keys import chain_key, conversation_key, without_agent
 
 PARTS_ARRIVE_WITHIN_S = 3.0
 """The parts of one Send are expected within this time, and only one of them may mention the bot."""
+CHOICES = ("model", "agent")
+"""These commands hold for the chains to come. Any other is about its sender's latest."""
 
 
 def conversation_of_place(bot: str, settings: ChannelSettings, message: Inbound) -> str:
@@ -43,8 +44,7 @@ async def conversation_of(
     if message.quoted and (chain := await chain_of(message.quoted.id)):
         return chain
     if command:
-        # A choice, such as that of a model, holds for the chains to come. `/retry` and `/stop` are about a past one.
-        return of_place if COMMANDS[command].order == "at_once" else await senders_latest(DAY_S) or of_place
+        return of_place if command in CHOICES else await senders_latest(DAY_S) or of_place
     if not message.addressed and not message.album and (chain := await senders_latest(PARTS_ARRIVE_WITHIN_S)):
         return chain
     return chain_key(store.bot, route, f"album {message.album}" if message.album else message.id or message.key)

@@ -107,6 +107,7 @@ class Turn(StopScope):
         self._refusal: str | None = None
         self._internal_error = False
         self._screened: Stopped | None = None
+        self._has_passed_screen = not settings.channel.screen
         self._chose_silence = False
         self._held_deltas = 0
         self._is_edited = False
@@ -290,6 +291,7 @@ class Turn(StopScope):
         """After a crash, a question that the model has begun to answer has passed already."""
         exchange = self.record.exchange
         if self._recorder.last or exchange.draft or not (stopped := await screen(context, exchange)):
+            self._has_passed_screen = True
             return True
         self._screened = stopped
         self._refusal = stopped.words
@@ -387,7 +389,8 @@ class Turn(StopScope):
             # Somebody else may ask before a changed question is answered again, and must not be answered its old words.
             keep = bool(self.record.items) and not self.superseded and not was_rejected(failure, ran_tools=ran_tools)
             replaces = self._refusal is None or bool(self._screened)
-        keep &= not self._is_withdrawn and not self._screened
+        # A stop may have come before the screen's verdict.
+        keep &= not self._is_withdrawn and (self._has_passed_screen or bool(self._recorder.last))
         if failure and not keep:
             await self._recorder.leave_out_rejected(failure)
         await self._recorder.finish(post, keep=keep, replaces=replaces, keep_after_new=self.settings.keep_after_new)

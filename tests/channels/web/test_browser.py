@@ -338,3 +338,11 @@ async def test_text_stays_text(start, model, page):
     await expect(page.locator("article pre")).to_have_text(markup)
     await expect(page.locator("#log :is(img, script, [onclick], a:not([href^=https]))")).to_have_count(0)
     assert await page.evaluate("window.ran") is None
+
+
+async def test_the_model_is_told_the_time_in_the_browsers_zone(start, model, browser):
+    site, page = await start(), await (await browser.new_context(timezone_id="America/Lima")).new_page()
+    await page.goto(site.url)
+    await say(page, "what time is it?")
+    await until(lambda: model.requests)
+    assert "(America/Lima)" in str(model.requests[0]["messages"])

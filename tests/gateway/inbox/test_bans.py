@@ -60,6 +60,7 @@ async def test_a_ban_reaches_as_far_as_its_admin_and_outlasts_a_restart_and_a_re
         (f"/ban {OWNER}", OWNER, "A", "An admin cannot be banned"),
         ("/ban *", OWNER, "A", "Give the person's id"),
         ("/ban @troll", OWNER, "A", "Give the person's id"),
+        ("/ban 1", OWNER, "A", "Give the person's id"),  # The bot itself.
         ("/ban", OWNER, "A", "Give the person's id"),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 
 from channels.inbound import Earlier
 from gateway.turn import screening
+from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said
 
@@ -20,7 +21,8 @@ def screen(text, context):
     return next((verdict for word, verdict in verdicts.items() if word in text), None)
 
 async def hangs(text, context):
-    await asyncio.Event().wait()
+    if text != "next":
+        await asyncio.Event().wait()
 
 async def tells(text, context):
     return json.dumps({key: value for key, value in vars_of(context) if key != "attach"})
@@ -72,6 +74,15 @@ async def test_a_screen_that_cannot_answer_lets_nothing_pass(screened, model, mo
     await desk.say("chatter", ROOM, user="2", addressed=False)
     await desk.ask("hello", ROOM)
     assert (desk.shown(ROOM), model.requests) == ([screening.NOT_CHECKED], [])
+
+
+async def test_a_question_that_is_stopped_before_its_verdict_stays_out_of_the_history(screened, model):
+    desk = await screened("hangs")
+    await desk.say("rude")
+    await until(lambda: desk.channel.made("typing"))
+    await desk.ask("/stop")
+    await desk.ask("next")
+    assert [said(request) for request in model.requests] == [["next"]]
 
 
 async def test_an_edit_is_screened_too(screened, model):
