@@ -40,7 +40,9 @@ def ruling(
     else:
         people, at = channel.allow_from, ""
         wider = [f"allow_chats has {id}" for id in (place.chat, place.formerly) if id in channel.allow_chats]
-        wider += [f"the channel admits {group}" for group in groups if group in channel.admitted_groups]
+        # A server's role admits its holders in that server only.
+        here = [group for group in groups if not (place.private and group.startswith(ROLE))]
+        wider += [f"the channel admits {group}" for group in here if group in channel.admitted_groups]
     if entry := person.entry_in(people):
         return Ruling("admitted", f"{at}allow_from has {entry}")
     if not wider:

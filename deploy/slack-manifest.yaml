@@ -34,6 +34,7 @@ oauth_config:
       - im:write
       - mpim:history
       - mpim:read
+      - usergroups:read
       - users:read
 settings:
   socket_mode_enabled: true

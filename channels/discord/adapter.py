@@ -29,6 +29,7 @@ from channels.discord.mapper import EventMapper
 from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.rest import MESSAGES
+from channels.discord.roles import Roles
 from channels.discord.settings import DiscordSettings
 from channels.errors import BadAddress, BadMarkup, ChannelError, Forbidden, Misconfigured, Refused
 from channels.files import File
@@ -56,6 +57,7 @@ class DiscordChannel(Channel[DiscordSettings]):
 
     _client: GatewayClient
     _members: Members
+    _roles: Roles
     _mapper: EventMapper
     _history: ChatHistory
     _files: aiohttp.ClientSession | None = None
@@ -68,7 +70,10 @@ class DiscordChannel(Channel[DiscordSettings]):
         await self.close()
         self._client = GatewayClient(self.settings)
         self._members = Members(self._client.rest)
-        self._mapper = EventMapper(self._client, self._members, lambda: doctor.answers_unaddressed(self.settings))
+        self._roles = Roles(self._client, self._members, lambda: self.settings.platform_roles)
+        self._mapper = EventMapper(
+            self._client, self._members, self._roles, lambda: doctor.answers_unaddressed(self.settings)
+        )
         self._history = ChatHistory(self._client, self._mapper, self._members)
         self._files = open_session(proxy_for(self.settings.api_base_url, self.settings.proxy))
         await self._client.log_in()
@@ -106,9 +111,15 @@ class DiscordChannel(Channel[DiscordSettings]):
         return bool(server) and await self._members.fetch(server, user) is None
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
+        if route.private:
+            return await self._roles.of(sender)
         location = await self._mapper.location_of(route)
         member = await self._members.fetch(location.server, sender.id) if location.server else None
         return inbound.sender(member["user"], member, location) if member else Sender(sender.id, sender.name)
+
+    async def holders_of(self, role: str) -> list[str] | None:
+        """Discord lists a role's holders only to a bot with a privileged intent."""
+        return [] if self._roles.server_of(role) else None
 
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"

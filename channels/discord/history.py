@@ -68,7 +68,7 @@ class ChatHistory:
                 await self._members.look_up(location.server, [message])
                 mapped = await self._mapper.message(message, location, mapped.sent_at) or mapped
             sender = inbound.sender(author, members.get(author["id"]), location)
-            found.append(replace(mapped, sender=sender))
+            found.append(await self._mapper.roles.added_to(replace(mapped, sender=sender)))
         return found
 
     async def _mapped(self, messages: list[Json], route: Route) -> list[Earlier]:

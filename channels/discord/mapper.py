@@ -10,6 +10,7 @@ from channels.discord.client import GatewayClient
 from channels.discord.inbound import Location, Reader
 from channels.discord.members import Members
 from channels.discord.outbound import target
+from channels.discord.roles import Roles
 from channels.discord.text import NameOf
 from channels.inbound import Deletion, Earlier, Event, Inbound, Route
 from config.payloads import Json
@@ -21,9 +22,12 @@ FRESH_EDIT_S = 300
 
 
 class EventMapper:
-    def __init__(self, client: GatewayClient, members: Members, answers_unaddressed: Callable[[], bool]) -> None:
+    def __init__(
+        self, client: GatewayClient, members: Members, roles: Roles, answers_unaddressed: Callable[[], bool]
+    ) -> None:
         self._client = client
         self._members = members
+        self.roles = roles
         self._answers_unaddressed = answers_unaddressed
 
     async def event(self, name: str, event: Json) -> Event | None:
@@ -32,10 +36,12 @@ class EventMapper:
             return Deletion(location.chat, tuple(map(str, event.get("ids") or [event["id"]])))
         self._members.learn(location.server, event)
         if name == "INTERACTION_CREATE":
-            return inbound.from_interaction(event, location)
-        if name == "MESSAGE_UPDATE":
-            return await self._edit(event, location)
-        return await self.message(event, location, self._client.now())
+            message: Inbound | None = inbound.from_interaction(event, location)
+        elif name == "MESSAGE_UPDATE":
+            message = await self._edit(event, location)
+        else:
+            message = await self.message(event, location, self._client.now())
+        return await self.roles.added_to(message) if message else None
 
     async def message(self, message: Json, location: Location, sent_at: float) -> Inbound | None:
         """Gives None for one that the bot can neither read nor is asked to."""
@@ -78,7 +84,7 @@ class EventMapper:
         return self._cached_location(channel_id, server) or await self._fetch_location(channel_id)
 
     async def location_of(self, route: Route) -> Location:
-        """A route does not name its server, so the cache of every server is searched."""
+        """A route need not name its server, so the cache of every server is searched."""
         if route.private:
             return Location(route.chat)
         channel = self._client.get_channel(int(target(route)))

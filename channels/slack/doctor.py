@@ -16,6 +16,7 @@ SCOPES = {
     "groups:read": "see that a schedule's owner has left a private channel",
     "mpim:read": "see that a schedule's owner has left a group message",
     "users:read": "learn names, or admit people by workspace or chat",
+    "usergroups:read": "name user groups, or make roles of them",
     "files:read": "read files",
     "files:write": "send files",
     "commands": "offer /draftwire",
@@ -28,13 +29,11 @@ def scope_findings(settings: SlackSettings, granted: set[str] | None) -> list[Fi
         return [Finding("warning", "Slack did not list the token's scopes, so they were not checked")]
     admits_by_standing = settings.allow_workspaces or settings.allow_chats
     essential = {"chat:write", "users:read"} if admits_by_standing else {"chat:write"}
-    uses = SCOPES
     if settings.platform_roles:
-        uses = SCOPES | {"usergroups:read": "see who is in the user groups that `roles` names"}
         essential.add("usergroups:read")
     findings = [
         Finding("error" if scope in essential else "warning", f"the bot cannot {use}, as {missing_scope(scope)}")
-        for scope, use in uses.items()
+        for scope, use in SCOPES.items()
         if scope not in granted
     ]
     return findings or [Finding("ok", "the bot token has every scope")]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from config.admission import ruling, takes_pairings
-from config.people import ROLE, Person, Place
+from config.people import ROLE, SERVER, Person, Place
 from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings, Limits
 from config.schema.root import Settings
@@ -47,10 +47,10 @@ def explain(settings: Settings, name: str, place: Place, user: str, groups: Coll
             yield f"  tool {tool}: {_tool_ruling(settings, agent, person, tool, approvers)}"
 
 
-def groups_of(place: Place, roles: Sequence[str]) -> list[str]:
-    """As an adapter would give them, for somebody in this place who has these of the platform's roles."""
-    named = [role if ":" in role else ROLE + role for role in roles]
-    return [*named, f"server:{place.server}"] if place.server else named
+def groups_of(channel: ChannelSettings, place: Place, roles: Sequence[str]) -> list[str]:
+    """As an adapter would give them, for a member of the bot's own organisation who has these roles there."""
+    at_home = [group for group in sorted(channel.admitted_groups) if not group.startswith((ROLE, SERVER))]
+    return [*(ROLE + role for role in roles), *at_home, *([SERVER + place.server] if place.server else [])]
 
 
 def _limits(channel: ChannelSettings, place: Place) -> Iterator[str]:

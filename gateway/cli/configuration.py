@@ -78,7 +78,7 @@ def _explain(settings: "Settings", user: str, name: str, key: str, server: str, 
         print("note: without --server, no rule for the chat's server is applied")
     if channel.platform_roles and not roles:
         print("note: the platform is not asked, so give each of their roles or groups there with --role")
-    for line in explain(settings, names[0], place, user, groups_of(place, roles)):
+    for line in explain(settings, names[0], place, user, groups_of(channel, place, roles)):
         print(line)
 
 

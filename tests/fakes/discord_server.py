@@ -185,7 +185,8 @@ class DiscordServer(FakePlatform):
 
     def _roles(self):
         own = {"id": BOT_ROLE, "name": "bot", "permissions": self._granted(), "tags": {"bot_id": str(self.bot)}}
-        return [{"id": SERVER, "name": "@everyone", "permissions": "0"}, own]
+        on_call = {"id": "90", "name": "on call", "permissions": "0"}
+        return [{"id": SERVER, "name": "@everyone", "permissions": "0"}, own, on_call]
 
     def _channel(self, key):
         if not self.places[key].group:

@@ -47,7 +47,7 @@ METHODS = {
 }
 TAKE_JSON = ("conversations.open", "chat.", "agents.", "assistant.", "files.completeUploadExternal")
 SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "files:write", "users:read"}
-SCOPES |= {"im:write"} | {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
+SCOPES |= {"im:write", "usergroups:read"} | {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
 SCOPES |= {f"{kind}:read" for kind in ("channels", "groups", "mpim")}
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)[^>]*>|<@[UW]\w+[^>]*>")
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])

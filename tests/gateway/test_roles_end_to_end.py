@@ -24,7 +24,6 @@ def oncall(platform, user):
         platform.roles[user] = ["90"]
         return "90"
     if platform.type == "slack":
-        platform.scopes.add("usergroups:read")
         platform.group_members = [user]
         return "S1"
     return platform.user_id(user)
@@ -96,6 +95,14 @@ async def test_a_servers_rules_hold_in_its_threads_and_not_in_private(platform, 
     await scene.ask("hello", THREAD)
     await scene.ask("hello", PRIVATE)
     assert ["pirate" in system(request) for request in model.requests] == [True, False]
+
+
+@only("discord", "slack")
+async def test_a_platforms_role_counts_in_private_too(platform, model, begin):
+    scene = await begin({"roles": {"staff": [oncall(platform, 1)]}, "allow_from": ["role:staff"]})
+    assert await scene.ask() == "ok"
+    await platform.say("hello", Place(2), user=2)
+    await scene.sees("This bot is private", Place(2))
 
 
 @only("discord", "slack")

@@ -230,7 +230,6 @@ def test_null_in_the_fields_of_a_file_counts_as_absent():
 
 
 async def test_channels_and_user_groups_without_a_label_are_named_unless_private(bot, slack):
-    slack.scopes = {*slack.scopes, "usergroups:read"}
     for mark in ("first", "second"):
         heard = await bot.hear(mark, raw=f"{mark} <!subteam^S1> or <!subteam^S2> in <#C5|>, not <#G6>")
         assert heard.text == f"{mark} @ops or @S2 in #room-5, not #G6"

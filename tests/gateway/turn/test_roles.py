@@ -101,8 +101,8 @@ async def test_a_chat_has_its_own_limits_for_each_person(open_desk):
     assert await desk.ask("three", ROOM) != "ok"
 
 
-async def test_a_switch_holds_for_the_very_next_message_and_is_not_undone_by_a_repeat(open_desk, model):
-    desk = await open_desk({"agents": ["default", "other"]}, agents=TWO)
+async def test_a_switch_holds_for_the_very_next_message_and_is_not_undone_by_a_repeat(open_desk, model, store_url):
+    desk = await open_desk({"agents": ["default", "other"]}, agents=TWO, storage={"url": store_url})
     switch = desk.message("/agent Other")
     await desk.intake.receive(desk.message("first"), switch, desk.message("second"))
     await desk.idle()
