@@ -5,6 +5,8 @@ worker. Work takes the parts in the order in which `MemoryBudget` lists them, so
 """
 
 import asyncio
+import ctypes
+import platform
 from collections import Counter, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,6 +18,8 @@ TRANSFER_BYTES = 36 * MB
 TEXT_BYTES = 24 * MB
 FILE_BYTES = 72 * MB
 WORKER_BYTES = 270 * MB
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 class ByteBudget:
@@ -92,3 +96,14 @@ class MemoryBudget:
         """Files that are being read or sent, and what is parsed from a body."""
         self.workers = ByteBudget(WORKER_BYTES)
         """The processes that parse files."""
+
+
+def return_freed_memory() -> None:
+    """Makes this process hand a large block back to the system when it is freed, so that an ended share is really free.
+
+    Left alone, glibc learns to keep blocks of up to 32 MiB, in a separate heap for each thread.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, MB)
+        mallopt(_M_TRIM_THRESHOLD, 4 * MB)

@@ -53,7 +53,9 @@ class OwnedBot:
         self.store = store
         self._settings = settings
         self.tasks = tasks = BotTasks()
-        self.outlet = Outlet(channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu)
+        self.outlet = Outlet(
+            channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu, services.memory.transfers
+        )
         self.courier = courier = Courier(self.outlet, store, settings)
         self.posts = Posts(courier, settings, tasks)
         notifier = Notifier(courier, settings, tasks)

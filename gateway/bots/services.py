@@ -30,7 +30,7 @@ class Services:
         self.clients = Clients(settings)
         self.reasoning_habits = ReasoningHabits()
         self.memory = MemoryBudget()
-        self.readers = Readers(lambda: self.settings, self.memory.workers)
+        self.readers = Readers(lambda: self.settings, self.memory)
         self.library = Library(self.readers)
 
     async def reconfigure(self, settings: Settings) -> None:

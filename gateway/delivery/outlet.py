@@ -23,6 +23,7 @@ from channels.errors import (
 )
 from channels.inbound import Route
 from gateway import faults, metrics, tracing
+from gateway.byte_budget import TRANSFER_BYTES, ByteBudget
 from gateway.delivery.budget import Budget
 from gateway.delivery.cpu import Cpu
 from gateway.job import BACKGROUND_SHARE
@@ -55,6 +56,7 @@ class Outlet:
         owned: Callable[[], bool] = lambda: True,
         unclaimed: Unclaimed = _none_unclaimed,
         cpu: Cpu | None = None,
+        memory: ByteBudget | None = None,
     ) -> None:
         self.channel, self.cpu = channel, cpu or Cpu()
         self.budget = Budget(channel.settings.rate_limit)
@@ -68,6 +70,7 @@ class Outlet:
         self._creating: dict[asyncio.Event, tuple[str, str]] = {}
         """For each send under way: what tells of its end, and its chat and thread."""
         self._claims: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._memory = memory or ByteBudget(TRANSFER_BYTES)
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
         self._background_uploads = asyncio.Semaphore(int(MAX_UPLOADS * BACKGROUND_SHARE))
         self._slowed: dict[str, tuple[int, float]] = {}
@@ -133,9 +136,11 @@ class Outlet:
             yield
 
     @asynccontextmanager
-    async def uploading(self, *, background: bool) -> AsyncIterator[None]:
+    async def uploading(self, size: int, chat: str, *, background: bool) -> AsyncIterator[None]:
         """Held from before a file is loaded until its call has ended."""
-        async with self._background_uploads if background else nullcontext(), self._uploads:
+        # A script that posts to many chats has one share.
+        share = self._memory.hold(size, "" if background else chat)
+        async with self._background_uploads if background else nullcontext(), share, self._uploads:
             yield
 
     def slow_drafts(self, chat: str, pause_s: float) -> None:

@@ -39,7 +39,7 @@ from gateway.delivery.plan import Desired, next_step
 from gateway.delivery.reply import Reply
 from gateway.delivery.retrying import pause_s
 from gateway.delivery.screen import REFUSALS, Screen
-from gateway.delivery.step import Step, TextStep
+from gateway.delivery.step import FileStep, Step, TextStep
 from gateway.delivery.typing import Typing
 from gateway.job import BACKGROUND_SHARE
 from gateway.store.progress import Progress
@@ -307,7 +307,8 @@ class Writer:
     async def _attempt(self, step: Step) -> None:
         if self._loop.time() < (due_at := self._due_at(step)):
             return await self._wait(due_at)
-        uploading = self._outlet.uploading(background=self._style.background)
+        size = step.file.size if isinstance(step, FileStep) and step.file else 0
+        uploading = self._outlet.uploading(size, self._route.chat, background=self._style.background)
         try:
             async with uploading if step.op == "send_file" else nullcontext():
                 written = await self._write_in_slot(step)

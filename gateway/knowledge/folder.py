@@ -73,7 +73,8 @@ class Folder:
                 break
             done += 1
             try:
-                batch[path] = contents = await self._read(path, stamp)
+                async with self._readers.memory.files.hold(stamp.size, person=""):
+                    batch[path] = contents = await self._read(path, stamp)
                 chars += len(contents.text)
                 self._failures.pop(path, None)
             except Unreadable as error:

@@ -10,7 +10,7 @@ import structlog
 from channels.files import File
 from config.language import tr
 from config.schema.root import Settings
-from gateway.byte_budget import WORKER_BYTES, ByteBudget
+from gateway.byte_budget import MemoryBudget
 from gateway.readers import speech
 from gateway.readers.excerpt import excerpt
 from gateway.readers.kinds import has_sound, kind_of
@@ -29,9 +29,10 @@ log = structlog.get_logger()
 
 
 class Readers:
-    def __init__(self, settings: Callable[[], Settings], memory: ByteBudget | None = None) -> None:
+    def __init__(self, settings: Callable[[], Settings], memory: MemoryBudget | None = None) -> None:
+        self.memory = memory or MemoryBudget()
         self._settings = settings
-        self._parsers = Workers("gateway.readers.parser", memory or ByteBudget(WORKER_BYTES), idle_s=30)
+        self._parsers = Workers("gateway.readers.parser", self.memory.workers, idle_s=30)
         self._whisper = Workers(
             "gateway.readers.whisper", None, idle_s=300, variables=(*_DOWNLOAD_VARIABLES, "CUDA_*", "OMP_*")
         )

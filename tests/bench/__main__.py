@@ -15,6 +15,7 @@ from tests.bench import (
     knowledge,
     latency,
     length,
+    limits,
     long_chat,
     memory,
     overload,
@@ -27,6 +28,7 @@ BENCHMARKS = {
     for module in (
         latency,
         length,
+        limits,
         awkward,
         history,
         long_chat,

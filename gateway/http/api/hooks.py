@@ -1,5 +1,7 @@
 """Makes a message of any JSON body, with its client's template."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from config.redaction import redact_error
@@ -17,7 +19,7 @@ def message_from(hook: HookSettings, body: Any) -> NewMessage | None:
     as_prompt = hook.prompt is not None
     try:
         # A secret that has been escaped as Markdown or as JSON would no longer be recognised.
-        body = _redacted(body)
+        body = _redacted(body, lru_cache(1000)(redact_error))
         filled = fill(
             hook.prompt or hook.text or "", body, as_prompt=as_prompt, max_chars=MAX_TEXT_CHARS - len(ONLY_DATA) - 2
         )
@@ -37,9 +39,12 @@ def message_from(hook: HookSettings, body: Any) -> NewMessage | None:
     )
 
 
-def _redacted(value: Any) -> Any:
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    """Works in place, because a copy would double the memory of a large body."""
     if isinstance(value, dict):
-        return {redact_error(key): _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact_error(value) if isinstance(value, str) else value
+        items = [(redact(key), _redacted(item, redact)) for key, item in value.items()]
+        value.clear()
+        value.update(items)
+    elif isinstance(value, list):
+        value[:] = (_redacted(item, redact) for item in value)
+    return redact(value) if isinstance(value, str) else value

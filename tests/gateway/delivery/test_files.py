@@ -10,6 +10,7 @@ from channels.errors import Forbidden, Misconfigured, OutcomeUnknown, Refused, R
 from channels.inbound import Route
 from config.redaction import add_secrets
 from gateway import metrics
+from gateway.byte_budget import TRANSFER_BYTES
 from gateway.delivery.outlet import MAX_UPLOADS
 from gateway.store.codec import PROGRESS
 from gateway.store.progress import Progress
@@ -146,14 +147,15 @@ async def test_a_kill_at_any_moment_leaves_each_file_once_except_inside_the_stat
     assert doubled == (0 if idempotent else 15)
 
 
+@pytest.mark.parametrize(("size", "at_a_time"), [(100, MAX_UPLOADS), (TRANSFER_BYTES // 2, 2)])
 @on_virtual_clock
-async def test_one_bot_holds_only_a_few_files_at_a_time():
+async def test_one_bot_holds_only_a_few_files_at_a_time(size, at_a_time):
     stage = Stage()
     stage.latency = lambda op: 10 if op == "send_file" else 0.01
-    replies = [begin(stage, CHART, route=Route(str(chat))) for chat in range(20)]
+    replies = [begin(stage, replace(CHART, size=size), route=Route(str(chat))) for chat in range(20)]
     finished = asyncio.gather(*(live.finish() for live in replies))
     await asyncio.sleep(5)
-    assert (len(stage.made("send")), sum(len(live.loads) for live in replies)) == (20, MAX_UPLOADS)
+    assert (len(stage.made("send")), sum(len(live.loads) for live in replies)) == (20, at_a_time)
     assert all(await finished)
     assert len(stage.made("send_file")) == 20
 
