@@ -12,6 +12,7 @@ from config.schema.accounting import PriceSettings, TracingSettings
 from config.schema.agents import AgentSettings, ToolRule
 from config.schema.api import ApiSettings, ClientSettings, HookSettings
 from config.schema.channels import ChannelSettings, ChatSettings, Limits
+from config.schema.knowledge import KnowledgeSettings
 from config.schema.providers import ProviderSettings
 from config.schema.root import LoggingSettings, RecoverySettings, ServerSettings, Settings, StorageSettings
 from config.schema.schedules import ScheduleSettings
@@ -25,6 +26,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`providers.<name>`": ProviderSettings,
     "`agents.<name>`": AgentSettings,
     "`agents.<name>.tool_policy.<tool>`": ToolRule,
+    "`knowledge.<name>`": KnowledgeSettings,
     "`tools`": ToolSettings,
     "`tools.mcp.<name>`": McpServerSettings,
     "`tools.mcp.<name>.oauth`": OAuthSettings,

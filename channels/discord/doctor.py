@@ -57,7 +57,10 @@ def findings(settings: DiscordSettings, application: Json, servers: list[Any]) -
     )
     if not servers:
         yield Finding("warning", f"the bot is in no server, so nobody can write to it: invite it at {invitation}")
-    for absent in sorted(set(settings.allow_servers) - {server["id"] for server in servers}):
+    joined = {server["id"] for server in servers}
+    for bare in sorted(joined & settings.chats.keys()):
+        yield Finding("error", f"`chats.{bare}` matches no chat: this is a server's id; write `server:` before it")
+    for absent in sorted(set(settings.allow_servers) - joined):
         yield Finding("warning", f"the bot is not in server {absent} of `allow_servers`: invite it at {invitation}")
     checked = sorted((_permissions(settings, server) for server in servers), key=lambda each: each.level == "ok")
     yield from checked[:SERVERS_NAMED]

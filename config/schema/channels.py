@@ -55,7 +55,7 @@ class ChatSettings(Section):
     agent: str | None = None
     """The agent for this chat."""
     instructions: str | None = None
-    """What the model is told here, after the agent's system prompt."""
+    """What the model is told here, after the agent's system prompt. An outside agent gets it with each question."""
     admins: Ids | None = None
     """Who is an admin here, beside the channel's `admins`."""
     limits: Limits = Field(default_factory=Limits)

@@ -5,6 +5,7 @@ import pytest
 
 from channels.registry import installed_platforms
 from config.loading.loader import load
+from config.mistakes import ConfigError
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +27,19 @@ def load_text(tmp_path):
         return load(folder / "bot.yaml", installed_platforms())
 
     return loaded
+
+
+@pytest.fixture
+def check(load_text):
+    """`check(text, said)` expects one mistake that holds `said`, or with None a valid file."""
+
+    def checked(text, said):
+        if said is None:
+            assert load_text(text).settings
+            return
+        with pytest.raises(ConfigError) as refused:
+            load_text(text)
+        [line] = str(refused.value).splitlines()
+        assert said in line
+
+    return checked

@@ -22,22 +22,6 @@ def channel(platform, keys):
     return f"channels: {{{platform}: {{{CHANNELS[platform]}, {keys}}}}}\n"
 
 
-@pytest.fixture
-def check(load_text):
-    """`check(text, said)` expects one mistake that holds `said`, or with None a valid file."""
-
-    def checked(text, said):
-        if said is None:
-            assert load_text(text).settings
-            return
-        with pytest.raises(ConfigError) as refused:
-            load_text(text)
-        [line] = str(refused.value).splitlines()
-        assert said in line
-
-    return checked
-
-
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -6,7 +6,6 @@ from channels.discord.settings import DiscordSettings
 from channels.slack.settings import SlackSettings
 from config.admission import ruling
 from config.loading.explanation import explain
-from config.mistakes import ConfigError
 from config.people import Person, Place
 from config.schema.agents import AgentSettings
 from config.tool_policy import approvers_of, may_use, named_policy
@@ -93,14 +92,8 @@ OPEN = "allow_from: '*', approvers: asker, roles: {oncall: S1, all: '*'}"
         (slack(f"{OPEN}, agents: coder", with_coder("allow_from: 'role:oncall'")), None),
     ],
 )
-def test_mistakes(load_text, text, said):
-    if said is None:
-        assert load_text(text).settings
-        return
-    with pytest.raises(ConfigError) as refused:
-        load_text(text)
-    [line] = str(refused.value).splitlines()
-    assert said in line
+def test_mistakes(check, text, said):
+    check(text, said)
 
 
 def test_the_explanation_names_the_rule_behind_each_thing(load_text):

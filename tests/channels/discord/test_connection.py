@@ -8,6 +8,7 @@ from channels.discord import listener, shards
 from channels.errors import Misconfigured, Unavailable
 from tests.daemon import until
 from tests.fakes import discord_server
+from tests.fakes.discord_server import SERVER
 from tests.fakes.platform import GROUP
 
 
@@ -106,6 +107,7 @@ async def test_too_many_waiting_events_end_the_session_once_those_kept_are_store
         (False, {"chats": {"1": {"respond": "thread"}}}, "error", "`respond`"),
         (False, {"auto_thread": True}, "warning", "must still mention"),
         (True, {"allow_servers": ["5"]}, "warning", "not in server 5"),
+        (True, {"chats": {SERVER: {}}}, "error", "write `server:` before it"),
     ],
 )
 async def test_diagnosis(connect, platform, granted, settings, level, told):

@@ -64,6 +64,17 @@ async def test_what_it_says_and_does_reaches_the_chat(meet, agent, platform, rec
     assert len(received("initialize")) == len(received("session/new")) == 1
 
 
+async def test_its_session_outlasts_a_switch_of_agent_and_it_is_given_the_chats_instructions(meet, agent, received):
+    chat = await meet(agent(), {"agents": ["default"], "chats": {"direct": {"instructions": "Be brief."}}})
+    await chat.ask("one")
+    await chat.platform.say("/agent default")
+    assert (await chat.ask("two")).endswith("ok")
+    await chat.platform.say("/agent outside")
+    await chat.ask("three")
+    first, second = received("session/prompt")
+    assert first["sessionId"] == second["sessionId"] and "Be brief." in second["prompt"][0]["text"]
+
+
 async def test_it_gets_none_of_the_gateways_variables(agent, platform, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the gateway's")
     monkeypatch.setenv("SSL_CERT_DIR", "/certificates")
