@@ -14,8 +14,8 @@ from contextlib import asynccontextmanager
 MB = 1_000_000
 TOTAL_BYTES = 512 * MB
 """What the four parts leave of it, 110 MB, is for the daemon's code and its ordinary replies."""
-TRANSFER_BYTES = 36 * MB
-TEXT_BYTES = 24 * MB
+TRANSFER_BYTES = 44 * MB
+TEXT_BYTES = 16 * MB
 FILE_BYTES = 72 * MB
 WORKER_BYTES = 270 * MB
 _M_TRIM_THRESHOLD = -1
@@ -89,7 +89,7 @@ class ByteBudget:
 class MemoryBudget:
     def __init__(self) -> None:
         self.transfers = ByteBudget(TRANSFER_BYTES, reserve=4 * MB)
-        """Bodies on their way from or to an HTTP client, who may be slow."""
+        """Bytes on their way over a connection that may be slow. The largest upload fits beside a slow browser's."""
         self.texts = ByteBudget(TEXT_BYTES, reserve=4 * MB)
         """The long texts of running jobs."""
         self.files = ByteBudget(FILE_BYTES, reserve=12 * MB)

@@ -57,7 +57,7 @@ async def test_a_reply_past_the_length_limit_can_be_downloaded_whole(start, mode
 async def test_a_large_upload_waits_for_another_while_small_ones_pass(start, visitor):
     site, begun, gate = await start(), asyncio.Event(), asyncio.Event()
     await visitor.connect(site)
-    large = [upload("large.bin", bytes(TRANSFER_BYTES // 4))]
+    large = [upload("large.bin", bytes(TRANSFER_BYTES // 5))]
     body = json.dumps({"id": "slow", "text": "", "files": large}).encode()
 
     async def slowly():
