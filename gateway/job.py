@@ -23,8 +23,9 @@ OCCURRENCE_PREFIX = "schedule/"
 BACKGROUND_SHARE = 4 / 5
 """The most of anything scarce that schedules and API clients hold together, so that a person finds room at once."""
 
-Outcome = Literal["waiting", "answered", "silent", "stopped", "merged", "refused", "dropped", "failed"]
-"""`silent` means that there was nothing to say, and `merged` that a job was answered together with another."""
+Outcome = Literal["waiting", "answered", "silent", "stopped", "merged", "refused", "dropped", "failed", "undelivered"]
+"""`silent` means that there was nothing to say, and `merged` that a job was answered together with another. A job has
+`failed` if the chat was told so, and is `undelivered` if the platform never took its reply."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

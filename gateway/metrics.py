@@ -26,6 +26,7 @@ POSSIBLE_DUPLICATES = Counter(
 )
 REPLIES = Counter("draftwire_replies", "Replies by how they ended", ["channel", "outcome"])
 TOKENS = Counter("draftwire_tokens", "Tokens, estimated where unreported", ["channel", "direction"])
+COST = Counter("draftwire_cost_usd", "Estimated cost of the calls whose price is known", ["channel", "agent"])
 TOOL_CALLS = Counter("draftwire_tool_calls", "Tool calls", ["channel", "tool", "outcome"])
 QUEUE_DEPTH = Gauge("draftwire_queue_depth", "Messages that wait for their turn", ["channel"])
 IN_FLIGHT = Gauge("draftwire_replies_in_flight", "Replies being made or delivered", ["channel"])

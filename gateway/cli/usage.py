@@ -12,12 +12,20 @@ if TYPE_CHECKING:
     from gateway.store.database import Database
 
 Row = dict[str, Any]
-_KEYS = {"user": ("channel", "user"), "chat": ("channel", "chat"), "model": ("provider", "model"), "day": ("day",)}
+_KEYS = {
+    "user": ("channel", "user"),
+    "chat": ("channel", "chat"),
+    "model": ("provider", "model"),
+    "day": ("day",),
+    "agent": ("agent",),
+}
 _SHOWN = ("calls", "input_tokens", "output_tokens")
 
 
 def usage(
-    by: Annotated[Literal["user", "chat", "model", "day"], typer.Option(help="What each row stands for.")] = "day",
+    by: Annotated[
+        Literal["user", "chat", "agent", "model", "day"], typer.Option(help="What each row stands for.")
+    ] = "day",
     format: Annotated[Literal["table", "json", "csv"], typer.Option(help="How the rows are printed.")] = "table",
     channel: Channel = None,
     chat: Chat = None,
@@ -52,7 +60,10 @@ def _print_summary(rows: list[Row], keys: tuple[str, ...]) -> None:
         return
     total = {name: sum(row[name] or 0 for row in rows) for name in (*_SHOWN, "cost_usd", "unpriced_calls")}
     lines = [[*keys, "calls", "tokens in", "tokens out", "cost (USD)"]]
-    lines += [[*(row[key] or "(forgotten)" for key in keys), *_figures(row)] for row in rows]
+    lines += [
+        [*(row[key] or ("(not recorded)" if key == "agent" else "(forgotten)") for key in keys), *_figures(row)]
+        for row in rows
+    ]
     print_table([*lines, ["total", *[""] * (len(keys) - 1), *_figures(total)]], text_columns=len(keys))
     if estimated := sum(row["estimated_calls"] for row in rows):
         print(f"Calls whose tokens are estimated, because the server gave no count: {estimated:,}")

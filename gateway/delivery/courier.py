@@ -205,6 +205,7 @@ class Delivery:
             delivered=delivered,
             failure=failure,
             first_words_at=self.first_words_at,
+            writes=self.writer.trail.calls,
             also=resume if was_answered else None,
         )
         return delivered

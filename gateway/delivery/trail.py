@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from channels.base import Op
 from channels.errors import ChannelError, OutcomeUnknown
@@ -21,6 +22,8 @@ class Trail:
     """The id of the newest message, which the store may have refused."""
     created_stream: bool = False
     has_deleted: bool = False
+    calls: Counter[str] = field(default_factory=Counter)
+    """How many were made, by their kind and the error that they met, if any. They are stored with the outcome."""
 
     @contextmanager
     def step(self, op: Op, timeout_s: float) -> Iterator[None]:
@@ -31,8 +34,10 @@ class Trail:
         try:
             yield
             answered = True
+            self.calls[op] += 1
         except ChannelError as error:
             answered = not isinstance(error, OutcomeUnknown)
+            self.calls[f"{op}: {type(error).__name__}"] += 1
             raise
         finally:
             self.creating = False

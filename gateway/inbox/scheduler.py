@@ -184,17 +184,16 @@ class Scheduler:
 
     async def _skip(self, due: StoredSchedule, why: str) -> None:
         log.warning("schedule skipped", schedule=due.label, cause=why)
+        await self._courier.store.outcomes.refuse(_as_post(due), why)
         await self._schedules.skip(due, _next_run(due), why)
 
     async def _pause(self, due: StoredSchedule, why: str) -> None:
         """Its owner is told in private, with the reminder's text or the prompt that was not run."""
         schedule, next_at = due.schedule, _next_run(due)
         log.warning("schedule paused", schedule=due.label, cause=why)
+        run = _as_post(due)
+        await self._courier.store.outcomes.refuse(run, why)
         if not schedule.name:
-            route, said = Route(schedule.chat, schedule.thread), Segment("answer", schedule.text or schedule.prompt)
-            run = Post(
-                key=_key(due), conversation="", route=route, author=schedule.author, source="member", segments=(said,)
-            )
             with self._settings.speaking_to(run):
                 if post := await self._courier.copy_for_owner(run, paused=next_at is not None):
                     await self._submitter.start([post])
@@ -221,6 +220,13 @@ class Scheduler:
 
 def _key(due: StoredSchedule) -> str:
     return f"{OCCURRENCE_PREFIX}{due.id}/{due.due_at:.0f}"
+
+
+def _as_post(due: StoredSchedule) -> Post:
+    """Stands for an occurrence that is not run."""
+    schedule = due.schedule
+    route, said = Route(schedule.chat, schedule.thread), Segment("answer", schedule.text or schedule.prompt)
+    return Post(key=_key(due), conversation="", route=route, author=schedule.author, source="member", segments=(said,))
 
 
 def _next_run(due: StoredSchedule) -> float | None:

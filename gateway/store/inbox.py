@@ -177,19 +177,20 @@ class Inbox:
         delivered: bool = True,
         failure: str = "",
         first_words_at: float | None = None,
+        writes: Mapping[str, int] | None = None,
         also: Work[None] | None = None,
     ) -> None:
-        """`also` is a further step in the same transaction."""
+        """`writes` is None where no delivery was tried. `also` is a further step in the same transaction."""
         outcome, cause = ("answered" if job.outcome == "waiting" else job.outcome), job.cause
         if failure or not delivered:
-            outcome, cause = "failed", failure
+            outcome, cause = "failed" if delivered or writes is None else "undelivered", failure
         failure = failure or job.failure
         state = "delivered" if delivered and not failure else "failed"
         row = {"entry": job.id, "job": None, "state": state, "failure": storable(failure) or None}
 
         def work(db: Connection) -> None:
             if db.execute(_UPDATE, row).rowcount:
-                self._outcomes.end(db, job, outcome, cause, first_words_at)
+                self._outcomes.end(db, job, outcome, cause, first_words_at, writes)
             if also:
                 also(db)
 

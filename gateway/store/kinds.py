@@ -17,6 +17,7 @@ from gateway.store.turn_rows import delete_turns
 
 REPEATS_COME_WITHIN_S = 7 * DAY_S
 REFUSALS_ARE_KEPT_S = 30 * DAY_S
+MAX_REFUSALS = 20_000
 
 CASCADES = "goes with the row that it refers to"
 NO_WORDS = "holds nothing that was said"
@@ -32,6 +33,8 @@ class Expiry(NamedTuple):
     only: tuple[ColumnElement[bool], ...] = ()
     delete: Callable[..., None] | None = None
     """Takes the conditions, where more is to be done than to delete the rows."""
+    most: int | None = None
+    """Past this many rows, the oldest expire early."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class RecordKind:
 
 def _run_of(db: Connection, turn: int) -> dict[str, Any]:
     return {"run": db.scalar(select(t.outcomes.c.run).where(t.outcomes.c.job == turn)) or None}
+
+
+def _answerer_of(db: Connection, turn: int) -> dict[str, Any]:
+    """After a failover, it is the model that was asked last."""
+    calls = select(t.usage.c.agent, t.usage.c.model).where(t.usage.c.job == turn, t.usage.c.purpose == "answer")
+    last = db.execute(calls.order_by(t.usage.c.updated_at.desc())).first()
+    return last._asdict() if last else {"agent": None, "model": None}
 
 
 def _delete_conversations(db: Connection, *conditions: ColumnElement[bool]) -> None:
@@ -96,13 +106,14 @@ KINDS = (
     ),
     _part_of_its_parent(t.items, "export.py"),
     _part_of_its_parent(t.sources),
+    RecordKind(t.approvers, "decisions on tool calls", CASCADES, CASCADES, "tool_calls.py", t.approvers.c.person),
     RecordKind(
         t.outcomes,
         "outcomes",
         new=NO_WORDS,
         retention=(
             Expiry(t.outcomes.c.received_at, None, (_is_done(t.outcomes.c.job),)),
-            Expiry(t.outcomes.c.received_at, REFUSALS_ARE_KEPT_S, (t.is_refusal, _HAS_NO_TURN)),
+            Expiry(t.outcomes.c.received_at, REFUSALS_ARE_KEPT_S, (t.is_refusal, _HAS_NO_TURN), most=MAX_REFUSALS),
         ),
         export=_run_of,
         forget=t.outcomes.c.person,
@@ -167,7 +178,7 @@ KINDS = (
     _of_nobody(t.bans, forget="it stays like an entry in deny_from, or asking to be forgotten would lift it"),
     RecordKind(t.blobs, "files", BY_LAST_USE, BY_LAST_USE, "only their names are exported", BY_LAST_USE),
     RecordKind(t.blob_uses, "files", BY_LAST_USE, BY_LAST_USE, NO_WORDS, BY_LAST_USE),
-    _of_nobody(t.usage, forget=BY_ERASURE),
+    RecordKind(t.usage, "usage", NO_WORDS, FOR_GOOD, _answerer_of, BY_ERASURE),
     _of_nobody(t.chats, forget=BY_ERASURE),
     _of_nobody(t.counters, Expiry(t.counters.c.expires_at, 0), forget=BY_ERASURE),
     _of_nobody(t.pauses, Expiry(t.pauses.c.expires_at, 0), forget=BY_ERASURE),

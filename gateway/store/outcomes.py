@@ -4,8 +4,9 @@ A row is made in the transaction that stores its job, and completed in the one t
 the chat messages that asked or show the job hang from it.
 """
 
+import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
@@ -17,7 +18,7 @@ from gateway.job import OCCURRENCE_PREFIX, Command, Job, Notice, Outcome, Post, 
 from gateway.store.keys import key_part, storable
 from gateway.store.progress import Progress
 from gateway.store.scope import BotScope, Insert, insert_for, insert_new
-from gateway.store.tables import messages, outcomes
+from gateway.store.tables import approvers, messages, outcomes, turns
 
 Kind = Literal["message", "command", "post", "schedule", "aside"]
 """An `aside` is something that the gateway says about another job."""
@@ -39,10 +40,16 @@ class Outcomes:
         self._scope = scope
 
     async def refuse(self, job: Job, cause: str) -> None:
-        """For a message that is refused in silence, and so is not stored as a job."""
+        """For what is not stored as a job: a message that is refused in silence, or a schedule's skipped run."""
         now = time.time()
-        row = self._row(job, "message") | {"outcome": "refused", "cause": cause, "received_at": now, "ended_at": now}
-        await self._scope.run(lambda db: db.execute(_ADD, row))
+        row = self._row(job, _kind_of(job)) | {"outcome": "refused", "received_at": now, "ended_at": now}
+        await self._scope.run(lambda db: db.execute(_ADD, row | {"cause": storable(cause[:MAX_CAUSE_CHARS])}))
+
+    async def note_approver(self, turn: int, after: int, call: str, person: str) -> None:
+        """Does nothing for a turn that has been erased meanwhile."""
+        values = map(literal, (after, key_part(call), self._scope.bot, key_part(person)))
+        row = select(turns.c.id, *values).where(turns.c.id == turn)
+        await self._scope.run(lambda db: db.execute(insert_new(db, approvers).from_select(list(approvers.c), row)))
 
     async def message(self, route: Route, id: str) -> StoredMessage | None:
         query = select(messages).where(*self._named(route, [id]))
@@ -77,7 +84,13 @@ class Outcomes:
         db.execute(messages.update().where(messages.c.job.in_([job.id for job in merged])).values(job=into.id))
 
     def end(
-        self, db: Connection, job: Job, outcome: Outcome, cause: str = "", first_words_at: float | None = None
+        self,
+        db: Connection,
+        job: Job,
+        outcome: Outcome,
+        cause: str = "",
+        first_words_at: float | None = None,
+        writes: Mapping[str, int] | None = None,
     ) -> None:
         if isinstance(job, Question) and job.messages[0].overheard and outcome == "dropped":
             # It turned out not to be meant for the bot.
@@ -85,7 +98,7 @@ class Outcomes:
             return
         times = {"started_at": job.started_at, "answered_at": job.answered_at, "first_words_at": first_words_at}
         row = {"entry": job.id, "outcome": outcome, "cause": storable(cause[:MAX_CAUSE_CHARS]), "ended_at": time.time()}
-        db.execute(_END, row | times | {"untrusted": job.untrusted})
+        db.execute(_END, row | times | {"untrusted": job.untrusted, "writes": json.dumps(writes) if writes else None})
 
     def set_aside(self, db: Connection, job_id: int) -> None:
         row = {"outcome": "failed", "cause": "its stored job could not be read", "ended_at": time.time()}

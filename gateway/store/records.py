@@ -91,6 +91,8 @@ class Exchange:
     """An earlier turn of this same question ran tools, so an edit is not answered unasked."""
     draft: str = ""
     """An outside agent's text so far, until the turn is complete."""
+    error: str = ""
+    """What the backend said when it failed. That may repeat the question, so it is not kept with the outcome."""
 
     @property
     def was_removed(self) -> bool:

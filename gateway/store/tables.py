@@ -84,11 +84,13 @@ outcomes = Table(
     Column("ended_at", Double),
     # Its reply may retell untrusted text. That still holds once its turn is gone.
     Column("untrusted", Boolean, nullable=False, server_default=true()),
+    # How many calls of each kind its reply made to the platform, as a JSON object.
+    Column("writes", Text),
     UniqueConstraint("job", name="outcomes_of_job"),
+    *(Index(f"outcomes_by_{name}", name, "received_at") for name in ("run", "person", "chat", "outcome")),
     sqlite_autoincrement=True,
 )
 is_refusal = outcomes.c.outcome == literal_column("'refused'")
-_index_some("outcomes_refused", is_refusal, outcomes.c.received_at)
 
 # Leads from a message in a chat to the job, and so to the turn, that it asked or that it shows.
 messages = Table(
@@ -191,6 +193,17 @@ sources = Table(
     Column("kind", Text, nullable=False),
     Column("id", Text, nullable=False, index=True),
     Column("author", Text, nullable=False),
+)
+
+# Who approved or denied a tool call. `after` counts the model's messages up to the one that made the call.
+approvers = Table(
+    "turn_approvers",
+    metadata,
+    Column("turn", BigInteger, _within("turns.id"), primary_key=True),
+    Column("after", Integer, primary_key=True),
+    Column("call", Text, primary_key=True),
+    Column("bot", Text, nullable=False),
+    Column("person", Text, nullable=False),
 )
 
 summaries = Table(
@@ -403,6 +416,9 @@ usage = Table(
     Column("characters", BigInteger, nullable=False),
     Column("audio_seconds", Double, nullable=False),
     Column("cost_usd", Double),
+    Column("job", BigInteger, index=True),
+    Column("agent", Text, nullable=False, server_default=""),
+    Column("updated_at", Double),
 )
 
 counters = Table(

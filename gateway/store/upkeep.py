@@ -41,6 +41,9 @@ async def prune(database: Database, retention_days: float | None) -> None:
 async def _expire(database: Database, expiry: Expiry, before: float) -> None:
     """Deletes the rows that are older than `before`, in transactions too short to hold up a reply."""
     age = expiry.age
+    if expiry.most:
+        last_kept = select(age).where(*expiry.only).order_by(age.desc()).offset(expiry.most - 1).limit(1)
+        before = max(before, await database.run(lambda db: db.scalar(last_kept), slow=True) or before)
     expired = (age < before, *expiry.only)
 
     def batch(db: Connection) -> bool:

@@ -21,7 +21,7 @@ from gateway.store.scope import upsert
 from gateway.store.tables import conversations, usage
 
 Purpose = Literal["answer", "summary", "transcription", "speech"]
-Grouping = Literal["user", "chat", "model", "day", "channel"]
+Grouping = Literal["user", "chat", "model", "day", "channel", "agent"]
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "characters")
 TOTALS = ("calls", "failed_calls", "estimated_calls", "unpriced_calls", *_COUNTS, "audio_seconds", "cost_usd")
 """The figures in each row of a report."""
@@ -38,12 +38,18 @@ class Call:
     budgets: tuple[str, ...] = ()
     """The keys of `chats` whose daily totals it adds to. They are not stored either."""
     purpose: Purpose
+    job: int | None = None
+    agent: str = ""
     provider: str
     model: str
     address: str = ""
     """Of the model's server, for finding its price. It is not stored."""
     id: str = field(default_factory=lambda: f"{time.time_ns():x}{uuid.uuid4().hex[:8]}")
     started_at: float = field(default_factory=lambda: time.time())
+    updated_at: float | None = None
+    """When it was last heard from, which for a call that has ended is its end."""
+    has_ended: bool = False
+    """Its counts are final. This is not stored."""
     outcome: Literal["unfinished", "ok", "failed", "stopped"] = "unfinished"
     """A call that a kill cuts off stays unfinished."""
     estimated: bool = True
@@ -130,6 +136,7 @@ def report(db: Connection, by: Grouping, selection: Selection) -> list[dict[str,
         "model": [row.provider, row.model],
         "day": [(row.started_at // DAY_S).label("day")],
         "channel": [row.channel],
+        "agent": [row.agent],
     }
     used_anything = or_(row.outcome != "failed", row.input_tokens + row.output_tokens > 0)
     query = select(

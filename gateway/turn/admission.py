@@ -35,6 +35,8 @@ class Admitted:
     snapshot: Snapshot
     refusal: str | None = None
     """What to say in place of an answer. Empty where it has been said before."""
+    cause: str = ""
+    """Why it is refused, where `refusal` does not tell the operator that."""
     replaced: Progress | None = None
     """The chat messages of the answer to the question that this one revises."""
 
@@ -86,8 +88,9 @@ async def admit(
         admitted.refusal
         or (None if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS))
         or _too_old(channel, settings, job)
-        or await over_limit(settings, store.counters, job, snapshot.spent)
     )
+    if not admitted.refusal and (spent := await over_limit(settings, store.counters, job, snapshot.spent)):
+        admitted.refusal, admitted.cause = spent
     if admitted.replaced and not job.progress and admitted.refusal is None:
         # Only an answer takes the place of the earlier one. A refusal leaves it standing.
         progress = admitted.replaced.for_new_answer()

@@ -12,6 +12,7 @@ and the follow-up goes on from there as the next turn. So a follow-up is stored,
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from channels.files import File
 from channels.inbound import Inbound
 from channels.markup.page import Segment
 from config.language import english, joined, tr
+from config.redaction import redact_error
 from gateway import metrics, notices, tracing
 from gateway.agent.agent import HandedOver
 from gateway.agent.events import AgentEvent, MessageEnd, MessageUpdate, ToolEnd
@@ -101,10 +103,13 @@ class Turn(StopScope):
         self._open_backend = open_backend
         self._requests = requests
         self._connections = connections
-        self._meter = Meter(ledger, courier.store.bot, settings.channel_name, job, tuple(settings.budgets))
+        self._meter = Meter(
+            ledger, courier.store.bot, settings.channel_name, job, tuple(settings.budgets), settings.agent_name
+        )
         self._habits = habits
         self._tasks = tasks
         self._refusal: str | None = None
+        self._refusal_cause = ""
         self._internal_error = False
         self._screened: Stopped | None = None
         self._has_passed_screen = not settings.channel.screen
@@ -160,6 +165,7 @@ class Turn(StopScope):
             self.job = admitted.job
             self.record = admitted.record
             self._refusal = admitted.refusal
+            self._refusal_cause = admitted.cause
             settings = replace(settings, timezone=admitted.snapshot.timezone or settings.timezone)
             self.settings = settings
             async with self._open_backend(self.job, settings, admitted.snapshot.conversation) as self._backend:
@@ -335,6 +341,7 @@ class Turn(StopScope):
             return tr("Continued below, with the new message.") if has_posted or self._reply.ended() else ""
         if failure := self._failure:
             log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
+            self.record.exchange.error = redact_error(failure.error_message or "")
         if last := self._recorder.last:
             prefix = self._courier.channel.command_prefix_at(self.job.route)
             return self._backend.ending(last, has_answer=self._has_answer, command_prefix=prefix) or ""
@@ -431,7 +438,8 @@ class Turn(StopScope):
     def _outcome(self, ending: str) -> tuple[Outcome, str]:
         """With its cause. `ending` is what the person was told."""
         if self._failure or self._internal_error:
-            return "failed", ending
+            status = re.search(r"\bHTTP \d{3}\b", self.record.exchange.error)
+            return "failed", f"{ending} ({status[0]})" if status else ending
         if self.stopped:
             why = "the question was changed" if self.superseded else ""
             return "stopped", "the question was deleted" if self._is_withdrawn else why
@@ -443,6 +451,8 @@ class Turn(StopScope):
             return "merged", "a follow-up steered it"
         if self._recorder.last:
             return "answered", ending
+        if self._refusal_cause:
+            return "refused", self._refusal_cause
         # The notes on files that could not be read name those files.
         return "refused", "its files could not be read" if self._refusal is None else english(self._refusal)
 

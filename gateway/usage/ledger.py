@@ -11,6 +11,7 @@ import structlog
 
 from config.price_list import load_list
 from config.schema.root import Settings
+from gateway import metrics
 from gateway.batching import Batcher
 from gateway.delivery.cpu import Cpu
 from gateway.store.counters import DAY_S
@@ -45,6 +46,7 @@ class Ledger:
 
     def record(self, call: Call) -> None:
         """Stores the call as it is when its turn comes."""
+        call.updated_at = time.time()
         if call.id not in self._waiting_ids:
             self._waiting_ids.add(call.id)
             self._unsaved.add(call)
@@ -88,6 +90,9 @@ class Ledger:
             await in_thread(load_list)
             self._has_list = True
             await self._save(calls)
+        for call in calls:
+            if call.has_ended and call.cost_usd:
+                metrics.COST.labels(call.channel, call.agent).inc(call.cost_usd)
 
     async def _save(self, calls: list[Call]) -> None:
         for call in calls:

@@ -1,6 +1,7 @@
 """The daily limits on tokens and money. They are checked before a turn, so the turn that passes one is finished."""
 
 import time
+from typing import NamedTuple
 
 import structlog
 
@@ -12,11 +13,18 @@ from gateway.settings import TurnSettings
 from gateway.store.counters import DAY_S, Counters
 from gateway.store.records import Spending
 
+QUIET_S = 600.0
+"""For this long after a notice about a spent limit, further questions are refused in silence."""
 log = structlog.get_logger()
 
 
-async def over_limit(settings: TurnSettings, counters: Counters, job: Question, spent: Spending) -> str | None:
-    """What to say in place of an answer. Empty where it has been said today."""
+class SpentLimit(NamedTuple):
+    notice: str
+    """What to say in place of an answer. Empty where it has just been said."""
+    cause: str
+
+
+async def over_limit(settings: TurnSettings, counters: Counters, job: Question, spent: Spending) -> SpentLimit | None:
     limits = settings.limits
     report_spent_limits(settings, spent)
     # An admin has to be able to look into what spent the channel's limit. Their own limit still bounds them.
@@ -32,9 +40,9 @@ async def over_limit(settings: TurnSettings, counters: Counters, job: Question, 
     else:
         return None
     log.warning("token limit reached", sender=job.author.id, limit=limit)
-    is_news = await counters.first_time(topic, DAY_S - time.time() % DAY_S)
+    is_news = await counters.first_time(topic, min(QUIET_S, DAY_S - time.time() % DAY_S))
     # After a crash there may be a draft, which must not be left without a word.
-    return tr(notice) if is_news or job.started or not job.from_chat else ""
+    return SpentLimit(tr(notice) if is_news or job.started or not job.from_chat else "", f"{limit} is spent")
 
 
 def report_spent_limits(settings: TurnSettings, spent: Spending) -> None:

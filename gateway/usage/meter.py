@@ -47,6 +47,7 @@ class Meter:
     channel: str
     job: Job
     budgets: tuple[str, ...] = ()
+    agent: str = ""
 
     @contextmanager
     def call(self, purpose: Purpose, model: Model, input_tokens: int = 0) -> Iterator[Call]:
@@ -82,6 +83,8 @@ class Meter:
             conversation=job.conversation,
             budgets=self.budgets,
             purpose=purpose,
+            job=job.id,
+            agent=self.agent,
             provider=model.provider,
             model=model.name,
             address=model.address,
@@ -95,6 +98,7 @@ class Meter:
         call.input_tokens, call.output_tokens = _count(call.input_tokens), _count(call.output_tokens)
         call.cache_read_tokens = min(_count(call.cache_read_tokens), call.input_tokens)
         call.cache_write_tokens = min(_count(call.cache_write_tokens), call.input_tokens - call.cache_read_tokens)
+        call.has_ended = True
         self.ledger.record(call)
         metrics.count_tokens(self.channel, Usage(call.input_tokens, call.output_tokens))
         span.set({"gen_ai.usage.input_tokens": call.input_tokens, "gen_ai.usage.output_tokens": call.output_tokens})

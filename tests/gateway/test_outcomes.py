@@ -40,7 +40,7 @@ async def test_each_message_has_its_outcome_and_none_of_its_words(open_desk, mod
         ("1", "refused", notices.TOO_OLD[:24]),
         ("2", "refused", "no rule admits its sende"),
         ("3", "refused", "deny_from names its send"),
-        ("1", "failed", "the bot is blocked"),
+        ("1", "undelivered", "the bot is blocked"),
     ]
     first = rows[0]
     assert first["received_at"] <= first["started_at"] <= first["first_words_at"] <= first["ended_at"]

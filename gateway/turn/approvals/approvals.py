@@ -123,6 +123,8 @@ class Approvals:
             approval = await answer
         finally:
             self._withdraw(batch)
+        if approval.by:
+            await self._courier.store.outcomes.note_approver(self._job.id, self._answers_so_far(), call.id, approval.by)
         if self._seat:
             await self._seat.take_back()
         return approval

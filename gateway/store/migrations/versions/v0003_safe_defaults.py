@@ -51,6 +51,7 @@ def upgrade() -> None:
     _store_sources()
     _add_foreign_keys()
     _add_indexes()
+    _record_activity()
 
 
 def _mark_untrusted_text() -> None:
@@ -397,9 +398,25 @@ def _add_indexes() -> None:
             ["conversation", "author", "in_history", "sequence"],
             f"{in_history} AND author = ''",
         ),
-        ("outcomes_refused", "outcomes", ["received_at"], "outcome = 'refused'"),
     ]:
         op.create_index(name, table, columns, sqlite_where=text(rows), postgresql_where=text(rows))
+
+
+def _record_activity() -> None:
+    op.add_column("outcomes", Column("writes", Text))
+    for name in ("run", "person", "chat", "outcome"):
+        op.create_index(f"outcomes_by_{name}", "outcomes", [name, "received_at"])
+    op.add_column("usage", Column("job", BigInteger))
+    op.add_column("usage", Column("agent", Text, nullable=False, server_default=""))
+    op.add_column("usage", Column("updated_at", Double))
+    op.create_index("ix_usage_job", "usage", ["job"])
+    op.create_table(
+        "turn_approvers",
+        Column("turn", BigInteger, ForeignKey("turns.id", ondelete="CASCADE"), primary_key=True),
+        Column("after", Integer, primary_key=True),
+        Column("call", Text, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("bot", "person")),
+    )
 
 
 def _batches(query: str, step: str = "converting rows") -> Iterator[Any]:
