@@ -5,6 +5,10 @@ from typing import Literal
 
 from config.people import Place
 
+Thumb = Literal["up", "down"]
+_THUMBS: dict[str, Thumb] = {"\N{THUMBS UP SIGN}": "up", "\N{THUMBS DOWN SIGN}": "down"}
+_MODIFIERS = "\ufe0f\U0001f3fb\U0001f3fc\U0001f3fd\U0001f3fe\U0001f3ff"
+
 
 @dataclass(frozen=True, slots=True)
 class Sender:
@@ -165,5 +169,22 @@ class ChatMoved:
     new: str
 
 
-Event = Inbound | Deletion | ChatMoved
+@dataclass(frozen=True, slots=True)
+class Reaction:
+    """A person gave the message `route.reply_to` a thumb, or took one back. It may be reported more than once."""
+
+    route: Route
+    sender: Sender
+    value: Thumb
+    removed: bool = False
+    id: str = ""
+    """Names it in its chat, where a person can give one message the same thumb twice. A `Deletion` of it removes it."""
+
+
+def thumb_of(emoji: str) -> Thumb | None:
+    """What an emoji says about an answer, in any skin tone."""
+    return _THUMBS.get(emoji.rstrip(_MODIFIERS))
+
+
+Event = Inbound | Deletion | ChatMoved | Reaction
 """What an adapter hands to the gateway. An edit and a click are an `Inbound`, because they may ask something too."""

@@ -14,7 +14,7 @@ from channels.errors import (
     TooLong,
     Unavailable,
 )
-from channels.inbound import Attachment, Deletion, Inbound, Route, Sender
+from channels.inbound import Attachment, Deletion, Inbound, Reaction, Route, Sender
 from channels.markup.simple import plain_text
 from channels.state import State
 from config.finding import Finding
@@ -45,6 +45,7 @@ __all__ = [
     "Op",
     "OutcomeUnknown",
     "Platform",
+    "Reaction",
     "Refused",
     "RetryAfter",
     "Route",
