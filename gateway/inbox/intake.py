@@ -17,7 +17,7 @@ from channels.abilities import OpensThreads
 from channels.base import Channel
 from channels.errors import ChannelError, within
 from channels.files import hash_of
-from channels.inbound import ChatMoved, Deletion, Earlier, Event, Inbound, Route, Sender
+from channels.inbound import ChatMoved, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender
 from config.admission import Verdict
 from config.language import speaking, tr
 from config.payloads import MALFORMED
@@ -80,7 +80,18 @@ class Intake:
             case ChatMoved():
                 log.info("chat moved", channel=self._channel.name, old_id=event.old, new_id=event.new)
                 await self._store.chats.move(event)
+            case Reaction():
+                await self._note_reaction(event)
         return None
+
+    async def _note_reaction(self, reaction: Reaction) -> None:
+        """Only people who may ask can judge an answer, but anyone can take their thumb back."""
+        if self._channel.moving_chats and not reaction.route.private:
+            reaction = replace(reaction, route=await self._store.chats.resolve(reaction.route))
+        if reaction.removed:
+            await self._store.feedback.remove(reaction)
+        elif await self._rights.judge(reaction.route, reaction.sender) == "admitted":
+            await self._store.feedback.add(reaction)
 
     async def _store_all(self, messages: Sequence[Inbound], *, advance: bool) -> list[Job]:
         """A message that can never be stored is skipped, or the platform would deliver its whole batch for ever."""

@@ -12,6 +12,7 @@ from gateway.store.conversations import Conversations
 from gateway.store.corrections import Corrections
 from gateway.store.counters import Counters
 from gateway.store.database import Database
+from gateway.store.feedback import Feedback
 from gateway.store.grants import Grants
 from gateway.store.inbox import Inbox
 from gateway.store.memory import Memory
@@ -54,3 +55,4 @@ class BotStore:
         self.chats = Chats(scope)
         self.outcomes = Outcomes(scope)
         self.corrections = Corrections(scope, self.inbox)
+        self.feedback = Feedback(scope)

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, bindparam, case, select
 from channels.inbound import ChatMoved, Route
 from gateway.store.keys import key_part
 from gateway.store.scope import BotScope, insert_new, under
-from gateway.store.tables import chats, conversations, messages, recent_messages, sources, turns
+from gateway.store.tables import chats, conversations, feedback, messages, recent_messages, sources, turns
 
 BEFORE_MOVE = "before-move-"
 """Begins the stored id of a message from before its chat moved, because a new message may get the same id."""
@@ -48,6 +48,7 @@ class Chats:
         its_turns = select(turns.c.id).where(under(turns.c.conversation, here))
         stored_ids = {
             messages: (messages.c.bot == bot) & (messages.c.chat == old),
+            feedback: (feedback.c.bot == bot) & (feedback.c.chat == old),
             recent_messages: under(recent_messages.c.place, here),
             sources: sources.c.turn.in_(its_turns) & sources.c.kind.in_(["message", "quote"]),
         }

@@ -18,7 +18,7 @@ from gateway.store.inbox import Arrival, Inbox
 from gateway.store.keys import SET_ASIDE, key_part, parts_of
 from gateway.store.records import DREW_ON_DELETED, Item, TurnRecord
 from gateway.store.scope import AnyRow, BotScope, under
-from gateway.store.tables import agent_sessions, inbox, is_pending, messages, recent_messages, sources, turns
+from gateway.store.tables import agent_sessions, feedback, inbox, is_pending, messages, recent_messages, sources, turns
 from gateway.store.turn_rows import delete_turns, note_rewrite, save_turn, set_aside, whole_turn
 from providers.messages import TextContent, UserMessage
 
@@ -43,6 +43,8 @@ class Corrections:
         has_work = select(exists().where(inbox.c.bot == bot, is_pending, in_chat))
 
         def work(db: Connection) -> Job | None:
+            here = feedback.c.bot == bot, feedback.c.chat == key_part(event.chat)
+            db.execute(feedback.delete().where(*here, feedback.c.id.in_([key_part(id) for id in event.ids])))
             # The bot deletes its own spare messages, and what it wrote is not anybody's to take back.
             own = set(
                 db.scalars(select(messages.c.id).where(*self._named(event.chat, event.ids), messages.c.author == ""))

@@ -12,6 +12,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Table, exists, select
 
 from gateway.store import tables as t
 from gateway.store.counters import DAY_S
+from gateway.store.feedback import feedback_on
 from gateway.store.pairings import WAITS_FOR_S
 from gateway.store.turn_rows import delete_turns
 
@@ -119,6 +120,7 @@ KINDS = (
         forget=t.outcomes.c.person,
     ),
     _part_of_its_parent(t.messages),
+    RecordKind(t.feedback, "reactions", NO_WORDS, CASCADES, feedback_on, t.feedback.c.person),
     RecordKind(
         t.conversations,
         "conversations",

@@ -104,6 +104,22 @@ messages = Table(
     Column("author", Text, nullable=False),
 )
 
+# People's thumbs on the answer that a job shows.
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("bot", Text, primary_key=True),
+    Column("chat", Text, primary_key=True),
+    # The reaction's own, and not its message's.
+    Column("id", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Column("job", BigInteger, _within("outcomes.job"), nullable=False, index=True),
+    # `up` or `down`.
+    Column("value", Text, nullable=False),
+    Column("given_at", Double, nullable=False),
+    Index("feedback_by_value", "value", "job"),
+)
+
 # The chats whose id or audience has changed, or can. `chats.py` explains the columns.
 chats = Table(
     "chats",

@@ -221,6 +221,14 @@ def _add_tables() -> None:
         *required("author"),
     )
     op.create_table(
+        "feedback",
+        *key("bot", "chat", "id", "person"),
+        Column("job", BigInteger, ForeignKey("outcomes.job", ondelete="CASCADE"), nullable=False, index=True),
+        *required("value"),
+        Column("given_at", Double, nullable=False),
+    )
+    op.create_index("feedback_by_value", "feedback", ["value", "job"])
+    op.create_table(
         "chats",
         *key("bot", "identity"),
         Column("id", Text, nullable=False, index=True),

@@ -1,0 +1,32 @@
+"""Thumbs up and down on answers."""
+
+from dataclasses import replace
+
+from channels.inbound import Deletion, Reaction, Route, Sender
+from gateway.store.export import exported_turns
+from gateway.store.usage import Selection
+from tests.gateway.desk import ROOM, open_desk  # noqa: F401
+from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
+
+
+async def given(desk):
+    turns = exported_turns(desk.services.database, {"stage:1": "bot"}, Selection())
+    return [[(each["user"], each["value"]) for each in turn["feedback"]] async for turn in turns]
+
+
+async def test_a_thumb_stays_with_its_turn_until_it_is_taken_back(open_desk, store_url):  # noqa: F811
+    desk = await open_desk({"allow_from": ["1", "2"]}, storage={"url": store_url})
+    for text in ("first", "second", "/help"):
+        await desk.ask(text, ROOM, id=text)
+    messages = sorted((await desk.tables())["messages"], key=lambda row: (row["job"], row["author"]))
+    first, question, second, _, notice, _ = (Route(ROOM, reply_to=row["id"]) for row in messages)
+    down, up = Reaction(first, Sender("2"), "down"), Reaction(second, Sender("1"), "up", id="$up")
+
+    ignored = [replace(down, route=route) for route in (question, notice, Route(ROOM, reply_to="unknown"))]
+    await desk.standby().receive(down, down, up, replace(down, sender=Sender("stranger")), *ignored)
+    await desk.intake.receive(replace(down, sender=Sender("1"), removed=True))
+    assert await given(desk) == [[("2", "down")], [("1", "up")]]
+    assert len((await desk.tables())["feedback"]) == 2
+
+    await desk.intake.receive(replace(down, removed=True), Deletion(ROOM, ("$up",)))
+    assert await given(desk) == [[], []]
