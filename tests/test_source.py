@@ -52,8 +52,9 @@ def test_every_imported_library_is_declared():
 
 @pytest.mark.parametrize("platform", installed_platforms())
 def test_a_platform_is_named_only_in_its_own_folder(platform):
-    # The PDF library has a method named get_matrix.
-    homes, pattern = (f"channels/{platform}/",), f"(?i)(?<!get_){platform}"
+    # A migration describes what one platform stored, and the PDF library has matrices.
+    homes = (f"channels/{platform}/", "gateway/store/migrations/", "gateway/readers/pdf")
+    pattern = f"(?i){platform}"
     if platform == "web":
         # The HTTP server serves this channel's page. "web" is also an ordinary word, and a module of aiohttp.
         homes, pattern = (

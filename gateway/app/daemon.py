@@ -85,6 +85,7 @@ class Daemon:
         services.library.configure(settings)
         self._apply_channels(settings.channels)
         self._tasks.spawn(keep_running("leases", services.leases.run))
+        self._tasks.spawn(keep_running("signals", services.signals.run))
         self._tasks.spawn(keep_running("upkeep", self._prune))
         watch = partial(reload.watch, self._loaded, self._reload, self._reload_failed)
         self._tasks.spawn(keep_running("reload", watch))

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -19,7 +20,7 @@ from gateway import faults
 from gateway.bots.owned import OwnedBot
 from gateway.commands.table import menu
 from gateway.delivery.retrying import pause_s
-from gateway.inbox.dispatcher import Submitter
+from gateway.inbox.dispatcher import Submitter, jobs_of
 from gateway.inbox.intake import Intake
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -27,6 +28,7 @@ from gateway.store.counters import DAY_S
 from gateway.store.database import Database
 from gateway.store.errors import LeaseLost
 from gateway.store.platform_state import bot_named
+from gateway.store.signals import Signals
 from gateway.tasks import Tasks
 
 T = TypeVar("T")
@@ -49,13 +51,19 @@ class Connection:
     _intake: Intake
 
     def __init__(
-        self, channel: Channel[Any], settings: BotSettings, database: Database, check_lease: Callable[[], None]
+        self,
+        channel: Channel[Any],
+        settings: BotSettings,
+        database: Database,
+        signals: Signals,
+        check_lease: Callable[[], None],
     ) -> None:
         self.channel = channel
         self.is_open = False
         self.tasks = Tasks()
         self._settings = settings
         self._database = database
+        self._signals = signals
         self._check_lease = check_lease
         self._alive_at: float | None = None
         self._failures = 0
@@ -81,7 +89,7 @@ class Connection:
         if abs(ahead_s := self.channel.clock_ahead_s) > MAX_CLOCK_ERROR_S:
             log.warning("this machine's clock differs from the platform's", ahead_s=round(ahead_s))
         self.store = BotStore(self._database, bot)
-        self.submitter = Submitter(self.store.inbox)
+        self.submitter = Submitter(self.store.inbox, partial(self._signals.send, jobs_of(bot)))
         self._intake = Intake(self.channel, self.store, self._settings, self.submitter)
         self.is_open = True
 

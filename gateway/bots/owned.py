@@ -57,7 +57,7 @@ class OwnedBot:
             channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu, services.memory.transfers
         )
         self.courier = courier = Courier(self.outlet, store, settings)
-        self.posts = Posts(courier, settings, tasks)
+        self.posts = Posts(courier, settings, services.signals, tasks)
         notifier = Notifier(courier, settings, tasks)
         self.dispatcher = Dispatcher(store, settings, notifier, tasks)
         self.lanes = lanes = self.dispatcher.lanes

@@ -18,6 +18,7 @@ from gateway.bots.late_calls import SEND_WAIT_S, report_late_calls
 from gateway.bots.listening import Listening
 from gateway.bots.owned import OwnedBot
 from gateway.bots.services import Services
+from gateway.inbox.dispatcher import jobs_of
 from gateway.job import Question
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -27,10 +28,6 @@ from gateway.store.platform_state import CHANNEL_NAME
 from gateway.tasks import Tasks, keep_running
 
 State = Literal["connecting", "connected", "standby", "down", "stopping"]
-SHARED_SCAN_S = 0.2
-"""How soon the owner sees a webhook that landed on another replica."""
-SOLE_SCAN_S = 2.0
-"""How soon the only process sees a job that a command has stored."""
 FAULT_PAUSE_S = 10.0
 CLOSING_S = 0.7
 """How long a stop waits for a send that is under way, and again for the store."""
@@ -65,7 +62,9 @@ class Runner:
         self.channel = create_channel(name, settings)
         self.memory = services.memory
         self._settings = BotSettings(self.channel, services.settings)
-        self.connection = Connection(self.channel, self._settings, services.database, self._watch_lease)
+        self.connection = Connection(
+            self.channel, self._settings, services.database, services.signals, self._watch_lease
+        )
         self._services = services
         self._peers = peers
         self._listening = Listening(self.connection, services.leases)
@@ -204,6 +203,7 @@ class Runner:
         """When it ends, the bot is released and then taken up afresh."""
         try:
             await owned.bot.store.platform.write({CHANNEL_NAME: self.channel.name})
+            has_new_jobs = self._services.signals.watch(jobs_of(owned.bot.store.bot))
             await owned.bot.recover()
             # The jobs from before have been taken up, so new ones can follow them in order.
             if not owned.bot.lanes.paused:
@@ -212,7 +212,7 @@ class Runner:
             self.connection.tasks.spawn(self._listening.start(owned.bot.store.platform, owned.lease.epoch))
             self.connection.tasks.spawn(keep_running("schedules", owned.bot.scheduler.run))
             while True:
-                await asyncio.sleep(SHARED_SCAN_S if self._services.database.shared else SOLE_SCAN_S)
+                await self._services.signals.wait(has_new_jobs)
                 await owned.bot.dispatcher.scan()
         except LeaseLost:
             # A suspended machine's clock may say that the lease still holds.

@@ -13,6 +13,7 @@ from gateway.store.credentials import Credentials
 from gateway.store.database import create_database
 from gateway.store.leases import Leases
 from gateway.store.sealing import Sealer
+from gateway.store.signals import Signals
 from gateway.tools.toolbox import Toolbox
 from gateway.usage.ledger import Ledger
 
@@ -23,6 +24,7 @@ class Services:
         add_secrets(secrets_of(settings))
         self.database = create_database(settings.storage.url.get_secret_value())
         self.leases = Leases(self.database)
+        self.signals = Signals(self.database)
         self.cpu = Cpu()
         self.ledger = Ledger(self.database, lambda: self.settings, self.cpu)
         self.credentials = Credentials(self.database, settings.storage.secret_text)

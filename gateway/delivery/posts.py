@@ -19,25 +19,25 @@ from gateway.job import Post
 from gateway.quoting import quoted
 from gateway.settings import BotSettings
 from gateway.store.records import Exchange, Item, Source, TurnRecord
-from gateway.tasks import BotTasks, StopScope, wait_at_most
+from gateway.store.signals import Signals
+from gateway.tasks import BotTasks, StopScope
 from gateway.tools.untrusted import stored_addresses
 from providers.messages import TextContent, UserMessage
 
 READ_INTERVAL_S = 0.2
-"""The least time between two readings of an open text, and the longest wait for one that another replica has stored."""
+"""The least time between two readings of an open text."""
 MAX_TOLD_CHARS = 8000
 """How much of a post the model reads."""
 ABANDONED = sentence("Closed: its sender stopped updating it.")
 
 
 class Posts:
-    def __init__(self, courier: Courier, settings: BotSettings, tasks: BotTasks) -> None:
+    def __init__(self, courier: Courier, settings: BotSettings, signals: Signals, tasks: BotTasks) -> None:
         self._courier = courier
         self._store = courier.store
         self._settings = settings
         self._tasks = tasks
-        self._changes: dict[int, asyncio.Event] = {}
-        """By job, for each open message: what tells its task that a new text has been stored."""
+        self._signals = signals
 
     async def deliver(self, post: Post, scope: StopScope) -> None:
         if post.is_open:
@@ -46,11 +46,6 @@ class Posts:
         if not post.from_chat:
             await self._record(post)
         await self._courier.deliver(post, scope)
-
-    def text_replaced(self, job_id: int) -> None:
-        """Tells an open message that a new text has been committed."""
-        if changed := self._changes.get(job_id):
-            changed.set()
 
     async def _record(self, post: Post) -> None:
         """Does nothing for a job that has been recorded, as a prompt's answer has."""
@@ -90,24 +85,23 @@ class Posts:
     async def _follow(self, post: Post, reply: Reply) -> None:
         """Returns once the text is closed. Silence counts from this owner's start: no client reaches a dead one."""
         texts, revision, heard_at = self._store.open_texts, 0, time.monotonic()
-        changed = self._changes[post.id] = asyncio.Event()
-        try:
-            while True:
-                changed.clear()
-                if newest := await texts.read(post.id, after=revision):
-                    if newest.state != "open":
-                        return
-                    revision, heard_at = newest.revision, time.monotonic()
-                    reply.replace(*_segments(post, newest.text))
-                silence_left_s = heard_at + self._settings.root.api.max_silence_s - time.monotonic()
-                if silence_left_s <= 0:
-                    await texts.abandon(post.id, revision=revision)
-                    continue
-                await asyncio.sleep(READ_INTERVAL_S)
-                if not self._store.shared:
-                    await wait_at_most(changed, silence_left_s)
-        finally:
-            del self._changes[post.id]
+        changed = self._signals.watch(text_of(post.id))
+        while True:
+            if newest := await texts.read(post.id, after=revision):
+                if newest.state != "open":
+                    return
+                revision, heard_at = newest.revision, time.monotonic()
+                reply.replace(*_segments(post, newest.text))
+            if time.monotonic() - heard_at >= self._settings.root.api.max_silence_s:
+                await texts.abandon(post.id, revision=revision)
+                continue
+            await asyncio.sleep(READ_INTERVAL_S)
+            await self._signals.wait(changed)
+
+
+def text_of(job_id: int) -> str:
+    """The topic of the signal that an open message has a new text."""
+    return f"text/{job_id}"
 
 
 def _segments(post: Post, text: str) -> tuple[Segment, ...]:

@@ -140,7 +140,8 @@ class Dispatcher:
 class Submitter:
     """The one way by which a new job reaches the store and then its dispatcher. It works on any replica."""
 
-    def __init__(self, inbox: Inbox) -> None:
+    def __init__(self, inbox: Inbox, tell_owner: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._tell_owner = tell_owner
         self.dispatcher: Dispatcher | None = None
         """Set while this replica runs the bot's jobs. Otherwise the owner's next scan finds them."""
         self._inbox = inbox
@@ -156,3 +157,10 @@ class Submitter:
             jobs = [*await self._inbox.load(missed), *jobs]
         if self.dispatcher:
             self.dispatcher.dispatch(jobs)
+        elif jobs and self._tell_owner:
+            await self._tell_owner()
+
+
+def jobs_of(bot: str) -> str:
+    """The topic of the signal that jobs have been stored for this bot's owner."""
+    return f"jobs/{bot}"

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import IO, ClassVar, TypeVar, cast
+from typing import IO, Any, ClassVar, TypeVar, cast
 
 import structlog
 from sqlalchemy import URL, Connection, create_engine, event, make_url
@@ -235,19 +235,23 @@ class Postgres(Database):
         for warning in url.warnings:
             log.warning(warning)
 
-        async def connect() -> object:
-            try:
-                connection = await asyncpg.connect(**{"timeout": TIMEOUT_S} | url.arguments)
-            except asyncpg.ClientConfigurationError as error:
-                raise self.refusal(error) from None
-            # A frozen replica must not keep its locks past its lease. A pooler would refuse this as a start-up option.
-            await connection.execute("SET idle_in_transaction_session_timeout = 3000")
-            return connection
-
+        self._url = url
         self._engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=connect, hide_parameters=True, pool_size=CONNECTIONS + 1
+            "postgresql+asyncpg://", async_creator=self.connect, hide_parameters=True, pool_size=CONNECTIONS + 1
         )
         self._queue = asyncio.Semaphore(CONNECTIONS)
+
+    async def connect(self) -> Any:
+        """A connection of asyncpg's, outside the pool."""
+        import asyncpg
+
+        try:
+            connection = await asyncpg.connect(**{"timeout": TIMEOUT_S} | self._url.arguments)
+        except asyncpg.ClientConfigurationError as error:
+            raise self.refusal(error) from None
+        # A frozen replica must not keep its locks past its lease. A pooler would refuse this as a start-up option.
+        await connection.execute("SET idle_in_transaction_session_timeout = 3000")
+        return connection
 
     async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
         async with nullcontext() if urgent else self._queue, asyncio.timeout(TIMEOUT_S):

@@ -23,7 +23,7 @@ async def test_an_answer_that_shows_the_lease_to_be_lost_is_followed_by_no_reque
         if isinstance(platform, FakeTelegram):
             # The menus are set beside the polling, and one that is on its way would be counted as a later request.
             await until(lambda: len(platform.menus) == 7)
-        bot.alive = Connection(bot.channel, settings=None, database=None, check_lease=lose_lease).alive
+        bot.alive = Connection(bot.channel, settings=None, database=None, signals=None, check_lease=lose_lease).alive
         await platform.say("hello")
         await until(bot.listening.done)
         await asyncio.sleep(0.2)

@@ -17,6 +17,7 @@ from aiohttp.typedefs import Handler
 
 from channels.caching import remember
 from config.redaction import redact_error
+from gateway.delivery.posts import text_of
 from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, parsed_size, validated
 from gateway.http.api.errors import ApiError, try_later
 from gateway.http.api.hooks import message_from
@@ -119,8 +120,7 @@ class Api:
             message = _if_own(client, self._found.get(message_id) or await self._find(message_id))
             texts = OpenTexts(BotScope(self._host.services.database, message.bot))
             is_stored = await self._replacer.replace(texts, message.job, change)
-        if (runner := self._host.runners.get(message.channel)) and runner.bot:
-            runner.bot.posts.text_replaced(message.job)
+        await self._host.services.signals.send(text_of(message.job))
         if is_stored and not change.final:
             return self._answer(202, message_id, "open")
         message = _if_own(client, await self._find(message_id))
