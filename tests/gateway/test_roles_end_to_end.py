@@ -119,6 +119,7 @@ async def test_a_schedule_runs_with_its_agent_and_its_owners_present_roles(platf
 
     await scene.daemon.stop()
     platform.roles, platform.group_members = {1: []}, []
+    await asyncio.sleep(1)  # An occurrence is known by its second, so one in the same second would be a repeat.
     await fall_due(scene)
     await scene.daemon.start(platform)
     await scene.finished(3)
