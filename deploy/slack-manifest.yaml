@@ -34,6 +34,7 @@ oauth_config:
       - im:write
       - mpim:history
       - mpim:read
+      - reactions:read
       - usergroups:read
       - users:read
 settings:
@@ -50,3 +51,5 @@ settings:
       - message.groups
       - message.im
       - message.mpim
+      - reaction_added
+      - reaction_removed

@@ -47,7 +47,9 @@ class GatewayClient(discord.Client):
         trace = response_trace()
         trace.on_request_end.append(self._compare_clocks)
         super().__init__(
-            intents=discord.Intents(guilds=True, messages=True, message_content=settings.message_content_intent),
+            intents=discord.Intents(
+                guilds=True, messages=True, reactions=True, message_content=settings.message_content_intent
+            ),
             max_messages=None,
             member_cache_flags=discord.MemberCacheFlags.none(),
             chunk_guilds_at_startup=False,

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from channels.discord.text import NameOf, attachments_of, display_name, text_of
-from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Route, Sender
+from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Reaction, Route, Sender, thumb_of
 from config.language import sentence
 from config.payloads import Json
 
@@ -15,6 +15,7 @@ WRITTEN_TYPES = (0, 19, 20, 23)
 THREAD_STARTER, LAST_KNOWN_TYPE = 21, 46
 SLASH_COMMAND, CLICK = 2, 3
 DELETIONS = ("MESSAGE_DELETE", "MESSAGE_DELETE_BULK")
+REACTIONS = ("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE")
 HIDDEN = sentence(
     "Discord hides this message from me. Mention me by name in each message, or ask whoever runs me "
     "to switch on `message_content_intent`."
@@ -108,6 +109,20 @@ def from_interaction(interaction: Json, location: Location) -> Inbound:
         sent_at=0,
         clicked=interaction["type"] == CLICK,
     )
+
+
+def may_be_feedback(reaction: Json, bot: str) -> bool:
+    """A removal does not say whose message it is about."""
+    is_by_bot = reaction.get("member", {}).get("user", {}).get("bot")
+    return reaction.get("message_author_id", bot) == bot and not is_by_bot
+
+
+def from_reaction(reaction: Json, location: Location, *, removed: bool) -> Reaction | None:
+    emoji, message, member = reaction["emoji"]["name"] or "", reaction["message_id"], reaction.get("member")
+    if not (value := thumb_of(emoji)):
+        return None
+    person = sender(member["user"], member, location) if member else Sender(reaction["user_id"])
+    return Reaction(location.route(message), person, value, removed, f"{message}/{emoji}/{reaction.get('type', 0)}")
 
 
 def command_of(interaction: Json) -> str:

@@ -42,7 +42,7 @@ class Listener:
             raise failures.exceptions[0] from None
 
     async def _collect(self) -> None:
-        names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", *inbound.DELETIONS
+        names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", *inbound.DELETIONS, *inbound.REACTIONS
         try:
             await stream_shards(self._client, self._sink, {name: partial(self._on_event, name) for name in names})
         except ChannelError as error:
@@ -54,6 +54,9 @@ class Listener:
         try:
             if name == "INTERACTION_CREATE":
                 self._on_interaction(event)
+            elif name in inbound.REACTIONS:
+                if inbound.may_be_feedback(event, self._client.bot_id):
+                    self._keep(name, event)
             elif name in inbound.DELETIONS or (
                 (name == "MESSAGE_CREATE" or self._mapper.is_edit(event)) and inbound.from_person(event)
             ):

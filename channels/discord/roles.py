@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import TypeVar
 
 import structlog
 
@@ -10,9 +11,10 @@ from channels.caching import remember
 from channels.discord.client import GatewayClient
 from channels.discord.members import Members
 from channels.errors import ChannelError, Unavailable, within
-from channels.inbound import Inbound, Sender
+from channels.inbound import Inbound, Reaction, Sender
 from config.people import ROLE
 
+Sent = TypeVar("Sent", Inbound, Reaction)
 CACHE_S = 60
 CACHE_SIZE = 4096
 LOOKUP_TIMEOUT_S = 2.0
@@ -42,7 +44,7 @@ class Roles:
         held = [role for server in sorted(servers) for role in await self._held_in(server, sender.id)]
         return replace(sender, groups=tuple(ROLE + role for role in held if role in wanted))
 
-    async def added_to(self, message: Inbound) -> Inbound:
+    async def added_to(self, message: Sent) -> Sent:
         if not message.route.private:
             return message
         try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from channels.inbound import Earlier, Inbound, Route, Sender
+from channels.inbound import Earlier, Inbound, Reaction, Route, Sender, thumb_of
 from channels.matrix.content import POLL_TYPES, Body, body_of, html_of, value_at
 from channels.matrix.outbound import BOT_MARK
 from config.language import sentence
@@ -18,6 +18,7 @@ ENCRYPTED = sentence(
 )
 ENCRYPTED_TYPE = "m.room.encrypted"
 READABLE_TYPES = ("m.room.message", "m.sticker", *POLL_TYPES)
+REACTION_TYPE = "m.reaction"
 MESSAGE_TYPES = (*READABLE_TYPES, ENCRYPTED_TYPE)
 
 # Most bots write notices, and a verification request is meant for the client, not for its user.
@@ -32,6 +33,11 @@ def thread_of(event: Json) -> str:
 def replaced_by(event: Json) -> str:
     """The id of the message that this event edits, or an empty string if it is no edit."""
     return _related_by("m.replace", event)
+
+
+def reacted_to(event: Json) -> str:
+    """The id of the message that this event is a reaction to. Even an encrypted one shows its relation."""
+    return _related_by("m.annotation", event) if event["type"] in (REACTION_TYPE, ENCRYPTED_TYPE) else ""
 
 
 def _related_by(rel_type: str, event: Json) -> str:
@@ -113,6 +119,12 @@ class Room:
             quoted=self.earlier(parent),
             attachments=body.attachments,
         )
+
+    def reaction(self, event: Json) -> Reaction | None:
+        """It is taken back by a redaction, which names only the reaction's own id."""
+        value, sender = thumb_of(value_at(str, event, "content", "m.relates_to", "key")), event["sender"]
+        route = self._route(sender, reply_to=reacted_to(event))
+        return Reaction(route, Sender(sender), value, id=event["event_id"]) if value else None
 
     def unreadable(self, key: str, event: Json, why: str) -> Inbound:
         """Has its sender told why the event was not read."""

@@ -12,7 +12,7 @@ from channels.inbound import Deletion, Event, Route, Sender
 from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi
 from channels.matrix.cleartext import Cleartext
 from channels.matrix.content import value_at
-from channels.matrix.events import MESSAGE_TYPES
+from channels.matrix.events import MESSAGE_TYPES, REACTION_TYPE, reacted_to
 from channels.matrix.reader import Reader, Waiting
 from channels.matrix.rooms import RoomCache
 from config.payloads import MALFORMED, Json
@@ -26,7 +26,14 @@ PAGE = 100
 MAX_GAP_PAGES = 20
 MAX_INVITATIONS = 100
 JOIN_PAUSE_S = 60.0
-_TYPES = [*MESSAGE_TYPES, "m.room.member", "m.room.redaction", "m.room.encryption", "m.room.history_visibility"]
+_TYPES = [
+    *MESSAGE_TYPES,
+    REACTION_TYPE,
+    "m.room.member",
+    "m.room.redaction",
+    "m.room.encryption",
+    "m.room.history_visibility",
+]
 _NOTHING = {"not_types": ["*"]}
 
 
@@ -96,7 +103,10 @@ class SyncLoop:
             for event in await self._unread(room_id, timeline):
                 try:
                     self._rooms.apply(room_id, event)
-                    messages += await self._reader.messages(room_id, event)
+                    if not reacted_to(event):
+                        messages += await self._reader.messages(room_id, event)
+                    elif reaction := (await self._rooms.get(room_id)).reaction(event):
+                        messages.append(reaction)
                     messages += await self._deletions(room_id, event)
                 except MALFORMED as error:
                     log.warning("unreadable event skipped", chat=room_id, cause=type(error).__name__)

@@ -19,6 +19,7 @@ SCOPES = {
     "usergroups:read": "name user groups, or make roles of them",
     "files:read": "read files",
     "files:write": "send files",
+    "reactions:read": "take a thumb up or down as feedback",
     "commands": "offer /draftwire",
     "assistant:write": "appear as an agent, with Slack's Stop button and suggested prompts",
 }

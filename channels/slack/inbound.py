@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from channels.errors import ChannelError
-from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Route, Sender
+from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender, Thumb
 from channels.slack.files import Files, attachments_of
 from channels.slack.labels import Labels
 from channels.slack.people import Identity, People
@@ -24,13 +24,15 @@ SYSTEM_SUBTYPE = re.compile(
     r"|assistant_app_thread|ekm_access_denied|slackbot_response|tombstone"
 )
 """Slack's own notices, such as a join. A subtype that is not known here is taken for something that a person wrote."""
+THUMBS: dict[str, Thumb] = {"+1": "up", "thumbsup": "up", "-1": "down", "thumbsdown": "down"}
 MAX_NAMED = 10
 """How many of the people mentioned in a message, or in a history, are looked up."""
 
 
 def chat_of(payload: Json) -> str:
     """The chat of an event, a click or a slash command."""
-    chat = payload.get("event", payload).get("channel") or payload.get("channel_id", "")
+    event = payload.get("event", payload)
+    chat = event.get("item", event).get("channel") or payload.get("channel_id", "")
     return str(chat.get("id", "") if isinstance(chat, dict) else chat)
 
 
@@ -67,6 +69,8 @@ class EventMapper:
             return await self._edit(chat, event)
         if event.get("type") in ("message", "app_mention"):
             return await self.message(chat, event)
+        if event.get("type") in ("reaction_added", "reaction_removed"):
+            return await self._reaction(chat, event)
         if event.get("type") == "agent_session_stopped":
             route = self._route(chat, event.get("thread_ts", ""), event["user"], event.get("team"))
             return await self._command(f"stop:{event['event_ts']}", route, event["user"], "/stop", clicked=True)
@@ -146,6 +150,15 @@ class EventMapper:
         if "edited" not in after or _typed(after) == _typed(before):
             return None
         return await self._edit(chat, after)
+
+    async def _reaction(self, chat: str, event: Json) -> Reaction | None:
+        # A skin tone follows the name, as in `+1::skin-tone-2`.
+        value, ts = THUMBS.get(event["reaction"].partition("::")[0]), event["item"].get("ts")
+        if not (value and ts) or event.get("item_user", self.me.user) != self.me.user:
+            return None
+        route = Route(chat, private=is_direct(chat), reply_to=ts)
+        sender = await self._sender(event["user"], route, needs_name=False)
+        return Reaction(route, sender, value, event["type"] == "reaction_removed", f"{ts}/{event['reaction']}")
 
     def _addresses_me(self, chat: str, message: Json) -> bool:
         mentions_me = bool(self._my_mention.search(body_of(message)))

@@ -15,12 +15,12 @@ from telegram import Bot, BotCommand, ReplyParameters
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
-from channels.inbound import Attachment, ChatMoved, Route, Sender
+from channels.inbound import Attachment, ChatMoved, Event, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.telegram import fingerprint
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
-from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, to_event
+from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, reactions_in, to_event
 from channels.telegram.outbound import file_args, file_kind, message_args, text_args
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
@@ -198,7 +198,8 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def _take(self, updates: list[Json], sink: Sink) -> None:
         if not self._opened:
             raise Unavailable("not connected to Telegram")
-        messages, clicks = [], []
+        messages: list[Event] = []
+        clicks = []
         for update in updates:
             try:
                 if click := update.get("callback_query"):
@@ -206,6 +207,7 @@ class TelegramChannel(Channel[TelegramSettings]):
                 message = to_event(update, self._opened[1])
                 if message and (isinstance(message, ChatMoved) or self._wordings.is_news(message)):
                     messages.append(message)
+                messages += reactions_in(update)
             except MALFORMED as error:
                 number = update.get("update_id") if isinstance(update, dict) else None
                 log.warning("unreadable update skipped", channel=self.name, update=number, cause=type(error).__name__)

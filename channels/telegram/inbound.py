@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from channels.caching import remember
-from channels.inbound import Attachment, ChatMoved, Earlier, Inbound, OwnMessage, Route, Sender
+from channels.inbound import Attachment, ChatMoved, Earlier, Inbound, OwnMessage, Reaction, Route, Sender, thumb_of
 from channels.markup.dialect import utf16_length
 from channels.telegram import fingerprint
 from channels.telegram.body import body_of, origin_name
@@ -14,7 +14,7 @@ from channels.telegram.media import attachments_of, description_of
 from channels.telegram.vocabulary import Identity, name_of
 from config.payloads import Json
 
-UPDATE_KINDS = ["message", "edited_message", "callback_query", "stopped_message_generation"]
+UPDATE_KINDS = ["message", "edited_message", "callback_query", "message_reaction", "stopped_message_generation"]
 DIRECT_TOPIC = "direct-"
 """Begins the `Route.thread` of one person's direct messages to a broadcast channel."""
 SPLIT_FROM_UNITS = 3800
@@ -39,6 +39,15 @@ def to_event(update: Json, bot: Identity) -> Inbound | ChatMoved | None:
         key = f"stop:{route.chat}:{stop['draft_id']}:{update['update_id']}"
         return Inbound(key, route, _sender(stop["chat"]), "/stop", 0, clicked=True)
     return None
+
+
+def reactions_in(update: Json) -> list[Reaction]:
+    """Telegram lists a person's reactions before and after a change. In a group only an admin is told."""
+    if not (change := update.get("message_reaction")):
+        return []
+    old, new = ({thumb_of(each.get("emoji", "")) for each in change[key]} for key in ("old_reaction", "new_reaction"))
+    route, sender = _route(change), _sender(change.get("user") or change["actor_chat"])
+    return [Reaction(route, sender, value, removed=value in old) for value in old ^ new if value]
 
 
 class Wordings:

@@ -34,7 +34,7 @@ def standing_finding(chat: str, status: str) -> Finding:
     return Finding(
         "warning",
         f"the bot is no admin of the group {chat}, so Telegram need not tell it who is there. The schedules of someone "
-        "who has left may then go on, and approvers are asked in private. Make it an admin",
+        "who has left may then go on, approvers are asked in private, and reactions give no feedback. Make it an admin",
     )
 
 

@@ -73,6 +73,21 @@ class DiscordServer(FakePlatform):
         await self.repeat(message["id"])
         return message["id"]
 
+    async def react(self, shown, emoji, *, user=1, remove=False):
+        """Only an addition names the message's author and, in a server, the member."""
+        message, in_server = self.history[shown.id], shown.place.group
+        if not self.gateway.intents & (1 << 10 if in_server else 1 << 13):
+            return
+        event = {"user_id": self.user_id(user), "channel_id": message["channel_id"], "message_id": shown.id}
+        event |= {"emoji": {"id": None, "name": emoji}, "burst": False, "type": 0}
+        event |= {"guild_id": SERVER} if in_server else {}
+        if not remove:
+            person = self._user(user)
+            event |= {"message_author_id": message["author"]["id"]}
+            event |= {"member": self._partial_member(person) | {"user": person}} if in_server else {}
+        self.gateway.dispatch("MESSAGE_REACTION_REMOVE" if remove else "MESSAGE_REACTION_ADD", event)
+        await self.gateway.flush()
+
     async def take_back(self, message_id):
         """A person deletes their message. The event names neither its author nor its text."""
         channel = self.history.pop(message_id)["channel_id"]

@@ -158,6 +158,15 @@ class FakeMatrix(FakePlatform):
         extra = {"state_key": member, "unsigned": {"prev_content": {"membership": before}}}
         self.post(place, {"membership": now}, sender=sender or member, type="m.room.member", **extra)
 
+    async def react(self, shown, emoji, *, user=1, remove=False):
+        content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": shown.id, "key": emoji}}
+        sender = self.user_id(user)
+        if remove:
+            [id] = [id for id, event in self.events.items() if (event["sender"], event["content"]) == (sender, content)]
+            await self.take_back(id)
+        else:
+            self.post(shown.place, content, sender=sender, type="m.reaction")
+
     async def take_back(self, message_id):
         self.redact(message_id, self.events[message_id]["sender"])
 

@@ -78,6 +78,10 @@ class FakePlatform(LoopbackServer, Peer):
     async def click(self, shown, label, *, user=1):
         raise NotImplementedError
 
+    async def react(self, shown, emoji, *, user=1, remove=False):
+        """A person adds a reaction to one of the bot's messages, or takes it back."""
+        raise NotImplementedError
+
     def refusal(self, fault, call):
         """The platform's answer for the injected faults `markup`, `blocked` and `429:<seconds>`."""
         raise NotImplementedError

@@ -48,7 +48,7 @@ METHODS = {
 TAKE_JSON = ("conversations.open", "chat.", "agents.", "assistant.", "files.completeUploadExternal")
 SCOPES = {"app_mentions:read", "assistant:write", "chat:write", "commands", "files:read", "files:write", "users:read"}
 SCOPES |= {"im:write", "usergroups:read"} | {f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")}
-SCOPES |= {f"{kind}:read" for kind in ("channels", "groups", "mpim")}
+SCOPES |= {f"{kind}:read" for kind in ("channels", "groups", "mpim", "reactions")}
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)[^>]*>|<@[UW]\w+[^>]*>")
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
@@ -261,6 +261,13 @@ class FakeSlack(FakePlatform):
         event = {"type": "message", "subtype": "message_deleted", "hidden": True, "channel": chat, "ts": ts}
         before = self.history[chat].pop(message_id)
         return await self.event(event | {"event_ts": ts, "deleted_ts": message_id, "previous_message": before})
+
+    async def react(self, shown, emoji, *, user=1, remove=False):
+        name = {"👍": "+1", "👍🏽": "+1::skin-tone-4", "👎": "-1", "🎉": "tada"}[emoji]
+        chat = self.chat_id(shown.place)
+        event = {"type": "reaction_removed" if remove else "reaction_added", "user": self.user_id(user)}
+        event |= {"reaction": name, "item_user": self.history[chat][shown.id]["user"], "event_ts": self._ts()}
+        await self.event(event | {"item": {"type": "message", "channel": chat, "ts": shown.id}})
 
     async def open_app(self, tab="messages", place=PRIVATE, *, user=1):
         event = {"type": "app_home_opened", "user": self.user_id(user), "channel": self.chat_id(place), "tab": tab}

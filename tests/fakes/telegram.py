@@ -110,6 +110,7 @@ class FakeTelegram(FakePlatform):
         self.webhook = {}
         self._webhook_error = {}
         self._wire, self._bodies, self._files = {}, {}, {}
+        self._reactions = {}
         self._arrived = asyncio.Event()
         self._pusher = None
 
@@ -185,6 +186,13 @@ class FakeTelegram(FakePlatform):
         self.unanswered_clicks.add(click_id := str(next(self.ids)))
         click = {"id": click_id, "from": self._user(user), "chat_instance": "1", "data": shown.buttons[label]}
         self.push(callback_query=click | {"message": self._wire[shown.id]})
+
+    async def react(self, shown, emoji, *, user=1, remove=False):
+        old = self._reactions.get((shown.id, user), [])
+        one = {"type": "emoji", "emoji": emoji}
+        new = self._reactions[shown.id, user] = [each for each in old if each != one] + ([] if remove else [one])
+        where = {"chat": self._chat(shown.place), "message_id": int(shown.id), "date": int(time.time())}
+        self.push(message_reaction=where | {"user": self._user(user), "old_reaction": old, "new_reaction": new})
 
     async def stop_draft(self, place=PRIVATE):
         """Presses Telegram's own Stop under a native draft."""
