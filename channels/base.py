@@ -9,6 +9,7 @@ from aiohttp import web
 
 from channels.clock import ClockDifference
 from channels.errors import Forbidden, Refused
+from channels.files import File
 from channels.inbound import Attachment, Earlier, Event, Inbound, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.state import NoState, State
@@ -98,6 +99,8 @@ class Channel(ABC, Generic[SettingsT]):
     """A private chat keeps its id when it becomes shared or passes to another person, so its route names the person."""
     moving_chats: ClassVar[bool] = False
     """A shared chat may get a new id, which the adapter reports with `ChatMoved`."""
+    learns_chats: ClassVar[bool] = False
+    """Only its messages describe a chat, so `locate` is given the `private`, `server` and `extra` of the latest."""
     drawn_from_transcript: ClassVar[bool] = False
     """The chat keeps no messages itself, so notices are recorded too. An answer is shown under its route's message."""
     clock_ahead_s = ClockDifference()
@@ -209,6 +212,10 @@ class Channel(ABC, Generic[SettingsT]):
     def typing_lingers(self, route: Route) -> bool:
         """Whether typing outlasts a message, and must be ended by `typing` with an empty status."""
         return False
+
+    def file_refusal(self, route: Route, file: File) -> str:
+        """Why this file could not be sent there, if that is known beforehand. The person and the model are told."""
+        return ""
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         """Raises `TooLong` past `max_bytes`, without reading the rest."""

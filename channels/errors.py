@@ -66,6 +66,10 @@ class NativeRefused(ChannelError):
     """A native draft or stream is not on offer here, or is no longer open. Ordinary edits go on."""
 
 
+class StoppedInChat(NativeRefused):
+    """Somebody ended a native stream with the platform's own button. The turn stops, and nothing more is written."""
+
+
 class Misconfigured(ChannelError):
     """A bad token, or a missing intent or scope: only the operator can mend it. The message says how."""
 

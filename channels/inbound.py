@@ -74,6 +74,8 @@ class Attachment:
     content: bytes = field(default=b"", repr=False)
     """For a file that comes inside its message. Intake moves these bytes to the store and sets `blob`."""
     blob: str = ""
+    unreadable: str = ""
+    """Why the bot cannot get this file. Both the person and the model are told."""
 
 
 UNKNOWN_KIND = Attachment("this kind of message", "")

@@ -2,8 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from config.schema.channels import ChannelSettings
+
+
+class AppDetails(NamedTuple):
+    """What people see of a bot whose app is installed from a file."""
+
+    name: str
+    website: str
+    commands: Mapping[str, str]
+    """Each name with its description."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +28,8 @@ class Platform:
     """Set for a platform that needs no keys and always runs when there is no file. It says what the channel is."""
     package: str = ""
     """The installed package that a plug-in comes from. The gateway sets it, and leaves it empty for its own."""
+    app_package: Callable[[Any, AppDetails], bytes] | None = None
+    """Makes the zip file of `draftwire <name> package` from a channel's settings. A `ValueError` is printed."""
 
     @property
     def name(self) -> str:

@@ -7,6 +7,8 @@ from tests.daemon import Daemon, merged
 from tests.fakes.model import FakeModel
 
 PLATFORMS = ("telegram", "discord", "slack", "matrix")
+EVERY_PLATFORM = (*PLATFORMS, "teams")
+"""Teams takes part only in chosen tests, which keeps the suite short."""
 
 
 def fake_platform(name, **options):

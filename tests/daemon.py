@@ -60,10 +60,18 @@ class Daemon:
         self.config = merged(self.config, changes)
         self.path.write_text(json.dumps(self.config, indent=1))
 
+    def introduce_to(self, platform):
+        """Tells a platform that calls a webhook where this process listens."""
+        if getattr(platform, "calls_webhook", False):
+            own = platform.config().items()
+            [name] = [name for name, keys in self.config["channels"].items() if own <= keys.items()]
+            platform.webhook_at(f"{self.url}/webhooks/{name}")
+
     async def start(self, *platforms):
         """Starts the process and waits until it has connected to each platform."""
         for platform in platforms:
             platform.connected.clear()
+            self.introduce_to(platform)
         command, env = (DRAFTWIRE, "run", "--config", self.path), {"PATH": os.environ["PATH"], "HOME": str(self.home)}
         with (self.home / "log").open("a") as log:
             if self.warm:

@@ -55,6 +55,9 @@ def test_a_platform_is_named_only_in_its_own_folder(platform):
     # A migration describes what one platform stored, and the PDF library has matrices.
     homes = (f"channels/{platform}/", "gateway/store/migrations/", "gateway/readers/pdf")
     pattern = f"(?i){platform}"
+    if platform == "teams":
+        # In lower case it is also an ordinary word.
+        pattern = r"""Teams|(==|!=|\bin) \(?"teams"|channels\.teams\b"""
     if platform == "web":
         # The HTTP server serves this channel's page. "web" is also an ordinary word, and a module of aiohttp.
         homes, pattern = (

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from aiohttp import web
+
 from channels.abilities import OpensThreads
 from channels.base import Button, Channel, Content
 from channels.contract.peer import PRIVATE, Peer, Place
@@ -51,6 +53,7 @@ class Bot:
         self.store_is_up = asyncio.Event()
         self.store_is_up.set()
         self.listening: asyncio.Task[None] | None = None
+        self._server: web.AppRunner | None = None
 
     async def __aenter__(self) -> Self:
         self.id = await self.channel.open()
@@ -58,14 +61,31 @@ class Bot:
 
     async def __aexit__(self, *error: object) -> None:
         await self.hang_up()
+        if self._server:
+            await self._server.cleanup()
         await self.channel.close()
 
     async def listen(self) -> None:
         connected, signs_before = self.platform.connected, self.signs_of_life
+        if self.platform.calls_webhook:
+            connected = None
+            await self._serve_webhook()
         if connected:
             connected.clear()
         self.listening = asyncio.create_task(self.channel.listen(self, COMMANDS))
         await self.until(connected.is_set if connected else lambda: self.signs_of_life > signs_before, "a connection")
+
+    async def _serve_webhook(self) -> None:
+        if not self._server:
+            app = web.Application()
+            app.router.add_post("/webhooks/bot", self._webhook)
+            self._server = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+            await self._server.setup()
+            await web.TCPSite(self._server, "127.0.0.1", 0).start()
+        self.platform.webhook_at(f"http://127.0.0.1:{self._server.addresses[0][1]}/webhooks/bot")
+
+    async def _webhook(self, request: web.Request) -> web.StreamResponse:
+        return await self.channel.webhook(request, self)
 
     async def hang_up(self) -> None:
         listening, self.listening = self.listening, None

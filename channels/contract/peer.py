@@ -43,6 +43,9 @@ class Peer(ABC):
     """The abstract methods are required. A test that needs one of the others is skipped until that is implemented."""
 
     has_threads = False
+    takes_files_in_groups = True
+    calls_webhook = False
+    """It delivers messages by calling the adapter's `webhook`, at the address that `webhook_at` is given."""
     connected: asyncio.Event | None = None
     """Set when the bot begins to listen. Without it, the tests wait for the adapter's first sign of life."""
     pings: Sequence[str] | None = None
@@ -65,6 +68,9 @@ class Peer(ABC):
     @abstractmethod
     def messages(self, place: Place = PRIVATE) -> Sequence[Shown]:
         """The bot's messages there, oldest first."""
+
+    def webhook_at(self, url: str) -> None:
+        raise SkipTest("the peer calls no webhook")
 
     async def unreachable_config(self) -> dict[str, Any]:
         """Like `config`, with a loopback address at which nothing listens."""

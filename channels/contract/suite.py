@@ -38,7 +38,7 @@ def _needs(condition: object, what: str) -> None:
 
 
 def _secrets(peer: Peer) -> dict[str, str]:
-    return {key: value for key, value in peer.config().items() if key.endswith(("token", "password"))}
+    return {key: value for key, value in peer.config().items() if key.endswith(("token", "password", "secret"))}
 
 
 def _assert_keeps_secrets(error: BaseException, secrets: Iterable[str]) -> None:
@@ -84,10 +84,10 @@ class ChannelContract:
 
     async def test_a_bad_secret_is_named_and_not_repeated(self, peer: Peer) -> None:
         wrong = {key: f"{value}wrong" for key, value in _secrets(peer).items()}
-        _needs(wrong, "a key that ends in token or password")
+        _needs(wrong, "a key that ends in token, password or secret")
         channel = channel_for(peer, **wrong)
         for _ in range(2):
-            with pytest.raises(errors.Misconfigured, match=r"(?i)token|password") as raised:
+            with pytest.raises(errors.Misconfigured, match=r"(?i)token|password|secret") as raised:
                 await channel.open()
             _assert_keeps_secrets(raised.value, wrong.values())
         await channel.close()
@@ -195,11 +195,10 @@ class ChannelContract:
         message_id = await bot.channel.send(route, Content(None, f"🦊 {PINGS}"), "nonce")
         if bot.channel.supports_draft_updates:
             await bot.channel.edit(route, message_id, Content(None, f"{PINGS} again"))
-        if isinstance(bot.channel, SendsFiles):
+        sends_file = isinstance(bot.channel, SendsFiles) and peer.takes_files_in_groups
+        if sends_file:
             await cast(SendsFiles, bot.channel).send_file(route, replace(TABLE, name=f"{PINGS}.csv"), "nonce2")
-        await bot.until(
-            lambda: len(peer.messages(GROUP)) == 1 + isinstance(bot.channel, SendsFiles), "the bot's messages"
-        )
+        await bot.until(lambda: len(peer.messages(GROUP)) == 1 + sends_file, "the bot's messages")
         assert not peer.pings
 
     async def test_buttons_are_clicked_and_go_with_an_edit(self, bot: Bot, peer: Peer, place: Place) -> None:
@@ -226,7 +225,8 @@ class ChannelContract:
         data = ARCHIVE.content
         await peer.send_file("chart.png", "image/png", data)
         [file] = (await bot.heard(lambda message: message.attachments)).attachments
-        assert (file.name, file.media_type, file.size) == ("chart.png", "image/png", len(data))
+        assert (file.name, file.media_type) == ("chart.png", "image/png")
+        assert file.size in (0, len(data))
         assert not [secret for secret in _secrets(peer).values() if secret in file.ref]
         assert await bot.channel.download(file, len(data)) == data
         for claimed in (file, replace(file, size=0)):
@@ -236,9 +236,10 @@ class ChannelContract:
     @pytest.mark.parametrize("file", [TABLE, ARCHIVE], ids=["text", "bytes"])
     async def test_a_file_arrives_as_it_is(self, bot: Bot, peer: Peer, place: Place, file: File) -> None:
         _needs(isinstance(bot.channel, SendsFiles), "files")
+        _needs(peer.takes_files_in_groups or not place.group, "files in groups")
         route = await bot.route(place)
         message_id = await cast(SendsFiles, bot.channel).send_file(route, file, "nonce")
-        await bot.until(lambda: peer.messages(place), "the file")
+        await bot.until(lambda: any(shown.file for shown in peer.messages(place)), "the file")
         assert [shown.file for shown in peer.messages(place)] == [(file.name, file.media_type, file.content)]
         if bot.channel.supports_draft_updates:
             await bot.channel.delete(route, message_id)
@@ -292,6 +293,7 @@ class ChannelContract:
             await call()
         if bot.channel.idempotent_sends:
             assert await call() == await call()
+        await bot.until(lambda: op == "send" or any(shown.file for shown in peer.messages()), "the file")
         [shown] = peer.messages()
         assert (shown.file[2] if shown.file else shown.text) == ("second" if op == "send" else TABLE.content)
 

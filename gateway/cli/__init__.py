@@ -4,9 +4,16 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import configuration, mcp, privacy, running, search, send, store, usage
+from gateway.cli import configuration, mcp, platforms, privacy, running, search, send, store, usage
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=platforms.WithPlatforms,
+    epilog=platforms.EPILOG,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -23,7 +30,7 @@ def main(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Streams a model's replies live into Telegram, Discord, Slack and Matrix."""
+    """Streams a model's replies live into Telegram, Discord, Slack, Matrix and Teams."""
 
 
 for command in (

@@ -222,7 +222,7 @@ class Delivery:
             delivered = await self.writer.run()
             return delivered
         finally:
-            if not delivered:
+            if not delivered or self.writer.stopped_in_chat:
                 # Nobody would read the rest, so the model need not write it.
                 self._scope.stop()
 

@@ -21,7 +21,7 @@ import structlog
 
 from channels.abilities import SendsFiles, native_way
 from channels.base import Channel, Op
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, TooLong
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, StoppedInChat, TooLong
 from channels.files import StoredFile
 from channels.inbound import Route
 from channels.markup.dialect import defuse
@@ -108,6 +108,8 @@ class Writer:
         """Why the chat can never show the reply, once that is known."""
         self.timed_out = False
         """The failure is a long outage, and not the chat's refusal."""
+        self.stopped_in_chat = False
+        """Somebody pressed the platform's own Stop button, so the chat keeps what it showed then."""
         self._loop = asyncio.get_running_loop()
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._reply, self._style = reply, style
@@ -186,6 +188,8 @@ class Writer:
                     final_op: Op = "stop_stream" if self._screen.native == "stream" else "edit"
                     stack.enter_context(self._outlet.budget.reserve(self._channel.limits(final_op, self._route)))
                 await self._converge()
+        except StoppedInChat:
+            self.stopped_in_chat = self._converged = True
         except Forbidden as error:
             log.error("reply not delivered", cause=str(error))
             delivered, self.failure = False, str(error)
@@ -367,7 +371,7 @@ class Writer:
             if step.op == "edit":
                 self._outlet.slow_drafts(self._route.chat, error.seconds)
             return await asyncio.sleep(pause_s(error, 0, MIN_PAUSE_S))
-        if isinstance(error, Forbidden):
+        if isinstance(error, Forbidden | StoppedInChat):
             raise error
         log.warning("write failed", op=step.op, kind=type(error).__name__, cause=str(error))
         if isinstance(error, Gone) or (step.op == "delete" and isinstance(error, REFUSALS)):

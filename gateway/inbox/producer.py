@@ -54,6 +54,8 @@ class Producer:
         route = self._channel.route_to(chat, thread)
         if self._channel.moving_chats and not route.private:
             route = await self._store.chats.resolve(route)
+        if self._channel.learns_chats and (latest := await self._store.conversations.route_in_chat(route)):
+            route = replace(route, private=latest.private, server=latest.server, extra=latest.extra)
         try:
             async with asyncio.timeout(LOOKUP_TIMEOUT_S):
                 route = await self._channel.locate(route)

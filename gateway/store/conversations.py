@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from channels.inbound import Route
 from gateway.store import codec
@@ -42,6 +42,15 @@ class Conversations:
     async def route_at(self, place: Route) -> Route | None:
         """The stored route of the latest conversation in this chat and thread."""
         query = select(conversations.c.route).where(conversations.c.place == place_key(self._scope.bot, place))
+        return await self._latest_route(query)
+
+    async def route_in_chat(self, place: Route) -> Route | None:
+        """Like `route_at`, but any thread of the chat will do."""
+        chat = place_key(self._scope.bot, replace(place, thread="")).removesuffix("/")
+        in_chat = conversations.c.bot == self._scope.bot, func.substr(conversations.c.place, 1, len(chat)) == chat
+        return await self.route_at(place) or await self._latest_route(select(conversations.c.route).where(*in_chat))
+
+    async def _latest_route(self, query: Select[str]) -> Route | None:
         stored = await self._scope.run(lambda db: db.scalar(query.order_by(conversations.c.updated_at.desc()).limit(1)))
         try:
             return codec.ROUTE.load(stored) if stored else None

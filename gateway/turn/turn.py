@@ -35,6 +35,7 @@ from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Writer
 from gateway.job import Job, Outcome, Post, Question, run_id
+from gateway.quoting import one_line
 from gateway.readers.speech import SpeechError, speak
 from gateway.settings import TurnSettings
 from gateway.store.connections import Connections
@@ -534,6 +535,10 @@ class Turn(StopScope):
 
     async def _attach(self, file: File) -> None:
         exchange = self.record.exchange
+        if why := self._courier.channel.file_refusal(self.job.route, file):
+            refusal = tr("{name} was not sent: {why}.", name=one_line(file.name), why=tr(why))
+            self._note(refusal)
+            raise ToolError(refusal)
         stored = await store_outgoing(self._store.blobs, self.job, file, exchange.files)
         if stored not in exchange.files:
             exchange.files += (stored,)

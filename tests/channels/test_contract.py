@@ -13,10 +13,12 @@ from channels.contract.peer import THREAD
 from channels.errors import RetryAfter
 from channels.files import File
 from draftwire.testing import ChannelContract
-from tests.conftest import native
+from tests.conftest import EVERY_PLATFORM, native, only
 from tests.fakes.platform import GROUP, PRIVATE, Place
 
+pytestmark = only(*EVERY_PLATFORM)
 TABLE = File("table.csv", b"name,count", "text/csv")
+REPEATED_BY_AIOHTTP = {"discord": ("delete",), "teams": ("edit", "delete")}
 MEANT_TO_BE_REFUSED = ("bad_secret", "too_long", "changes_nothing", "deleted_message")
 
 
@@ -24,8 +26,8 @@ class TestBuiltIn(ChannelContract):
     @pytest.fixture
     def peer(self, platform, request):
         case = request.node.callspec.params
-        if (platform.type, case.get("op"), case.get("fault")) == ("discord", "delete", "reset"):
-            pytest.skip("aiohttp itself repeats a DELETE once when a kept-alive connection is reset")
+        if case.get("fault") == "reset" and case.get("op") in REPEATED_BY_AIOHTTP.get(platform.type, ()):
+            pytest.skip("aiohttp itself repeats a PUT or DELETE once when a kept-alive connection is reset")
         platform.metered = False
         yield platform
         if not any(part in request.node.name for part in MEANT_TO_BE_REFUSED):
@@ -91,7 +93,7 @@ async def prepared(channel, op, route, number):
 
 async def rush(channel, platform, clock, calls):
     """Makes each (op, route) at the first moment that its declared limits allow. Gives those refused for rate."""
-    clock.now += 1000
+    clock.now += 4000
     times, refused = defaultdict(list), set()
     for op, route in calls:
         platform.metered = False
@@ -113,7 +115,8 @@ async def rush(channel, platform, clock, calls):
 
 def ops_of(channel, route):
     own = {"draft": ["draft"], "stream": ["start_stream", "append_stream", "stop_stream"], None: []}
-    return ["send", "send_file", "edit", "delete", "typing", *own[native(channel, route)]]
+    files = [] if channel.file_refusal(route, TABLE) else ["send_file"]
+    return ["send", *files, "edit", "delete", "typing", *own[native(channel, route)]]
 
 
 @pytest.mark.parametrize(
@@ -123,11 +126,15 @@ async def test_declared_limits_are_not_looser_than_the_platform(bot, platform, c
     channel, routes = bot.channel, [await bot.route(place) for place in places]
     if platform.type == "telegram":
         channel.settings = channel.settings.model_copy(update={"native_drafts": True})
+    if platform.type == "teams":
+        platform.consents = False
     ops = ops_of(channel, routes[0])
     # Each kind of call goes alone, and then all go together, which shows the windows that they share.
     for mix in (*([op] for op in ops), ops):
         # That is more than any declared window holds, and enough to meet a window that was not declared at all.
-        count = 2 + max([60, *(limit.calls for op in mix for limit in channel.limits(op, routes[0]))])
+        limits = [limit for op in mix for limit in channel.limits(op, routes[0])]
+        # An hour's window takes long to fill, so only sends do.
+        count = 2 + max([60, *(limit.calls for limit in limits if limit.seconds < 3600 or mix == ["send"])])
         calls = islice(cycle((op, route) for route in routes for op in mix), count)
         assert await rush(channel, platform, clock, calls) == set()
 

@@ -8,7 +8,7 @@ import pytest
 
 from channels.registry import installed_platforms
 from tests.channels.web.site import Visitor, sites
-from tests.conftest import PLATFORMS
+from tests.conftest import EVERY_PLATFORM, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import WRITES, Place
@@ -43,7 +43,7 @@ async def reload(daemon, changes):
 
 
 def test_every_platform_is_tried_here():
-    assert set(installed_platforms()) == {*PLATFORMS, "web"}
+    assert set(installed_platforms()) == {*EVERY_PLATFORM, "web"}
 
 
 @pytest.mark.parametrize("name", installed_platforms())
@@ -53,6 +53,7 @@ def test_multi_message_is_refused_with_the_reason_where_it_is_not_claimed(name):
     assert ("streams by drafts only" in str(error.value)) != claims_of(name).multi_message
 
 
+@only(*EVERY_PLATFORM)
 async def test_a_chat_gets_what_the_table_claims(platform, model, launch):
     claims = claims_of(platform.type)
     platform.metered = False

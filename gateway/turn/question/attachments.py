@@ -64,6 +64,8 @@ class Attachments:
         name = attachment.name[:MAX_NAME_CHARS]
         limit = context.settings.channel.max_attachment_bytes
         try:
+            if attachment.unreadable:
+                raise Unreadable(tr("{name} was not read: {why}.", name=name, why=tr(attachment.unreadable)))
             if not attachment.media_type:
                 raise Unreadable(tr("This is not supported: {name}.", name=name))
             if attachment.size > limit:

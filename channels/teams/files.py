@@ -1,0 +1,217 @@
+"""Files in both directions.
+
+A small image goes into a message. Any other file can go only to a person's OneDrive: the bot posts a card that asks for
+their consent, and uploads the file when they give it, which may be much later and on another replica. Until then the
+file waits in the channel's state, encrypted with a key that only the card holds.
+"""
+
+import asyncio
+import base64
+import hashlib
+import io
+import mimetypes
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import aiohttp
+import structlog
+from cryptography.fernet import Fernet, InvalidToken
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Refused, RetryAfter, TooLong
+from channels.files import File
+from channels.http import download
+from channels.inbound import UNKNOWN_KIND, Attachment, Route
+from channels.state import State
+from channels.teams.api import Api, origin_of
+from config.language import sentence, tr
+from config.payloads import Json
+
+MAX_IMAGE_BYTES = 1_000_000
+MAX_IMAGE_SIDE = 1024
+MAX_FILE_BYTES = 20_000_000
+KEEP_FILE_S = 24 * 3600
+MAX_UPLOADS = 8
+UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
+PERSONAL_ONLY = sentence(
+    "outside a personal chat, Teams shares files only with apps that have Graph permissions for SharePoint, "
+    "which this bot does not have"
+)
+_STORAGE = re.compile(r"https://[a-z0-9-]+\.sharepoint(?:\.com|\.us|-mil\.us|\.cn)")
+log = structlog.get_logger()
+
+
+def _is_storage(api: Api, url: str) -> bool:
+    """A person's client has a say in these addresses, so they must not lead into our own network."""
+    return bool(_STORAGE.fullmatch(origin_of(url))) or api.is_service(url)
+
+
+def _key_from(secret: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(b"draftwire/teams/" + secret).digest()).decode()
+
+
+class Downloads:
+    def __init__(self, api: Api, app_secret: str) -> None:
+        self._api = api
+        # A file's address lets anyone read it, so it is stored encrypted.
+        self._cipher = Fernet(_key_from(app_secret.encode()))
+
+    def attachments(self, attached: Iterable[Json], markup: str) -> tuple[Attachment, ...]:
+        found = [self._attachment(each) for each in attached if each["contentType"] != "text/html"]
+        if not found and "<attachment " in markup:
+            # This tag is all that Teams delivers of a file in a shared chat.
+            found.append(Attachment("file", "", unreadable=PERSONAL_ONLY))
+        return tuple(found)
+
+    def _attachment(self, attached: Json) -> Attachment:
+        kind, name, url = attached["contentType"], attached.get("name") or "", attached.get("contentUrl") or ""
+        if kind == "application/vnd.microsoft.teams.file.download.info":
+            url = attached["content"].get("downloadUrl") or ""
+            if _is_storage(self._api, url):
+                media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+                return Attachment(name or "file", media_type, ref=self._cipher.encrypt(url.encode()).decode())
+        if kind == "reference":
+            return Attachment(name or "file", "", unreadable=PERSONAL_ONLY)
+        if kind.startswith("image/") and self._api.is_service(url):
+            return Attachment(name or "image", kind, ref=url)
+        return Attachment(name, "") if name else UNKNOWN_KIND
+
+    async def read(self, attachment: Attachment, max_bytes: int) -> bytes:
+        if self._api.is_service(attachment.ref):
+            return await download(self._api.session, attachment.ref, max_bytes, await self._api.authorization())
+        try:
+            url = self._cipher.decrypt(attachment.ref).decode()
+        except InvalidToken:
+            raise Gone("the file's address was stored under another app_secret") from None
+        return await download(self._api.session, url, max_bytes)
+
+
+def fits_in_a_message(file: File) -> bool:
+    if file.media_type not in ("image/png", "image/jpeg", "image/gif") or len(file.content) > MAX_IMAGE_BYTES:
+        return False
+    from PIL import Image
+
+    try:
+        # This reads only the header.
+        with Image.open(io.BytesIO(file.content), formats=("PNG", "JPEG", "GIF")) as image:
+            return max(image.size) <= MAX_IMAGE_SIDE
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def _with(attachment: Json) -> Json:
+    return {"type": "message", "attachments": [attachment]}
+
+
+def _state_key(key: str) -> str:
+    return f"file/{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+def _pause_s(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return min(error.seconds, 60) if isinstance(error, RetryAfter) else state.attempt_number
+
+
+class Uploads:
+    def __init__(self, api: Api, state: Callable[[], State]) -> None:
+        self._api = api
+        self._state = state
+        self._running: dict[str, asyncio.Task[None]] = {}
+        """By the id of the card that was answered."""
+
+    async def send(self, route: Route, file: File, nonce: str) -> str:
+        if fits_in_a_message(file):
+            url = f"data:{file.media_type};base64,{base64.b64encode(file.content).decode()}"
+            return await self._api.post(
+                route, _with({"contentType": file.media_type, "contentUrl": url, "name": file.name})
+            )
+        if not route.private:
+            raise Forbidden(PERSONAL_ONLY)
+        if len(file.content) > MAX_FILE_BYTES:
+            raise TooLong(f"a file that waits for consent may have {MAX_FILE_BYTES} bytes")
+        if not file.content:
+            raise Refused("OneDrive takes no empty file")
+        # A repeated send gets the same key, and so stores no second copy.
+        key = _key_from(nonce.encode() + file.content)
+        encrypted = await asyncio.to_thread(Fernet(key).encrypt, file.content)
+        await self._state().write({_state_key(key): encrypted.decode()}, KEEP_FILE_S)
+        # The notes are worded now, while the chat's language is known.
+        context = {
+            "key": key,
+            "missing": tr("{name} was not sent: it is no longer stored.", name=file.name),
+            "failed": tr("{name} was not sent: the upload failed.", name=file.name),
+        }
+        consent = {"description": "", "sizeInBytes": len(file.content), "acceptContext": context, "declineContext": {}}
+        name = re.sub(r'["*:<>?/\\|]', "_", file.name)
+        return await self._api.post(
+            route,
+            _with(
+                {"contentType": "application/vnd.microsoft.teams.card.file.consent", "name": name, "content": consent}
+            ),
+        )
+
+    def answered(self, route: Route, card_id: str, answer: Json) -> bool:
+        """Acts on a person's answer to the card, which takes longer than Teams waits. False if there is no room."""
+        if card_id not in self._running:
+            if len(self._running) >= MAX_UPLOADS:
+                return False
+            self._running[card_id] = asyncio.create_task(self._settle(route, card_id, answer))
+            self._running[card_id].add_done_callback(lambda _: self._running.pop(card_id))
+        return True
+
+    async def close(self) -> None:
+        """The card of an upload that is cut off stays, so its button can be pressed again."""
+        for task in (tasks := list(self._running.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _settle(self, route: Route, card_id: str, answer: Json) -> None:
+        try:
+            if answer["action"] != "accept":
+                await self._api.change(route, card_id, None)
+            elif note := await self._upload(route, card_id, answer["context"]["key"], answer["uploadInfo"]):
+                await self._api.post(route, {"type": "message", "text": answer["context"][note], "textFormat": "plain"})
+        except ChannelError as error:
+            log.warning("file not sent", cause=str(error))
+        except Exception:
+            log.exception("internal error")
+
+    async def _upload(self, route: Route, card_id: str, key: str, target: Json) -> str:
+        """Gives the name of the note that the person is to get, if the file does not arrive."""
+        if (encrypted := await self._state().read(_state_key(key))) is None:
+            return "missing"
+        content = await asyncio.to_thread(Fernet(key).decrypt, encrypted)
+        try:
+            if not _is_storage(self._api, target["uploadUrl"]):
+                raise Forbidden("the address for the upload is not SharePoint's")
+            headers = {"Content-Range": f"bytes 0-{len(content) - 1}/{len(content)}"}
+            answer = await self._api.request(
+                "PUT", target["uploadUrl"], data=io.BytesIO(content), headers=headers, timeout=UPLOAD_TIMEOUT
+            )
+            if answer.status not in (200, 201):
+                raise Refused(f"the upload was answered with HTTP {answer.status}")
+            # No reply is waiting for this call, so the delivery engine cannot repeat it.
+            transient = retry_if_exception(lambda error: isinstance(error, ChannelError) and error.transient)
+            retrying = AsyncRetrying(retry=transient, stop=stop_after_attempt(4), wait=_pause_s, reraise=True)
+            await retrying(self._show, route, card_id, target)
+        except ChannelError as error:
+            log.warning("file not sent", cause=str(error))
+            return "failed"
+        # Only the bot's owner may write its state. On another replica the file is left to expire.
+        with suppress(ChannelError):
+            await self._state().write({_state_key(key): None})
+        return ""
+
+    async def _show(self, route: Route, card_id: str, target: Json) -> None:
+        uploaded = {
+            "contentType": "application/vnd.microsoft.teams.card.file.info",
+            "contentUrl": target["contentUrl"],
+            "name": target["name"],
+            "content": {"uniqueId": target["uniqueId"], "fileType": target["fileType"]},
+        }
+        try:
+            # It takes the card's place, so the id that the gateway knows stays right.
+            await self._api.change(route, card_id, _with(uploaded))
+        except (Gone, Refused, BadMarkup):
+            await self._api.post(route, _with(uploaded))

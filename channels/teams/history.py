@@ -1,0 +1,74 @@
+"""Earlier messages of a thread or a group chat. Only Graph has them, and only where the app was allowed to read."""
+
+from collections.abc import Callable
+
+from channels.errors import Misconfigured
+from channels.inbound import Earlier, Inbound, Route
+from channels.teams.api import Api, segment
+from channels.teams.inbound import TEAM_GROUP, seconds, text_of_html
+from channels.teams.settings import TeamsSettings
+from config.language import sentence
+from config.payloads import Json
+
+PAGE_SIZE = 50
+NOT_ALLOWED = sentence(
+    "that needs read_history, and the Graph permission ChannelMessage.Read.Group or ChatMessage.Read.Chat, "
+    "which is granted when the app is added here"
+)
+
+
+class History:
+    def __init__(self, api: Api, settings: Callable[[], TeamsSettings]) -> None:
+        self._api = api
+        self._settings = settings
+
+    async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
+        route = message.route
+        if not route.thread or route.thread == message.id:
+            return []
+        thread = f"{await self._messages_path(route)}/{segment(route.thread)}"
+        root = self._earlier(await self._api.graph(thread, NOT_ALLOWED))
+        replies = await self._before(message, f"{thread}/replies", limit - 1)
+        return [root, *replies] if root else replies
+
+    async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
+        return await self._before(message, await self._messages_path(message.route), limit)
+
+    async def _messages_path(self, route: Route) -> str:
+        if not self._settings().read_history:
+            raise Misconfigured(NOT_ALLOWED)
+        if not route.server:
+            return f"chats/{segment(route.chat)}/messages"
+        group = route.extra.get(TEAM_GROUP)
+        group = group or (await self._api.connector("GET", route, f"teams/{segment(route.server)}"))["aadGroupId"]
+        return f"teams/{segment(group)}/channels/{segment(route.chat)}/messages"
+
+    async def _before(self, message: Inbound, path: str, limit: int) -> list[Earlier]:
+        page = await self._api.graph(f"{path}?$top={PAGE_SIZE}", NOT_ALLOWED)
+        own, asked_at = self._settings().app_id, message.sent_at or float("inf")
+        found = [
+            each
+            for each in map(self._earlier, page.get("value", ()))
+            if each and each.author_id != own and each.id != message.id and each.sent_at <= asked_at
+        ]
+        return sorted(found, key=lambda each: each.sent_at)[-limit:] if limit > 0 else []
+
+    def _earlier(self, message: Json) -> Earlier | None:
+        sender, body = message.get("from") or {}, message.get("body") or {}
+        author = sender.get("user") or sender.get("application")
+        if not author or message.get("deletedDateTime"):
+            return None
+        content = body.get("content") or ""
+        is_ours = author.get("userIdentityType") == "aadUser" and author.get("tenantId") in (
+            None,
+            self._settings().tenant_id,
+        )
+        return Earlier(
+            message["id"],
+            author.get("displayName") or "",
+            text_of_html(content) if body.get("contentType") == "html" else content,
+            author_id=author["id"],
+            sent_at=seconds(message.get("createdDateTime")),
+            foreign=not sender.get("user") or "schema.skype.com/Forward" in content,
+            standing="member" if is_ours else "external",
+        )

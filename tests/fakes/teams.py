@@ -1,0 +1,622 @@
+"""Teams: the Bot Connector, its sign-in service and keys, Graph, OneDrive, and the people who call the bot's webhook.
+
+Teams gives up a delivery after two tries. This fake goes on until it is taken, unless `patient` is turned off, so it
+stands for Teams in front of a replica that is still up.
+"""
+
+import asyncio
+import base64
+import html
+import io
+import json
+import math
+import re
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+from functools import cache
+
+import aiohttp
+import jwt
+from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric import rsa
+from markdown_it import MarkdownIt
+from PIL import Image
+
+from tests.fakes.platform import PRIVATE, FakePlatform, Place, Refused, Shown
+
+TENANT = "00000000-0000-4000-8000-00000000aaaa"
+OTHER_TENANT = "00000000-0000-4000-8000-00000000bbbb"
+TEAM, TEAM_GROUP = "19:team@thread.tacv2", "00000000-0000-4000-8000-00000000cccc"
+ISSUER = "https://api.botframework.com"
+SECRET = "Qx~8.app-secret-0123456789abcdefghijklmn"
+CARD, CONSENT = "application/vnd.microsoft.card.adaptive", "application/vnd.microsoft.teams.card.file.consent"
+FILE_CARD = "application/vnd.microsoft.teams.card.file.info"
+MAX_MESSAGE_BYTES = 80_000
+GRAPH_PERMISSIONS = ("User.ReadBasic.All", "GroupMember.Read.All", "ChannelMessage.Read.Group", "ChatMessage.Read.Chat")
+
+
+@cache
+def signing_key(kid):
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+def error(status, code, message="", **headers):
+    return web.json_response({"error": {"code": code, "message": message}}, status=status, headers=headers)
+
+
+def refuse(*how):
+    raise Refused(error(*how))
+
+
+def now_text():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f0Z")
+
+
+def visible(activity):
+    """What a person reads. Teams interprets HTML, and shows a single line break as a space."""
+    text = activity.get("text") or ""
+    if activity.get("textFormat") == "plain":
+        return text
+    rules = ["strikethrough", *["table"] * (activity.get("textFormat") == "extendedmarkdown")]
+    markdown = MarkdownIt("commonmark").enable(rules)
+    markdown.add_render_rule("softbreak", lambda *_: " ")
+    page = re.sub(r"\n?</(p|pre|h\d|blockquote|ul|ol)>\n", "\n\n", markdown.render(text))
+    return re.sub(r"\n{3,}", "\n\n", html.unescape(re.sub(r"<[^>]*>", "", page))).strip()
+
+
+def card_text(card):
+    blocks = (
+        re.sub(r"</?at>", "", block["text"]) if "text" in block else "".join(run["text"] for run in block["inlines"])
+        for block in card["body"]
+    )
+    return "\n\n".join(blocks)
+
+
+class FakeTeams(FakePlatform):
+    type = "teams"
+    calls_webhook = True
+    takes_files_in_groups = False
+
+    def __init__(self, bot=4242):
+        super().__init__(bot)
+        self.app_id = self.user_id(bot)
+        self.account = {"id": f"28:{self.app_id}", "name": "Helper"}
+        self.webhooks = []
+        """The addresses of the replicas, which are tried in order."""
+        self.patient = True
+        self.keys = {"k1": ["msteams"], "skype": ["skype"]}
+        """The endorsements of each published key."""
+        self.key_reads = 0
+        self.sign_in_fault = None
+        """The number of an AADSTS error."""
+        self.tokens = {}
+        """The scope of each token that is still good."""
+        self.permissions = set(GRAPH_PERMISSIONS)
+        self.groups = {}
+        """The people in each Entra group."""
+        self.guests, self.outsiders, self.absent = set(), set(), set()
+        self.consents = True
+        """People accept a file as soon as it is offered."""
+        self.sent, self.delivered = [], []
+        """Every activity that the bot has sent, and every one that it was sent."""
+        self.written = {}
+        """By id, the activities of people's messages."""
+        self.streams = {}
+        self.stream_lasts_s = 120
+        self.files = {}
+        self._attachments = {}
+        self._order = defaultdict(asyncio.Lock)
+        self._tasks = set()
+
+    async def __aenter__(self):
+        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
+        return await super().__aenter__()
+
+    async def __aexit__(self, *error):
+        for task in (tasks := list(self._tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._http.close()
+        await super().__aexit__(*error)
+
+    def _spawn(self, work):
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def routes(self):
+        chat = "/smba/v3/conversations/{conversation}"
+        return [
+            web.get("/keys", self._keys),
+            web.post("/login/{tenant}/oauth2/v2.0/token", self._sign_in),
+            web.post("/smba/v3/conversations", self._open_chat),
+            web.post(f"{chat}/activities", self._write),
+            web.put(chat + "/activities/{id}", self._write),
+            web.delete(chat + "/activities/{id}", self._write),
+            web.get(chat + "/members/{user}", self._members),
+            web.get(f"{chat}/pagedmembers", self._members),
+            web.get("/smba/v3/teams/{team}", self._team),
+            web.get("/smba/v3/attachments/{id}/views/original", self._image),
+            web.route("*", "/onedrive/{id}", self._onedrive),
+            web.route("*", "/graph/v1.0/{path:.*}", self._graph),
+        ]
+
+    def config(self):
+        return {
+            "type": "teams",
+            "app_id": self.app_id,
+            "app_secret": SECRET,
+            "tenant_id": TENANT,
+            "login_url": f"{self.url}/login",
+            "keys_url": f"{self.url}/keys",
+            "service_urls": [f"{self.url}/smba/"],
+            "graph_url": f"{self.url}/graph",
+        }
+
+    def user_id(self, user):
+        return f"00000000-0000-4000-8000-{user:012d}"
+
+    def chat_id(self, place):
+        """Older group chats and channels have ids of the same form."""
+        if not place.group:
+            return f"a:chat{place.chat}"
+        return f"19:chat{place.chat}@thread.skype"
+
+    def webhook_at(self, url):
+        self.webhooks = [url, *(other for other in self.webhooks if other != url)]
+
+    def _place(self, conversation):
+        if not (found := re.fullmatch(r"(a|19):chat(\d+)(?:@thread\.skype)?(?:;messageid=(\d+))?", conversation)):
+            return None
+        return Place(int(found[2]), found[1] == "19", int(found[3]) if found[3] else None)
+
+    # What people do
+
+    def activity(self, kind, place=PRIVATE, user=1, **fields):
+        conversation = {"id": self.chat_id(place), "tenantId": TENANT, "conversationType": "personal"}
+        channel_data = {"tenant": {"id": TENANT}} | fields.pop("channelData", {})
+        if place.thread:
+            channel_data |= {"team": {"id": TEAM}, "channel": {"id": conversation["id"]}}
+            conversation |= {"id": f"{conversation['id']};messageid={place.thread}", "conversationType": "channel"}
+        elif place.group:
+            conversation["conversationType"] = "groupChat"
+        return {
+            "type": kind,
+            "id": str(next(self.ids)),
+            "timestamp": now_text(),
+            "channelId": "msteams",
+            "serviceUrl": f"{self.url}/smba/",
+            "from": {"id": f"29:user{user}", "name": f"User{user}", "aadObjectId": self.user_id(user)},
+            "recipient": self.account,
+            "conversation": conversation | ({"isGroup": True} if place.group else {}),
+            "channelData": channel_data,
+            "locale": "en-US",
+        } | fields
+
+    def message(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, files=()):
+        markup, entities = html.escape(text), []
+        if mention and place.group:
+            entities.append({"type": "mention", "mentioned": self.account, "text": "<at>Helper</at>"})
+            text = f"<at>Helper</at>\xa0{text}"
+            markup = f'<span itemtype="http://schema.skype.com/Mention" itemid="0">Helper</span>&nbsp;{markup}'
+        if reply_to:
+            entities.append({"type": "quotedReply", "quotedReply": self._quote(reply_to)})
+            text = f'<quoted messageId="{reply_to}"/>{text}'
+        attached = [self._attach(place, *file) for file in files]
+        markup += '<attachment id="1"></attachment>' * attached.count(None)
+        attached = [*filter(None, attached), {"contentType": "text/html", "content": f"<p>{markup}</p>"}]
+        return self.activity(
+            "message", place, user, text=text, textFormat="plain", entities=entities, attachments=attached
+        )
+
+    def _quote(self, id):
+        if id in self.screen:
+            author, text = self.account, self.screen[id].text
+        else:
+            author, text = self.written[id]["from"], re.sub("<at>.*</at>\xa0", "", self.written[id]["text"])
+        return {"messageId": id, "senderId": author["id"], "senderName": author["name"], "preview": text[:200]}
+
+    def _attach(self, place, name, media_type, content):
+        """In a shared chat an image is pasted, and a file does not reach the bot."""
+        self.files[id := str(next(self.ids))] = content
+        if not place.group:
+            return {
+                "contentType": "application/vnd.microsoft.teams.file.download.info",
+                "contentUrl": f"https://contoso.sharepoint.com/personal/{id}",
+                "name": name,
+                "content": {"downloadUrl": f"{self.url}/onedrive/{id}?tempauth=secret", "uniqueId": id},
+            }
+        if media_type.startswith("image/"):
+            return {"contentType": "image/*", "contentUrl": f"{self.url}/smba/v3/attachments/{id}/views/original"}
+        return None
+
+    async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, bot=False, files=()):
+        activity = self.message(
+            text, place, user=user, mention=mention, reply_to=reply_to, files=[file] if file else files
+        )
+        if bot:
+            activity["from"] = {"id": f"28:{self.user_id(user)}", "name": "Other bot"}
+        self.written[activity["id"]] = activity
+        self.push(activity)
+        return activity["id"]
+
+    async def repeat(self, message_id):
+        self.push(self.written[message_id])
+
+    async def edit(self, message_id, text):
+        old = self.written[message_id]
+        place, user = self._place(old["conversation"]["id"]), int(old["from"]["id"].removeprefix("29:user"))
+        new = self.message(text, place, user=user, mention=bool(old["entities"])) | {"id": message_id}
+        self.written[message_id] = new | {"timestamp": old["timestamp"]}
+        self.push(new | {"type": "messageUpdate", "channelData": new["channelData"] | {"eventType": "editMessage"}})
+
+    async def delete(self, message_id):
+        old = self.written.pop(message_id)
+        kept = {
+            key: value for key, value in old.items() if key not in ("text", "textFormat", "entities", "attachments")
+        }
+        self.push(
+            kept | {"type": "messageDelete", "channelData": old["channelData"] | {"eventType": "softDeleteMessage"}}
+        )
+
+    def _invoke(self, shown, user, name, value):
+        id = f"f:{next(self.ids)}"
+        return self.push(self.activity("invoke", shown.place, user, id=id, name=name, replyToId=shown.id, value=value))
+
+    async def click(self, shown, label, *, user=1):
+        action = {"type": "Action.Execute", "title": label} | json.loads(shown.buttons[label])
+        self._invoke(shown, user, "adaptiveCard/action", {"action": action, "trigger": "manual"})
+
+    async def give_feedback(self, shown, reaction, *, user=1):
+        """Presses `like` or `dislike` under a message, which must have those buttons."""
+        assert json.loads(shown.raw)["channelData"]["feedbackLoop"] == {"type": "default"}
+        value = {"actionName": "feedback", "actionValue": {"reaction": reaction, "feedback": '{"feedbackText":""}'}}
+        await self._invoke(shown, user, "message/submitAction", value)
+
+    async def react(self, shown, reaction, *, user=1, removed=False):
+        change = {"reactionsRemoved" if removed else "reactionsAdded": [{"type": reaction}]}
+        await self.push(self.activity("messageReaction", shown.place, user, replyToId=shown.id, **change))
+
+    def answer_consent(self, shown, action="accept"):
+        card = self._attachments[shown.id]
+        value = {"type": "fileUpload", "action": action, "context": card["content"][f"{action}Context"]}
+        if action == "accept":
+            id = str(next(self.ids))
+            value["uploadInfo"] = {
+                "name": card["name"],
+                "uploadUrl": f"{self.url}/onedrive/{id}?tempauth=secret",
+                "contentUrl": f"https://contoso.sharepoint.com/personal/{id}",
+                "uniqueId": id,
+                "fileType": card["name"].rpartition(".")[2],
+            }
+        return self._invoke(shown, 1, "fileConsent/invoke", value)
+
+    def press_stop(self, shown):
+        """Teams' own button on a stream. It sends no event."""
+        self.streams[shown.id]["ended"] = "Content stream was canceled by user."
+        shown.open = False
+
+    def token(self, activity, kid="k1", key=None, **changes):
+        claims = {"iss": ISSUER, "aud": self.app_id, "serviceurl": activity["serviceUrl"]}
+        claims |= {"nbf": int(time.time()), "exp": int(time.time()) + 3600} | changes
+        present = {name: value for name, value in claims.items() if value is not None}
+        return jwt.encode(present, signing_key(key or kid), "RS256", {"kid": kid})
+
+    async def deliver(self, activity, token=None):
+        """Tries each replica once. Gives the last HTTP status, or 0 if none answered."""
+        headers, status = {"Authorization": f"Bearer {token or self.token(activity)}"}, 0
+        for url in self.webhooks:
+            try:
+                async with self._http.post(url, json=activity, headers=headers) as response:
+                    status = response.status
+            except aiohttp.ClientError:
+                continue
+            if status < 500:
+                break
+        return status
+
+    def push(self, activity):
+        async def keep_trying():
+            async with self._order[activity["conversation"]["id"]]:
+                while not 0 < await self.deliver(activity) < 500 and self.patient:
+                    await asyncio.sleep(0.1)
+
+        self.delivered.append(activity)
+        return self._spawn(keep_trying())
+
+    # Signing in
+
+    async def _keys(self, request):
+        self.key_reads += 1
+        keys = [
+            jwt.algorithms.RSAAlgorithm.to_jwk(signing_key(kid).public_key(), as_dict=True)
+            | {"kid": kid, "use": "sig", "endorsements": endorsements}
+            for kid, endorsements in self.keys.items()
+        ]
+        return web.json_response({"keys": keys})
+
+    async def _sign_in(self, request):
+        form = await request.post()
+        faults = {
+            90002: request.match_info["tenant"] != TENANT,
+            700016: form.get("client_id") != self.app_id,
+            7000215: form.get("client_secret") != SECRET or form.get("grant_type") != "client_credentials",
+            500011: form.get("scope") not in (f"{ISSUER}/.default", f"{self.url}/graph/.default"),
+        }
+        if code := self.sign_in_fault or next((code for code, is_so in faults.items() if is_so), None):
+            return web.json_response({"error": "invalid_client", "error_description": f"AADSTS{code}: No."}, status=401)
+        self.tokens[token := f"access-token-{next(self.ids)}"] = form["scope"]
+        self._spawn(self._wait_until_ready())
+        return web.json_response({"token_type": "Bearer", "expires_in": 3599, "access_token": token})
+
+    async def _wait_until_ready(self):
+        """Teams has no connection, so the gateway counts as connected once it says that it is ready."""
+        while self.webhooks and not self.connected.is_set():
+            try:
+                async with self._http.get(self.webhooks[0].replace("/webhooks/", "/readyz?channel=")) as response:
+                    if response.status == 200:
+                        self.connected.set()
+                    elif response.status == 404:
+                        return
+            except aiohttp.ClientError:
+                pass
+            await asyncio.sleep(0.05)
+
+    async def _serve(self, request, op, place, args, answer, resource=ISSUER):
+        def authorized(call):
+            token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+            if self.tokens.get(token) != f"{resource}/.default":
+                raise Refused(web.json_response({"message": "Authorization has been denied."}, status=401))
+            return answer(call)
+
+        return await self.serve(request, op, place, args, authorized)
+
+    def refusal(self, fault, call):
+        if fault == "blocked":
+            nested = json.dumps(
+                {"subCode": "MessageWritesBlocked", "details": "Thread is blocked from message writes."}
+            )
+            return web.json_response({"errorCode": 209, "message": nested}, status=403)
+        if fault == "markup":
+            return error(400, "BadSyntax", "Invalid content")
+        return error(429, "Throttled", **{"Retry-After": str(math.ceil(float(fault.removeprefix("429:"))))})
+
+    # The Bot Connector
+
+    async def _write(self, request):
+        place, id = self._place(request.match_info["conversation"]), request.match_info.get("id")
+        body = await request.json() if request.can_read_body else {}
+        info = next((each for each in body.get("entities", ()) if each["type"] == "streaminfo"), None)
+        kinds = {each["contentType"] for each in body.get("attachments", ())} - {CARD}
+        if info:
+            op = "stop_stream" if info["streamType"] == "final" else "append_stream"
+            op = op if "streamId" in info else "start_stream"
+        elif request.method == "POST":
+            op = "typing" if body.get("type") == "typing" else "send_file" if kinds else "send"
+        else:
+            op = "delete" if request.method == "DELETE" else "show_file" if kinds else "edit"
+
+        def answer(call):
+            if not place:
+                refuse(404, "ConversationNotFound", "Conversation not found.")
+            chat = request.match_info["conversation"].partition(";")[0]
+            self.spend(call, (chat, 7, 1), (chat, 8, 2), (chat, 60, 30), (chat, 1800, 3600), ("tenant", 50, 1))
+            self.sent += [body] * bool(body)
+            without_images = re.sub(r"data:image/[^\"]*", "", json.dumps(body, ensure_ascii=False))
+            if len(without_images.encode("utf-16-le")) > MAX_MESSAGE_BYTES:
+                refuse(413, "MessageSizeTooBig", "Message size too large.")
+            if info:
+                return self._stream(call, chat, info, body)
+            if id:
+                return self._change(place, id, body)
+            if op == "typing":
+                return web.json_response({}, status=201)
+            if body.get("text") and body.get("attachments"):
+                self._put(str(next(self.ids)), place, body | {"attachments": []})
+                self._put(str(next(self.ids)), place, body | {"text": ""})
+                return web.json_response({}, status=201)
+            return web.json_response({"id": self._put(str(next(self.ids)), place, body).id}, status=201)
+
+        return await self._serve(request, op, place, body, answer)
+
+    def _change(self, place, id, body):
+        if id not in self.screen or self.screen[id].place != place:
+            refuse(404, "ActivityNotFoundInConversation", "Conversation not found.")
+        if "canceled" in self.streams.get(id, {}).get("ended", ""):
+            refuse(403, "ContentStreamNotAllowed", self.streams[id]["ended"])
+        if body.get("text") and body.get("attachments"):
+            refuse(400, "BadSyntax", "Activity resulted into multiple skype activities")
+        # Nobody knows what Teams does to an open stream here.
+        self.streams.pop(id, None)
+        self._put(id, place, body) if body else self.screen.pop(id)
+        return web.json_response({"id": id})
+
+    def _put(self, id, place, body, *, is_open=False):
+        shown, entities = Shown(id, place, visible(body), json.dumps(body), open=is_open), body.get("entities", [])
+        if not body.get("text") and not body.get("attachments"):
+            refuse(400, "BadArgument", "Activity must include non empty 'text' field or at least 1 attachment")
+        for attachment in body.get("attachments", ()):
+            kind, content = attachment["contentType"], attachment.get("content")
+            if kind == CARD:
+                shown.text, entities = card_text(content), content.get("msteams", {}).get("entities", [])
+                for action in content["actions"]:
+                    shown.buttons[action["title"]] = json.dumps({"verb": action["verb"], "data": action["data"]})
+            elif kind == CONSENT and not place.group:
+                self._attachments[id] = attachment
+                if self.consents:
+                    self.answer_consent(shown)
+            elif kind == FILE_CARD and content["uniqueId"] in self.files:
+                types = {"csv": "text/csv", "zip": "application/zip", "png": "image/png", "md": "text/markdown"}
+                media_type = types.get(content["fileType"], "text/plain")
+                shown.file = attachment["name"], media_type, self.files[content["uniqueId"]]
+            elif kind.startswith("image/") and attachment["contentUrl"].startswith(f"data:{kind};base64,"):
+                image = base64.b64decode(attachment["contentUrl"].partition(",")[2])
+                if len(image) > 2**20 or max(Image.open(io.BytesIO(image)).size) > 1024:
+                    refuse(413, "MessageSizeTooBig", "Message size too large.")
+                shown.file = attachment["name"], kind, image
+            else:
+                refuse(400, "BadArgument", "Unknown attachment type")
+        for mention in (each for each in entities if each["type"] == "mention"):
+            if mention["text"] not in json.dumps(body | {"entities": []}, ensure_ascii=False):
+                refuse(400, "BadArgument", "Mentioned text is not in the message")
+            self.pings += [mention["mentioned"]["id"]] * (id not in self.screen)
+        self.show(shown)
+        return shown
+
+    def _stream(self, call, chat, info, body):
+        kind, text, place = info["streamType"], body.get("text"), call.place
+        is_final = kind == "final"
+        if not text or (body["type"] == "message") != is_final or ("streamSequence" in info) == is_final:
+            refuse(400, "BadRequest", "A value is missing or out of place")
+        if not is_final:
+            self.spend(call, (f"stream/{chat}", 1, 1))
+        if call.op == "start_stream":
+            if info.get("streamSequence") != 1:
+                refuse(400, "BadRequest", "A stream starts with the sequence number 1")
+            if any(shown.open for shown in self.messages(place)):
+                refuse(403, "ContentStreamNotAllowed", "Content stream is not allowed")
+            self.streams[id := str(next(self.ids))] = {"text": "", "sequence": 0, "began": time.monotonic()}
+        elif (id := info["streamId"]) not in self.streams:
+            refuse(
+                403, "ContentStreamNotAllowed", "Content stream is not allowed on an already completed streamed message"
+            )
+        stream = self.streams[id]
+        if time.monotonic() - stream["began"] > self.stream_lasts_s:
+            stream.setdefault("ended", "Content stream finished due to exceeded streaming time.")
+            self.screen[id].open = False
+        if "ended" in stream:
+            refuse(403, "ContentStreamNotAllowed", stream["ended"])
+        if not is_final and info["streamSequence"] <= stream["sequence"]:
+            raise Refused(error(202, "ContentStreamSequenceOrderPreConditionFailed"))
+        if kind != "informative" and not text.startswith(stream["text"]):
+            refuse(403, "ContentStreamNotAllowed", "Request should contain the previously streamed content")
+        if kind != "informative" or not stream["text"]:
+            self._put(id, place, body, is_open=not is_final)
+        stream |= {"sequence": info.get("streamSequence")} | ({} if kind == "informative" else {"text": text})
+        if is_final:
+            del self.streams[id]
+        return (
+            web.json_response({"id": id}, status=201)
+            if call.op == "start_stream"
+            else web.json_response({}, status=202)
+        )
+
+    def _member(self, user):
+        return {
+            "id": f"29:user{user}",
+            "name": f"User{user}",
+            "aadObjectId": self.user_id(user),
+            "tenantId": OTHER_TENANT if user in self.outsiders else TENANT,
+            "userRole": "guest" if user in self.guests else "user",
+        }
+
+    async def _members(self, request):
+        place, wanted = self._place(request.match_info["conversation"]), request.match_info.get("user")
+
+        def answer(call):
+            if not place:
+                refuse(404, "ConversationNotFound", "Conversation not found.")
+            if not wanted:
+                return web.json_response({"members": [self._member(user) for user in range(1, 2 + 2 * place.group)]})
+            if (user := int(re.search(r"\d+$", wanted)[0])) in self.absent:
+                return error(404, "MemberNotFoundInConversation")
+            return web.json_response(self._member(user))
+
+        return await self._serve(request, "member", place, {}, answer)
+
+    async def _open_chat(self, request):
+        body = await request.json()
+
+        def answer(call):
+            if body["channelData"]["tenant"]["id"] != TENANT or body["bot"]["id"] != self.account["id"]:
+                refuse(400, "BadArgument", "Invalid tenant or bot")
+            return web.json_response({"id": self.chat_id(Place(int(body["members"][0]["id"][-12:])))}, status=201)
+
+        return await self._serve(request, "open_chat", None, body, answer)
+
+    async def _team(self, request):
+        team = {"id": TEAM, "aadGroupId": TEAM_GROUP}
+        return await self._serve(request, "team", None, {}, lambda call: web.json_response(team))
+
+    async def _image(self, request):
+        content = self.files[request.match_info["id"]]
+        return await self._serve(request, "download", None, {}, lambda call: web.Response(body=content))
+
+    async def _onedrive(self, request):
+        """Its addresses carry their own authority, and it refuses a bearer token beside that."""
+        id, content = request.match_info["id"], await request.read()
+
+        def answer(call):
+            if "Authorization" in request.headers or request.query.get("tempauth") != "secret":
+                refuse(401, "unauthenticated")
+            if request.method == "GET":
+                return web.Response(body=self.files[id])
+            if request.headers.get("Content-Range") != f"bytes 0-{len(content) - 1}/{len(content)}":
+                refuse(400, "invalidRange")
+            self.files[id] = content
+            return web.json_response({"id": id}, status=201)
+
+        return await self.serve(request, "download" if request.method == "GET" else "upload", None, {}, answer)
+
+    # Graph
+
+    async def _graph(self, request):
+        path, body = request.match_info["path"], await request.json() if request.can_read_body else {}
+
+        def needs(*permissions):
+            if not self.permissions.issuperset(permissions):
+                refuse(403, "Authorization_RequestDenied", "Insufficient privileges to complete the operation.")
+
+        def answer(call):
+            match path.split("/"):
+                case ["users" | "groups" as listing]:
+                    needs("User.ReadBasic.All" if listing == "users" else "GroupMember.Read.All")
+                    found = []
+                case ["users", user, "checkMemberGroups"] if len(body["groupIds"]) <= 20:
+                    needs("User.ReadBasic.All", "GroupMember.Read.All")
+                    found = [id for id in body["groupIds"] if int(user[-12:]) in self.groups.get(id, ())]
+                case ["groups", group, "transitiveMembers"]:
+                    needs("GroupMember.Read.All")
+                    if group not in self.groups:
+                        return error(404, "Request_ResourceNotFound")
+                    found = [
+                        {"@odata.type": "#microsoft.graph.user", "id": self.user_id(u)} for u in self.groups[group]
+                    ]
+                case ["chats", chat, "messages"]:
+                    needs("ChatMessage.Read.Chat")
+                    found = self._history(chat)
+                case ["teams", team, "channels", chat, "messages", root, *replies] if team == TEAM_GROUP:
+                    needs("ChannelMessage.Read.Group")
+                    found = self._history(f"{chat};messageid={root}")
+                    if not replies:
+                        first = {"id": root, "from": None, "body": {"content": "<systemEventMessage/>"}}
+                        return web.json_response(next((each for each in found if each["id"] == root), first))
+                    found = [each for each in found if each["id"] != root]
+                case ["teams", team, "channels", _, "messages"] if team == TEAM_GROUP:
+                    needs("ChannelMessage.Read.Group")
+                    found = []
+                case _:
+                    refuse(400, "BadRequest")
+            return web.json_response({"value": found[: int(request.query.get("$top", 100))]})
+
+        return await self._serve(request, "graph", None, {"path": path}, answer, f"{self.url}/graph")
+
+    def _history(self, conversation):
+        """The newest first."""
+        return [
+            {
+                "id": id,
+                "createdDateTime": each["timestamp"],
+                "from": {
+                    "user": {
+                        "id": each["from"].get("aadObjectId"),
+                        "displayName": each["from"]["name"],
+                        "userIdentityType": "aadUser",
+                    }
+                },
+                "body": {"contentType": "html", "content": each["attachments"][-1]["content"]},
+            }
+            for id, each in reversed(self.written.items())
+            if each["conversation"]["id"] == conversation
+        ]
