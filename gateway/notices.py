@@ -22,6 +22,7 @@ TOO_OLD = sentence(
 )
 SET_ASIDE = sentence("The bot was interrupted several times while answering this message, and has set it aside.")
 INTERNAL = sentence("Something went wrong in the bot. Please try again.")
+CHOOSES_ITS_MODEL = sentence("The agent {agent} answers here, and it chooses its own model.")
 AGENT_NOT_THEIRS = sentence("You may not use the agent that answers here.")
 CHAT_BUDGET = sentence("This chat has used up today's budget. It comes back at midnight UTC.")
 ADMINS_ONLY = sentence("Only an admin can do that in a shared conversation.")

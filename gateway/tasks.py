@@ -84,6 +84,8 @@ class StopScope:
         self.stopped = False
         self.superseded = False
         """It was stopped because another job takes over its chat messages."""
+        self.has_handed_over = False
+        """It has ended so that its author's follow-up can go on with its work."""
         self._timeout: asyncio.Timeout | None = None
 
     def stop(self) -> None:

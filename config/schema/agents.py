@@ -70,6 +70,10 @@ class AgentSettings(Section):
     """With `acp`: its environment. It gets none of the gateway's secrets."""
     cwd: Path | None = None
     """With `acp`, which requires it: the folder that the agent works in."""
+    mode: str = ""
+    """With `acp`: the id of the mode in which a session starts. The default is the agent's mode that asks."""
+    idle_session_s: float = Field(900, gt=0)
+    """With `acp`: a session that is unused for this long is closed. Its next question restores it."""
     allow_everyone: bool = False
     """With `acp`: confirms that whoever a wildcard, chat or group rule admits may run programs here."""
     url: Url | None = None
@@ -102,7 +106,7 @@ class AgentSettings(Section):
 _OF_EVERY_TYPE = ("type", "allow_from", "keep_text_before_tools")
 _OF_OUTSIDE_AGENTS = (*_OF_EVERY_TYPE, "images", "idle_timeout_s")
 OUTSIDE_AGENT_KEYS = {
-    "acp": (*_OF_OUTSIDE_AGENTS, "command", "args", "env", "cwd", "allow_everyone"),
+    "acp": (*_OF_OUTSIDE_AGENTS, "command", "args", "env", "cwd", "mode", "idle_session_s", "allow_everyone"),
     "ag_ui": (*_OF_OUTSIDE_AGENTS, "url", "headers", "history_tokens"),
     "a2a": (*_OF_OUTSIDE_AGENTS, "url", "headers", "approval_pattern"),
 }

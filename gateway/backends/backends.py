@@ -8,6 +8,7 @@ from gateway import access
 from gateway.backends.clients import Clients
 from gateway.backends.model import ModelBackend
 from gateway.backends.outside.backend import OutsideBackend
+from gateway.backends.outside.call import SessionClient
 from gateway.backends.summaries import Summaries
 from gateway.byte_budget import ByteBudget
 from gateway.job import Job, Question
@@ -46,7 +47,15 @@ class Backends:
     async def open(self, job: Question, settings: TurnSettings, conversation: Conversation) -> AsyncIterator[Backend]:
         if settings.agent.is_outside:
             async with self._clients.agent(settings) as client:
-                yield OutsideBackend(client, self._bytes, self._tasks)
+                has_models = isinstance(client, SessionClient)
+                model = await chosen_model(self._store, job, settings, conversation) if has_models else ""
+                backend = OutsideBackend(client, self._bytes, self._tasks, model)
+                try:
+                    yield backend
+                finally:
+                    # A follow-up that was refused or stopped has not taken over the work that it was to steer.
+                    if isinstance(client, SessionClient) and job.steers and not backend.has_handed_over:
+                        client.abandon(job.conversation)
             return
         chosen, _ = await providers_for(self._store, job, settings, conversation)
         with self._clients.providers(settings, dict.fromkeys([chosen, *settings.agent.fallback])) as providers:
@@ -58,17 +67,20 @@ class Backends:
 async def providers_for(
     store: BotStore, job: Job, settings: TurnSettings, conversation: Conversation
 ) -> tuple[str, list[str]]:
-    """The provider that answers in this conversation, and all that it may switch to.
-
-    A reply chain follows its topic, and that or a thread follows its chat.
-    """
+    """The provider that answers in this conversation, and all that it may switch to."""
     agent = settings.agent
     permitted = list(dict.fromkeys([agent.provider, *agent.models]))
+    chosen = await chosen_model(store, job, settings, conversation) if len(permitted) > 1 else ""
+    return chosen if chosen in permitted else agent.provider, permitted
+
+
+async def chosen_model(store: BotStore, job: Job, settings: TurnSettings, conversation: Conversation) -> str:
+    """What `/model` chose, if anything. A reply chain follows its topic, and that or a thread follows its chat."""
     owner = access.history_owner(settings.channel, job.route, job.author.id)
     for wider in dict.fromkeys(
         conversation_key(store.bot, at, owner) for at in (job.route, replace(job.route, thread=""))
     ):
         key = with_agent(wider, agent_of(job.conversation))
-        if key != job.conversation and not conversation.provider and len(permitted) > 1:
+        if key != job.conversation and not conversation.provider:
             conversation = await store.conversations.get(key)
-    return conversation.provider if conversation.provider in permitted else agent.provider, permitted
+    return conversation.provider

@@ -15,6 +15,7 @@ from gateway.commands.conversation import ConversationCommands
 from gateway.commands.pairing import PairingCommands
 from gateway.commands.records import RecordCommands
 from gateway.commands.replies import ReplyCommands
+from gateway.commands.sessions import SessionCommands
 from gateway.commands.table import Commands, HelpCommand
 from gateway.commands.timezone import TimeZoneCommand
 from gateway.delivery.courier import Courier
@@ -89,11 +90,13 @@ class OwnedBot:
             tasks=tasks,
         )
         self._bans = BanCommands(channel, store, settings, lanes)
+        sessions = SessionCommands(store, services.clients, channel.command_prefix_at)
         commands = Commands(
             store.inbox,
             notifier,
             ReplyCommands(store.bot, lanes, requests, summaries),
-            ConversationCommands(channel, store, services.ledger, requests),
+            ConversationCommands(channel, store, services.ledger, requests, sessions),
+            sessions,
             RecordCommands(store, channel.command_prefix),
             PairingCommands(courier, notifier, settings),
             ConnectionCommands(services.toolbox.accounts, store.bot, channel.command_prefix),

@@ -7,6 +7,7 @@ from config.language import sentence, tr
 from gateway import access, notices
 from gateway.backends.backends import providers_for
 from gateway.commands.declaration import WORD, Answer, ChatCommand
+from gateway.commands.sessions import SessionCommands
 from gateway.job import Command
 from gateway.quoting import one_line
 from gateway.settings import TurnSettings
@@ -17,11 +18,14 @@ from gateway.usage.ledger import Ledger
 
 
 class ConversationCommands:
-    def __init__(self, channel: Channel[Any], store: BotStore, ledger: Ledger, requests: OpenRequests) -> None:
+    def __init__(
+        self, channel: Channel[Any], store: BotStore, ledger: Ledger, requests: OpenRequests, sessions: SessionCommands
+    ) -> None:
         self._channel = channel
         self._store = store
         self._ledger = ledger
         self._requests = requests
+        self._sessions = sessions
 
     @ChatCommand("new", sentence("Start a fresh conversation"), order="after_replies")
     async def new(self, command: Command, settings: TurnSettings) -> Answer:
@@ -40,8 +44,10 @@ class ConversationCommands:
     @ChatCommand("model", sentence("Show or switch the model"), WORD)
     async def model(self, command: Command, settings: TurnSettings) -> Answer:
         store, wanted = self._store, command.argument.lower()
+        if settings.agent.type == "acp":
+            return await self._sessions.model(command, settings)
         if settings.agent.is_outside:
-            return tr("The agent {agent} answers here, and it chooses its own model.", agent=settings.agent_name)
+            return tr(notices.CHOOSES_ITS_MODEL, agent=settings.agent_name)
         conversation = await store.conversations.get(command.conversation)
         current, permitted = await providers_for(store, command, settings, conversation)
         choices = tr("Available: {models}.", models=", ".join(_described(settings, name) for name in permitted))

@@ -37,6 +37,8 @@ class ChatCommand:
     repeats: bool = False
     """Each answer is shown. Otherwise a newer answer replaces one that is still waiting."""
     is_offered: Callable[[ChannelSettings], bool] = lambda settings: True
+    agent_type: str = ""
+    """It is of use only with this type of agent. So `/help` lists it where one answers, and no menu does."""
     handler: Handler | None = None
 
     def __call__(self, handler: Handler) -> "ChatCommand":

@@ -19,6 +19,7 @@ from gateway.commands.declaration import WORD, Answer, ChatCommand
 from gateway.commands.pairing import PairingCommands
 from gateway.commands.records import RecordCommands
 from gateway.commands.replies import ReplyCommands
+from gateway.commands.sessions import SessionCommands
 from gateway.commands.timezone import TimeZoneCommand
 from gateway.delivery.notifier import Notifier
 from gateway.job import Command, Notice
@@ -38,7 +39,9 @@ class HelpCommand:
     @ChatCommand("help", sentence("List the commands"), aliases=("start",))
     async def help(self, command: Command, settings: TurnSettings) -> Answer:
         prefix = self._prefix_at(command.route)
-        lines = [f"- `{prefix}{name}`: {tr(text)}" for name, text in menu(settings.channel).items()]
+        lines = [
+            f"- `{prefix}{name}`: {tr(text)}" for name, text in menu(settings.channel, settings.agent.type).items()
+        ]
         if settings.keep_after_new:
             lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=prefix)]
         return Segment("answer", tr("Write to me and I will answer. Commands:") + "\n\n" + "\n".join(lines))
@@ -51,6 +54,7 @@ def _declared_in(group: type) -> Iterator[ChatCommand]:
 _GROUPS = (
     ReplyCommands,
     ConversationCommands,
+    SessionCommands,
     RecordCommands,
     ConnectionCommands,
     TimeZoneCommand,
@@ -62,9 +66,10 @@ COMMANDS = {name: each for group in _GROUPS for each in _declared_in(group) for 
 _ALIASES = {alias: each.name for each in COMMANDS.values() for alias in each.aliases}
 
 
-def menu(settings: ChannelSettings) -> dict[str, str]:
+def menu(settings: ChannelSettings, agent_type: str = "") -> dict[str, str]:
     """The commands that a channel lists, each with its English description."""
-    return {each.name: each.help for each in COMMANDS.values() if each.help and each.is_offered(settings)}
+    listed = (each for each in COMMANDS.values() if each.help and each.agent_type in ("", agent_type))
+    return {each.name: each.help for each in listed if each.is_offered(settings)}
 
 
 def parse_command(text: str, settings: ChannelSettings) -> tuple[str, str]:

@@ -79,6 +79,8 @@ class _Lane:
     """The authors who know that they are waiting."""
     stopping: set[str] = field(default_factory=set)
     """The authors whose next job starts stopped, because it takes over a reply that has been stopped."""
+    steerer: str = ""
+    """The author whose turn has just handed over. Their follow-up goes first, because an agent is at work for it."""
     precedence: _Precedence = field(default_factory=_Precedence)
     timer: asyncio.TimerHandle | None = None
 
@@ -202,7 +204,8 @@ class Lanes:
         if self.paused:
             return
         busy, wakes = set(lane.running), []
-        for job in sorted(lane.queue, key=lambda each: lane.precedence.goes_later(each.from_chat)):
+        in_order = sorted(lane.queue, key=lambda each: lane.precedence.goes_later(each.from_chat))
+        for job in sorted(in_order, key=lambda each: each.author.id != lane.steerer) if lane.steerer else in_order:
             if job.author.id in busy:
                 continue
             busy.add(job.author.id)
@@ -273,7 +276,9 @@ class Lanes:
         self._tasks.spawn(work())
 
     def _end(self, lane: _Lane, job: Job, was_last_attempt: bool) -> None:
-        if seat := lane.running.pop(job.author.id).seat:
+        _, scope, seat = lane.running.pop(job.author.id)
+        lane.steerer = job.author.id if scope.has_handed_over else ""
+        if seat:
             seat.give_up()
             if not seat.share.turns:
                 del self._shares[job.author.id]

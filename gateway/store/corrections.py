@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 from channels.inbound import Deletion, Inbound, Route, Sender
 from gateway.job import Job, Withdraw
 from gateway.quoting import defused
+from gateway.store.agent_sessions import erase_sessions
 from gateway.store.forget.others import clean_jobs, keep_only_question
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival, Inbox
@@ -114,6 +115,7 @@ class Corrections:
                 traces.conversations.add(row.conversation)
                 note_rewrite(db, row.conversation, row.sequence)
         db.execute(agent_sessions.delete().where(agent_sessions.c.conversation.in_(traces.conversations)))
+        erase_sessions(db, here, traces.includes)
         return traces.conversations
 
     def _asked_by(self, chat: str, ids: Collection[str]) -> ColumnElement[bool]:

@@ -142,7 +142,7 @@ KINDS = (
     RecordKind(
         t.agent_sessions,
         "sessions with outside agents",
-        new=t.agent_sessions.c.conversation,
+        new="end_sessions keeps those that /resume can return to",
         # It holds all that was said in it, so it goes with its first turn.
         retention=(Expiry(t.agent_sessions.c.started_at, None, (_is_idle(t.agent_sessions.c.conversation),)),),
         export="its turns are exported",

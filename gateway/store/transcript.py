@@ -10,6 +10,7 @@ from sqlalchemy import Column, ColumnElement, Connection, bindparam, exists, sel
 
 from gateway.job import Job, Notice, Post
 from gateway.store import codec
+from gateway.store.agent_sessions import end_sessions
 from gateway.store.blobs import Blobs, release_blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
@@ -324,6 +325,7 @@ class Transcript:
             set_aside(db, turns.c.id.in_(batch))
             if not keep_after_new:
                 delete_turns(db, doomed)
+            end_sessions(db, conversation)
             for kind in KINDS:
                 if isinstance(kind.new, Column):
                     db.execute(kind.table.delete().where(kind.new == conversation))

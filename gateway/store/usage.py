@@ -62,6 +62,8 @@ class Call:
     characters: int = 0
     output_audio_tokens: int = 0
     """Of the output, the part that is sound, which has a price of its own. It is not stored."""
+    reported_usd: float | None = None
+    """What an outside agent says that it cost."""
     cost_usd: float | None = None
     """None if the price is unknown."""
 

@@ -60,6 +60,12 @@ class Recorder:
             self.last, self.record.exchange.draft = None, ""
             await self.save()
 
+    def add_finished_call(self, call: AssistantMessage, result: ToolResultMessage) -> None:
+        """For a tool that an outside agent ran itself."""
+        position = self._next_position()
+        self.record.items[position] = Item(call)
+        self.record.items[position + 1] = Item(result)
+
     async def add_result(self, result: ToolResultMessage) -> None:
         """Results come as they finish, and go into the places that were kept for them in the model's order."""
         if (position := self._position_of(result)) is None:

@@ -10,6 +10,8 @@ from gateway.store.usage import Call
 
 IN_PROCESS = "in process"
 """The address of a model that the gateway runs itself, which costs nothing."""
+MAX_REPORTED_USD = 1_000_000.0
+"""An agent may report anything, and a number that the store refuses would cost other calls their rows."""
 
 
 def needs_list(call: Call, own: Mapping[str, PriceSettings]) -> bool:
@@ -22,6 +24,8 @@ def cost_of(call: Call, own: Mapping[str, PriceSettings], *, use_list: bool) -> 
     """In US dollars. None if the price is unknown."""
     if price := _own_price(call, own):
         return _own_cost(call, price)
+    if call.reported_usd is not None:
+        return min(call.reported_usd, MAX_REPORTED_USD)
     if call.address == IN_PROCESS:
         return 0.0
     return _listed_cost(call) if use_list and needs_list(call, own) else None

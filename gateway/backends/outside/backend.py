@@ -12,14 +12,16 @@ from channels.files import File
 from config.language import sentence, tr
 from config.payloads import MALFORMED, Json
 from gateway import access, faults
+from gateway.agent.agent import HandedOver
 from gateway.agent.events import (
     MessageEnd,
 )
-from gateway.backends.outside.call import AgentClient
+from gateway.backends.outside.call import AgentClient, SessionClient, session_name
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import Output
 from gateway.byte_budget import ByteBudget
 from gateway.store.agent_sessions import AgentSession
+from gateway.store.records import Source
 from gateway.tasks import BotTasks
 from gateway.tools.context import who_is_asking
 from gateway.turn.approvals.requests import UNNAMED
@@ -28,7 +30,7 @@ from gateway.turn.history import size_of, summary_of
 from gateway.turn.recorder import Recorder
 from gateway.usage.estimates import BYTES_PER_TOKEN
 from gateway.usage.meter import Model, settle
-from providers.messages import AssistantMessage, StopReason, TextContent, ToolCall, Usage
+from providers.messages import AssistantMessage, StopReason, TextContent, ToolCall, ToolResultMessage, Usage
 
 NO_ANSWER = sentence("The agent ended its turn without an answer.")
 CUT_OFF = sentence("The agent reached a limit of its own before it had finished.")
@@ -41,7 +43,9 @@ class OutsideBackend:
     streams = True
     inline_thinking = True
 
-    def __init__(self, client: AgentClient, bytes_in_flight: ByteBudget, tasks: BotTasks) -> None:
+    def __init__(self, client: AgentClient, bytes_in_flight: ByteBudget, tasks: BotTasks, model: str = "") -> None:
+        self.has_handed_over = False
+        self._model = model
         self._client = client
         self._bytes = bytes_in_flight
         self._tasks = tasks
@@ -50,7 +54,10 @@ class OutsideBackend:
         self.max_document_chars = room_for_documents(client.settings.history_tokens)
 
     async def can_be_steered(self) -> bool:
-        return False
+        try:
+            return isinstance(self._client, SessionClient) and await self._client.can_be_steered()
+        except AgentFault:
+            return False
 
     async def takes_as_is(self, media_type: str) -> bool:
         try:
@@ -60,7 +67,7 @@ class OutsideBackend:
             return False
 
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
-        call = _Call(self._client, context, recorder, emit, self._bytes, self._tasks)
+        call = _Call(self._client, context, recorder, emit, self._bytes, self._tasks, self._model)
         await call.load_session()
         # A question that was handed over before a crash has its row already.
         asked = 0 if recorder.record.exchange.handed_over else size_of(recorder.history, recorder.record)
@@ -70,12 +77,17 @@ class OutsideBackend:
                 await self._answer(call, context, recorder, emit)
             finally:
                 settle(measured, self._message(call))
+                measured.reported_usd = call.cost_usd
+        if self.has_handed_over:
+            raise HandedOver
 
     async def _answer(self, call: "_Call", context: TurnContext, recorder: Recorder, emit: Emit) -> None:
         try:
             async with call.output:
                 await self._ask(call, recorder)
             faults.worked("agent", self._client.name)
+        except HandedOver:
+            self.has_handed_over = True
         except AgentFault as fault:
             self._fault, call.stop_reason = fault, "error"
             if fault.kind not in ("interrupted", "declined"):
@@ -118,7 +130,12 @@ class OutsideBackend:
     def _message(self, call: "_Call") -> AssistantMessage:
         text = call.output.text or call.draft
         message = AssistantMessage([TextContent(text)] if text else [], call.stop_reason, call.usage)
-        message = replace(message, origin=self._client.name)
+        message = replace(
+            message,
+            origin=self._client.name,
+            cache_read_tokens=call.cache_read_tokens,
+            cache_write_tokens=call.cache_write_tokens,
+        )
         if self._fault:
             # A question is kept in the transcript's history only if its failure is one that may pass.
             return replace(message, error_message=f"agent {self._client.name}: {self._fault}", error_kind="unavailable")
@@ -136,6 +153,7 @@ class _Call:
         emit: Emit,
         bytes_in_flight: ByteBudget,
         tasks: BotTasks,
+        model: str,
     ) -> None:
         self._context = context
         self._recorder = recorder
@@ -144,12 +162,17 @@ class _Call:
         self._tasks = tasks
         self._record = recorder.record
         self._store = context.store
-        # One protocol's session would mean nothing to another.
-        self._name, self._agent = client.name, f"{client.settings.type}/{client.name}"
+        self._name = client.name
+        self._agent = session_name(client.name, client.settings)
+        self.conversation = context.job.conversation
+        self.model = model
         self.session = AgentSession()
         self.output = Output(emit, context.attach, context.note, self._save_draft)
         self.stop_reason: StopReason = "stop"
         self.usage: Usage | None = None
+        self.cache_read_tokens = 0
+        self.cache_write_tokens = 0
+        self.cost_usd: float | None = None
 
     @property
     def question(self) -> str:
@@ -202,6 +225,9 @@ class _Call:
     async def hand_over(self) -> None:
         exchange = self._record.exchange
         exchange.handed_over, self.session.turn = True, self._record.id
+        asked = [Source("message", each.id, each.sender.id) for each in exchange.asked]
+        quoted = [Source("quote", each.quoted.id, each.quoted.author_id) for each in exchange.asked if each.quoted]
+        self.session.note_sources([*asked, *quoted, *self._record.sources])
         try:
             await self.save_session()
             await self._recorder.save()
@@ -217,6 +243,24 @@ class _Call:
             conversation = self._context.job.conversation
             await self._store.agent_sessions.save(conversation, self._agent, self.session, self._record.base)
 
+    async def forget_mode(self) -> None:
+        await self._store.agent_sessions.choose_mode(self.conversation, self._agent, "")
+
+    def has_follow_up(self) -> bool:
+        return self._context.has_follow_up()
+
+    def add_usage(self, usage: Usage, cache_read_tokens: int = 0, cache_write_tokens: int = 0) -> None:
+        self.usage = usage + (self.usage or Usage(0, 0))
+        self.cache_read_tokens += cache_read_tokens
+        self.cache_write_tokens += cache_write_tokens
+
+    def record_tool(self, call: ToolCall, result: ToolResultMessage) -> None:
+        self._recorder.add_finished_call(AssistantMessage([call], "tool_use", origin=self._name), result)
+
+    async def save_tools(self) -> None:
+        if not self._tasks.closing:
+            await self._recorder.save()
+
     async def approve(self, calls: Sequence[ToolCall]) -> list[bool]:
         # A request stands between two messages, so that a recovered reply shows it in the same place.
         await self.output.end_message(self._record_message)
@@ -228,10 +272,18 @@ class _Call:
         return [decision.granted for decision in decisions]
 
     async def may_answer(self, question: str) -> bool:
+        return await self._is_approved(UNNAMED, {"question": question, "answer": self.words})
+
+    async def may_run(self, command: str) -> bool:
+        name, *rest = command.split(maxsplit=1)
+        return await self._is_approved(name, {"input": rest[0]} if rest else {})
+
+    async def _is_approved(self, name: str, arguments: Json) -> bool:
+        """Somebody who may approve is not asked about their own words."""
         settings = self._context.settings
         if access.may_approve(access.approvers(settings), settings.person, settings.person.id):
             return True
-        [granted] = await self.approve([ToolCall(str(uuid4()), UNNAMED, {"question": question, "answer": self.words})])
+        [granted] = await self.approve([ToolCall(str(uuid4()), name, arguments)])
         return granted
 
     async def _record_message(self, text: str) -> None:

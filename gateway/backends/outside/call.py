@@ -1,15 +1,15 @@
 """What a protocol's client is given for one question, and what it must do."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from channels.files import File
 from config.payloads import Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.output import Output
 from gateway.store.agent_sessions import AgentSession
-from providers.messages import StopReason, ToolCall, Usage
+from providers.messages import StopReason, ToolCall, ToolResultMessage, Usage
 
 
 class AgentCall(Protocol):
@@ -17,8 +17,15 @@ class AgentCall(Protocol):
     """The client changes it in place, and calls `save_session` where a crash must not lose the change."""
     output: Output
     stop_reason: StopReason
-    usage: Usage | None
+    cost_usd: float | None
     """What the agent reported, if anything."""
+
+    @property
+    def conversation(self) -> str: ...
+
+    @property
+    def model(self) -> str:
+        """What `/model` chose, if anything."""
 
     @property
     def question(self) -> str:
@@ -56,6 +63,22 @@ class AgentCall(Protocol):
 
     async def save_session(self) -> None: ...
 
+    async def forget_mode(self) -> None:
+        """The mode that `/mode` chose no longer applies."""
+
+    def has_follow_up(self) -> bool: ...
+
+    def add_usage(self, usage: Usage, cache_read_tokens: int = 0, cache_write_tokens: int = 0) -> None:
+        """As the agent reported it. The cached tokens are among the input."""
+
+    def record_tool(self, call: ToolCall, result: ToolResultMessage) -> None:
+        """Adds a call that the agent ran itself to the transcript. The turn's next write stores it."""
+
+    async def save_tools(self) -> None: ...
+
+    async def may_run(self, command: str) -> bool:
+        """An agent's own command may change its settings for everybody, so approvers approve anybody else's."""
+
     def approve(self, calls: Sequence[ToolCall]) -> Awaitable[list[bool]]:
         """Asks in the chat, once all the text so far is shown. The output's text begins again after it."""
 
@@ -85,3 +108,39 @@ class AgentClient(Protocol):
         """After a crash, takes up `call.session.task` without repeating anything."""
 
     async def close(self) -> None: ...
+
+
+class Choice(NamedTuple):
+    """An agent's modes, or its models."""
+
+    current: str = ""
+    offered: Mapping[str, str] = {}
+    """The name of each, by its id."""
+
+
+class Offers(NamedTuple):
+    mode: Choice
+    model: Choice
+    asking_modes: tuple[str, ...]
+    """Those that ask no less than the one in which a session starts."""
+
+
+@runtime_checkable
+class SessionClient(Protocol):
+    """What an `AgentClient` can do besides, if its protocol has steering, modes and models."""
+
+    async def can_be_steered(self) -> bool: ...
+
+    def abandon(self, conversation: str) -> None:
+        """Cancels the work that a steered turn has left running, unless a follow-up has taken it over."""
+
+    async def offers(self, session_id: str) -> Offers:
+        """Those of this session if it is open, and otherwise those of a new one."""
+
+    async def choose_mode(self, session_id: str, mode: str) -> None:
+        """Changes it at once if the session is open, even in the middle of a turn."""
+
+
+def session_name(agent: str, settings: AgentSettings) -> str:
+    """What an agent's sessions are stored under. One protocol's session would mean nothing to another."""
+    return f"{settings.type}/{agent}"

@@ -13,6 +13,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Table, or_, select
 
 from gateway.job import CLIENT_PREFIX, SCHEDULE_PREFIX, Forget
 from gateway.store import codec, tables
+from gateway.store.agent_sessions import erase_sessions
 from gateway.store.blobs import release_blobs
 from gateway.store.conversations import MAX_LEFT_OUT
 from gateway.store.errors import UnreadableRow
@@ -191,6 +192,7 @@ class Erasure:
             self._db.execute(rewritten.values(rewrites=conversations.c.rewrites + 1))
             self._delete(summaries, "summaries", summaries.c.conversation.in_(keys))
             self._delete(sessions, "sessions with outside agents", sessions.c.conversation.in_(keys))
+        self._removed["sessions with outside agents"] += erase_sessions(self._db, self._bot, self._traces.includes)
         for keys in _batches(own):
             self._delete(conversations, "conversations", conversations.c.key.in_(keys))
 

@@ -1,23 +1,32 @@
 """Reads the updates of one ACP prompt into the output."""
 
 import base64
+from dataclasses import replace
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
 from config.language import sentence, tr
+from gateway.backends.outside.acp.tool_calls import KnownCall, ToolUpdate
 from gateway.backends.outside.output import Output
-from providers.messages import ToolCall
 
 PLAN = sentence("the plan")
-ToolUpdate = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
 
 class Updates:
     def __init__(self, output: Output) -> None:
+        self.running: dict[str, KnownCall] = {}
+        self.finished: list[KnownCall] = []
+        """Those that have yet to be recorded."""
+        self._ended: set[str] = set()
         self._output = output
-        self._calls: dict[str, ToolCall] = {}
+
+    def move_to(self, output: Output) -> None:
+        """Another turn shows the rest of the prompt."""
+        self._output = output
+        for call in self.running.values():
+            output.start_tool(call.id, call.name)
 
     def read(self, update: object) -> None:
         if isinstance(update, schema.AgentMessageChunk):
@@ -29,35 +38,28 @@ class Updates:
         elif isinstance(update, schema.AgentPlanUpdate):
             self._plan(update.entries)
 
-    def call_for(self, request: schema.ToolCallUpdate) -> ToolCall:
-        """What a person is asked to approve. A request need not repeat what earlier updates have said."""
-        call = self._remember(request)
-        arguments = dict(call.arguments)
-        for part in request.content or ():
-            if isinstance(part, schema.FileEditToolCallContent) and not call.arguments:
-                arguments[part.path] = part.new_text
-        if request.title and request.title != call.name and request.title not in arguments.values():
-            arguments = {"title": request.title} | arguments
-        return ToolCall(call.id, call.name, arguments)
-
-    def _remember(self, update: ToolUpdate) -> ToolCall:
-        """A call keeps the name that it was first given, because its later titles describe its arguments."""
-        known = self._calls.get(update.tool_call_id)
-        name = known.name if known else update.name or update.title or update.kind or "a tool"
-        arguments = known.arguments if known else {}
-        if update.raw_input:
-            arguments = update.raw_input if isinstance(update.raw_input, dict) else {"input": update.raw_input}
-        call = self._calls[update.tool_call_id] = ToolCall(update.tool_call_id, name, arguments)
+    def remember(self, update: ToolUpdate) -> KnownCall:
+        """An update or a request need not repeat what earlier ones have said."""
+        call = self.running.get(update.tool_call_id) or KnownCall.first_seen_in(update)
+        call = self.running[call.id] = call.updated(update)
         return call
 
+    def end(self, call_id: str, *, failed: bool) -> None:
+        if call := self.running.pop(call_id, None):
+            self._output.end_tool(call_id, failed=failed)
+            self._ended.add(call_id)
+            self.finished.append(replace(call, status="failed" if failed else "completed"))
+
     def _tool(self, update: ToolUpdate) -> None:
-        call = self._remember(update)
+        # Some agents add to a call after its end.
+        if update.tool_call_id in self._ended and not isinstance(update, schema.ToolCallStart):
+            return
+        call = self.remember(update)
         self._output.start_tool(call.id, call.name)
         if update.title and update.title != call.name:
             self._output.update_tool(call.id, update.title)
         if update.status in ("completed", "failed"):
-            self._output.end_tool(call.id, failed=update.status == "failed")
-            del self._calls[call.id]
+            self.end(call.id, failed=update.status == "failed")
 
     def _plan(self, entries: list[schema.PlanEntry]) -> None:
         unfinished = [(number, entry) for number, entry in enumerate(entries, 1) if entry.status != "completed"]
