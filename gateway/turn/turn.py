@@ -118,7 +118,6 @@ class Turn(StopScope):
         self._held_deltas = 0
         self._is_edited = False
         self._is_withdrawn = False
-        self._has_handed_over = False
         self.has_follow_up: Callable[[], bool] = lambda: False
         self._started_at = time.time()
         self._open_requests = 0
@@ -277,7 +276,7 @@ class Turn(StopScope):
             if await self._read(context, admitted) and await self._passes_screen(context):
                 await self._backend.answer(context, self._recorder, self._on_event)
         except HandedOver:
-            self._has_handed_over = True
+            self.has_handed_over = True
 
     async def _read(self, context: TurnContext, admitted: Admitted) -> bool:
         """Gives whether there is anything to ask the model."""
@@ -338,7 +337,7 @@ class Turn(StopScope):
             return "" if self.superseded else tr(notices.STOPPED)
         if self._chose_silence:
             return ""
-        if self._has_handed_over:
+        if self.has_handed_over:
             return tr("Continued below, with the new message.") if has_posted or self._reply.ended() else ""
         if failure := self._failure:
             log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
@@ -357,7 +356,7 @@ class Turn(StopScope):
     async def _speak(self) -> None:
         """A voice note is also answered by voice. The text's last write does not wait for that."""
         was_spoken = any(file.voice for message in self.record.exchange.asked for file in message.attachments)
-        if self._has_handed_over or not (was_spoken and self.settings.speak and self._has_answer):
+        if self.has_handed_over or not (was_spoken and self.settings.speak and self._has_answer):
             return
         self._reply.complete_text()
         answer = "\n\n".join(segment.text for segment in self._reply.ended() if segment.kind == "answer")
@@ -381,7 +380,7 @@ class Turn(StopScope):
         if not self.record.exchange.asked:
             # A `/retry` that found nothing to repeat is no turn.
             await self._store.inbox.rewrite(post)
-        elif await self._record(post) and not (ending or self.stopped or self._has_handed_over):
+        elif await self._record(post) and not (ending or self.stopped or self.has_handed_over):
             self._backend.after_turn(context, self._recorder)
         self._reply.finish(*notes)
         return post
@@ -411,7 +410,7 @@ class Turn(StopScope):
         if first_words_at is not None:
             metrics.time_first_words(channel, first_words_at - self.job.received_at)
         # The turn that takes over from it is the same reply to the people who read it.
-        if not self.superseded and not self._has_handed_over:
+        if not self.superseded and not self.has_handed_over:
             metrics.count_reply(channel, label)
             log.info("reply finished", outcome=label, text=self._recorder.last.text if self._recorder.last else "")
 
@@ -448,7 +447,7 @@ class Turn(StopScope):
             return self._screened.outcome, self._screened.cause
         if self._chose_silence and not self._has_answer:
             return "silent", ""
-        if self._has_handed_over:
+        if self.has_handed_over:
             return "merged", "a follow-up steered it"
         if self._recorder.last:
             return "answered", ending
