@@ -53,8 +53,8 @@ def check_template(source: str) -> None:
         raise ValueError(f"line {error.lineno} of the template: {error.message}") from None
 
 
-def fill(source: str, body: Any, *, as_prompt: bool, max_chars: int) -> str:
-    variables = (body if isinstance(body, dict) else {}) | {"body": body}
+def fill(source: str, body: Any, *, as_prompt: bool, max_chars: int, event: str = "") -> str:
+    variables = (body if isinstance(body, dict) else {}) | {"body": body} | ({"event": event} if event else {})
     parts, size = [], 0
     try:
         for part in _template(source, as_prompt).generate(variables):

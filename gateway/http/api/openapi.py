@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from config.payloads import Json
 from gateway.http.api.bodies import Error, Message, NewMessage, Replacement
+from gateway.http.api.hooks import SIGNATURE, TOKEN
 from gateway.http.api.limits import MAX_KEY_CHARS
 
 ERRORS = {
@@ -39,7 +40,11 @@ def description() -> Json:
         "paths": _paths(),
         "components": {
             "schemas": schemas["$defs"],
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {
+                "token": {"type": "http", "scheme": "bearer"},
+                "github": {"type": "apiKey", "in": "header", "name": SIGNATURE},
+                "gitlab": {"type": "apiKey", "in": "header", "name": TOKEN},
+            },
         },
     }
 
@@ -69,6 +74,7 @@ def _paths() -> Json:
     hook = {
         "operationId": "hook",
         "summary": "Fill the client's template with any JSON body, and post the result",
+        "security": [{"token": []}, {"github": []}, {"gitlab": []}],
         "parameters": [_in_path("client"), KEY],
         "requestBody": _body({}),
         "responses": stored | nothing | _errors(400, 404, 413, 422, 429),

@@ -17,10 +17,11 @@ from aiohttp.typedefs import Handler
 
 from channels.caching import remember
 from config.redaction import redact_error
+from config.schema.api import HookSettings
 from gateway.delivery.posts import text_of
+from gateway.http.api import hooks
 from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, parsed_size, validated
 from gateway.http.api.errors import ApiError, try_later
-from gateway.http.api.hooks import message_from
 from gateway.http.api.limits import MAX_BODY_BYTES, MAX_HOOK_VALUES, MAX_KEY_CHARS, MAX_POST_BYTES, MAX_VALUES
 from gateway.http.api.openapi import description
 from gateway.http.api.posting import Client, NewMessages
@@ -37,6 +38,8 @@ OFF = "The API is off. Add a client under `api.clients` to turn it on."
 TIMEOUT_S = 30.0
 UNCOUNTED_BYTES = 2**16
 MAX_REMEMBERED = 1000
+UNVERIFIED = "unverified hooks"
+"""Whose share of the memory a body takes until its signature is checked, as anyone can send one."""
 log = structlog.get_logger()
 
 
@@ -92,12 +95,26 @@ class Api:
 
     async def _hook(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
-        client, key = self._client(request), _idempotency_key(request)
+        # A signature can be checked only once the body has been read, so until then it names no client.
+        is_signed = hooks.SIGNATURE in request.headers and not bearer_token(request)
+        client = self._signer(name) if is_signed else self._client(request, request.headers.get(hooks.TOKEN, ""))
+        key = _idempotency_key(request)
         if name != client.name or not client.settings.hook:
             raise ApiError(404, "This client has no such hook. Its address is /api/v1/hooks/ and the client's name.")
-        async with self._body(request, client, MAX_BODY_BYTES, MAX_HOOK_VALUES) as body:
+        person = UNVERIFIED if is_signed else CLIENT_PREFIX + name
+        async with self._bytes(request, person, MAX_BODY_BYTES) as raw:
+            if is_signed and not hooks.is_signed_with(client.settings.token, raw, request.headers):
+                raise _wrong_signature()
+            key = key or hooks.delivery_key(raw, request.headers)
+            hooks.unwrap_form(raw)
+            return await self._fill_hook(client, client.settings.hook, key, raw, hooks.event_name(request.headers))
+
+    async def _fill_hook(
+        self, client: Client, hook: HookSettings, key: str, raw: bytearray, event: str
+    ) -> web.Response:
+        async with self._parsed(raw, CLIENT_PREFIX + client.name, MAX_HOOK_VALUES) as body:
             # A large body may keep a template's loops busy for a while.
-            if not (message := await in_thread(message_from, client.settings.hook, body)):
+            if not (message := await in_thread(hooks.message_from, hook, body, event)):
                 return web.Response(status=204)
             return await self._accept(replace(client, through_hook=True), key, message, ["hook", body])
 
@@ -136,14 +153,23 @@ class Api:
         message = Message(id=message_id, state=state, error=error, max_silence_s=max_silence_s)
         return web.json_response(message.model_dump(exclude_none=True), status=status)
 
-    def _client(self, request: web.Request) -> Client:
-        offered = bearer_token(request).strip().encode(errors="backslashreplace")
+    def _client(self, request: web.Request, other_token: str = "") -> Client:
+        offered = (bearer_token(request) or other_token).strip().encode(errors="backslashreplace")
         for name, settings in self._host.services.settings.api.clients.items():
             if hmac.compare_digest(offered, settings.token.get_secret_value().encode()):
-                if not self._host.serving:
-                    raise try_later(503, "The gateway is starting or stopping.", 1)
-                return Client(name, settings)
+                return self._if_serving(Client(name, settings))
         raise ApiError(401, "must be `Bearer` and a client's token", "Authorization", {"WWW-Authenticate": "Bearer"})
+
+    def _signer(self, name: str) -> Client:
+        settings = self._host.services.settings.api.clients.get(name)
+        if not settings or not settings.hook:
+            raise _wrong_signature()
+        return self._if_serving(Client(name, settings))
+
+    def _if_serving(self, client: Client) -> Client:
+        if not self._host.serving:
+            raise try_later(503, "The gateway is starting or stopping.", 1)
+        return client
 
     async def _find(self, message_id: str) -> ApiMessage | None:
         message = await self._messages.find(message_id) if re.fullmatch("[0-9a-f]{32}", message_id) else None
@@ -155,7 +181,12 @@ class Api:
     @asynccontextmanager
     async def _body(self, request: web.Request, client: Client, max_bytes: int, max_values: int) -> AsyncIterator[Any]:
         """Gives the parsed JSON, which holds its share of the memory until the block ends."""
-        memory, person = self._host.services.memory, CLIENT_PREFIX + client.name
+        person = CLIENT_PREFIX + client.name
+        async with self._bytes(request, person, max_bytes) as raw, self._parsed(raw, person, max_values) as body:
+            yield body
+
+    @asynccontextmanager
+    async def _bytes(self, request: web.Request, person: str, max_bytes: int) -> AsyncIterator[bytearray]:
         too_large = ApiError(413, f"The body is larger than the limit of {max_bytes // 10**6} MB.")
         declared = request.content_length
         if declared and declared > max_bytes:
@@ -165,13 +196,22 @@ class Api:
         raw = bytearray()
         # A body that is small or has stalled takes no more than its connection's buffer, and so needs no share.
         is_whole = await _read_into(raw, request, UNCOUNTED_BYTES)
-        async with memory.transfers.hold(0 if is_whole else size, person):
+        async with self._host.services.memory.transfers.hold(0 if is_whole else size, person):
             if not await _read_into(raw, request, max_bytes):
                 raise too_large
-            async with memory.files.hold(parsed_size(raw, max_values), person):
-                body = parse_json(raw)
-                raw.clear()
-                yield body
+            yield raw
+
+    @asynccontextmanager
+    async def _parsed(self, raw: bytearray, person: str, max_values: int) -> AsyncIterator[Any]:
+        async with self._host.services.memory.files.hold(parsed_size(raw, max_values), person):
+            body = parse_json(raw)
+            raw.clear()
+            yield body
+
+
+def _wrong_signature() -> ApiError:
+    why = "must be made with the token of the client that the address names"
+    return ApiError(401, why, hooks.SIGNATURE, {"WWW-Authenticate": "Bearer"})
 
 
 async def _read_into(raw: bytearray, request: web.Request, max_bytes: int) -> bool:

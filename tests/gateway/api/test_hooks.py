@@ -1,5 +1,13 @@
 """Any JSON body, through a template."""
 
+import hmac
+import json
+import re
+from pathlib import Path
+from textwrap import dedent
+from urllib.parse import urlencode
+
+import aiohttp
 import pytest
 
 from channels.markup.page import Segment
@@ -7,7 +15,7 @@ from channels.markup.pager import Pager
 from channels.web.dialect import DIALECT
 from config.templates import NotFilled, fill
 from tests.conftest import only
-from tests.gateway.api.caller import OTHER_TOKEN, Caller
+from tests.gateway.api.caller import OTHER_TOKEN, TOKEN, Caller
 
 ALERTS = "{% for alert in alerts if alert.status == 'firing' %}\n- **{{ alert.labels.alertname }}**\n{% endfor %}"
 MARKUP = [
@@ -104,3 +112,42 @@ async def test_a_secret_in_a_body_is_removed_though_it_looks_like_markup(platfor
     caller = Caller(scene.daemon, platform, token)
     await caller.delivered((await caller.call("POST", "hooks/ci", {"log": [f"key={token}"]}))[1]["id"])
     assert platform.text() == "key=[redacted] KEY=[REDACTED]"
+
+
+def test_the_manuals_template_tells_recovered_alerts_from_firing_ones():
+    manual = (Path(__file__).parents[3] / "docs/api.md").read_text()
+    template = dedent(re.search(r"text: \|\n(.*?endfor %})", manual, re.DOTALL)[1])
+    alerts = [{"status": status, "labels": {"instance": status[0]}} for status in ("firing", "resolved")]
+    text = filled(template, {"status": "firing", "commonLabels": {"alertname": "Disk"}, "alerts": alerts})
+    assert re.findall(r"([A-Z]+): ` (\w)", text) == [("FIRING", "f"), ("RESOLVED", "r")]
+
+
+@only("telegram")
+async def test_github_and_gitlab_use_their_own_authentication_and_a_repeat_is_posted_once(platform, serve):
+    scene, caller = await serve({"hook": {"channel": "bot", "chat": 1, "text": "{{ event }}: {{ title }}"}})
+    body, form = json.dumps({"title": "a+b"}), urlencode({"payload": json.dumps({"title": "é + c"})})
+
+    async def call(data, headers, path="hooks/ci"):
+        async with aiohttp.request("POST", f"{scene.daemon.url}/api/v1/{path}", data=data, headers=headers) as answer:
+            if answer.status == 202:
+                await caller.delivered((await answer.json())["id"])
+            return answer.status
+
+    def github(data, delivery="1", secret=TOKEN):
+        signature = "sha256=" + hmac.new(secret.encode(), data.encode(), "sha256").hexdigest()
+        return {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": delivery, "X-GitHub-Event": "issues"}
+
+    gitlab = {"X-Gitlab-Token": TOKEN, "X-Gitlab-Event": "Issue Hook", "X-Gitlab-Event-UUID": "3"}
+    refused = [
+        (body, github(body, secret=OTHER_TOKEN)),
+        (body + " ", github(body)),
+        ("no JSON", github(body)),
+        (body, github(body), "hooks/nobody"),
+        (body, github(body), "messages"),
+        (body, gitlab | {"X-Gitlab-Token": "wrong"}),
+        (body, gitlab, "messages"),
+    ]
+    assert [await call(*each) for each in refused] == [401] * len(refused)
+    for each in [(body, github(body)), (form, github(form, "2")), (body, gitlab)] * 2:
+        assert await call(*each) == 202
+    assert platform.text().splitlines() == ["issues: a+b", "issues: é + c", "Issue Hook: a+b"]
