@@ -9,34 +9,38 @@ from typing import Literal
 
 from config.redaction import redact_error
 
-Kind = Literal[
-    "provider", "agent", "mcp", "knowledge", "skills", "connection", "writes", "limit", "user_limit", "store", "config"
-]
-"""The first five are named as in the configuration, the next four by their channel, and the last two have no name."""
+Kind = Literal["provider", "agent", "mcp", "knowledge", "skills", "connection", "writes", "store", "config"]
+"""The first five are named as in the configuration, the next two by their channel, and the last has no name."""
 MAX_CAUSE_CHARS = 4000
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
     cause: str | None = None
+    """The latest. It stays after a recovery."""
     failed_at: float | None = None
+    """When the outage began, however often the part has been tried since."""
     recovered_at: float | None = None
-    """It lies in the future for a fault that will end by itself."""
     worked_at: float | None = None
 
     @property
     def failing(self) -> bool:
-        return self.cause is not None and (self.recovered_at is None or self.recovered_at > time.time())
+        return self.cause is not None and self.recovered_at is None
+
+    @property
+    def fault(self) -> str | None:
+        """The cause, while it is failing."""
+        return self.cause if self.failing else None
 
 
 _records: dict[tuple[Kind, str], Record] = {}
 
 
-def failed(kind: Kind, name: str, cause: str, *, until: float | None = None) -> None:
+def failed(kind: Kind, name: str, cause: str) -> None:
     """`name` must come from the configuration and never from a chat, so that the records stay few."""
-    _records[kind, name] = Record(
-        redact_error(cause)[:MAX_CAUSE_CHARS], time.time(), until, record_of(kind, name).worked_at
-    )
+    record = record_of(kind, name)
+    since = record.failed_at if record.failing else time.time()
+    _records[kind, name] = Record(redact_error(cause)[:MAX_CAUSE_CHARS], since, None, record.worked_at)
 
 
 def worked(kind: Kind, name: str) -> None:
@@ -48,6 +52,6 @@ def record_of(kind: Kind, name: str) -> Record:
     return _records.get((kind, name)) or Record()
 
 
-def forget_channel(name: str) -> None:
-    """For a channel that a reload has removed or given another connection."""
-    _records.pop(("connection", name), None)
+def forget(kind: Kind, name: str) -> None:
+    """For a part that a reload has removed or changed, of which nothing is known yet."""
+    _records.pop((kind, name), None)

@@ -47,6 +47,11 @@ def _weak_tokens(settings: Settings, token_is_written: bool) -> Iterator[Mistake
             if channel.user_id_format is None and any(each.type == "acp" for each in _agents_of(channel, settings)):
                 cause = "its agent runs programs on this machine, so the pages need `server.token`"
                 yield Mistake(("channels", name), f"{cause}; {MAKE_A_TOKEN}")
+    if settings.server.admin_token is not None:
+        admin_token = settings.server.admin_token.get_secret_value().strip()
+        if admin_token in tokens.values():
+            yield Mistake(("server", "admin_token"), f"is the same as another token, and must not be; {MAKE_A_TOKEN}")
+        tokens["server", "admin_token"] = admin_token
     for key, token in tokens.items():
         if len(token) < SHORTEST_TOKEN:
             yield Mistake(key, TOO_SHORT)

@@ -39,6 +39,8 @@ class ServerSettings(Section):
     """The port to listen on."""
     token: SecretStr | None = None
     """Guards the web chat and the status page. At least 16 characters. Without it they serve only this machine."""
+    admin_token: SecretStr | None = None
+    """Opens the activity page, which shows what people wrote. At least 16 characters, and not the same as `token`."""
     allowed_hosts: Names = ()
     """Host names, beside loopback's, under which those pages are reached. It needs `token`."""
     public_url: BaseUrl | None = None

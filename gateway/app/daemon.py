@@ -123,9 +123,11 @@ class Daemon:
             return
         configure_logging(settings.logging)
         self._apply_channels(settings.channels)
+        _forget_changed("provider", before.providers, settings.providers)
+        _forget_changed("agent", before.agents, settings.agents)
         faults.worked("config", "")
         self.warnings, self.awaiting_restart = loaded.warnings, []
-        if before.server.token != settings.server.token:
+        if (before.server.token, before.server.admin_token) != (settings.server.token, settings.server.admin_token):
             self._tasks.spawn(self._server.end_outdated_sessions())
         if before.server.token and not settings.server.token:
             self.warnings += ("server.token was removed, so the pages ask for no sign-in",)
@@ -149,7 +151,8 @@ class Daemon:
                 runner.stop(RETIRING_GRACE_S)
                 self._retiring.append(self.runners.pop(name))
                 metrics.forget_channel(name)
-                faults.forget_channel(name)
+                faults.forget("connection", name)
+                faults.forget("writes", name)
         for name, settings in channels.items():
             if name not in self.runners:
                 runner = self.runners[name] = Runner(name, settings, self.services, self._by_bot)
@@ -160,6 +163,12 @@ class Daemon:
             await self.services.credentials.seal_all()
             await prune(self.services.database, self.services.settings.storage.retention_days)
             await asyncio.sleep(PRUNE_INTERVAL_S)
+
+
+def _forget_changed(kind: faults.Kind, before: Mapping[str, object], after: Mapping[str, object]) -> None:
+    for name in before:
+        if before[name] != after.get(name):
+            faults.forget(kind, name)
 
 
 def _connection_of(settings: ChannelSettings) -> list[object]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import configuration, mcp, platforms, privacy, running, search, send, store, usage
+from gateway.cli import activity, configuration, mcp, platforms, privacy, running, search, send, store, usage
 
 app = typer.Typer(
     cls=platforms.WithPlatforms,
@@ -43,6 +43,7 @@ for command in (
     store.copy_store,
     send.send,
     search.search,
+    activity.activity,
     usage.usage,
     privacy.export,
     privacy.forget,

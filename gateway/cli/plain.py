@@ -37,7 +37,7 @@ def print_csv_row(cells: Iterable[object]) -> None:
 
 def _cell(value: object) -> object:
     if isinstance(value, list):
-        value = "\n".join(value)
+        value = "\n".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in value)
     if isinstance(value, float):
         return f"{value:.9f}".rstrip("0").rstrip(".")
     if not isinstance(value, str):

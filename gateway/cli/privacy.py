@@ -21,6 +21,9 @@ def export(
     user: User = None,
     since: Since = None,
     until: Until = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Add each turn's outcome and timeline, with its tool calls.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Write the transcripts to standard output, one turn on each line."""
@@ -30,7 +33,7 @@ def export(
 
     async def write(database: "Database", names: dict[str, str]) -> None:
         needs_heading = format == "csv"
-        async for turn in exported_turns(database, names, selection):
+        async for turn in exported_turns(database, names, selection, full=full):
             if needs_heading:
                 print_csv_row(turn)
                 needs_heading = False

@@ -35,8 +35,8 @@ MAX_UPLOADS = 4
 """How many files one bot holds in memory and uploads at a time."""
 SLOW_DRAFTS_FOR_S = 300.0
 MAX_DRAFT_SLOWDOWN = 8
-_ROUTINE = (BadMarkup, Gone, NativeRefused, TooLong, Unchanged)
-"""The writer works around these, so they are no fault of the platform's."""
+_ROUTINE = (BadMarkup, Forbidden, Gone, NativeRefused, TooLong, Unchanged)
+"""The writer works around these, or they concern one chat, so they are no fault of the channel's."""
 _NO_WRITES = ("typing", "find")
 log = structlog.get_logger()
 

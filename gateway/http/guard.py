@@ -1,8 +1,9 @@
-"""Who may reach the web chat and the status page."""
+"""Who may reach the pages."""
 
 import hmac
 import ipaddress
 from collections.abc import Callable
+from typing import Literal
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -13,13 +14,16 @@ NEEDS_TOKEN = (
     "Draftwire listens beyond loopback and has no token, so it serves only health, metrics and webhooks. "
     "Set server.token to use the web chat and the status page."
 )
+NEEDS_ADMIN_TOKEN = "This page shows what people wrote, so it is closed. Set server.admin_token to use it."
 PROXY_NEEDS_TOKEN = "This request came through a proxy, and there is no token. Set server.token to use the pages."
 PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-connecting-ip", "true-client-ip")
 """How the names begin of the headers that proxies and tunnels add."""
+TokenKey = Literal["token", "admin_token"]
 
 
 class Guard:
-    def __init__(self, settings: Callable[[], ServerSettings]) -> None:
+    def __init__(self, settings: Callable[[], ServerSettings], key: TokenKey) -> None:
+        self._key = key
         self.on_loopback = False
         """Every address that was really bound is loopback's, whatever `server.host` says by now."""
         self._settings = settings
@@ -30,6 +34,8 @@ class Guard:
 
     def refusal(self, request: web.Request) -> str | None:
         """Why this request is not served, signed in or not."""
+        if self._key == "admin_token" and not self.token:
+            return NEEDS_ADMIN_TOKEN
         if self.closed:
             return NEEDS_TOKEN
         if not self.token and any(name.lower().startswith(PROXY_HEADERS) for name in request.headers):
@@ -48,7 +54,7 @@ class Guard:
     @property
     def token(self) -> str:
         """Empty where the pages ask for no sign-in."""
-        token = self._settings().token
+        token = self._settings().token if self._key == "token" else self._settings().admin_token
         return token.get_secret_value().strip() if token else ""
 
 

@@ -7,7 +7,6 @@ import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from config.redaction import redact_error
 from config.schema.root import http_address
 from gateway.http.api.routes import Api
 from gateway.http.connect import ConnectPages
@@ -38,13 +37,13 @@ class Server:
         """Gives the port, which matters when it was left to the system."""
         await self._runner.setup()
         await web.TCPSite(self._runner, address, port).start()
-        self._pages.guard.on_loopback = all(is_loopback(bound[0]) for bound in self._runner.addresses)
+        self._pages.main.guard.on_loopback = all(is_loopback(bound[0]) for bound in self._runner.addresses)
         return int(self._runner.addresses[0][1])
 
     def announce_pages(self, address: str, port: int) -> None:
         """Tells a person at a terminal where to point a browser. Everyone else has the log."""
         has_chat = bool(self._pages.web_channels())
-        if self._pages.guard.closed:
+        if self._pages.main.guard.closed:
             (log.warning if has_chat else log.info)(NEEDS_TOKEN)
         elif sys.stdout.isatty():
             url = http_address("localhost" if address in ("0.0.0.0", "::") else address, port)
@@ -53,7 +52,8 @@ class Server:
 
     async def end_outdated_sessions(self) -> None:
         """Signs out, for good, the browsers that signed in with another token than the present one."""
-        await self._pages.sessions.end_those_of_other_tokens(self._host.services.database)
+        for entrance in self._pages.entrances:
+            await entrance.sessions.end_those_of_other_tokens(self._host.services.database)
 
     async def close(self) -> None:
         await self._runner.cleanup()
@@ -71,10 +71,10 @@ class Server:
         if only is not None and only not in host.runners:
             raise web.HTTPNotFound(text="no such channel")
         health = {name: runner.health() for name, runner in host.runners.items() if only in (None, name)}
-        store_error = host.services.database.error
+        store_error = host.services.database.health.fault
         return {
             "ready": host.serving and not store_error and all(each.ready for each in health.values()),
-            "store": redact_error(store_error or "ok"),
+            "store": store_error or "ok",
             "channels": {
                 name: {"ready": each.ready, "state": each.state, "last_error": each.last_error}
                 for name, each in health.items()

@@ -33,8 +33,10 @@ class StoreAway(Exception):
 
 
 class Sessions:
-    def __init__(self, token: Callable[[], str], database: Callable[[], Database | None]) -> None:
-        """`database` gives None until the store is open."""
+    def __init__(self, token: Callable[[], str], database: Callable[[], Database | None], suffix: str = "") -> None:
+        """`database` gives None until the store is open. `suffix` keeps them apart from those of another token."""
+        self.cookie = SESSION_COOKIE + suffix
+        self._pages = f"pages{suffix}"
         self._token = token
         self._database = database
         self._live: dict[str, None] = {}
@@ -47,7 +49,7 @@ class Sessions:
     async def refresh(self, request: web.Request) -> None:
         """Asks the store about the request's sessions. Raises `StoreAway`."""
         if ids := self._signed_ids(request):
-            stored = await self._in_store(lambda db: page_sessions.existing(db, ids))
+            stored = await self._in_store(lambda db: page_sessions.existing(db, self._pages, ids))
             for id in ids:
                 self._live.pop(id, None)
                 if id in stored:
@@ -60,28 +62,33 @@ class Sessions:
         seal = self._signature("stored", id)
         session = f"{id}.{self._signature('session', id)}"
         with suppress(StoreAway):
-            await self._in_store(lambda db: page_sessions.add(db, id, seal, expires_at))
+            await self._in_store(lambda db: page_sessions.add(db, self._pages, id, seal, expires_at))
         self._remember(id)
-        return "|".join([session, *_in_cookie(request)][:MAX_IN_COOKIE])
+        return "|".join([session, *self._in_cookie(request)][:MAX_IN_COOKIE])
 
     async def end(self, request: web.Request) -> str:
         """Gives the cookie's new value. Raises `StoreAway`, and then the session goes on."""
         if ids := self._signed_ids(request):
-            await self._in_store(lambda db: page_sessions.remove(db, ids))
+            await self._in_store(lambda db: page_sessions.remove(db, self._pages, ids))
         for id in ids:
             self._live.pop(id, None)
-        return "|".join(session for session in _in_cookie(request) if session.partition(".")[0] not in ids)
+        return "|".join(session for session in self._in_cookie(request) if session.partition(".")[0] not in ids)
 
     async def end_those_of_other_tokens(self, database: Database) -> None:
         """Otherwise they would count again if the token were changed back."""
         token = self._token()
-        await database.run(lambda db: page_sessions.keep_only(db, lambda id, seal: seal == _sign(token, "stored", id)))
+        await database.run(
+            lambda db: page_sessions.keep_only(db, self._pages, lambda id, seal: seal == _sign(token, "stored", id))
+        )
 
     def _signed_ids(self, request: web.Request) -> list[str]:
         """Of the cookie's sessions that bear this token's signature and have not expired."""
-        parts = [session.partition(".") for session in _in_cookie(request)] if self._token() else []
+        parts = [session.partition(".") for session in self._in_cookie(request)] if self._token() else []
         signed = [id for id, _, signature in parts if hmac.compare_digest(signature, self._signature("session", id))]
         return [id for id in signed if int(id.partition("-")[0]) > time.time()]
+
+    def _in_cookie(self, request: web.Request) -> list[str]:
+        return re.findall(r"[0-9a-f.-]{1,128}", request.cookies.get(self.cookie, ""))[:MAX_IN_COOKIE]
 
     def _signature(self, purpose: str, id: str) -> str:
         return _sign(self._token(), purpose, id)
@@ -93,7 +100,7 @@ class Sessions:
 
     async def _in_store(self, work: Work[T]) -> T:
         database = self._database()
-        if not database or database.error:
+        if not database or database.health.failing:
             raise StoreAway
         try:
             async with asyncio.timeout(STORE_TIMEOUT_S):
@@ -105,7 +112,3 @@ class Sessions:
 def _sign(token: str, purpose: str, id: str) -> str:
     """The store's seal and the cookie's signature differ in `purpose`, so a copy of the store gives no cookie."""
     return hmac.digest(token.encode(errors="backslashreplace"), f"{purpose}/{id}".encode(), "sha256").hex()
-
-
-def _in_cookie(request: web.Request) -> list[str]:
-    return re.findall(r"[0-9a-f.-]{1,128}", request.cookies.get(SESSION_COOKIE, ""))[:MAX_IN_COOKIE]

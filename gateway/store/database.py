@@ -46,13 +46,13 @@ class Database(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         """Fit for a message: it holds no password."""
-        self._stalled: dict[object, str] = {}
-        self._damage: str | None = None
+        self._stalled: set[object] = set()
+        self._is_damaged = False
 
     @property
-    def error(self) -> str | None:
-        """The damage that has been found, or else why a transaction is waiting, if one is."""
-        return self._damage or next(iter(self._stalled.values()), None)
+    def health(self) -> faults.Record:
+        """It is failing while a transaction is waiting, and for good once damage has been found."""
+        return faults.record_of("store", self.name)
 
     def claim(self) -> None:  # noqa: B027
         """Refuses a store that only one process may use, if another is using it."""
@@ -73,6 +73,11 @@ class Database(ABC):
     async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
         """One try at a short transaction. An urgent one does not queue for a connection."""
         return await self.transact(work)
+
+    async def read(self, work: Work[T], timeout_s: float = TIMEOUT_S) -> T:
+        """One try for a page, which must not wait out an outage. A timeout is among the `outages` that it raises."""
+        async with asyncio.timeout(timeout_s):
+            return await self.transact(work)
 
     @abstractmethod
     async def transact(self, work: Work[T]) -> T:
@@ -99,8 +104,9 @@ class Database(ABC):
                 return False
             if not self._stalled:
                 log.error("the store is unavailable; waiting for it", cause=cause_of(error))
-            self._stalled[ticket] = cause_of(error)
-            faults.failed("store", "", cause_of(error))
+            self._stalled.add(ticket)
+            if not self._is_damaged:
+                faults.failed("store", self.name, cause_of(error))
             return True
 
         try:
@@ -116,14 +122,16 @@ class Database(ABC):
                     result = await attempt()
             return result
         finally:
-            self._stalled.pop(ticket, None)
+            if self._stalled == {ticket} and not self._is_damaged:
+                faults.worked("store", self.name)
+            self._stalled.discard(ticket)
 
     def _damaged(self, error: Exception) -> StoreRefused:
         refusal = self.refusal(error)
-        if not self._damage:
+        if not self._is_damaged:
             log.error("the store is damaged", cause=str(refusal))
-        self._damage = str(refusal)
-        faults.failed("store", "", self._damage)
+        self._is_damaged = True
+        faults.failed("store", self.name, str(refusal))
         return refusal
 
 

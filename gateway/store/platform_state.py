@@ -1,7 +1,7 @@
 """What a bot must remember of its platform across a restart: long rate-limit pauses, and the adapter's state."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection, or_, select, union
 
@@ -64,8 +64,14 @@ def channel_names(db: Connection, channels: Mapping[str, ChannelSettings]) -> di
     After a rename, a channel that is the only one of its type takes the bots that have no configured name.
     Any other bot keeps its last name, or goes by its id.
     """
+    return noted_channel_names(db, channels, db.scalars(union(select(conversations.c.bot), select(inbox.c.bot))).all())
+
+
+def noted_channel_names(
+    db: Connection, channels: Mapping[str, ChannelSettings], bots: Iterable[str] = ()
+) -> dict[str, str]:
+    """The same for `bots` and those that have noted a name, without the slow search for any others."""
     noted = select(channel_state.c.bot, channel_state.c.value).where(channel_state.c.key == CHANNEL_NAME)
-    bots = db.scalars(union(select(conversations.c.bot), select(inbox.c.bot)))
     names = {bot: bot for bot in bots} | {row.bot: row.value for row in db.execute(noted)}
     for name, settings in channels.items():
         is_only_one = sum(other.type == settings.type for other in channels.values()) == 1

@@ -95,6 +95,15 @@ class Exchange:
     """What the backend said when it failed. That may repeat the question, so it is not kept with the outcome."""
 
     @property
+    def question(self) -> str:
+        """As it was typed, and as it reads now."""
+        return "\n\n".join(self.reworded.get(message.id, message.text) for message in self.asked)
+
+    @property
+    def answer_text(self) -> str:
+        return "\n\n".join(each.text for each in self.answer if each.kind in ("answer", "code"))
+
+    @property
     def was_removed(self) -> bool:
         return any(self.answer == (Segment("note", why),) for why in (DREW_ON_FORGOTTEN, DREW_ON_DELETED))
 

@@ -149,11 +149,7 @@ class Schedules:
 
     async def overview(self, limit: int) -> list[StoredSchedule]:
         """The configured ones followed by up to `limit` others, the soonest first."""
-
-        def work(db: Connection) -> list[StoredSchedule]:
-            return self._read(db, schedules.c.name != "") + self._read(db, schedules.c.name == "", limit=limit)
-
-        return await self._scope.run(work)
+        return await self._scope.run(lambda db: overview(db, [self._scope.bot], limit)[0])
 
     async def postpone(self, due: StoredSchedule, until: float, fault: str) -> None:
         """The occurrence stays due, and is tried again then."""
@@ -212,14 +208,30 @@ class Schedules:
         return {**row, "author": author, "schedule": _SCHEDULE.dump(schedule)}
 
     def _read(self, db: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[StoredSchedule]:
-        query = (
-            select(schedules, inbox.c.failure, inbox.c.received_at, is_pending.label("running"))
-            .outerjoin_from(schedules, inbox, inbox.c.id == schedules.c.last_job)
-            .where(self._own, schedules.c.wake_at.is_not(None), *conditions)
-            .order_by(schedules.c.wake_at, schedules.c.id)
-            .limit(limit)
-        )
-        return [stored for row in db.execute(query).all() if (stored := _stored(db, row))]
+        return _select(db, self._own, *conditions, limit=limit)
+
+
+def overview(db: Connection, bots: Collection[str], limit: int) -> tuple[list[StoredSchedule], int]:
+    """The configured ones followed by up to `limit` others, the soonest first, and how many are left out."""
+    here = schedules.c.bot.in_(bots)
+    others = here, schedules.c.name == "", schedules.c.wake_at.is_not(None)
+    omitted = max(0, (db.scalar(select(func.count()).where(*others)) or 0) - limit)
+    return _select(db, here, schedules.c.name != "") + _select(db, *others, limit=limit), omitted
+
+
+def _select(db: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[StoredSchedule]:
+    query = (
+        select(schedules, inbox.c.failure, inbox.c.received_at, is_pending.label("running"))
+        .outerjoin_from(schedules, inbox, inbox.c.id == schedules.c.last_job)
+        .where(schedules.c.wake_at.is_not(None), *conditions)
+        .order_by(schedules.c.wake_at, schedules.c.id)
+        .limit(limit)
+    )
+    return [stored for row in db.execute(query).all() if (stored := _stored(db, row))]
+
+
+def owned_by(db: Connection, bot: str, person: str) -> list[StoredSchedule]:
+    return _select(db, schedules.c.bot == bot, schedules.c.author == key_part(person))
 
 
 def _fault(cause: str) -> dict[str, object]:

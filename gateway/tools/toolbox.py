@@ -178,8 +178,8 @@ async def _examined(server: McpServer, timeout_s: float) -> Finding:
     key = f"tools.mcp.{server.name}"
     try:
         await asyncio.wait_for(server.first_attempt_over.wait(), timeout_s)
-        if server.failure:
-            return Finding("error", f"{key}: cannot connect: {server.failure}")
+        if fault := server.health.fault:
+            return Finding("error", f"{key}: cannot connect: {fault}")
         if not server.tools:
             return Finding("warning", f"{key}: connected, but it offers no tools")
         return Finding("ok", f"{key}: offers {', '.join(tool.name for tool in server.tools)}")

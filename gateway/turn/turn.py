@@ -56,7 +56,6 @@ from gateway.turn.screening import Stopped, screen
 from gateway.turn.shares import Seat
 from gateway.turn.sign_in import SignInPrompt
 from gateway.usage.ledger import Ledger
-from gateway.usage.limits import report_spent_limits
 from gateway.usage.meter import Meter
 from providers.errors import is_transient
 from providers.events import StreamEvent
@@ -174,7 +173,6 @@ class Turn(StopScope):
             span.set_text("draftwire.answer", "\n".join(segment.text for segment in self.record.exchange.answer))
         # The person's next question starts when this returns, and must find all that this one has spent.
         await self._meter.ledger.flush()
-        report_spent_limits(settings, await store.counters.spent_today(self.job.author.id))
 
     # The stages
 
@@ -408,10 +406,10 @@ class Turn(StopScope):
     def _report(self, label: str, first_words_at: float | None) -> None:
         channel = self.settings.channel_name
         if first_words_at is not None:
-            metrics.time_first_words(channel, first_words_at - self.job.received_at)
+            metrics.FIRST_WORDS.labels(channel).observe(first_words_at - self.job.received_at)
         # The turn that takes over from it is the same reply to the people who read it.
         if not self.superseded and not self.has_handed_over:
-            metrics.count_reply(channel, label)
+            metrics.REPLIES.labels(channel, label).inc()
             log.info("reply finished", outcome=label, text=self._recorder.last.text if self._recorder.last else "")
 
     # How it stands

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import structlog
 
@@ -14,16 +13,13 @@ from config.schema.root import Settings
 from gateway import metrics
 from gateway.batching import Batcher
 from gateway.delivery.cpu import Cpu
-from gateway.store.counters import DAY_S
 from gateway.store.database import Database
-from gateway.store.usage import Call, Selection, report, save_calls
+from gateway.store.usage import Call, save_calls
 from gateway.tasks import in_thread
 from gateway.usage import prices
 
 MAX_BATCH = 100
 CLOSING_S = 1.5
-OVERVIEW_LASTS_S = 5.0
-"""The status page asks every second, and adding up a busy day takes a while."""
 log = structlog.get_logger()
 
 
@@ -41,8 +37,6 @@ class Ledger:
         """A future among them stands for someone who waits until the calls before it are stored."""
         self._waiting_ids: set[str] = set()
         self._has_list = False
-        self._overview: list[dict[str, Any]] = []
-        self._overview_until = 0.0
 
     def record(self, call: Call) -> None:
         """Stores the call as it is when its turn comes."""
@@ -57,15 +51,6 @@ class Ledger:
             reached = asyncio.get_running_loop().create_future()
             self._unsaved.add(reached)
             await reached
-
-    async def today(self) -> list[dict[str, Any]]:
-        """Today's (UTC) calls of every replica, by model."""
-        if time.monotonic() >= self._overview_until:
-            self._overview_until = time.monotonic() + OVERVIEW_LASTS_S
-            selection = Selection(since=time.time() // DAY_S * DAY_S)
-            # Unlike `run`, this keeps SQLite's work off the event loop.
-            self._overview = await self._database.transact(lambda db: report(db, "model", selection))
-        return self._overview
 
     async def close(self) -> None:
         await self._unsaved.finish(CLOSING_S)

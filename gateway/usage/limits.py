@@ -7,7 +7,7 @@ import structlog
 
 from config.language import tr
 from config.schema.channels import Limits
-from gateway import access, faults, notices
+from gateway import access, notices
 from gateway.job import Question
 from gateway.settings import TurnSettings
 from gateway.store.counters import DAY_S, Counters
@@ -26,7 +26,6 @@ class SpentLimit(NamedTuple):
 
 async def over_limit(settings: TurnSettings, counters: Counters, job: Question, spent: Spending) -> SpentLimit | None:
     limits = settings.limits
-    report_spent_limits(settings, spent)
     # An admin has to be able to look into what spent the channel's limit. Their own limit still bounds them.
     is_admin = job.from_chat and access.is_admin(settings)
     if not is_admin and (limit := _spent_by_channel(limits, spent)):
@@ -43,19 +42,6 @@ async def over_limit(settings: TurnSettings, counters: Counters, job: Question, 
     is_news = await counters.first_time(topic, min(QUIET_S, DAY_S - time.time() % DAY_S))
     # After a crash there may be a draft, which must not be left without a word.
     return SpentLimit(tr(notice) if is_news or job.started or not job.from_chat else "", f"{limit} is spent")
-
-
-def report_spent_limits(settings: TurnSettings, spent: Spending) -> None:
-    """Tells the status page. A spent limit ends at midnight, or when a question finds it raised."""
-    limits, name, midnight = settings.limits, settings.channel_name, (time.time() // DAY_S + 1) * DAY_S
-    if limit := _spent_by_channel(limits, spent):
-        faults.failed(
-            "limit", name, f"{limit} is spent, so only admins are answered until midnight UTC.", until=midnight
-        )
-    else:
-        faults.worked("limit", name)
-    if limit := _spent_by_user(limits, spent):
-        faults.failed("user_limit", name, f"Someone has spent {limit} today.", until=midnight)
 
 
 def _spent_by_channel(limits: Limits, spent: Spending) -> str | None:

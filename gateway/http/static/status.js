@@ -1,33 +1,11 @@
 // The status page: asks the daemon every second, and writes what it says as text.
 
-const $ = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en");
-const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
+import { $, count, dollars, drawList, duration, when, write, zone } from "./drawing.js";
+
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
-const PART_LISTS = ["providers", "agents", "mcp_servers", "schedules"];
+const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { timeStyle: "short" });
+const PART_LISTS = ["providers", "agents", "mcp_servers", "knowledge", "schedules"];
 let latest = null;
-
-/** A moment in the reader's time zone, with its date unless that is today. */
-function when(seconds, timeStyle = "medium") {
-  const date = new Date(seconds * 1000);
-  const isToday = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle });
-}
-
-/** Leaves equal text alone, so that a selection stays and a screen reader does not repeat itself. */
-function write(node, text) {
-  if (node.textContent !== text) node.textContent = text;
-}
-
-/** Keeps one copy of a template in a list for each item. `draw` gives the texts for its `data-show` nodes. */
-function drawList(list, template, items, draw) {
-  items.forEach((item, index) => {
-    const node = $(list).children[index] ?? $(list).appendChild($(template).content.children[0].cloneNode(true));
-    const texts = draw(item, node);
-    for (const field of node.querySelectorAll("[data-show]")) write(field, texts[field.dataset.show]);
-  });
-  while ($(list).children.length > items.length) $(list).lastChild.remove();
-}
 
 function lastError(label, { last_error, last_error_at, recovered_at }) {
   if (!last_error) return "";
@@ -35,70 +13,113 @@ function lastError(label, { last_error, last_error_at, recovered_at }) {
   return `${label}${last_error_at ? ` at ${when(last_error_at)}` : ""}${recovery}: ${last_error}`;
 }
 
-function drawProblem({ title, cause, at, is_fault }, node) {
+function drawProblem({ title, cause, at, is_fault, entries }, node) {
   node.className = `banner ${is_fault ? "bad" : "warn"}`;
-  return { title, cause, time: at ? when(at) : "" };
+  return { title, cause, time: at ? `since ${when(at)}` : "", entries: entries && "Show entries", links: { entries } };
+}
+
+function stateOfChannel({ state, ready, writes, paused_until, limits = [] }) {
+  if (!ready) return [state, state === "down" ? "bad" : ""];
+  if (paused_until) return [`held until ${when(paused_until)}`, "bad"];
+  if (writes.failing) return ["cannot write", "bad"];
+  return limits.some(({ left, chat, user }) => !left && !chat && !user) ? ["limit spent", "bad"] : [state, "good"];
+}
+
+function whatIsLeft({ key, chat, left, limit }) {
+  const amounts = key.includes("usd") ? `${dollars(left)} of ${dollars(limit)}` : `${count(left)} of ${count(limit)} tokens`;
+  return chat ? `${amounts} in ${chat}` : amounts;
 }
 
 function drawChannel(channel, card) {
-  const state = channel.ready && channel.writes.failing ? "cannot write" : channel.state;
-  const tone = ["down", "cannot write"].includes(state) ? "bad" : channel.ready ? "good" : "";
+  const [state, tone] = stateOfChannel(channel);
   card.querySelector(".pill").className = `pill ${tone}`;
-  const counts = ["delivered", "failed", "undelivered", "in_flight", "waiting", "input_tokens", "output_tokens"];
+  const counts = ["delivered", "failed", "undelivered", "refused", "unanswered", "input_tokens", "output_tokens"];
+  const recent = (outcome) => ({ channel: channel.name, outcome, since: latest.since });
+  const waiting = { channel: channel.name, outcome: "waiting" };
+  const left = (channel.limits ?? []).filter(({ user }) => !user).map(whatIsLeft).join(", ");
+  const load = `${channel.in_flight} in flight, ${channel.waiting} queued`;
   return {
     ...Object.fromEntries(counts.map((name) => [name, count(channel[name])])),
     name: channel.name,
     kind: `${channel.type === channel.name ? "" : `${channel.type} · `}streaming: ${channel.mode}`,
     state,
-    budget: `${Math.round(channel.budget_use * 100)}%`,
-    lag: duration(channel.lag_s),
-    first_words: channel.first_words_s === null ? "–" : duration(channel.first_words_s),
+    oldest: duration(channel.oldest_unanswered_s),
+    first_words: duration(channel.first_words_s),
+    limits: left && `Left today: ${left}`,
+    replica: `In this process: ${load}, latest lag ${duration(channel.lag_s)}, budget use ${Math.round(channel.budget_use * 100)}%`,
     error: lastError("Last error", channel),
     write_error: lastError("Last failed write", channel.writes),
+    links: {
+      ...Object.fromEntries(["failed", "undelivered", "refused"].map((outcome) => [outcome, recent(outcome)])),
+      delivered: recent("answered"),
+      first_words: recent("answered"),
+      unanswered: waiting,
+      oldest: waiting,
+      input_tokens: recent(),
+      output_tokens: recent(),
+    },
   };
 }
 
 function stateOf(part) {
   if (part.paused) return ["paused", "bad"];
   if (part.failing) return ["failing", "bad"];
+  if (part.silent) return ["not answering", "bad"];
   if (part.next_run_at) return [part.running ? "running" : "scheduled", "good"];
   return part.worked_at ? ["working", "good"] : ["not used yet", ""];
 }
 
 function drawSpending(row) {
-  const cost = row.cost_usd;
-  const known = cost > 0 && cost < 0.01 ? "< $0.01" : cost?.toLocaleString("en", { style: "currency", currency: "USD" });
+  const known = row.cost_usd === null ? "" : dollars(row.cost_usd);
   const counts = ["calls", "failed_calls", "input_tokens", "output_tokens"];
   return {
     ...Object.fromEntries(counts.map((name) => [name, count(row[name])])),
     model: row.model,
     provider: row.provider,
     cost: [known, row.unpriced_calls && "unknown"].filter(Boolean).join(" + "),
+    links: { calls: { since: latest.as_of - (latest.as_of % 86_400) } },
   };
+}
+
+function withTotal(rows) {
+  const figures = ["calls", "failed_calls", "unpriced_calls", "input_tokens", "output_tokens", "cost_usd"];
+  const total = Object.fromEntries(figures.map((name) => [name, sum(rows.map((row) => row[name] ?? 0))]));
+  if (!total.cost_usd && total.unpriced_calls) total.cost_usd = null;
+  return rows.length > 1 ? [{ ...total, model: "Total" }, ...rows] : rows;
+}
+
+/** In the schedule's own zone, like its cron expression. */
+function nextRun({ next_run_at, timezone }) {
+  const time = new Date(next_run_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short", timeZone: timezone });
+  return `next run: ${time} (${timezone})`;
 }
 
 function drawPart(part, card) {
   const [state, tone] = stateOf(part);
   card.querySelector(".pill").className = `pill ${tone}`;
   const worked = part.worked_at && `last worked at ${when(part.worked_at)}`;
-  const next = part.next_run_at && `next run: ${when(part.next_run_at, "short")}`;
+  const next = part.next_run_at && nextRun(part);
   const detail = [part.detail, worked, next].filter(Boolean).join(" · ");
   return { name: part.name, detail, state, error: lastError("Last error", part) };
 }
 
-function charts(periods) {
-  const delivered = periods.map((period) => period.delivered);
-  const failures = periods.map((period) => period.failed + period.undelivered);
+function charts(periods, since) {
+  if (!periods.length) return [];
+  const counted = (title, figure, outcome, tone) => {
+    const values = periods.map((period) => period[figure]);
+    return { title, values, format: count, total: count(sum(values)), tone, entries: { outcome, since } };
+  };
   const waits = periods.map((period) => period.first_words_s ?? 0);
-  const latestWait = waits.findLast(Boolean);
+  const entries = { outcome: "answered", since };
   return [
-    { title: "Replies delivered", values: delivered, format: count, total: count(sum(delivered)) },
-    { title: "Failed or undelivered", values: failures, format: count, total: count(sum(failures)), tone: "bad" },
-    { title: "First words, lately", values: waits, format: duration, total: latestWait ? duration(latestWait) : "–" },
+    counted("Delivered", "delivered", "answered"),
+    counted("Failed", "failed", "failed", "bad"),
+    counted("Undelivered", "undelivered", "undelivered", "bad"),
+    { title: "First words, lately", values: waits, format: duration, total: duration(waits.findLast(Boolean)), entries },
   ].map((chart) => ({ ...chart, periods }));
 }
 
-function drawChart({ title, values, format, total, tone = "", periods }, figure) {
+function drawChart({ title, values, format, total, tone = "", periods, entries }, figure) {
   const [svg, peak] = [figure.querySelector("svg"), Math.max(...values)];
   const set = (node, attributes) => Object.entries(attributes).forEach((attribute) => node.setAttribute(...attribute));
   set(svg, { viewBox: `0 0 ${values.length} 100`, class: tone, "aria-label": `${title}: ${total}` });
@@ -109,7 +130,7 @@ function drawChart({ title, values, format, total, tone = "", periods }, figure)
     const tip = bar.firstChild ?? bar.appendChild(document.createElementNS(svg.namespaceURI, "title"));
     write(tip, `${when(periods[index].from, "short")}: ${format(value)}`);
   });
-  return { title, total, peak: peak ? `peak ${format(peak)}` : "", from: "6 h ago", to: "now" };
+  return { title, total, peak: peak ? `peak ${format(peak)}` : "", from: clock(periods[0].from), to: clock(latest.as_of), links: { total: entries } };
 }
 
 function summarise(text, tone = "") {
@@ -125,14 +146,16 @@ function draw(report) {
   else if (faults.length) summarise(faults.length > 1 ? `${faults[0].title}, and ${faults.length - 1} more` : faults[0].title, "bad");
   else if (!serving) summarise("Starting");
   else if (unready.length) summarise(`Not ready: ${unready.join(", ")}`, "warn");
-  else if (problems.length) summarise("Something needs your attention", "warn");
+  else if (problems.length) summarise(problems.length > 1 ? "Something needs your attention" : problems[0].title, "warn");
   else summarise("Every channel is ready", "good");
-  write($("store"), `Store: ${store.type}, ${store.error ? "unavailable" : "working"}`);
+  const applied = report.config_applied_at && !report.config_error ? ` · The last edit was applied at ${when(report.config_applied_at)}` : "";
+  write($("store"), `Store: ${store.type}, ${store.error ? "unavailable" : "working"}${applied}`);
+  write($("omitted"), report.omitted_schedules ? `People have made ${count(report.omitted_schedules)} more, which run later.` : "");
   $("chat").hidden = !channels.some((channel) => channel.type === "web");
   drawList("problems", "problem", problems, drawProblem);
-  drawList("charts", "chart", charts(report.activity), drawChart);
+  drawList("charts", "chart", charts(report.activity, report.since), drawChart);
   drawList("channels", "channel", channels, drawChannel);
-  drawList("usage", "spending", report.usage.today ?? [], drawSpending);
+  drawList("usage", "spending", withTotal(report.usage.today ?? []), drawSpending);
   for (const list of PART_LISTS) drawList(list, "part", report[list], drawPart);
 }
 
@@ -154,4 +177,5 @@ async function refresh() {
   setTimeout(refresh, 1000);
 }
 
+write($("zone"), `Times are in ${zone}, unless they name another zone.`);
 refresh();

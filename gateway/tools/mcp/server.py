@@ -47,8 +47,6 @@ class McpServer:
         self.prefix = tool_name(f"{name}_")
         self.tools: list[Tool] = []
         """As last listed. They are kept while the server is away, so that the model learns why a call fails."""
-        self.failure = ""
-        """Why the last connection failed, with the remedy. It is empty while the server is connected."""
         self.first_attempt_over = asyncio.Event()
         self._startup_over = asyncio.Event()
         """Set when the first attempt to connect has ended, or has taken so long that replies go on without it."""
@@ -67,9 +65,14 @@ class McpServer:
         self._task = asyncio.create_task(self._keep_connected(), name=f"mcp {name}")
         self._task.add_done_callback(self._on_end)
 
+    @property
+    def health(self) -> faults.Record:
+        """Its cause has the remedy. People's own connections to one server share it."""
+        return faults.record_of("mcp", self.name)
+
     async def wait_for_tools(self) -> None:
         await self._startup_over.wait()
-        if self.failure and self._needs_sign_in and not self.refusal:
+        if self._needs_sign_in and not self.refusal:
             # Someone may have signed in since the last attempt, and expects the tools in the very next reply.
             self._end_pause.set()
             await wait_at_most(self._next_report, SIGN_IN_CHECK_S)
@@ -105,9 +108,13 @@ class McpServer:
         try:
             await connection.serve(self._on_listing)
         except Exception as error:
-            self.failure, self._needs_sign_in = connection.explain(error), connection.needs_sign_in(error)
+            cause = connection.explain(error)
+            self._needs_sign_in = connection.needs_sign_in(error)
             self.refusal = connection.personal_refusal(error)
-            log.warning("mcp server unavailable", server=self.name, cause=self.failure)
+            log.warning("mcp server unavailable", server=self.name, cause=cause)
+            # One person's ended sign-in says nothing about the server.
+            if not self.refusal:
+                faults.failed("mcp", self.name, cause)
             self._report()
         return not self._closing and not self.refusal and loop.time() - began < LONGEST_PAUSE_S
 
@@ -117,25 +124,22 @@ class McpServer:
 
     def _on_end(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
-            self.failure = f"{type(error).__name__}: {error}"
+            faults.failed("mcp", self.name, f"{type(error).__name__}: {error}")
             log.error("mcp server given up", server=self.name, exc_info=error)
         self._report()
 
     def _on_listing(self, specs: list[ToolSpec], instructions: str) -> None:
-        if self.failure or (specs, instructions) != self.listed:
+        if self.health.failing or (specs, instructions) != self.listed:
             log.info("mcp server ready", server=self.name, tools=len(specs))
-            self.listed, self.failure = (specs, instructions), ""
+            self.listed = specs, instructions
             if not self.settings.oauth.per_user:
                 self.tools = tools_of(self.name, specs, instructions, self.call)
             self._on_change()
+        self._needs_sign_in = False
+        faults.worked("mcp", self.name)
         self._report()
 
     def _report(self) -> None:
-        # One person's ended sign-in says nothing about the server.
-        if self.failure and not self.refusal:
-            faults.failed("mcp", self.name, self.failure)
-        elif not self.failure and not self._closing:
-            faults.worked("mcp", self.name)
         self.first_attempt_over.set()
         self._startup_over.set()
         self._next_report.set()
@@ -161,8 +165,10 @@ class McpServer:
                     if self._connection and self._connection.takes_calls:
                         return self._connection
                     await self._next_report.wait()
-                    if self.failure and self._needs_sign_in and not self.refusal:
-                        raise ToolError(f"The call did not run. The bot's owner needs to know this: {self.failure}")
+                    if self._needs_sign_in and not self.refusal:
+                        raise ToolError(
+                            f"The call did not run. The bot's owner needs to know this: {self.health.cause}"
+                        )
         raise ToolError(f"The MCP server {self.name!r} is not available, so the call did not run.")
 
 

@@ -7,9 +7,15 @@ from contextlib import closing
 import pytest
 from playwright.async_api import expect
 
+from channels.inbound import Sender
+from gateway.store.bot_store import BotStore
+from gateway.store.database import create_database
+from gateway.store.schedules import Schedule
 from tests.daemon import free_port, until
 from tests.fakes.model import Answer, FakeModel
+from tests.fakes.platform import Place
 from tests.fakes.telegram import FakeTelegram
+from tests.real.postgres import store_url  # noqa: F401
 
 
 async def problems(site):
@@ -25,7 +31,6 @@ async def problem(site, title):
 
 async def replies(site, count):
     await until(lambda: site.log.count('"reply finished"') == count)
-    return {channel["name"]: channel for channel in (await site.report())["channels"]}
 
 
 async def test_a_provider_that_fails_behind_a_fallback_is_named_until_it_recovers(start, model, visitor):
@@ -47,24 +52,135 @@ async def test_a_provider_that_fails_behind_a_fallback_is_named_until_it_recover
         assert main["recovered_at"] > main["last_error_at"]
 
 
-async def test_failing_writes_and_a_spent_limit_are_faults_and_replies_are_counted_apart(start, model):
+@pytest.fixture
+async def telegram():
     async with FakeTelegram() as telegram:
         telegram.metered = False
-        bot = telegram.config() | {"allow_from": ["*"], "rate_limit": False}
-        site = await start(channels={"telegram": bot | {"limits": {"tokens_per_day": 200}}})
-        telegram.fail("send", "blocked")
-        await telegram.say("one")
-        assert (await replies(site, 1))["telegram"]["state"] == "connected"
-        assert "blocked by the user" in (await problem(site, "Writes to telegram are failing"))["cause"]
-        model.script = [Answer(["word "] * 200, delay_s=0)]
-        await telegram.say("two")
-        assert (await replies(site, 2))["telegram"]["writes"]["recovered_at"]
-        assert list(await problems(site)) == ["The daily limit of telegram is spent"]
-        await telegram.say("three")
-        channel = (await replies(site, 3))["telegram"]
-        assert [channel[name] for name in ("replies", "delivered", "failed", "undelivered")] == [3, 1, 1, 1]
-        periods = (await site.report())["activity"]
-        assert [sum(period[name] for period in periods) for name in ("delivered", "failed", "undelivered")] == [1, 1, 1]
+        yield telegram
+
+
+def bot_on(telegram, **settings):
+    return {"telegram": telegram.config() | {"allow_from": ["*"], "rate_limit": False} | settings}
+
+
+def change_store(site, statement):
+    with closing(sqlite3.connect(site.home / "data/draftwire.db")) as store, store:
+        return store.execute(statement).rowcount
+
+
+async def channel_is(site, **expected):
+    async def has_them():
+        channel = next(each for each in (await site.report())["channels"] if each["name"] == "telegram")
+        return channel.items() >= expected.items()
+
+    await until(has_them)
+
+
+async def test_figures_and_failures_outlast_a_restart_and_every_replica_has_them(start, model, telegram, store_url):  # noqa: F811
+    channels = bot_on(telegram, deny_from=["9"], limits={"user_messages_per_minute": 4})
+    sections = {"channels": channels, "storage": {"url": store_url}}
+    site = await start(**sections)
+    model.script = [Answer(["fine"]), *[Answer(status=401)] * 3]
+    for count in range(1, 5):
+        await telegram.say("hello")
+        await replies(site, count)
+    await telegram.say("one too many")
+    await telegram.say("unwelcome", Place(9), user=9)
+    figures = {"delivered": 1, "failed": 3, "undelivered": 0, "refused": 2}
+    await channel_is(site, **figures, unanswered=0)
+    if "postgres" in store_url:
+        site = await start(**sections)
+    else:
+        await site.restart()
+    await channel_is(site, **figures, replies=4)
+    report = await site.report()
+    assert {name: sum(period[name] for period in report["activity"]) for name in figures} == figures
+    assert [(each["title"], each["is_fault"]) for each in report["problems"]] == [
+        ("The latest messages on telegram failed", True)
+    ]
+
+
+async def test_a_changed_provider_starts_afresh(start, model, visitor):
+    site = await start()
+    model.script = [Answer(status=401)] * 2
+    await visitor.connect(site)
+    await visitor.ask("hello")
+    began_at = (await problem(site, "The provider main is failing"))["at"]
+    await visitor.ask("again")
+    assert (await problem(site, "The provider main is failing"))["at"] == began_at
+    site.configure({"providers": {"main": {"model": "another"}}})
+    await until(lambda: "settings reloaded" in site.log)
+    report = await site.report()
+    assert (report["providers"][0]["last_error"], report["providers"][0]["worked_at"]) == (None, None)
+    assert report["config_applied_at"] > began_at
+
+
+async def test_schedules_are_listed_while_their_platform_is_away(start, telegram):
+    digest = {"cron": "0 9 1 1 *", "channel": "telegram", "chat": "1", "text": "Happy new year"}
+    site = await start(channels=bot_on(telegram), schedules={"digest": digest})
+    await site.stop()
+    database = create_database(f"sqlite:///{site.home}/data/draftwire.db")
+    for person in map(str, range(100, 112)):
+        reminder = Schedule(person, "", Sender(person), "UTC", text="Stretch")
+        await BotStore(database, f"telegram:{telegram.bot}").schedules.add(reminder, time.time() + 3600, 1)
+    await database.close()
+    await telegram.__aexit__(None, None, None)
+    await site.start()
+    await problem(site, "The channel telegram is down")
+    schedules = (await site.report())["schedules"]
+    assert len(schedules) == 13 and "Stretch" not in str(schedules)
+    assert schedules[-1]["detail"] == "telegram · chat 111 · made by 111 · once"
+
+
+@pytest.mark.browser
+async def test_the_page_is_green_only_while_people_get_replies(start, model, telegram, page):
+    site, summary = await start(channels=bot_on(telegram)), page.get_by_role("status")
+    card = page.locator("#channels .card", has_text="telegram")
+    await page.goto(f"{site.url}/status")
+
+    async def reads(headline, tone, state):
+        await expect(summary).to_have_text(headline)
+        await expect(summary).to_have_class(tone)
+        await expect(card.locator(".pill")).to_have_text(state)
+
+    # One person blocks the bot, and later writes again.
+    telegram.fail("send", "blocked")
+    await telegram.say("hello", Place(77), user=77)
+    await reads("A reply could not be delivered in the chat 77 on telegram", "warn", "connected")
+    await expect(page.get_by_role("link", name="Show entries")).to_have_attribute("href", re.compile("chat=77"))
+    await telegram.say("I am back", Place(77), user=77)
+    await reads("Every channel is ready", "good", "connected")
+
+    # The model freezes. Moving the stored times back saves waiting for a minute.
+    model.script = [Answer([thaw := asyncio.Event(), "late"])]
+    await telegram.say("hello")
+    await until(
+        lambda: change_store(site, "UPDATE usage SET updated_at = updated_at - 60 WHERE outcome = 'unfinished'")
+    )
+    change_store(site, "UPDATE outcomes SET received_at = received_at - 60 WHERE outcome = 'waiting'")
+    await reads("The provider main is not answering", "bad", "connected")
+    await expect(page.locator("#providers .pill")).to_have_text("not answering")
+    await expect(card.locator("[data-show=oldest]")).to_have_text(re.compile(r"^\d\d\.\d s"))
+    thaw.set()
+    await reads("Every channel is ready", "good", "connected")
+
+    # The limit is lowered below today's spending, and raised again.
+    site.configure({"channels": {"telegram": {"limits": {"tokens_per_day": 5}}}})
+    await reads("The daily limit of telegram is spent", "bad", "limit spent")
+    await site.restart()
+    await page.reload()
+    await reads("The daily limit of telegram is spent", "bad", "limit spent")
+    site.configure({"channels": {"telegram": {"limits": {"tokens_per_day": 10**6, "user_tokens_per_day": 5}}}})
+    await expect(page.locator("#problems")).to_contain_text("The daily limit of 77 on telegram is spent")
+    site.configure({"channels": {"telegram": {"limits": {"user_tokens_per_day": 10**6}}}})
+    await reads("Every channel is ready", "good", "connected")
+    await expect(card).to_contain_text(re.compile(r"Left today: 99\d,\d+ of 1,000,000 tokens"))
+    await expect(page.locator("#store")).to_contain_text("The last edit was applied at")
+
+    # The platform orders a wait of ten minutes.
+    telegram.fail("send", "429:600")
+    await telegram.say("hello")
+    await reads("The platform has told telegram to wait", "bad", re.compile("held until"))
 
 
 async def test_the_tokens_of_a_summary_are_counted(start, model, visitor):
@@ -118,10 +234,10 @@ async def test_the_status_page_follows_the_daemon(start, model, page, visitor):
     await visitor.ask("hello")
     await expect(summary).to_have_text("The provider main is failing")
     await visitor.say("again")
-    await expect(page.locator("[data-show=in_flight]")).to_have_text("1")
+    await expect(page.locator("[data-show=unanswered]")).to_have_text("1")
     gate.set()
     await expect(page.locator("#providers")).to_contain_text(re.compile(r"Last error at \d.*recovered at \d.*<b>no"))
-    await expect(page.locator("figcaption strong")).to_have_text(["1", "1", re.compile(r"\d m?s")])
+    await expect(page.locator("figcaption strong")).to_have_text(["1", "1", "0", re.compile(r"\d m?s")])
     await expect(summary).to_have_text("Every channel is ready")
 
     port = site.config["server"]["port"]

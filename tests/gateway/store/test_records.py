@@ -206,7 +206,7 @@ async def test_a_transaction_that_can_never_pass_fails_whole_and_is_not_waited_f
 
     with pytest.raises(IntegrityError):
         await database.run(work)
-    assert (await store.platform.read("position"), database.error) == (None, None)
+    assert (await store.platform.read("position"), database.health.fault) == (None, None)
 
 
 async def test_damage_is_reported_with_its_remedy_and_is_not_waited_for(tmp_path, connect):
@@ -222,7 +222,7 @@ async def test_damage_is_reported_with_its_remedy_and_is_not_waited_for(tmp_path
     with pytest.raises(StoreDamaged, match=r"d\.db is damaged.*restore a backup"):
         await store.transcript.history(CONVERSATION)
     assert await store.platform.read("position") == "s72"
-    assert "is damaged" in database.error
+    assert "is damaged" in database.health.fault
     assert "is damaged" in (await diagnose(url)).message
 
 
