@@ -20,6 +20,9 @@ OPTIONS = [
 prompts = {}
 """The id of each session's running prompt."""
 deaf = set()
+dropped = set()
+costs = {}
+MODES = {"currentModeId": "auto", "availableModes": [{"id": id, "name": id} for id in ("default", "plan", "auto")]}
 
 
 def send(**message):
@@ -65,6 +68,24 @@ def answer(session, word):
             params={"sessionId": session, "toolCall": call, "options": OPTIONS},
         )
         return
+    elif word == "quiet":
+        update(session, "tool_call", toolCallId="1", title="make", status="in_progress", rawInput={"target": "all"})
+        time.sleep(1.5)
+        update(session, "tool_call_update", toolCallId="1", status="completed", rawOutput="Built it.")
+        say(session, "Made.")
+    elif word == "freeze":
+        time.sleep(300)
+    elif word == "drop":
+        dropped.add(session)
+        say(session, "Dropping.")
+    elif word == "flood":
+        print("noise\n" * 5000, file=sys.stderr, flush=True)
+        say(session, "x" * 40_000_000)
+    elif word == "spend":
+        costs[session] = costs.get(session, 0) + 0.25
+        update(session, "usage_update", used=1, size=9, cost={"amount": costs[session], "currency": "USD"})
+        send(method="quota/status_update", params={})
+        say(session, "Spent.")
     elif word in ("hold", "deaf"):
         say(session, "Working on it.")
         deaf.update([session] if word == "deaf" else [])
@@ -92,15 +113,28 @@ def handle(message):
     session = params.get("sessionId")
     if method == "initialize":
         capabilities = {"loadSession": "load" in sys.argv, "promptCapabilities": {"image": "images" in sys.argv}}
-        send(id=message["id"], result={"protocolVersion": 1, "agentCapabilities": capabilities})
-    elif method == "session/new":
-        send(id=message["id"], result={"sessionId": str(uuid4())})
-    elif method == "session/load":
-        say(session, "Replayed history.")
+        capabilities["sessionCapabilities"] = {"close": {}} if "close" in sys.argv else {}
+        meta = {"steering": {"supported": "steering" in sys.argv}}
+        send(id=message["id"], result={"protocolVersion": 1, "agentCapabilities": capabilities, "_meta": meta})
+    elif method in ("session/new", "session/load"):
+        if session:
+            dropped.discard(session)
+            say(session, "Replayed history.")
+        session = session or str(uuid4())
+        send(id=message["id"], result={"sessionId": session} | ({"modes": MODES} if "modes" in sys.argv else {}))
+        update(session, "available_commands_update", availableCommands=[{"name": "ship", "description": "Ship it"}])
+    elif session in dropped:
+        send(id=message["id"], error={"code": -32002, "message": "Session not found"})
+    elif method in ("session/set_mode", "session/close"):
         send(id=message["id"], result={})
+    elif method == "_session/steering":
+        is_late = "late" in params["prompt"][0]["text"]
+        say(session, "That was all." if is_late else "Steered.")
+        end(session)
+        send(id=message["id"], result={"outcome": "promptRequired" if is_late else "injected"})
     elif method == "session/prompt":
         prompts[session] = message["id"]
-        answer(session, re.search(r"\[From .*\n(\w+)", params["prompt"][0]["text"])[1])
+        answer(session, re.search(r"(?:^/|\[From .*\n\W?)(\w+)", params["prompt"][0]["text"])[1])
     elif method == "session/cancel" and session not in deaf:
         end(session, "cancelled")
     elif method is None and message["id"] in prompts:

@@ -26,7 +26,8 @@ class VendorModel(FakeModel):
             raise web.HTTPNotFound
         answer = Answer(["Aside."])
         if body.get("tools"):
-            self.requests.append(body)
+            # Gemini's format names the model in the path.
+            self.requests.append({"model": request.path} | body)
             answer = self.script.pop(0) if self.script else self.respond(body)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):

@@ -124,6 +124,7 @@ class Client:
         try:
             if not await _command_in(call, prompt.session):
                 is_taken = await prompt.steer(await _handed_over(call, prompt.process, call.question))
+            log.info("follow-up taken" if is_taken else "follow-up waits for the prompt's end", agent=self.name)
         except BaseException:
             await self._end(prompt, call)
             raise
@@ -243,9 +244,11 @@ class Client:
             if len(overdue) == len(process.sessions) and not (process.closes_sessions or process.open_requests):
                 # The only way to close this agent's sessions is to end it.
                 self._retire(process)
-                continue
-            for session in overdue:
-                await sessions.close(process, session)
+            elif overdue := [each for each in overdue if process.closes_sessions or not each.is_open]:
+                for session in overdue:
+                    await sessions.close(process, session)
+            if overdue:
+                log.info("idle sessions closed", agent=self.name, count=len(overdue))
 
 
 class _NotTaken(AgentFault):

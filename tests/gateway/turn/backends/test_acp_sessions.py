@@ -1,0 +1,164 @@
+"""An ACP agent's sessions: their modes, their upkeep, what they cost, and how they are steered."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.conftest import only
+from tests.daemon import until
+from tests.fakes.platform import GROUP, Place
+from tests.gateway.turn.backends.support import decide, doctor_says
+from tests.gateway.turn.backends.test_acp import agent, received  # noqa: F401
+
+# ruff: noqa: F811
+pytestmark = only("telegram")
+
+
+def texts(requests):
+    return [each["prompt"][0]["text"].rpartition("\n")[2] for each in requests]
+
+
+async def test_only_an_approver_chooses_a_mode_that_asks_less(meet, agent, platform, received):
+    def modes():
+        return [each["modeId"] for each in received("session/set_mode")]
+
+    chat = await meet(agent("modes", "load"), {"approvers": [platform.user_id(1)]})
+    await chat.ask("hello", GROUP, user=2)
+    assert modes() == ["default"]
+
+    await platform.say("/mode auto", GROUP, user=2)
+    await chat.sees("Only someone who may approve", GROUP)
+    await platform.say("/mode plan", GROUP, user=2)
+    await chat.sees("The mode is now plan.", GROUP)
+
+    # A turn that is running does not store the mode with which it began.
+    await platform.say("hold", GROUP)
+    await chat.sees("Working on it.", GROUP)
+    await platform.say("/mode auto", GROUP)
+    await chat.sees("The mode is now auto.", GROUP)
+    await chat.ask("/stop", GROUP)
+    await chat.ask("again", GROUP)
+    assert modes() == ["default", "plan", "auto"]
+
+    await platform.say("/new", GROUP)
+    await platform.say("/mode", GROUP)
+    await chat.sees("fresh conversation", GROUP)
+    await platform.say("/resume", GROUP)
+    await chat.ask("back", GROUP)
+    assert modes()[3:] == ["default"]
+
+    # The agent's own commands go to it bare, and somebody else's wait for an approver.
+    await chat.ask("!ship it now", GROUP)
+    await chat.ask("/etc is a folder", GROUP, user=2)
+    await platform.say("/ship again", GROUP, user=2)
+    await chat.sees("May I run /ship?", GROUP)
+    await chat.ask("/deny", GROUP)
+    command, path = (each["prompt"][0]["text"] for each in received("session/prompt")[-2:])
+    assert command == "/ship it now" and path.startswith("[From")
+
+
+async def test_doctor_names_the_modes_that_there_are(agent, platform, tmp_path):
+    assert "in the mode auto" in (await doctor_says(agent("modes", mode="auto"), tmp_path)).message
+    finding = await doctor_says(agent("modes", mode="yolo"), tmp_path)
+    assert finding.level == "error" and "default, plan, auto" in finding.message
+
+
+async def test_earlier_sessions_are_the_conversations_own(meet, agent, platform, received):
+    chat = await meet(agent("load", "close"))
+    await chat.ask("apricot")
+    await platform.say("/new")
+    await chat.ask("walnut")
+    await platform.say("/sessions")
+    assert "walnut" not in (await chat.sees("apricot\nTo return to one")).text
+    await platform.say("/resume 1", Place(7), user=2)
+    await chat.sees("no such session", Place(7))
+
+    await platform.say("/resume 1")
+    await chat.ask("again")
+    first, second, third = (each["sessionId"] for each in received("session/prompt"))
+    assert first == third != second
+    await until(lambda: [each["sessionId"] for each in received("session/close")] == [first, second])
+
+
+@pytest.mark.parametrize("capabilities", [("load", "close"), ("load",)])
+async def test_an_idle_or_dropped_session_is_restored(meet, agent, platform, received, capabilities):
+    chat = await meet(agent(*capabilities, idle_session_s=0.5))
+    await chat.ask("hello")
+    await until(lambda: "idle sessions closed" in chat.daemon.log)
+    await chat.ask("drop")
+    assert len(received("initialize")) == (1 if "close" in capabilities else 2)
+    assert (await chat.ask("again")).endswith("Heard again.")
+    assert len(received("session/new")) == 1 and len(received("session/load")) == 2
+
+
+async def test_a_frozen_agent_is_replaced_while_others_wait_on_it(meet, agent, platform, received):
+    chat = await meet(agent("load", idle_timeout_s=1))
+    await chat.ask("hello", Place(7), user=2)
+    await platform.say("freeze")
+    await until(lambda: len(received("session/prompt")) == 2)
+    await asyncio.sleep(0.5)
+    await platform.say("anybody there", Place(7), user=2)
+    await chat.finished(3)
+    assert (await chat.ask("again")).endswith("Heard again.")
+    assert len(received("session/new")) == 2 and "new conversation" not in platform.text()
+
+
+async def test_cost_and_tool_calls_are_recorded_and_output_is_bounded(meet, agent, platform):
+    chat = await meet(agent("load", idle_timeout_s=1))
+    await chat.ask("spend")
+    await chat.ask("spend")
+    await until(lambda: chat.rows("SELECT cost_usd FROM usage") == [(0.25,), (0.25,)])
+
+    assert (await chat.ask("quiet")).endswith("Made.")
+    await platform.say("ask")
+    await decide(platform, granted=False)
+    await chat.finished(4)
+    stored = [json.loads(row[0]) for row in chat.rows("SELECT message FROM turn_items ORDER BY turn, position")]
+    results = [(each["tool_name"], each.get("is_error", False)) for each in stored if each["role"] == "tool_result"]
+    assert results == [("make", False), ("Delete it", True)] and chat.stored("Built it.")
+
+    assert "broke off" in await chat.ask("flood")
+    assert "a line of over" in chat.daemon.log and chat.daemon.log.count("noise") < 400
+    assert (await chat.ask("again")).endswith("Heard again.") and "Traceback" not in chat.daemon.log
+
+
+async def test_a_follow_up_joins_the_prompt_ahead_of_others_or_starts_the_next(meet, agent, platform, received):
+    chat = await meet(agent("steering"))
+    await platform.say("hold", GROUP)
+    await chat.sees("Working on it.", GROUP)
+    await platform.say("other", GROUP, user=2)
+    await chat.sees("in the queue", GROUP)
+    await platform.say("/steer blue", GROUP)
+    await chat.sees("Heard other.", GROUP)
+    assert "Working" not in (await chat.sees("Steered.", GROUP)).text
+
+    await platform.say("hold")
+    await chat.sees("Working on it.")
+    await platform.say("/steer late")
+    await chat.sees("That was all.")
+    await chat.sees("Heard late.")
+    assert texts(received("_session/steering")) == ["blue", "late"]
+    assert texts(received("session/prompt")) == ["hold", "other", "hold", "late"] and not received("session/cancel")
+
+
+async def test_a_prompt_that_nobody_takes_over_is_cancelled(meet, agent, platform, received):
+    chat = await meet(agent("steering"), {"limits": {"user_tokens_per_day": 100}})
+    await platform.say("hold")
+    await chat.sees("Working on it.")
+    # Spending elsewhere uses up the day's tokens, so the follow-up is refused.
+    await chat.ask("many", GROUP)
+    await platform.say("/steer blue")
+    await until(lambda: received("session/cancel"))
+    assert not received("_session/steering")
+
+
+async def test_a_follow_up_waits_for_an_agent_that_cannot_be_steered(meet, agent, platform, received):
+    chat = await meet(agent(), {"on_busy": "steer"})
+    await platform.say("hold")
+    await chat.sees("Working on it.")
+    await platform.say("blue")
+    await chat.sees("takes no messages while it works")
+    await platform.say("/stop")
+    await chat.sees("Heard blue.")
+    assert not received("_session/steering")
