@@ -9,7 +9,6 @@ from channels.files import File, StoredFile
 from channels.inbound import Attachment, Route
 from channels.web import inbound
 from channels.web.dialect import DIALECT
-from channels.web.exchange import Asked, Event, ShownExchange
 from channels.web.rooms import Rooms
 from channels.web.settings import WebSettings
 
@@ -36,24 +35,8 @@ class WebChannel(Channel[WebSettings]):
         sink.alive()
         await asyncio.Event().wait()
 
-    async def accept(self, document: str | bytes, chat: str, sink: Sink) -> Event:
-        """Hands a page's message to the gateway, and gives the receipt once it is stored."""
-        try:
-            message_id, message = inbound.read(document, chat, self.settings.max_attachment_bytes)
-        except inbound.BadMessage as why:
-            return {"type": "refused", "id": why.message_id, "why": str(why)}
-        await sink.receive(message)
-        exchange = message.route.reply_to
-        if message.edited:
-            self.rooms.tell(chat, f"edited/{exchange}", {"type": "edited", "exchange": exchange, "text": message.text})
-        elif not message.clicked:
-            asked = Asked(message.text, tuple(attachment.name for attachment in message.attachments))
-            self.rooms.tell(chat, f"asked/{exchange}", ShownExchange(exchange, asked).asked_event())
-        return {"type": "stored", "id": message_id}
-
     def route_to(self, chat: str, thread: str) -> Route:
-        exchange = uuid4().hex
-        return Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange})
+        return inbound.route_of(chat, uuid4().hex)
 
     async def private_chat(self, user: str) -> Route:
         return self.route_to(user, "")

@@ -1,10 +1,11 @@
 """What a chat's page shows, and the events that tell a page about it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 from channels.base import Content
 from channels.files import StoredFile
+from channels.inbound import Thumb
 
 Event = dict[str, Any]
 Shown = Content | StoredFile | None
@@ -15,6 +16,16 @@ Shown = Content | StoredFile | None
 class Asked:
     text: str
     files: tuple[str, ...] = ()
+    command: str = ""
+    """Its name, if the text is a command."""
+    is_aside: bool = False
+    """It is a command after which the question before it can still be edited."""
+
+
+class Rated(NamedTuple):
+    message: str
+    """The one that stands for the answer."""
+    thumb: Thumb | None
 
 
 @dataclass(slots=True)
@@ -25,10 +36,15 @@ class ShownExchange:
     asked: Asked | None = None
     messages: dict[str, Shown] = field(default_factory=dict)
     status: str = ""
+    rated: Rated | None = None
 
     def asked_event(self) -> Event:
         assert self.asked
-        return {"type": "asked", "exchange": self.id, "text": self.asked.text, "files": self.asked.files}
+        return {"type": "asked", "exchange": self.id, **asdict(self.asked)}
+
+    def rated_event(self) -> Event:
+        assert self.rated
+        return {"type": "rated", "exchange": self.id, **self.rated._asdict()}
 
     def message_event(self, message_id: str) -> Event:
         shown, place = self.messages[message_id], {"exchange": self.id, "id": message_id}
@@ -47,6 +63,8 @@ class ShownExchange:
         """All that a page needs to draw it from nothing."""
         events = [self.asked_event()] if self.asked else []
         events += [self.message_event(message_id) for message_id, shown in self.messages.items() if shown]
+        if self.rated:
+            events.append(self.rated_event())
         if self.status:
             events.append(self.status_event())
         return events

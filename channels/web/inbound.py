@@ -1,16 +1,19 @@
-"""What a page sends, as an `Inbound`."""
+"""What a page sends, as an `Inbound` or as `Reaction`s."""
 
 import base64
 import json
 import re
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from channels.inbound import Attachment, Inbound, Route, Sender
+from channels.inbound import Attachment, Inbound, Reaction, Route, Sender
+from channels.web.exchange import Rated
 from config.language import current_language, tr
 
 MAX_TEXT_CHARS = 100_000
 MAX_FILES = 10
+MAX_MESSAGE_ID_CHARS = 200
 MAX_FRAME_BYTES = 1_000_000
 """Holds the longest text. A message with files is too large for the socket, and is posted."""
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -25,6 +28,31 @@ class BadMessage(Exception):
         self.message_id = message_id
 
 
+class Written(NamedTuple):
+    id: str
+    message: Inbound
+    is_unconfirmed: bool
+    """Its sender wants to be asked before it ends the conversation."""
+
+
+class Rating(NamedTuple):
+    id: str
+    chat: str
+    exchange: str
+    rated: Rated
+
+    def reactions(self) -> list[Reaction]:
+        """A thumb takes the place of any that the exchange had."""
+        route = Route(self.chat, private=True, reply_to=self.rated.message)
+        given = partial(Reaction, route, Sender(self.chat), id=self.exchange)
+        removed = given("up", removed=True)
+        return [removed, given(self.rated.thumb)] if self.rated.thumb else [removed]
+
+
+def route_of(chat: str, exchange: str) -> Route:
+    return Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange})
+
+
 def max_posted_bytes(max_file_bytes: int) -> int:
     """The size of the longest text with the largest files, which are in base64."""
     return MAX_FRAME_BYTES + max_file_bytes * 4 // 3
@@ -34,16 +62,19 @@ def too_large(max_file_bytes: int) -> str:
     return tr("The files are too large: the limit is {limit:g} MB a message.", limit=max_file_bytes / 1_000_000)
 
 
-def read(document: str | bytes, chat: str, max_file_bytes: int) -> tuple[str, Inbound]:
-    """Gives the message and its id. The page chooses the id, so a message that it sends twice is stored once."""
+def read(document: str | bytes, chat: str, max_file_bytes: int) -> Written | Rating:
+    """The page chooses the id, so a message that it sends twice is stored once."""
     try:
         sent = json.loads(document)
     except (ValueError, RecursionError):
         raise BadMessage from None
     match sent:
+        case {"id": str(message_id), "rates": str(exchange), "message": str(message), "thumb": "up" | "down" | None}:
+            if _ID.fullmatch(message_id) and _ID.fullmatch(exchange) and len(message) <= MAX_MESSAGE_ID_CHARS:
+                return Rating(message_id, chat, exchange, Rated(message, sent["thumb"]))
         case {"id": str(message_id), "text": str()} if _ID.fullmatch(message_id):
             try:
-                return message_id, _message(sent, chat, max_file_bytes)
+                return Written(message_id, _message(sent, chat, max_file_bytes), sent.get("confirmed") is False)
             except BadMessage as why:
                 raise BadMessage(str(why), message_id) from None
     raise BadMessage
@@ -62,7 +93,7 @@ def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
     timezone = zone if isinstance(zone := sent.get("timezone"), str) and _ZONE.fullmatch(zone) else ""
     return Inbound(
         key=f"{chat}/{sent['id']}",
-        route=Route(chat, private=True, reply_to=exchange, extra={"exchange": exchange}),
+        route=route_of(chat, exchange),
         sender=Sender(chat, "you", language=current_language().code, timezone=timezone),
         text=text,
         sent_at=0,

@@ -1,12 +1,13 @@
 """People's thumbs up and down. Each hangs from the outcome of the job whose answer it judges, and holds no words."""
 
 import time
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote
 
 from sqlalchemy import Connection, select
 
-from channels.inbound import Reaction
+from channels.inbound import Reaction, Thumb
 from gateway.store.keys import key_part
 from gateway.store.scope import BotScope, insert_new
 from gateway.store.tables import feedback, messages, outcomes
@@ -40,6 +41,16 @@ class Feedback:
 
     async def remove(self, reaction: Reaction) -> None:
         await self._scope.run(lambda db: db.execute(feedback.delete().filter_by(**self._key(reaction))))
+
+    async def answers(self, jobs: Collection[int]) -> dict[int, tuple[str, Thumb | None]]:
+        """For a private chat. By job, one message of its answer, and the thumb on that answer if there is one."""
+        query = (
+            select(messages.c.job, messages.c.id, feedback.c.value)
+            .outerjoin(feedback, feedback.c.job == messages.c.job)
+            .where(messages.c.job.in_(jobs), messages.c.author == "")
+        )
+        rows = await self._scope.run(lambda db: db.execute(query).all())
+        return {row.job: (unquote(row.id), row.value) for row in rows}
 
     def _key(self, reaction: Reaction) -> dict[str, str]:
         route = reaction.route

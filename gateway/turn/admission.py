@@ -108,6 +108,9 @@ async def _repeat_earlier(transcript: Transcript, settings: TurnSettings, admitt
     if not (earlier := await transcript.latest_turn(job.conversation)):
         admitted.refusal = tr(notices.NOTHING_TO_RETRY)
         return
+    if earlier.record.exchange.was_unasked:
+        # A schedule or a client has asked something since, and the sender means their own words.
+        earlier = await transcript.latest_typed_turn(job.conversation, job.author.id) or earlier
     if not access.may_control(settings, earlier.record.author):
         earlier = await transcript.latest_turn(job.conversation, job.author.id)
     if not earlier:

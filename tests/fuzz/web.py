@@ -4,6 +4,7 @@ import json
 from contextlib import asynccontextmanager
 
 from channels.web.adapter import WebChannel
+from gateway.http.web_chat.accepting import accept
 from tests.fuzz.inbox import OPEN_TO_ALL, open_inbox
 from tests.fuzz.mutation import encoded, json_mutator
 
@@ -13,6 +14,7 @@ SEEDS = [
     encoded({"id": "b", "text": "", "files": [_FILE, _FILE]}),
     encoded({"id": "c", "text": "Hello again", "edits": "a"}),
     encoded({"id": "d", "text": "/model a", "clicked": True}),
+    encoded({"id": "e", "rates": "a", "message": "m", "thumb": "down"}),
 ]
 mutate = json_mutator(SEEDS, ["=", "/retry", "/allow 0123abcd"])
 
@@ -26,7 +28,7 @@ async def rig():
 async def check(data, inbox):
     inbox.attach(channel := WebChannel("bot", inbox.settings))
     with channel.rooms.watch("chat") as viewer:
-        receipt = await channel.accept(data, "chat", inbox)
+        receipt = await accept(data, "chat", channel, inbox.store, inbox)
         json.dumps([receipt, *viewer.take()], allow_nan=False)
     jobs = await inbox.take_jobs()
     if receipt["type"] == "refused":
@@ -36,4 +38,4 @@ async def check(data, inbox):
         [job], sent = jobs, json.loads(data)
         assert (job.message if job.kind == "command" else job.messages[0]).text == sent["text"]
     else:
-        assert "edits" in json.loads(data)  # An edit into a command is ignored.
+        assert "rates" in json.loads(data) or receipt["type"] == "unconfirmed"

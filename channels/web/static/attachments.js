@@ -1,6 +1,7 @@
 // The files that wait in the composer, and the recorder that makes one from the microphone.
 
 import { button, element, tr } from "./dom.js";
+import { keep } from "./storage.js";
 
 const LONGEST_RECORDING_MS = 600_000;
 const RECORDING_BITS_A_SECOND = 32_000;
@@ -9,6 +10,7 @@ export class Attachments {
   files = [];
   limits = { files: 10, bytes: 20_000_000 };
   #reading = Promise.resolve();
+  #failures = 0;
   #recorder = null;
   #recorded = Promise.resolve();
 
@@ -21,19 +23,25 @@ export class Attachments {
   add(chosen, { voice = false } = {}) {
     this.onProblem("");
     for (const file of chosen) {
-      this.#reading = this.#reading.then(() => this.#read(file, voice)).catch((error) => this.onProblem(error.message));
+      this.#reading = this.#reading.then(() => this.#read(file, voice)).catch((error) => {
+        this.#failures += 1;
+        this.onProblem(error.message);
+      });
     }
   }
 
-  /** Ends a recording, and waits until every file has been read. */
+  /** Ends a recording, and waits until every file has been read. Gives whether all that were still to come are there. */
   async finish() {
+    const failures = this.#failures;
     this.#recorder?.stop();
     await this.#recorded;
     await this.#reading;
+    return this.#failures === failures;
   }
 
   replace(files) {
     this.files = files;
+    keep("files", files);
     const chips = files.map((file) => {
       const chip = button("chip", "", () => this.replace(this.files.filter((other) => other !== file)));
       chip.append(element("span", "name", file.name), element("span", "", "×"));

@@ -4,9 +4,9 @@ import { Attachments } from "./attachments.js";
 import { $, element, tr } from "./dom.js";
 import { Link } from "./link.js";
 import { Menu } from "./menu.js";
+import { keep, kept } from "./storage.js";
 import { Transcript } from "./transcript.js";
 
-const UNSENT_KEY = `unsent${location.search}`;
 const [scroller, text] = [$("scroller"), $("text")];
 let maxChars = 100_000;
 /** While a question is being edited: its id, its old wording, and what the composer held before. */
@@ -15,22 +15,28 @@ let editing = null;
 let atEnd = true;
 
 const menu = new Menu($("commands"), text, (command) => {
-  write(command);
-  submit();
+  showProblem("");
+  say({ text: command });
+  if (editing) endEdit();
+  else write("");
 });
 const attachments = new Attachments($("files"), $("record"), { onChange: following, onProblem: showProblem });
 const transcript = new Transcript($("log"), {
   onCommand: click,
   onEdit: beginEdit,
-  isCommand: (words) => menu.isCommand(words),
+  onRate(rating) {
+    transcript.rate(rating.rates, rating.message, rating.thumb);
+    link.send(rating);
+  },
   announce,
 });
 const link = new Link({
   onEvents: (events) => following(() => apply(events)),
   onTrouble: (why) => ($("connection").textContent = why),
-  onStored: (message) => following(() => showOwn(message, { stored: true })),
-  onRefused(message, why) {
-    following(() => transcript.remove(message.id));
+  onReceipt(message, { type, why }) {
+    following(() => transcript.settle(message.id, { shows: type === "stored" && !message.edits }));
+    if (type === "unconfirmed") $("confirm").showModal();
+    if (type !== "refused") return;
     write([message.text, text.value].filter(Boolean).join("\n"));
     attachments.replace([...attachments.files, ...message.files]);
     showProblem(why);
@@ -47,9 +53,9 @@ function apply(events) {
   if (hello) link.outbox.filter(({ id }) => !transcript.has(id)).forEach((message) => showOwn(message));
 }
 
-function showOwn({ id, text, files, clicked, edits }, { stored = false } = {}) {
-  if (edits) transcript.reword(edits, text, { stored });
-  else if (!clicked) transcript.ask(id, text, files.map((file) => file.name), { stored });
+/** An edit too waits at the end, because the daemon may refuse it or take it for a command. */
+function showOwn({ id, text, files, clicked, rates }) {
+  if (!clicked && !rates) transcript.ask(id, { text, files: files.map((file) => file.name), unsent: true });
 }
 
 /** Makes a change, and keeps the end in view unless the reader has scrolled away from it. */
@@ -78,39 +84,32 @@ function showProblem(why) {
 }
 
 function say(fields) {
-  following(() => showOwn(link.send(fields)));
+  following(() => showOwn(link.send({ confirmed: false, ...fields })));
   scroller.scrollTop = scroller.scrollHeight;
 }
 
 function click(command) {
-  link.send({ text: command, clicked: true });
+  if (!link.outbox.some((unsent) => unsent.text === command)) link.send({ text: command, clicked: true });
   if (matchMedia("(hover: hover)").matches) text.focus();
 }
 
 async function submit() {
-  await attachments.finish();
+  // The message must not leave without a file that its sender takes for attached.
+  if (!(await attachments.finish())) return;
   const words = text.value.trim();
   if (words.length > maxChars) return showProblem(tr("The message is too long: the limit is {limit:,} characters.", { limit: maxChars }));
   showProblem("");
-  if (editing) return submitEdit(words);
-  if (menu.isCommand(words)) say({ text: words });
-  else if (words || attachments.files.length) {
-    say({ text: words, files: attachments.files });
-    attachments.replace([]);
-  }
-  write("");
+  const { files } = attachments;
+  if (files.length || (words && words !== editing?.wording)) say({ text: words, files, edits: editing?.id });
+  attachments.replace([]);
+  if (editing) endEdit();
+  else write("");
 }
 
 function beginEdit(id, wording) {
   editing = { id, wording, unsent: editing?.unsent ?? text.value };
   $("editing").hidden = false;
   write(wording);
-}
-
-function submitEdit(words) {
-  if (menu.isCommand(words)) say({ text: words });
-  else if (words && words !== editing.wording) say({ text: words, edits: editing.id });
-  endEdit();
 }
 
 function endEdit() {
@@ -131,11 +130,7 @@ function textChanged() {
     text.style.height = `${text.scrollHeight}px`;
     menu.open(text.value);
   });
-  try {
-    sessionStorage.setItem(UNSENT_KEY, editing?.unsent ?? text.value);
-  } catch {
-    // The browser's storage is full, so this text will not outlive a reload.
-  }
+  keep("words", editing?.unsent ?? text.value);
 }
 
 $("composer").onsubmit = (event) => {
@@ -179,7 +174,7 @@ $("new").onclick = () => $("confirm").showModal();
 $("start").onclick = () => {
   $("confirm").close();
   if (editing) endEdit();
-  say({ text: "/new" });
+  say({ text: "/new", confirmed: true });
   text.focus();
 };
 $("sign-out").onsubmit = () => sessionStorage.clear();
@@ -190,7 +185,8 @@ const resizes = new ResizeObserver(() => atEnd && (scroller.scrollTop = scroller
 resizes.observe(scroller);
 resizes.observe($("log"));
 
-text.value = sessionStorage.getItem(UNSENT_KEY) ?? "";
+if (kept("files", []).length) attachments.replace(kept("files"));
+text.value = kept("words", "");
 if (text.value) textChanged();
 link.outbox.forEach((message) => showOwn(message));
 link.connect();

@@ -1,24 +1,24 @@
 // The connection to the daemon, and the messages that it has not yet stored.
 
 import { tr } from "./dom.js";
+import { keep, kept } from "./storage.js";
 
 const NOT_THE_OWNER = 4001;
 const QUICK_TRIES = 12;
 const POST_AGAIN_MS = 2000;
 const SILENCE_MS = 45_000;
-const STORAGE_KEY = `outbox${location.search}`;
 
 export class Link {
   /** Oldest first. Only the first is on its way, and it is sent again on each new connection. */
-  outbox = JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]");
+  outbox = kept("outbox", []);
   #socket = null;
   #ready = false;
   #failures = 0;
   #posting = false;
   #watchdog;
 
-  constructor({ onEvents, onTrouble, onStored, onRefused }) {
-    Object.assign(this, { onEvents, onTrouble, onStored, onRefused });
+  constructor({ onEvents, onTrouble, onReceipt }) {
+    Object.assign(this, { onEvents, onTrouble, onReceipt });
   }
 
   connect() {
@@ -35,7 +35,7 @@ export class Link {
     const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const message = { id, files: [], timezone, ...fields };
     this.outbox.push(message);
-    this.#save();
+    keep("outbox", this.outbox);
     if (this.outbox.length === 1) this.#sendFirst();
     return message;
   }
@@ -48,7 +48,7 @@ export class Link {
         [this.#ready, this.#failures] = [true, 0];
         this.onTrouble("");
         this.#sendFirst();
-      } else if (["stored", "refused"].includes(event.type) && event.id === this.outbox[0]?.id) {
+      } else if (["stored", "refused", "unconfirmed"].includes(event.type) && event.id === this.outbox[0]?.id) {
         this.#acknowledge(event);
       }
     }
@@ -56,9 +56,8 @@ export class Link {
 
   #acknowledge(receipt) {
     const message = this.outbox.shift();
-    this.#save();
-    if (receipt.type === "stored") this.onStored(message);
-    else this.onRefused(message, receipt.why);
+    keep("outbox", this.outbox);
+    this.onReceipt(message, receipt);
     this.#sendFirst();
   }
 
@@ -79,16 +78,6 @@ export class Link {
     this.#posting = false;
     if (receipt) this.#acknowledge(receipt);
     else setTimeout(() => this.#sendFirst(), POST_AGAIN_MS);
-  }
-
-  #save() {
-    try {
-      sessionStorage.setItem(STORAGE_KEY, JSON.stringify(this.outbox));
-      window.onbeforeunload = null;
-    } catch {
-      // Files too large for the browser's storage would not outlive a reload.
-      window.onbeforeunload = (event) => event.preventDefault();
-    }
   }
 
   #expectLife() {

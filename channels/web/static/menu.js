@@ -11,11 +11,6 @@ export class Menu {
     Object.assign(this, { list, input, onChoose });
   }
 
-  isCommand(text) {
-    const [, name] = text.trim().match(/^[/!](\w+)(\s+\S+)?$/) ?? [];
-    return name !== undefined && Object.hasOwn(this.commands, name.toLowerCase());
-  }
-
   open(typed) {
     const matching = Object.entries(this.commands).filter(([name]) => typed && `/${name}`.startsWith(typed.toLowerCase()));
     const options = matching.map(([name, description]) => {
@@ -42,6 +37,7 @@ export class Menu {
   #choose(chosen) {
     this.#chosen = chosen;
     [...this.list.children].forEach((option, index) => (option.ariaSelected = index === chosen));
+    this.list.children[chosen]?.scrollIntoView({ block: "nearest" });
     this.input.setAttribute("aria-activedescendant", this.list.children[chosen]?.id ?? "");
   }
 }

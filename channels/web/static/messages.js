@@ -1,6 +1,6 @@
 // Draws one message of the bot's. Only its `html`, which the daemon has escaped, is ever parsed as markup.
 
-import { button, element, tr, update } from "./dom.js";
+import { $, button, element, tr, update } from "./dom.js";
 
 const COPIED_MS = 1500;
 const isStop = ([, command]) => command.startsWith("/stop");
@@ -12,11 +12,22 @@ export function drawText(article, { html, text, buttons }, onCommand) {
   article.classList.toggle("draft", buttons.some(isStop));
   const row = element("div");
   for (const [label, command] of buttons.filter((each) => !isStop(each))) {
-    const choice = button(row.firstChild ? "" : "primary", label, () => onCommand(command));
+    // The second half of a double click is no decision, whichever button it lands on.
+    const choice = button(row.firstChild ? "" : "primary", label, ({ detail }) => detail < 2 && onCommand(command));
     choice.value = command;
     row.append(choice);
   }
   update(actions, row);
+}
+
+export function drawThumbs(row, given, onRate) {
+  const labels = { up: tr("Good answer"), down: tr("Bad answer") };
+  for (const [index, [thumb, label]] of Object.entries(labels).entries()) {
+    const choice = row.children[index] ?? row.appendChild(button(thumb, "", null));
+    const onclick = () => onRate(thumb === given ? null : thumb);
+    Object.assign(choice, { ariaLabel: label, title: label, ariaPressed: thumb === given, onclick });
+    if (!choice.hasChildNodes()) choice.append($("thumb").content.cloneNode(true));
+  }
 }
 
 export function drawFile(article, { blob, name, media_type: type, size }) {

@@ -4,14 +4,15 @@ A message keeps the id that the writer gave it, so a write that is still to come
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from channels.base import Content
-from channels.inbound import Inbound, Route
+from channels.inbound import Attachment, Inbound, Route
 from channels.web.adapter import WebChannel
-from channels.web.exchange import Asked, Shown, ShownExchange
+from channels.web.exchange import Asked, Rated, Shown, ShownExchange
+from gateway.commands.table import parse_command
 from gateway.delivery.layout import Layout
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.step import file_key
@@ -20,6 +21,16 @@ from gateway.store.bot_store import BotStore
 from gateway.store.records import ShownTurn, TurnRecord
 
 MAX_TURNS = 500
+
+
+def as_asked(text: str, channel: WebChannel, files: Sequence[Attachment] = ()) -> Asked:
+    command, argument = parse_command(text, channel.settings)
+    names = tuple(file.name for file in files)
+    if not command or (command == "steer" and (argument or files)):
+        return Asked(text, names)
+    # After these, an edit would not find its question as the latest of its conversation.
+    moves_on = command in ("new", "retry") or (command == "agent" and bool(argument))
+    return Asked(text, names, command, is_aside=not moves_on)
 
 
 async def conversations_of(store: BotStore, chat: str) -> list[str]:
@@ -45,6 +56,10 @@ async def whole_chat(store: BotStore, channel: WebChannel, chat: str) -> list[Sh
             drawing.add_pending(entry)
         # Paging a long chat takes a while, in which other replies must keep streaming.
         await asyncio.sleep(0)
+    thumbs = await store.feedback.answers([answer.turn for answer in drawing.answers.values()])
+    for exchange_id, answer in drawing.answers.items():
+        if answer.turn in thumbs:
+            drawing.exchange(exchange_id).rated = Rated(*thumbs[answer.turn])
     for job in pending:
         exchange, written = drawing.exchange(job.route.reply_to), channel.rooms.written(chat, job.route.reply_to)
         exchange.messages |= written.messages
@@ -64,6 +79,7 @@ async def whole_text_file(store: BotStore, channel: WebChannel, chat: str, blob:
 
 
 class _Answer(NamedTuple):
+    turn: int
     sequence: int
     message_ids: list[str]
 
@@ -72,7 +88,7 @@ class _Drawing:
     def __init__(self, channel: WebChannel) -> None:
         self.exchanges: dict[str, ShownExchange] = {}
         self._channel = channel
-        self._answers: dict[str, _Answer] = {}
+        self.answers: dict[str, _Answer] = {}
         """The latest in each exchange."""
 
     def exchange(self, exchange_id: str) -> ShownExchange:
@@ -83,12 +99,12 @@ class _Drawing:
         if turn.record.sequence is None:
             return
         messages = dict(_messages(turn, _layout(turn.record, self._channel)))
-        earlier = self._answers.get(exchange.id, _Answer(0, []))
+        earlier = self.answers.get(exchange.id, _Answer(0, 0, []))
         if not turn.record.is_notice:
             # The answer to an edit takes the place of the one before. A refusal read nothing, and replaces nothing.
             for replaced in earlier.message_ids if turn.record.sources else []:
                 del exchange.messages[replaced]
-            self._answers[exchange.id] = _Answer(turn.record.sequence, list(messages))
+            self.answers[exchange.id] = _Answer(turn.record.id, turn.record.sequence, list(messages))
         elif turn.record.base < earlier.sequence:
             # It was said before the answer came, as when a question waits in the queue.
             exchange.messages = messages | exchange.messages
@@ -102,7 +118,7 @@ class _Drawing:
         elif isinstance(job, Command) and not job.message.clicked:
             self._add_message(job.message, job.route.reply_to)
         elif isinstance(job, Notice) and job.command:
-            self.exchange(job.route.reply_to).asked = Asked(job.command)
+            self.exchange(job.route.reply_to).asked = as_asked(job.command, self._channel)
 
     def _add_question(self, record: TurnRecord) -> ShownExchange:
         """Gives the exchange that holds the answer. Of several messages answered together, that is the last one's."""
@@ -110,7 +126,7 @@ class _Drawing:
         if said.asked_again_by or said.unasked_id or not said.asked:
             exchange = self.exchange(said.asked_again_by or said.unasked_id)
             if command := "/retry" if said.asked_again_by else said.command:
-                exchange.asked = Asked(command)
+                exchange.asked = as_asked(command, self._channel)
             return exchange
         # A turn from the first schema may not know its message's id.
         exchanges = [self._add_message(each, each.route.reply_to or str(record.id)) for each in said.asked]
@@ -121,7 +137,7 @@ class _Drawing:
         if message.edited and exchange.asked:
             exchange.asked = replace(exchange.asked, text=message.text)
         else:
-            exchange.asked = Asked(message.text, tuple(file.name for file in message.attachments))
+            exchange.asked = as_asked(message.text, self._channel, message.attachments)
         return exchange
 
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from channels.web import inbound
 from channels.web.adapter import WebChannel
 from gateway.bots.runner import Runner
+from gateway.http.web_chat.accepting import accept
 from gateway.http.web_chat.drawing import conversations_of, whole_text_file
 
 UPLOAD_COPIES = 3
@@ -50,7 +51,7 @@ async def receive(request: web.Request, runner: Runner, chat: str) -> web.Stream
         if runner.stopping or not runner.connection.is_open:
             return web.Response(status=503, text="This web channel is not running.")
         async with runner.memory.files.hold(UPLOAD_COPIES * len(body), chat):
-            return web.json_response(await channel.accept(body, chat, runner.connection))
+            return web.json_response(await accept(body, chat, channel, runner.connection.store, runner.connection))
 
 
 async def _read(request: web.Request, size: int) -> bytes:

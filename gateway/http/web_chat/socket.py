@@ -14,6 +14,7 @@ from channels.web.rooms import Viewer
 from config.language import tr
 from gateway.bots.runner import Runner
 from gateway.commands.table import menu
+from gateway.http.web_chat.accepting import accept
 from gateway.http.web_chat.drawing import whole_chat
 from gateway.tasks import Tasks, wait_at_most
 
@@ -49,7 +50,7 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
         async def read() -> None:
             async for frame in socket:
                 if frame.type is WSMsgType.TEXT and admitted():
-                    receipt = await channel.accept(frame.data, chat, runner.connection)
+                    receipt = await accept(frame.data, chat, channel, bot.store, runner.connection)
                     viewer.push(f"receipt/{receipt['id']}", receipt)
 
         tasks.spawn(read()).add_done_callback(lambda _: viewer.drop())

@@ -29,6 +29,12 @@ UNNAMED = "confirm"
 """Stands for the tool in an outside agent's request that names none. A grant for it would approve anything."""
 UNTRUSTED = sentence("This conversation holds text from outside, which may have led me to this.")
 PERSONAL = sentence("This uses your own account, and everybody in this chat can read the answer.")
+_BY_READER = {
+    "Denied by {name}.": sentence("Denied by you."),
+    "Approved by {name}.": sentence("Approved by you."),
+    "Approved by {name} for this conversation.": sentence("Approved by you for this conversation."),
+}
+"""A visitor of the web chat is named "you", which other languages cannot put in the place of a name."""
 log = structlog.get_logger()
 
 
@@ -56,7 +62,8 @@ class Decision(NamedTuple):
     @property
     def outcome(self) -> str:
         """In the reader's language, which need not be that of the person who decided."""
-        return tr(self.wording, name=self.by_name)
+        wording = _BY_READER.get(self.wording, self.wording) if self.by_name == "you" else self.wording
+        return tr(wording, name=self.by_name)
 
 
 class ApprovalRequest:

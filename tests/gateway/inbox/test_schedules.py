@@ -378,13 +378,14 @@ async def test_a_scheduled_prompt_does_not_keep_its_owner_from_editing_their_lat
     assert (office.count("Lyon"), office.count("No news."), office.count("Lima")) == (0, 1, 1)
 
 
-async def test_a_retry_of_a_scheduled_prompt_is_an_ordinary_question(open_office, model):
+async def test_a_retry_means_the_typed_question_and_not_a_later_scheduled_prompt(open_office, model):
     office = await open_office()
     await office.call("create", prompt="Any news?", in_s=60)
+    await office.desk.ask("What is a comet?")
     await office.at("03-03T12:01:05+01:00")
+    assert "Any news?" in said(model.requests[-1])[-1]
     await office.desk.ask("/retry")
-    assert said(model.requests[-1])[-1] == "Any news?"
-    assert "NOTHING_TO_REPORT" not in str(model.requests[-1])
+    assert said(model.requests[-1])[-1] == "What is a comet?"
 
 
 @pytest.mark.parametrize(
