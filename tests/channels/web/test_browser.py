@@ -233,8 +233,8 @@ async def test_the_composer_and_code_in_a_draft(start, model, page):
     assert await page.evaluate("navigator.clipboard.readText()") == code.rstrip()
 
     await box.fill("/st")
-    await page.keyboard.press("ArrowDown")
-    await page.keyboard.press("Enter")
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        await page.keyboard.press(key)
     await finished(page, "Model: main (fake)")
     assert len(model.requests) == 1
 
