@@ -114,7 +114,8 @@ def from_interaction(interaction: Json, location: Location) -> Inbound:
 def may_be_feedback(reaction: Json, bot: str) -> bool:
     """A removal does not say whose message it is about."""
     is_by_bot = reaction.get("member", {}).get("user", {}).get("bot")
-    return reaction.get("message_author_id", bot) == bot and not is_by_bot
+    is_thumb = bool(thumb_of(reaction["emoji"]["name"] or ""))
+    return is_thumb and reaction.get("message_author_id", bot) == bot and not is_by_bot
 
 
 def from_reaction(reaction: Json, location: Location, *, removed: bool) -> Reaction | None:

@@ -133,6 +133,9 @@ async def test_forget_leaves_none_of_their_words(at_work, draftwire, model, stor
     await desk.store.recent.keep(route, Earlier("92", "Ann", f"overheard {WORD}", author_id=ANN))
     await desk.store.counters.first_time(f"refused/{ANN}/no", 3600)
     others = {
+        # Her thumb on an answer to Bob.
+        tables.feedback: {"bot": "stage:1", "chat": ROOM, "id": "r", "person": "%40ann%3Aexample.org", "value": "up"}
+        | {"job": next(row["id"] for row in (await desk.tables())["turns"] if "bob" in row["author"]), "given_at": 1},
         tables.summaries: {"conversation": room, "summary": f"gist {WORD}", "through": 1},
         tables.agent_sessions: {"conversation": room, "agent": "a", "session": WORD, "started_at": 1},
         tables.pairings: {"bot": "stage:1", "person": "%40ann%3Aexample.org", "name": WORD, "code": "c"}

@@ -137,6 +137,17 @@ async def test_a_request_that_nobody_answers_loses_its_buttons(start, model, pag
     await expect(page.locator("#log :is(.actions button, .file)")).to_have_count(0)
 
 
+async def test_a_reminder_stands_apart_and_is_set_in_the_browsers_zone(start, model, browser):
+    site = await start(agents={"default": {"tools": ["schedule_create"]}})
+    page = await (await browser.new_context(timezone_id="America/Lima")).new_page()
+    model.script = [Answer(calls=[("schedule_create", {"text": "Tea is ready", "in_s": 1})])]
+    await page.goto(site.url)
+    await say(page, "remind me")
+    await expect(page.locator(".asked")).to_contain_text("(America/Lima)")
+    await expect(page.locator(".unasked")).to_contain_text("Tea is ready")
+    await expect(page.locator(".unasked")).to_have_css("border-left-width", "3px")
+
+
 async def test_files_are_pasted_and_dropped_and_none_is_left_out_in_silence(start, model, page):
     site, box = await start({"max_attachment_mb": 0.01}), page.get_by_label("Message", exact=True)
     await page.goto(site.url)
