@@ -12,7 +12,6 @@ and the follow-up goes on from there as the next turn. So a follow-up is stored,
 """
 
 import asyncio
-import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,9 +23,8 @@ from channels.base import Button
 from channels.files import File
 from channels.inbound import Inbound
 from channels.markup.page import Segment
-from config.language import english, joined, tr
-from config.redaction import redact_error
-from gateway import metrics, notices, tracing
+from config.language import tr
+from gateway import notices, tracing
 from gateway.agent.agent import HandedOver
 from gateway.agent.events import AgentEvent, MessageEnd, MessageUpdate, ToolEnd
 from gateway.delivery.courier import Courier, Delivery
@@ -34,7 +32,7 @@ from gateway.delivery.notifier import Notifier
 from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Writer
-from gateway.job import Job, Outcome, Post, Question, run_id
+from gateway.job import Job, Question, run_id
 from gateway.quoting import one_line
 from gateway.readers.speech import SpeechError, speak
 from gateway.settings import TurnSettings
@@ -43,26 +41,22 @@ from gateway.store.errors import LeaseLost
 from gateway.store.records import Exchange, TurnRecord
 from gateway.tasks import BotTasks, StopScope
 from gateway.tools.errors import ToolError
-from gateway.turn import reports
 from gateway.turn.admission import Admitted, admit
 from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backend import Backend, OpenBackend, TurnContext
-from gateway.turn.exposure import TurnExposure
+from gateway.turn.ending import Ending
 from gateway.turn.outgoing import store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
-from gateway.turn.screening import Stopped, screen
+from gateway.turn.screening import screen
 from gateway.turn.shares import Seat
 from gateway.turn.sign_in import SignInPrompt
 from gateway.usage.ledger import Ledger
 from gateway.usage.meter import Meter
-from providers.errors import is_transient
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ToolResultMessage
 
-CHECKED_DELTAS = 32
-"""A reply that may stay silent is read after each of its first deltas, and then once in this many."""
 log = structlog.get_logger()
 
 
@@ -72,6 +66,7 @@ class Turn(StopScope):
     _recorder: Recorder
     _reply: Reply
     _approvals: Approvals
+    _end: Ending
 
     def __init__(
         self,
@@ -108,17 +103,10 @@ class Turn(StopScope):
         )
         self._habits = habits
         self._tasks = tasks
-        self._refusal: str | None = None
-        self._refusal_cause = ""
-        self._internal_error = False
-        self._screened: Stopped | None = None
-        self._has_passed_screen = not settings.channel.screen
-        self._chose_silence = False
-        self._held_deltas = 0
         self._is_edited = False
-        self._is_withdrawn = False
+        self.is_withdrawn = False
         self.has_follow_up: Callable[[], bool] = lambda: False
-        self._started_at = time.time()
+        self.started_at = time.time()
         self._open_requests = 0
 
     @property
@@ -133,7 +121,7 @@ class Turn(StopScope):
 
     def withdraw(self) -> None:
         """Its question has been deleted, so it stops and stays out of the history."""
-        self._is_withdrawn = True
+        self.is_withdrawn = True
         self.stop()
 
     async def steering_notice(self) -> str:
@@ -163,8 +151,6 @@ class Turn(StopScope):
                 return
             self.job = admitted.job
             self.record = admitted.record
-            self._refusal = admitted.refusal
-            self._refusal_cause = admitted.cause
             settings = replace(settings, timezone=admitted.snapshot.timezone or settings.timezone)
             self.settings = settings
             async with self._open_backend(self.job, settings, admitted.snapshot.conversation) as self._backend:
@@ -179,21 +165,21 @@ class Turn(StopScope):
     async def _answer(self, admitted: Admitted) -> None:
         job, courier = self.job, self._courier
         self._prepare(admitted)
-        quiet = job.scheduled or self._may_be_silent
+        quiet = job.scheduled or self._end.may_be_silent
         style = replace(courier.style(job, streaming=self._backend.streams), answering=True, quiet=quiet)
         async with Delivery(courier, job, self._reply, style, self) as delivery:
             context = self._context(delivery.writer)
             try:
                 self._show_recorded()
-                if self._refusal is None and not self.stopped:
+                if self._end.refusal is None and not self.stopped:
                     with courier.outlet.cpu.streaming():
                         async with self._approvals, self.until_stopped():
                             await self._ask(context, admitted)
-                if job.scheduled and await self._discard_empty_report():
+                if job.scheduled and await self._end.discard_empty_report():
                     return
-                self._settle_silence()
+                self._end.settle_silence()
                 self._reply.add(*job.notes)
-                ending = await self._ending(has_posted=delivery.writer.message_count > 0)
+                ending = await self._end.notice(has_posted=delivery.writer.message_count > 0)
                 if not ending:
                     await self._speak()
             except LeaseLost:
@@ -201,11 +187,11 @@ class Turn(StopScope):
             except Exception:
                 # A fault of our own still closes the draft and keeps its text.
                 log.exception("internal error")
-                self._internal_error = True
+                self._end.internal_error = True
                 ending = tr(notices.INTERNAL)
-            label = self._label
-            delivered = await delivery.close(await self._finish(context, ending))
-        self._report(label if delivered else "undeliverable", delivery.first_words_at)
+            label = self._end.label
+            delivered = await delivery.close(await self._end.store(context, ending))
+        self._end.report(label if delivered else "undeliverable", delivery.first_words_at)
 
     def _prepare(self, admitted: Admitted) -> None:
         job, settings, snapshot = self.job, self.settings, admitted.snapshot
@@ -215,6 +201,16 @@ class Turn(StopScope):
         self._reply = Reply(display, (Button(tr("Stop"), f"/stop {run_id(self._store.bot, job)}"),))
         self._approvals = Approvals(
             self._requests, self._tasks, job, settings, self._reply, self._recorder, self._seat, self._asking
+        )
+        self._end = Ending(
+            self,
+            admitted,
+            settings,
+            backend=self._backend,
+            recorder=self._recorder,
+            reply=self._reply,
+            courier=self._courier,
+            notifier=self._notifier,
         )
 
     def _context(self, writer: Writer) -> TurnContext:
@@ -236,7 +232,7 @@ class Turn(StopScope):
             message="\n".join(message.text for message in asked),
             replied_to_id=quoted.author_id if quoted else "",
             replied_to_name=quoted.author if quoted else "",
-            may_be_silent=self._may_be_silent,
+            may_be_silent=self._end.may_be_silent,
             timezone=settings.timezone,
             attach=self._attach,
             job=job,
@@ -295,66 +291,18 @@ class Turn(StopScope):
         """After a crash, a question that the model has begun to answer has passed already."""
         exchange = self.record.exchange
         if self._recorder.last or exchange.draft or not (stopped := await screen(context, exchange)):
-            self._has_passed_screen = True
+            self._end.has_passed_screen = True
             return True
-        self._screened = stopped
-        self._refusal = stopped.words
+        self._end.screened = stopped
+        self._end.refusal = stopped.words
         self._reply.replace()
         await self._store.conversations.leave_out_messages(self.job.conversation, [each.id for each in exchange.asked])
         return False
 
-    def _settle_silence(self) -> None:
-        if self._may_be_silent and self._is_whole and (last := self._recorder.last):
-            self._chose_silence = reports.settle_silence(self._reply, last, ran_tools=self.record.ran_tools())
-        if self.settings.respond == "always" and not self.job.route.private:
-            reports.hide_marker(self._reply)
-
-    async def _discard_empty_report(self) -> bool:
-        """A scheduled prompt may find nothing to report, and then nothing at all appears. Gives whether that was so."""
-        last, messages = self._recorder.last, self._recorder.messages
-        may_be_empty = self._is_whole and not self.record.exchange.files
-        if (
-            last
-            and may_be_empty
-            and reports.settle_report(self._reply, messages, last, has_posted=bool(self.job.progress))
-        ):
-            await self._store.transcript.discard(self.job)
-            log.info("nothing to report")
-            return True
-        reports.hide_marker(self._reply)
-        return False
-
-    async def _ending(self, *, has_posted: bool) -> str:
-        """What the person must be told about how the reply ended, if anything."""
-        if self._internal_error:
-            return tr(notices.INTERNAL)
-        if self.stopped:
-            if self._is_withdrawn and not has_posted:
-                self._reply.replace()
-                return ""
-            return "" if self.superseded else tr(notices.STOPPED)
-        if self._chose_silence:
-            return ""
-        if self.has_handed_over:
-            return tr("Continued below, with the new message.") if has_posted or self._reply.ended() else ""
-        if failure := self._failure:
-            log.error("the model failed", kind=failure.error_kind, cause=failure.error_message)
-            self.record.exchange.error = redact_error(failure.error_message or "")
-        if last := self._recorder.last:
-            prefix = self._courier.channel.command_prefix_at(self.job.route)
-            return self._backend.ending(last, has_answer=self._has_answer, command_prefix=prefix) or ""
-        notes = [note.text for note in self.record.exchange.notes]
-        notice = joined(" ", notes) if self._refusal is None else self._refusal
-        # A reply that is only a notice counts toward its member's notices, and past their number it is merged.
-        if notice and not has_posted and not self._notifier.take_allowance(self.job):
-            await self._notifier.aside(self.job.as_notice(notice), "notice")
-            return ""
-        return notice
-
     async def _speak(self) -> None:
         """A voice note is also answered by voice. The text's last write does not wait for that."""
         was_spoken = any(file.voice for message in self.record.exchange.asked for file in message.attachments)
-        if self.has_handed_over or not (was_spoken and self.settings.speak and self._has_answer):
+        if self.has_handed_over or not (was_spoken and self.settings.speak and self._end.has_answer):
             return
         self._reply.complete_text()
         answer = "\n\n".join(segment.text for segment in self._reply.ended() if segment.kind == "answer")
@@ -366,108 +314,13 @@ class Turn(StopScope):
                 notice = self.job.as_notice(str(error), topic=f"speech/{self.job.conversation}", quiet_s=3600)
                 await self._notifier.aside(notice, "speech")
 
-    async def _finish(self, context: TurnContext, ending: str) -> Post:
-        """Stores the complete answer before its last write, so that a crash cannot make it be generated again."""
-        notes = [Segment("note", ending)] if ending else []
-        post = self.job.as_post(*self._reply.ended(*notes), files=self.record.exchange.files)
-        outcome, cause = self._outcome(english(ending))
-        post = replace(post, untrusted=TurnExposure(self._recorder.history, self.record).untrusted)
-        post = replace(post, outcome=outcome, cause=cause, started_at=self._started_at, answered_at=time.time())
-        if not self.job.from_chat and not self._is_whole:
-            post = replace(post, failure=english(ending) or notices.INTERNAL)
-        if not self.record.exchange.asked:
-            # A `/retry` that found nothing to repeat is no turn.
-            await self._store.inbox.rewrite(post)
-        elif await self._record(post) and not (ending or self.stopped or self.has_handed_over):
-            self._backend.after_turn(context, self._recorder)
-        self._reply.finish(*notes)
-        return post
-
-    async def _record(self, post: Post) -> bool:
-        """Gives whether the turn has joined the model's history."""
-        failure = self._failure
-        if self.job.retry:
-            # The old answer stays in the history until there is a new one.
-            keep = replaces = self._is_whole and self._has_answer
-        else:
-            ran_tools = self.record.ran_tools() or bool(self.record.exchange.approvals)
-            # Somebody else may ask before a changed question is answered again, and must not be answered its old words.
-            keep = bool(self.record.items) and not self.superseded and not was_rejected(failure, ran_tools=ran_tools)
-            replaces = self._refusal is None or bool(self._screened)
-        # A stop may have come before the screen's verdict.
-        keep &= not self._is_withdrawn and (self._has_passed_screen or bool(self._recorder.last))
-        if failure and not keep:
-            await self._recorder.leave_out_rejected(failure)
-        await self._recorder.finish(post, keep=keep, replaces=replaces, keep_after_new=self.settings.keep_after_new)
-        for step in self.once_recorded:
-            await step()
-        return keep
-
-    def _report(self, label: str, first_words_at: float | None) -> None:
-        channel = self.settings.channel_name
-        if first_words_at is not None:
-            metrics.FIRST_WORDS.labels(channel).observe(first_words_at - self.job.received_at)
-        # The turn that takes over from it is the same reply to the people who read it.
-        if not self.superseded and not self.has_handed_over:
-            metrics.REPLIES.labels(channel, label).inc()
-            log.info("reply finished", outcome=label, text=self._recorder.last.text if self._recorder.last else "")
-
-    # How it stands
-
-    @property
-    def _failure(self) -> AssistantMessage | None:
-        """The backend's last message, if it reports that the backend failed."""
-        last = self._recorder.last
-        return last if last and last.stop_reason == "error" else None
-
-    @property
-    def _is_whole(self) -> bool:
-        return bool(self._recorder.last) and not (self._failure or self.stopped or self._internal_error)
-
-    @property
-    def _may_be_silent(self) -> bool:
-        is_unasked = self.job.from_chat and not self.job.retry and not any(each.addressed for each in self.question)
-        return is_unasked and self.settings.respond == "always" and not self.job.route.private
-
-    @property
-    def _has_answer(self) -> bool:
-        return bool(self.record.exchange.files) or any(segment.kind == "answer" for segment in self._reply.ended())
-
-    def _outcome(self, ending: str) -> tuple[Outcome, str]:
-        """With its cause. `ending` is what the person was told."""
-        if self._failure or self._internal_error:
-            status = re.search(r"\bHTTP \d{3}\b", self.record.exchange.error)
-            return "failed", f"{ending} ({status[0]})" if status else ending
-        if self.stopped:
-            why = "the question was changed" if self.superseded else ""
-            return "stopped", "the question was deleted" if self._is_withdrawn else why
-        if self._screened:
-            return self._screened.outcome, self._screened.cause
-        if self._chose_silence and not self._has_answer:
-            return "silent", ""
-        if self.has_handed_over:
-            return "merged", "a follow-up steered it"
-        if self._recorder.last:
-            return "answered", ending
-        if self._refusal_cause:
-            return "refused", self._refusal_cause
-        # The notes on files that could not be read name those files.
-        return "refused", "its files could not be read" if self._refusal is None else english(self._refusal)
-
-    @property
-    def _label(self) -> str:
-        """How it ended, for the log and the metrics."""
-        if self.stopped and not self._internal_error:
-            return "aborted"
-        return self._recorder.last.stop_reason if self._recorder.last and not self._internal_error else "notice"
-
     # What the backend and its tools call
 
     def _on_event(self, event: AgentEvent) -> Awaitable[None] | None:
         if isinstance(event, MessageUpdate):
             self._reply.on_event(event)
             if not self._reply.will_speak and event.stream_event.type == "text_delta":
-                self._speak_up_if_answering()
+                self._end.speak_up_if_answering()
             return None
         if self._tasks.closing:
             return None
@@ -485,13 +338,6 @@ class Turn(StopScope):
                 self._reply.on_event(event)
         return None
 
-    def _speak_up_if_answering(self) -> None:
-        """A reply that may stay silent streams like any other, from the first word that is not the marker's."""
-        self._held_deltas += 1
-        is_due = self._held_deltas < CHECKED_DELTAS or not self._held_deltas % CHECKED_DELTAS
-        if is_due and self._may_be_silent and reports.has_begun_to_answer(self._reply):
-            self._reply.speak_up()
-
     async def _store_answer(self, message: AssistantMessage, files: Sequence[File]) -> None:
         for file in files:
             await self._attach_or_explain(file)
@@ -504,7 +350,7 @@ class Turn(StopScope):
             await write
         except Exception:
             log.exception("internal error")
-            self._internal_error = True
+            self._end.internal_error = True
             self.stop()
             # The stop arrives as a cancellation, which must find the agent still waiting here.
             await asyncio.sleep(1)
@@ -546,10 +392,3 @@ class Turn(StopScope):
             await self._attach(file)
         except ToolError as error:
             self._note(str(error))
-
-
-def was_rejected(last: AssistantMessage | None, *, ran_tools: bool) -> bool:
-    """Servers reject a question with any status, so every failure counts but an answer that began and broke off."""
-    if not last or last.stop_reason != "error":
-        return False
-    return not ((last.text or ran_tools) and is_transient(last.error_kind))

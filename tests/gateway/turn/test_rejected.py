@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.turn.turn import was_rejected
+from gateway.turn.ending import was_rejected
 from providers.messages import AssistantMessage, TextContent
 
 
