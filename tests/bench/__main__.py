@@ -9,6 +9,7 @@ import traceback
 import uvloop
 
 from tests.bench import (
+    activity,
     awkward,
     crowd,
     history,
@@ -38,6 +39,7 @@ BENCHMARKS = {
         replacing,
         schedules,
         knowledge,
+        activity,
     )
 }
 

@@ -34,7 +34,7 @@ class Site(Daemon):
 
 
 @asynccontextmanager
-async def sites(home, model):
+async def sites(home, model, *, show_log=True):
     """Gives `await start({web channel's settings}, other sections...)`."""
     started = []
 
@@ -53,7 +53,8 @@ async def sites(home, model):
     finally:
         for site in started:
             await site.kill()
-            print(site.log[-6000:])
+            if show_log:
+                print(site.log[-6000:])
 
 
 PIXEL = base64.b64decode(
