@@ -52,6 +52,10 @@ def record_of(kind: Kind, name: str) -> Record:
     return _records.get((kind, name)) or Record()
 
 
+def failing(kind: Kind) -> dict[str, Record]:
+    return {name: record for (its_kind, name), record in _records.items() if its_kind == kind and record.failing}
+
+
 def forget(kind: Kind, name: str) -> None:
     """For a part that a reload has removed or changed, of which nothing is known yet."""
     _records.pop((kind, name), None)

@@ -39,6 +39,7 @@ class ServerVariables(KnownVariables, env_prefix="DRAFTWIRE_"):
     host: str = ""
     port: str = ""
     token: str = ""
+    admin_token: str = ""
 
 
 class StorageVariables(KnownVariables, env_prefix="DRAFTWIRE_STORAGE_"):

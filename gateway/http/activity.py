@@ -13,7 +13,7 @@ from gateway.http.host import Host
 from gateway.store import activity
 from gateway.store.activity import Cursor, Search
 from gateway.store.platform_state import noted_channel_names
-from gateway.store.timeline import preview, timeline, visible_turn
+from gateway.store.timeline import preview, timeline, visible_turns
 from gateway.store.usage import Selection
 
 MAX_ID = 2**63
@@ -68,16 +68,14 @@ def _id(text: str) -> int:
 def _page(search: Search, after: Cursor | None, channels: Mapping[str, ChannelSettings], db: Connection) -> Json:
     names = noted_channel_names(db, channels)
     rows, following = activity.page_of(db, names, search, after)
-    entries = [
-        activity.described(row, names) | {"entry": row.id} | preview(visible_turn(db, row.job, whole=False))
-        for row in rows
-    ]
+    turns = visible_turns(db, rows, with_items=False)
+    entries = [activity.described(row, names) | {"entry": row.id} | preview(turns.get(row.job)) for row in rows]
     return {"entries": entries, "next": following and f"{following.received_at!r}_{following.id}"}
 
 
 def _entry(id: int, channels: Mapping[str, ChannelSettings], db: Connection) -> Json:
     if not (row := activity.entry(db, id)):
         return {}
-    record = visible_turn(db, row.job)
+    record = visible_turns(db, [row], with_items=True).get(row.job)
     entry = activity.described(row, noted_channel_names(db, channels)) | {"entry": id} | preview(record)
     return entry | {"has_words": bool(record), "timeline": timeline(db, row, record)}

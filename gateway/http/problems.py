@@ -40,6 +40,7 @@ class Standing(NamedTuple):
     problems: list[Problem]
     figures: Json
     silent_providers: set[str]
+    outage_of_owner: tuple[str, float] | None
     schedules: list[StoredSchedule]
     omitted_schedules: int
 
@@ -81,7 +82,8 @@ def standing_of(
         "paused_until": pause.expires_at if pause else None,
         "limits": limits,
     }
-    return Standing(problems, figures, set(silent), *overview(db, bots, MAX_MEMBERS_SCHEDULES))
+    outage = health.outage_of_owner(db, bots, name)
+    return Standing(problems, figures, set(silent), outage, *overview(db, bots, MAX_MEMBERS_SCHEDULES))
 
 
 def _silent_providers(oldest: Sequence[Unanswered], providers: Collection[str]) -> dict[str, Unanswered]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from config import cron
 from config.payloads import Json
 from config.redaction import redact_error
 from gateway import faults
@@ -57,7 +58,7 @@ class Status:
         schedules = [(name, each) for name, standing in standings.items() for each in standing.schedules]
         silent = {provider for standing in standings.values() for provider in standing.silent_providers}
         problems = [
-            *_problems(host, parts),
+            *_problems(host, parts, standings),
             *(problem for standing in standings.values() for problem in standing.problems),
             *(_schedule_problem(*each) for each in schedules if each[1].fault),
         ]
@@ -146,12 +147,14 @@ def _parts(host: Host) -> dict[str, _Parts]:
     }
 
 
-def _problems(host: Host, parts: dict[str, _Parts]) -> Iterator[Problem]:
-    """All that this process has found wrong."""
+def _problems(host: Host, parts: dict[str, _Parts], standings: dict[str, Standing]) -> Iterator[Problem]:
+    """The parts that are failing."""
     yield from _if_failing("store", host.services.database.name, "The store is unavailable")
     for name, runner in host.runners.items():
         if runner.health().state == "down":
             yield from _if_failing("connection", name, f"The channel {name} is down")
+        elif name in standings and (outage := standings[name].outage_of_owner) and not runner.bot:
+            yield Problem(f"The channel {name} is down on the replica that owns it", *outage)
         yield from _if_failing("writes", name, f"Writes to {name} are failing")
     for kind, noun, details in parts.values():
         for name in details:
@@ -199,7 +202,7 @@ def _schedule(channel: str, stored: StoredSchedule) -> Json:
     return {
         "name": stored.label,
         "detail": f"{channel} · chat {schedule.chat}{owner} · {timing}",
-        "timezone": schedule.timezone,
+        "next_run": None if stored.paused else cron.in_words(stored.due_at, schedule.timezone),
         "next_run_at": None if stored.paused else stored.due_at,
         "paused": stored.paused,
         "running": stored.running,
@@ -212,7 +215,7 @@ def _schedule(channel: str, stored: StoredSchedule) -> Json:
 def _schedules_not_stored(host: Host, stored: list[tuple[str, StoredSchedule]]) -> Iterator[Json]:
     """A configured schedule is stored once its channel has connected."""
     names = {each.schedule.name for _, each in stored}
-    idle = dict.fromkeys(("timezone", "next_run_at", "last_error", "last_error_at"))
+    idle = dict.fromkeys(("next_run", "next_run_at", "last_error", "last_error_at"))
     for name, each in host.services.settings.schedules.items():
         if name not in names:
             detail = f"{each.channel} · chat {each.chat} · {each.cron}"

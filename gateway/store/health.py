@@ -1,5 +1,6 @@
 """What the store knows of whether people are getting replies. It covers every replica, and outlasts a restart."""
 
+import json
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, exists, func, or_, select
 from gateway.store.activity import ENTRIES, is_listed
 from gateway.store.counters import NANODOLLARS, of_chat
 from gateway.store.scope import AnyRow
-from gateway.store.tables import counters, messages, outcomes, pauses, usage
+from gateway.store.tables import counters, leases, messages, outcomes, pauses, replicas, usage
 
 PERIOD_S = 600
 PERIODS = 36
@@ -89,6 +90,13 @@ def unanswered(db: Connection, bots: Collection[str]) -> tuple[int, list[Unanswe
         chat, heard_at = unquote(row.present_chat), call.updated_at if call else None
         oldest.append(Unanswered(row.run, chat, row.received_at, bool(row.has_written), provider, heard_at))
     return db.scalar(select(func.count()).where(*waiting)) or 0, oldest
+
+
+def outage_of_owner(db: Connection, bots: Collection[str], channel: str) -> tuple[str, float] | None:
+    """Why the replica that owns the bot cannot connect, and since when."""
+    query = select(replicas.c.outages).join(leases, leases.c.holder == replicas.c.id).where(leases.c.bot.in_(bots))
+    outage = json.loads(db.scalar(query) or "{}").get(channel)
+    return (outage[0], outage[1]) if outage else None
 
 
 def longest_pause(db: Connection, bots: Collection[str]) -> AnyRow | None:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, Double, cast, func, select, text
 
+from gateway import faults
 from gateway.store.database import Database
 from gateway.store.scope import insert_new, upsert
 from gateway.store.tables import leases, replicas
@@ -103,7 +104,10 @@ class Leases:
         began_at, wanted, held = time.monotonic(), sorted(self._wanted), self._held()
         mine = leases.c.holder == self._replica
         me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": NOW + LEASE_S}
-        db.execute(upsert(db, replicas, "bots", "expires_at").values(me))
+        # The status page of a replica that stands by must show that the owner is down.
+        outages = {name: [each.cause, each.failed_at] for name, each in faults.failing("connection").items()}
+        me["outages"] = json.dumps(outages)
+        db.execute(upsert(db, replicas, "bots", "outages", "expires_at").values(me))
         db.execute(replicas.delete().where(replicas.c.expires_at < NOW - 3600))
         # Leases that were let go since the last beat are freed, and the rest are renewed.
         db.execute(leases.update().where(mine, leases.c.bot.not_in(held)).values(holder="", expires_at=0))

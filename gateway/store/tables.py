@@ -480,4 +480,6 @@ replicas = Table(
     # The bots that it is ready to own.
     Column("bots", Text, nullable=False),
     Column("expires_at", Double, nullable=False),
+    # By channel, why it cannot connect and since when, as a JSON object.
+    Column("outages", Text, nullable=False, server_default="{}"),
 )

@@ -24,12 +24,14 @@ PREVIEW_CHARS = 160
 _CALL_FIELDS = ("purpose", "agent", "provider", "model", "outcome", "input_tokens", "output_tokens", "estimated")
 
 
-def visible_turn(db: Connection, job: int | None, *, whole: bool = True) -> TurnRecord | None:
-    """None also for one that is kept for export only."""
-    row = db.execute(select(turns).where(turns.c.id == job)).first()
-    if not row or row.deleted or row.conversation.endswith(SET_ASIDE):
-        return None
-    return whole_turn(db, row) if whole else read_turn(db, row, (), whole=True)
+def visible_turns(db: Connection, entries: Sequence[AnyRow], *, with_items: bool) -> dict[int, TurnRecord | None]:
+    """By job. A turn that is kept for export only is not among them."""
+    rows = db.execute(select(turns).where(turns.c.id.in_([entry.job for entry in entries if entry.job]))).all()
+    return {
+        row.id: whole_turn(db, row) if with_items else read_turn(db, row, (), whole=True)
+        for row in rows
+        if not row.deleted and not row.conversation.endswith(SET_ASIDE)
+    }
 
 
 def preview(record: TurnRecord | None) -> Json:
@@ -59,7 +61,7 @@ def timeline(db: Connection, entry: AnyRow, record: TurnRecord | None) -> list[J
     for call in calls:
         figures = {name: getattr(call, name) for name in (*_CALL_FIELDS, "cost_usd")}
         steps.append(step("model", call.started_at, call.updated_at, **figures))
-        if rounds and call.purpose == "answer" and call.outcome == "ok":
+        if rounds and not exchange.handed_over and call.purpose == "answer" and call.outcome == "ok":
             steps += [step("tool", call.updated_at, **each) for each in rounds.pop(0)]
     # An outside agent makes all its rounds within one call.
     steps += [step("tool", None, **each) for tools in rounds for each in tools]
@@ -86,19 +88,24 @@ def _rounds(db: Connection, record: TurnRecord) -> Iterator[list[Json]]:
             rounds.append((message.tool_calls, {}))
         elif isinstance(message, ToolResultMessage) and rounds:
             rounds[-1][1][message.tool_call_id] = message
+
+    def key(number: int, call_id: str) -> tuple[int, str]:
+        # An outside agent's call is recorded only once it has ended, so its round is not the one of its request.
+        return 0 if record.exchange.handed_over else number, call_id
+
     decided = db.execute(select(approvers).where(approvers.c.turn == record.id))
-    people = {(row.after, row.call): unquote(row.person) for row in decided}
-    requests = {(each.after, id): each.state for each in record.exchange.approvals for id in each.calls}
+    people = {key(row.after, row.call): unquote(row.person) for row in decided}
+    requests = {key(each.after, id): each.state for each in record.exchange.approvals for id in each.calls}
 
     def described(number: int, call: ToolCall, result: ToolResultMessage | None) -> Json:
-        approver = people.get((number, key_part(call.id)))
+        approver = people.get(key(number, key_part(call.id)))
         return {
             "name": call.name,
             "arguments": call.malformed_arguments or call.arguments,
             "result": result.text if result else None,
             "is_error": bool(result and result.is_error),
             # With an approver and no request, the tool had been allowed for the rest of the conversation.
-            "decision": requests.get((number, call.id), "approved" if approver else None),
+            "decision": requests.get(key(number, call.id), "approved" if approver else None),
             "approver": approver,
         }
 

@@ -8,12 +8,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import aiohttp
+from sqlalchemy import text
 
+from channels.markup.page import Segment
 from gateway.http.status import MAX_REST_S
+from gateway.store import codec
 from gateway.store.database import create_database
+from gateway.store.records import Exchange
 from tests.bench.figures import Figure
 from tests.channels.web.site import sites
 from tests.fakes.model import FakeModel
+from tests.gateway.store.samples import QUESTION
 from tests.real.postgres import Postgres, programs
 
 TOKEN = "the-benchmarks-token"
@@ -39,6 +44,12 @@ CALLS = """INSERT INTO usage (id, job, started_at, bot, channel, chat, person, p
     estimated, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, characters, audio_seconds, cost_usd)
 SELECT run, job, received_at, bot, 'web', chat, person, 'answer', 'main', 'm', 'ok', FALSE, 900, 90, 0, 0, 0, 0, 0.01
 FROM outcomes"""
+
+TURNS = """INSERT INTO turns (id, conversation, question_id, author, asked_at, base, in_history, prefix, exchange)
+SELECT job, 'web:web/' || chat || '//', job, person, received_at, 0, FALSE, 0, :exchange FROM outcomes
+WHERE job > :newer_than"""
+WITH_WORDS = 20_000
+"""The latest entries also have a turn, whose first words the list shows."""
 
 
 async def measure(quick):
@@ -86,6 +97,8 @@ async def fill(url, total):
             db.exec_driver_sql("PRAGMA cache_size = -500000")
         for each in (statement, CALLS):
             db.exec_driver_sql(each)
+        exchange = codec.EXCHANGE.dump(Exchange((QUESTION,), answer=(Segment("answer", "word " * 300),)))
+        db.execute(text(TURNS), {"exchange": exchange, "newer_than": total - WITH_WORDS})
         if database.shared:
             # Autovacuum would have done this long ago.
             db.exec_driver_sql("ANALYZE")

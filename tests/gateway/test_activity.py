@@ -46,7 +46,7 @@ async def test_a_timeline_has_every_step_and_the_export_has_the_same(open_desk, 
     cost = metrics.COST.labels("bot", "default")._value
     cost_before = cost.get()
     model.script = [ordering("tea"), ordering(secret), Answer(["Done."])]
-    await desk.say("Order this", ROOM, files=[desk.file("list.txt", b"tea")])
+    await desk.say("Order this", ROOM, id="asked", files=[desk.file("list.txt", b"tea")])
     await click(desk, ALLOW, ROOM, user="2")
     await desk.idle()
     await desk.services.ledger.flush()

@@ -88,17 +88,11 @@ function withTotal(rows) {
   return rows.length > 1 ? [{ ...total, model: "Total" }, ...rows] : rows;
 }
 
-/** In the schedule's own zone, like its cron expression. */
-function nextRun({ next_run_at, timezone }) {
-  const time = new Date(next_run_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short", timeZone: timezone });
-  return `next run: ${time} (${timezone})`;
-}
-
 function drawPart(part, card) {
   const [state, tone] = stateOf(part);
   card.querySelector(".pill").className = `pill ${tone}`;
   const worked = part.worked_at && `last worked at ${when(part.worked_at)}`;
-  const next = part.next_run_at && nextRun(part);
+  const next = part.next_run_at && `next run: ${part.next_run}`;
   const detail = [part.detail, worked, next].filter(Boolean).join(" · ");
   return { name: part.name, detail, state, error: lastError("Last error", part) };
 }

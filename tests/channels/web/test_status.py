@@ -100,6 +100,19 @@ async def test_figures_and_failures_outlast_a_restart_and_every_replica_has_them
     ]
 
 
+@pytest.mark.postgres
+async def test_a_replica_that_stands_by_shows_that_the_owner_is_down(start, telegram, postgres_url):
+    sections = {"channels": bot_on(telegram), "storage": {"url": postgres_url}}
+    one, other = await start(**sections), await start(**sections)
+    await telegram.__aexit__(None, None, None)
+
+    async def titles_match():
+        titles = sorted([*await problems(one), *await problems(other)])
+        return titles == ["The channel telegram is down", "The channel telegram is down on the replica that owns it"]
+
+    await until(titles_match)
+
+
 async def test_a_changed_provider_starts_afresh(start, model, visitor):
     site = await start()
     model.script = [Answer(status=401)] * 2

@@ -417,6 +417,7 @@ def _record_activity() -> None:
     op.add_column("usage", Column("job", BigInteger))
     op.add_column("usage", Column("agent", Text, nullable=False, server_default=""))
     op.add_column("usage", Column("updated_at", Double))
+    op.add_column("replicas", Column("outages", Text, nullable=False, server_default="{}"))
     op.create_index("ix_usage_job", "usage", ["job"])
     op.create_table(
         "turn_approvers",
