@@ -13,7 +13,7 @@ from gateway.commands.table import COMMANDS, Commands
 from gateway.delivery.notifier import Notifier
 from gateway.delivery.posts import Posts
 from gateway.inbox.lanes import Lanes
-from gateway.inbox.shelf import Shelf
+from gateway.inbox.shelf import Shelf, marked
 from gateway.inbox.steering import Steering
 from gateway.job import Command, Job, Post, Question
 from gateway.settings import BotSettings, TurnSettings
@@ -139,7 +139,8 @@ class QuestionHandler:
         for job, turn, _ in self._lanes.running(question.conversation):
             if job.author.id != question.author.id or not isinstance(turn, Turn) or not job.from_chat:
                 continue
-            if parts.revises(message, turn.question):
+            # A turn that has only just begun, or that waits for memory, does not have its texts yet.
+            if parts.revises(marked(message), [marked(part) for part in turn.question]):
                 if is_next:
                     turn.supersede()
                 if message.edited:

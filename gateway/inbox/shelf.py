@@ -31,6 +31,8 @@ class _Mark(str):
 
     @classmethod
     def of(cls, text: str) -> Self:
+        if isinstance(text, cls):
+            return text
         mark = cls(f"{hash(text):x}")
         mark.size = sys.getsizeof(text)
         return mark
@@ -40,7 +42,7 @@ def shelved(job: Job) -> Job:
     if isinstance(job, Post):
         return replace(job, segments=tuple(each._replace(text=_Mark.of(each.text)) for each in job.segments))
     if isinstance(job, Question):
-        return replace(job, messages=tuple(map(_marked, job.messages)))
+        return replace(job, messages=tuple(map(marked, job.messages)))
     return job
 
 
@@ -82,7 +84,8 @@ class Shelf:
             yield unshelved(job, merged, {each.id: each for each in stored})
 
 
-def _marked(message: Inbound) -> Inbound:
+def marked(message: Inbound) -> Inbound:
+    """The form in which it can be compared with a message that may still be on the shelf."""
     quoted = message.quoted and replace(message.quoted, text=_Mark.of(message.quoted.text))
     return replace(message, text=_Mark.of(message.text), quoted=quoted)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from channels.inbound import Earlier, Route, Sender
 from channels.markup.page import Segment
 from gateway.inbox.producer import Origin, Producer
@@ -38,3 +40,18 @@ async def test_a_long_text_waits_for_memory_in_the_store_and_holds_up_no_short_o
     await desk.idle()
     assert desk.shown("2") == [f"post {n}" for n in range(40)]
     assert long in said(model.requests[0])[0]
+
+
+@pytest.mark.parametrize("added", ["", " and more"])
+async def test_an_edit_is_compared_with_the_words_of_a_turn_that_waits_for_memory(open_desk, model, added):
+    desk, long = await open_desk(), "words " * 4000 + "end"
+    texts = desk.services.memory.texts
+    async with texts.hold(texts.largest, "somebody else"):
+        asked = await desk.say(long)
+        await until(desk.bot.lanes.running)
+        [running] = desk.bot.lanes.running()
+        await desk.say(long + added, id=asked, edited=True)
+        assert running.scope.superseded == bool(added)
+    await desk.idle()
+    assert [said(request) for request in model.requests] == [[long + added]]
+    assert desk.shown() == ["ok"]
