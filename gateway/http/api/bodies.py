@@ -1,16 +1,18 @@
 """What requests and answers hold. The same classes check the requests and describe them in the OpenAPI document."""
 
 import base64
+import codecs
 import json
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
 
 from channels.files import File
 from config.mistakes import suggestion
 from gateway.http.api.errors import ApiError
-from gateway.http.api.limits import MAX_FILE_BYTES, MAX_FILES, MAX_MENTIONS, MAX_TEXT_CHARS
+from gateway.http.api.limits import MAX_BODY_BYTES, MAX_FILE_BYTES, MAX_FILES, MAX_MENTIONS, MAX_TEXT_CHARS
 from gateway.store.api_messages import State
 from gateway.tools.files import checked
 
@@ -20,6 +22,8 @@ BODY_COPIES = 4
 VALUE_BYTES = 150
 """What one parsed value takes beside its text."""
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_WIDE = re.compile(rb"[\xf0-\xff]|\\u[dD][89abAB]")
+"""A character such as an emoji. One makes Python store four bytes for each character of its whole string."""
 PLAIN_WORDS = {
     "missing": "is required",
     "string_type": "must be a string",
@@ -121,19 +125,29 @@ class Error(Body):
 
 def parsed_size(raw: bytes | bytearray, max_values: int) -> int:
     """About how much memory the body will take, found without parsing it. Raises if it holds too many values."""
-    # One emoji makes Python store four bytes for each character of the whole text.
-    copies = BODY_COPIES if raw.isascii() else 2 * BODY_COPIES
-    if not (encoding := json.detect_encoding(raw)).startswith("utf-8"):
-        raw = raw.decode(encoding, "replace").encode()
+    is_large = len(raw) > MAX_BODY_BYTES
+    raw = _as_utf8(raw)
+    is_wide = bool(_WIDE.search(raw))
     # Each value may have a key, so a body with more strings than this is past the limit whatever follows them.
     structure = _STRING.sub(b"", raw, count=2 * max_values + 2)
     values = sum(map(structure.count, (b",", b"[", b"{")))
     if values > max_values:
         raise ApiError(400, f"The body holds more than the limit of {max_values:,} JSON values.")
-    return copies * len(raw) + VALUE_BYTES * values
+    if is_wide and is_large:
+        # Only files make a valid body this large, and base64 is never wide.
+        spans = (string.span() for string in _STRING.finditer(raw))
+        if sum(end - start for start, end in spans if _WIDE.search(raw, start, end)) > MAX_BODY_BYTES:
+            raise ApiError(400, f"The body holds a text longer than the limit of {MAX_TEXT_CHARS:,} characters.")
+    return BODY_COPIES * (2 if is_wide else 1) * len(raw) + VALUE_BYTES * values
 
 
 def parse_json(raw: bytes | bytearray) -> Any:
+    if len(raw) > MAX_BODY_BYTES:
+        # `json` would first make one string of the whole body, files and emoji together.
+        try:
+            return from_json(_as_utf8(raw))
+        except ValueError as error:
+            raise ApiError(400, f"The body is not JSON that can be read: {error}.") from None
     try:
         return json.loads(raw)
     except json.JSONDecodeError as error:
@@ -159,6 +173,12 @@ def validated(shape: type[B], data: Any) -> B:
         raise ApiError(400, f"is not a field; {suggestion(field.rpartition('.')[2], known)}", field)
     words = PLAIN_WORDS.get(error["type"], "is not valid").format(**error.get("ctx", {}))
     raise ApiError(400, words, field)
+
+
+def _as_utf8(raw: bytes | bytearray) -> bytes | bytearray:
+    if (encoding := json.detect_encoding(raw)).startswith("utf-8"):
+        return raw.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8-sig" else raw
+    return raw.decode(encoding, "replace").encode()
 
 
 def _decoded(upload: Upload, field: str) -> File:

@@ -1,8 +1,9 @@
 import json
+import tracemalloc
 
 import pytest
 
-from gateway.http.api.bodies import parsed_size
+from gateway.http.api.bodies import parse_json, parsed_size
 from gateway.http.api.errors import ApiError
 
 
@@ -16,3 +17,22 @@ def test_a_body_counts_as_its_values_and_not_as_the_punctuation_in_its_text(enco
     for body in ([{}] * 600, [""] * 5000, dict.fromkeys(map(str, range(1001)), "")):
         with pytest.raises(ApiError, match="limit of 1,000 JSON values"):
             size_of(body)
+
+
+@pytest.mark.parametrize(("encoding", "escaped"), [("utf-8", False), ("utf-8", True), ("utf-8-sig", False)])
+def test_an_emoji_does_not_multiply_a_large_body(encoding, escaped):
+    def encoded(body):
+        return bytearray(json.dumps(body, ensure_ascii=escaped).encode(encoding))
+
+    body = {"text": "🙂", "files": [{"content": "A" * 5_000_000}]}
+    raw = encoded(body)
+    tracemalloc.start()
+    try:
+        assert parsed_size(raw, 1000) and parse_json(raw) == body
+        assert tracemalloc.get_traced_memory()[1] < 3.5 * len(raw)
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(ApiError, match="limit of 250,000 characters"):
+        parsed_size(encoded({"text": "🙂" + "A" * 5_000_000}), 1000)
+    with pytest.raises(ApiError, match="not JSON"):
+        parse_json(raw[:-1])
