@@ -82,7 +82,8 @@ class Folder:
                 if path in self.entries:
                     batch[path] = None
         if batch:
-            await in_thread(self.index.update, batch)
+            async with self._readers.lend_place():
+                await in_thread(self.index.update, batch)
             self.entries = await in_thread(self.index.entries)
         self.waiting -= done
         return self.waiting > 0

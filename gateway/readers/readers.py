@@ -1,7 +1,7 @@
 """Chooses the reader for a file."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -85,6 +85,10 @@ class Readers:
             return await self._whisper.read(
                 request, settings.timeout_s, person, model=settings.model, language=settings.language
             )
+
+    def lend_place(self) -> AbstractAsyncContextManager[None]:
+        """Counts another process as one of the two that read files."""
+        return self._parsers.lend_place()
 
     async def close(self) -> None:
         await self._parsers.close()

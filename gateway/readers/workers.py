@@ -10,7 +10,8 @@ import os
 import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -77,6 +78,14 @@ class Workers:
                 break
         assert isinstance(outcome, Unreadable)
         raise outcome
+
+    @asynccontextmanager
+    async def lend_place(self) -> AsyncIterator[None]:
+        """Gives one reading's memory to a process of another kind, which works for nobody in particular."""
+        async with self._memory.hold(self._allowances[0] or 1, ""):
+            while len(self._running) > 1 and self._idle:
+                self._end(next(iter(self._idle)))
+            yield
 
     async def close(self) -> None:
         for process in list(self._running):

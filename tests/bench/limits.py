@@ -31,6 +31,7 @@ from tests.gateway.api.caller import Caller, clients
 
 ANSWER = "answered"
 WAIT_S = 120
+WORKERS = {"gateway.readers.parser", "gateway.knowledge.writer"}
 
 
 class Trial:
@@ -95,7 +96,7 @@ class Trial:
                 with suppress(psutil.Error):
                     daemon = psutil.Process(self.daemon.process.pid)
                     # A child that has not yet started its program shows the daemon's memory as its own.
-                    workers = [each for each in daemon.children() if "gateway.readers.parser" in each.cmdline()]
+                    workers = [each for each in daemon.children() if WORKERS.intersection(each.cmdline())]
                     samples.append(sum(each.memory_info().rss for each in (daemon, *workers)))
 
         (thread := threading.Thread(target=watch)).start()
