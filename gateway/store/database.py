@@ -207,11 +207,13 @@ class Sqlite(Database):
         driver = cast(sqlite3.Connection, connection.connection.driver_connection)
         with connection.begin():
             connection.exec_driver_sql("BEGIN")
+            connection.info[schema.CANCELLED] = cancelled
             driver.set_progress_handler(cancelled.is_set, STEPS_BETWEEN_CHECKS)
             try:
                 return work(connection)
             finally:
                 driver.set_progress_handler(None, 0)
+                del connection.info[schema.CANCELLED]
 
     def _disconnect(self) -> None:
         if self._connection:

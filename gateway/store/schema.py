@@ -1,6 +1,7 @@
 """Brings a database to this release's schema, or refuses it untouched."""
 
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import cast
@@ -12,6 +13,10 @@ from gateway.store.errors import StoreRefused, cause_of
 from gateway.store.tables import REVISIONS, metadata
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+CANCELLED = "cancelled"
+"""The key in a SQLite connection's `info` of an event that is set when its transaction should end."""
+BACKUP_STEP_PAGES = 2000
+TELL_EVERY_S = 10.0
 _SCHEMA_LOCK = 0x4472616674
 _version = Table(
     "alembic_version",
@@ -75,11 +80,23 @@ def migrate(connection: Connection) -> None:
 def _back_up(connection: Connection, revision: str) -> str:
     backup = Path(f"{connection.engine.url.database}.schema-{revision}.bak")
     partial = backup.with_suffix(".partial")
+    driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+    told_at = time.monotonic()
+
+    def after_step(status: int, remaining: int, total: int) -> None:
+        nonlocal told_at
+        # A copy runs no SQL, so SQLite's own way of interrupting does not reach it.
+        if (cancelled := connection.info.get(CANCELLED)) and cancelled.is_set():
+            raise InterruptedError("the backup was interrupted")
+        if time.monotonic() - told_at > TELL_EVERY_S:
+            log.info("backing up the store", percent=100 * (total - remaining) // total)
+            told_at = time.monotonic()
+
     try:
         partial.unlink(missing_ok=True)
         partial.touch(0o600)
         with closing(sqlite3.connect(partial)) as copy:
-            cast(sqlite3.Connection, connection.connection.driver_connection).backup(copy)
+            driver.backup(copy, pages=BACKUP_STEP_PAGES, progress=after_step)
         return str(partial.replace(backup))
     finally:
         partial.unlink(missing_ok=True)

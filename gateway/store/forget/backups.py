@@ -6,13 +6,15 @@ nothing, which guards against a migration that moves records where this file doe
 """
 
 import glob
-from collections import Counter
+import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from sqlalchemy import Connection, MetaData, Table, select, text
+from sqlalchemy import Connection, MetaData, Table, select, text, type_coerce
+from sqlalchemy.types import NullType
 
 from gateway.store import schema
 from gateway.store.errors import StoreRefused
@@ -23,6 +25,8 @@ from gateway.store.scope import under
 from gateway.store.tables import inbox, metadata, summaries, turns
 
 Key = tuple[Any, ...]
+Fingerprints = dict[Key, tuple[int, ...]]
+"""By primary key, a hash of each of a row's values, because the values themselves may not fit in memory."""
 Changes = dict[Key, dict[str, Any] | None]
 """By primary key, the new values of a table's changed rows. None stands for a deleted row."""
 
@@ -44,12 +48,15 @@ def clean_backup(db: Connection, bots: list[str], person: str) -> bool:
     old.reflect(db)
     is_first_schema = schema.revision_of(db) == "0001"
     with _upgraded(db):
-        before = {table: _fingerprints(db, table) for table in metadata.sorted_tables}
-        jobs = {row.id: (row.bot, row.key) for row in db.execute(select(inbox.c.id, inbox.c.bot, inbox.c.key))}
+        before = _watch_rows(db)
+        jobs = (
+            {row.id: (row.bot, row.key) for row in db.execute(select(*inbox.c["id", "bot", "key"]))}
+            if is_first_schema
+            else {}
+        )
         removed = _erase(db, bots, person)
-        changes = {table: _changes(db, table, rows) for table, rows in before.items()}
-        kept_turns = {turn for (turn,) in before[turns].keys() - changes[turns].keys()}
-        kept_turns.update(db.scalars(select(summaries.c.through)))
+        changes = {table: _changes(db, table, before[table.name]) for table in metadata.sorted_tables}
+        kept_turns = _kept_turns(db, changes[turns]) if is_first_schema else set()
     if is_first_schema:
         _clean_first_schema(db, person, kept_turns, {jobs[job] for (job,) in changes[inbox]})
         changes[inbox] = dict.fromkeys(changes[inbox])
@@ -77,26 +84,45 @@ def _erase(db: Connection, bots: list[str], person: str) -> Counter[str]:
     return sum((Erasure(db, bot, Traces(person)).run() for bot in bots), Counter[str]())
 
 
-def _rows(db: Connection, table: Table) -> Iterator[tuple[Key, dict[str, Any]]]:
-    for row in db.execute(select(table)).mappings():
-        yield tuple(row[column] for column in table.primary_key), dict(row)
+def _watch_rows(db: Connection) -> dict[str, Fingerprints]:
+    """By table, what each row held before it was first changed or deleted. It fills until the rehearsal ends."""
+    before: dict[str, Fingerprints] = defaultdict(dict)
+
+    def note(name: str, *values: Any) -> None:
+        columns = metadata.tables[name].columns
+        row = dict(zip(columns.keys(), values, strict=True))
+        key = tuple(row[column.name] for column in metadata.tables[name].primary_key)
+        before[name].setdefault(key, tuple(hash(repr(value)) for value in values))
+
+    cast(sqlite3.Connection, db.connection.driver_connection).create_function("note_row", -1, note)
+    for table in metadata.sorted_tables:
+        values = ", ".join(f'old."{column.name}"' for column in table.columns)
+        for event in ("UPDATE", "DELETE"):
+            db.exec_driver_sql(
+                f'CREATE TEMP TRIGGER watch_{event}_{table.name} BEFORE {event} ON main."{table.name}" '
+                f"BEGIN SELECT note_row('{table.name}', {values}); END"
+            )
+    return before
 
 
-def _fingerprints(db: Connection, table: Table) -> dict[Key, tuple[int, ...]]:
-    """A hash of each value, because the values themselves may not fit in memory."""
-    return {key: tuple(hash(repr(value)) for value in row.values()) for key, row in _rows(db, table)}
-
-
-def _changes(db: Connection, table: Table, before: dict[Key, tuple[int, ...]]) -> Changes:
-    changes: Changes = dict.fromkeys(before)
-    for key, row in _rows(db, table):
-        if key not in before:
+def _changes(db: Connection, table: Table, before: Fingerprints) -> Changes:
+    # The triggers saw the values as SQLite stores them, so they are compared in that form.
+    stored = select(*(type_coerce(column, NullType()).label(column.name) for column in table.columns))
+    changes: Changes = {}
+    for key, hashes in before.items():
+        this = [column == value for column, value in zip(table.primary_key, key, strict=True)]
+        if not (row := db.execute(stored.where(*this)).mappings().first()):
+            changes[key] = None
             continue
-        values = zip(row.items(), before[key], strict=True)
-        changes[key] = {name: value for (name, value), earlier in values if hash(repr(value)) != earlier}
-        if not changes[key]:
-            del changes[key]
+        values = zip(row.items(), hashes, strict=True)
+        if changed := {name: value for (name, value), earlier in values if hash(repr(value)) != earlier}:
+            changes[key] = changed
     return changes
+
+
+def _kept_turns(db: Connection, changed: Changes) -> set[int]:
+    untouched = {turn for turn in db.scalars(select(turns.c.id)) if (turn,) not in changed}
+    return untouched.union(db.scalars(select(summaries.c.through)))
 
 
 def _apply(db: Connection, table: Table, key_names: list[str], changes: Changes) -> None:

@@ -28,11 +28,13 @@ from gateway.store.inbox import Arrival
 from gateway.store.leases import NOW
 from gateway.store.offline import transact_patiently
 from gateway.store.scope import under
-from gateway.store.tables import inbox, leases, sources, turns
+from gateway.store.tables import inbox, is_pending, leases, sources, turns
 
 T = TypeVar("T")
 GATEWAY_ANSWERS_WITHIN_S = 30.0
 LOG_EMPTIES_WITHIN_S = 30.0
+LULL_COMES_WITHIN_S = 60.0
+QUICKLY_REWRITTEN_BYTES = 50_000_000
 TELL_EVERY_S = 5.0
 
 
@@ -69,6 +71,8 @@ async def forget(
     for bot in bots:
         await step("deleting their records", _forget_in(database, bot, Traces(person), report, is_sole_user))
     if isinstance(database, Sqlite):
+        if not is_sole_user and database.path.stat().st_size > QUICKLY_REWRITTEN_BYTES:
+            await step("waiting for the replies under way", _wait_for_lull(database))
         if not await step("rewriting the store's file", _rewrite_file(database)):
             report.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
         delete_partial_backups(database.path)
@@ -145,6 +149,16 @@ async def _end_work(database: Database, bot: str, traces: Traces) -> bool:
 def _count_unattributed(db: Connection, bot: str) -> int:
     unknown = select(func.count()).select_from(sources.join(turns)).where(sources.c.kind == "unknown")
     return db.scalar(unknown.where(under(turns.c.conversation, bot))) or 0
+
+
+async def _wait_for_lull(database: Sqlite) -> None:
+    """Rewriting the file cannot be done in steps, and nothing can be stored meanwhile. So the replies go first."""
+    at_work = select(inbox.c.id).where(is_pending).limit(1)
+    deadline = time.monotonic() + LULL_COMES_WITHIN_S
+    while await transact_patiently(database, lambda db: db.scalar(at_work), writes=False):
+        if time.monotonic() > deadline:
+            return
+        await asyncio.sleep(0.1)
 
 
 async def _rewrite_file(database: Sqlite) -> bool:

@@ -20,6 +20,8 @@ from gateway.store.forget.procedure import forget
 from gateway.store.inbox import Arrival
 from gateway.store.keys import conversation_key
 from gateway.store.records import Window
+from tests.daemon import Daemon, until
+from tests.fakes.model import Answer
 from tests.gateway.desk import DM, open_desk  # noqa: F401
 from tests.gateway.store import test_upgrade_of_rooms as rooms
 from tests.gateway.store.ageing import repeat_last_turn
@@ -125,6 +127,61 @@ async def test_a_cancelled_upgrade_ends_at_once_and_changes_nothing(tmp_path):
         await database.close()
     await asyncio.wait([opening])
     assert (opening.cancelled(), await on(url, schema.revision_of)) == (True, "0002")
+
+
+async def test_a_cancelled_upgrade_does_not_finish_its_backup(tmp_path):
+    url, begun, back_up = f"sqlite:///{tmp_path}/store.db", threading.Event(), schema._back_up
+    with patch.object(schema, "REVISIONS", ("0001", "0002")):
+        await on(url, schema.migrate)
+
+    def once_cancelled(db, revision):
+        begun.set()
+        db.info[schema.CANCELLED].wait(30)
+        return back_up(db, revision)
+
+    database = create_database(url)
+    with patch.object(schema, "_back_up", once_cancelled), patch.object(schema, "BACKUP_STEP_PAGES", 1):
+        opening = asyncio.create_task(database.open())
+        await asyncio.to_thread(begun.wait, 30)
+        opening.cancel()
+        await database.close()
+    await asyncio.wait([opening])
+    assert not list(tmp_path.glob("*.schema-*"))
+
+
+async def test_sigterm_ends_a_daemon_in_the_middle_of_an_upgrade(tmp_path, model):
+    url = f"sqlite:///{tmp_path}/store.db"
+    with patch.object(schema, "REVISIONS", ("0001", "0002")):
+        await on(url, schema.migrate)
+    await on(url, rooms.fill)
+    # This keeps the upgrade from ever reaching its end.
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+    trigger = f"CREATE TRIGGER slow BEFORE UPDATE ON alembic_version BEGIN SELECT ({endless}); END"
+    await on(url, lambda db: db.exec_driver_sql(trigger).close())
+    config = {"providers": {"main": model.config()}, "agents": {"default": {"provider": "main"}}}
+    daemon = Daemon(tmp_path, config | {"channels": {"web": {"type": "web"}}, "storage": {"url": url}})
+    await daemon.start()
+    try:
+        await until(lambda: "upgrading the store" in daemon.log and (tmp_path / "store.db-journal").exists(), 30)
+        assert await daemon.stop() == 0
+    finally:
+        await daemon.kill()
+    assert await on(url, schema.revision_of) == "0002"
+
+
+async def test_forget_lets_a_reply_end_before_it_rewrites_a_large_file(open_desk, model):  # noqa: F811
+    desk, gate, lines = await open_desk(), asyncio.Event(), []
+    model.script = [Answer(["one ", gate, "two"])]
+    await desk.say("hello")
+    database = create_database(desk.services.settings.storage.url.get_secret_value())
+    with patch.multiple("gateway.store.forget.procedure", TELL_EVERY_S=0.05, QUICKLY_REWRITTEN_BYTES=0):
+        forgetting = asyncio.create_task(forget(database, [], "2", lines.append))
+        await until(lambda: len(lines) > 3)
+        assert all(line.startswith("waiting for the replies") for line in lines)
+        gate.set()
+        assert not (await forgetting).unfinished
+    await database.close()
+    assert desk.shown() == ["one two"]
 
 
 async def test_forget_outlasts_a_checkpoint_that_is_refused(tmp_path, connect):
