@@ -111,11 +111,11 @@ def _changes(db: Connection, table: Table, before: Fingerprints) -> Changes:
     changes: Changes = {}
     for key, hashes in before.items():
         this = [column == value for column, value in zip(table.primary_key, key, strict=True)]
-        if not (row := db.execute(stored.where(*this)).mappings().first()):
+        if not (row := db.execute(stored.where(*this)).first()):
             changes[key] = None
             continue
-        values = zip(row.items(), hashes, strict=True)
-        if changed := {name: value for (name, value), earlier in values if hash(repr(value)) != earlier}:
+        values = zip(table.columns.keys(), row, hashes, strict=True)
+        if changed := {name: value for name, value, earlier in values if hash(repr(value)) != earlier}:
             changes[key] = changed
     return changes
 
