@@ -13,6 +13,8 @@ from pathlib import Path
 from tests.warm import start_warm
 
 DRAFTWIRE = str(Path(sys.executable).with_name("draftwire"))
+WEBHOOK_CALLERS = set()
+"""The running fakes that must be told where each daemon listens."""
 
 
 async def until(condition, timeout_s=30):
@@ -60,18 +62,17 @@ class Daemon:
         self.config = merged(self.config, changes)
         self.path.write_text(json.dumps(self.config, indent=1))
 
-    def introduce_to(self, platform):
-        """Tells a platform that calls a webhook where this process listens."""
-        if getattr(platform, "calls_webhook", False):
-            own = platform.config().items()
-            [name] = [name for name, keys in self.config["channels"].items() if own <= keys.items()]
-            platform.webhook_at(f"{self.url}/webhooks/{name}")
+    def _give_webhooks(self):
+        for platform in WEBHOOK_CALLERS:
+            for name, keys in self.config.get("channels", {}).items():
+                if keys.get("app_id") == platform.app_id:
+                    platform.webhook_at(f"{self.url}/webhooks/{name}")
 
     async def start(self, *platforms):
         """Starts the process and waits until it has connected to each platform."""
         for platform in platforms:
             platform.connected.clear()
-            self.introduce_to(platform)
+        self._give_webhooks()
         command, env = (DRAFTWIRE, "run", "--config", self.path), {"PATH": os.environ["PATH"], "HOME": str(self.home)}
         with (self.home / "log").open("a") as log:
             if self.warm:

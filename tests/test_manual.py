@@ -2,6 +2,7 @@
 
 import io
 import re
+import uuid
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,8 @@ def test_every_example_is_valid(example, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)", text.getvalue()):
         prefix = {"SLACK_BOT_TOKEN": "xoxb-", "SLACK_APP_TOKEN": "xapp-"}.get(name, "1:")
         monkeypatch.setenv(name, f"{prefix}{name}-0123456789abcdefghijklmnopqrstuvwxyz")
+        if name in ("TEAMS_APP_ID", "TEAMS_TENANT_ID"):
+            monkeypatch.setenv(name, str(uuid.uuid5(uuid.NAMESPACE_OID, name)))
     (tmp_path / "my_tools.py").touch()
     for folder in ("handbook", "board", "skills"):
         (tmp_path / folder).mkdir()

@@ -102,6 +102,8 @@ class TeamsChannel(Channel[TeamsSettings]):
             async with self._chat_locks.setdefault(route_of(activity).chat, asyncio.Lock()):
                 if isinstance(event, Inbound | Reaction):
                     event = replace(event, sender=await self._sender(event, activity))
+                if isinstance(event, Inbound) and event.quoted:
+                    event = replace(event, quoted=self._people.with_standing(event.quoted))
                 await sink.receive(event)
         return web.json_response(CLICK_TAKEN) if activity.get("name") == "adaptiveCard/action" else web.Response()
 
@@ -133,7 +135,8 @@ class TeamsChannel(Channel[TeamsSettings]):
         return await self._people.member(route, user) is not None
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
-        return await self._people.completed(route, sender)
+        # Only a member is looked up, and their standing may have been a guess.
+        return await self._people.completed(route, replace(sender, standing="member"))
 
     async def holders_of(self, role: str) -> list[str] | None:
         return await self._people.holders_of(role)
@@ -191,10 +194,10 @@ class TeamsChannel(Channel[TeamsSettings]):
         return await self._downloads.read(attachment, max_bytes)
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:
-        return await self._history.earlier(message, limit)
+        return list(map(self._people.with_standing, await self._history.earlier(message, limit)))
 
     async def recent(self, message: Inbound, limit: int) -> list[Earlier]:
-        return await self._history.recent(message, limit)
+        return list(map(self._people.with_standing, await self._history.recent(message, limit)))
 
     async def diagnose(self) -> list[Finding]:
         return await doctor.findings(self.name, self.settings, self._api)

@@ -19,7 +19,7 @@ import structlog
 from cryptography.fernet import Fernet, InvalidToken
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Refused, RetryAfter, TooLong
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Refused, RetryAfter, TooLong, Unavailable
 from channels.files import File
 from channels.http import download
 from channels.inbound import UNKNOWN_KIND, Attachment, Route
@@ -33,6 +33,8 @@ MAX_IMAGE_SIDE = 1024
 MAX_FILE_BYTES = 20_000_000
 KEEP_FILE_S = 24 * 3600
 MAX_UPLOADS = 8
+SENT = "sent:"
+"""With the id of its card, it takes the place of a file that has been uploaded."""
 UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 PERSONAL_ONLY = sentence(
     "outside a personal chat, Teams shares files only with apps that have Graph permissions for SharePoint, "
@@ -104,6 +106,10 @@ def _with(attachment: Json) -> Json:
     return {"type": "message", "attachments": [attachment]}
 
 
+def _note(text: str) -> Json:
+    return {"type": "message", "text": text, "textFormat": "plain"}
+
+
 def _state_key(key: str) -> str:
     return f"file/{hashlib.sha256(key.encode()).hexdigest()}"
 
@@ -118,7 +124,7 @@ class Uploads:
         self._api = api
         self._state = state
         self._running: dict[str, asyncio.Task[None]] = {}
-        """By the id of the card that was answered."""
+        """By the file's key."""
 
     async def send(self, route: Route, file: File, nonce: str) -> str:
         if fits_in_a_message(file):
@@ -142,7 +148,12 @@ class Uploads:
             "missing": tr("{name} was not sent: it is no longer stored.", name=file.name),
             "failed": tr("{name} was not sent: the upload failed.", name=file.name),
         }
-        consent = {"description": "", "sizeInBytes": len(file.content), "acceptContext": context, "declineContext": {}}
+        consent = {
+            "description": "",
+            "sizeInBytes": len(file.content),
+            "acceptContext": context,
+            "declineContext": {"key": key},
+        }
         name = re.sub(r'["*:<>?/\\|]', "_", file.name)
         return await self._api.post(
             route,
@@ -153,11 +164,11 @@ class Uploads:
 
     def answered(self, route: Route, card_id: str, answer: Json) -> bool:
         """Acts on a person's answer to the card, which takes longer than Teams waits. False if there is no room."""
-        if card_id not in self._running:
+        if (key := answer["context"]["key"]) not in self._running:
             if len(self._running) >= MAX_UPLOADS:
                 return False
-            self._running[card_id] = asyncio.create_task(self._settle(route, card_id, answer))
-            self._running[card_id].add_done_callback(lambda _: self._running.pop(card_id))
+            self._running[key] = asyncio.create_task(self._settle(route, card_id, answer))
+            self._running[key].add_done_callback(lambda _: self._running.pop(key))
         return True
 
     async def close(self) -> None:
@@ -167,41 +178,48 @@ class Uploads:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _settle(self, route: Route, card_id: str, answer: Json) -> None:
+        context = answer["context"]
         try:
+            stored = await self._state().read(_state_key(context["key"]))
             if answer["action"] != "accept":
                 await self._api.change(route, card_id, None)
-            elif note := await self._upload(route, card_id, answer["context"]["key"], answer["uploadInfo"]):
-                await self._api.post(route, {"type": "message", "text": answer["context"][note], "textFormat": "plain"})
+            elif stored is None:
+                await self._api.change(route, card_id, _note(context["missing"]))
+            elif stored.startswith(SENT):
+                if stored != SENT + card_id:
+                    # The card was sent twice, and the other copy has become the file.
+                    await self._api.change(route, card_id, None)
+            else:
+                await self._deliver(route, card_id, stored, answer)
         except ChannelError as error:
             log.warning("file not sent", cause=str(error))
         except Exception:
             log.exception("internal error")
 
-    async def _upload(self, route: Route, card_id: str, key: str, target: Json) -> str:
-        """Gives the name of the note that the person is to get, if the file does not arrive."""
-        if (encrypted := await self._state().read(_state_key(key))) is None:
-            return "missing"
+    async def _deliver(self, route: Route, card_id: str, encrypted: str, answer: Json) -> None:
+        key, target = answer["context"]["key"], answer["uploadInfo"]
         content = await asyncio.to_thread(Fernet(key).decrypt, encrypted)
+        # No reply is waiting for these calls, so the delivery engine cannot repeat them.
+        transient = retry_if_exception(lambda error: isinstance(error, ChannelError) and error.transient)
+        retrying = AsyncRetrying(retry=transient, stop=stop_after_attempt(5), wait=_pause_s, reraise=True)
         try:
-            if not _is_storage(self._api, target["uploadUrl"]):
-                raise Forbidden("the address for the upload is not SharePoint's")
-            headers = {"Content-Range": f"bytes 0-{len(content) - 1}/{len(content)}"}
-            answer = await self._api.request(
-                "PUT", target["uploadUrl"], data=io.BytesIO(content), headers=headers, timeout=UPLOAD_TIMEOUT
-            )
-            if answer.status not in (200, 201):
-                raise Refused(f"the upload was answered with HTTP {answer.status}")
-            # No reply is waiting for this call, so the delivery engine cannot repeat it.
-            transient = retry_if_exception(lambda error: isinstance(error, ChannelError) and error.transient)
-            retrying = AsyncRetrying(retry=transient, stop=stop_after_attempt(4), wait=_pause_s, reraise=True)
+            await retrying(self._upload, target["uploadUrl"], content)
             await retrying(self._show, route, card_id, target)
-        except ChannelError as error:
-            log.warning("file not sent", cause=str(error))
-            return "failed"
+        except ChannelError:
+            await self._api.post(route, _note(answer["context"]["failed"]))
+            raise
         # Only the bot's owner may write its state. On another replica the file is left to expire.
         with suppress(ChannelError):
-            await self._state().write({_state_key(key): None})
-        return ""
+            await self._state().write({_state_key(key): SENT + card_id}, KEEP_FILE_S)
+
+    async def _upload(self, url: str, content: bytes) -> None:
+        if not _is_storage(self._api, url):
+            raise Forbidden("the address for the upload is not SharePoint's")
+        headers = {"Content-Range": f"bytes 0-{len(content) - 1}/{len(content)}"}
+        answer = await self._api.request("PUT", url, data=content, headers=headers, timeout=UPLOAD_TIMEOUT)
+        if answer.status not in (200, 201):
+            kind = Unavailable if answer.status == 429 or answer.status >= 500 else Refused
+            raise kind(f"the upload was answered with HTTP {answer.status}")
 
     async def _show(self, route: Route, card_id: str, target: Json) -> None:
         uploaded = {

@@ -45,11 +45,12 @@ class History:
 
     async def _before(self, message: Inbound, path: str, limit: int) -> list[Earlier]:
         page = await self._api.graph(f"{path}?$top={PAGE_SIZE}", NOT_ALLOWED)
-        own, asked_at = self._settings().app_id, message.sent_at or float("inf")
+        own = self._settings().app_id
+        # A message's id is the time at which it was first sent, also after an edit.
         found = [
             each
             for each in map(self._earlier, page.get("value", ()))
-            if each and each.author_id != own and each.id != message.id and each.sent_at <= asked_at
+            if each and each.author_id != own and each.id.zfill(20) < message.id.zfill(20)
         ]
         return sorted(found, key=lambda each: each.sent_at)[-limit:] if limit > 0 else []
 
@@ -59,10 +60,6 @@ class History:
         if not author or message.get("deletedDateTime"):
             return None
         content = body.get("content") or ""
-        is_ours = author.get("userIdentityType") == "aadUser" and author.get("tenantId") in (
-            None,
-            self._settings().tenant_id,
-        )
         return Earlier(
             message["id"],
             author.get("displayName") or "",
@@ -70,5 +67,4 @@ class History:
             author_id=author["id"],
             sent_at=seconds(message.get("createdDateTime")),
             foreign=not sender.get("user") or "schema.skype.com/Forward" in content,
-            standing="member" if is_ours else "external",
         )

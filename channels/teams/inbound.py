@@ -19,7 +19,8 @@ TEAM_GROUP = "team_group"
 """The key in `Route.extra` for the id by which Graph knows the team."""
 _QUOTE_MARK = re.compile(r"<quoted messageId=\"[^\"<]*\"\s*/>")
 _OLD_QUOTE = re.compile(r"<blockquote([^<>]*schema\.skype\.com/Reply[^<>]*)>(.*?)</blockquote>", re.DOTALL)
-_THUMBS: dict[str, Thumb] = {"like": "up", "dislike": "down"}
+_THUMBS: dict[str, Thumb] = {"like": "up", "yes": "up", "dislike": "down", "no": "down"}
+"""The names of the feedback buttons and of the emoji. A skin tone follows a dash."""
 _FORWARD = "schema.skype.com/Forward"
 
 
@@ -92,8 +93,8 @@ class Mapper:
     def _reactions(self, activity: Json) -> list[Reaction]:
         """The buttons under an answer and an ordinary reaction count alike."""
         route, sender = route_of(activity, activity["replyToId"]), self._sender(activity)
-        changes = [(each["type"], False) for each in activity.get("reactionsAdded") or ()]
-        changes += [(each["type"], True) for each in activity.get("reactionsRemoved") or ()]
+        changes = [(each["type"].partition("-")[0], False) for each in activity.get("reactionsAdded") or ()]
+        changes += [(each["type"].partition("-")[0], True) for each in activity.get("reactionsRemoved") or ()]
         if activity["type"] == "invoke":
             changes.append((activity["value"]["actionValue"]["reaction"], False))
         return [Reaction(route, sender, _THUMBS[name], removed) for name, removed in changes if name in _THUMBS]
@@ -161,7 +162,8 @@ def _text(activity: Json, markup: str) -> tuple[str, bool]:
     text = _QUOTE_MARK.sub("", activity.get("text") or "")
     if _FORWARD in markup or _OLD_QUOTE.search(markup):
         # The text then lacks the forwarded words, or runs the quoted ones into the sender's.
-        markup = _OLD_QUOTE.sub("", markup)
+        # The mark before forwarded words keeps them from being taken for a command.
+        markup = re.sub(r"<blockquote[^<>]*>", "&gt; ", _OLD_QUOTE.sub("", markup))
         for each in own:
             markup = markup.replace(f">{html.escape(text_of_html(each.get('text') or ''))}<", "><", 1)
         return text_of_html(markup), bool(own)

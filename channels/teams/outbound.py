@@ -10,7 +10,6 @@ from config.language import tr
 from config.payloads import Json
 
 MAX_STATUS = 1000
-MAX_SUMMARY = 100
 THUMBS = {"feedbackLoop": {"type": "default"}}
 
 
@@ -29,9 +28,7 @@ def message(route: Route, content: Content, text_format: str) -> Json:
         for person in (route.mentions if heading else ())
     ]
     if content.buttons:
-        # Without a summary, a notification says only that a card was sent.
-        summary = content.plain[:MAX_SUMMARY].replace("<", "‹")
-        return {"type": "message", "summary": summary, "attachments": [card(content, heading, mentions)]}
+        return {"type": "message", "attachments": [card(content, heading, mentions)]}
     if content.text is None:
         return {"type": "message", "text": content.plain, "textFormat": "plain"}
     return {

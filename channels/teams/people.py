@@ -14,7 +14,7 @@ import structlog
 
 from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, Unavailable, within
-from channels.inbound import Route, Sender
+from channels.inbound import Earlier, Route, Sender
 from channels.teams.api import Api, segment
 from channels.teams.errors import NotFound
 from channels.teams.settings import GUID, ORGANISATION, TeamsSettings
@@ -30,6 +30,7 @@ GROUPS_FRESH_S = 60
 GROUPS_USABLE_S = 600
 """While Graph does not answer, what it last said counts for this long."""
 PAUSE_S = 15
+MISCONFIGURED_PAUSE_S = 300
 GROUPS_A_CALL = 20
 NO_GROUPS = "Entra groups need the Graph application permissions User.ReadBasic.All and GroupMember.Read.All"
 log = structlog.get_logger()
@@ -42,6 +43,7 @@ class People:
         self._standings: dict[str, tuple[float, Standing]] = {}
         self._groups: dict[tuple[str, frozenset[str]], tuple[float, list[str]]] = {}
         self._failure: tuple[float, ChannelError] | None = None
+        """Until when Graph is not asked again, and why."""
 
     async def completed(self, route: Route, sender: Sender, account: str = "") -> Sender:
         """`account` is the id that Teams gave them for this bot, if it is known.
@@ -60,6 +62,11 @@ class People:
                 raise Unavailable(f"the sender's groups cannot be read: {error}") from None
             groups = []
         return replace(sender, standing=standing, groups=(ORGANISATION, *(ROLE + group for group in groups)))
+
+    def with_standing(self, message: Earlier) -> Earlier:
+        """Makes no call, so an author who has not been looked up lately counts as an outsider."""
+        read_at, standing = self._standings.get(message.author_id, (float("-inf"), "external"))
+        return replace(message, standing=standing if time.monotonic() - read_at < STANDING_FRESH_S else "external")
 
     async def member(self, route: Route, user: str) -> Json | None:
         try:
@@ -103,13 +110,13 @@ class People:
         read_at, groups = self._groups.get((user, wanted), (float("-inf"), []))
         if now - read_at < GROUPS_FRESH_S:
             return groups
-        if not self._failure or now - self._failure[0] > PAUSE_S:
+        if not self._failure or now > self._failure[0]:
             try:
                 groups = await within(LOOKUP_TIMEOUT_S, self._check(user, sorted(wanted)))
                 return remember(self._groups, (user, wanted), (now, groups), CACHE_SIZE)[1]
             except ChannelError as error:
                 log.warning("entra groups not looked up", cause=str(error))
-                self._failure = now, error
+                self._failure = now + (PAUSE_S if error.transient else MISCONFIGURED_PAUSE_S), error
         if now - read_at < GROUPS_USABLE_S:
             return groups
         raise self._failure[1].with_traceback(None)

@@ -13,6 +13,7 @@ import math
 import re
 import time
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 
@@ -23,6 +24,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from markdown_it import MarkdownIt
 from PIL import Image
 
+from tests.daemon import WEBHOOK_CALLERS
 from tests.fakes.platform import PRIVATE, FakePlatform, Place, Refused, Shown
 
 TENANT = "00000000-0000-4000-8000-00000000aaaa"
@@ -110,10 +112,14 @@ class FakeTeams(FakePlatform):
         self._tasks = set()
 
     async def __aenter__(self):
-        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout(5)
+        )
+        WEBHOOK_CALLERS.add(self)
         return await super().__aenter__()
 
     async def __aexit__(self, *error):
+        WEBHOOK_CALLERS.discard(self)
         for task in (tasks := list(self._tasks)):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -152,6 +158,7 @@ class FakeTeams(FakePlatform):
             "keys_url": f"{self.url}/keys",
             "service_urls": [f"{self.url}/smba/"],
             "graph_url": f"{self.url}/graph",
+            "read_history": True,
         }
 
     def user_id(self, user):
@@ -244,11 +251,12 @@ class FakeTeams(FakePlatform):
     async def repeat(self, message_id):
         self.push(self.written[message_id])
 
-    async def edit(self, message_id, text):
+    async def edit(self, message_id, text, *, add_mention=False):
         old = self.written[message_id]
         place, user = self._place(old["conversation"]["id"]), int(old["from"]["id"].removeprefix("29:user"))
-        new = self.message(text, place, user=user, mention=bool(old["entities"])) | {"id": message_id}
+        new = self.message(text, place, user=user, mention=add_mention or bool(old["entities"])) | {"id": message_id}
         self.written[message_id] = new | {"timestamp": old["timestamp"]}
+        del new["textFormat"]
         self.push(new | {"type": "messageUpdate", "channelData": new["channelData"] | {"eventType": "editMessage"}})
 
     async def delete(self, message_id):
@@ -265,7 +273,7 @@ class FakeTeams(FakePlatform):
         return self.push(self.activity("invoke", shown.place, user, id=id, name=name, replyToId=shown.id, value=value))
 
     async def click(self, shown, label, *, user=1):
-        action = {"type": "Action.Execute", "title": label} | json.loads(shown.buttons[label])
+        action = {"type": "Action.Execute"} | json.loads(shown.buttons[label])
         self._invoke(shown, user, "adaptiveCard/action", {"action": action, "trigger": "manual"})
 
     async def give_feedback(self, shown, reaction, *, user=1):
@@ -274,13 +282,14 @@ class FakeTeams(FakePlatform):
         value = {"actionName": "feedback", "actionValue": {"reaction": reaction, "feedback": '{"feedbackText":""}'}}
         await self._invoke(shown, user, "message/submitAction", value)
 
-    async def react(self, shown, reaction, *, user=1, removed=False):
-        change = {"reactionsRemoved" if removed else "reactionsAdded": [{"type": reaction}]}
+    async def react(self, shown, emoji, *, user=1, remove=False):
+        reaction = {"👍": "like", "👍🏽": "yes-tone3", "👎": "no", "🎉": "1f389_partypopper"}[emoji]
+        change = {"reactionsRemoved" if remove else "reactionsAdded": [{"type": reaction}]}
         await self.push(self.activity("messageReaction", shown.place, user, replyToId=shown.id, **change))
 
     def answer_consent(self, shown, action="accept"):
         card = self._attachments[shown.id]
-        value = {"type": "fileUpload", "action": action, "context": card["content"][f"{action}Context"]}
+        value = {"action": action, "context": card["content"][f"{action}Context"]}
         if action == "accept":
             id = str(next(self.ids))
             value["uploadInfo"] = {
@@ -291,6 +300,16 @@ class FakeTeams(FakePlatform):
                 "fileType": card["name"].rpartition(".")[2],
             }
         return self._invoke(shown, 1, "fileConsent/invoke", value)
+
+    async def _keep_accepting(self, shown):
+        """Somebody who sees nothing happen presses the button again."""
+        while self.screen.get(shown.id) is shown:
+            await self.answer_consent(shown)
+            await asyncio.sleep(1)
+
+    def open_offers(self):
+        """The cards that still ask for consent to a file."""
+        return [shown for shown in self.screen.values() if CONSENT in shown.raw]
 
     def press_stop(self, shown):
         """Teams' own button on a stream. It sends no event."""
@@ -310,7 +329,7 @@ class FakeTeams(FakePlatform):
             try:
                 async with self._http.post(url, json=activity, headers=headers) as response:
                     status = response.status
-            except aiohttp.ClientError:
+            except (aiohttp.ClientError, TimeoutError):
                 continue
             if status < 500:
                 break
@@ -352,15 +371,12 @@ class FakeTeams(FakePlatform):
 
     async def _wait_until_ready(self):
         """Teams has no connection, so the gateway counts as connected once it says that it is ready."""
-        while self.webhooks and not self.connected.is_set():
-            try:
-                async with self._http.get(self.webhooks[0].replace("/webhooks/", "/readyz?channel=")) as response:
-                    if response.status == 200:
-                        self.connected.set()
-                    elif response.status == 404:
-                        return
-            except aiohttp.ClientError:
-                pass
+        while not self.connected.is_set():
+            for url in self.webhooks:
+                with suppress(aiohttp.ClientError, TimeoutError):
+                    async with self._http.get(url.replace("/webhooks/", "/readyz?channel=")) as response:
+                        if response.status == 200 and '"connected"' in await response.text():
+                            self.connected.set()
             await asyncio.sleep(0.05)
 
     async def _serve(self, request, op, place, args, answer, resource=ISSUER):
@@ -445,7 +461,7 @@ class FakeTeams(FakePlatform):
             elif kind == CONSENT and not place.group:
                 self._attachments[id] = attachment
                 if self.consents:
-                    self.answer_consent(shown)
+                    self._spawn(self._keep_accepting(shown))
             elif kind == FILE_CARD and content["uniqueId"] in self.files:
                 types = {"csv": "text/csv", "zip": "application/zip", "png": "image/png", "md": "text/markdown"}
                 media_type = types.get(content["fileType"], "text/plain")

@@ -17,7 +17,10 @@ TARGETS = {
     "agents": ("gateway.backends.outside",),
     "api": ("gateway.http.api", "gateway.tools.files"),
     "hooks": ("config.templates", "channels.markup.inline", "channels.markup.scanner"),
-    **{name: (f"channels.{name}", "config.payloads") for name in ("telegram", "discord", "slack", "matrix", "web")},
+    **{
+        name: (f"channels.{name}", "config.payloads")
+        for name in ("telegram", "discord", "slack", "matrix", "teams", "web")
+    },
 }
 """Each with the code whose coverage guides its search."""
 

@@ -113,7 +113,7 @@ async def test_a_send_that_took_effect_unheard_is_doubled_only_where_it_cannot_b
     await scene.daemon.process.wait()
     await crash(scene)
     await scene.ask("next")
-    doubled = platform.type == "telegram"
+    doubled = platform.type in ("telegram", "teams")
     assert words(platform.text()) == words(prose(5)) * (1 + doubled)
     assert ("possible duplicate" in scene.daemon.log) == doubled
 

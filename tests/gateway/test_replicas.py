@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.bench.rollout import roll_out
-from tests.conftest import fake_platform, only
+from tests.conftest import EVERY_PLATFORM, fake_platform, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import Place
@@ -47,6 +47,7 @@ def assert_resumed(scene, draft):
     scene.assert_closed()
 
 
+@only(*EVERY_PLATFORM)
 async def test_the_other_replica_finishes_a_killed_owners_message(platform, model, pair):
     owner, other = await pair()
     assert (await states(owner), await states(other)) == (["connected"], ["standby"])

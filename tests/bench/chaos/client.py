@@ -36,7 +36,7 @@ class Client:
     async def _post(self, errand):
         """The second of two posts is sent as soon as the first is accepted, and must not overtake it."""
         await self._create(errand, text=self._text(errand))
-        if self._dice.random() < 0.5:
+        if self._dice.random() < 0.5 and self._witness.takes_files(errand.place):
             name, text = file_out(errand)
             files = [{"name": name, "content": base64.b64encode(text.encode()).decode()}]
             await self._create(errand, text=self._text(errand, position=1), files=files)

@@ -30,6 +30,8 @@ class People:
     async def ask_anything(self, place, user):
         # Matrix has no way to send several files at once.
         kinds = {kind: odds for kind, odds in KINDS.items() if (kind, self._platform.type) != ("album", "matrix")}
+        if not self._witness.takes_files(place):
+            del kinds["file out"]
         await self.ask(self._dice.choices(list(kinds), list(kinds.values()))[0], place, user)
 
     async def ask(self, kind, place, user):
@@ -53,7 +55,8 @@ class People:
         return await self._platform.say(f"job{errand.number}", errand.place, user=errand.user, **how)
 
     async def _attach(self, errand):
-        await self._say(errand, file=self._errands.file_for(errand, image=self._dice.random() < 0.4))
+        image = self._dice.random() < 0.4 or not self._witness.takes_files(errand.place)
+        await self._say(errand, file=self._errands.file_for(errand, image=image))
 
     async def _send_album(self, errand):
         platform = self._platform
@@ -63,6 +66,8 @@ class People:
         elif platform.type == "slack":
             entries = [platform.file_entry(f"F{next(platform.ids)}", *file) for file in files]
             await self._say(errand, subtype="file_share", files=entries)
+        elif platform.type == "teams":
+            await self._say(errand, files=files)
         else:
             album = str(errand.number)
             await self._say(errand, file=files[0], album=album)

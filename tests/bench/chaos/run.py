@@ -30,6 +30,7 @@ BOTS = {
     "slack": {},
     "matrix": {},
     "matrix_paragraphs": {"stream_mode": "multi_message", "multi_message_delay_ms": 50},
+    "teams": {},
 }
 PRIVATE_CHATS = (Place(1), Place(3), Place(4))
 THREADS = (Place(2, group=True, thread=7), Place(2, group=True, thread=8))
@@ -210,6 +211,7 @@ class Chaos:
         await asyncio.sleep(MAX_SCHEDULE_DELAY_S)
         database = create_database(self.store_url)
         await wait_for(idle)
+        await wait_for(lambda: not self.witnesses["teams"].platform.open_offers())
         await database.close()
         return _minute()
 

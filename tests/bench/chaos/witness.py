@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from tests.bench.chaos.errands import text_number
 
-WITH_A_WINDOW = ("telegram",)
+WITH_A_WINDOW = ("telegram", "teams")
 """Where docs/guarantees.md allows a duplicate."""
 WITHOUT_MISSED_EDITS = ("discord", "slack")
 IN_FLIGHT_S = 1.0
@@ -79,6 +79,9 @@ class Witness:
         )
         return errand.edited_while_away or in_flight
 
+    def takes_files(self, place):
+        return self.platform.takes_files_in_groups or not place.group
+
     def next_kill(self, after):
         index = bisect_right(self._killed_at, after)
         return self._killed_at[index] if index < len(self._killed_at) else float("inf")
@@ -86,7 +89,8 @@ class Witness:
     def excuse(self, shown, siblings=()):
         """Why the gateway could not know of this message, if it could not. `siblings` are those of the same reply."""
         call, *later = self.writes[shown.id]
-        if self.platform.type not in WITH_A_WINDOW or later:
+        # On Teams a card becomes its file when the person accepts it.
+        if self.platform.type not in WITH_A_WINDOW or any(each.op != "show_file" for each in later):
             return None
         if call.outcome == "lost":
             return "answer lost"
