@@ -16,6 +16,11 @@ FRESH, CACHED, OUTPUT = 3, 45_000, 7
 class VendorModel(FakeModel):
     """A request that offers no tools is an agent's side call, such as for a title, and is not part of the script."""
 
+    def __init__(self):
+        super().__init__()
+        self.names = []
+        """The model that each request asked for. Gemini's format has it in the path."""
+
     def routes(self):
         return [web.post("/{path:.*}", self._stream)]
 
@@ -24,10 +29,10 @@ class VendorModel(FakeModel):
         formats = {"messages": _anthropic, "responses": _responses, "streamGenerateContent": _gemini}
         if not (events := formats.get(request.path.replace(":", "/").rpartition("/")[2])):
             raise web.HTTPNotFound
+        self.names.append(body.get("model", request.path))
         answer = Answer(["Aside."])
         if body.get("tools"):
-            # Gemini's format names the model in the path.
-            self.requests.append({"model": request.path} | body)
+            self.requests.append(body)
             answer = self.script.pop(0) if self.script else self.respond(body)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):

@@ -50,6 +50,13 @@ def writing(name, path, line):
     return "Write" if name == "claude" else "write_file", {"file_path": str(path), "content": f"{line}\n"}
 
 
+def running(name, command):
+    """The call with which Claude Code's or Codex's model runs a command that needs approval."""
+    if name == "codex":
+        return "exec_command", {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "To write"}
+    return "Bash", {"command": command}
+
+
 @asynccontextmanager
 async def coding_agent(name, folder):
     """Gives its entry under `agents`, and its model. It works in `folder / "work"`."""

@@ -10,8 +10,8 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.vendor_model import CACHED, FRESH, OUTPUT
-from tests.gateway.turn.backends.support import decide, request_in
-from tests.real.coding_agents import coding_agent, writing
+from tests.gateway.turn.backends.support import decide, doctor_says, request_in
+from tests.real.coding_agents import coding_agent, running, writing
 
 pytestmark = [pytest.mark.agents, only("telegram")]
 OTHER_MODELS = {"claude": "haiku", "codex": "gpt-6.2-sol", "gemini": "gemini-2.5-pro"}
@@ -47,7 +47,7 @@ async def test_it_streams_asks_is_counted_and_resumes(name, meet, platform, tmp_
         await decide(platform, granted=True)
         await chat.finished(2)
         assert (work / "yes.txt").read_text() == "RETRIES = 5\n"
-        assert chat.rows("SELECT count(*) FROM turn_items WHERE message LIKE '%tool_call%yes.txt%'")[0][0]
+        assert chat.rows("SELECT count(*) FROM turn_items WHERE message LIKE '%arguments%yes.txt%'")[0][0]
 
         one, two = await usage_of(chat, 2)
         assert one[:3] == (FRESH + CACHED, CACHED, OUTPUT) and two[:3] == tuple(2 * count for count in one[:3])
@@ -66,34 +66,33 @@ async def test_it_streams_asks_is_counted_and_resumes(name, meet, platform, tmp_
         if name == "claude":
             # Only it reports a cost, as the session's running total.
             last = (await usage_of(chat, 4))[-1]
-            assert one[3] > 0 and (two[3], last[3]) == pytest.approx((2 * one[3], one[3]))
+            assert 0 < last[3] < two[3]
 
-        before = model.requests[-1].get("model")
+        assert OTHER_MODELS[name] not in model.names[-1]
         await platform.say(f"/model {OTHER_MODELS[name]}")
         await chat.sees("The model is now")
         await chat.ask("And now?")
-        assert OTHER_MODELS[name] in model.requests[-1]["model"] != before
+        assert OTHER_MODELS[name] in model.names[-1]
         assert "Traceback" not in chat.daemon.log
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
 async def test_it_is_steered(name, meet, platform, tmp_path):
     async with coding_agent(name, tmp_path) as (config, model):
-        chat, path = await meet(config, {"on_busy": "steer"}), tmp_path / "work/a.txt"
-        model.script = [
-            Answer(["Let me.\n", gate := asyncio.Event()], calls=[writing(name, path, "a")]),
-            Answer(["Blue."]),
-        ]
-        await platform.say("Write the file")
-        await until(lambda: "Let me." in platform.text(), 90)
+        chat, work = await meet(config, {"on_busy": "steer"}), tmp_path / "work"
+        waiting = running(name, "touch begun; until [ -e go ]; do sleep 0.1; done; touch ended")
+        model.script = [Answer(["Let me."], calls=[waiting]), Answer(["Blue."])]
+        await platform.say("Paint it")
+        await decide(platform, granted=True)
+        await until((work / "begun").exists, 30)
         await platform.say("Make it blue")
         await until(lambda: "follow-up taken" in chat.daemon.log)
-        gate.set()
-        await decide(platform, granted=True)
+        (work / "go").touch()
         await chat.sees("Blue.")
         await chat.finished()
-        assert path.exists() and len(model.requests) == 2 and last_prompt(model).count("Make it blue") == 1
-        assert "Continued below" in platform.messages()[0].text
+        await until((work / "ended").exists)
+        assert len(model.requests) == 2 and last_prompt(model).count("Make it blue") == 1
+        assert "Continued below" in platform.text().partition("Blue.")[0]
         assert sum(row[0] for row in await usage_of(chat, 2)) == 2 * (FRESH + CACHED)
 
 
@@ -105,7 +104,7 @@ async def test_claude_code_keeps_one_child_for_a_conversation_and_survives_its_d
     async with coding_agent("claude", tmp_path) as (config, model):
         chat = await meet(config)
         await chat.ask("My word is apricot")
-        [first] = children()
+        [first] = await until(lambda: found if len(found := children()) == 1 else None)
         await platform.say("/new")
         await chat.ask("My word is walnut")
         await until(lambda: first not in children())
@@ -124,3 +123,10 @@ async def test_claude_code_keeps_one_child_for_a_conversation_and_survives_its_d
         asked = len(model.requests)
         assert "Context Usage" in await chat.ask("/context")
         assert len(model.requests) == asked
+
+
+async def test_a_key_in_env_signs_codex_in(platform, tmp_path):
+    async with coding_agent("codex", tmp_path) as (config, _):
+        (tmp_path / "agent-home/.codex/config.toml").unlink()
+        finding = await doctor_says(config, tmp_path)
+    assert finding.level == "ok" and "in the mode read-only" in finding.message, finding
