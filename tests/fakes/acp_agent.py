@@ -60,8 +60,11 @@ def answer(session, word):
         steps = {"Read": "completed", "Mend the parser": "in_progress", "Test": "pending"}
         update(session, "plan", entries=[{"content": c, "priority": "high", "status": s} for c, s in steps.items()])
         return
-    elif word == "ask":
+    elif word in ("ask", "edit"):
         call = {"toolCallId": "1", "title": "Delete it", "rawInput": {"path": "a.txt"}}
+        if word == "edit":
+            change = {"type": "diff", "path": "/a.txt", "newText": "".join(f"line {n}\n" for n in range(250))}
+            call = {"toolCallId": "1", "title": "Write", "content": [change]}
         send(
             id=session,
             method="session/request_permission",
@@ -70,7 +73,7 @@ def answer(session, word):
         return
     elif word == "quiet":
         update(session, "tool_call", toolCallId="1", title="make", status="in_progress", rawInput={"target": "all"})
-        time.sleep(1.5)
+        time.sleep(2.5)
         update(session, "tool_call_update", toolCallId="1", status="completed", rawOutput="Built it.")
         say(session, "Made.")
     elif word == "freeze":

@@ -256,8 +256,8 @@ class _NotTaken(AgentFault):
 
 
 async def _command_in(call: AgentCall, session: Session) -> str:
-    """The question as one of the agent's own commands, if it is one."""
-    if not (found := _COMMAND.fullmatch(call.words)):
+    """The question as one of the agent's own commands, if it is one. A hook's text may be anybody's, so it is none."""
+    if not call.is_from_person or not (found := _COMMAND.fullmatch(call.words)):
         return ""
     await wait_at_most(session.has_listed_commands, COMMANDS_WAIT_S)
     return f"/{found[1]}{found[2] or ''}" if found[1] in session.commands else ""

@@ -2,23 +2,25 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.platform import GROUP, Place
+from tests.gateway.test_accounting import draftwire
 from tests.gateway.turn.backends.support import decide, doctor_says
 from tests.gateway.turn.backends.test_acp import agent, received  # noqa: F401
 
 # ruff: noqa: F811
-pytestmark = only("telegram")
 
 
 def texts(requests):
     return [each["prompt"][0]["text"].rpartition("\n")[2] for each in requests]
 
 
+@only("telegram")
 async def test_only_an_approver_chooses_a_mode_that_asks_less(meet, agent, platform, received):
     def modes():
         return [each["modeId"] for each in received("session/set_mode")]
@@ -58,12 +60,14 @@ async def test_only_an_approver_chooses_a_mode_that_asks_less(meet, agent, platf
     assert command == "/ship it now" and path.startswith("[From")
 
 
+@only("telegram")
 async def test_doctor_names_the_modes_that_there_are(agent, platform, tmp_path):
     assert "in the mode auto" in (await doctor_says(agent("modes", mode="auto"), tmp_path)).message
     finding = await doctor_says(agent("modes", mode="yolo"), tmp_path)
     assert finding.level == "error" and "default, plan, auto" in finding.message
 
 
+@only("telegram")
 async def test_earlier_sessions_are_the_conversations_own(meet, agent, platform, received):
     chat = await meet(agent("load", "close"))
     await chat.ask("apricot")
@@ -82,6 +86,7 @@ async def test_earlier_sessions_are_the_conversations_own(meet, agent, platform,
 
 
 @pytest.mark.parametrize("capabilities", [("load", "close"), ("load",)])
+@only("telegram")
 async def test_an_idle_or_dropped_session_is_restored(meet, agent, platform, received, capabilities):
     chat = await meet(agent(*capabilities, idle_session_s=0.5))
     await chat.ask("hello")
@@ -92,20 +97,22 @@ async def test_an_idle_or_dropped_session_is_restored(meet, agent, platform, rec
     assert len(received("session/new")) == 1 and len(received("session/load")) == 2
 
 
+@only("telegram")
 async def test_a_frozen_agent_is_replaced_while_others_wait_on_it(meet, agent, platform, received):
-    chat = await meet(agent("load", idle_timeout_s=1))
+    chat = await meet(agent("load", idle_timeout_s=2))
     await chat.ask("hello", Place(7), user=2)
     await platform.say("freeze")
     await until(lambda: len(received("session/prompt")) == 2)
-    await asyncio.sleep(0.5)
+    await asyncio.sleep(1)
     await platform.say("anybody there", Place(7), user=2)
     await chat.finished(3)
     assert (await chat.ask("again")).endswith("Heard again.")
     assert len(received("session/new")) == 2 and "new conversation" not in platform.text()
 
 
-async def test_cost_and_tool_calls_are_recorded_and_output_is_bounded(meet, agent, platform):
-    chat = await meet(agent("load", idle_timeout_s=1))
+@only("telegram")
+async def test_cost_and_tool_calls_are_recorded_and_a_quiet_tool_is_not_silence(meet, agent, platform):
+    chat = await meet(agent("load", idle_timeout_s=2))
     await chat.ask("spend")
     await chat.ask("spend")
     await until(lambda: chat.rows("SELECT cost_usd FROM usage") == [(0.25,), (0.25,)])
@@ -114,15 +121,24 @@ async def test_cost_and_tool_calls_are_recorded_and_output_is_bounded(meet, agen
     await platform.say("ask")
     await decide(platform, granted=False)
     await chat.finished(4)
-    stored = [json.loads(row[0]) for row in chat.rows("SELECT message FROM turn_items ORDER BY turn, position")]
+    stored = [
+        json.loads(row[0])["value"] for row in chat.rows("SELECT message FROM turn_items ORDER BY turn, position")
+    ]
     results = [(each["tool_name"], each.get("is_error", False)) for each in stored if each["role"] == "tool_result"]
     assert results == [("make", False), ("Delete it", True)] and chat.stored("Built it.")
 
+    assert "Traceback" not in chat.daemon.log
+
+
+@only("telegram")
+async def test_its_output_is_bounded(meet, agent, platform):
+    chat = await meet(agent("load"))
     assert "broke off" in await chat.ask("flood")
     assert "a line of over" in chat.daemon.log and chat.daemon.log.count("noise") < 400
     assert (await chat.ask("again")).endswith("Heard again.") and "Traceback" not in chat.daemon.log
 
 
+@only("telegram")
 async def test_a_follow_up_joins_the_prompt_ahead_of_others_or_starts_the_next(meet, agent, platform, received):
     chat = await meet(agent("steering"))
     await platform.say("hold", GROUP)
@@ -142,6 +158,7 @@ async def test_a_follow_up_joins_the_prompt_ahead_of_others_or_starts_the_next(m
     assert texts(received("session/prompt")) == ["hold", "other", "hold", "late"] and not received("session/cancel")
 
 
+@only("telegram")
 async def test_a_prompt_that_nobody_takes_over_is_cancelled(meet, agent, platform, received):
     chat = await meet(agent("steering"), {"limits": {"user_tokens_per_day": 100}})
     await platform.say("hold")
@@ -153,6 +170,7 @@ async def test_a_prompt_that_nobody_takes_over_is_cancelled(meet, agent, platfor
     assert not received("_session/steering")
 
 
+@only("telegram")
 async def test_a_follow_up_waits_for_an_agent_that_cannot_be_steered(meet, agent, platform, received):
     chat = await meet(agent(), {"on_busy": "steer"})
     await platform.say("hold")
@@ -162,3 +180,32 @@ async def test_a_follow_up_waits_for_an_agent_that_cannot_be_steered(meet, agent
     await platform.say("/stop")
     await chat.sees("Heard blue.")
     assert not received("_session/steering")
+
+
+@pytest.mark.parametrize("how", ["deleted", "forgotten"])
+@only("discord")
+async def test_erased_words_cannot_be_resumed(meet, agent, platform, how):
+    chat = await meet(agent("load"))
+    await chat.ask("walnut", GROUP)
+    await platform.say("/new", GROUP)
+    await chat.sees("fresh conversation", GROUP)
+    question = await platform.say("apricot", GROUP, user=2)
+    await chat.finished(2)
+    await platform.say("/new", GROUP, user=2)
+    await until(lambda: len(chat.rows("SELECT 1 FROM agent_sessions WHERE agent LIKE 'earlier%'")) == 2)
+    if how == "deleted":
+        await platform.take_back(question)
+    else:
+        await draftwire(chat.daemon, "forget", "--channel", "bot", "--user", platform.user_id(2), "--yes")
+    await until(lambda: not chat.rows("SELECT 1 FROM agent_sessions WHERE session LIKE '%apricot%'"))
+    assert chat.rows("SELECT 1 FROM agent_sessions WHERE session LIKE '%walnut%'")
+
+
+@only("discord")
+async def test_a_diff_that_is_longer_than_a_message_is_shown_whole(meet, agent, platform):
+    chat = await meet(agent())
+    await platform.say("edit")
+    await decide(platform, granted=True)
+    await chat.finished()
+    assert re.findall(r"\+line (\d+)", platform.text()) == [str(number) for number in range(250)]
+    assert "You chose id-allow_once." in platform.text()

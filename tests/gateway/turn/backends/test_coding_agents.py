@@ -11,6 +11,7 @@ from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.vendor_model import CACHED, FRESH, OUTPUT
 from tests.gateway.turn.backends.support import decide, doctor_says, request_in
+from tests.real.agents import CALL, agent  # noqa: F401
 from tests.real.coding_agents import coding_agent, running, writing
 
 pytestmark = [pytest.mark.agents, only("telegram")]
@@ -130,3 +131,18 @@ async def test_a_key_in_env_signs_codex_in(platform, tmp_path):
         (tmp_path / "agent-home/.codex/config.toml").unlink()
         finding = await doctor_says(config, tmp_path)
     assert finding.level == "ok" and "in the mode read-only" in finding.message, finding
+
+
+@pytest.mark.parametrize("agent", ["opencode"], indirect=True)
+async def test_opencodes_cost_covers_every_call_of_a_turn(agent, meet, model, platform):  # noqa: F811
+    settings = json.loads(agent.config["env"]["OPENCODE_CONFIG_CONTENT"])
+    # A dollar for each token in, and the scripted model counts ten for each call.
+    priced = {"cost": {"input": 1_000_000, "output": 0}, "limit": {"context": 100_000, "output": 1000}}
+    settings["provider"]["local"]["models"]["m"] = priced
+    agent.config["env"]["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
+    chat = await meet(agent.config)
+    model.script = [Answer(calls=[CALL]), Answer(["Written."])]
+    await platform.say("Write the line")
+    await decide(platform, granted=True)
+    await chat.finished()
+    assert (await usage_of(chat, 1))[0][3] == pytest.approx(20)
