@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 ROLE = "role:"
 """In a list of people it begins the name of one of the channel's `roles`. In a sender's `groups`, a platform's role."""
+UNKNOWN_ROLES = "roles:unknown"
+"""In a sender's `groups`, it says that the platform's roles could not be looked up."""
 SERVER = "server:"
 DIRECT = "direct"
 
@@ -19,10 +21,15 @@ class Person:
     """The names of the channel's `roles` that they hold."""
     wildcards: tuple[str, ...] = ("*",)
     """The wildcards that stand for them."""
+    possible_roles: tuple[str, ...] = ()
+    """Those that they may hold, for all that is known. Such a role gives no right, but `deny_from` counts it."""
 
     def is_in(self, people: Collection[str]) -> bool:
         """Whether a list of people includes them: by their id, by a role or by a wildcard."""
         return self.entry_in(people) is not None
+
+    def may_be_in(self, people: Collection[str]) -> bool:
+        return self.is_in(people) or any(ROLE + name in people for name in self.possible_roles)
 
     def is_named_in(self, people: Collection[str]) -> bool:
         """Like `is_in`, but no wildcard counts."""

@@ -7,7 +7,7 @@ from typing import Any
 from channels.base import Channel
 from channels.inbound import Route, Sender
 from config.admission import Ruling, Verdict, denial, ruling, takes_pairings
-from config.people import Person
+from config.people import UNKNOWN_ROLES, Person
 from config.schema.channels import ASKER, ChannelSettings
 from config.schema.root import Settings
 from config.tool_policy import approvers_of
@@ -46,6 +46,11 @@ class Rights:
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return await self.judge(route, sender) == "admitted"
+
+    async def lacks_only_roles(self, route: Route, sender: Sender) -> bool:
+        """Whether somebody who is denied would be admitted, if the platform said that they hold none of its roles."""
+        known = tuple(group for group in sender.groups if group != UNKNOWN_ROLES)
+        return known != sender.groups and await self.admits(route, replace(sender, groups=known))
 
     async def admitted_now(self, route: Route, person: Sender, *, with_roles: bool = False) -> Sender | None:
         """Someone who wrote a while ago, if they are admitted. Raises `ChannelError` if their groups cannot be read."""
@@ -88,6 +93,14 @@ def holds_office(root: Settings, channel: ChannelSettings, person: Person) -> bo
 
 def may_control(settings: TurnSettings, asker: str) -> bool:
     return settings.person.id == asker or _names(settings.admins, settings.person)
+
+
+def has_rights_of(settings: TurnSettings, other: TurnSettings) -> bool:
+    """Whether the person may use all that the `other` may in a turn. Nobody has another's own accounts."""
+    agent = other.agent
+    lists = [agent.allow_from, *(rule.allow_from for rule in agent.tool_policy.values())]
+    lists += [other.knowledge[name].allow_from for name in agent.knowledge]
+    return not other.personal_servers and all(map(settings.person.is_in, filter(other.person.is_in, lists)))
 
 
 def owns_conversation(settings: TurnSettings, route: Route) -> bool:

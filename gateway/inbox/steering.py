@@ -53,9 +53,14 @@ class Steering:
         return next(iter([turn for turn in here if turn in own] or here or anywhere), None)
 
     async def redirect(self, follow_up: Question, target: Question) -> None:
-        """It becomes a question of the turn's author, so the turn goes on with their rights and not the sender's."""
-        if not access.may_control(self._settings.for_job(follow_up), target.author.id):
+        """It becomes a question of the turn's author and runs with their rights, so the sender must have those too."""
+        sender = self._settings.for_job(follow_up)
+        if not access.may_control(sender, target.author.id):
             await self._notifier.answer(follow_up.as_notice(tr(notices.ASKER_ONLY)))
+            return
+        if sender.person.id != target.author.id and not access.has_rights_of(sender, self._settings.for_job(target)):
+            refusal = tr("You cannot steer that reply, because it has tools, documents or accounts that you do not.")
+            await self._notifier.answer(follow_up.as_notice(refusal))
             return
         is_here = target.route.thread == follow_up.route.thread
         route = replace(target.route, reply_to=follow_up.route.reply_to if is_here else "")

@@ -122,3 +122,21 @@ async def test_only_an_admin_steers_anothers_turn_which_keeps_its_askers_rights(
     told = model.requests[2]["messages"][-1]["content"]
     assert ('[From "User3"' in told, told.endswith("make it blue"), workshop.runs()) == (True, True, ["1", "1"])
     assert "red" not in json.dumps(said(model.requests[-1]))
+
+
+@pytest.mark.parametrize("lacked", ["tool", "folder", "account"])
+async def test_an_admin_gains_no_right_by_steering(open_desk, model, tmp_path, lacked):
+    (tmp_path / "hr").mkdir()
+    tracker = {"url": "http://127.0.0.1:9/mcp", "oauth": {"per_user": True}}
+    agent, sections = {
+        "tool": ({"tool_policy": {"current_time": {"allow_from": "1"}}}, {}),
+        "folder": ({"knowledge": ["hr"]}, {"knowledge": {"hr": {"path": tmp_path / "hr", "allow_from": "1"}}}),
+        "account": ({"tools": ["tracker_*"]}, {"tools": {"mcp": {"tracker": tracker}}}),
+    }[lacked]
+    desk = await open_desk({"admins": ["3"]}, agents={"default": agent}, **sections)
+    await desk.say("read this", ROOM, files=[desk.file("a.txt", asyncio.Event())])
+    await until(lambda: desk.channel.downloads)
+    await desk.say("/steer show me the salaries", ROOM, user="3")
+    await desk.sees("You cannot steer", ROOM)
+    await desk.ask("/stop", ROOM)
+    assert not model.requests
