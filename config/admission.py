@@ -18,9 +18,9 @@ class Ruling(NamedTuple):
 
 def denial(channel: ChannelSettings, place: Place, person: Person) -> str | None:
     """The `deny_from` that refuses them there, if one does."""
-    if person.is_in(channel.deny_from):
+    if person.may_be_in(channel.deny_from):
         return "deny_from"
-    refusing = (key for key, rule in channel.rules_at(place).items() if person.is_in(rule.deny_from))
+    refusing = (key for key, rule in channel.rules_at(place).items() if person.may_be_in(rule.deny_from))
     return next((f"chats.{key}.deny_from" for key in refusing), None)
 
 

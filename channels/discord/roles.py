@@ -12,7 +12,7 @@ from channels.discord.client import GatewayClient
 from channels.discord.members import Members
 from channels.errors import ChannelError, Unavailable, within
 from channels.inbound import Inbound, Reaction, Sender
-from config.people import ROLE
+from config.people import ROLE, UNKNOWN_ROLES
 
 Sent = TypeVar("Sent", Inbound, Reaction)
 CACHE_S = 60
@@ -51,7 +51,7 @@ class Roles:
             return replace(message, sender=await within(LOOKUP_TIMEOUT_S, self.of(message.sender)))
         except ChannelError as error:
             log.warning("roles not looked up", user=message.sender.id, cause=str(error))
-            return message
+            return replace(message, sender=replace(message.sender, groups=(UNKNOWN_ROLES,)))
 
     async def _held_in(self, server: str, user: str) -> list[str]:
         until, roles = self._held.get((server, user), (float("-inf"), []))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
 from config.mistakes import Mistake
+from config.people import Place
 from config.schema.channels import IdFormat, StreamModeChannelSettings
 from config.schema.fields import BaseUrl, Ids, Token, url_with
 
@@ -45,6 +46,11 @@ class DiscordSettings(StreamModeChannelSettings):
     @property
     def admitted_groups(self) -> frozenset[str]:
         return frozenset([*(f"server:{id}" for id in self.allow_servers), *(f"role:{id}" for id in self.allow_roles)])
+
+    def keys_at(self, place: Place) -> list[str]:
+        """A thread's id is unique, and it is all that "Copy Thread ID" gives, so it is a key by itself."""
+        keys = super().keys_at(place)
+        return [keys[0], place.thread, *keys[1:]] if place.thread else keys
 
     def mistakes(self, earlier: Mapping[str, Self]) -> Iterator[Mistake]:
         yield from super().mistakes(earlier)

@@ -16,6 +16,7 @@ from channels.slack.settings import SlackSettings
 from channels.slack.text import MENTION, body_of, forwarded_message, is_forward, labelled_card, readable, whole_text
 from channels.slack.user_groups import UserGroups
 from config.payloads import Json
+from config.people import UNKNOWN_ROLES
 
 SYSTEM_USERS = ("USLACKBOT", "USLACK")
 SYSTEM_SUBTYPE = re.compile(
@@ -191,7 +192,7 @@ class EventMapper:
     async def _groups_of(self, user: str) -> tuple[str, ...]:
         with suppress(ChannelError):
             return await self._groups.of(user)
-        return ()
+        return (UNKNOWN_ROLES,)
 
     async def _person(self, user: str, route: Route, needs_name: bool) -> Sender:
         """Unless access depends on a look-up, only a person's first direct message waits for one."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 from pydantic import Field, PositiveFloat, field_validator
 
 from config.mistakes import Key, Mistake
-from config.people import DIRECT, ROLE, SERVER, Person, Place
+from config.people import DIRECT, ROLE, SERVER, UNKNOWN_ROLES, Person, Place
 from config.schema.fields import AnyCase, FalseIsOff, FunctionName, Ids, LanguageTag, Names, ProxyUrl, Section, TimeZone
 
 StreamMode = Literal["off", "partial", "multi_message"]
@@ -233,11 +233,15 @@ class ChannelSettings(Section):
         """`groups` are the sender's, as the adapter gives them. A role may list other roles."""
         wildcards = tuple(entry for entry in self.entries_for(user) if entry != user)
         entries = {user, *wildcards, *(group.removeprefix(ROLE) for group in groups if group.startswith(ROLE))}
+        possible = self._roles_of(entries | self.platform_roles) if UNKNOWN_ROLES in groups else ()
+        return Person(user, self._roles_of(entries), wildcards, possible)
+
+    def _roles_of(self, entries: set[str]) -> tuple[str, ...]:
         held: list[str] = []
         while more := [name for name, ids in self.roles.items() if name not in held and not entries.isdisjoint(ids)]:
             held += more
-            entries.update(ROLE + name for name in more)
-        return Person(user, tuple(sorted(held)), wildcards)
+            entries = entries | {ROLE + name for name in more}
+        return tuple(sorted(held))
 
     def without_roles(self, people: Collection[str]) -> list[str]:
         """A list of people, with each role replaced by its entries."""

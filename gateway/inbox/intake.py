@@ -19,7 +19,7 @@ from channels.errors import ChannelError, within
 from channels.files import hash_of
 from channels.inbound import ChatMoved, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender
 from config.admission import Verdict
-from config.language import speaking, tr
+from config.language import sentence, speaking, tr
 from config.payloads import MALFORMED
 from gateway import access, notices
 from gateway.access import Rights
@@ -42,6 +42,7 @@ from gateway.turn.question import parts
 STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
 """How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
+ROLES_UNKNOWN = sentence("I could not look up your roles, so I have not answered. Try again in a minute.")
 log = structlog.get_logger()
 
 
@@ -272,6 +273,9 @@ class Intake:
         route, sender = message.route, message.sender.id
         if not message.addressed or not self._newly_refused(sender, route.private):
             return None
+        if verdict == "denied" and await self._rights.lacks_only_roles(route, message.sender):
+            notice = self._question(message).as_notice(tr(ROLES_UNKNOWN), topic=f"roles/{sender}", quiet_s=60)
+            return Arrival(replace(notice, conversation="", cause="its sender's roles could not be looked up"))
         cause = access.explain(self._settings.channel, route, message.sender).cause
         configured = self._settings.root.channels[self._settings.name]
         if verdict == "denied" and access.judge(configured, route, message.sender) != "denied":

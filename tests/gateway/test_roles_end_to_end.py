@@ -124,3 +124,12 @@ async def test_a_schedule_runs_with_its_agent_and_its_owners_present_roles(platf
     await scene.daemon.start(platform)
     await scene.finished(3)
     assert "report" in json.dumps(model.requests[-1]) and offered(model.requests[-1]) == ["schedule_create"]
+
+
+@only("discord", "slack")
+async def test_a_denied_role_stays_out_while_the_platform_does_not_say_who_holds_it(platform, model, begin):
+    platform.fail("member" if platform.type == "discord" else "user_groups", "blocked", times=100)
+    scene = await begin({"roles": {"muted": [oncall(platform, 1)]}, "deny_from": ["role:muted"]})
+    await platform.say("hello")
+    await scene.sees("could not look up your roles")
+    assert not model.requests

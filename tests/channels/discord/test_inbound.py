@@ -2,6 +2,9 @@ import pytest
 
 from channels.base import Button
 from channels.contract.bot import words
+from channels.discord.settings import DiscordSettings
+from config import people
+from config.admission import denial
 from tests.daemon import until
 from tests.fakes.discord_gateway import GUILDS
 from tests.fakes.discord_server import BOT_ROLE, LONG_AGO, SERVER
@@ -127,3 +130,9 @@ async def test_messages_arrive_when_commands_cannot_be_registered(connect, platf
     bot = await connect()
     await until(lambda: platform.count(op="commands"))
     assert (await bot.hear("/new")).text == "/new"
+
+
+def test_a_threads_id_alone_is_a_key_of_chats():
+    settings = DiscordSettings(token="a.b.c", chats={"7": {"deny_from": "1"}})
+    places = (people.Place("4", "7", server="9"), people.Place("4", server="9"))
+    assert [denial(settings, place, settings.person("1")) for place in places] == ["chats.7.deny_from", None]

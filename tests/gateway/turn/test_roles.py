@@ -3,6 +3,9 @@
 import json
 from dataclasses import replace
 
+from channels.inbound import Sender
+from config.people import UNKNOWN_ROLES
+from config.schema.channels import ChannelSettings, IdFormat
 from gateway.http.web_chat.drawing import conversations_of
 from tests.daemon import until
 from tests.fakes.model import Answer
@@ -145,3 +148,16 @@ async def test_a_waiting_question_is_refused_once_its_agent_is_taken_away(open_d
     await desk.start()
     await desk.sees("You may not use")
     assert not model.requests
+
+
+async def test_roles_that_cannot_be_looked_up_open_no_door(open_desk, model, monkeypatch):
+    monkeypatch.setattr(ChannelSettings, "role_id_format", IdFormat(r"S\d", example="S1"))
+    roles = {"interns": ["S1"], "outsiders": ["role:interns"], "muted": ["5"]}
+    desk = await open_desk(
+        {"roles": roles, "deny_from": "role:muted", "chats": {ROOM: {"deny_from": "role:outsiders"}}}
+    )
+    for chat, user in ((ROOM, "1"), (ROOM, "5"), (DM, "1")):
+        await desk.intake.receive(replace(desk.message("hello", chat), sender=Sender(user, groups=(UNKNOWN_ROLES,))))
+    await desk.idle()
+    assert ["could not look up your roles" in shown for shown in desk.shown(ROOM)] == [True]
+    assert desk.shown(DM) == ["ok"] and len(model.requests) == 1
