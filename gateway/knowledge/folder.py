@@ -3,6 +3,7 @@
 It compares the files' stamps every few seconds. Unlike inotify, that also sees a network share and a swapped link.
 """
 
+import asyncio
 import hashlib
 import os
 import time
@@ -20,10 +21,14 @@ from gateway.readers.reading import Unreadable
 from gateway.tasks import in_thread
 
 BATCH_S = 2.0
+SLOW_S = 2.0
+"""While a file takes longer than this to read, the other changes are indexed beside it."""
 BATCH_CHARS = 2_000_000
 MAX_DOCUMENT_CHARS = 4_000_000
 RETRY_S = 600.0
 """A file may have failed only because the machine was busy."""
+_QUICK_SHARE = "knowledge"
+"""Brief work has a share of the workers apart from that of slow files, so that it does not wait behind one."""
 _PAGE_SOURCE = "\n\n[The HTML source of the page above]\n"
 
 
@@ -47,6 +52,7 @@ class Folder:
         self._readers = readers
         self._failures: dict[str, _Failure] = {}
         self._skipped: list[str] = []
+        self._slow: set[tuple[str, Stamp]] = set()
 
     @property
     def problems(self) -> list[str]:
@@ -63,6 +69,10 @@ class Folder:
 
     async def step(self) -> bool:
         """Indexes one batch of what has changed. Gives whether more is waiting."""
+        return await self._index_batch(beside_slow=False)
+
+    async def _index_batch(self, *, beside_slow: bool) -> bool:
+        """`beside_slow` says that a slow file is being read meanwhile. Other slow ones then wait their turn."""
         gone, changed = await in_thread(self._changes)
         self.waiting = len(changed)
         batch: dict[str, Contents | None] = dict.fromkeys(gone)
@@ -71,22 +81,44 @@ class Folder:
         for path, stamp in changed:
             if chars > BATCH_CHARS or (done and time.monotonic() > ends_at):
                 break
-            done += 1
+            if beside_slow and (path, stamp) in self._slow:
+                continue
+            reading = asyncio.create_task(self._contents(path, stamp, _QUICK_SHARE if beside_slow else ""))
             try:
-                async with self._readers.memory.files.hold(stamp.size, person=""):
-                    batch[path] = contents = await self._read(path, stamp)
+                if not (await asyncio.wait([reading], timeout=SLOW_S))[0]:
+                    if beside_slow:
+                        self._slow.add((path, stamp))
+                        break
+                    await self._write(batch)
+                while not reading.done():
+                    await self._index_batch(beside_slow=True)
+                    await asyncio.wait([reading], timeout=SLOW_S / 2)
+                batch[path] = contents = reading.result()
                 chars += len(contents.text)
                 self._failures.pop(path, None)
             except Unreadable as error:
                 self._failures[path] = _Failure(stamp, _naming(path, english(str(error))), time.monotonic() + RETRY_S)
                 if path in self.entries:
                     batch[path] = None
+            finally:
+                reading.cancel()
+            done += 1
+        await self._write(batch)
+        self.waiting = len(changed) - done
+        return self.waiting > 0
+
+    async def _write(self, batch: dict[str, Contents | None]) -> None:
+        """Leaves the batch empty."""
         if batch:
-            async with self._readers.lend_place():
+            async with self._readers.lend_place(_QUICK_SHARE):
                 await in_thread(self.index.update, batch)
             self.entries = await in_thread(self.index.entries)
-        self.waiting -= done
-        return self.waiting > 0
+            batch.clear()
+
+    async def _contents(self, path: str, stamp: Stamp, share: str) -> Contents:
+        """`share` is whose share of the memory and of the workers it takes."""
+        async with self._readers.memory.files.hold(stamp.size, share):
+            return await self._read(path, stamp, share)
 
     def still_has(self, path: str) -> bool:
         """Whether an indexed file is still part of it, which a busy indexer may not know yet. It blocks."""
@@ -102,16 +134,17 @@ class Folder:
         settled = {path: entry.stamp for path, entry in self.entries.items()}
         settled |= {path: each.stamp for path, each in self._failures.items() if each.retry_at > time.monotonic()}
         changed = [(path, stamp) for path, stamp in files.items() if settled.get(path) != stamp]
+        self._slow.intersection_update(changed)
         changed.sort(key=lambda each: each[1], reverse=True)
         return [path for path in self.entries if path not in files], changed
 
-    async def _read(self, path: str, stamp: Stamp) -> Contents:
+    async def _read(self, path: str, stamp: Stamp, share: str) -> Contents:
         content = await in_thread(read_file, self._path, path)
         # A picture has no text to search, and nobody has agreed to pay for transcribing a folder of recordings.
         if not content or kind_of(content).startswith(("image/", "audio/", "video/")):
             return Contents(stamp)
         file = File(path.rpartition("/")[2], content)
-        reading = await self._readers.read(file, max_chars=MAX_DOCUMENT_CHARS, takes_images=False)
+        reading = await self._readers.read(file, max_chars=MAX_DOCUMENT_CHARS, takes_images=False, person=share)
         notes = " ".join(english(note) for note in reading.notes)
         return Contents(stamp, reading.text.partition(_PAGE_SOURCE)[0], notes)
 

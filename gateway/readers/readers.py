@@ -86,9 +86,9 @@ class Readers:
                 request, settings.timeout_s, person, model=settings.model, language=settings.language
             )
 
-    def lend_place(self) -> AbstractAsyncContextManager[None]:
+    def lend_place(self, person: str) -> AbstractAsyncContextManager[None]:
         """Counts another process as one of the two that read files."""
-        return self._parsers.lend_place()
+        return self._parsers.lend_place(person)
 
     async def close(self) -> None:
         await self._parsers.close()

@@ -80,9 +80,9 @@ class Workers:
         raise outcome
 
     @asynccontextmanager
-    async def lend_place(self) -> AsyncIterator[None]:
-        """Gives one reading's memory to a process of another kind, which works for nobody in particular."""
-        async with self._memory.hold(self._allowances[0] or 1, ""):
+    async def lend_place(self, person: str) -> AsyncIterator[None]:
+        """Gives one reading's memory to a process of another kind, out of this person's share."""
+        async with self._memory.hold(self._allowances[0] or 1, person):
             while len(self._running) > 1 and self._idle:
                 self._end(next(iter(self._idle)))
             yield

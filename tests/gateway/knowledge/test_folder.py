@@ -1,5 +1,6 @@
 """A folder's index on disk, with the real readers."""
 
+import asyncio
 import os
 
 import pytest
@@ -11,8 +12,9 @@ from gateway.knowledge.files import read_file
 from gateway.knowledge.library import open_folder
 from gateway.knowledge.passages import passages_of
 from gateway.readers.readers import Readers
-from gateway.readers.reading import Unreadable
+from gateway.readers.reading import Reading, Unreadable
 from gateway.tools.errors import ToolError
+from tests.daemon import until
 
 NOTHING = "Nothing was found. Try other words."
 
@@ -175,3 +177,28 @@ async def test_a_small_folder_is_not_drowned_by_a_large_one(docs, indexed, tmp_p
     write(tmp_path, {"small/a.txt": "Parking bicycles"})
     folders = [await indexed(), await indexed("small", small={"path": tmp_path / "small"})]
     assert tools.search(folders, "parking bicycles").startswith("[Source: small/a.txt#1]")
+
+
+async def test_slow_files_hold_up_no_other_change(docs, indexed, monkeypatch):
+    write(docs, {"gone.txt": "bananas"})
+    folder, may_end, read = await indexed(), asyncio.Event(), Readers.read
+
+    async def slowly(readers, file, **options):
+        if file.name.startswith("slow"):
+            await may_end.wait()
+            return await read(readers, file, **options)
+        return Reading(file.content.decode())
+
+    monkeypatch.setattr(Readers, "read", slowly)
+    monkeypatch.setattr("gateway.knowledge.folder.SLOW_S", 0.2)
+    write(docs, {"a.txt": "apples", "slow1.txt": "cherries", "slow2.txt": "cherries"})
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(folder.step())
+        await until(lambda: "a.txt" in folder.entries)
+        write(docs, {"b.txt": "quince"})
+        (docs / "gone.txt").unlink()
+        await until(lambda: sorted(folder.entries) == ["a.txt", "b.txt"])
+        may_end.set()
+    while await folder.step():
+        pass
+    assert folder.progress == "4 of 4 files are indexed" and len(folder.entries) == 4
