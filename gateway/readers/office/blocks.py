@@ -22,7 +22,17 @@ class Blocks:
         self._files = {asset.id for asset in document.assets if not asset.media_type.startswith("image/")}
 
     def all_lines(self) -> Iterator[str]:
-        yield from self._lines(self._document.blocks)
+        tables = [block.table for block in self._document.blocks if block.table]
+        # No numbers are better than wrong ones, so they are given only where they fit every table.
+        is_numbered = bool(tables) and [len(each.grid) for each in tables] == list(map(len, self._prepared.row_numbers))
+        numbers = iter(self._prepared.row_numbers)
+        for block in self._document.blocks:
+            if block.table and is_numbered:
+                yield "Each line is a row's number, then its cells."
+                lines = (table_row(map(self.cell, row)) for row in block.table.grid)
+                yield from (f"{row}: {line}" for row, line in zip(next(numbers), lines, strict=True) if line)
+            else:
+                yield from self._lines([block])
         for note in self._document.notes:
             if text := " ".join(self._lines(note.blocks)).strip():
                 yield f"[^{self._notes[note.id]}]: {text}"

@@ -18,6 +18,8 @@ _RTF_WORDS = {
 _RTF_WORD = re.compile(rb"\\\\|\\(b|i|%b)(?![a-zA-Z])(\d*)" % b"|".join(_RTF_WORDS))
 _RTF_ASIDE = re.compile(rb"\{(?:\\\*)?\\(annotation|(?:head|foot)er[lrf]?)(?![a-zA-Z]) ?")
 _BOF, _SHEET, _ROW, _COLUMNS, _OBJECT = 0x809, 0x85, 0x208, 0x7D, 0x5D
+_EOF = 0x0A
+_VALUES = (0x06, 0xBD, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E)
 _OBJECTS = {1: "drawing", 2: "drawing", 3: "drawing", 6: "text box", 8: "picture", 9: "drawing", 0x19: "comment"}
 
 
@@ -63,9 +65,9 @@ def prepare_binary(request: Request) -> Prepared:
 
 def prepare_xls(request: Request) -> Prepared:
     """Counts what anydoc passes over, from the records that Microsoft's [MS-XLS] describes."""
-    prepared = Prepared(request.file.content)
+    prepared = Prepared(request.file.content, row_numbers=_row_numbers(request.file.content))
     names = []
-    for kind, data in _records(request.file.content):
+    for _, kind, data in _records(request.file.content):
         if kind == _SHEET and data[4] & 3:
             prepared.unread["hidden sheet"] += 1
         elif kind == _SHEET and data[5] == 0:
@@ -86,11 +88,34 @@ def prepare_xls(request: Request) -> Prepared:
     return prepared
 
 
-def _records(content: bytes) -> Iterator[tuple[int, bytes]]:
+def _row_numbers(content: bytes) -> list[list[int]]:
+    """For each visible sheet, the rows that anydoc gives: the visible ones, from its first value to its last."""
+    sheets: dict[int, tuple[set[int], set[int]]] = {}
+    begun: list[int] = []
+    for offset, kind, data in _records(content):
+        if kind == _SHEET and not data[4] & 3:
+            sheets[int.from_bytes(data[:4], "little")] = set(), set()
+        elif kind == _BOF:
+            # A chart on a sheet has a beginning, values and an end of its own.
+            begun.append(offset)
+        elif kind == _EOF:
+            del begun[-1:]
+        elif begun and begun[-1] in sheets and (kind in _VALUES or (kind == _ROW and data[12] & 0x20)):
+            filled, hidden = sheets[begun[-1]]
+            (hidden if kind == _ROW else filled).add(int.from_bytes(data[:2], "little") + 1)
+    return [
+        [row for row in range(min(shown), max(shown) + 1) if row not in hidden]
+        for filled, hidden in sheets.values()
+        if (shown := filled - hidden)
+    ]
+
+
+def _records(content: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """The offset, the kind and the data of each."""
     with OleFileIO(BytesIO(content)) as container:
         stream = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
     offset = 0
     while offset + 4 <= len(stream):
         kind, size = struct.unpack_from("<HH", stream, offset)
-        yield kind, stream[offset + 4 : offset + 4 + size].ljust(0 if kind == _SHEET else 16, b"\0")
+        yield offset, kind, stream[offset + 4 : offset + 4 + size].ljust(0 if kind == _SHEET else 16, b"\0")
         offset += 4 + size

@@ -48,6 +48,8 @@ class Prepared:
     content: bytes = b""
     preface: list[str] = field(default_factory=list)
     sheets: list[Sheet] = field(default_factory=list)
+    row_numbers: list[list[int]] = field(default_factory=list)
+    """For each table of a workbook that has no `sheets`, the numbers of its rows."""
     unread: Counter[str] = field(default_factory=Counter)
     """What is left out, by the names that `left_out` knows."""
     notes: list[str] = field(default_factory=list)

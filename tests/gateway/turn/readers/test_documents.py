@@ -1,4 +1,5 @@
 import datetime
+import struct
 from email.message import EmailMessage
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -182,9 +183,10 @@ async def test_old_and_new_workbooks_give_the_same_sheets_rows_and_dates(read):
     reading = await read("a", saved(old))
     assert reading.text.splitlines() == [
         "Sheets: Sales",
-        "Sales in 2024",
-        "2024-02-01 |  | 0.3",
-        "2024-02-01 09:30:00 | 36:00:00 | €1,200 | 150%",
+        "Each line is a row's number, then its cells.",
+        "2: Sales in 2024",
+        "4: 2024-02-01 |  | 0.3",
+        "5: 2024-02-01 09:30:00 | 36:00:00 | €1,200 | 150%",
     ]
     assert reading.notes == ("Left out of a: 1 hidden sheet.",)
 
@@ -446,3 +448,54 @@ async def test_a_bad_file_gets_one_line_and_the_next_is_read(read, case):
         await read("report", make())
     assert "report" in str(raised.value)
     assert (await read("next", b"fine")).text == "fine"
+
+
+async def test_an_old_workbooks_rows_keep_their_numbers_past_hidden_rows_and_empty_sheets(read):
+    book = xlwt.Workbook()
+    book.add_sheet("Empty")
+    sheet = book.add_sheet("Stock")
+    for row, value in {2: "nails", 3: "screws", 6: "bolts"}.items():
+        sheet.write(row, 0, value)
+    sheet.row(3).hidden = True
+    assert (await read("a", saved(book))).text.splitlines()[-2:] == ["3: nails", "7: bolts"]
+
+
+async def test_an_epub_keeps_its_chapters_order_and_raised_text(read):
+    def chapter(body):
+        return f'<html xmlns="http://www.w3.org/1999/xhtml"><body>{body}</body></html>'
+
+    items = "".join(f'<item id="{id}" href="{id}.xhtml" media-type="application/xhtml+xml"/>' for id in "ab")
+    spine = '<spine><itemref idref="b"/><itemref idref="a"/></spine>'
+    book = {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": '<container><rootfiles><rootfile full-path="book.opf"/></rootfiles></container>',
+        "book.opf": f'<package xmlns="http://www.idpf.org/2007/opf"><manifest>{items}</manifest>{spine}</package>',
+        "a.xhtml": chapter("<p>10<sup>6</sup> cells in H<sub>2</sub>O</p>"),
+        "b.xhtml": chapter("<h1>Dose</h1>"),
+    }
+    assert (await read("a", zipped(book))).text.splitlines() == ["# Dose", "10^6 cells in H_2O"]
+
+
+def compound(streams):
+    """An old Office container. Each stream is padded to 4,096 bytes, below which it would be stored another way."""
+    end, none = 0xFFFFFFFE, 0xFFFFFFFF
+
+    def entry(name, kind, sibling, child, start, size):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack("<64sHBBIII36xIQ", name, len(name), kind, 1, none, sibling, child, start, size)
+
+    table, entries = [0xFFFFFFFD, 2, end], entry("Root Entry", 5, none, 1, end, 0)
+    for number, name in enumerate(names := sorted(streams, key=lambda name: (len(name), name.upper())), 1):
+        entries += entry(name, 2, number + 1 if number < len(names) else none, none, len(table), 4096)
+        table += [*range(len(table) + 1, len(table) + 8), end]
+    signature = bytes.fromhex("d0cf11e0a1b11ae1")
+    header = struct.pack("<8s16x5H10x9I", signature, 62, 3, 0xFFFE, 9, 6, 1, 1, 0, 4096, end, 0, end, 0, 0)
+    sectors = [header.ljust(512, b"\xff"), struct.pack(f"<{len(table)}I", *table).ljust(512, b"\xff")]
+    return b"".join([*sectors, entries.ljust(1024, b"\0"), *(streams[name].ljust(4096, b"\0") for name in names)])
+
+
+async def test_an_outlook_mail_gives_its_sender_subject_and_text(read):
+    properties = {"0C1A": "Ada", "5D01": "ada@example.org", "0037": "Счёт", "1000": "Pay by Friday."}
+    streams = {f"__substg1.0_{number}001F": text.encode("utf-16-le") for number, text in properties.items()}
+    reading = await read("a.msg", compound(streams | {"__properties_version1.0": b""}))
+    assert reading.text.splitlines() == ["From: Ada <ada@example.org>", "Subject: Счёт", "", "Pay by Friday."]
