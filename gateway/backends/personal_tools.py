@@ -7,8 +7,11 @@ place. A call to that, or to any other name of that server, waits for the sign-i
 import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 from typing import Self
+
+import structlog
 
 from config.payloads import Json
 from config.schema.tools import tool_name
@@ -25,6 +28,9 @@ from providers.messages import TextContent, ToolCall, ToolResultMessage
 SIGNED_IN = "They are signed in. Go on with their request, with the tools named {prefix}*."
 NOT_SIGNED_IN = "The call did not run: they have not signed in to {server}. Do not try again unless they ask."
 UNAVAILABLE = "They are signed in, but {server} offers no tools just now."
+SAME_NAME = 0.8
+"""Two names that are this much alike count as one of them mistyped."""
+log = structlog.get_logger()
 
 
 class PersonalTools:
@@ -43,6 +49,7 @@ class PersonalTools:
         self._declined: set[str] = set()
         self._in_use = ExitStack()
         self._is_waiting = False
+        self._withheld: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -61,6 +68,12 @@ class PersonalTools:
                 self._connected[name] = self._accounts.tools_of(self._account(name), stored[name], server)
                 self._in_use.enter_context(self._connected[name].in_use())
         await asyncio.gather(*(each.list_if_due() for each in self._connected.values()))
+        for name, known in self._connected.items():
+            names = [tool.name for tool in known.tools]
+            for rule in self._context.settings.agent.denied_tools:
+                if meant := _nearly_matched(rule, _prefix(name), names):
+                    log.error("a deny rule matches no tool", cause=f"`{rule}` may mean {meant}, so that is withheld")
+                    self._withheld.update(meant)
 
     async def was_waiting(self) -> bool:
         """Whether a crash came while this turn waited for a sign-in, so that its latest calls can still be run."""
@@ -70,7 +83,7 @@ class PersonalTools:
     @property
     def tools(self) -> list[Tool]:
         """All that the turn has now, the shared ones too."""
-        listed = (tool for each in self._connected.values() for tool in each.tools)
+        listed = (tool for each in self._connected.values() for tool in each.tools if tool.name not in self._withheld)
         chosen = [tool for tool in listed if any(fnmatchcase(tool.name, each) for each in self._patterns)]
         stand_ins = [_sign_in_tool(name) for name in self._servers if self._needs_sign_in(name)]
         own = {tool.name: tool for tool in (*stand_ins, *chosen) if self._may_use(tool.name)}
@@ -133,6 +146,19 @@ class PersonalTools:
 
     def _account(self, server: str) -> Account:
         return Account(self._context.store.bot, self._context.user_id, server)
+
+
+def _nearly_matched(rule: str, prefix: str, names: list[str]) -> list[str]:
+    """The tools that a rule would match but for a typing mistake.
+
+    A server may list fewer tools to some people. So here a rule that matches nothing need not be a mistake.
+    """
+    if not rule.lower().startswith(prefix.lower()) or any(fnmatchcase(name, rule) for name in names):
+        return []
+    stem = rule.lower().rstrip("*").removeprefix(prefix.lower())
+    length = len(stem) if rule.endswith("*") else None
+    own = {name: name.removeprefix(prefix).lower()[:length] for name in names}
+    return [name for name in names if SequenceMatcher(None, stem, own[name]).ratio() >= SAME_NAME]
 
 
 def _prefix(server: str) -> str:

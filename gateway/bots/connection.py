@@ -101,7 +101,7 @@ class Connection:
     async def listen(self) -> None:
         async def attempt() -> None:
             with speaking(self._settings.root.language_of(self.channel.settings)):
-                await self.channel.listen(self, menu(self.channel.settings))
+                await self.channel.listen(self, menu(self.channel.settings, self._settings.root.tools))
             raise ChannelError("the connection ended")
 
         try:

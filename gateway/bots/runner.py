@@ -61,9 +61,9 @@ class Runner:
         """`peers` holds this process's runners by bot, so that no bot is served twice."""
         self.channel = create_channel(name, settings)
         self.memory = services.memory
-        self._settings = BotSettings(self.channel, services.settings)
+        self.settings = BotSettings(self.channel, services.settings)
         self.connection = Connection(
-            self.channel, self._settings, services.database, services.signals, self._watch_lease
+            self.channel, self.settings, services.database, services.signals, self._watch_lease
         )
         self._services = services
         self._peers = peers
@@ -76,7 +76,7 @@ class Runner:
         self.task = asyncio.create_task(keep_running(f"channel {name}", self._run))
 
     def reconfigure(self, settings: Settings) -> None:
-        self._settings.replace(settings)
+        self.settings.replace(settings)
         if bot := self.bot:
             bot.outlet.budget.rescale(self.channel.settings.rate_limit)
             bot.lanes.advance()
@@ -163,7 +163,7 @@ class Runner:
 
     async def _own(self, lease: Lease, bot_id: str) -> None:
         store = BotStore(self._services.database, bot_id, lease.epoch)
-        bot = OwnedBot(self.channel, self._settings, self._services, store, self.connection.submitter, lease.valid)
+        bot = OwnedBot(self.channel, self.settings, self._services, store, self.connection.submitter, lease.valid)
         self.channel.state = StoredState(store, owned=True)
         owned = self._owned = _Ownership(lease, bot)
         if lease.epoch is not None:

@@ -51,7 +51,7 @@ def _commands_of(kind: str) -> typer.Typer:
         if website and not website.startswith("https://"):
             refuse("draftwire: --website must begin with https://.")
         with speaking(root.language_of(settings)):
-            commands = {command: tr(text) for command, text in menu(settings).items()}
+            commands = {command: tr(text) for command, text in menu(settings, root.tools).items()}
         build = installed_platforms()[kind].app_package
         assert build
         try:

@@ -24,7 +24,11 @@ class ConnectionCommands:
         self._prefix = prefix
 
     @ChatCommand(
-        "connections", sentence("List or remove your connected accounts"), rf"(add|remove)\s+.+|{WORD}", repeats=True
+        "connections",
+        sentence("List or remove your connected accounts"),
+        rf"(add|remove)\s+.+|{WORD}",
+        repeats=True,
+        needs_accounts=True,
     )
     async def connections(self, command: Command, settings: TurnSettings) -> Answer:
         person, offered = command.author.id, settings.personal_servers

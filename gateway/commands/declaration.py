@@ -39,6 +39,8 @@ class ChatCommand:
     is_offered: Callable[[ChannelSettings], bool] = lambda settings: True
     agent_type: str = ""
     """It is of use only with this type of agent. So `/help` lists it where one answers, and no menu does."""
+    needs_accounts: bool = False
+    """It is listed only if some MCP server takes people's own accounts."""
     handler: Handler | None = None
 
     def __call__(self, handler: Handler) -> "ChatCommand":

@@ -11,6 +11,7 @@ from channels.inbound import Route
 from channels.markup.page import Segment
 from config.language import english, sentence, tr
 from config.schema.channels import ChannelSettings
+from config.schema.tools import ToolSettings
 from gateway import access, notices
 from gateway.commands.bans import BanCommands
 from gateway.commands.connections import ConnectionCommands
@@ -39,9 +40,8 @@ class HelpCommand:
     @ChatCommand("help", sentence("List the commands"), aliases=("start",))
     async def help(self, command: Command, settings: TurnSettings) -> Answer:
         prefix = self._prefix_at(command.route)
-        lines = [
-            f"- `{prefix}{name}`: {tr(text)}" for name, text in menu(settings.channel, settings.agent.type).items()
-        ]
+        listed = menu(settings.channel, settings.tools, settings.agent.type)
+        lines = [f"- `{prefix}{name}`: {tr(text)}" for name, text in listed.items()]
         if settings.keep_after_new:
             lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=prefix)]
         return Segment("answer", tr("Write to me and I will answer. Commands:") + "\n\n" + "\n".join(lines))
@@ -66,10 +66,11 @@ COMMANDS = {name: each for group in _GROUPS for each in _declared_in(group) for 
 _ALIASES = {alias: each.name for each in COMMANDS.values() for alias in each.aliases}
 
 
-def menu(settings: ChannelSettings, agent_type: str = "") -> dict[str, str]:
+def menu(settings: ChannelSettings, tools: ToolSettings, agent_type: str = "") -> dict[str, str]:
     """The commands that a channel lists, each with its English description."""
     listed = (each for each in COMMANDS.values() if each.help and each.agent_type in ("", agent_type))
-    return {each.name: each.help for each in listed if each.is_offered(settings)}
+    usable = (each for each in listed if tools.per_user_servers or not each.needs_accounts)
+    return {each.name: each.help for each in usable if each.is_offered(settings)}
 
 
 def parse_command(text: str, settings: ChannelSettings) -> tuple[str, str]:

@@ -44,7 +44,9 @@ async def serve(request: web.Request, runner: Runner, chat: str, admitted: Calla
             "files": inbound.MAX_FILES,
             "bytes": channel.settings.max_attachment_bytes,
         }
-        commands = {name: tr(description) for name, description in menu(channel.settings).items()}
+        commands = {
+            name: tr(description) for name, description in menu(channel.settings, runner.settings.root.tools).items()
+        }
         hello = {"type": "hello", "commands": commands, "limits": limits}
 
         async def read() -> None:

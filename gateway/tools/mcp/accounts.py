@@ -113,8 +113,9 @@ class AccountTools:
 
     async def _refused(self, refusal: SignInNeeded) -> None:
         self.refusal = refusal
-        # Tokens that only lack a scope are still good for the other tools.
-        if not refusal.scopes:
+        # Tokens that only lack a scope are still good for the other tools. Those that cannot be decrypted are
+        # kept too, because a mistyped `storage.secret` can be put right.
+        if not refusal.scopes and await self._store.tokens(self._account):
             await self._store.remove(self._account, self.connected.since)
 
 

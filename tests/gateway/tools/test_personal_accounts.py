@@ -10,9 +10,15 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
+from channels.inbound import Route, Sender
 from config.schema.tools import ToolSettings
 from gateway.http.connect import ConnectPages
+from gateway.job import Question
+from gateway.store.connections import Account
 from gateway.store.forget.procedure import forget
+from gateway.store.inbox import Arrival
+from gateway.store.keys import conversation_key
+from gateway.store.schedules import Schedule
 from gateway.store.sealing import Sealer
 from gateway.store.tables import sign_ins
 from gateway.tools.toolbox import Toolbox
@@ -88,8 +94,9 @@ async def office(open_desk, tracker):  # noqa: F811
     """`await office()` gives a desk that also serves the sign-in pages."""
     runners = []
 
-    async def begin(channel=None, **options):
+    async def begin(channel=None, agent=(), **options):
         config = sections(tracker, **options)
+        config["agents"]["default"].update(agent)
         desk = await open_desk({"approvers": "asker"} | (channel or {}), **config)
         with_private_chats(desk)
         app = web.Application()
@@ -327,3 +334,58 @@ async def test_after_the_secret_has_changed_people_sign_in_again(office, tracker
     await desk.say("who am I?")
     await desk.ask(f"/connections {await code_for(await link_in(chat(desk), 2), 'alice')}")
     assert tracker.callers == ["alice"]
+
+
+async def test_a_mistyped_secret_loses_no_connection(office, tracker):
+    desk = await office()
+    await connect(desk, "1", "alice")
+    credentials = desk.services.credentials
+    right, credentials.sealer = credentials.sealer, Sealer("another-long-enough-secret")
+    await desk.ask("just talk")
+    credentials.sealer = right
+    assert await credentials.connections.tokens(Account(desk.store.bot, "1", "tracker"))
+
+
+async def test_a_persons_results_stay_out_of_a_shared_summary(office, tracker, model):
+    desk = await office(agent={"history_tokens": 400})
+    await connect(desk, "1", "alice")
+    await desk.say("who am I?", ROOM)
+    await desk.sees("This uses your own account", ROOM)
+    await desk.ask("/approve", ROOM)
+    await desk.ask("just talk " * 200, ROOM)
+    summarised = json.dumps(model.requests[-1])
+    assert "Summarise" in summarised and "Result: alice" in summarised and "secret of" not in summarised
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_offered"), [("tracker_whoamii", False), ("tracker_WhoAm*", False), ("tracker_delete", True)]
+)
+async def test_a_mistyped_deny_rule_leaves_no_personal_tool_open(office, tracker, model, rule, is_offered):
+    desk = await office(agent={"tool_policy": {"tracker_*": "allow", rule: "deny"}})
+    await connect(desk, "1", "alice")
+    await desk.ask()
+    assert tracker.callers == ["alice"] * is_offered
+
+
+async def test_a_persons_schedule_has_their_account_and_a_client_has_none(office, tracker, model):
+    desk = await office(agent={"tools": ["tracker_*", "schedule_create"]})
+    await connect(desk, "1", "alice")
+    await desk.store.schedules.add(Schedule(DM, "", Sender("1"), "UTC", "", "", "who am I?", private=True), 1, 5)
+    desk.channel.route_to = lambda chat, thread: Route(chat, thread, private=True)
+    scheduler = desk.bot.tasks.spawn(desk.bot.scheduler.run())
+    await desk.sees("Result: alice")
+    scheduler.cancel()
+    await desk.idle()
+    message = desk.message("who am I?")
+    # Even one with the person's own id, in their own chat.
+    asked = {"key": "api", "conversation": conversation_key(desk.store.bot, message.route), "messages": (message,)}
+    job = Question(**asked, route=message.route, author=message.sender, source="operator")
+    await desk.submitter.submit([Arrival(job)])
+    await desk.sees("There is no tool named")
+    assert tracker.callers == ["alice"] and "tracker" not in json.dumps(model.requests[-1]["tools"])
+
+
+async def test_connections_is_listed_only_where_there_are_accounts(office, open_desk, tmp_path):  # noqa: F811
+    plain = await open_desk(storage={"url": f"sqlite:///{tmp_path}/plain.db"})
+    assert "connections" not in await plain.ask("/help")
+    assert "connections" in await (await office()).ask("/help")
