@@ -13,15 +13,17 @@ _ESCAPED_HTML = re.compile(r"\\([\\&])|\\?(<)")
 
 class ExtendedRenderer(CommonMarkRenderer):
     def render(self, before: Path, piece: Piece) -> str:
-        if piece.join == "\n" and before == piece.path and piece.path[-1].kind not in ("code", "table"):
-            return "  " + super().render(before, piece)
-        return super().render(before, piece)
+        text = super().render(before, piece)
+        # Without two spaces before it, Teams shows a line break as a space.
+        breaks_a_line = (
+            before and text.startswith("\n") and piece.join != "\n\n" and before[-1].kind not in ("code", "table")
+        )
+        return f"  {text}" if breaks_a_line else text
 
     def escape(self, text: str, line_start: bool) -> str:
         # An entity stays text even if the Markdown is read differently than we expect, which `\<` would not.
         entities = {"\\": "\\\\", "&": "&amp;", "<": "&lt;"}
         text = _ESCAPED_HTML.sub(lambda found: entities[found[1] or found[2]], super().escape(text, line_start))
-        # Without two spaces before it, Teams shows a line break as a space.
         return text.replace("$", "&#36;").replace("\n", "  \n")
 
 

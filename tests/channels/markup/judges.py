@@ -15,7 +15,7 @@ from tests.fakes.discord_markdown import read as read_discord
 DIALECTS = {
     name: import_module(f"channels.{name}.dialect").DIALECT
     for name in ("telegram", "discord", "slack", "matrix", "web")
-}
+} | {"teams": import_module("channels.teams.dialect").ORDINARY}
 COMMONMARK = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _TAGS = "p br hr h1 h2 h3 h4 h5 h6 strong em del code pre a ul ol li blockquote table thead tr th td details summary"
 _SLACK_BLOCKS = {"heading_open": "h", "hr": "r", "table_open": "t"}
@@ -123,6 +123,15 @@ def _slack(page):
     return Html(COMMONMARK.render(page.text), strict=False).text
 
 
+def _teams(page):
+    """Teams interprets HTML, loads images, and shows a bare line break as a space."""
+    assert len(page.text.encode("utf-16-le")) <= 24_000
+    tokens = MarkdownIt("commonmark").parse(page.text)
+    kinds = {each.type for token in tokens for each in (token, *(token.children or ()))}
+    assert not kinds & {"html_block", "html_inline", "image", "softbreak", "heading_open"}, page.text
+    return Html(COMMONMARK.render(page.text), strict=False).text
+
+
 def _matrix(page):
     assert 2 * len(json.dumps([page.text, page.plain])) < 60_000
     assert not re.search(r"@room\b", page.text + " " + page.plain)
@@ -140,5 +149,5 @@ def shown(dialect, page):
     assert page.text.strip()
     assert page.plain.strip()
     assert 0 <= page.settled <= len(page.text)
-    judges = {"telegram": _telegram, "discord": _discord, "slack": _slack, "matrix": _matrix}
+    judges = {"telegram": _telegram, "discord": _discord, "slack": _slack, "teams": _teams, "matrix": _matrix}
     return judges[dialect](page) if dialect in judges else Html(page.text).text
