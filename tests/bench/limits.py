@@ -22,6 +22,10 @@ from reportlab.pdfgen.canvas import Canvas
 
 from gateway.byte_budget import MB, TOTAL_BYTES
 from gateway.http.api import limits
+from gateway.inbox.lanes import MAX_WAITING_OF_AUTHOR
+from gateway.notices import QUEUE_FULL
+from providers.builder import MAX_REPLY_CHARS
+from providers.http.framing import MAX_PAYLOAD_BYTES
 from tests.bench.figures import Figure
 from tests.daemon import Daemon, until
 from tests.fakes.model import Answer, FakeModel
@@ -37,8 +41,9 @@ WORKERS = {"gateway.readers.parser", "gateway.knowledge.writer"}
 class Trial:
     """Each method gives how many of its inputs did not end as they should."""
 
-    def __init__(self, daemon, platform):
+    def __init__(self, daemon, platform, model):
         self.daemon = daemon
+        self.model = model
         self.platform = platform
         self.caller = Caller(daemon, platform)
         self._is_down = False
@@ -71,6 +76,43 @@ class Trial:
         return await self.bodies(
             "messages", {"channel": "bot", "chat": next(self._chats)} | fields, expected, times=times
         )
+
+    async def reply(self, deltas, *, fails):
+        """The model answers with these. A reply that is too long for the chat ends with a file."""
+        self.model.respond = lambda body: Answer(deltas, delay_s=0)
+        try:
+            failures = self.daemon.log.count("the model failed")
+            wrong = await self.message(202, prompt="write")
+            return wrong + ((self.daemon.log.count("the model failed") > failures) != fails)
+        finally:
+            self.model.respond = lambda body: Answer([ANSWER])
+
+    async def open_messages(self):
+        text = "🙂" + "word " * (limits.MAX_TEXT_CHARS // 5 - 1)
+        fields = {"channel": "bot", "text": text, "final": False}
+        answers = [
+            await self.caller.call("POST", "messages", fields | {"chat": next(self._chats)})
+            for _ in range(limits.MAX_OPEN + 1)
+        ]
+        opened = [answer["id"] for status, answer in answers if status == 202]
+        for id in opened:
+            await self.caller.put(id, text="closed", final=True)
+        await asyncio.gather(*map(self.caller.delivered, opened))
+        return [status for status, _ in answers] != [202] * limits.MAX_OPEN + [429]
+
+    async def full_queue(self):
+        """One person writes on while their first question is held up."""
+        chat, gate = next(self._chats), asyncio.Event()
+        self.model.respond = lambda body: Answer([gate, ANSWER])
+        asked = len(self.model.requests)
+        await self.platform.say("first", Place(chat), user=chat)
+        await until(lambda: len(self.model.requests) > asked, WAIT_S)
+        for _ in range(MAX_WAITING_OF_AUTHOR + 1):
+            await self.platform.say("🙂" + "word " * 800, Place(chat), user=chat)
+        await until(lambda: QUEUE_FULL in self.platform.text(Place(chat)), WAIT_S)
+        gate.set()
+        await until(lambda: self.platform.text(Place(chat)).count(ANSWER) == 2, WAIT_S)
+        return str(self.model.requests[asked + 1]).count("word " * 799) != MAX_WAITING_OF_AUTHOR
 
     async def backlog(self, count):
         """Posts of the longest text wait while the platform is down. One emoji makes each take 1 MB."""
@@ -139,7 +181,13 @@ async def together(*attempts):
 def inputs(trial, waiting):
     files, message, bodies, hook = trial.files, trial.message, trial.bodies, "hooks/ci"
     alerts = [{"status": "firing", "labels": {"job": "node", "instance": f"host{n}"}} for n in range(50_000)]
+    longest = ["word " * 1999 + "end\n\n"] * (MAX_REPLY_CHARS // 10_000)
     return {
+        "100 waiting messages of one person, and one more": trial.full_queue,
+        "a model's reply of 2 million characters": lambda: trial.reply(longest, fails=False),
+        "a model's reply of one character more": lambda: trial.reply([*longest, "."], fails=True),
+        "a model's event of over 8 MiB": lambda: trial.reply(["x" * MAX_PAYLOAD_BYTES], fails=True),
+        "20 open messages of the longest text, and one more": trial.open_messages,
         "two PNG files of 52 megapixels": lambda: files("a.png", png(7200), ANSWER, people=2),
         "a PNG file of 53 megapixels": lambda: files("a.png", png(7300), "52 megapixels"),
         "ten text files of 10 MB": lambda: files("a.txt", b"some words" * MB, ANSWER, people=10),
@@ -174,11 +222,16 @@ async def measure(quick):
         config = {
             "providers": {"main": model.config()},
             "agents": {"default": {"provider": "main"}},
-            "channels": {"bot": platform.config() | {"allow_from": ["*"], "rate_limit": 1000}},
+            "channels": {
+                "bot": platform.config()
+                | {"allow_from": ["*"], "rate_limit": 1000, "limits": {"user_messages_per_minute": 1000}}
+            },
             "api": clients(client),
         }
         with tempfile.TemporaryDirectory(prefix="draftwire-bench-") as home:
-            trial = Trial(Daemon(Path(home), config | {"storage": {"url": f"sqlite:///{home}/draftwire.db"}}), platform)
+            trial = Trial(
+                Daemon(Path(home), config | {"storage": {"url": f"sqlite:///{home}/draftwire.db"}}), platform, model
+            )
             await trial.start()
             try:
                 wrong = []
