@@ -86,7 +86,8 @@ class Server:
 
     async def _webhook(self, request: web.Request) -> web.StreamResponse:
         if not (runner := self._host.runners.get(request.match_info["channel"])):
-            raise web.HTTPNotFound
+            # A process that is starting or stopping has no channels, and a platform does not try again after a 404.
+            raise web.HTTPNotFound if self._host.serving else web.HTTPServiceUnavailable
         if runner.stopping or not runner.connection.is_open:
             raise web.HTTPServiceUnavailable
         try:

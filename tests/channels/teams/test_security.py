@@ -9,6 +9,7 @@ import pytest
 from channels.contract.bot import words
 from channels.errors import Forbidden, Misconfigured
 from channels.inbound import Route
+from tests.daemon import free_port, until
 from tests.fakes.platform import GROUP, PRIVATE
 from tests.fakes.teams import ISSUER, OTHER_TENANT, SECRET, TENANT, FakeTeams
 
@@ -118,3 +119,9 @@ async def test_a_refused_token_is_replaced(teams, connect):
         await bot.channel.send(route, words("one"), "n")
     await bot.channel.send(route, words("two"), "n")
     await bot.shows("two")
+
+
+async def test_a_gateway_that_is_still_starting_asks_for_another_delivery(teams, launch):
+    store_that_is_away = {"url": f"postgresql://draftwire@127.0.0.1:{free_port()}/draftwire"}
+    await launch(teams, wait=False, warm=True, storage=store_that_is_away)
+    assert await until(lambda: teams.deliver(teams.message("hello"))) == 503
