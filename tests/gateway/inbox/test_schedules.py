@@ -295,6 +295,8 @@ async def test_a_schedule_has_its_owners_present_rights_and_limits(open_office, 
     before = len(channel.calls)
     await office.at("03-03T13:00+01:00")
     assert (channel.calls[before:], await office.faults()) == ([], ["its owner is no longer allowed here"] * 2)
+    runs = [row for row in (await office.desk.tables())["outcomes"] if row["kind"] == "schedule"]
+    assert [(row["person"], row["outcome"]) for row in runs] == [("1", "refused")] * 2
     channel.settings = allowed
     await office.at("03-03T14:00+01:00")
     assert (office.count("stretch"), office.count("used up today's tokens"), model.requests) == (1, 1, [])

@@ -126,6 +126,9 @@ async def test_cost_and_tool_calls_are_recorded_and_a_quiet_tool_is_not_silence(
     ]
     results = [(each["tool_name"], each.get("is_error", False)) for each in stored if each["role"] == "tool_result"]
     assert results == [("make", False), ("Delete it", True)] and chat.stored("Built it.")
+    last = json.loads((await draftwire(chat.daemon, "export", "--full")).splitlines()[-1])
+    [step] = (each for each in last["timeline"] if each["step"] == "tool")
+    assert (step["name"], step["decision"], step["approver"]) == ("Delete it", "denied", last["user"])
 
     assert "Traceback" not in chat.daemon.log
 
