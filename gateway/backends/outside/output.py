@@ -30,6 +30,8 @@ from providers.messages import AssistantMessage, ServerToolCall, ToolCall, ToolR
 MAX_CHARS = 2_000_000
 """Of the text and the reasoning together."""
 MAX_TOOL_CALLS = 5000
+TOOL_TIMEOUT_S = 3600.0
+"""A build or a test run may say nothing for far longer than a model."""
 FLUSH_INTERVAL_S = 0.1
 STORED_CHARS_PER_S = 100_000
 """The whole text is stored each time, so a long one is stored less often."""
@@ -69,6 +71,11 @@ class Output:
     def text(self) -> str:
         self._pieces[:] = ["".join(self._pieces)] if self._pieces else []
         return "".join(self._pieces)
+
+    @property
+    def awaits_tool(self) -> bool:
+        """Some agents report no result, so text that follows a call also ends the wait."""
+        return bool(self._running) and self._after_tool
 
     def add_text(self, delta: str, message_id: str | None = None) -> None:
         """Agents put no separator between their messages, so a new `message_id` begins a new paragraph."""

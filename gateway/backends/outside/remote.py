@@ -1,6 +1,7 @@
 """HTTP to a remote agent, with a bound on every wait and every size."""
 
-from collections.abc import AsyncGenerator, Iterator
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +12,7 @@ from config.network import open_session, proxy_for_model, read_up_to
 from config.payloads import Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.faults import MAX_CAUSE_CHARS, AgentFault
+from gateway.backends.outside.output import TOOL_TIMEOUT_S
 from providers.errors import ProviderError
 from providers.http.framing import DONE, MAX_PAYLOAD_BYTES, ServerSentEvents, check_size, parse
 
@@ -29,20 +31,27 @@ class Remote:
     ) -> aiohttp.ClientResponse:
         """Gives the response whatever its status. The caller must close it, which `payloads` does."""
         with self._faults():
-            # A redirect would carry the headers to wherever it points.
-            return await self._pool().request(method, url, json=body, headers=headers, allow_redirects=False)
+            async with asyncio.timeout(self._settings.idle_timeout_s):
+                # A redirect would carry the headers to wherever it points.
+                return await self._pool().request(method, url, json=body, headers=headers, allow_redirects=False)
 
-    async def payloads(self, response: aiohttp.ClientResponse) -> AsyncGenerator[Any]:
+    async def payloads(
+        self, response: aiohttp.ClientResponse, awaits_tool: Callable[[], bool] = lambda: False
+    ) -> AsyncGenerator[Any]:
         """Each event of a stream, or else the one JSON value of the body."""
+        idle_s = self._settings.idle_timeout_s
         try:
             with self._faults():
                 if response.status >= 300:
-                    raise await _rejection(response)
+                    raise await asyncio.wait_for(_rejection(response), idle_s)
                 if response.content_type != "text/event-stream":
-                    yield await _whole(response)
+                    yield await asyncio.wait_for(_whole(response), idle_s)
                     return
                 events = ServerSentEvents()
-                async for chunk in response.content.iter_any():
+                while True:
+                    async with asyncio.timeout(max(idle_s, TOOL_TIMEOUT_S) if awaits_tool() else idle_s):
+                        if not (chunk := await response.content.readany()):
+                            return
                     for payload in events.feed(chunk):
                         if payload is not DONE:
                             yield payload
@@ -60,7 +69,7 @@ class Remote:
                 # A question is never sent twice, so it must not be sent on an idle connection that may be closing.
                 force_close=True,
                 headers={key: value.get_secret_value() for key, value in self._settings.headers.items()},
-                timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=self._settings.idle_timeout_s),
+                timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S),
             )
         return self._session
 

@@ -62,8 +62,8 @@ class Client:
         if not (asking := shown and call.is_from_person and await self._open_question(session.task)):
             session.task, shown = "", {}
         words = call.words if asking else call.question
-        # An `approval_pattern` says which questions are requests. Without one, any of them may be.
-        if asking and not self.settings.approval_pattern and not await call.may_answer(asking.said.text):
+        # No pattern can know every wording of a request, so any question may be one.
+        if asking and not await call.may_answer(asking.said.text):
             words = "no"
         session.state = {"before": shown}
         task = TaskView(call.output, shown or {})
@@ -120,7 +120,7 @@ class Client:
         elif task.state == "auth-required" and not task.said:
             raise AgentFault("unauthorised", "the task needs authentication")
         else:
-            task.close_with(task.said or tr("The agent needs more from you. Your next message goes to it."))
+            task.close_with(task.said, otherwise=tr("The agent needs more from you. Your next message goes to it."))
         # What a crash would have to rejoin stays as it is, because this turn has not been stored yet.
         session.state = {"before": session.state.get("before", {}), "waiting": task.state != "completed" and task.shown}
 

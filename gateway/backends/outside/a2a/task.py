@@ -4,7 +4,7 @@ from channels.files import hash_of
 from config.language import sentence, tr
 from config.payloads import Json
 from gateway.backends.outside.a2a.wire import Content, Event
-from gateway.backends.outside.output import Output
+from gateway.backends.outside.output import MAX_CHARS, Output
 
 PROGRESS = sentence("the task")
 WAITING = ("input-required", "auth-required")
@@ -21,7 +21,8 @@ class TaskView:
         self._earlier: dict[str, str] = dict(shown_before.get("artifacts", {}))
         self._files: set[str] = set(shown_before.get("files", ()))
         self._artifacts: dict[str, str] = {}
-        self._progress = ""
+        self._progress: list[str] = []
+        self._progress_chars = 0
         self._closing = ""
         self._stamp = self._answered = ""
 
@@ -36,6 +37,7 @@ class TaskView:
     def begin_new_message(self) -> Json:
         """What has been shown becomes earlier text, as that of an earlier turn is. Gives `shown`."""
         self._earlier, self._artifacts = self._earlier | self._artifacts, {}
+        self._progress.clear()
         return self.shown
 
     def mark_answered(self, stamp: str | None = None) -> None:
@@ -54,20 +56,30 @@ class TaskView:
             self.state, self.said = event.state or self.state, event.said.text
         self._attach(event.said)
         if self.is_running and event.said.text:
-            self._progress = event.said.text
+            self._keep_progress(event)
             self._output.show_progress(tr(PROGRESS), event.said.text)
         elif event.artifacts or not self.is_running:
             self._output.end_tool(tr(PROGRESS))
         self._show()
 
-    def close_with(self, text: str) -> None:
-        """Adds the last message, unless it repeats the answer. Some agents' only answer is a status message."""
+    def close_with(self, text: str, otherwise: str = "") -> None:
+        """Adds the last message, unless it repeats the answer. Some agents' only answer is in their status messages."""
         answer = self._output.text
         if text.strip() not in answer:
             self._closing = text
-        elif not answer and self.state == "completed":
-            self._closing = self._progress
+        elif not answer and self._progress:
+            # The pieces of a streamed text bring their own spaces, and whole messages do not.
+            is_streamed = any(piece != piece.strip() for piece in self._progress)
+            self._closing = ("" if is_streamed else "\n\n").join(self._progress)
+        elif not text:
+            self._closing = otherwise
         self._show()
+
+    def _keep_progress(self, event: Event) -> None:
+        is_repeated = event.is_snapshot and self._progress[-1:] == [event.said.text]
+        if not is_repeated and self._progress_chars <= MAX_CHARS:
+            self._progress.append(event.said.text)
+            self._progress_chars += len(event.said.text)
 
     def _show(self) -> None:
         texts = [text.removeprefix(self._earlier.get(artifact, "")) for artifact, text in self._artifacts.items()]

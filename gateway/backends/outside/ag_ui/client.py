@@ -90,8 +90,9 @@ class Client:
             call.session.task = thread.interrupts[0]["id"]
             await call.save_session()
             requests = _unanswered(thread)
-            decisions = await call.approve([interrupts.call_for(request, thread) for request in requests])
-            thread.answers += map(interrupts.decided, requests, decisions)
+            calls = [each for request in requests for each in interrupts.calls_for(request, thread)]
+            decisions = iter(await call.approve(calls))
+            thread.answers += [interrupts.decided(request, decisions) for request in requests]
             await self._read_run(call, thread, await self._start_run(call, thread))
 
     async def _start_run(self, call: AgentCall, thread: Thread, images: Sequence[File] = ()) -> aiohttp.ClientResponse:
@@ -106,7 +107,7 @@ class Client:
     async def _read_run(self, call: AgentCall, thread: Thread, response: aiohttp.ClientResponse) -> None:
         run = Run(thread, call.output)
         try:
-            async with aclosing(self._remote.payloads(response)) as events:
+            async with aclosing(self._remote.payloads(response, lambda: call.output.awaits_tool)) as events:
                 async for event in events:
                     run.read(event)
                     if run.is_finished:

@@ -1,12 +1,12 @@
 """Reads the events of one AG-UI run into the output and the thread. No I/O."""
 
-import json
 from uuid import uuid4
 
 import jsonpatch
 import structlog
 
 from config.payloads import Json
+from gateway.backends.outside.ag_ui.interrupts import from_custom_event
 from gateway.backends.outside.ag_ui.shapes import KeptParts
 from gateway.backends.outside.ag_ui.thread import Thread
 from gateway.backends.outside.faults import AgentFault
@@ -20,7 +20,7 @@ class Run:
         self.is_finished = False
         self._thread, self._output = thread, output
         self._known = {message["id"] for message in thread.messages}
-        self._streamed = False
+        self._shown_before = [message.get("content") for message in thread.latest_answers()]
         # The `_CHUNK` events name their message or their call only once.
         self._message_id = self._call_id = ""
         self._not_for_the_chat: set[str] = set()
@@ -49,7 +49,7 @@ class Run:
             case "MESSAGES_SNAPSHOT":
                 self._thread.replace_messages(event["messages"])
             case "CUSTOM" if event.get("name") == "on_interrupt":
-                self._thread.interrupts = [_from_custom_event(event.get("value"))]
+                self._thread.interrupts = [from_custom_event(event.get("value"))]
             case "RUN_ERROR":
                 raise AgentFault("failed", event.get("message"))
             case "RUN_FINISHED":
@@ -62,7 +62,7 @@ class Run:
             self._not_for_the_chat.add(message_id)
         if (delta := event.get("delta")) and message_id not in self._not_for_the_chat:
             self._output.add_text(delta, message_id)
-            self._streamed = True
+            self._known.add(message_id)
             message = self._thread.assistant_message(message_id)
             message["content"] = (message.get("content") or "") + delta
 
@@ -92,18 +92,13 @@ class Run:
 
     def _finish(self, outcome: Json) -> None:
         self.is_finished = True
-        if not self._streamed:
-            # Some agents give their answer only in a snapshot of the messages.
-            for message in self._thread.messages:
-                if message["role"] == "assistant" and message["id"] not in self._known:
-                    self._output.add_text(message.get("content") or "", message["id"])
+        # Some messages come only in a snapshot, where one that was streamed may have another id.
+        for message in self._thread.latest_answers():
+            text = message.get("content") or ""
+            is_known = message["id"] in self._known or message["id"] in self._not_for_the_chat
+            if not (is_known or text in self._shown_before or str(text).strip() in self._output.text):
+                self._output.add_text(text, message["id"])
         if outcome.get("type") == "interrupt":
             self._thread.interrupts = [interrupt | {"id": str(interrupt["id"])} for interrupt in outcome["interrupts"]]
         elif outcome.get("type") == "cancelled":
             raise AgentFault("broke_off", "it cancelled the run")
-
-
-def _from_custom_event(value: object) -> Json:
-    """LangGraph's way to interrupt from before AG-UI had one. Its answer goes into `forwardedProps`."""
-    message = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return {"id": str(uuid4()), "reason": "input_required", "message": message, "isCustomEvent": True}

@@ -24,16 +24,26 @@ class Thread:
     def add_question(self, text: str, question_id: int) -> None:
         """A retry or an edit of the latest question takes the place of that question and of its answer."""
         questions = [index for index, message in enumerate(self.messages) if message["role"] == "user"]
+        message_id = str(uuid4())
         if question_id == self.question_id and questions and not self.answers:
+            # LangGraph goes back to before a question only if it comes with the same id and with other content.
+            replaced = self.messages[questions[-1]]
+            message_id = replaced["id"]
+            text += "\n" if text == replaced.get("content") else ""
             del self.messages[questions[-1] :]
         self.question_id = question_id
-        self.messages.append({"id": str(uuid4()), "role": "user", "content": text})
+        self.messages.append({"id": message_id, "role": "user", "content": text})
 
     def withdraw_question(self) -> None:
         """A question that failed before any answer might fail every later run too, so it leaves the history."""
         if self.messages and self.messages[-1]["role"] == "user":
             self.messages.pop()
             self.question_id = 0
+
+    def latest_answers(self) -> list[Json]:
+        """The agent's messages since the latest question."""
+        start = max((index for index, message in enumerate(self.messages) if message["role"] == "user"), default=0)
+        return [message for message in self.messages[start:] if message["role"] == "assistant"]
 
     def assistant_message(self, message_id: str) -> Json:
         for message in reversed(self.messages):

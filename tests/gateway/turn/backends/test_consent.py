@@ -16,9 +16,11 @@ def desk_with(open_desk, remote):
     interface = {"url": f"{remote.url}/rpc", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
     remote.card = {"supportedInterfaces": [interface], "capabilities": {"streaming": True}}
 
-    async def start(protocol, channel=None, **sections):
+    async def start(protocol, channel=None, agent=None, **sections):
         people = {"type": "telegram", "token": "1:a", "allow_from": ["*"], "agent": "outside"} | (channel or {})
-        return await open_desk(people, agents={"outside": {"type": protocol, "url": remote.url}}, **sections)
+        return await open_desk(
+            people, agents={"outside": {"type": protocol, "url": remote.url} | (agent or {})}, **sections
+        )
 
     return start
 
@@ -56,6 +58,13 @@ async def test_a_denied_stopped_or_expired_request_is_a_no(desk_with, remote, as
         ("Do you want to proceed?", "what time is it?", True),
         ("Do you want to proceed?", "yes, but not today", True),
         ("Do you want to proceed?", "Yes, please", False),
+        *(
+            ("Transfer $500?", no, True)
+            for no in ("no don't", "absolutely not", "I wouldn\u2019t", "hold on", "not yet")
+        ),
+        ("Transfer $500?", "yes", False),
+        ("Transfer $500?", "Note it as rent", False),
+        ("What would you like on it?", "Cheese, but not onions", False),
         ("Any wishes?", "No sugar", False),
         ("Which month?", "November", False),
     ],
@@ -65,10 +74,12 @@ def test_langgraph_gets_false_for_a_no_in_words(kind, question, words, is_no):
     assert answer["payload"] == (False if is_no else words)
 
 
-@pytest.mark.parametrize("protocol", ["a2a", "ag_ui"])
+@pytest.mark.parametrize(("protocol", "agent"), [("a2a", {}), ("a2a", {"approval_pattern": "^May"}), ("ag_ui", {})])
 @pytest.mark.parametrize(("user", "decision"), [("1", "Deny"), ("1", "Approve"), ("3", None)])
-async def test_only_approvers_answer_a_question_however_it_is_worded(desk_with, remote, protocol, user, decision):
-    desk = await desk_with(protocol, {"approvers": ["3"]})
+async def test_only_approvers_answer_a_question_however_it_is_worded(
+    desk_with, remote, protocol, agent, user, decision
+):
+    desk = await desk_with(protocol, {"approvers": ["3"]}, agent)
     question = "Please confirm the refund."
     if protocol == "a2a":
         asking, done = task("INPUT_REQUIRED", question), task("COMPLETED", "Over.")
@@ -87,3 +98,26 @@ async def test_only_approvers_answer_a_question_however_it_is_worded(desk_with, 
     else:
         assert last["forwardedProps"]["command"] == {"resume": False if decision == "Deny" else "yes"}
     assert desk.shown(ROOM)[-1].endswith("Over.")
+
+
+async def test_each_call_that_langchains_middleware_holds_back_has_its_own_decision(desk_with, remote):
+    desk = await desk_with("ag_ui")
+    value = {"action_requests": [{"name": "pay", "args": {"to": name}} for name in ("Ada", "Bob")]}
+    remote.script = [[{"type": "CUSTOM", "name": "on_interrupt", "value": value}, END], [text("Over."), END]]
+    await desk.say("Pay them")
+    await desk.sees("to: Ada")
+    await click(desk, "Approve")
+    await desk.sees("Approved")
+    await desk.sees("to: Bob")
+    await click(desk, "Deny")
+    await desk.idle()
+    decisions = [{"type": "approve"}, {"type": "reject"}]
+    assert remote.requests[-1]["forwardedProps"]["command"] == {"resume": {"decisions": decisions}}
+
+
+@pytest.mark.parametrize("state", ["INPUT_REQUIRED", "COMPLETED"])
+async def test_an_a2a_answer_in_status_messages_is_shown_whole(desk_with, remote, state):
+    desk = await desk_with("a2a")
+    updates = [task("WORKING", piece) for piece in ("It is ", "for", "ty-two.")] + [task(state, "")]
+    remote.script = [[{"result": {"statusUpdate": each | {"taskId": each["id"]}}} for each in updates]]
+    assert await desk.ask() == "It is forty-two."
