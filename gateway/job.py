@@ -133,6 +133,7 @@ class Notice(BaseJob):
     """It is dropped if the bot has spoken on its topic within this time."""
     buttons: tuple[Button, ...] = ()
     """They stay under it for good."""
+    files: tuple[StoredFile, ...] = ()
     command: str = ""
     """The command that it answers, as it was typed."""
     kind: Literal["notice"] = "notice"

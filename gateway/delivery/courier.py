@@ -80,11 +80,10 @@ class Courier:
 
     def finished_reply(self, job: Post | Notice) -> Reply:
         reply = Reply(Display())
-        if isinstance(job, Post):
-            for file in job.files:
-                reply.attach(file)
-            if job.max_pages is not None:
-                reply.cut(job.max_pages)
+        for file in job.files:
+            reply.attach(file)
+        if isinstance(job, Post) and job.max_pages is not None:
+            reply.cut(job.max_pages)
         if isinstance(job, Notice) and job.buttons:
             reply.show_card(self.card(job.topic, job.segments, job.buttons))
             reply.finish()

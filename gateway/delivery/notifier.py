@@ -46,7 +46,7 @@ class Notifier:
 
     async def aside(self, notice: Notice, name: str) -> None:
         """Says something about a job that goes on. Each `name` is said once for that job, also across a restart."""
-        if stored := await self._inbox.add(replace(notice, key=f"{notice.key}/{name}")):
+        if stored := await self._inbox.add(replace(notice, key=f"{notice.key}/{name}", progress=None)):
             self._enqueue(stored)
 
     async def tell_waiting(self, job: Job, is_waiting: Callable[[], bool]) -> None:
@@ -121,8 +121,8 @@ def _take_mergeable(waiting: list[Notice]) -> list[Notice]:
 
 
 def _stands_alone(notice: Notice) -> bool:
-    """It has buttons of its own, or a message from before a restart in which it must be finished."""
-    return bool(notice.buttons or notice.progress)
+    """It has buttons or files of its own, or a message from before a restart in which it must be finished."""
+    return bool(notice.buttons or notice.files or notice.progress)
 
 
 def _limits(job: Job) -> list[Limit]:

@@ -1,6 +1,6 @@
 """What the chat should say, as it grows from agent events."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -18,6 +18,7 @@ from gateway.agent.events import (
     ToolStart,
     ToolUpdate,
 )
+from gateway.delivery.checklist import PlanStep, checklist
 from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import Filtered, filter_reasoning, filter_text, source_list
 from gateway.delivery.reasoning_habits import ReasoningHabits
@@ -94,6 +95,8 @@ class Reply:
         self._attempt: list[_Passage] = []
         self._discarded: list[_Passage] = []
         self._tool_updates: dict[str, str] = {}
+        self._checklist = ""
+        self._silence = ""
         self._thinking = False
         self._has_text = False
         self._is_split = False
@@ -126,6 +129,16 @@ class Reply:
             self._finished += segments
         self.cards[card.id] = card
         self.watcher(True)
+
+    def show_plan(self, steps: Sequence[PlanStep]) -> None:
+        """It stands above the status line, and goes when that does."""
+        self._checklist = checklist(steps)
+        self.watcher(False)
+
+    def show_silence(self, text: str) -> None:
+        if text != self._silence:
+            self._silence = text
+            self.watcher(False)
 
     def replay(self, message: AssistantMessage) -> None:
         """Adds a whole message that was not streamed."""
@@ -178,8 +191,18 @@ class Reply:
         return [tool for tool in self.tools.values() if tool.state == "running"]
 
     @property
+    def is_waiting(self) -> bool:
+        """For a tool or for a person."""
+        return bool(self.running_tools or self._waiting_for)
+
+    @property
+    def needs_edits(self) -> bool:
+        """It has something to show that a native stream cannot change later."""
+        return bool(self.cards or self._checklist or self._silence)
+
+    @property
     def status(self) -> str:
-        if waiting := self._waiting_for:
+        if waiting := self._waiting_for or self._silence:
             return waiting
         if names := dict.fromkeys(tool.name for tool in self.running_tools):
             running = tr("Running {tools}…", tools=", ".join(names))
@@ -189,8 +212,9 @@ class Reply:
 
     def segments(self, *, with_status: bool = False) -> list[Segment]:
         segments = self._after_finished(self._render(self._current(), growing=True))
-        has_status_line = with_status and self.status and not self._waiting_for
-        return [*segments, Segment("note", self.status)] if has_status_line else segments
+        if not with_status or self._waiting_for or self.text_final:
+            return segments
+        return segments + [Segment("note", text) for text in (self._checklist, self.status) if text]
 
     @property
     def _waiting_for(self) -> str:

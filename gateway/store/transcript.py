@@ -194,6 +194,7 @@ class Transcript:
         """Keeps a notice for a chat that is drawn from the transcript. The model never reads it."""
         said = Exchange(unasked_id=notice.route.reply_to, command=notice.command, answer=notice.segments)
         said.buttons = notice.buttons
+        said.files = notice.files
         record = TurnRecord(notice.id, notice.id, notice.author.id, notice.received_at, sequence=0, exchange=said)
 
         def work(db: Connection) -> None:

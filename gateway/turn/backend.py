@@ -1,6 +1,6 @@
 """What a turn needs from whatever answers it, and what it gives that in return."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,6 +8,7 @@ from typing import Protocol
 from gateway.agent.events import (
     AgentEvent,
 )
+from gateway.delivery.checklist import PlanStep
 from gateway.job import Question
 from gateway.settings import TurnSettings
 from gateway.store.connections import Account, Connected
@@ -45,6 +46,7 @@ class TurnContext(ChatContext):
     consent: Callable[[ToolCall, bool], Awaitable[Approval]]
     sign_in: Callable[[Account, tuple[str, ...], Connected | None], Awaitable[bool]]
     begin_rest: BeginRest
+    show_plan: Callable[[Sequence[PlanStep]], None]
     has_follow_up: Callable[[], bool]
     """Whether a message waits to steer this turn. A backend then raises `HandedOver` where it loses no work."""
 

@@ -46,6 +46,7 @@ from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backend import Backend, OpenBackend, TurnContext
 from gateway.turn.ending import Ending
+from gateway.turn.long_runs import SilenceWatch, end_notice
 from gateway.turn.outgoing import store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
@@ -67,6 +68,7 @@ class Turn(StopScope):
     _reply: Reply
     _approvals: Approvals
     _end: Ending
+    _silence: SilenceWatch
 
     def __init__(
         self,
@@ -167,12 +169,14 @@ class Turn(StopScope):
         self._prepare(admitted)
         quiet = job.scheduled or self._end.may_be_silent
         style = replace(courier.style(job, streaming=self._backend.streams), answering=True, quiet=quiet)
+        needs_no_notice = style.mode == "partial" or quiet or not job.from_chat
+        self._silence = SilenceWatch(self._reply, self._tasks, None if needs_no_notice else self._tell_of_silence)
         async with Delivery(courier, job, self._reply, style, self) as delivery:
             context = self._context(delivery.writer)
             try:
                 self._show_recorded()
                 if self._end.refusal is None and not self.stopped:
-                    with courier.outlet.cpu.streaming():
+                    with courier.outlet.cpu.streaming(), self._silence:
                         async with self._approvals, self.until_stopped():
                             await self._ask(context, admitted)
                 if job.scheduled and await self._end.discard_empty_report():
@@ -190,7 +194,11 @@ class Turn(StopScope):
                 self._end.internal_error = True
                 ending = tr(notices.INTERNAL)
             label = self._end.label
-            delivered = await delivery.close(await self._end.store(context, ending))
+            post = await self._end.store(context, ending)
+            delivered = await delivery.close(post)
+        notice = end_notice(post, messages=delivery.writer.message_count, sent_at=delivery.writer.sent_at)
+        if notice and delivered and not (self.stopped or courier.channel.drawn_from_transcript):
+            await self._notifier.aside(notice, "ended")
         self._end.report(label if delivered else "undeliverable", delivery.first_words_at)
 
     def _prepare(self, admitted: Admitted) -> None:
@@ -246,6 +254,7 @@ class Turn(StopScope):
             consent=self._approvals.consent,
             sign_in=prompt.ask,
             begin_rest=writer.begin_rest,
+            show_plan=self._reply.show_plan,
             has_follow_up=self.has_follow_up,
         )
 
@@ -317,6 +326,8 @@ class Turn(StopScope):
     # What the backend and its tools call
 
     def _on_event(self, event: AgentEvent) -> Awaitable[None] | None:
+        if isinstance(event, MessageUpdate | ToolEnd):
+            self._silence.heard()
         if isinstance(event, MessageUpdate):
             self._reply.on_event(event)
             if not self._reply.will_speak and event.stream_event.type == "text_delta":
@@ -365,6 +376,9 @@ class Turn(StopScope):
             yield
         finally:
             self._open_requests -= 1
+
+    async def _tell_of_silence(self, text: str) -> None:
+        await self._notifier.aside(self.job.as_notice(text), "silent")
 
     async def _is_from_visitor(self) -> bool:
         return await self._courier.private_chats.is_in(self.job.route, self.job.author.id) is False

@@ -111,7 +111,7 @@ async def check(data):
     async def save(text):
         saved.append(text)
 
-    output = Output(reply.on_event, attach, lambda note: None, save)
+    output = Output(reply.on_event, attach, lambda note: None, save, reply.show_plan)
     (_read_ag_ui if protocol == b"ag_ui" else _read_a2a)(events, output)
     await output.flush()
     assert saved[-1] == output.text

@@ -167,7 +167,7 @@ class _Call:
         self.conversation = context.job.conversation
         self.model = model
         self.session = AgentSession()
-        self.output = Output(emit, context.attach, context.note, self._save_draft)
+        self.output = Output(emit, context.attach, context.note, self._save_draft, context.show_plan)
         self.stop_reason: StopReason = "stop"
         self.usage: Usage | None = None
         self.cache_read_tokens = 0

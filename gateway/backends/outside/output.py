@@ -9,7 +9,7 @@ import asyncio
 import base64
 import mimetypes
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Self
 
 from channels.files import File
@@ -22,6 +22,7 @@ from gateway.agent.events import (
     ToolUpdate,
 )
 from gateway.backends.outside.faults import AgentFault
+from gateway.delivery.checklist import PlanStep
 from gateway.tasks import wait_at_most
 from gateway.tools.errors import ToolError
 from providers.events import StreamEvent
@@ -44,8 +45,10 @@ class Output:
         attach: Callable[[File], Awaitable[None]],
         note: Callable[[str], None],
         save: Callable[[str], Awaitable[None]],
+        show_plan: Callable[[Sequence[PlanStep]], None],
     ) -> None:
         self.note = note
+        self.show_plan = show_plan
         self._emit, self._attach, self._save = emit, attach, save
         self._pieces: list[str] = []
         self._chars = 0

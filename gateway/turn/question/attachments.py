@@ -15,8 +15,11 @@ from channels.inbound import Attachment
 from config.language import Translated, english, tr
 from gateway.byte_budget import ByteBudget
 from gateway.delivery.retrying import with_retries
+from gateway.quoting import one_line
 from gateway.readers.readers import MAX_NAME_CHARS, Readers
 from gateway.readers.reading import Reading, Unreadable
+from gateway.tasks import in_thread
+from gateway.tools.working_folder.files import save_upload
 from gateway.turn.backend import Backend, TurnContext
 
 MAX_FILES = 10
@@ -40,6 +43,8 @@ class ReadFile:
     failed: bool = False
     original: StoredFile | None = None
     """Set where the backend takes the file unread."""
+    path: str = ""
+    """Where it was saved in the agent's folder, if the agent has one."""
 
 
 class Attachments:
@@ -63,6 +68,7 @@ class Attachments:
     async def _read(self, context: TurnContext, attachment: Attachment, max_chars: int, backend: Backend) -> ReadFile:
         name = attachment.name[:MAX_NAME_CHARS]
         limit = context.settings.channel.max_attachment_bytes
+        path = ""
         try:
             if attachment.unreadable:
                 raise Unreadable(tr("{name} was not read: {why}.", name=name, why=tr(attachment.unreadable)))
@@ -76,10 +82,14 @@ class Attachments:
                 )
                 if _is_document(file) and await backend.takes_as_is(file.media_type):
                     return ReadFile(name, original=await context.store.blobs.save(context.job.id, file))
+                path = await _save_for_agent(context, file)
                 reading = await self._read_once(context, file, max_chars, backend.takes_images)
                 images = [await context.store.blobs.save(context.job.id, image) for image in reading.images]
-            return ReadFile(name, reading.text, tuple(images), reading.notes, reading.is_speech)
+            return ReadFile(name, reading.text, tuple(images), reading.notes, reading.is_speech, path=path)
         except Unreadable as error:
+            if path:
+                # The agent has tools of its own for what we cannot read, such as an archive.
+                return ReadFile(name, path=path)
             why = str(error)
         except TooLong:
             why = tr(
@@ -118,6 +128,18 @@ class Attachments:
             notes = [(note, english(note)) for note in reading.notes]
             await blobs.save_as(context.job.id, heard, json.dumps([reading.text, *notes]).encode())
         return reading
+
+
+async def _save_for_agent(context: TurnContext, file: File) -> str:
+    """Gives its path, if it was saved. A voice note is only a way to say the question."""
+    if not (folder := context.settings.agent.cwd) or file.voice:
+        return ""
+    try:
+        return await in_thread(save_upload, folder, file)
+    except OSError as error:
+        log.warning("file not saved for the agent", cause=str(error))
+        context.note(tr("{name} could not be saved in the agent's folder.", name=one_line(file.name)))
+        return ""
 
 
 def _is_document(file: File) -> bool:

@@ -94,6 +94,10 @@ def _heading(context: TurnContext, message: Inbound) -> str:
 def _file(file: ReadFile, origin: str = "") -> str:
     name = f"{quoted(file.name)} {origin}".strip()
     notes = [f"[Note: {quoted(english(note))}]" for note in file.notes]
+    if file.path:
+        notes.append(f"[File {name} is saved in your working directory as {quoted(file.path)}]")
+        if not (file.text or file.images):
+            return "\n".join(notes)
     if file.failed:
         return "\n".join([f"[File {name} was not read]", *notes])
     if file.original:

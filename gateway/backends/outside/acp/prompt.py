@@ -16,12 +16,11 @@ from gateway.backends.outside.acp.session import Inbox, PermissionRequest, Sessi
 from gateway.backends.outside.acp.updates import Updates
 from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.faults import AgentFault
+from gateway.backends.outside.output import TOOL_TIMEOUT_S
 from gateway.tasks import Tasks, in_thread, wait_at_most
 from providers.messages import Usage
 
 CANCEL_TIMEOUT_S = 3.0
-TOOL_TIMEOUT_S = 3600.0
-"""A build or a test run may say nothing for far longer than a model."""
 FOLLOW_UP_POLL_S = 0.2
 
 

@@ -7,11 +7,9 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from config.language import sentence, tr
 from gateway.backends.outside.acp.tool_calls import KnownCall, ToolUpdate
 from gateway.backends.outside.output import Output
-
-PLAN = sentence("the plan")
+from gateway.delivery.checklist import PlanStep
 
 
 class Updates:
@@ -20,11 +18,13 @@ class Updates:
         self.finished: list[KnownCall] = []
         """Those that have yet to be recorded."""
         self._ended: set[str] = set()
+        self._plan: list[PlanStep] = []
         self._output = output
 
     def move_to(self, output: Output) -> None:
         """Another turn shows the rest of the prompt."""
         self._output = output
+        output.show_plan(self._plan)
         for call in self.running.values():
             output.start_tool(call.id, call.name)
 
@@ -36,7 +36,8 @@ class Updates:
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._tool(update)
         elif isinstance(update, schema.AgentPlanUpdate):
-            self._plan(update.entries)
+            self._plan = [PlanStep(entry.content, entry.status) for entry in update.entries]
+            self._output.show_plan(self._plan)
 
     def remember(self, update: ToolUpdate) -> KnownCall:
         """An update or a request need not repeat what earlier ones have said."""
@@ -60,16 +61,6 @@ class Updates:
             self._output.update_tool(call.id, update.title)
         if update.status in ("completed", "failed"):
             self.end(call.id, failed=update.status == "failed")
-
-    def _plan(self, entries: list[schema.PlanEntry]) -> None:
-        unfinished = [(number, entry) for number, entry in enumerate(entries, 1) if entry.status != "completed"]
-        if not unfinished:
-            self._output.end_tool(tr(PLAN))
-            return
-        number, entry = next((each for each in unfinished if each[1].status == "in_progress"), unfinished[0])
-        self._output.show_progress(
-            tr(PLAN), tr("step {number} of {total}: {step}", number=number, total=len(entries), step=entry.content)
-        )
 
     def _content(self, block: object, message_id: str | None) -> None:
         output = self._output

@@ -47,7 +47,7 @@ async def test_what_it_says_and_does_reaches_the_chat(meet, agent, platform, rec
     assert (name, content) == ("big one.bin", b"\1" * 200_000)
 
     await platform.say("plan")
-    await chat.sees("step 2 of 3: Mend the parser")
+    await chat.sees("✓ Read\n▸ Mend the parser\n○ Test")
     assert "Mend the parser" not in await chat.ask("/stop")
 
     await platform.say("ask")
