@@ -22,6 +22,7 @@ SERVERS = {
     "a2a-0.3": ("a2a", "a2a-0.3", "a2a_server.py"),
     "a2a-1.0-unstreamed": ("a2a", "current", "a2a_server.py", "unstreamed"),
     "a2a-0.3-unstreamed": ("a2a", "a2a-0.3", "a2a_server.py", "unstreamed"),
+    "langgraph-manual": ("ag_ui", "../langgraph", "langgraph_server.py", "manual"),
     "langgraph-recipe": ("ag_ui", "../langgraph", "langgraph_server.py", "recipe"),
     "langgraph-recipe-structured": ("ag_ui", "../langgraph", "langgraph_server.py", "recipe", "structured"),
     "langgraph-middleware": ("ag_ui", "../langgraph", "langgraph_server.py", "middleware"),
@@ -90,7 +91,7 @@ async def _opencode(folder, model):
 @asynccontextmanager
 async def _server(folder, model, protocol, environment, program, *options):
     if not (ROOT / environment / "bin/python").exists():
-        _give_up("the agents are not installed: run .ci/agents")
+        _give_up("the agents are not installed: run .ci/agents and .ci/langgraph")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url, handle = f"http://127.0.0.1:{listener.getsockname()[1]}/", listener.fileno()
         command = (ROOT / environment / "bin/python", PROGRAMS / program, str(handle), model.url, *options)

@@ -1,5 +1,7 @@
 """LangGraph behind its AG-UI endpoint. Usage: langgraph_server.py LISTENING_SOCKET MODEL_URL GRAPH [structured]"""
 
+import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -50,7 +52,17 @@ def by_recipe():
     return graph.compile(checkpointer=InMemorySaver())
 
 
-graph = with_middleware() if sys.argv[3] == "middleware" else by_recipe()
-agent = LangGraphAgent(name="agent", graph=graph, emit_interrupt_outcome="structured" in sys.argv)
-add_langgraph_fastapi_endpoint(app := FastAPI(), agent, "/")
+def from_the_manual():
+    os.environ.update(OPENAI_API_KEY="key", OPENAI_BASE_URL=f"{sys.argv[2]}/v1")
+    page = (Path(__file__).parents[3] / "docs/agents.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(from ag_ui_langgraph.*?)```", page, re.DOTALL)[1], names := {})
+    return names["app"]
+
+
+if sys.argv[3] == "manual":
+    app = from_the_manual()
+else:
+    graph = with_middleware() if sys.argv[3] == "middleware" else by_recipe()
+    agent = LangGraphAgent(name="agent", graph=graph, emit_interrupt_outcome="structured" in sys.argv)
+    add_langgraph_fastapi_endpoint(app := FastAPI(), agent, "/")
 uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([socket.socket(fileno=int(sys.argv[1]))])

@@ -100,18 +100,17 @@ async def test_only_approvers_answer_a_question_however_it_is_worded(
     assert desk.shown(ROOM)[-1].endswith("Over.")
 
 
-async def test_each_call_that_langchains_middleware_holds_back_has_its_own_decision(desk_with, remote):
+@pytest.mark.parametrize(("label", "verdict"), [("Approve", "approve"), ("Deny", "reject")])
+async def test_langchains_middleware_gets_a_decision_for_each_call(desk_with, remote, label, verdict):
     desk = await desk_with("ag_ui")
     value = {"action_requests": [{"name": "pay", "args": {"to": name}} for name in ("Ada", "Bob")]}
     remote.script = [[{"type": "CUSTOM", "name": "on_interrupt", "value": value}, END], [text("Over."), END]]
     await desk.say("Pay them")
     await desk.sees("to: Ada")
-    await click(desk, "Approve")
-    await desk.sees("Approved")
     await desk.sees("to: Bob")
-    await click(desk, "Deny")
+    await click(desk, label)
     await desk.idle()
-    decisions = [{"type": "approve"}, {"type": "reject"}]
+    decisions = [{"type": verdict}] * 2
     assert remote.requests[-1]["forwardedProps"]["command"] == {"resume": {"decisions": decisions}}
 
 

@@ -52,3 +52,13 @@ async def test_langchains_middleware_gets_a_yes_and_a_no(agent, meet, model, pla
     assert (await chat.ask("/retry")).endswith("A hazelnut.")
     assert last_prompt(model).count("Name a nut") == 1 and "walnut" not in last_prompt(model)
     assert agent.tool_runs == 1
+
+
+@using("langgraph-manual")
+async def test_the_manuals_program_works(agent, meet, model, platform):  # noqa: F811
+    chat = await meet(agent.config)
+    model.script = [Answer(calls=[("pay", {"name": "Ada", "dollars": 5})]), Answer(["Done."])]
+    await platform.say("Pay Ada")
+    await decide(platform, granted=True)
+    await chat.finished()
+    assert "Paid Ada $5." in last_prompt(model) and platform.text().endswith("Done.")
