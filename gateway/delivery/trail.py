@@ -21,6 +21,8 @@ class Trail:
     created: str = ""
     """The id of the newest message, which the store may have refused."""
     created_stream: bool = False
+    created_at: float = -math.inf
+    """When the newest message was made, by `time.monotonic()`."""
     has_deleted: bool = False
     calls: Counter[str] = field(default_factory=Counter)
     """How many were made, by their kind and the error that they met, if any. They are stored with the outcome."""
@@ -35,6 +37,8 @@ class Trail:
             yield
             answered = True
             self.calls[op] += 1
+            if self.creating:
+                self.created_at = time.monotonic()
         except ChannelError as error:
             answered = not isinstance(error, OutcomeUnknown)
             self.calls[f"{op}: {type(error).__name__}"] += 1

@@ -53,7 +53,7 @@ class SilenceWatch:
                 self._tasks.spawn(tell(text))
 
 
-def end_notice(post: Post, *, messages: int, sent_at: float | None) -> Notice | None:
+def end_notice(post: Post, *, messages: int, sent_at: float) -> Notice | None:
     """An edit notifies nobody, so a long reply is followed by a message that does.
 
     The reply has this many `messages`, and the newest was made at `sent_at` on the monotonic clock.
@@ -62,7 +62,7 @@ def end_notice(post: Post, *, messages: int, sent_at: float | None) -> Notice | 
     if took_s <= LONG_S or not (post.from_chat and messages) or post.outcome not in ("answered", "failed"):
         return None
     # In a shared chat only a reply's first message refers to the question.
-    if sent_at and time.monotonic() - sent_at < JUST_SENT_S and (post.route.private or messages == 1):
+    if time.monotonic() - sent_at < JUST_SENT_S and (post.route.private or messages == 1):
         return None
     minutes = round(took_s / 60)
     if post.outcome == "answered":

@@ -196,7 +196,7 @@ class Turn(StopScope):
             label = self._end.label
             post = await self._end.store(context, ending)
             delivered = await delivery.close(post)
-        notice = end_notice(post, messages=delivery.writer.message_count, sent_at=delivery.writer.sent_at)
+        notice = end_notice(post, messages=delivery.writer.message_count, sent_at=delivery.writer.trail.created_at)
         if notice and delivered and not (self.stopped or courier.channel.drawn_from_transcript):
             await self._notifier.aside(notice, "ended")
         self._end.report(label if delivered else "undeliverable", delivery.first_words_at)
