@@ -56,11 +56,21 @@ class Cleartext:
 
     async def apply(self, batch: Json) -> None:
         """Takes in the keys and the changes of members in a sync. All is committed when it returns."""
+        # The sync would report that a room has become encrypted, so what was known until now stays known.
+        now = time.monotonic()
+        self._plain_until |= {room: now + ROOM_LASTS_S for room, until in self._plain_until.items() if until > now}
+        for room in value_at(dict, batch, "rooms", "leave"):
+            self._plain_until.pop(room, None)
         for room, news in value_at(dict, batch, "rooms", "join").items():
             timeline = value_at(dict, news, "timeline")
             types = {value_at(str, event, "type") for event in value_at(list, timeline, "events")}
             if timeline.get("limited") or "m.room.encryption" in types:
                 self._plain_until.pop(room, None)
+
+    async def expect(self, room: str, event: Json) -> None:
+        """Looks up what `read` will need to know of the room, so that this can go beside other look-ups."""
+        if event.get("type") in READABLE_TYPES:
+            await self._is_encrypted(room)
 
     async def has_key(self, room: str, sender: str, session_id: str) -> bool:
         return False

@@ -1,5 +1,6 @@
 """Turns a room's new events into messages for the gateway, and holds on to those whose keys have not come yet."""
 
+import asyncio
 import time
 from dataclasses import dataclass, replace
 
@@ -56,7 +57,7 @@ class Reader:
         """None or one."""
         if not is_from_person(event, self._rooms.bot):
             return []
-        room = await self._rooms.get(room_id)
+        room, _ = await asyncio.gather(self._rooms.get(room_id), self._codec.expect(room_id, event))
         try:
             return await self._read(room, event)
         except KeyMissing:

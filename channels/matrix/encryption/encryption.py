@@ -72,6 +72,10 @@ class Encryption(Cleartext):
                 await self._note_withheld(value_at(str, event, "sender"), value_at(dict, event, "content"))
         await self._own.refill(batch)
 
+    async def expect(self, room: str, event: Json) -> None:
+        await self.start()
+        await self._outgoing.is_encrypted(room)
+
     async def has_key(self, room: str, sender: str, session_id: str) -> bool:
         return bool(await self._vault.read(key_name(room, sender, session_id)))
 

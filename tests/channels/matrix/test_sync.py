@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from channels.errors import OutcomeUnknown, Unavailable
-from channels.matrix import sync
+from channels.matrix import cleartext, sync
 from channels.matrix.settings import MatrixSettings
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
@@ -168,3 +170,14 @@ async def test_an_odd_event_costs_at_most_itself(matrix, connect):
     matrix.post(PRIVATE, {"msgtype": "m.text", "body": "half \ud83d", "size": 10**400})
     await bot.hears(await matrix.say("after"))
     assert bot.texts == ["half ?", "after"]
+
+
+async def test_a_room_is_not_looked_up_again_until_syncs_stop_or_report_encryption(matrix, connect, monkeypatch):
+    now = 0
+    monkeypatch.setattr(cleartext, "time", SimpleNamespace(monotonic=lambda: now))
+    bot = await connect(matrix)
+    for now, look_ups in ((1, 1), (50, 1), (100, 1), (200, 2)):  # noqa: B007
+        await bot.hears(await matrix.say("hi"))
+        assert matrix.count(op="state") == look_ups
+    matrix.post(PRIVATE, {"algorithm": "m.megolm.v1.aes-sha2"}, type="m.room.encryption", state_key="")
+    assert (await bot.hears(await matrix.say("in the clear"))).text != "in the clear"
