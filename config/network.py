@@ -9,6 +9,9 @@ from pydantic import SecretStr
 from yarl import URL
 
 SOCKS_PORT = 1080
+KEEP_IDLE_S = 180
+"""How long an unused connection is kept. aiohttp's 15 s are less than people take to write their next question, which
+would then wait for two handshakes. Routers drop a silent connection without a word, some after only four minutes."""
 
 
 def proxy_for(url: URL | str, setting: SecretStr | None = None) -> str | None:
@@ -30,6 +33,8 @@ def proxy_for_model(url: URL, setting: SecretStr | None = None) -> str | None:
 
 def through(proxy: str | None, **connector_options: Any) -> dict[str, Any]:
     """The `connector` and `proxy` of a session. The delivery engine bounds the calls, so the pool has no limit."""
+    if not connector_options.get("force_close"):
+        connector_options["keepalive_timeout"] = KEEP_IDLE_S
     if proxy and proxy.lower().startswith("socks"):
         from config.socks import SocksConnector
 

@@ -25,9 +25,15 @@ def module_for(file: File) -> str:
         return _module_for_zip(file)
     if file.media_type == OLE:
         return _module_for_ole(file)
-    if file.media_type.startswith("image/"):
+    return module_for_type(file.media_type)
+
+
+def module_for_type(media_type: str) -> str:
+    if media_type.startswith("image/"):
         return "images"
-    return {PDF: "pdf", RTF: _OFFICE, MAIL: "bundle"}.get(file.media_type, "text")
+    if media_type.startswith("application/vnd."):
+        return _OFFICE
+    return {PDF: "pdf", RTF: _OFFICE, MAIL: "bundle"}.get(media_type, "text")
 
 
 def _module_for_zip(file: File) -> str:

@@ -1,4 +1,7 @@
-"""The worker process for images, documents and text."""
+"""The worker process for images, documents and text. Its arguments are modules to import before the first file."""
+
+import sys
+from importlib import import_module
 
 from gateway.readers.formats import module_for, read_with
 from gateway.readers.reading import Reading, Request
@@ -10,4 +13,6 @@ def read(request: Request) -> Reading:
 
 
 if __name__ == "__main__":
+    for module in sys.argv[1:]:
+        import_module(module)
     serve(read)

@@ -10,14 +10,17 @@ import structlog
 from channels.files import File
 from config.language import tr
 from config.schema.root import Settings
+from config.schema.speech import TranscribeSettings
 from gateway.byte_budget import MemoryBudget
 from gateway.readers import speech
 from gateway.readers.excerpt import excerpt
+from gateway.readers.formats import module_for_type
 from gateway.readers.kinds import has_sound, kind_of
 from gateway.readers.reading import Reading, Request, Unreadable
 from gateway.readers.workers import Workers
 from gateway.usage.meter import Meter, Model
 from gateway.usage.prices import IN_PROCESS
+from providers.http.transport import Transport
 
 PARSE_TIMEOUT_S = 30
 MAX_NAME_CHARS = 80
@@ -36,6 +39,13 @@ class Readers:
         self._whisper = Workers(
             "gateway.readers.whisper", None, idle_s=300, variables=(*_DOWNLOAD_VARIABLES, "CUDA_*", "OMP_*")
         )
+        self._transports: dict[TranscribeSettings, Transport] = {}
+        """They keep their connections, so that a voice note's answer waits for no handshake."""
+
+    async def expect(self, media_type: str) -> None:
+        """Gets ready for a file that is about to be downloaded. Its declared type is only a hint."""
+        if not media_type.startswith(("audio/", "video/")):
+            await self._parsers.prepare(f"gateway.readers.{module_for_type(media_type)}")
 
     async def read(
         self, file: File, *, max_chars: int, takes_images: bool, meter: Meter | None = None, person: str = ""
@@ -68,8 +78,10 @@ class Readers:
                 )
             )
         if settings.type != "local":
+            if settings not in self._transports:
+                self._transports[settings] = speech.transport_to(settings)
             try:
-                return Reading(await speech.transcribe(settings, recording, meter))
+                return Reading(await speech.transcribe(settings, recording, meter, self._transports[settings]))
             except speech.SpeechError as error:
                 raise Unreadable(str(error), error.cause) from None
         if not find_spec("faster_whisper"):
@@ -93,6 +105,8 @@ class Readers:
     async def close(self) -> None:
         await self._parsers.close()
         await self._whisper.close()
+        for transport in self._transports.values():
+            await transport.close()
 
     async def _read_recording(self, request: Request, meter: Meter | None, person: str) -> Reading:
         file = request.file

@@ -62,17 +62,27 @@ class SpeechError(Exception):
         self.cause = error.cause
 
 
-async def transcribe(settings: TranscribeSettings, recording: File, meter: Meter | None = None) -> str:
-    """The words in a recording, or an empty string if nobody speaks. Raises `SpeechError`."""
+def transport_to(settings: TranscribeSettings | SpeakSettings) -> Transport:
+    """Goes the way of a model call, so that proxies, redirects and errors are treated alike."""
+    return Transport(ProviderSettings(model=settings.model), URL(settings.base_url or DEFAULT_URL), _headers(settings))
+
+
+async def transcribe(
+    settings: TranscribeSettings, recording: File, meter: Meter | None = None, transport: Transport | None = None
+) -> str:
+    """The words in a recording, or an empty string if nobody speaks. Raises `SpeechError`.
+
+    Without a `transport`, it opens a connection of its own.
+    """
     try:
         # Only the verbose format tells silence from speech, and only Whisper models on some servers offer it.
         if "whisper" in settings.model.lower():
             try:
-                return await _transcribe_as("verbose_json", settings, recording.content, meter)
+                return await _transcribe_as("verbose_json", settings, recording.content, meter, transport)
             except ProviderError as error:
                 if error.kind != "bad_request":
                     raise
-        return await _transcribe_as("json", settings, recording.content, meter)
+        return await _transcribe_as("json", settings, recording.content, meter, transport)
     except ProviderError as error:
         raise SpeechError(tr("{name} could not be transcribed", name=recording.name), error) from None
 
@@ -143,7 +153,9 @@ def _spoken_lines(markdown: str) -> Iterator[str]:
             parts = []
 
 
-async def _transcribe_as(response_format: str, settings: TranscribeSettings, audio: bytes, meter: Meter | None) -> str:
+async def _transcribe_as(
+    response_format: str, settings: TranscribeSettings, audio: bytes, meter: Meter | None, transport: Transport | None
+) -> str:
     form = aiohttp.FormData({"model": settings.model, "response_format": response_format})
     if settings.language:
         # This family takes a list, and must not be sent both fields.
@@ -153,7 +165,7 @@ async def _transcribe_as(response_format: str, settings: TranscribeSettings, aud
     form.add_field("file", audio, filename=f"recording.{suffix_of(kind)}", content_type=kind)
     body = form()
     with _measured(meter, "transcription", settings) as call:
-        response = await _post(settings, "transcriptions", await body.as_bytes(), body.content_type)
+        response = await _post(settings, "transcriptions", await body.as_bytes(), body.content_type, transport)
         return _words_in(response, call)
 
 
@@ -189,15 +201,20 @@ def _measured(
     )
 
 
-async def _post(settings: TranscribeSettings | SpeakSettings, route: str, body: bytes, content_type: str) -> bytes:
-    """Goes the way of a model call, so that proxies, redirects, retries and errors are treated alike."""
+async def _post(
+    settings: TranscribeSettings | SpeakSettings,
+    route: str,
+    body: bytes,
+    content_type: str,
+    kept: Transport | None = None,
+) -> bytes:
     base_url = URL(settings.base_url or DEFAULT_URL)
     url = (base_url / "audio" / route).with_query(base_url.query)
-    headers = _headers(settings) | {"content-type": content_type}
-    transport = Transport(ProviderSettings(model=settings.model), base_url, headers)
+    transport = kept or transport_to(settings)
 
     async def attempt() -> bytes:
-        response = await transport.post(url, body, settings.timeout_s, streaming=False)
+        payload = aiohttp.BytesPayload(body, content_type=content_type)
+        response = await transport.post(url, payload, settings.timeout_s, streaming=False)
         content = bytearray()
         try:
             while chunk := await response.read():
@@ -211,7 +228,8 @@ async def _post(settings: TranscribeSettings | SpeakSettings, route: str, body: 
     try:
         return await _in_time(settings, attempt)
     finally:
-        await transport.close()
+        if not kept:
+            await transport.close()
 
 
 def _headers(settings: TranscribeSettings | SpeakSettings) -> dict[str, str]:

@@ -46,6 +46,15 @@ class Workers:
         self._running: set[Process] = set()
         self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._ending: set[asyncio.Task[object]] = set()
+        self._starting = asyncio.Lock()
+
+    async def prepare(self, *imports: str) -> None:
+        """Unless there is a process, starts one that imports these modules while a file is still on its way."""
+        async with self._starting:
+            if not self._running:
+                # The reading will try again, and report the failure.
+                with suppress(OSError):
+                    self._keep_idle(await self._start(*imports))
 
     async def read(self, request: Request, timeout_s: float, person: str = "", **options: str | None) -> Reading:
         """Raises `Unreadable`. The time runs only while a process works on the file."""
@@ -100,7 +109,8 @@ class Workers:
             # An idle process keeps much of the memory that it has used.
             for idle in list(self._idle):
                 self._end(idle)
-        process = self._take_idle() or await self._start()
+        async with self._starting:
+            process = self._take_idle() or await self._start()
         try:
             await _send(process, request, timeout_s, max_bytes, options)
             outcome = await _receive(process)
@@ -111,8 +121,11 @@ class Workers:
         if is_alone:
             self._end(process)
         else:
-            self._idle[process] = asyncio.get_running_loop().call_later(self._idle_s, self._end, process)
+            self._keep_idle(process)
         return outcome
+
+    def _keep_idle(self, process: Process) -> None:
+        self._idle[process] = asyncio.get_running_loop().call_later(self._idle_s, self._end, process)
 
     def _take_idle(self) -> Process | None:
         while self._idle:
@@ -123,10 +136,10 @@ class Workers:
             self._end(process)
         return None
 
-    async def _start(self) -> Process:
+    async def _start(self, *imports: str) -> Process:
         env = {key: value for key, value in os.environ.items() if any(fnmatchcase(key, v) for v in self._variables)}
         # -P keeps the working directory, where the owner may have a folder named `config`, off the import path.
-        command = (sys.executable, "-P", "-m", self._module)
+        command = (sys.executable, "-P", "-m", self._module, *imports)
         # What libraries print may quote the file, so it stays out of the log. The new session is deaf to Ctrl-C.
         process = await asyncio.create_subprocess_exec(
             *command, env=env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, limit=MAX_RESPONSE_BYTES, start_new_session=True

@@ -57,6 +57,12 @@ async def test_a_process_is_reused_and_ends_when_idle(workers):
     assert await ask(workers, "c") != pid
 
 
+async def test_files_on_their_way_start_one_process_which_then_reads_them(workers):
+    await asyncio.gather(*(workers.prepare() for _ in range(5)))
+    [process] = workers._running
+    assert await ask(workers, "a") == str(process.pid)
+
+
 async def test_many_files_at_once_share_the_processes(workers):
     pids = set(await asyncio.gather(*(ask(workers, "a", bytes(1_000_000), person=str(n)) for n in range(10))))
     assert len(pids) == 2
