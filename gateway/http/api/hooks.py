@@ -11,7 +11,6 @@ from pydantic import SecretStr
 
 from config.redaction import redact_error
 from config.schema.api import HookSettings
-from config.templates import NotFilled, fill
 from gateway.http.api.bodies import NewMessage
 from gateway.http.api.errors import ApiError
 from gateway.http.api.limits import MAX_TEXT_CHARS
@@ -46,6 +45,9 @@ def unwrap_form(raw: bytearray) -> None:
 
 def message_from(hook: HookSettings, body: Any, event: str = "") -> NewMessage | None:
     """None if the template gives nothing for this body."""
+    # Only a gateway that has a hook pays for Jinja, and checking the hook's template has imported it already.
+    from config.templates import NotFilled, fill
+
     as_prompt = hook.prompt is not None
     try:
         # A secret that has been escaped as Markdown or as JSON would no longer be recognised.
