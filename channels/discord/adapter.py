@@ -42,7 +42,7 @@ from config.payloads import Json
 log = structlog.get_logger()
 
 # Discord allows 50. The rest is left for reading history.
-ALL_CALLS = Limit(GLOBAL, 48, 1, burst=5)
+ALL_CALLS = Limit(GLOBAL, 48, 1, burst=2)
 THREAD_TIMEOUT_S = 5
 
 
