@@ -47,6 +47,7 @@ class Daemon:
         """A `warm` daemon starts much sooner, but says nothing true about imports, start-up time or memory."""
         self.home, self.path, self.process, self.warm = home, home / "draftwire.yaml", None, warm
         self.config = {"server": {"port": free_port()}}
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(home)}
         home.mkdir(exist_ok=True)
         self.configure(config)
 
@@ -73,7 +74,7 @@ class Daemon:
         for platform in platforms:
             platform.connected.clear()
         self._give_webhooks()
-        command, env = (DRAFTWIRE, "run", "--config", self.path), {"PATH": os.environ["PATH"], "HOME": str(self.home)}
+        command, env = (DRAFTWIRE, "run", "--config", self.path), self.env
         with (self.home / "log").open("a") as log:
             if self.warm:
                 self.process = await start_warm(*command, cwd=self.home, env=env, log=log.name)

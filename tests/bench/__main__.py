@@ -11,7 +11,9 @@ import uvloop
 from tests.bench import (
     activity,
     awkward,
+    commands,
     crowd,
+    features,
     history,
     knowledge,
     latency,
@@ -28,6 +30,8 @@ BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
     for module in (
         latency,
+        features,
+        commands,
         length,
         limits,
         awkward,

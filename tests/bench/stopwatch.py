@@ -12,6 +12,7 @@ from tests.fakes.discord import FakeDiscord
 from tests.fakes.matrix import FakeMatrix
 from tests.fakes.model import FakeModel, words
 from tests.fakes.slack import FakeSlack
+from tests.fakes.teams import FakeTeams
 from tests.fakes.telegram import FakeTelegram
 
 DELAY_S = 0.025
@@ -135,3 +136,7 @@ class Slack(Distant, FakeSlack):
 
 class Matrix(Distant, FakeMatrix):
     polled = True
+
+
+class Teams(Distant, FakeTeams):
+    pass

@@ -4,6 +4,9 @@ from aiohttp import web
 
 
 class LoopbackServer:
+    tls = None
+    """An `ssl.SSLContext`, if it is to speak HTTPS."""
+
     def __init__(self):
         self.url = ""
 
@@ -18,8 +21,8 @@ class LoopbackServer:
         self.mount(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048, ssl_context=self.tls).start()
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
     async def listen_at(self, path):
