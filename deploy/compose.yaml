@@ -1,4 +1,4 @@
-# Copy example.env to .env and fill it in, then run `docker compose up -d --build`. See docs/deploy.md.
+# Copy example.env to .env and fill it in, then run `docker compose up -d --build`. See docs/operating/deploy.md.
 name: draftwire
 
 x-confined: &confined

@@ -1,4 +1,4 @@
-# Two replicas on your own PostgreSQL. Set the image and create the Secret `draftwire` first: see docs/deploy.md.
+# Two replicas on your own PostgreSQL. Set the image and create the Secret `draftwire` first: see docs/operating/deploy.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,4 @@
-# Paste this at https://api.slack.com/apps: Create New App, From a manifest. See docs/slack.md.
+# Paste this at https://api.slack.com/apps: Create New App, From a manifest. See docs/platforms/slack.md.
 display_information:
   name: Draftwire
   description: Answers as it writes.

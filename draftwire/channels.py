@@ -1,4 +1,4 @@
-"""What a plug-in needs to add a platform. docs/channels.md says which members of these classes are kept stable."""
+"""What a plug-in needs to add a platform. docs/reference/channels.md says which members are kept stable."""
 
 from channels.abilities import StreamUpdate
 from channels.base import Button, Channel, Content, Limit, Op, Sink

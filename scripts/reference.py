@@ -59,7 +59,7 @@ def pages() -> dict[str, str]:
 
 def _reference() -> Iterator[str]:
     yield from ("# Configuration reference", GENERATED)
-    yield "Every key of the YAML file. [Configuration](configuration.md) explains how the file is read."
+    yield "Every key is listed here. [Configuration](operating/configuration.md) explains how the file is read."
     for title, model in SECTIONS.items():
         yield f"## {title}"
         yield _table(("Key", "Values", "Default", "Meaning"), _keys(model))

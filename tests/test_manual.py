@@ -13,7 +13,7 @@ from channels.registry import installed_platforms
 from config.loading.loader import load
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*/*.md")]
 THE_REST = {
     "providers": {"main": {"model": "gpt-4o"}},
     "channels": {"slack": {"bot_token": "xoxb-1", "app_token": "xapp-1", "allow_from": ["U1"]}},

@@ -1,4 +1,4 @@
-# A bot for a public Discord server. docs/community.md explains it.
+# A bot for a public Discord server. docs/guides/community.md explains it.
 providers:
   main:
     type: anthropic

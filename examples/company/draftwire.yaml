@@ -1,4 +1,4 @@
-# One assistant for a company on Slack. docs/company.md explains this file.
+# One assistant for a company on Slack. docs/guides/company.md explains this file.
 timezone: Europe/Berlin
 
 providers:

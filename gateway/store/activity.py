@@ -113,7 +113,7 @@ def _identity(db: Connection, chat: str) -> str:
 
 
 def described(row: AnyRow, names: Mapping[str, str]) -> Json:
-    """A row of `ENTRIES` in the format that docs/monitoring.md promises. It holds none of anybody's words."""
+    """A row of `ENTRIES` in the format that docs/operating/monitoring.md promises. It holds none of anybody's words."""
     person = unquote(row.person)
     return {
         "time": iso_time(row.received_at),

@@ -1,4 +1,4 @@
-"""The transcript in the format that docs/privacy.md promises."""
+"""The transcript in the format that docs/operating/privacy.md promises."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping
 from functools import partial

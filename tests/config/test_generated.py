@@ -29,7 +29,7 @@ def test_the_reference_has_a_table_for_every_section():
 
 
 def test_the_manuals_examples_load(load_text):
-    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/operating/configuration.md").read_text(encoding="utf-8")
     (dotenv,) = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert examples

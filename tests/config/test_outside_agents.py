@@ -77,7 +77,7 @@ def test_an_acp_agent_is_open_to_everyone_only_if_the_file_says_so(read, name, r
 
 
 def test_the_manual_has_a_working_file_for_each_protocol(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/agents.md").read_text(encoding="utf-8")
     keys = "".join(f"{vendor}_API_KEY=key\n" for vendor in ("ANTHROPIC", "OPENAI", "GEMINI"))
     (tmp_path / ".env").write_text(f"TELEGRAM_BOT_TOKEN=123456:abc\nAGENT_TOKEN=token\n{keys}")
     types = []

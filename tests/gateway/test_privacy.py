@@ -256,7 +256,7 @@ async def test_export(at_work, draftwire, model, store_url):  # noqa: F811
     first, second = csv.DictReader(io.StringIO(sheet))
     assert (first["question"][:3], first["user"], first["answer"]) == ("'=H", f"'{ANN}", "'-1 + @me")
     assert second["chat"] == "-100"
-    documented = Path(__file__).parents[2].joinpath("docs/privacy.md").read_text()
+    documented = Path(__file__).parents[2].joinpath("docs/operating/privacy.md").read_text()
     assert all(f"| `{field}` |" in documented for field in first)
 
     today = first["time"][:10]

@@ -1,4 +1,4 @@
-"""Compares what one bot's chats show with what was asked for. It excuses only what docs/guarantees.md does."""
+"""Compares what one bot's chats show with what was asked. It excuses only what docs/operating/guarantees.md does."""
 
 import re
 import time

@@ -10,7 +10,7 @@ from collections import defaultdict
 from tests.bench.chaos.errands import text_number
 
 WITH_A_WINDOW = ("telegram", "teams")
-"""Where docs/guarantees.md allows a duplicate."""
+"""Where docs/operating/guarantees.md allows a duplicate."""
 WITHOUT_MISSED_EDITS = ("discord", "slack")
 IN_FLIGHT_S = 1.0
 ARRIVES_LATE_S = 0.2

@@ -69,4 +69,4 @@ async def test_a_bot_without_the_permission_is_told_which_and_still_answers(bot,
 
 def test_the_manuals_invitation_asks_for_every_permission():
     wanted = discord.Permissions(**dict.fromkeys(PERMISSIONS, True))
-    assert f"permissions={wanted.value}\n" in (Path(__file__).parents[3] / "docs/discord.md").read_text()
+    assert f"permissions={wanted.value}\n" in (Path(__file__).parents[3] / "docs/platforms/discord.md").read_text()

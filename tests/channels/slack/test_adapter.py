@@ -168,4 +168,4 @@ def test_the_manifest_and_the_manual_have_every_scope():
     root = Path(__file__).parents[3]
     manifest = YAML(typ="safe").load(root / "deploy/slack-manifest.yaml")
     assert set(manifest["oauth_config"]["scopes"]["bot"]) == set(SCOPES)
-    assert [scope for scope in SCOPES if f"`{scope}`" not in (root / "docs/slack.md").read_text()] == []
+    assert [scope for scope in SCOPES if f"`{scope}`" not in (root / "docs/platforms/slack.md").read_text()] == []

@@ -22,7 +22,7 @@ async def run_examples(page, **fixed):
 async def test_the_python_api_page(model):
     adding = [Answer([], [("add", {"a": 2, "b": 3})]), Answer(["5"])]
     model.script = [Answer(["hi"]), *adding, *adding, Answer([], [("badge", {})]), Answer(["Here."])]
-    page = await run_examples("python-api.md", settings=model.config())
+    page = await run_examples("reference/python-api.md", settings=model.config())
     assert [model.requests[index]["messages"][-1]["content"] for index in (2, 4)] == ["5", "5"]
     assert page["files"] == [File("badge.txt", "Hello, I am Ann")]
     assert (await Agent(page["Echo"]()).prompt("hello")).text == "hello"
@@ -30,7 +30,7 @@ async def test_the_python_api_page(model):
 
 
 async def test_the_tools_page():
-    page = await run_examples("tools.md")
+    page = await run_examples("guides/tools.md")
 
     async def call(name, **arguments):
         return (await Gate().run(ToolCall("1", name, arguments), Tool.from_function(page[name]), print)).text

@@ -115,7 +115,7 @@ async def test_a_secret_in_a_body_is_removed_though_it_looks_like_markup(platfor
 
 
 def test_the_manuals_template_tells_recovered_alerts_from_firing_ones():
-    manual = (Path(__file__).parents[3] / "docs/api.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/api.md").read_text()
     template = dedent(re.search(r"text: \|\n(.*?endfor %})", manual, re.DOTALL)[1])
     alerts = [{"status": status, "labels": {"instance": status[0]}} for status in ("firing", "resolved")]
     text = filled(template, {"status": "firing", "commonLabels": {"alertname": "Disk"}, "alerts": alerts})

@@ -102,7 +102,7 @@ async def test_a_reminder_that_falls_due_while_the_daemon_is_dead_comes_late(pla
 
 @only("slack")
 async def test_the_manuals_daily_digest_is_added_to_a_running_daemon(platform, model, begin):
-    manual = (Path(__file__).parents[3] / "docs/schedules.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/schedules.md").read_text()
     recipe = YAML(typ="safe").load(re.search(r"## A daily digest.*?```yaml\n(.*?)```", manual, re.S)[1])
     place, digest = Place(3, group=True), recipe["schedules"]["digest"]
     digest |= {"channel": "bot", "chat": platform.chat_id(place)}

@@ -14,7 +14,7 @@ from tests.fakes.model import Answer
 from tests.fakes.server import LoopbackServer
 from tests.gateway.desk import open_desk  # noqa: F401
 
-PAGE = (Path(__file__).parents[3] / "docs/recipes.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/guides/recipes.md").read_text(encoding="utf-8")
 KEY = "sk-images-0123456789"
 
 

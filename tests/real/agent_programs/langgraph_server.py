@@ -54,7 +54,7 @@ def by_recipe():
 
 def from_the_manual():
     os.environ.update(OPENAI_API_KEY="key", OPENAI_BASE_URL=f"{sys.argv[2]}/v1")
-    page = (Path(__file__).parents[3] / "docs/agents.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/guides/agents.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(from ag_ui_langgraph.*?)```", page, re.DOTALL)[1], names := {})
     return names["app"]
 
