@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from channels.base import Content, Op
+from channels.base import Button, Content, Op
 from channels.files import File
 from channels.inbound import Earlier, Inbound, Route
 
@@ -24,6 +24,28 @@ class FindsSent(Protocol):
         A `send` began at the time `at` on the platform's clock. So did a `start_stream`, which has no nonce: give every
         message that may be its stream, the likeliest first. Raises where it cannot tell, and the send is then repeated.
         """
+
+
+class OwnMessage(NamedTuple):
+    """One of the bot's messages, as the platform shows it now."""
+
+    sent_at: float
+    """On the platform's clock."""
+    fingerprint: str
+
+
+@runtime_checkable
+class NumbersMessages(Protocol):
+    """Ids are numbers that rise by one, so the copy that a repeated send leaves can be found without reading a chat."""
+
+    def newest_id(self, route: Route) -> int:
+        """The highest id seen so far in the sequence that numbers this chat's messages, or 0. It makes no call."""
+
+    def fingerprint(self, sent: Content | File) -> str:
+        """Stands for what a send shows. Empty if its copy could not be told from another message."""
+
+    async def set_buttons(self, route: Route, message_id: str, buttons: tuple[Button, ...]) -> OwnMessage:
+        """Changes nothing else. Raises `Unchanged`, or `Gone` unless it is one of the bot's messages in this chat."""
 
 
 @runtime_checkable

@@ -202,10 +202,6 @@ class Channel(ABC, Generic[SettingsT]):
     async def delete(self, route: Route, message_id: str) -> None:
         raise Refused("this channel cannot delete")
 
-    def fingerprint(self, content: Content) -> str:
-        """Stands for the text that a send shows, so that `Inbound.reveals` can be told to be its stray copy."""
-        return ""
-
     async def typing(self, route: Route, status: str) -> None:
         """Shows activity for `typing_lasts_s`, in the words of `status` where the platform takes any."""
 

@@ -101,17 +101,6 @@ class Earlier:
 
 
 @dataclass(frozen=True, slots=True)
-class OwnMessage:
-    """One of the bot's messages, as the platform shows it now."""
-
-    id: str
-    sent_at: float
-    """On the platform's clock."""
-    fingerprint: str
-    """See `Channel.fingerprint`."""
-
-
-@dataclass(frozen=True, slots=True)
 class Inbound:
     key: str
     """Unique for this bot, and the same however often and by whichever way the message arrives."""
@@ -145,8 +134,6 @@ class Inbound:
     """For an edit, the `key` of the message itself. An edit that adds a mention is taken for that message."""
     overheard: bool = False
     """Set by the gateway on a message that is not for the bot, but may be part of one that is."""
-    reveals: OwnMessage | None = None
-    """The message that was clicked or replied to, on a platform where it may be a stray copy."""
 
     @property
     def id(self) -> str:

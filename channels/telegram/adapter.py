@@ -12,7 +12,9 @@ import structlog
 from aiohttp import web
 from telegram import Bot, BotCommand, ReplyParameters
 
-from channels.base import Channel, Content, Limit, Op, Sink
+from channels.abilities import OwnMessage
+from channels.base import Button, Channel, Content, Limit, Op, Sink
+from channels.caching import remember
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.inbound import Attachment, ChatMoved, Event, Route, Sender
@@ -21,7 +23,7 @@ from channels.telegram import fingerprint
 from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
 from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, reactions_in, to_event
-from channels.telegram.outbound import file_args, file_kind, message_args, text_args
+from channels.telegram.outbound import file_args, file_kind, keyboard_of, message_args, text_args
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.setup import (
@@ -48,6 +50,8 @@ GET_FILE_TIMEOUT_S = 60.0
 WEBHOOK_CHECK_S = 15.0
 DRAFT_LASTS_S = 20.0
 """Telegram drops a native draft 30 s after its last update."""
+SUPERGROUPS_BELOW = -(10**12)
+MAX_SEQUENCES = 10_000
 OVERALL = Limit("bot", 30, 1)
 
 
@@ -65,6 +69,8 @@ class TelegramChannel(Channel[TelegramSettings]):
         self._supergroups: dict[str, str] = {}
         """The new id of each group that has become a supergroup."""
         self._wordings = Wordings()
+        self._newest: dict[int, int] = {}
+        """The highest message id seen, by sequence."""
 
     @property
     def rich_dialect(self) -> Dialect | None:
@@ -204,6 +210,8 @@ class TelegramChannel(Channel[TelegramSettings]):
             try:
                 if click := update.get("callback_query"):
                     clicks.append(str(click["id"]))
+                if new := update.get("message"):
+                    self._note_id(new["chat"]["id"], new["message_id"])
                 message = to_event(update, self._opened[1])
                 if message and (isinstance(message, ChatMoved) or self._wordings.is_news(message)):
                     messages.append(message)
@@ -257,8 +265,19 @@ class TelegramChannel(Channel[TelegramSettings]):
     async def _send_rich(self, **args: Any) -> Any:
         return await self._api.by_name("sendRichMessage", args)
 
-    def fingerprint(self, content: Content) -> str:
-        return fingerprint.of_content(content)
+    def newest_id(self, route: Route) -> int:
+        return self._newest.get(_sequence(int(route.chat)), 0)
+
+    def _note_id(self, chat: int, message_id: int) -> None:
+        remember(self._newest, _sequence(chat), max(message_id, self._newest.get(_sequence(chat), 0)), MAX_SEQUENCES)
+
+    def fingerprint(self, sent: Content | File) -> str:
+        return fingerprint.of_file(sent) if isinstance(sent, File) else fingerprint.of_content(sent)
+
+    async def set_buttons(self, route: Route, message_id: str, buttons: tuple[Button, ...]) -> OwnMessage:
+        args = _message_at(route, message_id) | {"reply_markup": keyboard_of(buttons)}
+        message = await self._write(self._api.by_name("editMessageReplyMarkup", args), route, changes_message=True)
+        return OwnMessage(message["date"], fingerprint.of_message(message))
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         if not file.content:
@@ -277,6 +296,7 @@ class TelegramChannel(Channel[TelegramSettings]):
         if route.reply_to and not route.private and not moved:
             args["reply_parameters"] = ReplyParameters(int(route.reply_to), allow_sending_without_reply=True)
         sent = await self._write(send(**args), route)
+        self._note_id(args["chat_id"], sent["message_id"])
         # A supergroup numbers its messages afresh, so there the id also says which chat it belongs to.
         return f"{args['chat_id']}:{sent['message_id']}" if moved else str(sent["message_id"])
 
@@ -367,6 +387,11 @@ def _blaming_rich_markup(content: Content) -> Iterator[None]:
         if content.rich:
             raise BadMarkup(str(error)) from None
         raise
+
+
+def _sequence(chat: int) -> int:
+    """A supergroup numbers its own messages. The bot's private chats and basic groups share one sequence."""
+    return chat if chat < SUPERGROUPS_BELOW else 0
 
 
 def _scope(route: Route) -> str:

@@ -5,9 +5,8 @@ import re
 from dataclasses import replace
 
 from channels.caching import remember
-from channels.inbound import Attachment, ChatMoved, Earlier, Inbound, OwnMessage, Reaction, Route, Sender, thumb_of
+from channels.inbound import Attachment, ChatMoved, Earlier, Inbound, Reaction, Route, Sender, thumb_of
 from channels.markup.dialect import utf16_length
-from channels.telegram import fingerprint
 from channels.telegram.body import body_of, origin_name
 from channels.telegram.formatting import with_entities
 from channels.telegram.media import attachments_of, description_of
@@ -31,8 +30,9 @@ def to_event(update: Json, bot: Identity) -> Inbound | ChatMoved | None:
     if message := update.get("edited_message"):
         return _edit(message, bot)
     if (click := update.get("callback_query")) and "message" in click and "data" in click:
-        key, route, own = f"click:{click['id']}", _route(click["message"]), _own(click["message"], bot)
-        return Inbound(key, route, _sender(click["from"]), click["data"], 0, clicked=True, reveals=own)
+        key = f"click:{click['id']}"
+        route = _route(click["message"])
+        return Inbound(key, route, _sender(click["from"]), click["data"], 0, clicked=True)
     if stop := update.get("stopped_message_generation"):
         # Drafts exist only in private chats, where the chat's id is the person's.
         route = Route(str(stop["chat"]["id"]), str(stop.get("message_thread_id", "")), private=True)
@@ -103,7 +103,6 @@ def _message(message: Json, bot: Identity) -> Inbound | None:
         album=message.get("media_group_id", ""),
         incomplete=utf16_length(message.get("text", "")) >= SPLIT_FROM_UNITS,
         forwarded="forward_origin" in message,
-        reveals=_own(_parent(message), bot),
     )
 
 
@@ -136,13 +135,6 @@ def _parent(message: Json) -> Json | None:
 def _replies_to(bot: Identity, message: Json) -> bool:
     parent = _parent(message)
     return parent is not None and _author(parent)["id"] == bot.id
-
-
-def _own(message: Json | None, bot: Identity) -> OwnMessage | None:
-    """The bot never learns a stray copy's id, so a message that it has edited is none."""
-    if not message or "text" not in message or "edit_date" in message or _author(message)["id"] != bot.id:
-        return None
-    return OwnMessage(str(message["message_id"]), message["date"], fingerprint.of_text(message["text"]))
 
 
 def _quoted(message: Json) -> Earlier | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, MessageEntity
 
-from channels.base import Content
+from channels.base import Button, Content
 from channels.files import File
 from channels.markup.dialect import utf16_length
 
@@ -24,11 +24,15 @@ def text_args(content: Content) -> dict[str, Any]:
     return {"text": content.plain, "entities": _muted_mentions(content.plain) or None}
 
 
+def keyboard_of(buttons: tuple[Button, ...]) -> InlineKeyboardMarkup | None:
+    keys = [InlineKeyboardButton(button.label, callback_data=button.command) for button in buttons]
+    # A row is shared out evenly and its labels are cut to fit, so only the first two buttons share one.
+    return InlineKeyboardMarkup([keys[:2], *([key] for key in keys[2:])]) if keys else None
+
+
 def message_args(content: Content) -> dict[str, Any]:
     """An edit that leaves out the keyboard takes it away."""
-    keys = [InlineKeyboardButton(button.label, callback_data=button.command) for button in content.buttons]
-    # A row is shared out evenly and its labels are cut to fit, so only the first two buttons share one.
-    keyboard = InlineKeyboardMarkup([keys[:2], *([key] for key in keys[2:])]) if keys else None
+    keyboard = keyboard_of(content.buttons)
     if content.rich:
         # Without entity detection, no @name notifies anyone and no file name becomes a link.
         return {"rich_message": {"html": content.rich, "skip_entity_detection": True}, "reply_markup": keyboard}

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from channels.base import Channel
-from channels.inbound import Inbound
 from gateway.access import Rights
 from gateway.backends.backends import Backends
 from gateway.bots.services import Services
@@ -23,7 +22,7 @@ from gateway.delivery.notifier import Notifier
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.posts import Posts
 from gateway.delivery.repair import Repairer
-from gateway.delivery.strays import delete_if_stray
+from gateway.delivery.strays import Strays
 from gateway.inbox.dispatcher import Dispatcher, Submitter
 from gateway.inbox.erasing import WithdrawHandler, end_work_on
 from gateway.inbox.handlers import AtOnce, CommandHandler, PostHandler, QuestionHandler
@@ -57,7 +56,8 @@ class OwnedBot:
         self.outlet = Outlet(
             channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu, services.memory.transfers
         )
-        self.courier = courier = Courier(self.outlet, store, settings)
+        self._strays = Strays(self.outlet, tasks, store.outcomes.newest_before)
+        self.courier = courier = Courier(self.outlet, store, settings, self._strays)
         self.posts = Posts(courier, settings, services.signals, tasks)
         notifier = Notifier(courier, settings, tasks)
         self.dispatcher = Dispatcher(store, settings, notifier, tasks)
@@ -107,12 +107,8 @@ class OwnedBot:
         shelf = Shelf(store.inbox, services.memory.texts)
         steering = Steering(lanes, settings, store.inbox, submitter, notifier, tasks)
         self.dispatcher.handlers = {
-            Question: QuestionHandler(
-                lanes, settings, rights, store.inbox, shelf, notifier, steering, new_turn, self._delete_stray
-            ),
-            Command: CommandHandler(
-                lanes, settings, rights, store.inbox, commands, summaries, tasks, self._delete_stray
-            ),
+            Question: QuestionHandler(lanes, settings, rights, store.inbox, shelf, notifier, steering, new_turn),
+            Command: CommandHandler(lanes, settings, rights, store.inbox, commands, summaries, tasks),
             Post: PostHandler(self.posts, shelf),
             Notice: AtOnce(notifier.take),
             Repair: AtOnce(Repairer(courier, tasks).run),
@@ -125,6 +121,7 @@ class OwnedBot:
         await self._bans.load()
         for scope, seconds in (await self.store.platform.pauses()).items():
             self.outlet.budget.pause(scope, seconds)
+        await self._strays.resume()
         await self.dispatcher.recover()
 
     def halt(self) -> None:
@@ -133,7 +130,3 @@ class OwnedBot:
         self.tasks.cancel()
         # The next owner may lift a ban unknown to this replica. It judges whatever this one stores for it.
         self._settings.enforce(())
-
-    def _delete_stray(self, message: Inbound) -> None:
-        if message.reveals:
-            self.tasks.spawn(delete_if_stray(self.outlet, message.route, message.reveals))

@@ -10,16 +10,16 @@ from typing import cast
 
 import structlog
 
-from channels.abilities import SendsFiles, ShowsDrafts, Streams, StreamUpdate
+from channels.abilities import NumbersMessages, SendsFiles, ShowsDrafts, Streams, StreamUpdate
 from channels.base import Content
 from channels.errors import ChannelError, Forbidden, Misconfigured, OutcomeUnknown, Refused, TooLong, Unchanged
 from channels.files import File, StoredFile
 from channels.inbound import Route
 from gateway import metrics
 from gateway.delivery.outlet import Outlet
-from gateway.delivery.screen import Screen
+from gateway.delivery.screen import MAX_UNANSWERED, Screen
 from gateway.delivery.step import CREATING, FileStep, Step, TextStep
-from gateway.delivery.strays import note_replaced
+from gateway.delivery.strays import Search, Strays
 from gateway.delivery.trail import Trail
 from gateway.store.progress import Progress, UnansweredSend, Upload, UploadState
 
@@ -32,12 +32,28 @@ Load = Callable[[StoredFile], Awaitable[bytes]]
 
 
 class Caller:
-    def __init__(self, outlet: Outlet, route: Route, screen: Screen, delivery_id: str, save: Save, load: Load) -> None:
+    def __init__(
+        self,
+        outlet: Outlet,
+        route: Route,
+        screen: Screen,
+        delivery_id: str,
+        save: Save,
+        load: Load,
+        strays: Strays | None,
+    ) -> None:
         self._outlet, self._channel, self._route = outlet, outlet.channel, route
         self._screen, self._delivery_id, self._save, self._load = screen, delivery_id, save, load
         self.trail = Trail()
         self._stored = Progress()
         self._slow_uploads = 0
+        self._strays = strays
+        self._searches: list[Search] = []
+
+    def search_for_strays(self) -> None:
+        """For when the reply is done, so that a search takes none of its calls."""
+        while self._strays and self._searches:
+            self._strays.begin(self._searches.pop(0))
 
     async def store_screen(self) -> None:
         await self._store(self._screen.progress)
@@ -76,10 +92,13 @@ class Caller:
             raise
 
     async def _create(self, step: TextStep) -> None:
-        channel, route, screen = self._channel, self._route_for(first=step.index == 0), self._screen
+        route = self._route_for(first=step.index == 0)
+        screen = self._screen
         # A message that cannot be edited afterwards must not be taken for an earlier one with other text.
         nonce = self.nonce(f"{screen.sends}{step.digest}")
-        earlier, unanswered = screen.unanswered, screen.unanswered_with(self._if_unanswered(step, nonce))
+        earlier = screen.unanswered
+        sent = _content(step) if step.op == "send" else None
+        unanswered = screen.unanswered_with(self._if_unanswered(sent, nonce))
         await self._store(replace(screen.progress_during(step), unanswered=unanswered))
         try:
             message_id = await self._outlet.call(step.op, lambda: self._creation_for(step, route, nonce))
@@ -88,16 +107,22 @@ class Caller:
             raise
         self.trail.created, self.trail.created_stream = message_id, step.op == "start_stream"
         if screen.send_in_doubt:
-            self._note_repeat()
+            await self._note_repeat(earlier, message_id)
         screen.created(step, message_id, _now())
         await self.store_screen()
-        await note_replaced(channel, route, earlier, message_id)
 
-    def _if_unanswered(self, step: TextStep, nonce: str) -> UnansweredSend:
-        at = time.time() - self._channel.clock_ahead_s
-        if step.op == "send":
-            return UnansweredSend("send", nonce, at, self._channel.fingerprint(_content(step)))
-        return UnansweredSend("start_stream", nonce, at)
+    def _if_unanswered(self, sent: Content | File | None, nonce: str) -> UnansweredSend:
+        """`sent` is None for the start of a stream."""
+        channel = self._channel
+        at = time.time() - channel.clock_ahead_s
+        if sent is None:
+            return UnansweredSend("start_stream", nonce, at)
+        send = UnansweredSend("send_file" if isinstance(sent, File) else "send", nonce, at)
+        if not isinstance(channel, NumbersMessages):
+            return send
+        has_buttons = isinstance(sent, Content) and bool(sent.buttons)
+        after = channel.newest_id(self._route)
+        return replace(send, fingerprint=channel.fingerprint(sent), after=after, has_buttons=has_buttons)
 
     def _creation_for(self, step: TextStep, route: Route, nonce: str) -> Awaitable[str]:
         if step.op == "send":
@@ -136,9 +161,13 @@ class Caller:
         except LookupError:
             return self._give_up_file(key, "missing", "it is no longer stored")
         repeated = key in screen.uploads
-        screen.record_upload(Upload(key, "sending"))
+        earlier = screen.uploads[key].unanswered if repeated else ()
+        nonce = self.nonce(key)
+        send = self._if_unanswered(file, nonce)
+        unanswered = (*earlier[: MAX_UNANSWERED - 1], send) if send.fingerprint else ()
+        screen.record_upload(Upload(key, "sending", unanswered=unanswered))
         await self.store_screen()
-        nonce, began_at = self.nonce(key), _now()
+        began_at = _now()
         try:
             message_id = await self._outlet.call("send_file", lambda: channel.send_file(route, file, nonce))
         except ChannelError as error:
@@ -151,7 +180,7 @@ class Caller:
             raise
         self.trail.created, self.trail.created_stream = message_id, False
         if repeated:
-            self._note_repeat()
+            await self._note_repeat(earlier, message_id)
         self._slow_uploads = 0
         return screen.record_upload(Upload(key, "sent", message_id))
 
@@ -170,10 +199,12 @@ class Caller:
             log.warning("a replaced file was not deleted", cause=str(error))
         self._screen.forget_upload(step.key)
 
-    def _note_repeat(self) -> None:
+    async def _note_repeat(self, earlier: tuple[UnansweredSend, ...], message_id: str) -> None:
         if not self._channel.idempotent_sends:
             metrics.POSSIBLE_DUPLICATES.labels(self._channel.name).inc()
             log.warning("possible duplicate: an earlier send had no known outcome")
+        if self._strays and (search := await self._strays.note(self._route, earlier, message_id)):
+            self._searches.append(search)
 
     async def _store(self, progress: Progress) -> None:
         if progress != self._stored:

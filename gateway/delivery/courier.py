@@ -15,6 +15,7 @@ from gateway.delivery.caller import Save
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.private_chats import PrivateChats
 from gateway.delivery.reply import Card, Display, Reply
+from gateway.delivery.strays import Strays
 from gateway.delivery.trail import Trail
 from gateway.delivery.writer import Style, Writer
 from gateway.job import OCCURRENCE_PREFIX, Job, Notice, Post, delivery_id
@@ -41,7 +42,8 @@ class CutOff(NamedTuple):
 class Courier:
     """Makes the deliveries of one bot, and knows those that are under way."""
 
-    def __init__(self, outlet: Outlet, store: BotStore, settings: BotSettings) -> None:
+    def __init__(self, outlet: Outlet, store: BotStore, settings: BotSettings, strays: Strays | None = None) -> None:
+        self.strays = strays
         self.outlet = outlet
         self.channel = outlet.channel
         self.store = store
@@ -142,7 +144,9 @@ class Delivery:
         progress = job.progress or Progress()
         save = save or partial(store.inbox.save_progress, job.id)
         name = delivery_id(store.bot, job)
-        self.writer = Writer(courier.outlet, job.route, reply, style, name, progress, save, partial(_load, store))
+        self.writer = Writer(
+            courier.outlet, job.route, reply, style, name, progress, save, partial(_load, store), courier.strays
+        )
 
     async def __aenter__(self) -> Self:
         self._writing = asyncio.create_task(self._write())

@@ -67,9 +67,9 @@ class Outlet:
         """How far the latest write was behind its reply."""
         self._store_pause, self.owned = store_pause, owned
         self._closed = False
-        self._creating: dict[asyncio.Event, tuple[str, str]] = {}
-        """For each send under way: what tells of its end, and its chat and thread."""
-        self._claims: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._creating: dict[asyncio.Event, str] = {}
+        """For each send under way: what tells of its end, and its chat."""
+        self._claims: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._memory = memory or ByteBudget(TRANSFER_BYTES)
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
         self._background_uploads = asyncio.Semaphore(int(MAX_UPLOADS * BACKGROUND_SHARE))
@@ -119,7 +119,7 @@ class Outlet:
     def creating(self, route: Route) -> Iterator[None]:
         """Spans a send and the storing of its id, between which a stop would leave a duplicate."""
         ended = asyncio.Event()
-        self._creating[ended] = route.chat, route.thread
+        self._creating[ended] = route.chat
         try:
             yield
         finally:
@@ -129,9 +129,8 @@ class Outlet:
     @asynccontextmanager
     async def claiming(self, route: Route) -> AsyncIterator[None]:
         """Inside it, `unclaimed` is right about the messages that were seen before, and no other reply takes one."""
-        place = route.chat, route.thread
-        async with self._claims.setdefault(place, asyncio.Lock()):
-            for ended in [ended for ended, where in self._creating.items() if where == place]:
+        async with self._claims.setdefault(route.chat, asyncio.Lock()):
+            for ended in [ended for ended, chat in self._creating.items() if chat == route.chat]:
                 await ended.wait()
             yield
 

@@ -40,6 +40,7 @@ from gateway.delivery.reply import Reply
 from gateway.delivery.retrying import pause_s
 from gateway.delivery.screen import REFUSALS, Screen
 from gateway.delivery.step import FileStep, Step, TextStep
+from gateway.delivery.strays import Strays
 from gateway.delivery.typing import Typing
 from gateway.job import BACKGROUND_SHARE
 from gateway.store.progress import Progress
@@ -102,6 +103,7 @@ class Writer:
         progress: Progress,
         save: Save,
         load: Load = _no_files,
+        strays: Strays | None = None,
     ) -> None:
         self.first_words_at: float | None = None
         self.failure = ""
@@ -134,7 +136,9 @@ class Writer:
             appends=appends,
             takes_files=isinstance(self._channel, SendsFiles),
         )
-        self._caller = Caller(outlet, route, self._screen, delivery_id, save, partial(_load, self._layout, load))
+        self._caller = Caller(
+            outlet, route, self._screen, delivery_id, save, partial(_load, self._layout, load), strays
+        )
         self.trail = self._caller.trail
         self._finder = Finder(outlet, route, self._screen, self._caller)
         self._typing = Typing(outlet, route, reply, drafts=self._drafts)
@@ -196,6 +200,7 @@ class Writer:
         finally:
             if typing:
                 typing.cancel()
+        self._caller.search_for_strays()
         await self._typing.clear(left_behind=self._screen.stream_lost or self._style.resumed)
         return delivered
 

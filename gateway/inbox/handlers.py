@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
-from channels.inbound import Inbound
 from config.language import tr
 from gateway import access, notices
 from gateway.access import Rights
@@ -71,9 +70,7 @@ class QuestionHandler:
         notifier: Notifier,
         steering: Steering,
         new_turn: Callable[[Question, TurnSettings, Seat | None], Turn],
-        inspect: Callable[[Inbound], None],
     ) -> None:
-        """`inspect` is shown each new message, which may reveal a stray copy."""
         self._lanes = lanes
         self._settings = settings
         self._rights = rights
@@ -82,12 +79,10 @@ class QuestionHandler:
         self._notifier = notifier
         self._steering = steering
         self._new_turn = new_turn
-        self._inspect = inspect
         self._instead: dict[int, Callable[[], Awaitable[None]]] = {}
         """By job, what is done with a question that enters no lane."""
 
     def enter(self, question: Question) -> bool:
-        self._inspect(question.messages[-1])
         # The producer of any other question limits how many of them wait.
         if question.from_chat:
             if not question.started and self._lanes.is_full(question):
@@ -161,7 +156,6 @@ class CommandHandler:
         commands: Commands,
         summaries: Summaries,
         tasks: Tasks,
-        inspect: Callable[[Inbound], None],
     ) -> None:
         self._lanes = lanes
         self._settings = settings
@@ -170,10 +164,8 @@ class CommandHandler:
         self._commands = commands
         self._summaries = summaries
         self._tasks = tasks
-        self._inspect = inspect
 
     def enter(self, command: Command) -> bool:
-        self._inspect(command.message)
         if waits := _waits(command):
             self._make_way_for(command)
         return waits

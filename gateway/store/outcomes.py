@@ -62,6 +62,14 @@ class Outcomes:
         claimed = await self._scope.run(lambda db: set(db.scalars(query)))
         return [id for id in ids if key_part(id) not in claimed]
 
+    async def newest_before(self, route: Route, at: float) -> int:
+        """Where ids are rising numbers: the highest that the chat is known to have had by then, or 0."""
+        here = messages.c.bot == self._scope.bot, messages.c.chat == key_part(route.identity)
+        was_there = (outcomes.c.ended_at < at) | ((messages.c.author != "") & (outcomes.c.received_at < at))
+        query = select(messages.c.id).join_from(messages, outcomes).where(*here, was_there)
+        ids = await self._scope.run(lambda db: db.scalars(query.order_by(messages.c.job.desc()).limit(20)).all())
+        return max((int(id) for id in ids if id.isdecimal()), default=0)
+
     async def trust_in(self, route: Route, ids: Collection[str]) -> dict[str, bool]:
         """For those of the bot's messages that are known, whether the reply that they show can be trusted."""
         query = (

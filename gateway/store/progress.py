@@ -8,6 +8,21 @@ UploadState = Literal["sending", "sent", "too_large", "forbidden", "unsupported"
 
 
 @dataclass(frozen=True, slots=True)
+class UnansweredSend:
+    """A call that may have made a message, on a platform that does not recognise a repeated send."""
+
+    op: Literal["send", "start_stream", "send_file"]
+    nonce: str
+    at: float
+    """When it began, on the platform's clock."""
+    fingerprint: str = ""
+    """Stands for what it shows, where a stray copy can be known by that."""
+    after: int = 0
+    """Where ids are rising numbers, the highest that was known when it began."""
+    has_buttons: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Upload:
     """What became of one of a reply's files."""
 
@@ -16,6 +31,8 @@ class Upload:
     state: UploadState
     message: str = ""
     """The id of the message that holds it, if the platform gave one."""
+    unanswered: tuple[UnansweredSend, ...] = ()
+    """The calls behind `sending`, where their copies can be searched for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +44,6 @@ class Appended:
     in_doubt: str = ""
     """A page that may have arrived after those."""
     card_parts: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class UnansweredSend:
-    """A call that may have made a text message, on a platform that does not recognise a repeated send."""
-
-    op: Literal["send", "start_stream"]
-    nonce: str
-    at: float
-    """When it began, on the platform's clock."""
-    fingerprint: str = ""
-    """Stands for its text, where a stray copy can be known by that."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,8 @@ import json
 import math
 import re
 import time
+from collections import defaultdict
+from dataclasses import replace
 
 import aiohttp
 import tdjson
@@ -20,6 +22,7 @@ OPS = {
     "sendMessage": "send",
     "sendRichMessage": "send",
     "editMessageText": "edit",
+    "editMessageReplyMarkup": "find",
     "deleteMessage": "delete",
     "sendChatAction": "typing",
     "sendMessageDraft": "draft",
@@ -111,6 +114,11 @@ class FakeTelegram(FakePlatform):
         self._webhook_error = {}
         self._wire, self._bodies, self._files = {}, {}, {}
         self._reactions = {}
+        self._other_ids = itertools.count(1)
+        starts = itertools.count(1_000_000, 1_000_000)
+        self._sequences = defaultdict(lambda: itertools.count(next(starts)))
+        """Each supergroup numbers its own messages, while private chats share `ids`. They lie far apart only
+        because the screen is keyed by id."""
         self._arrived = asyncio.Event()
         self._pusher = None
 
@@ -183,7 +191,7 @@ class FakeTelegram(FakePlatform):
         self.push(message=self._wire[message_id])
 
     async def click(self, shown, label, *, user=1):
-        self.unanswered_clicks.add(click_id := str(next(self.ids)))
+        self.unanswered_clicks.add(click_id := str(next(self._other_ids)))
         click = {"id": click_id, "from": self._user(user), "chat_instance": "1", "data": shown.buttons[label]}
         self.push(callback_query=click | {"message": self._wire[shown.id]})
 
@@ -219,7 +227,7 @@ class FakeTelegram(FakePlatform):
     def _message(self, place, author):
         topic = {"message_thread_id": place.thread, "is_topic_message": True} if place.thread else {}
         return {
-            "message_id": next(self.ids),
+            "message_id": next(self._sequences[place.chat] if place.group else self.ids),
             "date": int(time.time()),
             "chat": self._chat(place),
             "from": author,
@@ -232,7 +240,7 @@ class FakeTelegram(FakePlatform):
         return {key: value for key, value in fields.items() if value}
 
     def _upload(self, name, media_type, data, voice=False):
-        self._files[file_id := f"file{next(self.ids)}"] = data
+        self._files[file_id := f"file{next(self._other_ids)}"] = data
         file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
         if voice:
             return {"voice": file | {"duration": 2, "mime_type": media_type}}
@@ -361,6 +369,18 @@ class FakeTelegram(FakePlatform):
         body = self._parse(call.args)
         require(body != self._bodies[message_id], "message is not modified: specified new message content is the same")
         return self._display(self._wire[message_id], call, body)
+
+    def _on_find(self, call):
+        """`editMessageReplyMarkup`, which is the only call that shows a bot an earlier message."""
+        known = self._wire.get(str(call.args["message_id"]))
+        if known and known["chat"]["id"] == call.args["chat_id"]:
+            require(known["from"]["id"] == self.bot, "message can't be edited")
+        shown, buttons = self.screen[self._own(call, "edit")], self._buttons(call.args)
+        require(buttons != shown.buttons, "message is not modified: specified new reply markup is the same")
+        self.screen[shown.id] = replace(shown, buttons=buttons)
+        if shown.id in self._bodies:
+            self._bodies[shown.id] = (*self._bodies[shown.id][:2], buttons)
+        return self._wire[shown.id]
 
     def _on_delete(self, call):
         del self.screen[self._own(call, "delete")]

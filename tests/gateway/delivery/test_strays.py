@@ -1,12 +1,14 @@
-"""On Telegram, the copy that a repeated send leaves is deleted once its id is revealed, and nothing else is."""
+"""On Telegram, the copy that a repeated send leaves is found and deleted, and nothing else is."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
-from tests.daemon import DRAFTWIRE, until
+from gateway.delivery.strays import MAX_LOOKS
+from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
-from tests.fakes.platform import GROUP, PRIVATE, Place
+from tests.fakes.platform import GROUP, PRIVATE, Call, Place
 
 pytestmark = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
@@ -18,68 +20,67 @@ def ids(platform, place=PRIVATE):
     return [shown.id for shown in platform.messages(place)]
 
 
-@pytest.mark.parametrize("place", [PRIVATE, GROUP, Place(2, group=True, thread=7)])
-async def test_a_reply_to_the_stray_copy_deletes_it_and_one_to_its_twins_does_not(platform, model, begin, place):
+def lose_next_answer(platform, meanwhile):
+    """`meanwhile` runs just before the send takes effect."""
+
+    def fault(call):
+        if call.op == "send":
+            platform.fault = lambda call: None
+            meanwhile(call)
+            return "lost"
+        return None
+
+    platform.fault = fault
+
+
+@pytest.mark.parametrize("place", [PRIVATE, Place(2, group=True, thread=7)])
+async def test_the_stray_copy_goes_and_its_twins_stay(platform, model, begin, place):
     scene, model.respond = await begin(WHOLE), lambda body: Answer([ANSWER])
     await scene.ask("hello", place)
+    [earlier] = ids(platform, place)
     platform.fail("send", "lost")
-    await scene.ask("hello", place)
-    earlier, stray, repeat = ids(platform, place)
-    for twin in (earlier, repeat):
-        await scene.ask("hello", place, reply_to=twin)
-    assert platform.count(op="delete") == 0
-    before = ids(platform, place)
+    platform.fail("find", "lost", skip=1)
     platform.fail("delete", "502")
-    await scene.ask("hello", place, reply_to=stray)
-    await until(lambda: "stray copy deleted" in scene.daemon.log)
-    assert set(before) - set(ids(platform, place)) == {stray}
+    await scene.ask("hello", place)
+    await until(lambda: len(ids(platform, place)) == 2)
+    [*_, deleted] = [call.args["message_id"] for call in platform.calls if call.op == "delete"]
+    assert ids(platform, place) == [earlier, str(deleted + 1)]
+    assert not any(shown.buttons for shown in platform.messages(place))
 
 
-async def test_a_click_deletes_the_draft_that_a_kill_left_also_after_another_restart(platform, model, begin):
-    scene, gate = await begin(), asyncio.Event()
-    model.script = [Answer([*prose(5, 9), gate]), Answer(prose(20))]
-    platform.fault = lambda call: scene.daemon.process.kill() if call.op == "send" else None
+async def test_the_draft_that_a_kill_left_goes_also_if_the_search_is_killed(platform, model, begin):
+    scene = await begin()
+    model.script = [Answer([*prose(5, 9), asyncio.Event()]), Answer(prose(20))]
+    await scene.daemon.kill()
     await platform.say("hello")
-    await scene.daemon.process.wait()
+    for op in ("send", "find"):
+        platform.fault = lambda call, op=op: scene.daemon.process.kill() if call.op == op else None
+        await scene.daemon.start()
+        await scene.daemon.process.wait()
     platform.fault = lambda call: None
     await scene.daemon.start(platform)
-    await scene.finished()
-    await scene.daemon.kill()
-    await scene.daemon.start(platform)
-    stray, _ = platform.messages()
-    await platform.click(stray, "Stop")
-    await until(lambda: stray.id not in ids(platform))
+    await until(lambda: len(ids(platform)) == 1)
     assert words(platform.text()) == words(prose(20))
 
 
-async def test_a_message_that_the_store_does_not_know_stays_unless_its_text_and_time_match(platform, model, begin):
-    scene = await begin(WHOLE)
-    platform.fail("send", "lost")
+async def test_what_a_script_sent_with_the_same_token_stays_as_it_was(platform, model, begin):
+    scene, theirs = await begin(WHOLE), []
+
+    def script_posts(call):
+        sent = platform._on_send(Call(0, "send", call.place, {"chat_id": call.args["chat_id"], "text": "Backup done"}))
+        theirs.append(replace(platform.screen[str(sent["message_id"])]))
+
+    lose_next_answer(platform, script_posts)
     await scene.ask()
-    stray, _ = ids(platform)
-    shown = platform._wire[stray]
-    unknown = {
-        "7": shown | {"date": shown["date"] - 8 * 24 * 3600},
-        "8": shown | {"text": "Sent by a script with the same token."},
-        "9": shown | {"from": {"id": 5, "is_bot": False, "first_name": "Somebody"}},
-    }
-    for id, message in unknown.items():
-        platform._wire[id] = message | {"message_id": int(id)}
-        await scene.ask(reply_to=id)
-    await scene.ask(reply_to=stray)
-    await until(lambda: stray not in ids(platform))
-    assert platform.count(op="delete") == 1
+    await until(lambda: platform.count(op="delete"))
+    assert len(ids(platform)) == 2
+    assert platform.messages()[:1] == theirs
 
 
-async def test_a_forgotten_persons_reply_is_not_taken_for_the_stray_copy_of_anothers(platform, model, begin):
-    scene = await begin(WHOLE)
-    await scene.ask("hello", GROUP, user=3)
-    platform.fail("send", "lost")
+async def test_a_search_in_a_busy_group_is_bounded(platform, model, begin):
+    platform.metered = False
+    scene = await begin(WHOLE | {"rate_limit": False})
+    lose_next_answer(platform, lambda call: [platform._message(GROUP, platform._user(2)) for _ in range(500)])
     await scene.ask("hello", GROUP)
-    theirs, _, _ = ids(platform, GROUP)
-    forget = "forget", "--config", scene.daemon.path, "--channel", "bot", "--user", "3", "--yes"
-    process = await asyncio.create_subprocess_exec(DRAFTWIRE, *forget)
-    assert await process.wait() == 0
-    await scene.ask("hello", GROUP, reply_to=theirs)
-    await scene.ask("hello", GROUP)
-    assert platform.count(op="delete") == 0
+    await until(lambda: len(ids(platform, GROUP)) == 1 and platform.count(op="delete"))
+    assert platform.count(op="find") <= MAX_LOOKS
