@@ -1,10 +1,14 @@
 """`draftwire run` and `draftwire doctor`, which connect to the real services."""
 
 import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.common import Config, load_or_exit, start_log
+from gateway.cli.common import Config, load_or_exit, refuse, start_log
+
+if TYPE_CHECKING:
+    from config.schema.root import Settings
 
 
 def run(config: Config = None) -> None:
@@ -21,10 +25,18 @@ def run(config: Config = None) -> None:
     sys.exit(daemon.run(loaded))
 
 
-def doctor(config: Config = None) -> None:
+def doctor(
+    config: Config = None,
+    live: Annotated[
+        str | None,
+        typer.Option(metavar="CHANNEL:CHAT", help="Instead, write sample messages in this chat and delete them."),
+    ] = None,
+) -> None:
     """Try each token, model, tool source and the store. Exits 1 if one fails."""
     loaded = load_or_exit(config)
     start_log(loaded)
+    if live is not None:
+        raise typer.Exit(0 if _check_live(loaded.settings, live) else 1)
     import asyncio
 
     from config.redaction import redact_error
@@ -40,3 +52,21 @@ def doctor(config: Config = None) -> None:
             print(redact_error(f"{level:<8} {part}: {message}"))
     if any(finding.level == "error" for findings in report.values() for finding in findings):
         raise typer.Exit(1)
+
+
+def _check_live(settings: "Settings", target: str) -> bool:
+    import asyncio
+    import logging
+
+    import structlog
+
+    from gateway.app.live_check import check_live
+
+    name, _, chat = target.partition(":")
+    if name not in settings.channels or not chat:
+        refuse(f"draftwire: --live takes CHANNEL:CHAT, where CHANNEL is one of {', '.join(settings.channels)}.")
+    if fault := settings.channels[name].address_fault(chat, ""):
+        refuse(f"draftwire: the chat of --live {fault[1]}")
+    # The report has every error, and the log's lines would name the chat.
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    return asyncio.run(check_live(settings, name, chat, lambda line: print(line, flush=True)))

@@ -105,9 +105,9 @@ class Encryption(Cleartext):
         return opened | {"content": content}
 
     async def event_for(self, room: str, message: Json) -> tuple[str, Json]:
-        await self.start()
         if not await self._outgoing.is_encrypted(room):
             return "m.room.message", message
+        await self.start()
         is_new_text = message["msgtype"] == "m.text" and "m.new_content" not in message
         if is_new_text and any(is_notice(message, each) for each in (UNVERIFIED, NO_IDENTITY)):
             # The device that must read this gets no key. Only the fixed sentence goes in the clear, without any markup.
@@ -122,9 +122,9 @@ class Encryption(Cleartext):
         return ENCRYPTED_TYPE, encrypted | relation
 
     async def upload(self, room: str, file: File, timeout_s: float) -> Json:
-        await self.start()
         if not await self._outgoing.is_encrypted(room):
             return {"url": await self._api.upload(file, timeout_s)}
+        await self.start()
         ciphertext, key = await asyncio.to_thread(attachments.encrypt, file.content)
         # The homeserver learns neither the name nor the type.
         address = await self._api.upload(File("encrypted", ciphertext, "application/octet-stream"), timeout_s)
