@@ -77,6 +77,7 @@ class Attachments:
             if attachment.size > limit:
                 raise TooLong
             async with self._bytes.hold(COPIES * (attachment.size or limit), context.user_id):
+                await self._readers.expect(attachment.media_type)
                 file = File(
                     name, await self._download(context, attachment, limit), attachment.media_type, attachment.voice
                 )
