@@ -1,5 +1,7 @@
 """The `draftwire` command. Each subcommand imports what it needs only when it runs, so that none pays for another."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -24,13 +26,22 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _collect_garbage_seldom() -> None:
+    """A short command would spend a third of its time searching its imports for garbage, at its start and its exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 @app.callback()
 def main(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Streams a model's replies live into Telegram, Discord, Slack, Matrix and Teams."""
+    if context.invoked_subcommand != "run":
+        _collect_garbage_seldom()
 
 
 for command in (

@@ -26,7 +26,6 @@ TOKEN = "the-benchmarks-own-api-token"
 SETTINGS = "typer, pydantic_settings, ruamel.yaml"
 STORE = f"{SETTINGS}, structlog, sqlalchemy.dialects.sqlite"
 COMMANDS = {
-    "--version": "typer",
     "check": SETTINGS,
     "schema": SETTINGS,
     "sentences": f"{SETTINGS}, polib",
