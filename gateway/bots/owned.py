@@ -17,6 +17,7 @@ from gateway.commands.replies import ReplyCommands
 from gateway.commands.sessions import SessionCommands
 from gateway.commands.table import Commands, HelpCommand
 from gateway.commands.timezone import TimeZoneCommand
+from gateway.commands.working_folder import WorkingFolderCommands
 from gateway.delivery.courier import Courier
 from gateway.delivery.notifier import Notifier
 from gateway.delivery.outlet import Outlet
@@ -97,6 +98,7 @@ class OwnedBot:
             ReplyCommands(store.bot, lanes, requests, summaries),
             ConversationCommands(channel, store, services.ledger, requests, sessions),
             sessions,
+            WorkingFolderCommands(store.blobs),
             RecordCommands(store, channel.command_prefix),
             PairingCommands(courier, notifier, settings),
             ConnectionCommands(services.toolbox.accounts, store.bot, channel.command_prefix),

@@ -22,6 +22,7 @@ from gateway.commands.records import RecordCommands
 from gateway.commands.replies import ReplyCommands
 from gateway.commands.sessions import SessionCommands
 from gateway.commands.timezone import TimeZoneCommand
+from gateway.commands.working_folder import WorkingFolderCommands
 from gateway.delivery.notifier import Notifier
 from gateway.job import Command, Notice
 from gateway.settings import TurnSettings
@@ -55,6 +56,7 @@ _GROUPS = (
     ReplyCommands,
     ConversationCommands,
     SessionCommands,
+    WorkingFolderCommands,
     RecordCommands,
     ConnectionCommands,
     TimeZoneCommand,

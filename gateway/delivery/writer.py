@@ -249,8 +249,8 @@ class Writer:
             screen.doubt()
         if screen.native == "draft" and (self._reply.running_tools or screen.draft_expired(now)):
             screen.give_up_native()
-        if self._reply.cards:
-            # A stream would be stopped above the card with its tools still shown as running.
+        if self._reply.needs_edits:
+            # A stream has no status line, and would be stopped above a card with its tools still shown as running.
             screen.give_up_native()
         desired = self._desired()
         step = next_append(screen, desired) if isinstance(screen, AppendOnlyScreen) else next_step(screen, desired, now)

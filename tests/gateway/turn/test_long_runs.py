@@ -1,12 +1,16 @@
 """What a person sees of a turn that takes long."""
 
 import asyncio
+import sys
 
 import pytest
 
 from gateway.delivery.checklist import PlanStep, checklist
 from gateway.turn import long_runs
+from tests.conftest import only
+from tests.fakes import acp_agent
 from tests.fakes.model import Answer
+from tests.fakes.platform import GROUP
 from tests.fakes.remote_agent import FakeRemoteAgent
 from tests.gateway.desk import DM, ROOM
 from tests.gateway.turn.backends.test_ag_ui import END, text
@@ -54,6 +58,15 @@ async def test_a_remote_agents_running_tool_is_not_silence(open_desk, monkeypatc
         gate.set()
         await desk.idle()
         assert desk.shown() == ["Built."]
+
+
+@only("slack")
+async def test_a_checklist_takes_the_place_of_a_native_stream(begin, platform, tmp_path, tmp_path_factory):
+    agent = {"type": "acp", "cwd": str(tmp_path), "command": sys.executable, "args": ["-I", "-S", acp_agent.__file__]}
+    people = {"allow_from": [platform.user_id(1)], "agent": "outside"}
+    chat = await begin(people, agents={"outside": agent}, home=tmp_path_factory.mktemp("home"))
+    await platform.say("plan", GROUP)
+    await chat.sees("▸ Mend the parser", GROUP)
 
 
 def test_a_long_plan_shows_the_steps_around_the_current_one():
