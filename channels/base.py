@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
+from channels.buttons import Button as Button
 from channels.clock import ClockDifference
 from channels.errors import Forbidden, Refused
 from channels.files import File
@@ -34,12 +35,6 @@ class Limit(NamedTuple):
     """Tells apart windows that are otherwise equal."""
     burst: int = 1
     """How many drafts may go back to back before the rest are spread evenly."""
-
-
-class Button(NamedTuple):
-    label: str
-    command: str
-    """Comes back as the text of an `Inbound` when clicked. At most 64 ASCII characters."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from channels.base import Button
+from channels.buttons import Button
 from channels.files import StoredFile
 from channels.inbound import Inbound, Route, Sender
 from channels.markup.page import Segment

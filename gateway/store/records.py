@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from channels.base import Button
+from channels.buttons import Button
 from channels.files import StoredFile
 from channels.inbound import Inbound
 from channels.markup.page import Segment

@@ -1,0 +1,9 @@
+"""A message's buttons. They are apart from the adapter protocol, so that reading the store does not import aiohttp."""
+
+from typing import NamedTuple
+
+
+class Button(NamedTuple):
+    label: str
+    command: str
+    """Comes back as the text of an `Inbound` when clicked. At most 64 ASCII characters."""
