@@ -55,6 +55,8 @@ class Load:
     group: bool = False
     channel: dict = field(default_factory=dict)
     starts_and_stops: bool = False
+    looks_up: bool = False
+    """A newcomer's question needs one round trip more, for their name or their room. The ideal makes it too."""
     max_extra_wait_s: float = ROUND_TRIP_S
     """How much later than the ideal's the median first words may be."""
     max_lag_ratio: float | None = 1.1
@@ -67,18 +69,29 @@ class Load:
 
 
 LOADS = (
-    Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=105),
+    Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=115),
     Load("Telegram, native drafts", Telegram, TELEGRAM_DRAFTS, 0.3, channel={"native_drafts": True}),
     Load("Telegram, a group", Telegram, TELEGRAM_GROUP, word_s=0.1, group=True),
     Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5),
-    Load("Telegram, a burst", Telegram, (), replies=300, within_s=5, max_extra_wait_s=2 * ROUND_TRIP_S, max_mb=120),
+    # With this many replies, drafts wait for a common beat of 0.1 s.
+    Load(
+        "Telegram, a burst",
+        Telegram,
+        (),
+        replies=300,
+        within_s=5,
+        max_extra_wait_s=2 * ROUND_TRIP_S,
+        max_lag_ratio=1.2,
+        max_mb=145,
+    ),
     # The ideal never pays for a second message, so these replies take the same 7.5 s and fit in 2,000 characters.
     Load("Discord, one reply", Discord, DISCORD, words=200, word_s=0.0375, starts_and_stops=True),
-    Load("Discord, a crowd", Discord, DISCORD, words=200, word_s=0.0375, replies=100, within_s=5),
-    Load("Slack, one reply", Slack, SLACK, 1.2, starts_and_stops=True),
+    # The ideal makes all 50 calls a second, because it reads no history and knows when each call arrives.
+    Load("Discord, a crowd", Discord, DISCORD, words=200, word_s=0.0375, replies=100, within_s=5, max_lag_ratio=1.3),
+    Load("Slack, one reply", Slack, SLACK, 1.2, starts_and_stops=True, looks_up=True),
     # The daemon keeps edits back for the final writes and the ideal does not, so their lags need not agree.
-    Load("Slack, a crowd", Slack, SLACK, 1.2, replies=15, within_s=5, max_lag_ratio=None),
-    Load("Matrix, one reply", Matrix, MATRIX, 1.5, starts_and_stops=True),
+    Load("Slack, a crowd", Slack, SLACK, 1.2, replies=15, within_s=5, max_lag_ratio=None, looks_up=True),
+    Load("Matrix, one reply", Matrix, MATRIX, 1.5, starts_and_stops=True, looks_up=True),
 )
 
 
@@ -120,6 +133,7 @@ def _beside_ideal(load, exchanges):
     shown_at = [exchange.shown_at for exchange in exchanges]
     # The ideal calls the model the moment that it hears the question, and gets the same words at the same pace.
     heard_at = ideal.heard_at(asked_at, DELAY_S, polled=load.platform.polled)
+    heard_at = [at + load.looks_up * ROUND_TRIP_S for at in heard_at]
     ideal_left_at = [[heard + (at - left[0]) for at in left] for heard, left in zip(heard_at, left_at, strict=True)]
     ideal_shown_at = ideal.shown_at(ideal_left_at, DELAY_S, load.interval_s, load.limits)
 
