@@ -35,6 +35,9 @@ def items_for_model(
     shown_from = _first_turn_with_images(history)
     for index, turn in enumerate(history.turns):
         own = items_shown(turn, partial(may_see, turn))
+        if own != turn.ordered_items:
+            # The reasoning in later turns may retell what is hidden here, so it must fit no prefix.
+            prefix = _checksum("hidden", prefix)
         has_lost_images = index < shown_from and any(item.images for item in own)
         if has_lost_images:
             own = [_without_images(item) for item in own]

@@ -4,7 +4,15 @@ from channels.files import StoredFile
 from gateway.store.records import History, Item, Summary, TurnRecord
 from gateway.turn.history import items_for_model
 from gateway.usage.estimates import estimate_tokens
-from providers.messages import AssistantMessage, ServerToolResult, TextContent, ThinkingContent, UserMessage
+from providers.messages import (
+    AssistantMessage,
+    ServerToolResult,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+)
 
 ANSWER = AssistantMessage([ThinkingContent("hm", {"signature": "s"}), TextContent("yes")], origin="vendor")
 
@@ -53,3 +61,14 @@ def test_only_the_newest_images_are_sent_and_the_model_is_told_of_the_rest():
 def test_search_results_count_toward_the_size():
     results = ServerToolResult("s1", {"content": "x" * 40_000})
     assert estimate_tokens([Item(AssistantMessage([results, TextContent("Found it.")]))]) > 10_000
+
+
+def test_later_reasoning_that_may_retell_a_hidden_result_is_not_sent():
+    call = AssistantMessage([ToolCall("c", "mail_read", {})], origin="model")
+    result = ToolResultMessage("c", "mail_read", [TextContent("a raise")])
+    history = History(turns=[TurnRecord(1, 1, "alice", 0, sequence=1, items={0: Item(call), 1: Item(result)})])
+    retelling = Item(AssistantMessage([ThinkingContent("a raise"), TextContent("Yes.")], origin="model"))
+    prefix = items_for_model(history, "")[1]
+    history.turns.append(TurnRecord(2, 2, "alice", 0, sequence=2, prefix=prefix, items={0: retelling}))
+    assert items_for_model(history, "")[0][-1].message.origin == "model"
+    assert items_for_model(history, "", lambda turn, tool: False)[0][-1].message.origin == ""
