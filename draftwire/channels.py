@@ -33,7 +33,7 @@ from config.language import sentence, tr
 from config.mistakes import Mistake
 from config.network import open_session, proxy_for, read_up_to
 from config.payloads import MALFORMED, Json, parse
-from config.people import ROLE
+from config.people import ROLE, UNKNOWN_ROLES
 from config.platform import AppDetails, Platform
 from config.schema.channels import ChannelSettings, IdFormat, MultiMessageChannelSettings, StreamModeChannelSettings
 from config.schema.fields import BaseUrl, Listed, Token
@@ -42,6 +42,7 @@ __all__ = [
     "MALFORMED",
     "ROLE",
     "UNKNOWN_KIND",
+    "UNKNOWN_ROLES",
     "AppDetails",
     "Attachment",
     "BadAddress",

@@ -19,7 +19,7 @@ from channels.teams.api import Api, segment
 from channels.teams.errors import NotFound
 from channels.teams.settings import GUID, ORGANISATION, TeamsSettings
 from config.payloads import Json
-from config.people import ROLE
+from config.people import ROLE, UNKNOWN_ROLES
 
 Standing = Literal["member", "guest", "external"]
 LOOKUP_TIMEOUT_S = 2.0
@@ -60,7 +60,7 @@ class People:
             denied = (entry for _, scope in settings.scopes() for entry in scope.deny_from)
             if error.transient and any(entry.startswith(ROLE) for entry in denied):
                 raise Unavailable(f"the sender's groups cannot be read: {error}") from None
-            groups = []
+            return replace(sender, standing=standing, groups=(ORGANISATION, UNKNOWN_ROLES))
         return replace(sender, standing=standing, groups=(ORGANISATION, *(ROLE + group for group in groups)))
 
     def with_standing(self, message: Earlier) -> Earlier:

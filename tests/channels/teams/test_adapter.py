@@ -14,6 +14,7 @@ from channels.files import File
 from channels.inbound import Reaction, Sender
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
+from gateway.access import judge
 from tests.channels.teams.judges import judge_sent
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE
@@ -207,3 +208,10 @@ async def test_a_file_that_is_declined_or_has_expired(teams, connect):
     await teams.answer_consent(expired)
     await bot.shows("notes.txt was not sent: it is no longer stored.")
     assert not teams.count(op="upload")
+
+
+async def test_without_the_permission_for_groups_a_senders_roles_are_unknown(teams, connect):
+    teams.permissions.remove("GroupMember.Read.All")
+    bot = await connect(roles={"barred": [OTHER_TENANT]}, deny_from=["role:barred"])
+    message = await bot.hear("hello")
+    assert judge(bot.channel.settings, message.route, message.sender) == "denied"
