@@ -151,7 +151,7 @@ class Intake:
         if message.edited and (command or not (message.addressed or await self._answers_unasked(message, ""))):
             await self._store.corrections.reword(message)
             return None
-        if message.edited and await self._adds_mention(message):
+        if message.edited and await self._adds_mention(message, batch):
             message = replace(message, key=message.original_key, edited=False, original_key="")
         if message.unreadable:
             return Arrival(self._unreadable(message), message.cursor)
@@ -171,9 +171,12 @@ class Intake:
         channel = self._settings.channel
         return access.holds_office(self._settings.root, channel, channel.person(sender.id, sender.groups))
 
-    async def _adds_mention(self, edit: Inbound) -> bool:
+    async def _adds_mention(self, edit: Inbound, batch: Sequence[Arrival]) -> bool:
         """Whether this edit is the first time that its message asks the bot."""
         if not (edit.addressed and edit.original_key) or edit.route.private:
+            return False
+        # After a downtime a question and its edit arrive together, and the question is not stored yet.
+        if any(each.per_minute and each.job.key == edit.original_key for each in batch):
             return False
         return not await self._store.outcomes.message(edit.route, edit.id)
 

@@ -226,3 +226,12 @@ async def test_a_mention_that_an_edit_adds_asks_the_question_once(platform, mode
     await platform.repeat(forgetful)
     await scene.sync(GROUP)
     assert [said(request) for request in model.requests] == [["what time is it?"]]
+
+
+async def test_an_edit_that_arrives_with_its_question_is_not_taken_for_a_repeat(open_desk, model):  # noqa: F811
+    desk = await open_desk()
+    question = desk.message("old words", ROOM)
+    edit = desk.message("new words", ROOM, id=question.id, edited=True, original_key=question.key)
+    await desk.intake.receive(question, edit)
+    await desk.idle()
+    assert [said(request) for request in model.requests] == [["new words"]]
