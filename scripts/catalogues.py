@@ -1,6 +1,18 @@
 """Finds the sentences in the source, and brings the template and the catalogues up to date with them.
 
 Run it as `uv run python -m scripts.catalogues`, and then fill in each empty `msgstr`.
+
+The catalogues are gettext files in `config/language/catalogues/`, which are read as they are. To ship another language,
+copy a `.po` file, set its `Language` and `Plural-Forms`, translate it, and add its code to `SHIPPED`.
+
+The source marks a sentence in one of these ways:
+
+- in Python, `tr("{name} is empty.", name=file.name)` or `tr_count(one, many, count)`
+- in a Python constant, `sentence("Stopped.")`, which is passed to `tr` when it is said
+- in the web chat's page and scripts, `{{New chat}}` and `tr("Remove {name}", { name })`
+
+Never compare or store a translated sentence as a key. Where the model, the log or the API gets the same words as the
+chat, pass them through `english`.
 """
 
 import ast

@@ -14,6 +14,8 @@ from config.loading.loader import load
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*/*.md")]
+NAMING_PAGES = {".py", ".yaml", ".service", ".env"}
+"""The kinds of file whose messages and comments may name a page."""
 THE_REST = {
     "providers": {"main": {"model": "gpt-4o"}},
     "channels": {"slack": {"bot_token": "xoxb-1", "app_token": "xapp-1", "allow_from": ["U1"]}},
@@ -52,6 +54,19 @@ def test_every_link_leads_somewhere(page):
             target = page.parent / name if name else page
             assert target.exists(), link
             assert not anchor or anchor in anchors_of(target), link
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_every_page_that_a_message_or_a_comment_names_exists():
+    folders = ("channels", "config", "deploy", "draftwire", "examples", "gateway", "providers", "scripts")
+    files = [file for name in folders for file in (ROOT / name).rglob("*") if file.suffix in NAMING_PAGES]
+    named = {page for file in files for page in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", file.read_text("utf-8"))}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 @pytest.mark.parametrize("example", list(examples()))
