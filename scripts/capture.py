@@ -32,15 +32,17 @@ def daemon() -> Iterator[str]:
     """`draftwire run` in an empty folder, with no key in its environment. Gives its address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command, url = [str(Path(sys.executable).with_name("draftwire")), "run"], f"http://127.0.0.1:{port}"
-    env = {"PATH": os.environ["PATH"], "DRAFTWIRE_PORT": str(port)}
+    url = f"http://127.0.0.1:{port}"
+    # The tour names the command as it was found, and the picture should show no path of this machine.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {"PATH": path, "DRAFTWIRE_PORT": str(port)}
 
     def ready() -> bool:
         with suppress(OSError), urlopen(f"{url}/readyz", timeout=1):
             return True
         return False
 
-    with tempfile.TemporaryDirectory() as home, subprocess.Popen(command, cwd=home, env=env) as process:
+    with tempfile.TemporaryDirectory() as home, subprocess.Popen(["draftwire", "run"], cwd=home, env=env) as process:
         try:
             repeat(lambda: None, until=ready)
             yield url
