@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from channels.inbound import Reaction, Thumb
 from gateway.store.keys import key_part
@@ -59,8 +59,12 @@ class Feedback:
         return {"bot": self._scope.bot} | {column: key_part(value) for column, value in named.items()}
 
 
+_GIVEN = (
+    select(feedback.c.person, feedback.c.value).where(feedback.c.job == bindparam("turn")).order_by(feedback.c.given_at)
+)
+
+
 def feedback_on(db: Connection, turn: int) -> dict[str, Any]:
     """As it is exported. A person counts once, however many of an answer's messages they reacted to."""
-    given = select(feedback.c.person, feedback.c.value).where(feedback.c.job == turn).order_by(feedback.c.given_at)
-    rows = dict.fromkeys(db.execute(given))
+    rows = dict.fromkeys(db.execute(_GIVEN, {"turn": turn}))
     return {"feedback": [{"user": unquote(person), "value": value} for person, value in rows]}

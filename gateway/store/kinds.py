@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, exists, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, bindparam, exists, select
 
 from gateway.store import tables as t
 from gateway.store.counters import DAY_S
@@ -52,14 +52,22 @@ class RecordKind:
     """The column with the person whose erasure deletes the row."""
 
 
+# An export runs these for every turn, so they are built once.
+_RUN = select(t.outcomes.c.run).where(t.outcomes.c.job == bindparam("turn"))
+_ANSWERERS = (
+    select(t.usage.c.agent, t.usage.c.model)
+    .where(t.usage.c.job == bindparam("turn"), t.usage.c.purpose == "answer")
+    .order_by(t.usage.c.updated_at.desc())
+)
+
+
 def _run_of(db: Connection, turn: int) -> dict[str, Any]:
-    return {"run": db.scalar(select(t.outcomes.c.run).where(t.outcomes.c.job == turn)) or None}
+    return {"run": db.scalar(_RUN, {"turn": turn}) or None}
 
 
 def _answerer_of(db: Connection, turn: int) -> dict[str, Any]:
     """After a failover, it is the model that was asked last."""
-    calls = select(t.usage.c.agent, t.usage.c.model).where(t.usage.c.job == turn, t.usage.c.purpose == "answer")
-    last = db.execute(calls.order_by(t.usage.c.updated_at.desc())).first()
+    last = db.execute(_ANSWERERS, {"turn": turn}).first()
     return last._asdict() if last else {"agent": None, "model": None}
 
 

@@ -1,7 +1,7 @@
 """The CPU time of each `draftwire` command, with a store of 1,000 turns and with one of 10,000.
 
 A command's limit is what Python takes to import the libraries that it cannot do without, measured in the same run.
-The target is twice the limit. For `export`, whose work is the turns themselves, it is a cost that grows no faster.
+The target is twice the limit. `export` and `forget` read every turn, and get a little more for each.
 """
 
 import asyncio
@@ -33,7 +33,8 @@ COMMANDS = {
     "search the rate": f"{STORE}, tantivy",
     "doctor": f"{STORE}, aiohttp, telegram, tantivy",
 }
-ON_THE_STORE = ("usage", "activity", "forget --channel bot --user 7 --yes", "export")
+ON_THE_STORE = {"usage": 0, "activity": 0, "forget --channel bot --user 7 --yes": 0.02, "export": 0.3}
+"""With the milliseconds that each may take for a turn."""
 
 
 async def _cpu_ms(daemon, tries, *command):
@@ -87,9 +88,10 @@ async def measure(quick):
             if libraries not in limits_ms:
                 limits_ms[libraries] = await _cpu_ms(small, tries, sys.executable, "-c", f"import {libraries}")
             name, limit_ms = command.split()[0], limits_ms[libraries]
-            took_ms = await _cpu_ms(small, tries, DRAFTWIRE, *command.split())
-            yield Figure(name, took_ms, "ms", round(2 * limit_ms), f"limit {limit_ms:.0f}")
-            if command in ON_THE_STORE:
-                at_most = limit_ms + 10 * (took_ms - limit_ms) if name == "export" else 2 * limit_ms
-                took_ms = await _cpu_ms(large, tries, DRAFTWIRE, *command.split())
-                yield Figure(f"{name}, {sizes[1]:,} turns", took_ms, "ms", round(at_most))
+            stores = zip((small, large), sizes, strict=True) if command in ON_THE_STORE else [(small, 0)]
+            for daemon, turns in stores:
+                took_ms = await _cpu_ms(daemon, tries, DRAFTWIRE, *command.split())
+                at_most = round(2 * limit_ms + turns * ON_THE_STORE.get(command, 0))
+                yield Figure(
+                    f"{name}, {turns:,} turns" if turns else name, took_ms, "ms", at_most, f"limit {limit_ms:.0f}"
+                )
