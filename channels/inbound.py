@@ -170,6 +170,11 @@ class Reaction:
     """Names it in its chat, where a person can give one message the same thumb twice. A `Deletion` of it removes it."""
 
 
+def thumb_emoji() -> list[str]:
+    """Both thumbs, in every skin tone."""
+    return [thumb + modifier for thumb in _THUMBS for modifier in ("", *_MODIFIERS)]
+
+
 def thumb_of(emoji: str) -> Thumb | None:
     """What an emoji says about an answer, in any skin tone."""
     return _THUMBS.get(emoji.rstrip(_MODIFIERS))

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from channels.discord.text import NameOf, attachments_of, display_name, text_of
-from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Reaction, Route, Sender, thumb_of
+from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Reaction, Route, Sender, thumb_emoji, thumb_of
 from config.language import sentence
 from config.payloads import Json
 
@@ -16,6 +16,9 @@ THREAD_STARTER, LAST_KNOWN_TYPE = 21, 46
 SLASH_COMMAND, CLICK = 2, 3
 DELETIONS = ("MESSAGE_DELETE", "MESSAGE_DELETE_BULK")
 REACTIONS = ("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE")
+CLEARINGS = ("MESSAGE_REACTION_REMOVE_ALL", "MESSAGE_REACTION_REMOVE_EMOJI")
+REACTION_TYPES = (0, 1)
+"""An ordinary one and a super reaction."""
 HIDDEN = sentence(
     "Discord hides this message from me. Mention me by name in each message, or ask whoever runs me "
     "to switch on `message_content_intent`."
@@ -123,7 +126,19 @@ def from_reaction(reaction: Json, location: Location, *, removed: bool) -> React
     if not (value := thumb_of(emoji)):
         return None
     person = sender(member["user"], member, location) if member else Sender(reaction["user_id"])
-    return Reaction(location.route(message), person, value, removed, f"{message}/{emoji}/{reaction.get('type', 0)}")
+    return Reaction(
+        location.route(message), person, value, removed, _reaction_id(message, emoji, reaction.get("type", 0))
+    )
+
+
+def cleared_thumbs(clearing: Json) -> tuple[str, ...]:
+    """The ids of the thumbs that a moderator may have removed, with one emoji or with all of them."""
+    cleared = [each for each in thumb_emoji() if "emoji" not in clearing or clearing["emoji"]["name"] == each]
+    return tuple(_reaction_id(clearing["message_id"], emoji, kind) for emoji in cleared for kind in REACTION_TYPES)
+
+
+def _reaction_id(message: str, emoji: str, kind: int) -> str:
+    return f"{message}/{emoji}/{kind}"
 
 
 def command_of(interaction: Json) -> str:

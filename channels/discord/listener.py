@@ -42,7 +42,8 @@ class Listener:
             raise failures.exceptions[0] from None
 
     async def _collect(self) -> None:
-        names = "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", *inbound.DELETIONS, *inbound.REACTIONS
+        names = ["MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE"]
+        names += [*inbound.DELETIONS, *inbound.REACTIONS, *inbound.CLEARINGS]
         try:
             await stream_shards(self._client, self._sink, {name: partial(self._on_event, name) for name in names})
         except ChannelError as error:
@@ -56,6 +57,9 @@ class Listener:
                 self._on_interaction(event)
             elif name in inbound.REACTIONS:
                 if inbound.may_be_feedback(event, self._client.bot_id):
+                    self._keep(name, event)
+            elif name in inbound.CLEARINGS:
+                if inbound.cleared_thumbs(event):
                     self._keep(name, event)
             elif name in inbound.DELETIONS or (
                 (name == "MESSAGE_CREATE" or self._mapper.is_edit(event)) and inbound.from_person(event)

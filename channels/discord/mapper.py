@@ -34,6 +34,8 @@ class EventMapper:
         location = await self.location(event["channel_id"], event.get("guild_id"))
         if name in inbound.DELETIONS:
             return Deletion(location.chat, tuple(map(str, event.get("ids") or [event["id"]])))
+        if name in inbound.CLEARINGS:
+            return Deletion(location.chat, inbound.cleared_thumbs(event))
         if name in inbound.REACTIONS:
             reaction = inbound.from_reaction(event, location, removed=name == "MESSAGE_REACTION_REMOVE")
             return await self.roles.added_to(reaction) if reaction else None

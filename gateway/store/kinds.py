@@ -128,7 +128,7 @@ KINDS = (
         forget=t.outcomes.c.person,
     ),
     _part_of_its_parent(t.messages),
-    RecordKind(t.feedback, "reactions", NO_WORDS, CASCADES, feedback_on, t.feedback.c.person),
+    RecordKind(t.feedback, "reactions", "delete_turns", CASCADES, feedback_on, t.feedback.c.person),
     RecordKind(
         t.conversations,
         "conversations",

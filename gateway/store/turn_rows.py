@@ -13,7 +13,7 @@ from gateway.store.errors import UnreadableRow
 from gateway.store.keys import SET_ASIDE, key_part
 from gateway.store.records import Item, Source, TurnRecord
 from gateway.store.scope import AnyRow, insert_new, upsert
-from gateway.store.tables import blob_uses, conversations, inbox, is_pending, items, sources, summaries, turns
+from gateway.store.tables import blob_uses, conversations, feedback, inbox, is_pending, items, sources, summaries, turns
 
 log = structlog.get_logger()
 
@@ -82,6 +82,7 @@ def delete_turns(db: Connection, *conditions: ColumnElement[bool]) -> None:
     """The files of an answer that is still being delivered are left for the upkeep."""
     ids = select(turns.c.id).where(*conditions)
     release_blobs(db, blob_uses.c.job.in_(ids), blob_uses.c.job.not_in(select(inbox.c.id).where(is_pending)))
+    db.execute(feedback.delete().where(feedback.c.job.in_(ids)))
     db.execute(turns.delete().where(*conditions))
 
 

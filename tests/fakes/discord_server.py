@@ -88,6 +88,13 @@ class DiscordServer(FakePlatform):
         self.gateway.dispatch("MESSAGE_REACTION_REMOVE" if remove else "MESSAGE_REACTION_ADD", event)
         await self.gateway.flush()
 
+    async def clear_reactions(self, shown, emoji=None):
+        """A moderator removes all of a message's reactions, or those with one emoji. The event names nobody."""
+        event = {"channel_id": self.history[shown.id]["channel_id"], "message_id": shown.id, "guild_id": SERVER}
+        event |= {"emoji": {"id": None, "name": emoji}} if emoji else {}
+        self.gateway.dispatch("MESSAGE_REACTION_REMOVE_EMOJI" if emoji else "MESSAGE_REACTION_REMOVE_ALL", event)
+        await self.gateway.flush()
+
     async def take_back(self, message_id):
         """A person deletes their message. The event names neither its author nor its text."""
         channel = self.history.pop(message_id)["channel_id"]

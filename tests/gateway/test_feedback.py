@@ -9,7 +9,7 @@ from gateway.store.export import exported_turns
 from gateway.store.usage import Selection
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE
-from tests.gateway.desk import ROOM, open_desk  # noqa: F401
+from tests.gateway.desk import DM, ROOM, open_desk  # noqa: F401
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 
@@ -36,6 +36,17 @@ async def test_a_thumb_stays_with_its_turn_until_it_is_taken_back(open_desk, sto
     assert await given(desk) == [[], []]
 
 
+@pytest.mark.parametrize("keep", [False, True], ids=["deleted", "kept for export"])
+async def test_a_thumb_goes_when_its_turn_does(open_desk, keep):  # noqa: F811
+    desk = await open_desk(storage={"keep_after_new": keep})
+    await desk.ask(id="asked")
+    [answer] = (row["id"] for row in (await desk.tables())["messages"] if not row["author"])
+    await desk.intake.receive(Reaction(Route(DM, reply_to=answer, private=True), Sender("1"), "down"))
+    assert await given(desk) == [[("1", "down")]]
+    await desk.ask("/new")
+    assert len((await desk.tables())["feedback"]) == int(keep)
+
+
 @pytest.mark.parametrize("place", [PRIVATE, GROUP], ids=["private", "group"])
 async def test_a_thumb_on_the_platform_is_stored_and_taken_back(platform, begin, place):
     scene = await begin()
@@ -51,3 +62,9 @@ async def test_a_thumb_on_the_platform_is_stored_and_taken_back(platform, begin,
     await until(lambda: thumbs() == ["down", "up"])
     await platform.react(answer, "👎", remove=True)
     await until(lambda: thumbs() == ["up"])
+    if platform.type == "discord" and place.group:
+        await platform.react(answer, "👎")
+        await platform.clear_reactions(answer, "👍🏽")
+        await until(lambda: thumbs() == ["down"])
+        await platform.clear_reactions(answer)
+        await until(lambda: thumbs() == [])
