@@ -7,7 +7,10 @@ from channels.errors import Unavailable
 
 
 class State(Protocol):
-    """One bot's values. They outlast a restart, and every replica reads the same ones. They are stored as given."""
+    """One bot's values. They outlast a restart, and every replica reads the same ones. They are stored as given.
+
+    A key that begins with `chat/`, a private chat's id and a slash is deleted when that chat's person is forgotten.
+    """
 
     async def read(self, key: str) -> str | None:
         """None where there is no value."""

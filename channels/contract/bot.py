@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Self
 
 from aiohttp import web
 
 from channels.abilities import OpensThreads
-from channels.base import Button, Channel, Content
+from channels.base import Button, Channel, Content, Op
 from channels.contract.peer import PRIVATE, Peer, Place
 from channels.inbound import Event, Inbound, Route, Sender
 from channels.registry import create_channel, installed_platforms
@@ -138,6 +138,9 @@ class Bot:
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return True
+
+    async def call(self, op: Op, route: Route, make: Callable[[], Awaitable[object]]) -> None:
+        await make()
 
     def alive(self) -> None:
         self.signs_of_life += 1

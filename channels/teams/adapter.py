@@ -91,7 +91,7 @@ class TeamsChannel(Channel[TeamsSettings]):
         activity = await self._verifier.activity(request)
         try:
             if activity.get("name") == "fileConsent/invoke":
-                has_room = self._uploads.answered(route_of(activity), activity["replyToId"], activity["value"])
+                has_room = self._uploads.answered(sink, route_of(activity), activity["replyToId"], activity["value"])
                 return web.Response(status=200 if has_room else 503)
             events = self._mapper.events(activity)
         except MALFORMED as error:

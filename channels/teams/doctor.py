@@ -29,5 +29,8 @@ async def _permission(api: Api, permission: str, listing: str) -> Finding:
     try:
         await api.graph(f"{listing}?$top=1&$select=id", lacking)
     except ChannelError as error:
-        return Finding("warning", f"an Entra group under `roles` counts for nobody: {error}")
+        return Finding(
+            "warning",
+            f"Entra groups give no right, and a role in `deny_from` refuses all: {error}",
+        )
     return Finding("ok", f"the app has {permission}")

@@ -13,13 +13,15 @@ import mimetypes
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
 import structlog
 from cryptography.fernet import Fernet, InvalidToken
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+from yarl import URL
 
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Refused, RetryAfter, TooLong, Unavailable
+from channels.base import Sink
+from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.http import download
 from channels.inbound import UNKNOWN_KIND, Attachment, Route
@@ -41,12 +43,18 @@ PERSONAL_ONLY = sentence(
     "which this bot does not have"
 )
 _STORAGE = re.compile(r"https://[a-z0-9-]+\.sharepoint(?:\.com|\.us|-mil\.us|\.cn)")
+_IMAGE_PATH = re.compile(r"(/[\w-]+){0,2}/v3/attachments/[^/]+/views/\w+")
 log = structlog.get_logger()
 
 
 def _is_storage(api: Api, url: str) -> bool:
     """A person's client has a say in these addresses, so they must not lead into our own network."""
     return bool(_STORAGE.fullmatch(origin_of(url))) or api.is_service(url)
+
+
+def _is_image(api: Api, url: str) -> bool:
+    """It is read with the bot's token, which also opens the service's other addresses, such as lists of members."""
+    return api.is_service(url) and bool(_IMAGE_PATH.fullmatch(URL(url).path))
 
 
 def _key_from(secret: bytes) -> str:
@@ -75,7 +83,7 @@ class Downloads:
                 return Attachment(name or "file", media_type, ref=self._cipher.encrypt(url.encode()).decode())
         if kind == "reference":
             return Attachment(name or "file", "", unreadable=PERSONAL_ONLY)
-        if kind.startswith("image/") and self._api.is_service(url):
+        if kind.startswith("image/") and _is_image(self._api, url):
             return Attachment(name or "image", kind, ref=url)
         return Attachment(name, "") if name else UNKNOWN_KIND
 
@@ -110,13 +118,8 @@ def _note(text: str) -> Json:
     return {"type": "message", "text": text, "textFormat": "plain"}
 
 
-def _state_key(key: str) -> str:
-    return f"file/{hashlib.sha256(key.encode()).hexdigest()}"
-
-
-def _pause_s(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    return min(error.seconds, 60) if isinstance(error, RetryAfter) else state.attempt_number
+def _state_key(route: Route, key: str) -> str:
+    return f"chat/{route.chat}/file/{hashlib.sha256(key.encode()).hexdigest()}"
 
 
 class Uploads:
@@ -141,7 +144,7 @@ class Uploads:
         # A repeated send gets the same key, and so stores no second copy.
         key = _key_from(nonce.encode() + file.content)
         encrypted = await asyncio.to_thread(Fernet(key).encrypt, file.content)
-        await self._state().write({_state_key(key): encrypted.decode()}, KEEP_FILE_S)
+        await self._state().write({_state_key(route, key): encrypted.decode()}, KEEP_FILE_S)
         # The notes are worded now, while the chat's language is known.
         context = {
             "key": key,
@@ -162,12 +165,12 @@ class Uploads:
             ),
         )
 
-    def answered(self, route: Route, card_id: str, answer: Json) -> bool:
+    def answered(self, sink: Sink, route: Route, card_id: str, answer: Json) -> bool:
         """Acts on a person's answer to the card, which takes longer than Teams waits. False if there is no room."""
         if (key := answer["context"]["key"]) not in self._running:
             if len(self._running) >= MAX_UPLOADS:
                 return False
-            self._running[key] = asyncio.create_task(self._settle(route, card_id, answer))
+            self._running[key] = asyncio.create_task(self._settle(sink, route, card_id, answer))
             self._running[key].add_done_callback(lambda _: self._running.pop(key))
         return True
 
@@ -177,40 +180,38 @@ class Uploads:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _settle(self, route: Route, card_id: str, answer: Json) -> None:
+    async def _settle(self, sink: Sink, route: Route, card_id: str, answer: Json) -> None:
         context = answer["context"]
+        change = partial(self._api.change, route, card_id)
         try:
-            stored = await self._state().read(_state_key(context["key"]))
+            stored = await self._state().read(_state_key(route, context["key"]))
             if answer["action"] != "accept":
-                await self._api.change(route, card_id, None)
+                await sink.call("delete", route, partial(change, None))
             elif stored is None:
-                await self._api.change(route, card_id, _note(context["missing"]))
+                await sink.call("edit", route, partial(change, _note(context["missing"])))
             elif stored.startswith(SENT):
                 if stored != SENT + card_id:
                     # The card was sent twice, and the other copy has become the file.
-                    await self._api.change(route, card_id, None)
+                    await sink.call("delete", route, partial(change, None))
             else:
-                await self._deliver(route, card_id, stored, answer)
+                await self._deliver(sink, route, card_id, stored, answer)
         except ChannelError as error:
             log.warning("file not sent", cause=str(error))
         except Exception:
             log.exception("internal error")
 
-    async def _deliver(self, route: Route, card_id: str, encrypted: str, answer: Json) -> None:
+    async def _deliver(self, sink: Sink, route: Route, card_id: str, encrypted: str, answer: Json) -> None:
         key, target = answer["context"]["key"], answer["uploadInfo"]
         content = await asyncio.to_thread(Fernet(key).decrypt, encrypted)
-        # No reply is waiting for these calls, so the delivery engine cannot repeat them.
-        transient = retry_if_exception(lambda error: isinstance(error, ChannelError) and error.transient)
-        retrying = AsyncRetrying(retry=transient, stop=stop_after_attempt(5), wait=_pause_s, reraise=True)
         try:
-            await retrying(self._upload, target["uploadUrl"], content)
-            await retrying(self._show, route, card_id, target)
+            await sink.call("send_file", route, partial(self._upload, target["uploadUrl"], content))
+            await sink.call("edit", route, partial(self._show, route, card_id, target))
         except ChannelError:
             await self._api.post(route, _note(answer["context"]["failed"]))
             raise
         # Only the bot's owner may write its state. On another replica the file is left to expire.
         with suppress(ChannelError):
-            await self._state().write({_state_key(key): SENT + card_id}, KEEP_FILE_S)
+            await self._state().write({_state_key(route, key): SENT + card_id}, KEEP_FILE_S)
 
     async def _upload(self, url: str, content: bytes) -> None:
         if not _is_storage(self._api, url):

@@ -100,6 +100,7 @@ async def test_files_pass_in_a_personal_chat_and_elsewhere_both_sides_are_told(t
     scene = await begin(agents={"default": {"tools": ["send_file"]}})
     notes, sending = ("notes.txt", "text/plain", b"the ferry"), [("send_file", {"name": "a.csv", "content": "1,2"})]
     model.script = [Answer(calls=sending)]
+    teams.fail("upload", "502")
     await scene.ask("read", file=notes)
     assert "the ferry" in asked(model)
     await until(lambda: ("a.csv", "text/csv", b"1,2") in [shown.file for shown in teams.messages()])

@@ -95,6 +95,14 @@ async def test_nothing_goes_to_a_host_that_is_not_listed(teams, connect):
         assert not elsewhere.requests_begun
 
 
+async def test_the_token_reads_only_images_for_a_person(teams, connect):
+    bot = await connect()
+    paths = ["conversations/other/pagedmembers", "attachments/1/views/../../../conversations/other/pagedmembers"]
+    attached = [{"contentType": "image/*", "contentUrl": f"{teams.url}/smba/v3/{path}"} for path in paths]
+    assert await teams.deliver(teams.message("look") | {"attachments": attached}) == 200
+    assert [file.ref for file in bot.received[0].attachments] == ["", ""]
+
+
 async def test_a_files_address_is_not_stored_readable_but_any_replica_can_use_it(teams, connect):
     message = await (await connect()).hear("look", file=("a.txt", "text/plain", b"words"))
     assert "tempauth" not in repr(message)
