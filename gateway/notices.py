@@ -1,5 +1,7 @@
 """What the gateway itself says in a chat, through `tr`. The full cause of a fault goes only to the log."""
 
+from typing import NamedTuple
+
 from channels.markup.page import Segment
 from config.language import sentence, tr
 from gateway.job import Job, Notice
@@ -55,6 +57,12 @@ _FAILURES: dict[ErrorKind | None, str] = {
     "truncated": sentence("The model's answer broke off. Try again with {prefix}retry."),
     None: sentence("The model is not available right now. Try again with {prefix}retry."),
 }
+
+
+class Denial(NamedTuple):
+    """The answer to a command that its sender may not give. The activity lists it as refused."""
+
+    text: str
 
 
 def how_to_join(job: Job) -> Notice:

@@ -54,7 +54,7 @@ class ConversationCommands:
         if not wanted:
             return tr("The model is {model}.", model=_described(settings, current)) + f" {choices}"
         if not access.may_switch(settings, command.route):
-            return tr(notices.ADMINS_ONLY)
+            return notices.Denial(tr(notices.ADMINS_ONLY))
         for name in permitted:
             if wanted in (name.lower(), _model_of(settings, name).lower()):
                 await store.conversations.choose_provider(command.conversation, name)
@@ -65,13 +65,13 @@ class ConversationCommands:
     async def agent(self, command: Command, settings: TurnSettings) -> Answer:
         """It only reports. `AgentChoices` has made the switch already."""
         if not settings.agents:
-            return tr(notices.AGENT_NOT_THEIRS)
+            return notices.Denial(tr(notices.AGENT_NOT_THEIRS))
         choices = tr("Available: {agents}.", agents=", ".join(settings.agents))
         if not command.argument:
             now = tr("The agent is {agent}.", agent=settings.agent_name)
             return f"{now if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS)} {choices}"
         if not access.may_switch(settings, command.route):
-            return tr(notices.ADMINS_ONLY)
+            return notices.Denial(tr(notices.ADMINS_ONLY))
         if settings.agent_named(command.argument) != settings.agent_name:
             return tr("There is no such agent for you here.") + f" {choices}"
         return tr("The agent is now {agent}.", agent=settings.agent_name)

@@ -7,9 +7,10 @@ from typing import Any, Literal
 from channels.markup.page import Segment
 from config.schema.channels import ChannelSettings
 from gateway.job import Command, Notice
+from gateway.notices import Denial
 from gateway.settings import TurnSettings
 
-Answer = str | Segment | Notice | None
+Answer = str | Segment | Denial | Notice | None
 """What the sender is told. A `Notice` is delivered as it is."""
 Handler = Callable[[Any, Command, TurnSettings], Awaitable[Answer]]
 """A method of the command's group."""

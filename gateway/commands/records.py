@@ -3,6 +3,7 @@
 from config.language import sentence, tr, tr_count
 from gateway.commands.declaration import WORD, Answer, ChatCommand
 from gateway.job import Command
+from gateway.notices import Denial
 from gateway.settings import TurnSettings
 from gateway.store.bot_store import BotStore
 from gateway.tools.built_in.memory import NOT_THEIRS, may_forget
@@ -63,7 +64,7 @@ class RecordCommands:
         if not meant:
             return tr("There is no such fact here. {command} lists them.", command=name)
         if not (allowed := [fact.id for fact in meant if may_forget(settings, fact)]):
-            return tr(NOT_THEIRS)
+            return Denial(tr(NOT_THEIRS))
         await self._store.memory.forget(command, allowed)
         others = f" {tr(NOT_THEIRS)}" if len(allowed) < len(meant) else ""
         fresh = tr("{prefix}new also clears what was said in this conversation.", prefix=self._prefix)

@@ -47,7 +47,7 @@ class ReplyCommands:
             return None if allowed else tr(notices.STOPPED)
         if not meant:
             return tr("There is no reply to stop.")
-        return None if allowed else tr(notices.ASKER_ONLY)
+        return None if allowed else notices.Denial(tr(notices.ASKER_ONLY))
 
     @ChatCommand("steer", sentence("Add to the reply being written, without stopping it"), r"[\s\S]+")
     async def steer(self, command: Command, settings: TurnSettings) -> Answer:

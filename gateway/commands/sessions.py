@@ -37,7 +37,7 @@ class SessionCommands:
     async def model(self, command: Command, settings: TurnSettings) -> Answer:
         """The choice is the conversation's, so it outlasts `/new`. The agent gets it with the next question."""
         if not settings.may_use_agent:
-            return tr(notices.AGENT_NOT_THEIRS)
+            return notices.Denial(tr(notices.AGENT_NOT_THEIRS))
         try:
             async with self._client(settings) as client:
                 models = (await client.offers((await self._session(command, settings)).id)).model
@@ -52,7 +52,7 @@ class SessionCommands:
             current = chosen if chosen in models.offered else models.current
             return tr("The model is {model}.", model=one_line(current)) + f" {choices}"
         if not access.may_switch(settings, command.route):
-            return tr(notices.ADMINS_ONLY)
+            return notices.Denial(tr(notices.ADMINS_ONLY))
         if not (wanted := _meant(models, command.argument)):
             return tr("There is no such model here.") + f" {choices}"
         await self._store.conversations.choose_provider(command.conversation, wanted)
@@ -63,7 +63,7 @@ class SessionCommands:
         if settings.agent.type != "acp":
             return tr(NO_MODES)
         if not settings.may_use_agent:
-            return tr(notices.AGENT_NOT_THEIRS)
+            return notices.Denial(tr(notices.AGENT_NOT_THEIRS))
         try:
             async with self._client(settings) as client:
                 return await self._mode(command, settings, client)
@@ -73,7 +73,7 @@ class SessionCommands:
     @ChatCommand("sessions", sentence("List this conversation's earlier sessions"), agent_type="acp")
     async def sessions(self, command: Command, settings: TurnSettings) -> Answer:
         if not settings.may_use_agent:
-            return tr(notices.AGENT_NOT_THEIRS)
+            return notices.Denial(tr(notices.AGENT_NOT_THEIRS))
         if not (earlier := await self._store.agent_sessions.earlier(command.conversation, _name(settings))):
             return tr(NO_EARLIER_SESSIONS)
         zone = ZoneInfo(settings.timezone)
@@ -89,15 +89,15 @@ class SessionCommands:
     )
     async def resume(self, command: Command, settings: TurnSettings) -> Answer:
         if not settings.may_use_agent:
-            return tr(notices.AGENT_NOT_THEIRS)
+            return notices.Denial(tr(notices.AGENT_NOT_THEIRS))
         if not access.may_switch(settings, command.route):
-            return tr(notices.ADMINS_ONLY)
+            return notices.Denial(tr(notices.ADMINS_ONLY))
         number = int(command.argument or 1)
         if resumed := await self._store.agent_sessions.resume(command.conversation, _name(settings), number):
             return tr("Returned to the session that began with: {title}", title=one_line(resumed.title))
         return tr("There is no such session here.") if command.argument else tr(NO_EARLIER_SESSIONS)
 
-    async def _mode(self, command: Command, settings: TurnSettings, client: SessionClient) -> str:
+    async def _mode(self, command: Command, settings: TurnSettings, client: SessionClient) -> Answer:
         session = await self._session(command, settings)
         modes, _, asking = await client.offers("")
         if not modes.offered:
@@ -111,9 +111,9 @@ class SessionCommands:
         approvers = access.approvers(settings)
         is_approver = access.may_approve(approvers, settings.person, settings.person.id)
         if wanted not in asking and not is_approver:
-            return tr("Only someone who may approve can choose a mode that asks less.")
+            return notices.Denial(tr("Only someone who may approve can choose a mode that asks less."))
         if not (approvers and is_approver) and not access.may_switch(settings, command.route):
-            return tr(notices.ADMINS_ONLY)
+            return notices.Denial(tr(notices.ADMINS_ONLY))
         await client.choose_mode(session.id, wanted)
         await self._store.agent_sessions.choose_mode(command.conversation, _name(settings), wanted)
         log.info("mode chosen", agent=settings.agent_name, mode=wanted, sender=command.author.id)

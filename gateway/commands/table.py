@@ -24,7 +24,7 @@ from gateway.commands.sessions import SessionCommands
 from gateway.commands.timezone import TimeZoneCommand
 from gateway.commands.working_folder import WorkingFolderCommands
 from gateway.delivery.notifier import Notifier
-from gateway.job import Command, Notice
+from gateway.job import Command, Notice, Outcome
 from gateway.settings import TurnSettings
 from gateway.store.inbox import Inbox
 
@@ -102,16 +102,22 @@ class Commands:
             access.is_admin(settings) if declared.right == "admin" else settings.person.is_named_in(settings.admins)
         )
         if declared.right != "admitted" and not is_admin:
-            answer: Answer = tr(ADMINS_ONLY)
+            answer: Answer = notices.Denial(tr(ADMINS_ONLY))
         else:
             answer = await declared.handler(self._group_of[declared.name], command, settings)
+        # A command's answer may hold what people wrote, so it is no cause.
+        outcome: Outcome = "answered"
+        cause = ""
+        if isinstance(answer, notices.Denial):
+            outcome = "refused"
+            cause = f"its sender lacks the right to this use of {command.name}"
+            answer = answer.text
         # A "!stop" that does not address the bot may be meant for another.
         if not answer or (declared.order == "control" and not command.message.addressed):
-            await self._inbox.close(command)
+            await self._inbox.close(replace(command, outcome=outcome, cause=cause))
         else:
             notice = _as_notice(command, declared, answer)
-            # A command's answer may hold what people wrote, so it is no cause.
-            await self._notifier.answer(notice if notice is answer else replace(notice, outcome="answered", cause=""))
+            await self._notifier.answer(notice if notice is answer else replace(notice, outcome=outcome, cause=cause))
 
 
 def _as_notice(command: Command, declared: ChatCommand, answer: str | Segment | Notice) -> Notice:

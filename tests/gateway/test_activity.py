@@ -1,8 +1,9 @@
 """The list of entries and each one's timeline, on both databases."""
 
 import pytest
+from sqlalchemy import event
 
-from channels.inbound import Deletion, Reaction, Route, Sender
+from channels.inbound import Deletion, Earlier, Reaction, Route, Sender
 from config.redaction import add_secrets
 from gateway import metrics
 from gateway.http import activity as page
@@ -107,6 +108,52 @@ async def test_disliked_answers_are_listed_and_a_persons_export_has_their_facts(
     rows = await exported(desk, user="1")
     assert [(row["state"], row["question"]) for row in rows[2:]] == [("fact", "fact of 1"), ("schedule", "plan of 1")]
     assert len({tuple(row) for row in rows}) == 1
+
+
+async def test_a_timeline_names_what_the_model_was_told_beside_the_question(open_desk):  # noqa: F811
+    desk = await open_desk()
+    desk.channel.thread = [Earlier("before", "User2", "The ferry leaves at nine.", author_id="2")]
+    await desk.ask("When?", ROOM, thread="7", id="asked")
+    [entry] = await entries(desk)
+    [step] = (each for each in (await opened(desk, entry))["timeline"] if each["step"] == "sources")
+    assert step["sources"] == [{"kind": "message", "name": "before", "url": None}]
+
+
+async def test_a_command_that_its_sender_may_not_give_is_refused(open_desk):  # noqa: F811
+    desk = await open_desk({"type": "telegram", "token": "1:a", "allow_from": ["1", "2"], "admins": ["2"]})
+    assert await desk.ask("/ban 3") == "Only an admin can do that."
+    await desk.ask("/ban 3", ROOM, user="2")
+    assert [(each["user"], each["outcome"], each["cause"]) for each in await entries(desk)] == [
+        ("2", "answered", None),
+        ("1", "refused", "its sender lacks the right to this use of ban"),
+    ]
+
+
+async def test_an_outcome_is_written_only_in_transactions_that_write_its_job(open_desk, monkeypatch):  # noqa: F811
+    desk = await open_desk()
+    database = desk.services.database
+    attempt = database.attempt
+    transactions = []
+
+    def noting(work, **options):
+        def noted(db):
+            transactions.append(written := set())
+
+            def note(db, statement, *rest):
+                if statement.is_dml:
+                    written.add(statement.table.name)
+
+            event.listen(db, "before_execute", note)
+            try:
+                return work(db)
+            finally:
+                event.remove(db, "before_execute", note)
+
+        return attempt(noted, **options)
+
+    monkeypatch.setattr(database, "attempt", noting)
+    await desk.ask()
+    assert ["inbox" in written for written in transactions if "outcomes" in written] == [True, True]
 
 
 async def test_pages_miss_nothing_and_a_raid_is_cut_back(open_desk, store_url, monkeypatch):  # noqa: F811

@@ -159,7 +159,7 @@ class OpenRequests:
         finally:
             del self._open[request.code]
 
-    def answer(self, command: Command) -> str | Segment | None:
+    def answer(self, command: Command) -> str | Segment | notices.Denial | None:
         """Carries out `/approve`, `/allow`, `/deny` or `/details`. Gives what to tell the sender, if anything."""
         meant = [each for each in self._open.values() if not each.decision.done() and each.is_meant_by(command)]
         if not meant:
@@ -175,8 +175,10 @@ class OpenRequests:
         if not (sender.id == asker if asker_decides else may_approve):
             log.info("approval ignored: not an approver", sender=sender.id)
             if self.approvers(request.job, request.calls[0].name) and not asker_decides:
-                return tr(notices.APPROVERS_ONLY, name=name)
-            return tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
+                return notices.Denial(tr(notices.APPROVERS_ONLY, name=name))
+            return notices.Denial(
+                tr("You cannot decide this request, {name}. Only the person who asked can.", name=name)
+            )
         if command.name == "details":
             return _details(request)
         if command.name == "deny":
