@@ -1,3 +1,4 @@
+import gc
 from importlib import import_module
 
 import pytest
@@ -17,6 +18,17 @@ def fake_platform(name, **options):
 
 def only(*platforms):
     return pytest.mark.parametrize("platform", platforms, indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imported modules and collected tests live to the end, so the garbage collector need never walk them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -19,9 +19,10 @@ from functools import cache
 from importlib import import_module
 
 from channels.registry import installed_platforms
+from config.schema.root import settings_model
 
 PRELOADED = (
-    "gateway.cli", "gateway.app.daemon", "alembic.command", "asyncpg", "jsonschema", "mcp",
+    "gateway.cli", "gateway.app.daemon", "alembic.command", "asyncpg", "jsonschema", "mcp", "polib",
     "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", "sqlalchemy.ext.asyncio",
 )  # fmt: skip
 """With the platforms' adapters and the providers' formats. None of them may start a thread when it is imported."""
@@ -82,14 +83,18 @@ def _forker():
 
 
 def _preload():
+    gc.disable()
     for module in PRELOADED:
         import_module(module)
     for module in pkgutil.iter_modules(import_module("providers.formats").__path__):
         import_module(f"providers.formats.{module.name}")
     for platform in installed_platforms().values():
         platform.load_adapter()
+    # Building the settings' validator would be half of each child's start.
+    settings_model(installed_platforms()).model_rebuild()
     # Otherwise each child's first collection would touch, and so copy, every page of memory.
     gc.freeze()
+    gc.enable()
 
 
 def _serve():

@@ -1,10 +1,12 @@
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
 from tests.daemon import until
 from tests.fakes.platform import PRIVATE
+from tests.outcomes import ended_replies
 
 
 class Scene:
@@ -12,19 +14,26 @@ class Scene:
 
     def __init__(self, platform, daemon):
         self.platform, self.daemon = platform, daemon
+        self._ended = set()
 
     @property
     def replies(self):
-        return self.daemon.log.count('"reply finished"')
+        """How many have ended, on any replica."""
+        return len(self._ended_replies())
+
+    def _ended_replies(self):
+        # A reply that has been seen to end still counts once its record is erased, and while the store is away.
+        self._ended.update(ended_replies(self.daemon))
+        return self._ended
 
     async def finished(self, count=1):
         await until(lambda: self.replies >= count, 90)
 
     async def ask(self, text="hello", place=PRIVATE, **how):
         """Waits until the reply has been delivered, and gives the text of the whole chat."""
-        before = self.replies
+        asked_at = time.time()
         await self.platform.say(text, place, **how)
-        await self.finished(before + 1)
+        await until(lambda: max(self._ended_replies(), default=0) > asked_at, 90)
         return self.platform.text(place)
 
     async def sees(self, text, place=PRIVATE):

@@ -14,3 +14,13 @@ async def readiness(daemon, status):
                 return response.status == status and await response.json()
 
     return await until(report, 60)
+
+
+async def connected(daemon):
+    """Waits until the daemon owns a bot and has connected it."""
+
+    async def has_connected():
+        channels = (await readiness(daemon, 200))["channels"]
+        return any(channel["state"] == "connected" for channel in channels.values())
+
+    await until(has_connected, 60)

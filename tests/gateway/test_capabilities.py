@@ -12,6 +12,7 @@ from tests.conftest import EVERY_PLATFORM, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import WRITES, Place
+from tests.outcomes import ended_replies, replied
 
 TABLE = (Path(__file__).parents[2] / "docs" / "capabilities.md").read_text().splitlines()
 OFF = {"stream_mode": "off", "stream_drafts": False}
@@ -62,9 +63,9 @@ async def test_a_chat_gets_what_the_table_claims(platform, model, launch):
     async def writes_of_a_reply(place, duration_s=0.5):
         """Asks for three paragraphs, checks that they arrive whole, and gives the calls that wrote them."""
         model.script = [Answer(prose(60), delay_s=duration_s / 60)]
-        calls, replies = len(platform.calls), daemon.log.count("reply finished")
+        calls, replies = len(platform.calls), len(ended_replies(daemon))
         await platform.say("hello", place)
-        await until(lambda: daemon.log.count("reply finished") > replies)
+        await replied(daemon, replies + 1)
         assert words(platform.text(place)) == words(prose(60))
         return [call for call in platform.calls[calls:] if call.op in WRITES]
 

@@ -14,6 +14,7 @@ from tests.gateway.api.caller import Caller, clients
 from tests.gateway.desk import said
 from tests.gateway.readiness import readiness
 from tests.gateway.test_replicas import pair  # noqa: F401
+from tests.outcomes import replied
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
 pytestmark = pytest.mark.postgres
@@ -149,7 +150,7 @@ async def test_in_an_encrypted_room_the_owner_makes_the_repair(model, launch, po
         await until(phone.reads)
         delay.hold(PRIVATE, "send", "edit")
         await delay.freeze(owner)
-        await until(lambda: '"reply finished"' in other.log)
+        await replied(other)
         owners_session = matrix.sent()[-1]["content"]["session_id"]
         await delay.land()
         assert "r1w0" in phone.reads()[-1]

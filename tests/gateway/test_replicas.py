@@ -10,7 +10,7 @@ from tests.conftest import EVERY_PLATFORM, fake_platform, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import Place
-from tests.gateway.readiness import readiness
+from tests.gateway.readiness import connected, readiness
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
 pytestmark = pytest.mark.postgres
@@ -115,10 +115,10 @@ async def test_a_newcomer_gets_its_share_and_no_reply_suffers(platform, model, b
             await each.say("hello")
         await until(lambda: platform.screen and second.screen)
         newcomer = await begin(home="newcomer", wait=False, **common)
-        await until(lambda: "channel connected" in newcomer.daemon.log)
+        await connected(newcomer.daemon)
         assert await states(first) == await states(newcomer) == ["connected", "standby"]
         gate.set()
-        await asyncio.gather(first.finished(), newcomer.finished())
+        await first.finished(2)
         for each in (platform, second):
             assert [words(shown.text) for shown in each.messages()] == [words(prose(20))]
 
@@ -159,5 +159,5 @@ async def test_a_webhook_on_any_replica_reaches_the_owner(platform, model, pair)
     platform.webhook_url = f"{owner.daemon.url}/webhooks/bot"
     await platform.repeat(message_id)
     await owner.ask("next")
-    assert (len(model.requests), other.replies, await states(other)) == (2, 0, ["standby"])
+    assert (len(model.requests), owner.replies, await states(other)) == (2, 2, ["standby"])
     assert "Stopped." in platform.text()

@@ -11,6 +11,7 @@ from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import GROUP, PRIVATE, Place
 from tests.fakes.slack import FakeSlack
+from tests.outcomes import replied
 
 THREAD = Place(2, group=True, thread=7)
 QUICK = {"draft_update_interval_ms": 20, "rate_limit": False}
@@ -110,7 +111,7 @@ async def test_the_status_ends_after_slacks_stop_button(slack, model, launch):
     daemon = await launch(slack, QUICK, warm=True)
     await held_half_way(slack, model)
     await slack.press_stop(THREAD)
-    await until(lambda: "reply finished" in daemon.log)
+    await replied(daemon)
     await daemon.stop()
     assert slack.statuses == {THREAD: "active"}
 

@@ -8,6 +8,7 @@ from tests.channels.slack.test_end_to_end import QUICK, THREAD, finished
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import PRIVATE
+from tests.outcomes import replied
 
 SENDING = {"default": {"tools": ["send_file"]}}
 WAYS = {
@@ -20,10 +21,6 @@ WAYS = {
 @pytest.fixture(autouse=True)
 def unmetered(slack):
     slack.metered = False
-
-
-async def settled(daemon, replies=1):
-    await until(lambda: daemon.log.count("reply finished") >= replies)
 
 
 def kill_at(slack, daemon, op):
@@ -42,11 +39,11 @@ async def test_the_message_is_found_through_faults_and_pages_of_history(slack, m
     daemon, slack.page_size = await launch(slack, QUICK | settings | {"context_messages": 0}, warm=True), 1
     model.script = [Answer(prose(30, 1)), Answer(prose(30, 2))]
     await slack.say("first", place)
-    await settled(daemon)
+    await replied(daemon)
     slack.fail(op, "lost")
     slack.fail("replies" if place.thread else "history", "502", times=2)
     await slack.say("second", place)
-    await settled(daemon, 2)
+    await replied(daemon, 2)
     assert [words(shown.text) for shown in slack.messages(place)] == [words(prose(30, 1)), words(prose(30, 2))]
     assert not any(shown.open or shown.buttons for shown in slack.messages(place))
     assert (slack.count(outcome="lost"), slack.count(outcome="502")) == (1, 2)
@@ -56,7 +53,7 @@ async def test_the_message_is_found_through_faults_and_pages_of_history(slack, m
 async def test_a_reply_without_faults_reads_no_history(slack, model, launch):
     daemon = await launch(slack, QUICK, warm=True)
     await slack.say("hello")
-    await settled(daemon)
+    await replied(daemon)
     assert not [call for call in slack.calls if "include_all_metadata" in call.args]
 
 
@@ -97,10 +94,10 @@ async def test_a_start_without_effect_takes_no_other_replys_stream(slack, model,
     daemon = await launch(slack, QUICK, warm=True)
     model.script = [Answer(prose(30, 1)), Answer(prose(30, 2))]
     await slack.say("first", THREAD)
-    await settled(daemon)
+    await replied(daemon)
     slack.fail("start_stream", "502")
     await slack.say("second", THREAD)
-    await settled(daemon, 2)
+    await replied(daemon, 2)
     assert [words(shown.text) for shown in slack.messages(THREAD)] == [words(prose(30, 1)), words(prose(30, 2))]
     assert slack.count(outcome="502") == 1
     assert "possible duplicate" not in daemon.log
@@ -111,7 +108,7 @@ async def test_without_the_history_scope_it_is_sent_again_and_counted(slack, mod
     daemon = await launch(slack, QUICK | {"stream_mode": "off", "context_messages": 0}, warm=True)
     slack.fail("send", "lost")
     await slack.say("go", THREAD)
-    await settled(daemon)
+    await replied(daemon)
     assert [shown.text for shown in slack.messages(THREAD)] == ["ok", "ok"]
     assert "possible duplicate" in daemon.log
 

@@ -6,6 +6,14 @@ import pytest
 from tests.channels.web.site import Visitor, sites
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
+UNWANTED_FEATURES = (
+    # Chromium draws its address bar's menus for each new window, which costs twice as much as the page itself.
+    "WebUIOmniboxPopup", "WebUIOmniboxAimPopup",
+    # This list replaces Playwright's own, so it repeats those that use the network or disturb a test.
+    "AimEnabled", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints", "PreconnectToSearch",
+    "DestroyProfileOnBrowserClose", "HttpsFirstBalancedModeAutoEnable", "HttpsUpgrades", "PaintHolding",
+)  # fmt: skip
+
 
 @pytest.fixture
 async def start(tmp_path, model):
@@ -28,7 +36,8 @@ async def browser():
     expect.set_options(timeout=30_000)
     async with async_playwright() as playwright:
         microphone = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-        yield (browser := await playwright.chromium.launch(executable_path=chromium, args=microphone))
+        flags = [*microphone, f"--disable-features={','.join(UNWANTED_FEATURES)}"]
+        yield (browser := await playwright.chromium.launch(executable_path=chromium, args=flags))
         await browser.close()
 
 

@@ -14,10 +14,10 @@ from PIL import Image
 from playwright.async_api import async_playwright
 
 from tests.channels.web.site import sites
-from tests.daemon import until
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.platform import Place
 from tests.fakes.telegram import FakeTelegram
+from tests.outcomes import replied
 
 OUTPUT = Path(__file__).parents[3] / "docs" / "activity.png"
 TOKEN = "a-token-for-the-picture"
@@ -44,7 +44,7 @@ async def signed_in():
             for count, (user, text, answers) in enumerate(QUESTIONS, 1):
                 model.script = answers
                 await telegram.say(text, Place(user), user=user)
-                await until(lambda count=count: site.log.count('"reply finished"') == count)
+                await replied(site, count)
             async with async_playwright() as playwright:
                 browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 headers = {"Authorization": f"Bearer {TOKEN}"}

@@ -8,11 +8,12 @@ import aiohttp
 import pytest
 from playwright.async_api import expect
 
-from tests.channels.web.test_status import bot_on, replies, telegram  # noqa: F401
+from tests.channels.web.test_status import bot_on, telegram  # noqa: F401
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import Place
 from tests.gateway.test_accounting import draftwire
+from tests.outcomes import replied
 
 ADMIN, TOKEN = "the-admins-token-0123", "the-chats-token-0123"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -57,7 +58,7 @@ async def test_a_failed_message_is_found_by_its_person_and_time_after_a_restart(
     model.respond = lambda body: Answer(status=500, error=MARKUP) if "Ann asks" in str(body) else Answer(status=401)
     await telegram.say(f"Ann asks {MARKUP}", Place(71), user=71)
     await telegram.say("Bob asks", Place(72), user=72)
-    await replies(site, 2)
+    await replied(site, 2)
     await site.restart()
 
     await page.set_viewport_size({"width": 320, "height": 600})

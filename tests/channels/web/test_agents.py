@@ -3,8 +3,8 @@
 import re
 
 from tests.channels.web.site import questions
-from tests.daemon import until
 from tests.gateway.test_capabilities import reload
+from tests.outcomes import replied
 
 
 async def test_the_page_shows_every_agents_turns_across_a_kill_and_a_reload(start, model, visitor):
@@ -18,7 +18,7 @@ async def test_the_page_shows_every_agents_turns_across_a_kill_and_a_reload(star
     await reload(site, {"channels": {"web": {"roles": {"oncall": [person]}}}})
     assert "is now coder" in await visitor.ask("/agent coder")
     await visitor.ask("second")
-    await until(lambda: site.log.count('"reply finished"') == 2)
+    await replied(site, 2)
 
     await site.kill()
     await site.start()

@@ -13,6 +13,7 @@ from tests.channels.web.site import PIXEL, Site, questions
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.speech import FakeSpeech
+from tests.gateway.readiness import connected
 
 pytestmark = pytest.mark.browser
 
@@ -116,7 +117,7 @@ async def test_behind_a_balancer_the_page_finds_the_owner_and_follows_a_takeover
     deltas, gate = prose(40), asyncio.Event()
     model.respond = lambda body: Answer([*deltas[:20], gate, *deltas[20:]])
     owner = await start(storage={"url": postgres_url})
-    await until(lambda: "channel connected" in owner.log)
+    await connected(owner)
     other = await start(storage={"url": postgres_url})
     await page.goto(other.url)
     await expect(page.get_by_role("status")).to_contain_text("Another replica serves this chat")

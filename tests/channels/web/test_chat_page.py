@@ -9,6 +9,7 @@ from tests.channels.web.site import questions
 from tests.channels.web.test_browser import finished, say
 from tests.daemon import until
 from tests.fakes.model import Answer
+from tests.gateway.readiness import connected
 
 pytestmark = pytest.mark.browser
 ASKING = {"default": {"tools": ["send_file"], "tool_policy": {"send_file": "ask"}}}
@@ -29,7 +30,7 @@ async def test_a_thumb_is_shared_by_tabs_and_outlasts_its_replica(start, page, p
         return await database.run(lambda db: tuple(row.value for row in db.execute(feedback.select()))) == values
 
     owner = await start(storage={"url": postgres_url})
-    await until(lambda: "channel connected" in owner.log)
+    await connected(owner)
     other, tab = await start(storage={"url": postgres_url}), await page.context.new_page()
     await (database := create_database(postgres_url)).open()
     try:

@@ -5,8 +5,8 @@ import pytest
 
 from gateway.byte_budget import TRANSFER_BYTES
 from tests.channels.web.site import Visitor, upload
-from tests.daemon import until
 from tests.fakes.model import Answer
+from tests.gateway.readiness import connected
 
 PAGE = "<script>alert(1)</script>"
 
@@ -82,7 +82,7 @@ async def test_a_large_upload_waits_for_another_while_small_ones_pass(start, vis
 async def test_any_replica_takes_an_upload_and_serves_a_file(start, model, visitor, postgres_url):
     sections = {"storage": {"url": postgres_url}, "agents": {"default": {"tools": ["send_file"]}}}
     owner = await start(**sections)
-    await until(lambda: "channel connected" in owner.log)
+    await connected(owner)
     other = await start(**sections)
     model.script = [Answer(calls=[("send_file", {"name": "page.html", "content": PAGE})])]
     await visitor.connect(owner)

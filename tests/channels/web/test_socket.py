@@ -8,6 +8,7 @@ from channels.web.inbound import MAX_TEXT_CHARS
 from tests.channels.web.site import PIXEL, Visitor, questions, upload
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
+from tests.outcomes import replied
 
 
 @pytest.mark.parametrize("drafts", [True, False])
@@ -81,7 +82,7 @@ async def test_a_long_reply_retries_and_commands_are_read_back(start, model, vis
     await visitor.connect(site)
     for text in ("hello", "/retry", "/model main", "/retry"):
         await visitor.ask(text)
-    await until(lambda: site.log.count('"reply finished"') == 3)
+    await replied(site, 3)
     live = await visitor.connect(site)
     await site.restart()
     assert await visitor.connect(site) == live
@@ -124,7 +125,7 @@ async def test_an_edit_is_answered_in_the_same_message(start, model, visitor):
     model.script = [Answer(["Paris"]), Answer(["Rome"])]
     await visitor.connect(site)
     await visitor.ask("capital of France?", id="first", files=[upload("notes.txt", b"file body")])
-    await until(lambda: "reply finished" in site.log)
+    await replied(site)
     visitor.events.clear()
     assert await visitor.ask("capital of Italy?", edits="first") == "<p>Rome</p>"
     (question,) = questions(model.requests[-1])
@@ -149,7 +150,7 @@ async def test_word_of_the_queue_stays_above_the_answer(start, model, visitor):
     assert "in the queue" in waiting
     assert await visitor.connect(site) == ["second", waiting]
     gate.set()
-    await until(lambda: site.log.count('"reply finished"') == 2)
+    await replied(site, 2)
     await site.restart()
     assert await visitor.connect(site) == ["second", waiting, "<p>ok</p>"]
 

@@ -15,6 +15,7 @@ from tests.daemon import free_port, until
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.platform import Place
 from tests.fakes.telegram import FakeTelegram
+from tests.outcomes import replied
 from tests.real.postgres import store_url  # noqa: F401
 
 
@@ -27,10 +28,6 @@ async def problem(site, title):
         return (await problems(site)).get(title)
 
     return await until(found)
-
-
-async def replies(site, count):
-    await until(lambda: site.log.count('"reply finished"') == count)
 
 
 async def test_a_provider_that_fails_behind_a_fallback_is_named_until_it_recovers(start, model, visitor):
@@ -83,7 +80,7 @@ async def test_figures_and_failures_outlast_a_restart_and_every_replica_has_them
     model.script = [Answer(["fine"]), *[Answer(status=401)] * 3]
     for count in range(1, 5):
         await telegram.say("hello")
-        await replies(site, count)
+        await replied(site, count)
     await telegram.say("one too many")
     await telegram.say("unwelcome", Place(9), user=9)
     figures = {"delivered": 1, "failed": 3, "undelivered": 0, "refused": 2}

@@ -1,9 +1,9 @@
 import json
 
 from tests.conftest import only
-from tests.daemon import until
 from tests.fakes import mcp_server
 from tests.fakes.model import Answer
+from tests.outcomes import replied
 
 TOOLS = """
 from draftwire import File, ToolContext
@@ -24,7 +24,7 @@ async def test_each_kind_of_tool_sends_a_file_and_knows_who_is_asking(platform, 
         agents = {"default": {"tools": ["*"], "tool_policy": {"*": "allow"}}}
         daemon = await launch(platform, warm=True, tools=tools, agents=agents, timezone="Asia/Tokyo")
         await platform.say("hello")
-        await until(lambda: "reply finished" in daemon.log, 90)
+        await replied(daemon)
         await daemon.kill()
 
     sent = model.requests[-1]["messages"]

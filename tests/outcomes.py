@@ -1,0 +1,63 @@
+"""Tells from a daemon's store which replies have ended. Replicas share a store, and so they share these too."""
+
+import asyncio
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import asyncpg
+
+from tests.daemon import until
+
+# A turn that hands over to another, or whose question is changed, goes on as the same reply to those who read it.
+ENDED_REPLIES = """
+    SELECT answered_at FROM outcomes
+    WHERE answered_at IS NOT NULL AND outcome != 'merged' AND cause != 'the question was changed'
+"""
+
+
+def ended_replies(daemon):
+    """For each reply that is delivered or given up, when the model was done. Empty while the store cannot be read."""
+    url = daemon.config.get("storage", {}).get("url", "sqlite:///data/draftwire.db")
+    try:
+        if url.startswith("sqlite"):
+            rows = _from_sqlite(daemon.home / url.partition(":///")[2])
+        else:
+            rows = _POSTGRES.fetch(url)
+    except (sqlite3.OperationalError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError):
+        return []
+    return [answered_at for (answered_at,) in rows]
+
+
+async def replied(daemon, count=1):
+    await until(lambda: len(ended_replies(daemon)) >= count, 90)
+
+
+def _from_sqlite(path):
+    # A reader that may write would tidy up the write-ahead log of a killed daemon, which is the next daemon's work.
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as store:
+        return store.execute(ENDED_REPLIES).fetchall()
+
+
+class _PostgresReader:
+    """Keeps its latest connection, because signing in costs more than many queries. Callers need not await it."""
+
+    def __init__(self):
+        self._thread = ThreadPoolExecutor(1)
+        self._runner = asyncio.Runner()
+        self._url = None
+        self._connection = None
+
+    def fetch(self, url):
+        return self._thread.submit(self._runner.run, self._fetch(url)).result()
+
+    async def _fetch(self, url):
+        if self._connection and url != self._url:
+            self._connection.terminate()
+        if not self._connection or self._connection.is_closed():
+            self._connection = await asyncpg.connect(url, timeout=10)
+            self._url = url
+        return await self._connection.fetch(ENDED_REPLIES, timeout=10)
+
+
+_POSTGRES = _PostgresReader()
