@@ -1,6 +1,5 @@
 """Each claim in the docs' capability table, judged by what a running gateway does in the chat."""
 
-import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +8,9 @@ import pytest
 from channels.registry import installed_platforms
 from tests.channels.web.site import Visitor, sites
 from tests.conftest import EVERY_PLATFORM, only
-from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import WRITES, Place
+from tests.gateway.readiness import reload
 from tests.outcomes import ended_replies, replied
 
 TABLE = (Path(__file__).parents[2] / "docs" / "capabilities.md").read_text().splitlines()
@@ -34,13 +33,6 @@ def claims_of(name):
     native_key = None if native == "no" else native.partition("`")[0]
     interval_s = int(interval.removesuffix(" ms")) / 1000
     return Claims(drafts == "yes", multi == "yes", key, interval_s, native_key, "on by default" in native)
-
-
-async def reload(daemon, changes):
-    before = daemon.log.count("settings reloaded")
-    daemon.configure(changes)
-    daemon.process.send_signal(signal.SIGHUP)
-    await until(lambda: daemon.log.count("settings reloaded") > before)
 
 
 def test_every_platform_is_tried_here():

@@ -10,6 +10,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import GROUP, Place
+from tests.gateway.readiness import reload
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -233,8 +234,7 @@ async def test_a_ban_also_drops_what_that_person_has_waiting(platform, model, be
     for text, user in (("first", 1), ("abuse", 2), ("last", 3)):
         await platform.say(text, GROUP, user=user)
     await scene.sync()
-    scene.daemon.configure({"channels": {"bot": {"deny_from": [platform.user_id(2)]}}})
-    await until(lambda: "reloaded" in scene.daemon.log)
+    await reload(scene.daemon, {"channels": {"bot": {"deny_from": [platform.user_id(2)]}}})
     go_on.set()
     await until(lambda: "last" in heard(model.requests[-1]))
     assert "abuse" not in heard(model.requests[-1])

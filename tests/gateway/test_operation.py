@@ -9,6 +9,7 @@ from tests.conftest import fake_platform, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import Place
+from tests.gateway.readiness import has_state, reported
 
 
 async def get(daemon, path):
@@ -31,7 +32,7 @@ async def test_bots_have_their_own_agent_and_history_and_a_bad_token_stops_only_
         await until(second.text)
         assert [message["content"].splitlines()[-1] for message in model.requests[1]["messages"]] == ["Other.", "pear"]
 
-        await until(lambda: "channel is down" in scene.daemon.log)
+        await until(lambda: has_state(scene.daemon, "broken", "down"))
         status, report = await get(scene.daemon, "/readyz")
         assert status == 503
         assert "token" in json.loads(report)["channels"]["broken"]["last_error"]
@@ -72,7 +73,7 @@ async def test_an_edit_applies_to_the_next_reply_and_a_broken_file_changes_nothi
             "server": {"port": 1},
         }
     )
-    await until(lambda: "settings reloaded" in daemon.log)
+    await until(lambda: reported(daemon, "config_applied_at"))
     go_on.set()
     await scene.finished()
     assert [words(shown.text) for shown in platform.messages()] == [words(prose(60))]
@@ -84,7 +85,8 @@ async def test_an_edit_applies_to_the_next_reply_and_a_broken_file_changes_nothi
     assert "needs a restart" in daemon.log
 
     daemon.path.write_text(daemon.path.read_text().replace("multi_message_delay_ms", "multi_mesage_delay_ms"))
-    await until(lambda: "multi_mesage_delay_ms" in daemon.log)
+    assert "multi_mesage_delay_ms" in await until(lambda: reported(daemon, "config_error"))
+    assert "multi_mesage_delay_ms" in daemon.log
     assert words(await scene.ask(place=Place(4), user=4)) == words(prose(40, 3))
     assert len(platform.messages(Place(4))) == 2
 

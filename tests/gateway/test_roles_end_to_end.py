@@ -10,8 +10,8 @@ from tests.fakes.model import Answer
 from tests.fakes.platform import PRIVATE, Place
 from tests.gateway.desk import said
 from tests.gateway.inbox.test_schedules_end_to_end import fall_due
+from tests.gateway.readiness import reload
 from tests.gateway.test_approvals_and_pairing import choose
-from tests.gateway.test_capabilities import reload
 from tests.gateway.turn.test_roles import offered, system
 
 THREAD = Place(2, group=True, thread=7)

@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
-from tests.gateway.readiness import readiness
+from tests.gateway.readiness import readiness, store_outage
 from tests.real.postgres import PASSWORD, postgres, postgres_url  # noqa: F401
 
 
@@ -39,8 +39,7 @@ async def test_a_message_waits_unacknowledged_until_sqlite_takes_it(platform, mo
     await scene.ask()
     with outage(scene.daemon):
         await platform.say("during")
-        await until(lambda: "the store is unavailable" in scene.daemon.log)
-        assert (await readiness(scene.daemon, 503))["store"] != "ok"
+        await store_outage(scene.daemon)
         assert len(model.requests) == 1
         if platform.type in ("telegram", "slack"):
             assert platform.updates if platform.type == "telegram" else platform.unacknowledged
@@ -107,8 +106,7 @@ async def test_it_starts_before_postgres_and_waits(platform, model, begin, postg
     postgres.stop()
     scene = await begin(storage={"url": postgres_url}, wait=False)
     await platform.say("early")
-    await until(lambda: "the store is unavailable" in scene.daemon.log)
-    assert (await readiness(scene.daemon, 503))["store"] != "ok"
+    await store_outage(scene.daemon)
     assert await scene.daemon.stop() == 0
     await scene.daemon.start()
     await readiness(scene.daemon, 503)

@@ -24,6 +24,7 @@ from tests.daemon import DRAFTWIRE, until
 from tests.fakes.matrix_encryption import PASSWORD, EncryptingMatrix, Phone, public, sign
 from tests.fakes.model import Answer, prose
 from tests.fakes.platform import GROUP, PRIVATE, Place
+from tests.gateway.readiness import readiness
 
 SECRET = "a secret for tests, of 32 characters or more"
 
@@ -764,7 +765,7 @@ async def test_a_standby_replica_takes_over_with_the_same_keys(matrix, model, la
     sections = {"storage": storage, "recovery": {"shutdown_grace_s": 0}}
     owner = await launch(matrix, settings, **sections)
     standby = await launch(matrix, settings, home="standby", wait=False, **sections)
-    await until(lambda: "listening" in standby.log)
+    await readiness(standby, 200)
     deltas, phone = prose(10), Phone(matrix)
     model.script = [Answer([*deltas[:5], asyncio.Event()]), Answer(deltas), Answer(["Still here."])]
     phone.share()

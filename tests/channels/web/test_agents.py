@@ -3,7 +3,7 @@
 import re
 
 from tests.channels.web.site import questions
-from tests.gateway.test_capabilities import reload
+from tests.gateway.readiness import reload
 from tests.outcomes import replied
 
 

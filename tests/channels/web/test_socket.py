@@ -8,6 +8,7 @@ from channels.web.inbound import MAX_TEXT_CHARS
 from tests.channels.web.site import PIXEL, Visitor, questions, upload
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
+from tests.gateway.readiness import store_outage
 from tests.outcomes import replied
 
 
@@ -31,7 +32,7 @@ async def test_a_message_is_acknowledged_only_once_stored_and_answered_once(star
     blocker = sqlite3.connect(site.home / "data/draftwire.db", isolation_level=None)
     blocker.execute("BEGIN IMMEDIATE")
     saying = asyncio.create_task(visitor.ask("hello", id="same"))
-    await until(lambda: "the store is unavailable" in site.log)
+    await store_outage(site)
     assert [event["type"] for event in visitor.events] == ["hello"]
     assert not saying.done()
     (problem,) = (await site.report())["problems"]

@@ -15,6 +15,7 @@ from tests.daemon import free_port, until
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.platform import Place
 from tests.fakes.telegram import FakeTelegram
+from tests.gateway.readiness import reload
 from tests.outcomes import replied
 from tests.real.postgres import store_url  # noqa: F401
 
@@ -118,8 +119,7 @@ async def test_a_changed_provider_starts_afresh(start, model, visitor):
     began_at = (await problem(site, "The provider main is failing"))["at"]
     await visitor.ask("again")
     assert (await problem(site, "The provider main is failing"))["at"] == began_at
-    site.configure({"providers": {"main": {"model": "another"}}})
-    await until(lambda: "settings reloaded" in site.log)
+    await reload(site, {"providers": {"main": {"model": "another"}}})
     report = await site.report()
     assert (report["providers"][0]["last_error"], report["providers"][0]["worked_at"]) == (None, None)
     assert report["config_applied_at"] > began_at

@@ -17,6 +17,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.platform import GROUP
 from tests.gateway.api.caller import OTHER_TOKEN, TOKEN, Caller, clients
+from tests.gateway.readiness import reload
 
 pytestmark = only("telegram")
 LARGE = {"name": "a.bin", "content": base64.b64encode(bytes(limits.MAX_FILE_BYTES // 2 + 1)).decode()}
@@ -58,8 +59,7 @@ async def test_the_api_is_off_until_a_client_is_configured(platform, begin):
     scene = await begin()
     caller = Caller(scene.daemon, platform)
     assert (await caller.offer(text="hi"))[0] == 404
-    scene.daemon.configure({"api": clients()})
-    await until(lambda: "settings reloaded" in scene.daemon.log)
+    await reload(scene.daemon, {"api": clients()})
     await caller.deliver(text="hi")
 
 

@@ -13,6 +13,7 @@ from tests.conftest import only
 from tests.daemon import DRAFTWIRE, until
 from tests.gateway.knowledge.test_folder import write
 from tests.gateway.knowledge.test_in_a_chat import searching
+from tests.gateway.readiness import reported
 
 
 async def printed_by(daemon, *arguments):
@@ -22,6 +23,10 @@ async def printed_by(daemon, *arguments):
     return (await process.communicate())[0].decode()
 
 
+async def has_indexed(daemon, files):
+    return any(f"{files} are indexed" in folder["detail"] for folder in await reported(daemon, "knowledge"))
+
+
 @only("telegram")
 async def test_a_folder_that_a_reload_adds_is_followed_across_a_kill(platform, model, begin, tmp_path):
     write(docs := tmp_path / "docs", {"leave.md": "Employees get 20 days.", "bad.pdf": "%PDF-1.7 broken"})
@@ -29,7 +34,7 @@ async def test_a_folder_that_a_reload_adds_is_followed_across_a_kill(platform, m
     daemon = scene.daemon
     folder = {"path": str(docs), "base_url": "https://wiki.example"}
     daemon.configure({"knowledge": {"docs": folder}, "agents": {"default": {"knowledge": ["docs"]}}})
-    await until(lambda: "1 of 2 files are indexed" in daemon.log)
+    await until(lambda: has_indexed(daemon, "1 of 2 files"))
     async with aiohttp.request("GET", f"{daemon.url}/status.json") as response:
         assert "bad.pdf" in json.dumps((await response.json())["problems"])
     assert "bad.pdf" in await printed_by(daemon, "doctor")
@@ -37,7 +42,7 @@ async def test_a_folder_that_a_reload_adds_is_followed_across_a_kill(platform, m
     await daemon.kill()
     await daemon.start(platform)
     write(docs, {"leave.md": "Employees get 30 days.", "bad.pdf": "Mended."})
-    await until(lambda: "2 of 2 files are indexed" in daemon.log)
+    await until(lambda: has_indexed(daemon, "2 of 2 files"))
     model.script = searching("days off", "Thirty (leave.md).")
     assert "Sources:\n1. leave.md" in await scene.ask("How much leave?")
     result = model.requests[-1]["messages"][-1]["content"]

@@ -7,8 +7,8 @@ import pytest
 from gateway.backends.outside.a2a.wire import read_event
 from gateway.backends.outside.consent import APPROVAL_PATTERN
 from tests.conftest import only
-from tests.daemon import until
 from tests.gateway.api.caller import Caller, clients
+from tests.gateway.readiness import reload
 from tests.gateway.turn.backends.support import decide, doctor_says, photo
 
 IDS = {"taskId": "t", "contextId": "c"}
@@ -120,8 +120,7 @@ async def test_a_silent_task_is_cancelled_and_a_lost_one_is_not_sent_again(meet,
     remote.script = [[opened(), asyncio.Event()], {"result": task("CANCELED")}]
     assert "stopped responding" in await chat.ask()
 
-    chat.daemon.configure({"agents": {"outside": {"idle_timeout_s": 600}}})
-    await until(lambda: "settings reloaded" in chat.daemon.log)
+    await reload(chat.daemon, {"agents": {"outside": {"idle_timeout_s": 600}}})
     gone = {"error": {"code": -32001, "message": "Task not found"}}
     remote.script = [[opened(), artifact({"text": "So far."}), asyncio.Event()], gone, gone]
     await platform.say("Again")

@@ -10,6 +10,7 @@ from tests.daemon import until
 from tests.fakes import acp_agent
 from tests.fakes.model import words
 from tests.fakes.platform import GROUP
+from tests.gateway.readiness import reload
 from tests.gateway.turn.backends.support import decide, doctor_says, photo
 
 pytestmark = only("telegram")
@@ -144,8 +145,7 @@ async def test_a_reload_replaces_the_process_once_its_prompt_has_ended(meet, age
     await platform.say("hold")
     await chat.sees("Working on it.")
     [supervisor] = psutil.Process(chat.daemon.process.pid).children()
-    chat.daemon.configure({"agents": {"outside": agent("load", "images")}})
-    await until(lambda: "settings reloaded" in chat.daemon.log)
+    await reload(chat.daemon, {"agents": {"outside": agent("load", "images")}})
     assert supervisor.is_running()
     await chat.ask("/stop")
     await until(lambda: not supervisor.is_running())
