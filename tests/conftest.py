@@ -2,6 +2,7 @@ import gc
 from importlib import import_module
 
 import pytest
+from structlog.dev import ConsoleRenderer, plain_traceback
 
 from channels.abilities import native_way
 from tests.daemon import Daemon, merged
@@ -18,6 +19,11 @@ def fake_platform(name, **options):
 
 def only(*platforms):
     return pytest.mark.parametrize("platform", platforms, indirect=True)
+
+
+def pytest_configure():
+    # By default structlog draws each logged exception with all its local variables, which can take a second.
+    ConsoleRenderer.get_active().exception_formatter = plain_traceback
 
 
 @pytest.hookimpl(wrapper=True)
