@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,8 @@ def programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, auth="scram-sha-256"):
+        self._auth = auth
         self.port, self._programs, self._names = free_port(), programs(), itertools.count()
         # The server refuses to run as root, and pytest's own folders are closed to other users.
         self._user = "nobody" if os.geteuid() == 0 else None
@@ -35,7 +37,7 @@ class Postgres:
         (self._home / "password").write_text(PASSWORD)
         for path in (self._home, self._home / "password") if self._user else ():
             shutil.chown(path, self._user)
-        login = ("--username=draftwire", "--pwfile=password", "--auth=scram-sha-256")
+        login = ("--username=draftwire", "--pwfile=password", f"--auth={self._auth}")
         self._run("initdb", "--no-sync", "--encoding=UTF8", "--locale=C", *login, "data")
         self.start()
         return self
@@ -74,13 +76,20 @@ class Postgres:
         return done.stdout
 
 
+_SERVER = pytest.StashKey()
+
+
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(pytestconfig):
+    """One server for the whole process, though pytest calls this again for each module that imports it."""
     if not programs():
         give_up = pytest.fail if os.environ.get("DRAFTWIRE_REQUIRE_SERVERS") == "1" else pytest.skip
         give_up("PostgreSQL is not installed: run .ci/postgres")
-    with Postgres() as server:
-        yield server
+    if _SERVER not in pytestconfig.stash:
+        pytestconfig.add_cleanup((stack := ExitStack()).close)
+        # SCRAM is slow on purpose, and the tests connect thousands of times. `test_postgres_url.py` does use it.
+        pytestconfig.stash[_SERVER] = stack.enter_context(Postgres(auth="password"))
+    return pytestconfig.stash[_SERVER]
 
 
 @pytest.fixture
