@@ -6,7 +6,7 @@ import json
 import aiohttp
 
 from tests.conftest import fake_platform, only
-from tests.daemon import until
+from tests.daemon import free_port, until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import Place
 from tests.gateway.readiness import has_state, reported
@@ -62,6 +62,7 @@ async def test_readiness_and_metrics(platform, model, begin):
 async def test_an_edit_applies_to_the_next_reply_and_a_broken_file_changes_nothing(platform, model, begin):
     scene, go_on = await begin(), asyncio.Event()
     daemon = scene.daemon
+    listening = daemon.config["server"]
     model.script = [Answer([*prose(9), go_on, *prose(51, first=9)]), Answer(prose(40, 2)), Answer(prose(40, 3))]
     await platform.say("hello")
     await scene.sees("r1w8")
@@ -70,9 +71,10 @@ async def test_an_edit_applies_to_the_next_reply_and_a_broken_file_changes_nothi
             "channels": {"bot": {"stream_mode": "multi_message", "multi_message_delay_ms": 0}},
             "agents": {"default": {"system_prompt": "Be brief."}},
             "providers": {"main": {"model": "newer"}},
-            "server": {"port": 1},
+            "server": {"port": free_port()},
         }
     )
+    daemon.config["server"] = listening
     await until(lambda: reported(daemon, "config_applied_at"))
     go_on.set()
     await scene.finished()
