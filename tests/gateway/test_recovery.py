@@ -101,7 +101,7 @@ async def test_a_complete_answer_is_delivered_and_not_made_again(platform, model
     assert words(model.requests[1]["messages"][2]["content"]) == words(prose(30))
 
 
-async def test_a_send_that_took_effect_unheard_is_doubled_only_where_it_cannot_be_found(platform, model, begin):
+async def test_a_send_that_took_effect_unheard_is_found_or_its_copy_deleted(platform, model, begin):
     scene, model.script = await begin({"stream_mode": "off"}), [Answer(prose(5))]
 
     def kill_at_the_send(call):
@@ -113,9 +113,8 @@ async def test_a_send_that_took_effect_unheard_is_doubled_only_where_it_cannot_b
     await scene.daemon.process.wait()
     await crash(scene)
     await scene.ask("next")
-    doubled = platform.type in ("telegram", "teams")
-    assert words(platform.text()) == words(prose(5)) * (1 + doubled)
-    assert ("possible duplicate" in scene.daemon.log) == doubled
+    await until(lambda: words(platform.text()) == words(prose(5)))
+    assert ("possible duplicate" in scene.daemon.log) == (platform.type == "telegram")
 
 
 @only("slack")
