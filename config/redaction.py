@@ -57,9 +57,9 @@ def redact_error(text: str) -> str:
     return _URL_PASSWORD.sub(rf"\1{REDACTED}@", redact(text))
 
 
-def redact_file(content: bytes) -> bytes:
+def redact_file(content: bytes, *, also: Collection[str] = ()) -> bytes:
     """Works on the bytes, so it needs no guess at whether the file is text."""
-    for spelling in _known:
+    for spelling in _with(also) if also else _known:
         for encoding in TEXT_ENCODINGS:
             content = content.replace(spelling.encode(encoding, "replace"), REDACTED.encode(encoding))
     return content

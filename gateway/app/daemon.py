@@ -26,6 +26,7 @@ from gateway.store.errors import StoreRefused
 from gateway.store.upkeep import prune
 from gateway.tasks import Tasks, keep_running
 from gateway.tools.errors import ToolSetupError
+from gateway.tools.working_folder.uploads import sweep_uploads
 
 PRUNE_INTERVAL_S = 600.0
 RETIRING_GRACE_S = 900.0
@@ -162,6 +163,8 @@ class Daemon:
         while True:
             await self.services.credentials.seal_all()
             await prune(self.services.database, self.services.settings.storage.retention_days)
+            for folder in await sweep_uploads(self.services.database, self.services.settings):
+                log.warning("uploads not deleted", folder=str(folder))
             await asyncio.sleep(PRUNE_INTERVAL_S)
 
 

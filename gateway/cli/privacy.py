@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from gateway.cli.common import Config, refuse
+from gateway.cli.common import Config, load_or_exit, refuse
 from gateway.cli.plain import escaped, print_csv_row, print_json
 from gateway.cli.records import Channel, Chat, Since, Until, User, on_store, selection_of
 
@@ -55,6 +55,7 @@ def forget(
     """Delete one person's messages, the answers to them, and their files, memory and schedules."""
     from gateway.store.errors import StoreRefused
     from gateway.store.forget import procedure
+    from gateway.tools.working_folder.uploads import sweep_uploads
 
     if not (user := user.strip()):
         refuse("draftwire: --user is empty.")
@@ -67,9 +68,12 @@ def forget(
     async def erase(database: "Database", names: dict[str, str]) -> "Report":
         if not (bots := [bot for bot, name in names.items() if name == channel]):
             raise StoreRefused(f"the store knows no bot of the channel {channel}. Let `draftwire run` connect it once.")
-        return await procedure.forget(
+        report = await procedure.forget(
             database, bots, user, lambda line: print(f"draftwire: {escaped(line)}", file=sys.stderr)
         )
+        for folder in await sweep_uploads(database, load_or_exit(config).settings):
+            report.unfinished.append(f"the uploads in {folder} could not be deleted")
+        return report
 
     report = on_store(config, channel, erase)
     _describe(report, who)

@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 import structlog
 
-from channels.inbound import Route
+from channels.inbound import Route, Sender
 from config.language import sentence, tr
 from gateway import access, notices
 from gateway.backends.backends import chosen_model
 from gateway.backends.clients import Clients
-from gateway.backends.outside.call import Choice, SessionClient, session_name
+from gateway.backends.outside.call import Choice, SessionClient, mode_in_force, session_name
 from gateway.backends.outside.faults import AgentFault
 from gateway.commands.declaration import WORD, Answer, ChatCommand
 from gateway.job import Command
@@ -104,7 +104,8 @@ class SessionCommands:
             return tr(NO_MODES)
         choices = tr("Available: {modes}.", modes=_listed(modes))
         if not command.argument:
-            current = session.mode if session.mode in modes.offered else modes.current
+            chosen = mode_in_force(session, settings, command.route)
+            current = chosen if chosen in modes.offered else modes.current
             return tr("The mode is {mode}.", mode=one_line(current)) + f" {choices}"
         if not (wanted := _meant(modes, command.argument)):
             return tr("There is no such mode here.") + f" {choices}"
@@ -115,7 +116,8 @@ class SessionCommands:
         if not (approvers and is_approver) and not access.may_switch(settings, command.route):
             return notices.Denial(tr(notices.ADMINS_ONLY))
         await client.choose_mode(session.id, wanted)
-        await self._store.agent_sessions.choose_mode(command.conversation, _name(settings), wanted)
+        approver = None if wanted in asking else Sender(command.author.id, groups=command.author.groups)
+        await self._store.agent_sessions.choose_mode(command.conversation, _name(settings), wanted, approver)
         log.info("mode chosen", agent=settings.agent_name, mode=wanted, sender=command.author.id)
         return tr("The mode is now {mode}.", mode=one_line(wanted))
 

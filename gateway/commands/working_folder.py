@@ -21,6 +21,7 @@ from gateway.turn.outgoing import store_outgoing
 
 MAX_SHOWN_BYTES = 3000
 """A longer diff comes as a file."""
+LEFT_OUT = sentence("Files left out as secret, links, too large or too many: {count}.")
 _PATH = rf"{WORD}|.*[./]\w.*"
 """One with spaces must look like a path, so that "!get me a taxi" stays an ordinary message."""
 
@@ -48,9 +49,7 @@ class WorkingFolderCommands:
         try:
             async with self._one_at_a_time:
                 diff, left_out = await in_thread(changes_in, _folder(settings))
-                notes = [tr("Files left out as links, too large or too many: {count}.", count=left_out)] * bool(
-                    left_out
-                )
+                notes = [tr(LEFT_OUT, count=left_out)] if left_out else []
                 if len(diff) > MAX_SHOWN_BYTES:
                     title = tr("The changes since the last commit:")
                     return await self._with_file(command, File("changes.diff", diff, "text/plain"), title, *notes)

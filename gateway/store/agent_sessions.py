@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import structlog
 from sqlalchemy import ColumnElement, Connection, select
 
+from channels.inbound import Sender
 from config.payloads import Json
 from config.redaction import redact
 from gateway.store.codec import Codec
@@ -37,6 +38,8 @@ class AgentSession:
     started_at: float = field(default_factory=time.time)
     mode: str = ""
     """What `/mode` chose, if anything. Only `choose_mode` stores it, because a turn's copy may be out of date."""
+    mode_approver: Sender | None = None
+    """Who chose that mode, if it asks less. It holds only while they may approve."""
     title: str = ""
     """The first words of a session that `/resume` can return to. Empty for any other."""
     sources: tuple[Source, ...] = ()
@@ -71,14 +74,17 @@ class AgentSessions:
             if not was_cleared_since(db, conversation, base):
                 stored = _current(db, conversation, agent)
                 if not stored.title or stored.started_at == session.started_at:
-                    _write(db, conversation, agent, replace(session, mode=stored.mode))
+                    _write(
+                        db, conversation, agent, replace(session, mode=stored.mode, mode_approver=stored.mode_approver)
+                    )
 
         await self._scope.run(work)
 
-    async def choose_mode(self, conversation: str, agent: str, mode: str) -> None:
+    async def choose_mode(self, conversation: str, agent: str, mode: str, approver: Sender | None = None) -> None:
         def work(db: Connection) -> None:
             if _lock(db, conversation):
-                _write(db, conversation, agent, replace(_current(db, conversation, agent), mode=mode))
+                session = replace(_current(db, conversation, agent), mode=mode, mode_approver=approver)
+                _write(db, conversation, agent, session)
 
         await self._scope.run(work)
 
@@ -130,7 +136,7 @@ def _set_aside(db: Connection, conversation: str, agent: str) -> None:
         for old in _earlier(db, conversation, agent)[MAX_EARLIER - 1 :]:
             db.execute(agent_sessions.delete().where(*_row(conversation, _as_earlier(agent, old))))
         # A mode that asks less ends here, as grants do.
-        _write(db, conversation, _as_earlier(agent, session), replace(session, mode=""))
+        _write(db, conversation, _as_earlier(agent, session), replace(session, mode="", mode_approver=None))
 
 
 def _current(db: Connection, conversation: str, agent: str) -> AgentSession:

@@ -130,6 +130,10 @@ def handle(message):
         send(id=message["id"], error={"code": -32002, "message": "Session not found"})
     elif method in ("session/set_mode", "session/close"):
         send(id=message["id"], result={})
+    elif method == "_session/steering" and params["prompt"][0]["text"].endswith("declined"):
+        send(id=message["id"], error={"code": -32603, "message": "This turn cannot be steered"})
+    elif method == "_session/steering" and params["prompt"][0]["text"].endswith("taken"):
+        send(id=message["id"], result={"outcome": "injected"})
     elif method == "_session/steering":
         is_late = "late" in params["prompt"][0]["text"]
         say(session, "That was all." if is_late else "Steered.")

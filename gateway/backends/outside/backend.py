@@ -16,7 +16,7 @@ from gateway.agent.agent import HandedOver
 from gateway.agent.events import (
     MessageEnd,
 )
-from gateway.backends.outside.call import AgentClient, SessionClient, session_name
+from gateway.backends.outside.call import AgentClient, SessionClient, mode_in_force, session_name
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import Output
 from gateway.byte_budget import ByteBudget
@@ -235,8 +235,13 @@ class _Call:
             exchange.handed_over = False
             raise
 
+    async def take_back(self) -> None:
+        self._record.exchange.handed_over = False
+        await self._recorder.save()
+
     async def load_session(self) -> None:
         self.session = await self._store.agent_sessions.get(self._context.job.conversation, self._agent)
+        self.session.mode = mode_in_force(self.session, self._context.settings, self._context.job.route)
 
     async def save_session(self) -> None:
         if self.session.id or self.session.task or self.session.turn:
@@ -279,9 +284,10 @@ class _Call:
         return await self._is_approved(name, {"input": rest[0]} if rest else {})
 
     async def _is_approved(self, name: str, arguments: Json) -> bool:
-        """Somebody who may approve is not asked about their own words."""
+        """Somebody who may approve is not asked about their own words. Those that steer their turn may be another's."""
         settings = self._context.settings
-        if access.may_approve(access.approvers(settings), settings.person, settings.person.id):
+        are_own = all(each.sender.id == settings.person.id for each in self._record.exchange.asked)
+        if are_own and access.may_approve(access.approvers(settings), settings.person, settings.person.id):
             return True
         [granted] = await self.approve([ToolCall(str(uuid4()), name, arguments)])
         return granted

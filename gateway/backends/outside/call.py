@@ -5,9 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from channels.files import File
+from channels.inbound import Route
 from config.payloads import Json
 from config.schema.agents import AgentSettings
+from gateway import access
 from gateway.backends.outside.output import Output
+from gateway.settings import TurnSettings
 from gateway.store.agent_sessions import AgentSession
 from providers.messages import StopReason, ToolCall, ToolResultMessage, Usage
 
@@ -60,6 +63,9 @@ class AgentCall(Protocol):
 
     async def hand_over(self) -> None:
         """Must come just before the question is sent. From here on it is never sent again unasked."""
+
+    async def take_back(self) -> None:
+        """The agent has declined the question for now, so after a crash it is still to be sent."""
 
     async def save_session(self) -> None: ...
 
@@ -139,6 +145,16 @@ class SessionClient(Protocol):
 
     async def choose_mode(self, session_id: str, mode: str) -> None:
         """Changes it at once if the session is open, even in the middle of a turn."""
+
+
+def mode_in_force(session: AgentSession, settings: TurnSettings, route: Route) -> str:
+    """What `/mode` chose, unless that asks less and whoever chose it may no longer approve."""
+    if not (chooser := session.mode_approver):
+        return session.mode
+    is_here = chooser.id == settings.person.id
+    person = settings.person if is_here else settings.channel.person(chooser.id, chooser.groups)
+    is_denied = not is_here and access.is_denied(settings.channel, route, chooser.id, chooser.groups)
+    return session.mode if access.may_approve(access.approvers(settings), person, person.id) and not is_denied else ""
 
 
 def session_name(agent: str, settings: AgentSettings) -> str:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from config.language import sentence, tr
-from config.redaction import redact_file
 from gateway.tools.errors import ToolError
-from gateway.tools.working_folder.files import read_inside
+from gateway.tools.working_folder.files import read_inside, secrets_in
+from gateway.tools.working_folder.secrets import without_secrets
 
 MAX_FILES = 200
 MAX_FILE_BYTES = 1_000_000
@@ -26,7 +26,7 @@ NO_REPOSITORY = sentence("The agent's folder is not in a git repository that I c
 class Changes(NamedTuple):
     diff: bytes
     left_out: int
-    """How many files are links, or are past a limit."""
+    """How many files are links, are there for secrets, or are past a limit."""
 
 
 def changes_in(folder: Path) -> Changes:
@@ -51,7 +51,7 @@ def _changes(repository: "_Repository", scratch: Path) -> Changes:
         for side, content in versions.items():
             total += len(content)
             (copy := scratch / side / name).parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(redact_file(content))
+            copy.write_bytes(content)
     # It ends with 1 when there are differences.
     diff = _git(scratch, {}, "diff", "--no-index", "--no-prefix", "--ignore-cr-at-eol", "a", "b", check=False)
     return Changes(diff, left_out)
@@ -65,6 +65,7 @@ class _Repository:
             if key.startswith("filter."):
                 self._settings[key] = ""
         self._check_place()
+        self._secrets = secrets_in(folder)
 
     def changed_names(self) -> list[str]:
         new = self._names("ls-files", "-z", "--others", "--exclude-standard")
@@ -87,7 +88,12 @@ class _Repository:
             if kind != b"blob" or int(size) > MAX_FILE_BYTES:
                 return {}
             found["a"] = self._git("cat-file", "blob", blob.decode())
-        return found if len(found.get("b", b"")) <= MAX_FILE_BYTES else {}
+        if len(found.get("b", b"")) > MAX_FILE_BYTES:
+            return {}
+        try:
+            return {side: without_secrets(content, self._secrets) for side, content in found.items()}
+        except PermissionError:
+            return {}
 
     def _check_place(self) -> None:
         """A `.git` that leads to another repository would show that one's files as deleted."""

@@ -18,8 +18,7 @@ from gateway.delivery.retrying import with_retries
 from gateway.quoting import one_line
 from gateway.readers.readers import MAX_NAME_CHARS, Readers
 from gateway.readers.reading import Reading, Unreadable
-from gateway.tasks import in_thread
-from gateway.tools.working_folder.files import save_upload
+from gateway.tools.working_folder.uploads import save_for_turn
 from gateway.turn.backend import Backend, TurnContext
 
 MAX_FILES = 10
@@ -136,7 +135,7 @@ async def _save_for_agent(context: TurnContext, file: File) -> str:
     if not (folder := context.settings.agent.cwd) or file.voice:
         return ""
     try:
-        return await in_thread(save_upload, folder, file)
+        return await save_for_turn(context.store.blobs, context.job.id, folder, file)
     except OSError as error:
         log.warning("file not saved for the agent", cause=str(error))
         context.note(tr("{name} could not be saved in the agent's folder.", name=one_line(file.name)))

@@ -95,7 +95,7 @@ class QuestionReader:
         record.exchange.originals = tuple(file.original for file in files if file.original)
         # `/retry` reuses a question that was read whole, but a person must never be answered "NOTHING_TO_REPORT".
         record.exchange.read_whole = not (context.job.scheduled or context.may_be_silent) and not any(
-            file.failed or file.original for file in files
+            file.failed or file.original or file.path for file in files
         )
 
 

@@ -124,6 +124,8 @@ class Client:
         try:
             if not await _command_in(call, prompt.session):
                 is_taken = await prompt.steer(await _handed_over(call, prompt.process, call.question))
+                if not is_taken:
+                    await call.take_back()
             log.info("follow-up taken" if is_taken else "follow-up waits for the prompt's end", agent=self.name)
         except BaseException:
             await self._end(prompt, call)

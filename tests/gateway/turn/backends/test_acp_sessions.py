@@ -9,6 +9,7 @@ import pytest
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.platform import GROUP, Place
+from tests.gateway.desk import ROOM
 from tests.gateway.test_accounting import draftwire
 from tests.gateway.turn.backends.support import decide, doctor_says
 from tests.gateway.turn.backends.test_acp import agent, received  # noqa: F401
@@ -58,6 +59,19 @@ async def test_only_an_approver_chooses_a_mode_that_asks_less(meet, agent, platf
     await chat.ask("/deny", GROUP)
     command, path = (each["prompt"][0]["text"] for each in received("session/prompt")[-2:])
     assert command == "/ship it now" and path.startswith("[From")
+
+
+async def test_a_mode_that_asks_less_ends_with_its_choosers_office(open_desk, agent, received):
+    people = {"type": "telegram", "token": "1:a", "allow_from": ["1", "2"], "agent": "coder", "approvers": ["1"]}
+    desk = await open_desk(people, agents={"coder": agent("modes")})
+    await desk.ask("hello", ROOM)
+    await desk.ask("/mode auto", ROOM)
+    await desk.ask("go", ROOM, user="2")
+    assert [each["modeId"] for each in received("session/set_mode")] == ["default", "auto"]
+    channel = desk.settings.channel.model_copy(update={"approvers": ("3",)})
+    desk.settings.replace(desk.settings.root.model_copy(update={"channels": {"bot": channel}}))
+    await desk.ask("again", ROOM, user="2")
+    assert received("session/set_mode")[-1]["modeId"] == "default"
 
 
 @only("telegram")
@@ -159,6 +173,21 @@ async def test_a_follow_up_joins_the_prompt_ahead_of_others_or_starts_the_next(m
     await chat.sees("Heard late.")
     assert texts(received("_session/steering")) == ["blue", "late"]
     assert texts(received("session/prompt")) == ["hold", "other", "hold", "late"] and not received("session/cancel")
+
+
+@pytest.mark.parametrize("word", ["declined", "taken"])
+@only("telegram")
+async def test_a_follow_up_reaches_the_agent_once_across_a_kill(meet, agent, platform, received, word):
+    chat = await meet(agent("steering", "load"))
+    await platform.say("hold")
+    await chat.sees("Working on it.")
+    await platform.say(f"/steer {word}")
+    await until(lambda: "follow-up taken" in chat.daemon.log or "follow-up waits" in chat.daemon.log)
+    await chat.daemon.kill()
+    await chat.daemon.start(platform)
+    await chat.sees("Heard declined." if word == "declined" else "interrupted by a restart")
+    assert texts(received("_session/steering")) == [word]
+    assert texts(received("session/prompt")) == ["hold", *[word] * (word == "declined")]
 
 
 @only("telegram")

@@ -7,13 +7,17 @@ import sys
 import pytest
 
 from channels.files import File
+from channels.inbound import Deletion
+from gateway.store.upkeep import prune
 from gateway.tools.errors import ToolError
 from gateway.tools.working_folder.changes import changes_in
 from gateway.tools.working_folder.files import UPLOADS, read_named, save_upload
+from gateway.tools.working_folder.uploads import sweep_uploads
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes import acp_agent
-from tests.gateway.desk import ROOM
+from tests.gateway.desk import DM, ROOM
+from tests.gateway.test_accounting import draftwire
 
 KEY = "k3y-0f-the-agent"
 
@@ -67,6 +71,54 @@ async def test_files_go_in_and_come_out_only_for_those_who_may_use_the_agent(ope
     for command in ("/diff", "/get long.txt"):
         await desk.ask(command, ROOM, user="2")
     assert desk.shown(ROOM) and not desk.channel.files(ROOM)
+
+
+async def test_an_upload_lasts_as_long_as_its_turn(open_desk, agent, folder):
+    async def left():
+        assert not await sweep_uploads(desk.services.database, desk.services.settings)
+        return sorted(path.name[13:] for path in (folder / UPLOADS).glob("*-*"))
+
+    people = {"type": "telegram", "token": "1:a", "allow_from": ["1"], "agent": "coder"}
+    desk = await open_desk(people, agents={"coder": agent})
+    first = await desk.say("look", files=[desk.file("a.txt", b"a")])
+    await desk.idle()
+    await desk.ask("look", files=[desk.file("b.txt", b"b")])
+    await desk.ask("/retry")
+    await prune(desk.services.database, None)
+    assert await left() == ["a.txt", "b.txt"]
+    await desk.intake.receive(Deletion(DM, (first,)))
+    await desk.idle()
+    assert await left() == ["b.txt"]
+    await prune(desk.services.database, 1e-9)
+    assert await left() == []
+
+
+@only("telegram")
+async def test_forget_deletes_a_persons_uploads(meet, agent, folder, platform):
+    chat = await meet(agent)
+    await platform.say("look", file=("a.txt", "text/plain", b"a"))
+    await chat.finished()
+    [saved] = (folder / UPLOADS).glob("*-a.txt")
+    await draftwire(chat.daemon, "forget", "--channel", "bot", "--user", platform.user_id(1), "--yes")
+    assert not saved.exists()
+
+
+def test_the_repositorys_own_secrets_stay_in_it(folder):
+    password, token, body = "correct-horse-9", "ghp_" + "a1B2" * 9, "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n" * 3
+    (folder / "api").mkdir()
+    withheld = (".env", "api/.env.local", "api/prod.env", ".npmrc", "id_ed25519")
+    for name in withheld:
+        (folder / name).write_text(f"DB_PASSWORD={password}\nPIN=4711\n")
+    (folder / "alias").symlink_to(".env")
+    for name in (*withheld, "alias"):
+        with pytest.raises(ToolError, match="no such file"):
+            read_named(folder, name)
+    (folder / ".env.example").write_text("DB_PASSWORD=\n")
+    key = f"-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----"
+    (folder / "run.log").write_text(f"sk_buff_head_initialise {password} {token}\n{key}\n")
+    assert read_named(folder, ".env.example").content == b"DB_PASSWORD=\n"
+    for sent in (read_named(folder, "run.log").content.decode(), changes_in(folder).diff.decode()):
+        assert "sk_buff_head_initialise [redacted] [redacted]" in sent and "MIIE" not in sent and "4711" not in sent
 
 
 def test_nothing_outside_the_folder_is_read(folder, tmp_path):
