@@ -74,6 +74,18 @@ async def test_a_mode_that_asks_less_ends_with_its_choosers_office(open_desk, ag
     assert received("session/set_mode")[-1]["modeId"] == "default"
 
 
+async def test_a_command_that_steers_an_approvers_turn_still_needs_approval(open_desk, agent, received):
+    people = {"type": "telegram", "token": "1:a", "allow_from": ["1", "3"], "approvers": ["1"], "admins": ["3"]}
+    desk = await open_desk(people | {"agent": "coder"}, agents={"coder": agent()})
+    await desk.say("hold", ROOM)
+    await desk.sees("Working on it.", ROOM)
+    await desk.say("/steer /ship it", ROOM, user="3")
+    await desk.sees("takes no messages while it works", ROOM)
+    await desk.say("/stop", ROOM)
+    await desk.sees("May I run /ship?", ROOM)
+    assert texts(received("session/prompt")) == ["hold"]
+
+
 @only("telegram")
 async def test_doctor_names_the_modes_that_there_are(agent, platform, tmp_path):
     assert "in the mode auto" in (await doctor_says(agent("modes", mode="auto"), tmp_path)).message
