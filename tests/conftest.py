@@ -34,6 +34,8 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        # The tests make many short-lived objects, and by default it would look at them after every 700.
+        gc.set_threshold(20_000)
         gc.enable()
 
 

@@ -23,6 +23,7 @@ from config.schema.root import settings_model
 
 PRELOADED = (
     "gateway.cli", "gateway.app.daemon", "alembic.command", "asyncpg", "jsonschema", "mcp", "polib",
+    "gateway.backends.outside.acp.sessions", "gateway.tools.mcp.transports", "httpcore2", "mcp.client.oauth",
     "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", "sqlalchemy.ext.asyncio",
 )  # fmt: skip
 """With the platforms' adapters and the providers' formats. None of them may start a thread when it is imported."""

@@ -8,10 +8,12 @@ import json
 import aiohttp
 import pytest
 from aiohttp import web
+from typer.testing import CliRunner
 
+from gateway.cli import app
 from gateway.store.tables import usage
 from tests.conftest import only
-from tests.daemon import DRAFTWIRE, until
+from tests.daemon import until
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.server import LoopbackServer
 from tests.gateway.store.samples import on
@@ -19,11 +21,9 @@ from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 
 async def draftwire(daemon, *arguments):
-    command = (DRAFTWIRE, *arguments, "--config", daemon.path)
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-    printed, _ = await process.communicate()
-    assert process.returncode == 0
-    return printed.decode()
+    result = await asyncio.to_thread(CliRunner().invoke, app, [*arguments, "--config", str(daemon.path)])
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def counted(server):

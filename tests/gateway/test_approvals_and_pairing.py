@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes import mcp_server
@@ -19,9 +21,17 @@ async def choose(platform, request, label, user):
         await platform.click(request, label, user=user)
 
 
-async def test_an_mcp_call_runs_only_when_an_approver_approves_it(platform, model, begin, tmp_path):
+@pytest.fixture
+async def kit(tmp_path, monkeypatch):
+    """The settings of an MCP server in this process, which writes its notes to the file `record`."""
+    monkeypatch.setenv("RECORD_FILE", str(tmp_path / "record"))
+    async with mcp_server.serving(lambda address: mcp_server.build().streamable_http_app()) as address:
+        yield {"url": f"{address}/mcp"}
+
+
+async def test_an_mcp_call_runs_only_when_an_approver_approves_it(kit, platform, model, begin, tmp_path):
     record, asker, admin = tmp_path / "record", platform.user_id(1), platform.user_id(3)
-    tools = {"tools": {"mcp": {"kit": mcp_server.config(record)}}, "agents": {"default": {"tools": ["kit_*"]}}}
+    tools = {"tools": {"mcp": {"kit": kit}}, "agents": {"default": {"tools": ["kit_*"]}}}
     scene = await begin({"admins": [admin], "allow_from": [asker]}, **tools)
 
     model.script = [Answer(["Looking."], [("kit_record", {"note": "first"})]), Answer(["Done."])]

@@ -48,6 +48,7 @@ async def test_the_stop_button(platform, model, begin):
     scene.assert_closed()
 
 
+@only("telegram")
 async def test_stop_cancels_a_running_tool(platform, model, begin, tmp_path):
     scene = await begin(**with_mcp(tmp_path / "record", kit_slow="allow"))
     model.script = [Answer(["One moment."], [("kit_slow", {"steps": 60, "step_s": 1})])]

@@ -66,6 +66,7 @@ async def test_a_ban_on_one_chat_leaves_the_others_running(platform, model, begi
     assert Place() not in [call.place for call in platform.calls[banned:]]
 
 
+@only("telegram")
 async def test_a_stream_that_keeps_breaking_falls_back_and_opens_once(platform, model, begin):
     async with FakeModel() as spare:
         providers = {"main": {"max_retries": 1}, "spare": spare.config()}

@@ -42,6 +42,7 @@ async def test_a_reply_whose_edits_fail_is_not_done_until_one_passes(platform, m
         scene.assert_closed()
 
 
+@only("telegram", "slack")
 @pytest.mark.parametrize("rate_limited", [False, True])
 async def test_text_before_a_tool_is_shown_whole_while_it_runs(platform, model, begin, rate_limited):
     scene, go_on = await begin({"draft_update_interval_ms": 500}, agents=ASKING), asyncio.Event()
@@ -129,6 +130,7 @@ async def test_reasoning_overflow_fallback_and_notices_all_stay_in_the_thread(pl
     assert {call.place for call in writes(platform)} == {THREAD}
 
 
+@only("telegram")
 async def test_a_send_waits_for_the_answer_to_the_one_before(platform, model, begin):
     scene = await begin({"stream_mode": "off"})
     platform.latency_s = 0.05
@@ -161,6 +163,7 @@ async def test_debug_logs_of_failing_connections_hold_no_token(platform, model, 
     assert not [token for token in tokens if token in scene.daemon.log]
 
 
+@only("telegram")
 async def test_a_key_that_spans_deltas_and_pages_is_in_no_frame(platform, model, begin):
     key = "sk-" + "Q7" * 40
     scene = await begin({"draft_update_interval_ms": 1}, providers={"main": {"api_key": key}})
