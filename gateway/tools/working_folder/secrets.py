@@ -1,25 +1,22 @@
 """Keeps a repository's own secrets, of which the configuration knows nothing, out of what is sent from it."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
-
-import regex
 
 from config.loading.secrets import KEY_PREFIX, RANDOM
 from config.redaction import redact_file
 
-DOTENV = regex.compile(r"(?!.*\.(example|sample|template|dist)(\.|$))(\.env([._-].*|rc)?|.*\.env)", regex.I)
-_OTHER_SECRET_FILE = regex.compile(
+DOTENV = re.compile(r"(?!.*\.(example|sample|template|dist)(\.|$))(\.env([._-].*|rc)?|.*\.env)", re.I)
+_OTHER_SECRET_FILE = re.compile(
     r"""\.(ssh|aws|gnupg|kube|netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|dev\.vars)
       | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
       | .*\.(key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate(\.backup)?)
       | \.?(secrets?|credentials|auth|oauth_creds)\.(json|ya?ml|toml)""",
-    regex.I | regex.VERBOSE,
+    re.I | re.VERBOSE,
 )
-_PRIVATE_KEY = regex.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[\w\s+/=\\:,.]|-(?!-)){40,20000})", regex.ASCII
-)
-_VENDOR_KEY = regex.compile(rf"\b{KEY_PREFIX.pattern}[\w-]{{0,300}}|\bAKIA[A-Z\d]{{16}}\b", regex.ASCII)
+_PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[\w\s+/=\\:,.]|-(?!-)){40,20000})"
+_VENDOR_KEY = rf"\b{KEY_PREFIX.pattern}[\w-]{{0,300}}|\bAKIA[A-Z\d]{{16}}\b"
 MAX_KEYS = 200
 """In one file. Removing each takes a pass over it."""
 
@@ -31,9 +28,12 @@ def holds_secrets(path: Path) -> bool:
 
 def without_secrets(content: bytes, known: Collection[str]) -> bytes:
     """Also removes private keys and the keys of well-known vendors. Raises `PermissionError` if it is full of them."""
+    # Unlike `re`, it lets the event loop run during a long search. It is slow to import.
+    import regex
+
     text = content.decode("latin-1")
-    found = {key[1].strip() for key in _PRIVATE_KEY.finditer(text, concurrent=True)}
-    for key in _VENDOR_KEY.finditer(text, concurrent=True):
+    found = {key[1].strip() for key in regex.finditer(_PRIVATE_KEY, text, regex.ASCII, concurrent=True)}
+    for key in regex.finditer(_VENDOR_KEY, text, regex.ASCII, concurrent=True):
         # A name in a program, such as `sk_buff_head_initialise`, may begin like a key.
         if RANDOM.search(key[0]) or key[0] not in (key[0].lower(), key[0].upper()) or key[0].startswith("AKIA"):
             found.add(key[0])
