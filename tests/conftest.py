@@ -39,6 +39,16 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_collection_modifyitems(items):
+    """A test that asks for more time than the others goes first, so that the run does not end by waiting for it."""
+
+    def is_long(item):
+        timeout = item.get_closest_marker("timeout")
+        return bool(timeout) and timeout.args[0] > float(item.config.getini("timeout"))
+
+    items.sort(key=is_long, reverse=True)
+
+
 @pytest.fixture(autouse=True)
 def no_known_secrets(monkeypatch):
     """What the redactor knows belongs to the process, and must not pass from one test to the next."""
