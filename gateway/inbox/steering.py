@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from config.language import tr
-from gateway import access, notices
+from gateway import access
 from gateway.delivery.notifier import Notifier
 from gateway.inbox.dispatcher import Submitter
 from gateway.inbox.lanes import Lanes
@@ -42,12 +42,17 @@ class Steering:
                 self._tasks.spawn(self._tell(turn, follow_up))
 
     def target_elsewhere(self, follow_up: Question) -> Turn | None:
-        """The turn that a `/steer` means, where that is not its sender's own in the same conversation."""
+        """The turn that a `/steer` means, where that is not its sender's own in the same conversation.
+
+        It never means one that its sender may not stop. Their own may have just ended, and it then starts their next.
+        """
         route, turns = follow_up.route, self._turns(follow_up)
         own = [turn for turn in turns if turn.job.author.id == follow_up.author.id]
-        if any(turn.job.conversation == follow_up.conversation for turn in own):
+        if any(turn.job.conversation == follow_up.conversation for turn in own) or self._has_one_waiting(follow_up):
             return None
-        here = [turn for turn in turns if turn.job.route.thread == route.thread]
+        sender = self._settings.for_job(follow_up)
+        controlled = [turn for turn in turns if access.may_control(sender, turn.job.author.id)]
+        here = [turn for turn in controlled if turn.job.route.thread == route.thread]
         # Some platforms' slash commands name no thread, so from outside any it reaches the sender's own in all.
         anywhere = own if route.thread in ("", route.reply_to) else []
         return next(iter([turn for turn in here if turn in own] or here or anywhere), None)
@@ -55,9 +60,6 @@ class Steering:
     async def redirect(self, follow_up: Question, target: Question) -> None:
         """It becomes a question of the turn's author and runs with their rights, so the sender must have those too."""
         sender = self._settings.for_job(follow_up)
-        if not access.may_control(sender, target.author.id):
-            await self._notifier.answer(follow_up.as_notice(tr(notices.ASKER_ONLY)))
-            return
         if sender.person.id != target.author.id and not access.has_rights_of(sender, self._settings.for_job(target)):
             refusal = tr("You cannot steer that reply, because it has tools, documents or accounts that you do not.")
             await self._notifier.answer(follow_up.as_notice(refusal))
@@ -67,6 +69,10 @@ class Steering:
         moved = replace(follow_up, key=f"{follow_up.key}/steers", route=route, seeks_turn=False)
         moved = replace(moved, conversation=target.conversation, author=target.author)
         await self._submitter.start(await self._inbox.move(follow_up, moved))
+
+    def _has_one_waiting(self, follow_up: Question) -> bool:
+        queued = self._lanes.queued(follow_up.conversation)
+        return any(isinstance(job, Question) and job.author.id == follow_up.author.id for job in queued)
 
     def _turns(self, follow_up: Question) -> list[Turn]:
         turns = [each.scope for each in self._lanes.running() if isinstance(each.scope, Turn)]

@@ -1,11 +1,9 @@
 """A follow-up joins a running turn at its next call to the model."""
 
 import asyncio
-import json
 
 import pytest
 
-from gateway import notices
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import ROOM, said
@@ -107,11 +105,11 @@ async def test_without_steering_a_message_waits_for_the_whole_turn(open_desk, mo
 
 async def test_only_an_admin_steers_anothers_turn_which_keeps_its_askers_rights(open_desk, model, workshop):
     desk = await open_desk({"admins": ["3"], "on_busy": "steer"}, **workshop.sections)
-    model.script = [BUILDING, Answer(["Unrelated."]), BUILDING]
+    model.script = [BUILDING, Answer(["A turn of its own."]), Answer(["Unrelated."]), BUILDING]
     await desk.say("build it", ROOM)
     await until(workshop.runs)
     await desk.say("/steer make it red", ROOM, user="2")
-    await desk.sees(notices.ASKER_ONLY, ROOM)
+    await desk.sees("A turn of its own.", ROOM)
     await desk.say("a question of my own", ROOM, user="3")
     await desk.sees("Unrelated.", ROOM)
     await until(lambda: len(desk.bot.lanes.running()) == 1)
@@ -119,9 +117,20 @@ async def test_only_an_admin_steers_anothers_turn_which_keeps_its_askers_rights(
     await desk.sees(TAKEN, ROOM)
     workshop.finish()
     await desk.idle()
-    told = model.requests[2]["messages"][-1]["content"]
+    told = model.requests[3]["messages"][-1]["content"]
     assert ('[From "User3"' in told, told.endswith("make it blue"), workshop.runs()) == (True, True, ["1", "1"])
-    assert "red" not in json.dumps(said(model.requests[-1]))
+
+
+async def test_an_admin_whose_own_question_is_waiting_steers_that(open_desk, model, workshop):
+    desk = await open_desk({"admins": ["3"], "limits": {"concurrent_runs": 1}}, **workshop.sections)
+    model.script = [BUILDING, Answer(["Built."])]
+    await desk.say("build it", ROOM)
+    await until(workshop.runs)
+    await desk.say("draw a house", ROOM, user="3")
+    await desk.say("/steer make it blue", ROOM, user="3")
+    workshop.finish()
+    await desk.idle()
+    assert (last_roles(model.requests[1])[-1], said(model.requests[-1])[-1].endswith("blue")) == ("tool", True)
 
 
 @pytest.mark.parametrize("lacked", ["tool", "folder", "account"])
