@@ -90,6 +90,8 @@ class WithdrawHandler:
 
     async def _finish(self, job: Withdraw, unstarted: Sequence[Job]) -> None:
         lanes, corrections = self._lanes, self._store.corrections
+        # A turn that was recorded since the first erasing is in the history, and its reply may still be going out.
+        await self._erase(job)
         await self._store.inbox.drop(unstarted, "the question was deleted")
         await corrections.clean_jobs(job)
         lanes.advance()

@@ -70,6 +70,26 @@ async def test_with_keep_after_new_only_the_export_keeps_it(open_desk, model):  
     ]
 
 
+async def test_a_turn_that_ends_as_its_deletion_is_taken_up_is_erased_before_its_last_write(open_desk, model):  # noqa: F811
+    desk, gate = await open_desk(), asyncio.Event()
+    model.script = [Answer(["Noted ", gate, "it."])]
+    secret = await desk.say(WORD)
+    await desk.sees("Noted")
+    job = await desk.store.corrections.delete(Deletion(DM, (secret,)), keep_for_export=False)
+    desk.channel.latency = lambda op: 3600
+    gate.set()
+
+    async def is_in_history():
+        return any(turn["in_history"] for turn in (await desk.tables())["turns"])
+
+    async def is_erased():
+        return not await is_in_history()
+
+    await until(is_in_history)
+    await desk.submitter.start([job])
+    await until(is_erased, timeout_s=5)
+
+
 async def test_the_other_messages_of_its_question_stay(open_desk, model):  # noqa: F811
     desk = await open_desk()
     first, second = desk.message("one"), desk.message(WORD)
