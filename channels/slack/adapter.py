@@ -32,7 +32,7 @@ from channels.slack.settings import SlackSettings
 from channels.slack.socket_mode import SocketMode
 from channels.slack.user_groups import UserGroups
 from config.finding import Finding
-from config.payloads import Json
+from config.payloads import MALFORMED, Json
 
 log = structlog.get_logger()
 
@@ -140,9 +140,13 @@ class SlackChannel(Channel[SlackSettings]):
             raise web.HTTPServiceUnavailable
         payload = await verified_payload(request, self.settings.signing_secret.get_secret_value())
         sink.alive()
-        if payload.get("type") == "url_verification":
-            return web.Response(text=payload["challenge"])
-        await self._receive(payload, sink)
+        try:
+            if payload.get("type") == "url_verification":
+                return web.Response(text=payload["challenge"])
+            await self._receive(payload, sink)
+        except MALFORMED as error:
+            log.warning("slack request not understood", channel=self.name, cause=type(error).__name__)
+            raise web.HTTPBadRequest from None
         return web.Response()
 
     async def _socket_url(self) -> str:

@@ -17,6 +17,9 @@ TARGETS = {
     "agents": ("gateway.backends.outside",),
     "api": ("gateway.http.api", "gateway.tools.files"),
     "hooks": ("config.templates", "channels.markup.inline", "channels.markup.scanner"),
+    "webhooks": ("channels.telegram", "channels.slack", "channels.teams"),
+    "documents": ("gateway.readers",),
+    "knowledge": ("gateway.knowledge",),
     **{
         name: (f"channels.{name}", "config.payloads")
         for name in ("telegram", "discord", "slack", "matrix", "teams", "web")

@@ -135,8 +135,9 @@ async def test_a_bad_signature_is_refused(hooked, flaw):
     assert (bot.received, bot.signs_of_life) == ([], 0)
 
 
-async def test_a_body_that_is_no_payload_is_refused(hooked):
-    assert (await hooked[1].post("events_api", ["list"]))[0] == 400
+@pytest.mark.parametrize("body", [["list"], {"type": "url_verification"}, {"event": "text"}])
+async def test_a_body_that_is_no_payload_is_refused(hooked, body):
+    assert (await hooked[1].post("events_api", body))[0] == 400
 
 
 async def test_a_body_of_a_million_brackets_is_refused(hooked):
