@@ -44,9 +44,9 @@ class PrivateChats:
             log.warning("private chat not opened", channel=channel.name, user=user, cause=str(error))
             return None
 
-    async def notice_to(self, user: str, topic: str) -> Notice | None:
+    async def notice_to(self, user: str, topic: str, *, patiently: bool = False) -> Notice | None:
         """An empty notice for a person's private chat, which is not stored yet. None if that chat cannot be found."""
-        if not (route := await self.route_to(user)):
+        if not (route := await self.route_to(user, patiently=patiently)):
             return None
         conversation = conversation_key(self._bot, route)
         key, author = f"{topic}/{user}", Sender(user)

@@ -88,7 +88,7 @@ class SignInPrompt:
     async def _send(self, account: Account, link: str, undelivered: asyncio.Event) -> None:
         """After a crash the notice is already stored, and is delivered like any other."""
         courier = self._courier
-        notice = await courier.private_chats.notice_to(account.person, f"sign-in/{link}")
+        notice = await courier.private_chats.notice_to(account.person, f"sign-in/{link}", patiently=True)
         # Somebody who writes in the name of a group has no private chat.
         if not notice or not notice.route.private:
             undelivered.set()

@@ -36,7 +36,7 @@ class PrivateCopies:
                 await self._conclude(notice, reply, decision)
 
     async def _send_to(self, approver: str) -> None:
-        notice = await self._courier.private_chats.notice_to(approver, f"approval/{self._request.code}")
+        notice = await self._courier.private_chats.notice_to(approver, f"approval/{self._request.code}", patiently=True)
         if notice and not self._decision:
             with self._settings.speaking_to(notice):
                 await self._show(replace(notice, segments=self._saying(tr(wording.COPY_LAPSED))))

@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
+from channels.errors import Unavailable
 from channels.inbound import Route, Sender
 from config.schema.tools import ToolSettings
 from gateway.http.connect import ConnectPages
@@ -319,6 +320,19 @@ async def test_someone_whom_the_bot_cannot_write_to_is_told_what_to_send(platfor
     platform.fault = lambda call: "blocked" if call.op == "send" and not call.place.group else None
     await platform.say("who am I?", GROUP)
     await scene.sees("Send me /connections add tracker in a private chat", GROUP)
+
+
+async def test_the_link_is_sent_although_the_private_chat_does_not_open_at_once(office):
+    desk, faults = await office(), [Unavailable("HTTP 502")]
+
+    async def private_chat(user):
+        if faults:
+            raise faults.pop()
+        return Route(user, private=True)
+
+    desk.channel.private_chat = private_chat
+    await desk.say("who am I?", ROOM)
+    assert await link_in(chat(desk)) and not faults
 
 
 async def test_doctor_says_whether_people_can_sign_in(tracker):
