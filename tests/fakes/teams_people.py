@@ -113,7 +113,7 @@ class People:
         del new["textFormat"]
         self.push(new | {"type": "messageUpdate", "channelData": new["channelData"] | {"eventType": "editMessage"}})
 
-    async def delete(self, message_id):
+    async def take_back(self, message_id):
         old = self.written.pop(message_id)
         kept = {
             key: value for key, value in old.items() if key not in ("text", "textFormat", "entities", "attachments")

@@ -7,7 +7,7 @@ from tests.bench.chaos.run import Chaos
 
 @pytest.mark.timeout(400)
 async def test_kills_and_faults_break_no_guarantee(tmp_path):
-    report = await Chaos(tmp_path, f"sqlite:///{tmp_path}/store.db", replies=120, kills=4, seed=1).run()
+    report = await Chaos(tmp_path, f"sqlite:///{tmp_path}/store.db", replies=200, kills=4, seed=1).run()
     assert not report.violations.total(), str(report)
     exercised = (
         "platform faults",
@@ -15,5 +15,9 @@ async def test_kills_and_faults_break_no_guarantee(tmp_path):
         "tool runs",
         "files sent to the bot",
         "files sent by the bot",
+        "rollouts",
+        "turns that a follow-up joined",
+        "deletions",
+        "calls with the role that ran",
     )
     assert all(report.totals[name] for name in exercised)

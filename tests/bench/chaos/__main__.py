@@ -5,6 +5,7 @@ The seed fixes the odds. What is asked, and where a kill or a fault lands, also 
 
 import argparse
 import asyncio
+import logging
 import shutil
 import sys
 import tempfile
@@ -22,6 +23,8 @@ def main():
     parser.add_argument("--postgres", action="store_true", help="use a real PostgreSQL server in place of SQLite")
     parser.add_argument("--cap-mb", type=int, default=CAP_MB, help="for the daemon with its child processes")
     options, home = parser.parse_args(), Path(tempfile.mkdtemp(prefix="draftwire-chaos-"))
+    # Otherwise the MCP server's SDK turns on a log of every request.
+    logging.basicConfig(level=logging.WARNING)
 
     def run(url):
         return asyncio.run(Chaos(home, url, options.replies, options.kills, options.seed, options.cap_mb).run())

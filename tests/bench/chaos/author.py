@@ -1,16 +1,28 @@
 """The model. Each attempt at an answer has its own words and length, so that a stale one shows."""
 
 import base64
+import json
 import re
 
+from tests.bench.chaos.audiences import check_request
 from tests.bench.chaos.errands import Heard, file_out, files_in
 from tests.fakes.model import Answer
 
 BREAK_RATE = 0.15
 LONG_RATE = 0.08
 MAX_SCHEDULE_DELAY_S = 4
-TOOLS = {"tool": "note", "approval": "guarded_note", "file out": "send_file", "schedule": "schedule_create"}
+TOOLS = {
+    "tool": "note",
+    "approval": "guarded_note",
+    "file out": "send_file",
+    "schedule": "schedule_create",
+    "steered": "note",
+    "restricted tool": "restricted_note",
+    "account": "tracker_whoami",
+    "shared account": "tracker_whoami",
+}
 """By the kind of errand."""
+SIGN_IN = "tracker_sign_in"
 SUCCESS = re.compile(r"noted \d+|The file \S+ is attached|Schedule \d+ is set")
 
 
@@ -25,12 +37,18 @@ class Author:
         self.calls += 1
         if not body.get("tools"):
             self.summaries += 1
+            check_request(self._errands, body, [])
             return Answer(["People asked, and were answered."])
         messages = body["messages"]
         asked_at = max(index for index, message in enumerate(messages) if message["role"] == "user")
         errands, since = self._hear(messages[asked_at]["content"]), messages[asked_at + 1 :]
+        check_request(self._errands, body, errands)
+        for errand in errands:
+            if errand.steers:
+                _end_steered(errand.steers, json.dumps(messages))
+        offered = [tool["function"]["name"] for tool in body["tools"]]
         position = sum(message["role"] == "assistant" for message in since)
-        calls = [call for errand in errands if (call := self._call_for(errand, since))]
+        calls = [call for errand in errands if (call := self._call_for(errand, since, offered))]
         deltas = []
         for errand in errands:
             long = not calls and self._dice.random() < LONG_RATE
@@ -51,18 +69,20 @@ class Author:
         text = "\n".join(block.get("text", "") for block in blocks)
         urls = [block["image_url"]["url"] for block in blocks if "image_url" in block]
         files = files_in(text, [base64.b64decode(url.partition(",")[2]) for url in urls])
-        # Where Slack has not given a name in time, the id stands for it.
-        user = int(found[1]) if (found := re.search(r'\[From "(?:User ?|U)(\d+)"', text)) else None
+        # Where the platform has given no name, the id stands for it.
+        user = int(found[1]) if (found := re.search(r'\[From "(?:User ?|U|@user)(\d+)[":]', text)) else None
         errands = []
         for number, edited in re.findall(r"job(\d+)( reworded)?", text):
             errands.append(errand := self._errands.by_number[int(number)])
             errand.heard = Heard(user, bool(edited), files if errand.files_in else ())
         return errands
 
-    def _call_for(self, errand, since):
+    def _call_for(self, errand, since, offered):
         """Only `send_file` is called again after an interruption, because the same file is attached only once."""
         if errand.kind not in TOOLS:
             return None
+        if errand.kind == "account" and "tracker_whoami" not in json.dumps([each.get("tool_calls") for each in since]):
+            return (SIGN_IN, {}) if SIGN_IN in offered else (TOOLS[errand.kind], self._arguments(errand))
         results = [str(message["content"]) for message in since if message["role"] == "tool"]
         errand.tool_succeeded = any(map(SUCCESS.search, results))
         if errand.occurrence:
@@ -75,6 +95,8 @@ class Author:
         if errand.kind == "file out":
             name, text = file_out(errand)
             return {"name": name, "content": text}
+        if errand.kind == "steered":
+            return {"errand": errand.number, "seconds": self._dice.uniform(0.2, 1.5)}
         if errand.kind != "schedule":
             return {"errand": errand.number}
         occurrence, when = errand.occurrence, {"in_s": self._dice.uniform(0.1, MAX_SCHEDULE_DELAY_S)}
@@ -84,3 +106,10 @@ class Author:
             self._errands.write(occurrence, 1)
             occurrence.complete = True
         return when | {"text": " ".join(occurrence.words)}
+
+
+def _end_steered(errand, history):
+    """Its follow-up is being answered. An answer to its tool's result counts only if the history has kept it."""
+    if len(errand.texts) == 1 or (errand.texts[0][0] in history and errand.texts[1][0] not in history):
+        del errand.texts[1:]
+        errand.complete = errand.was_steered = True

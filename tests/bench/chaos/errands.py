@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from tests.fakes.model import prose, words
 from tests.fakes.platform import Place
 
 IMAGE_WIDTHS = 200
+ON_CALL = (1, 2)
+"""The people who hold the role that the restricted tool needs."""
 
 
 class Heard(NamedTuple):
@@ -52,6 +55,22 @@ class Errand:
     """The call that schedules it is not known to have taken effect."""
     in_company: bool = False
     """Somebody else in the chat was waiting for an answer when it was asked."""
+    asked_at: float = field(default_factory=time.monotonic)
+    steers: "Errand | None" = None
+    was_steered: bool = False
+    """Its follow-up took the place of its last call of the model."""
+    deleted_at: float | None = None
+    deleted_while_away: bool = False
+    read_again_at: float = 0.0
+    """When the model first got it with a question that followed its deletion."""
+    commands: int = 0
+    """How many its asker sent in order to sign in or out."""
+    faults: set[str] = field(default_factory=set)
+    """What was wrong with the model's requests that held it."""
+
+    @property
+    def account(self):
+        return f"{self.bot}/{self.user}"
 
     @property
     def words(self):

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from itertools import combinations
 from typing import NamedTuple
 
+from tests.bench.chaos.errands import ON_CALL
 from tests.bench.chaos.witness import REQUEST, WAITING
 from tests.fakes.model import words
 
@@ -23,10 +24,24 @@ VIOLATIONS = (
     "tools run twice",
     "tools run without approval",
     "untrue reports of a tool",
+    "tools cut short",
+    "tools run without their right",
+    "follow-ups heard twice",
+    "deleted text read",
+    "text outside its audience",
 )
-CONFIRMATION = re.compile(r"Schedule (\d+) is set for [^\n]*")
-LATE = re.compile(r"This is late\. It was due on [^\n]*")
 CLICKED_LATE = "No such request is waiting."
+NOTES = {
+    "confirmation": re.compile(r"Schedule (\d+) is set for [^\n]*"),
+    "late": re.compile(r"This is late\. It was due on [^\n]*"),
+    "clicked late": re.compile(re.escape(CLICKED_LATE)),
+    "steering": re.compile(r"Got it\. I will take that into account[^\n]*|Continued below, with the new message\."),
+    "stopped": re.compile(r"Stopped\."),
+    "sign-in": re.compile(
+        r"(Sign in to|You are signed in to|Your account on|I need your account on) tracker\b.*", re.DOTALL
+    ),
+}
+WITH_A_REQUEST = ("approval", "shared account")
 SCHEDULED = ("scheduled text", "scheduled prompt", "every minute")
 
 
@@ -37,13 +52,12 @@ class Finding(NamedTuple):
 
 
 class Judge:
-    def __init__(self, witness, errands, tool_runs):
-        """`tool_runs` counts by errand the effects that the tools themselves wrote down."""
-        self._witness, self._errands, self._tool_runs = witness, errands, tool_runs
+    def __init__(self, witness, errands, effects):
+        self._witness, self._errands, self._effects = witness, errands, effects
         self.findings = []
         self.excused = {}
         """Why each duplicate is inside the window, by message."""
-        self.missed_edits = 0
+        self.missed_edits = self.missed_deletions = 0
         self._texts, self._requests, self._files = defaultdict(list), defaultdict(list), defaultdict(list)
         self._others = []
         for shown in witness.messages():
@@ -59,8 +73,10 @@ class Judge:
             self._check_question(errand)
             self._check_files(errand)
             self._check_tool(errand)
-            if errand.kind == "approval":
+            self._check_requests_to_the_model(errand)
+            if errand.kind in WITH_A_REQUEST:
                 self._check_approval(errand)
+        self._check_links(errands)
         self._check_others(errands)
         self._check_closed()
         return self.findings
@@ -82,7 +98,11 @@ class Judge:
         }
 
         def is_whole(kept):
-            return errand.complete and [word for shown in kept for word in said[shown.id]] == errand.words
+            visible = [word for shown in kept for word in said[shown.id]]
+            if errand.deleted_at and errand.optional:
+                # It was stopped at some word of some attempt.
+                return len(set(visible)) == len(visible)
+            return errand.complete and visible == errand.words
 
         if not messages:
             if not errand.optional:
@@ -123,14 +143,33 @@ class Judge:
                 self._found("duplicates", errand, copies)
 
     def _check_tool(self, errand):
-        runs = self._tool_runs[errand.number]
+        runs = self._effects.runs[errand.number]
         if runs > 1:
             self._found("tools run twice", errand)
-        if errand.kind in ("tool", "approval") and errand.tool_succeeded and not runs:
+        if errand.kind not in ("file out", "schedule") and errand.tool_succeeded and not runs:
             self._found("untrue reports of a tool", errand)
+        if errand.number in self._effects.cut_short:
+            self._found("tools cut short", errand)
+        lacks_role = errand.kind == "restricted tool" and errand.user not in ON_CALL
+        if runs and (lacks_role or self._effects.accounts.get(errand.number, errand.account) != errand.account):
+            self._found("tools run without their right", errand)
+
+    def _check_requests_to_the_model(self, errand):
+        for fault in sorted(errand.faults):
+            if fault == "deleted text read" and self._witness.may_miss_deletion(errand):
+                self.missed_deletions += 1
+            else:
+                self._found(fault, errand)
+
+    def _check_links(self, errands):
+        """A link for signing in belongs in one private chat, where somebody has asked for their account."""
+        asked_in = {errand.place for errand in errands if errand.kind == "account"}
+        for places in self._witness.links.values():
+            if len(places) > 1 or not places <= asked_in:
+                self.findings.append(Finding("text outside its audience", "account", f"a link in {places}"))
 
     def _check_approval(self, errand):
-        runs, requests = self._tool_runs[errand.number], self._requests[errand.number]
+        runs, requests = self._effects.runs[errand.number], self._requests[errand.number]
         if runs and errand.decision != "Approve":
             self._found("tools run without approval", errand)
         # A kill may come before the request is stored. Then there is none, and the tool cannot have run.
@@ -157,13 +196,16 @@ class Judge:
         for errand in errands:
             allowed[errand.place, "confirmation"] += errand.kind == "schedule"
             allowed[errand.place, "late"] += errand.kind in SCHEDULED and len(self._texts[errand.number])
+            allowed[errand.place, "steering"] += bool(errand.steers) + errand.was_steered
+            allowed[errand.place, "stopped"] += bool(errand.deleted_at)
+            allowed[errand.place, "sign-in"] += 2 * (errand.kind == "account") + errand.commands
             allowed[errand.place, "clicked late"] += self._may_have_clicked_late(errand)
         confirmed = set()
         others = [*self._others, *(shown for copies in self._files.values() for shown in copies)]
         # Of two copies of a note, the one with no excuse is the one that was called for.
         for shown in sorted(others, key=lambda shown: bool(self._witness.excuse(shown))):
             note = _note_in(shown.text)
-            if allowed[shown.place, note] > 0 and shown.text not in confirmed:
+            if allowed[shown.place, note] > 0 and shown.text not in confirmed and not _is_open(shown):
                 allowed[shown.place, note] -= 1
                 confirmed |= {shown.text} if note == "confirmation" else set()
             elif why := self._witness.excuse(shown):
@@ -200,6 +242,8 @@ class Judge:
         lines = [f"errand {errand.number} in {errand.place} is {texts}, asked {errand.asked}, heard {errand.heard}"]
         if errand.edited_at:
             lines.append(f"edited at {errand.edited_at:.2f}")
+        if errand.deleted_at:
+            lines.append(f"deleted at {errand.deleted_at:.2f}, read again at {errand.read_again_at:.2f}")
         for shown in messages:
             calls = ", ".join(f"{call.op} {call.outcome} {call.at:.2f}" for call in self._witness.writes[shown.id][:3])
             lines.append(f"{shown.id} ({calls}): {shown.text[:40]!r}..{shown.text[-40:]!r}")
@@ -211,8 +255,4 @@ def _is_open(shown):
 
 
 def _note_in(text):
-    if CONFIRMATION.fullmatch(text):
-        return "confirmation"
-    if LATE.fullmatch(text):
-        return "late"
-    return "clicked late" if text == CLICKED_LATE else None
+    return next((note for note, pattern in NOTES.items() if pattern.fullmatch(text)), None)

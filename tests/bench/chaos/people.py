@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 
+from tests.bench.chaos.browser import LINK, code_from
 from tests.bench.chaos.witness import wait_for
 
 KINDS = {
@@ -17,21 +18,35 @@ KINDS = {
     "edit": 10,
     "approval": 12,
     "schedule": 6,
+    "steered": 16,
+    "deletion": 10,
+    "restricted tool": 10,
+    "account": 12,
+    "shared account": 20,
 }
 """With their odds."""
+FORGETFUL = 4
+"""This person signs out after each use of their account, so that sign-ins go on through the whole run."""
 
 
 class People:
-    def __init__(self, errands, bot, witness, dice):
+    def __init__(self, errands, bot, witness, dice, deployment, has_run):
         self._errands, self._bot, self._dice = errands, bot, dice
         self._witness, self._platform = witness, witness.platform
-        self._waiting = Counter()
+        self._deployment, self._has_run = deployment, has_run
+        self._waiting, self._signed_in, self._tried_links = Counter(), set(), set()
 
     async def ask_anything(self, place, user):
         # Matrix has no way to send several files at once.
         kinds = {kind: odds for kind, odds in KINDS.items() if (kind, self._platform.type) != ("album", "matrix")}
         if not self._witness.takes_files(place):
             del kinds["file out"]
+        if self._platform.type == "telegram":
+            del kinds["deletion"]
+        if place.group:
+            del kinds["account"]
+        if not place.group or user not in self._signed_in:
+            del kinds["shared account"]
         await self.ask(self._dice.choices(list(kinds), list(kinds.values()))[0], place, user)
 
     async def ask(self, kind, place, user):
@@ -42,13 +57,18 @@ class People:
             "edit": self._edit,
             "approval": self._decide,
             "schedule": self._schedule,
+            "steered": self._steer,
+            "deletion": self._delete,
+            "account": self._use_account,
+            "shared account": self._decide,
         }
         self._waiting[place] += 1
         for errand in errands:
             errand.in_company = self._waiting[place] > 1
             await how.get(kind, self._say)(errand)
         for errand in errands:
-            await self._witness.shown(errand)
+            if not errand.deleted_at:
+                await self._witness.shown(errand)
         self._waiting[place] -= 1
 
     async def _say(self, errand, **how):
@@ -108,3 +128,50 @@ class People:
         await self._witness.shown(errand)
         if errand.tool_succeeded:
             await self._witness.shown(errand.occurrence)
+
+    async def _steer(self, errand):
+        await self._say(errand)
+        await wait_for(lambda: self._has_run(errand) or errand.complete)
+        await asyncio.sleep(self._dice.uniform(0, 0.4))
+        follow_up = self._errands.add("follow-up", self._bot, errand.place, errand.user, steers=errand)
+        await self._platform.say(f"!steer job{follow_up.number}", errand.place, user=errand.user)
+        await self._witness.shown(follow_up)
+
+    async def _delete(self, errand):
+        """The question that follows shows whether the model still reads it."""
+        message_id = await self._say(errand)
+        await wait_for(lambda: errand.heard)
+        if self._dice.random() < 0.5:
+            await self._witness.shown(errand)
+        else:
+            errand.optional = True
+            await asyncio.sleep(self._dice.uniform(0, 0.5))
+        await wait_for(self._platform.connected.is_set)
+        errand.deleted_at, errand.deleted_while_away = time.monotonic(), not self._platform.connected.is_set()
+        await self._platform.take_back(message_id)
+        await self.ask("question", errand.place, errand.user)
+
+    async def _use_account(self, errand):
+        """A kill can spend a link or cut a page off. The person then asks for another link."""
+
+        def new_link():
+            links = [link for link in LINK.findall(self._platform.text(errand.place)) if link not in self._tried_links]
+            return links[-1] if links else None
+
+        await self._say(errand)
+        while await wait_for(lambda: new_link() or errand.complete) and not errand.complete:
+            self._tried_links.add(link := new_link())
+            await wait_for(self._platform.connected.is_set)
+            if code := await code_from(link, errand.account, self._deployment):
+                await self._command(errand, code)
+                break
+            await self._command(errand, "add tracker")
+        await self._witness.shown(errand)
+        if errand.user == FORGETFUL:
+            await self._command(errand, "remove tracker")
+        elif errand.tool_succeeded:
+            self._signed_in.add(errand.user)
+
+    async def _command(self, errand, argument):
+        errand.commands += 1
+        await self._platform.say(f"!connections {argument}", errand.place, user=errand.user)

@@ -11,14 +11,16 @@ from functools import partial
 from gateway.store.database import create_database
 from tests.bench.chaos.author import MAX_SCHEDULE_DELAY_S, TOOLS, Author
 from tests.bench.chaos.client import Client, address
-from tests.bench.chaos.errands import Errands
+from tests.bench.chaos.deployment import Deployment
+from tests.bench.chaos.effects import Tracker, prepare_tools, read_effects
+from tests.bench.chaos.errands import ON_CALL, Errands
 from tests.bench.chaos.judge import Judge
 from tests.bench.chaos.memory import MemoryWatch
 from tests.bench.chaos.people import People
 from tests.bench.chaos.report import Report
 from tests.bench.chaos.witness import Witness, wait_for
 from tests.conftest import fake_platform
-from tests.daemon import Daemon
+from tests.fakes.mcp_server import serving
 from tests.fakes.model import FakeModel
 from tests.fakes.platform import Place
 from tests.gateway.api.caller import TOKEN, Caller
@@ -35,23 +37,15 @@ BOTS = {
 PRIVATE_CHATS = (Place(1), Place(3), Place(4))
 THREADS = (Place(2, group=True, thread=7), Place(2, group=True, thread=8))
 PLACES = (*PRIVATE_CHATS, *THREADS)
-ASKERS = [(place, 1) for place in PRIVATE_CHATS] + [(place, user) for place in THREADS for user in (1, 2, 3)]
+ASKERS = [(place, place.chat) for place in PRIVATE_CHATS] + [(place, user) for place in THREADS for user in (1, 2, 3)]
 CLIENTS_PER_BOT = 2
 FAULT_RATE = 0.1
 FAULTS = ("502", "reset", "lost", "429:1")
 SHORT_LIFE_S, LONG_LIFE_S = 1.2, 3.0
 """The mean time from the first call of the model to the kill."""
 CAP_MB = 512
-TOOL = '''
-import asyncio
-
-async def note(errand: int) -> str:
-    """Has an effect that must not happen twice."""
-    with open("notes", "a") as notes:
-        notes.write(f"{errand}\\n")
-    await asyncio.sleep(0.2)
-    return f"noted {errand}"
-'''
+KILLS_PER_ROLLOUT = 10
+PYTHON_TOOLS = ("note", "guarded_note", "restricted_note")
 UNFINISHED = "SELECT count(job) FROM inbox"
 
 
@@ -61,10 +55,11 @@ class Chaos:
         self.dice, self.errands = random.Random(seed), Errands()
         self.author = Author(self.errands, self.dice)
         self.witnesses, self.every_minute, self.killed_at = {}, {}, []
+        self.tracker = Tracker()
 
     @property
     def enough(self):
-        return len(self.author.replies) >= self.replies and len(self.killed_at) >= self.kills
+        return len(self.author.replies) >= self.replies and self.daemon.kills >= self.kills
 
     @property
     def platforms(self):
@@ -75,10 +70,10 @@ class Chaos:
         async with AsyncExitStack() as stack:
             stack.callback(gc.unfreeze)
             model = await self._set_stage(stack)
-            daemon = Daemon(self.home, self._config(model), warm=True)
+            daemon = self.daemon = Deployment(self.home, self._config(model), self.platforms, self.killed_at)
             memory = MemoryWatch(daemon, self.cap_mb)
             await daemon.start(*self.platforms)
-            stack.push_async_callback(daemon.kill)
+            stack.push_async_callback(daemon.close)
             stack.callback(asyncio.create_task(memory.run()).cancel)
             first_minute = await self._play(daemon, memory)
             minutes = range(first_minute, await self._settle(first_minute) + 1)
@@ -111,8 +106,8 @@ class Chaos:
             self.witnesses[bot] = Witness(platform, self.killed_at)
             self.every_minute[bot] = self.errands.add("every minute", bot, PLACES[0], complete=True)
             self.errands.write(self.every_minute[bot], 1)
-        (self.home / "tool.py").write_text(TOOL)
-        (self.home / "notes").touch()
+        prepare_tools(self.home)
+        await stack.enter_async_context(serving(self.tracker.app))
         return model
 
     def _config(self, model):
@@ -120,7 +115,9 @@ class Chaos:
         quick["limits"] = {"user_messages_per_minute": 10**6, "user_tokens_per_day": 10**12, "tokens_per_day": 10**12}
         quick["limits"]["concurrent_runs_per_user"] = len(PLACES) * 10
         quick["approvers"] = "asker"
-        agent = {"provider": "main", "tools": list(TOOLS.values()), "tool_policy": {"guarded_note": "ask"}}
+        policy = {"guarded_note": "ask", "restricted_note": {"allow_from": ["role:oncall"]}, "tracker_*": "allow"}
+        tools = [*{tool for tool in TOOLS.values() if not tool.startswith("tracker_")}, "tracker_*"]
+        agent = {"provider": "main", "tools": sorted(tools), "tool_policy": policy}
         schedules = {
             bot: {"cron": "* * * * *", "channel": bot, "text": " ".join(errand.words)}
             | address(self.witnesses[bot].platform, errand.place)
@@ -129,11 +126,14 @@ class Chaos:
         return {
             "providers": {"main": model.config()},
             "agents": {"default": agent | {"history_tokens": 8000}},
-            "tools": {"python": {"note": "tool.py:note", "guarded_note": "tool.py:note"}},
-            "channels": {bot: self.witnesses[bot].platform.config() | quick | BOTS[bot] for bot in BOTS},
+            "tools": {
+                "python": dict.fromkeys(PYTHON_TOOLS, "tool.py:note"),
+                "mcp": {"tracker": {"url": self.tracker.resource, "oauth": {"per_user": True}}},
+            },
+            "channels": {bot: _with_role(self.witnesses[bot].platform) | quick | BOTS[bot] for bot in BOTS},
             "api": {"clients": {"chaos": {"token": TOKEN, "channels": list(BOTS), "messages_per_minute": 10**6}}},
             "schedules": schedules,
-            "storage": {"url": self.store_url},
+            "storage": {"url": self.store_url, "secret": "a-long-enough-secret"},
             # With a kill every few seconds, the default would set innocent messages aside.
             "recovery": {"max_attempts": 1000},
         }
@@ -142,9 +142,9 @@ class Chaos:
         """Gives the first minute in which the schedules were sure to be in force."""
         greetings, habits = [], []
         for bot, witness in self.witnesses.items():
-            people = People(self.errands, bot, witness, self.dice)
+            people = People(self.errands, bot, witness, self.dice, daemon, self._has_run)
             client = Client(self.errands, bot, witness, self.dice, Caller(daemon))
-            greetings += [people.ask("question", place, 1) for place in PLACES]
+            greetings += [people.ask("question", place, 1 if place.group else place.chat) for place in PLACES]
             habits += [partial(people.ask_anything, *asker) for asker in ASKERS]
             habits += [partial(client.post_anything, PLACES)] * CLIENTS_PER_BOT
         # Discord and Slack can be asked only for what a known conversation missed.
@@ -157,6 +157,9 @@ class Chaos:
             for habit in habits:
                 group.create_task(self._repeat(habit))
         return first_minute
+
+    def _has_run(self, errand):
+        return f"\n{errand.number}\n" in "\n" + (self.home / "notes").read_text()
 
     async def _repeat(self, habit):
         while not self.enough:
@@ -173,25 +176,16 @@ class Chaos:
             if self.dice.random() < 0.9:
                 assert await wait_for(lambda calls=calls: self.author.calls > calls or self.enough), "it has stalled"
             # Both counts are to be reached at about the same time, whatever the machine's speed.
-            lacks_kills = len(self.killed_at) * self.replies < len(self.author.replies) * self.kills
+            lacks_kills = daemon.kills * self.replies < len(self.author.replies) * self.kills
             await asyncio.sleep(self.dice.expovariate(1 / (SHORT_LIFE_S if lacks_kills else LONG_LIFE_S)))
             if self.enough:
                 return
             assert daemon.process.returncode is None, daemon.log[-3000:]
             memory.sample()
-            await self._kill(daemon)
-            await daemon.start()
-
-    async def _kill(self, daemon):
-        self.killed_at.append(time.monotonic())
-        self._note_absence()
-        await daemon.kill()
-        # A connection that it was just making may have reached a platform since.
-        self._note_absence()
-
-    def _note_absence(self):
-        for platform in self.platforms:
-            platform.connected.clear()
+            if len(daemon.rollouts) * KILLS_PER_ROLLOUT < daemon.kills:
+                await daemon.roll_out()
+            else:
+                await daemon.kill_and_restart()
 
     async def _settle(self, first_minute):
         """Gives the minute in which all was done. The store only says when to stop waiting, and judges nothing."""
@@ -217,26 +211,35 @@ class Chaos:
 
     def _verdict(self, minutes):
         report, errands = Report(), self.errands.by_number.values()
-        tool_runs, missed_edits = Counter(map(int, (self.home / "notes").read_text().split())), 0
+        effects, missed_edits, missed_deletions = read_effects(self.home, self.tracker, self.daemon.rollouts), 0, 0
         for bot, witness in self.witnesses.items():
-            judge = Judge(witness, self.errands, tool_runs)
+            judge = Judge(witness, self.errands, effects)
             judge.judge([errand for errand in errands if errand.bot == bot], minutes)
             report.add(bot, witness.platform.type, judge)
             missed_edits += judge.missed_edits
+            missed_deletions += judge.missed_deletions
         report.kinds.update(errand.kind for errand in errands if not errand.optional)
         report.kinds["every minute"] *= len(minutes)
         calls = [call for platform in self.platforms for call in platform.calls]
         decisions = Counter(errand.decision for errand in errands)
         report.totals = {
             "replies": len(self.author.replies),
-            "kills": len(self.killed_at),
+            "kills": self.daemon.kills,
+            "rollouts": len(self.daemon.rollouts),
+            "turns that a follow-up joined": sum(errand.was_steered for errand in errands),
+            "deletions": sum(bool(errand.deleted_at) for errand in errands),
+            "deletions that came late or never": missed_deletions,
+            "calls without the role": sum(e.kind == "restricted tool" and e.user not in ON_CALL for e in errands),
+            "calls with the role that ran": sum(effects.runs[e.number] for e in errands if e.kind == "restricted tool"),
+            "sign-ins": len(self.tracker.issued) // 2,
+            "calls with a person's account": len(self.tracker.callers),
             "asked while another in the chat waited": sum(errand.in_company for errand in errands),
             "files sent to the bot": sum(len(errand.files_in) for errand in errands),
             "files sent by the bot": sum(len(errand.files_out) for errand in errands),
             "edits that Discord or Slack did not keep": missed_edits,
             "requests approved": decisions["Approve"],
             "requests denied": decisions["Deny"],
-            "tool runs": tool_runs.total(),
+            "tool runs": effects.runs.total(),
             "summaries": self.author.summaries,
             "platform calls": len(calls),
             "platform faults": sum(call.outcome in FAULTS for call in calls),
@@ -250,6 +253,16 @@ class Chaos:
         for bot, witness in self.witnesses.items():
             lines += [(c.at, f"{bot} {c.op} {c.outcome} {c.place} {c.args!s:.600}") for c in witness.platform.calls]
         (self.home / "calls").write_text("".join(f"{at:.2f} {line}\n" for at, line in sorted(lines)))
+
+
+def _with_role(platform):
+    """The channel's settings. Discord and Slack are themselves asked who is on call."""
+    holders = [platform.user_id(user) for user in ON_CALL]
+    if platform.type == "discord":
+        platform.roles |= dict.fromkeys(ON_CALL, holders := ["90"])
+    elif platform.type == "slack":
+        platform.group_members, holders = list(ON_CALL), ["S1"]
+    return platform.config() | {"roles": {"oncall": holders}}
 
 
 def _minute():

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 import time
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
+from tests.bench.chaos.audiences import check_request
+from tests.bench.chaos.effects import Effects, prepare_tools, read_effects
 from tests.bench.chaos.errands import Errands, Heard, file_out, files_in
 from tests.bench.chaos.judge import CLICKED_LATE, Judge
 from tests.bench.chaos.memory import MemoryWatch, tree_mb
@@ -26,6 +27,7 @@ class Record:
         self.now, self.killed_at, self.runs = time.monotonic(), [], 0
         self.witness, self.errands = Witness(fake_platform(platform), self.killed_at), Errands()
         self.errand = self.errands.add(kind, "bot", PRIVATE, 1, complete=True, **details)
+        self.effects = Effects()
         self.rewrite()
 
     def rewrite(self):
@@ -48,8 +50,16 @@ class Record:
         self.now += after_s + 0.3
         return self
 
+    def read_by(self, user, *texts, place=PRIVATE, bot="bot"):
+        """The model gets these in a request for a later question, or with no `user` for a summary."""
+        asked = [self.errands.add("question", bot, place, user, asked_at=self.now + 1)] if user else []
+        messages = [{"role": "user", "content": self.texts.get(text, text)} for text in texts]
+        check_request(self.errands, {"messages": messages}, asked)
+        return self
+
     def verdict(self, minutes=()):
-        self.judge = Judge(self.witness, self.errands, Counter({self.errand.number: self.runs}))
+        self.effects.runs[self.errand.number] = self.runs
+        self.judge = Judge(self.witness, self.errands, self.effects)
         return [finding.violation for finding in self.judge.judge([self.errand], minutes)]
 
 
@@ -79,7 +89,7 @@ def test_a_duplicate_is_excused_only_where_there_is_a_window(platform):
     lost = Record(platform=platform).show("start", "lost", buttons={"Stop": "/stop"}).show()
     killed = Record(platform=platform).show("start", buttons={"Stop": "/stop"}).kill().show()
     for record, why in ((lost, "answer lost"), (killed, "killed")):
-        expected = ([], [why]) if platform == "telegram" else (["duplicates", "left open"], [])
+        expected = ([], [why]) if platform in ("telegram", "teams") else (["duplicates", "left open"], [])
         assert (record.verdict(), list(record.judge.excused.values())) == expected
 
 
@@ -204,6 +214,88 @@ def test_a_click_that_came_after_a_kill_is_answered_once(first_send, verdict):
 def test_a_request_keeps_no_buttons():
     record = Record("approval", decision="Deny").request(DENIED, buttons={"Approve": "/approve 1"})
     assert record.show().verdict() == ["left open"]
+
+
+def test_a_follow_up_is_heard_once():
+    record = Record("follow-up", steers=object()).show()
+    assert record.read_by(1, "job1", "more").verdict() == []
+    assert record.read_by(1, "job1", "job1").verdict() == ["follow-ups heard twice"]
+
+
+def test_only_a_rollout_may_cut_a_tool_short(tmp_path):
+    record = Record("steered").show()
+    prepare_tools(tmp_path)
+    (tmp_path / "cancelled").write_text("1 5.0\n")
+    for rollouts, verdict in (([(4, 6)], []), ([(1, 2)], ["tools cut short"])):
+        record.effects = read_effects(tmp_path, SimpleNamespace(callers=[]), rollouts)
+        assert record.verdict() == verdict
+
+
+@pytest.mark.parametrize("text", ["job1", "whole"])
+@pytest.mark.parametrize(
+    ("platform", "away", "verdict"),
+    [("slack", False, ["deleted text read"]), ("slack", True, []), ("matrix", True, ["deleted text read"])],
+)
+def test_a_deleted_question_and_its_answer_are_not_read_again(text, platform, away, verdict):
+    record = Record("deletion", platform, deleted_while_away=away).show().read_by(1, text)
+    record.errand.deleted_at = record.now
+    assert record.verdict() == []
+    assert record.read_by(1, text).verdict() == verdict
+
+
+def test_a_reply_that_a_deletion_stopped_may_be_short_but_not_doubled():
+    record = Record("deletion", optional=True, deleted_at=1).show("start").show("Stopped.")
+    assert record.verdict() == []
+    assert "duplicates" in record.show().verdict()
+
+
+@pytest.mark.parametrize("text", ["job1", "whole"])
+@pytest.mark.parametrize("elsewhere", [{"place": GROUP}, {"bot": "other"}])
+def test_the_model_reads_a_text_only_in_its_own_chat(text, elsewhere):
+    record = Record().show()
+    assert record.read_by(2, text).verdict() == []
+    assert record.read_by(1, text, **elsewhere).verdict() == ["text outside its audience"]
+
+
+@pytest.mark.parametrize("text", ["noted 1", '{"errand": 1}'])
+@pytest.mark.parametrize(
+    ("kind", "reader", "may_read"),
+    [
+        ("restricted tool", 2, True),
+        ("restricted tool", 3, False),
+        ("restricted tool", None, False),
+        ("shared account", 1, True),
+        ("shared account", 2, False),
+        ("shared account", None, False),
+    ],
+)
+def test_a_call_is_read_only_for_those_who_could_have_made_it(text, kind, reader, may_read):
+    record = Record(kind)
+    record.errand.place = GROUP
+    record.show(place=GROUP).read_by(reader, text, place=GROUP)
+    assert record.verdict() == ([] if may_read else ["text outside its audience"])
+
+
+@pytest.mark.parametrize(("place", "verdict"), [(PRIVATE, []), (GROUP, ["text outside its audience"])])
+def test_a_link_for_signing_in_is_shown_only_to_its_person(place, verdict):
+    link = f"Sign in to tracker with this link. http://127.0.0.1:1/connect/{'a' * 32}"
+    assert Record("account").show(link, place=place).show(id="1").verdict()[:1] == verdict
+
+
+@pytest.mark.parametrize(
+    ("kind", "user", "account", "has_right"),
+    [
+        ("restricted tool", 1, None, True),
+        ("restricted tool", 3, None, False),
+        ("account", 1, "bot/1", True),
+        ("account", 1, "bot/2", False),
+    ],
+)
+def test_a_tool_runs_only_with_its_askers_right(kind, user, account, has_right):
+    record = Record(kind).show()
+    record.errand.user, record.runs = user, 1
+    record.effects.accounts = {1: account} if account else {}
+    assert record.verdict() == ([] if has_right else ["tools run without their right"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

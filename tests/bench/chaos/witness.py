@@ -7,6 +7,7 @@ import time
 from bisect import bisect_right
 from collections import defaultdict
 
+from tests.bench.chaos.browser import LINK
 from tests.bench.chaos.errands import text_number
 
 WITH_A_WINDOW = ("telegram", "teams")
@@ -16,7 +17,7 @@ IN_FLIGHT_S = 1.0
 ARRIVES_LATE_S = 0.2
 """A dead process's last request may still be on its way into the fake."""
 PATIENCE_S = 120
-REQUEST = re.compile(r"May I run guarded_note\?\s+errand: (\d+)")
+REQUEST = re.compile(r"May I run \w+\?.*?errand: (\d+)", re.DOTALL)
 WAITING = "Waiting for approval"
 
 
@@ -38,6 +39,8 @@ class Witness:
         """By message, the calls that made or changed it."""
         self.requests = defaultdict(dict)
         """By errand, the messages that have ever shown its request for approval, and since when."""
+        self.links = defaultdict(set)
+        """By link for signing in, the places that have ever shown it."""
         self._holders = defaultdict(set)
         show = platform.show
 
@@ -47,6 +50,8 @@ class Witness:
                 self._holders[int(number)].add(shown.id)
             if request := REQUEST.search(shown.text):
                 self.requests[int(request[1])].setdefault(shown.id, call.at)
+            for link in LINK.findall(shown.text):
+                self.links[link].add(shown.place)
             show(shown)
 
         platform.show = watch
@@ -78,6 +83,11 @@ class Witness:
             self.platform.type == "discord" and self.next_kill(errand.edited_at) < errand.edited_at + IN_FLIGHT_S
         )
         return errand.edited_while_away or in_flight
+
+    def may_miss_deletion(self, errand):
+        """Discord and Slack lose or delay a deletion if the bot is away, or dies before it has got to it."""
+        in_flight = self.next_kill(errand.deleted_at) < errand.read_again_at
+        return self.platform.type in WITHOUT_MISSED_EDITS and (errand.deleted_while_away or in_flight)
 
     def takes_files(self, place):
         return self.platform.takes_files_in_groups or not place.group

@@ -92,7 +92,7 @@ async def test_a_quote_an_edit_feedback_and_a_deletion(teams, model, begin):
     await scene.finished(3)
     assert [shown.text for shown in teams.messages()] == ["The first answer.", "Since."]
     assert scene.stored("how come?")
-    await teams.delete(question)
+    await teams.take_back(question)
     await until(lambda: not scene.stored("how come?"))
 
 
