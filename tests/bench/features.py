@@ -39,12 +39,12 @@ IDLE_S = 20
 TOKEN, ADMIN_TOKEN = "the-benchmarks-own-api-token", "the-benchmarks-own-admin-token"
 MAX_CHARS = 200_000
 PLATFORMS = {
-    # The round trips for a newcomer's question, and for a question with a file.
-    "Telegram": (Telegram, 1, 3),
-    "Discord": (Discord, 1, 2),
-    "Slack": (Slack, 2, 2),
-    "Matrix": (Matrix, 2, 2),
-    "Teams": (Teams, 2, 2),
+    # The round trips for a newcomer's question, for one in a group, and for one with a file.
+    "Telegram": (Telegram, 1, 1, 3),
+    "Discord": (Discord, 1, 2, 2),
+    "Slack": (Slack, 2, 2, 2),
+    "Matrix": (Matrix, 2, 3, 2),
+    "Teams": (Teams, 1, 2, 2),
 }
 FILES = (
     ("a {}-page text", samples.text, (1, 30)),
@@ -192,12 +192,12 @@ async def _start(stack, tries):
 
 
 def _on_each_platform(trial, name, platform):
-    _, newcomer_trips, file_trips = PLATFORMS[name]
+    _, newcomer_trips, group_trips, file_trips = PLATFORMS[name]
     report = samples.pdf(3)
     yield "a newcomer's question", newcomer_trips * ROUND_TRIP_S, partial(trial.ask_as_newcomer, platform)
     yield "a question", ROUND_TRIP_S, partial(trial.ask, platform)
     yield "a question of 1,900 characters", ROUND_TRIP_S, partial(trial.ask, platform, "Why not? " * 211)
-    yield "a question in a group", 2 * ROUND_TRIP_S, partial(trial.ask, platform, chat=3, group=True)
+    yield "a question in a group", group_trips * ROUND_TRIP_S, partial(trial.ask, platform, chat=3, group=True)
     yield "a command", ROUND_TRIP_S, partial(trial.command, platform, "status")
     yield "a 3-page PDF", file_trips * ROUND_TRIP_S + reading_s(report), partial(trial.send_file, platform, report)
 

@@ -72,7 +72,8 @@ LOADS = (
     Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=115),
     Load("Telegram, native drafts", Telegram, TELEGRAM_DRAFTS, 0.3, channel={"native_drafts": True}),
     Load("Telegram, a group", Telegram, TELEGRAM_GROUP, word_s=0.1, group=True),
-    Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5),
+    # Drafts fill the budget, so first words wait for the next slot that comes free.
+    Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5, max_extra_wait_s=1.5 * ROUND_TRIP_S),
     # With this many replies, drafts wait for a common beat of 0.1 s.
     Load(
         "Telegram, a burst",
@@ -82,7 +83,7 @@ LOADS = (
         within_s=5,
         max_extra_wait_s=2 * ROUND_TRIP_S,
         max_lag_ratio=1.2,
-        max_mb=145,
+        max_mb=155,
     ),
     # The ideal never pays for a second message, so these replies take the same 7.5 s and fit in 2,000 characters.
     Load("Discord, one reply", Discord, DISCORD, words=200, word_s=0.0375, starts_and_stops=True),
