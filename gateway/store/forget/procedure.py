@@ -10,6 +10,7 @@ import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -22,13 +23,14 @@ from gateway.store.bot_store import BotStore
 from gateway.store.database import Database, Sqlite
 from gateway.store.errors import StoreRefused, cause_of
 from gateway.store.forget.backups import backups_of, clean_backup, delete_partial_backups
-from gateway.store.forget.erasure import Erasure
+from gateway.store.forget.erasure import Erasure, Step
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival
 from gateway.store.leases import NOW
 from gateway.store.offline import transact_patiently
 from gateway.store.scope import under
 from gateway.store.tables import inbox, is_pending, leases, sources, turns
+from gateway.store.upkeep import MAX_REST_S, REST
 
 T = TypeVar("T")
 GATEWAY_ANSWERS_WITHIN_S = 30.0
@@ -97,15 +99,22 @@ async def _forget_in_backup(path: Path, bots: list[str], person: str, report: Re
 
 
 async def _forget_in(database: Database, bot: str, traces: Traces, report: Report, is_sole_user: bool) -> None:
-    def erase(db: Connection) -> Counter[str]:
-        return Erasure(db, bot, traces).run()
+    def take(step: Step, db: Connection) -> Counter[str]:
+        return Erasure(db, bot, traces).take(step)
 
-    report.removed += await transact_patiently(database, erase)
+    async def erase() -> None:
+        for step in await transact_patiently(database, lambda db: Erasure(db, bot, traces).plan(), writes=False):
+            began_at = time.monotonic()
+            report.removed += await transact_patiently(database, partial(take, step))
+            if not is_sole_user:
+                await asyncio.sleep(min(MAX_REST_S, REST * (time.monotonic() - began_at)))
+
+    await erase()
     if not is_sole_user and await _has_owner(database, bot):
         if not await _end_work(database, bot, traces):
             report.unfinished.append("a gateway is running, but did not confirm that it has ended their replies")
-        report.removed += await transact_patiently(database, erase)
-    report.unattributed += await transact_patiently(database, lambda db: _count_unattributed(db, bot))
+        await erase()
+    report.unattributed += await transact_patiently(database, lambda db: _count_unattributed(db, bot), writes=False)
 
 
 def _claim(database: Database) -> bool:

@@ -13,10 +13,12 @@ import pytest
 from channels.inbound import Deletion, Route, Sender
 from channels.markup.page import Segment
 from gateway.job import Post
-from gateway.store import schema, upkeep
+from gateway.store import schema, tables, upkeep
 from gateway.store.api_messages import ApiMessage, ApiMessages
 from gateway.store.database import create_database
+from gateway.store.forget import erasure
 from gateway.store.forget.procedure import forget
+from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival
 from gateway.store.keys import conversation_key
 from gateway.store.records import Window
@@ -167,6 +169,32 @@ async def test_sigterm_ends_a_daemon_in_the_middle_of_an_upgrade(tmp_path, model
     finally:
         await daemon.kill()
     assert await on(url, schema.revision_of) == "0002"
+
+
+async def test_forget_takes_short_steps_and_finishes_a_run_that_was_cut_short_at_any_of_them(open_desk):  # noqa: F811
+    desk = await open_desk()
+    await desk.ask()
+    await desk.services.database.run(partial(repeat_last_turn, times=11))
+
+    def rows_left(db):
+        names = ("turns", tables.items.name, tables.sources.name, "inbox", "outcomes", "conversations", "summaries")
+        return [db.exec_driver_sql(f"SELECT count(*) FROM {name}").scalar() for name in names]
+
+    def cut_short(db, after):
+        person = db.exec_driver_sql("SELECT author FROM turns").scalars().first()
+        db.exec_driver_sql("SAVEPOINT whole")
+        first, most = erasure.Erasure(db, desk.store.bot, Traces(person)), 0
+        for step in first.plan()[:after]:
+            most = max(most, first.take(step)["turns"])
+        erasure.Erasure(db, desk.store.bot, Traces(person)).run()
+        left = rows_left(db)
+        db.exec_driver_sql("ROLLBACK TO whole")
+        return most, left
+
+    with patch.object(erasure, "BATCH", 4):
+        runs = [await desk.services.database.transact(partial(cut_short, after=after)) for after in range(15)]
+    assert max(most for most, _ in runs) == 4
+    assert [left for _, left in runs] == [[0] * 7] * 15
 
 
 async def test_forget_lets_a_reply_end_before_it_rewrites_a_large_file(open_desk, model):  # noqa: F811
