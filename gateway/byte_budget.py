@@ -18,6 +18,10 @@ TRANSFER_BYTES = 44 * MB
 TEXT_BYTES = 16 * MB
 FILE_BYTES = 72 * MB
 WORKER_BYTES = 270 * MB
+LONG_TEXT_BYTES = 20_000
+"""A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
+TEXT_COPIES = 4
+"""A running job's text is also in its reply and its pages, or in its history and its request."""
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
@@ -93,7 +97,7 @@ class MemoryBudget:
         self.texts = ByteBudget(TEXT_BYTES, reserve=4 * MB)
         """The long texts of running jobs."""
         self.files = ByteBudget(FILE_BYTES, reserve=12 * MB)
-        """Files that are being read or sent, and what is parsed from a body."""
+        """Files that are being read or sent, the results of tools, and what is parsed from a body."""
         self.workers = ByteBudget(WORKER_BYTES)
         """The processes that parse files."""
 

@@ -165,6 +165,7 @@ class ModelBackend:
             prepare_image=partial(self._for_model, context.user_id),
             read_document=partial(self._read_document, context),
             redact=redact,
+            memory=self._readers.memory,
         )
         agent = Agent(
             self._providers[0],

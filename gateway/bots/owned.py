@@ -59,7 +59,7 @@ class OwnedBot:
         )
         self._strays = Strays(self.outlet, tasks, store.outcomes.newest_before)
         self.courier = courier = Courier(self.outlet, store, settings, self._strays)
-        self.posts = Posts(courier, settings, services.signals, tasks)
+        self.posts = Posts(courier, settings, services.signals, tasks, services.memory.texts)
         notifier = Notifier(courier, settings, tasks)
         self.dispatcher = Dispatcher(store, settings, notifier, tasks)
         self.lanes = lanes = self.dispatcher.lanes

@@ -6,13 +6,16 @@ at the platform's pace. The texts in between are never shown, and a restart need
 """
 
 import asyncio
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from channels.markup.page import Segment
 from config.cron import local_time
 from config.language import sentence, tr
+from gateway.byte_budget import LONG_TEXT_BYTES, TEXT_COPIES, ByteBudget
 from gateway.delivery.courier import Courier, Delivery
 from gateway.delivery.reply import Display, Reply
 from gateway.job import Post
@@ -29,10 +32,15 @@ READ_INTERVAL_S = 0.2
 MAX_TOLD_CHARS = 8000
 """How much of a post the model reads."""
 ABANDONED = sentence("Closed: its sender stopped updating it.")
+DRAFTS = "open messages"
+"""Whose share their long drafts take. They may last for hours, so together they get only what one person would."""
 
 
 class Posts:
-    def __init__(self, courier: Courier, settings: BotSettings, signals: Signals, tasks: BotTasks) -> None:
+    def __init__(
+        self, courier: Courier, settings: BotSettings, signals: Signals, tasks: BotTasks, memory: ByteBudget
+    ) -> None:
+        self._memory = memory
         self._courier = courier
         self._store = courier.store
         self._settings = settings
@@ -40,9 +48,6 @@ class Posts:
         self._signals = signals
 
     async def deliver(self, post: Post, scope: StopScope) -> None:
-        if post.is_open:
-            await self._deliver_open(post, scope)
-            return
         if not post.from_chat:
             await self._record(post)
         await self._courier.deliver(post, scope)
@@ -61,13 +66,14 @@ class Posts:
             record.addresses = stored_addresses(segment.text for segment in segments)
         await self._store.transcript.add_post(post, record)
 
-    async def _deliver_open(self, post: Post, scope: StopScope) -> None:
+    async def deliver_open(self, post: Post, scope: StopScope) -> None:
         texts, reply, style = self._store.open_texts, Reply(Display()), self._courier.style(post, streaming=True)
-        async with Delivery(self._courier, post, reply, style, scope) as delivery:
+        async with AsyncExitStack() as held, Delivery(self._courier, post, reply, style, scope) as delivery:
             # The writer stops the scope if the chat can never show the text.
             async with scope.until_stopped():
                 with self._tasks.idle():
-                    await self._follow(post, reply)
+                    size = await self._follow(post, reply)
+                    await held.enter_async_context(self._memory.hold(size, post.author.id))
             await texts.abandon(post.id)
             last = await texts.read(post.id)
             assert last
@@ -82,21 +88,41 @@ class Posts:
             reply.finish()
             await delivery.close(closed)
 
-    async def _follow(self, post: Post, reply: Reply) -> None:
-        """Returns once the text is closed. Silence counts from this owner's start: no client reaches a dead one."""
+    async def _follow(self, post: Post, reply: Reply) -> int:
+        """Gives the share that the text needs, once it is closed. A draft for which there is no memory is left out.
+
+        Silence counts from this owner's start: no client reaches a dead one.
+        """
         texts, revision, heard_at = self._store.open_texts, 0, time.monotonic()
         changed = self._signals.watch(text_of(post.id))
-        while True:
-            if newest := await texts.read(post.id, after=revision):
-                if newest.state != "open":
-                    return
-                revision, heard_at = newest.revision, time.monotonic()
-                reply.replace(*_segments(post, newest.text))
-            if time.monotonic() - heard_at >= self._settings.root.api.max_silence_s:
-                await texts.abandon(post.id, revision=revision)
-                continue
-            await asyncio.sleep(READ_INTERVAL_S)
-            await self._signals.wait(changed)
+        shown = 0
+        share = 0
+        async with AsyncExitStack() as held:
+            while True:
+                if newest := await texts.read(post.id, after=shown):
+                    size = _share_for(newest.text)
+                    if newest.state != "open":
+                        return size
+                    if newest.revision > revision:
+                        revision, heard_at = newest.revision, time.monotonic()
+                    with suppress(TimeoutError):
+                        if size > share:
+                            async with asyncio.timeout(0):
+                                await held.enter_async_context(self._memory.hold(size - share, DRAFTS))
+                            share = size
+                        reply.replace(*_segments(post, newest.text))
+                        shown = revision
+                    del newest
+                if time.monotonic() - heard_at >= self._settings.root.api.max_silence_s:
+                    await texts.abandon(post.id, revision=revision)
+                    continue
+                await asyncio.sleep(READ_INTERVAL_S)
+                await self._signals.wait(changed)
+
+
+def _share_for(text: str) -> int:
+    """In steps, so that a growing text seldom asks for more."""
+    return TEXT_COPIES * LONG_TEXT_BYTES * (sys.getsizeof(text) // LONG_TEXT_BYTES)
 
 
 def text_of(job_id: int) -> str:

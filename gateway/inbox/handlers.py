@@ -1,6 +1,7 @@
 """One handler for each kind of job. Each says whether its job waits in a lane, and how it runs."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -55,8 +56,14 @@ class PostHandler:
 
     async def _run(self, post: Post, scope: StopScope) -> None:
         async with self._shelf.take_down(post, (), scope) as whole:
-            if whole:
+            if not whole:
+                return
+            if not whole.is_open:
                 await self._posts.deliver(whole, scope)
+                return
+            # An open message reads its newest text from the store, and takes a share for that.
+            whole = replace(whole, segments=(whole.segments[0]._replace(text=""),))
+        await self._posts.deliver_open(whole, scope)
 
 
 class QuestionHandler:

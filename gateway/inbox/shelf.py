@@ -11,16 +11,12 @@ from dataclasses import replace
 from typing import Self, TypeVar
 
 from channels.inbound import Inbound
-from gateway.byte_budget import ByteBudget
+from gateway.byte_budget import LONG_TEXT_BYTES, TEXT_COPIES, ByteBudget
 from gateway.job import Job, Post, Question
 from gateway.store.inbox import Inbox
 from gateway.tasks import StopScope
 
 J = TypeVar("J", bound=Job)
-LONG_TEXT_BYTES = 20_000
-"""A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
-TEXT_COPIES = 4
-"""A running job's text is also in its reply and its pages, or in its history and its request."""
 
 
 class _Mark(str):

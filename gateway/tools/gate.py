@@ -12,11 +12,13 @@ from config.language import english
 from config.schema.agents import Policy
 from config.tool_policy import named_policy
 from gateway import tracing
+from gateway.byte_budget import MemoryBudget
 from gateway.tools.arguments import unquoted
 from gateway.tools.errors import ToolError
 from gateway.tools.images import PrepareImage, unscaled_image
-from gateway.tools.output import OnUpdate, ReadDocument, ToolOutput, distribute
+from gateway.tools.output import OnUpdate, ReadDocument, ToolOutput, distribute, size_of
 from gateway.tools.schemas import fault_in
+from gateway.tools.share import COPIES, share_for_call
 from gateway.tools.tool import Tool
 from gateway.tools.untrusted import PAGE_NOTICE, Exposure
 from providers.messages import TextContent, ToolCall, ToolResultMessage
@@ -56,6 +58,7 @@ class Gate:
     may_use: Callable[[str], bool] = lambda name: True
     """Whether the asker may use the tool of this name."""
     read_document: ReadDocument | None = None
+    memory: MemoryBudget | None = None
 
     async def run(
         self, call: ToolCall, tool: Tool | None, on_update: OnUpdate, capacity: asyncio.Semaphore | None = None
@@ -65,10 +68,11 @@ class Gate:
             if tool and call.malformed_arguments is None:
                 call = replace(call, arguments=unquoted(call.arguments, tool.parameters))
             admitted = await self._admit(call, tool)
-            async with capacity or nullcontext():
+            async with capacity or nullcontext(), share_for_call(self.memory, self.asker) as share:
                 span = tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name})
                 with span:
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
+                await share.take(COPIES * size_of(output))
                 text, images = await distribute(output, self.prepare_image, self.read_document)
                 if self.exposure and admitted.effect == "fetches":
                     text = f"{PAGE_NOTICE}\n{text}"

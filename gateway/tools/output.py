@@ -1,5 +1,6 @@
 """What a tool may return, and how that is shared out between the chat and the model."""
 
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,17 @@ model alone."""
 ToolOutput = Part | Sequence[Part]
 
 MAX_FILES_PER_CALL = 10
+
+
+def size_of(output: ToolOutput) -> int:
+    """The bytes that it takes in memory."""
+    if isinstance(output, Document):
+        return size_of(output.file)
+    if isinstance(output, File):
+        return len(output.content)
+    if isinstance(output, ImageContent):
+        return len(output.data)
+    return sys.getsizeof(output) if isinstance(output, str) else sum(map(size_of, output))
 
 
 async def distribute(

@@ -47,7 +47,7 @@ from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backend import Backend, OpenBackend, TurnContext
 from gateway.turn.ending import Ending
 from gateway.turn.long_runs import SilenceWatch, end_notice
-from gateway.turn.outgoing import store_outgoing
+from gateway.turn.outgoing import check_room, store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
 from gateway.turn.screening import screen
@@ -398,6 +398,8 @@ class Turn(StopScope):
             raise ToolError(refusal)
         stored = await store_outgoing(self._store.blobs, self.job, file, exchange.files)
         if stored not in exchange.files:
+            # Another call may have taken the last place meanwhile.
+            check_room(exchange.files)
             exchange.files += (stored,)
         self._reply.attach(stored)
 

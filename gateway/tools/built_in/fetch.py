@@ -14,9 +14,12 @@ from gateway.tasks import in_thread
 from gateway.tools.built_in.addresses import Network, is_reachable
 from gateway.tools.errors import ToolError
 from gateway.tools.readable import readable
+from gateway.tools.share import current_share
 from gateway.tools.tool import Tool
 
 MAX_BYTES = 2_000_000
+PAGE_COPIES = 20
+"""As text a byte may take four, and the parser keeps each short line as an object."""
 MAX_REDIRECTS = 5
 TIMEOUT_S = 30
 MAX_HEADER_BYTES = 128_000
@@ -67,7 +70,10 @@ async def _text_of(response: aiohttp.ClientResponse) -> str:
         raise ToolError(f"The server answered with HTTP {response.status}.")
     if not is_text_type(response.content_type):
         raise ToolError(f"The content is {response.content_type}, not text.")
-    body = await read_up_to(response, MAX_BYTES)
+    share = current_share()
+    async with share.downloading(MAX_BYTES):
+        body = await read_up_to(response, MAX_BYTES)
+        await share.take(PAGE_COPIES * len(body))
     text = await in_thread(_decoded, body[:MAX_BYTES], response)
     return f"[Only the first {MAX_BYTES} bytes were read.]\n{text}" if len(body) > MAX_BYTES else text
 

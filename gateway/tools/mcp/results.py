@@ -39,6 +39,11 @@ def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callabl
     return parts
 
 
+def size_of_result(result: types.CallToolResult) -> int:
+    """Structured content usually repeats the rest."""
+    return sum(len(_payload_of(block)) for block in result.content) * (1 if result.structured_content is None else 2)
+
+
 def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str], str]) -> Iterator[Part]:
     if isinstance(block, types.TextContent):
         yield block.text

@@ -7,7 +7,7 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import httpx2
 import structlog
@@ -18,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from config.schema.tools import McpServerSettings
 from gateway.tools.environment import with_network_variables
 from gateway.tools.files import MAX_FILE_BYTES
+from gateway.tools.share import COPIES, CallShare
 from gateway.tools.supervisor import supervised
 
 log = structlog.get_logger()
@@ -26,6 +27,27 @@ Streams = tuple[Any, Any]
 
 MAX_EVENT_BYTES = 2 * MAX_FILE_BYTES
 """A result is one event, and holds its files in base64."""
+LARGE_BODY_BYTES = 1_000_000
+
+
+class CountedBody(httpx2.AsyncByteStream):
+    """The body of a response. Once it proves large, the rest is read only when the call has its share of the memory."""
+
+    def __init__(self, response: httpx2.Response, share: CallShare) -> None:
+        self._stream = cast(httpx2.AsyncByteStream, response.stream)
+        self._share = share
+        self._size = int(response.headers.get("Content-Length", MAX_EVENT_BYTES))
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        received = 0
+        async for chunk in self._stream:
+            received += len(chunk)
+            if received > LARGE_BODY_BYTES:
+                await self._share.take(COPIES * self._size)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 @asynccontextmanager

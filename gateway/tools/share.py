@@ -1,0 +1,58 @@
+"""One tool call's share of the memory budget. It is taken as soon as the size of the result is known."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextvars import ContextVar
+
+from gateway.byte_budget import MemoryBudget
+
+COPIES = 4
+"""A result is also decoded, redacted, and copied by the database's driver."""
+UNCOUNTED_BYTES = 100_000
+"""A share below this is a small part of what it costs to run a reply."""
+
+
+class CallShare:
+    def __init__(self, memory: MemoryBudget | None = None, person: str = "") -> None:
+        """With no `memory`, as outside the gateway, nothing is counted."""
+        self._memory = memory
+        self._person = person
+        self._held = AsyncExitStack()
+        self._is_taken = False
+
+    async def take(self, size: int) -> None:
+        """Holds until the call ends. Only the first large size counts, since a holder must not wait for more."""
+        if self._memory and size > UNCOUNTED_BYTES and not self._is_taken:
+            self._is_taken = True
+            await self._held.enter_async_context(self._memory.files.hold(size, self._person))
+            # A connection's task may be waiting here for a call that has timed out.
+            if not self._memory:
+                await self.end()
+
+    def storing(self, size: int) -> AbstractAsyncContextManager[None]:
+        """For a file that a tool attaches while it goes on running."""
+        return self._memory.files.hold(size, self._person) if self._memory and not self._is_taken else nullcontext()
+
+    def downloading(self, size: int) -> AbstractAsyncContextManager[None]:
+        return self._memory.transfers.hold(size, self._person) if self._memory else nullcontext()
+
+    async def end(self) -> None:
+        self._memory = None
+        await self._held.aclose()
+
+
+_current: ContextVar[CallShare] = ContextVar("call_share")
+
+
+def current_share() -> CallShare:
+    return _current.get(None) or CallShare()
+
+
+@asynccontextmanager
+async def share_for_call(memory: MemoryBudget | None, person: str) -> AsyncIterator[CallShare]:
+    token = _current.set(share := CallShare(memory, person))
+    try:
+        yield share
+    finally:
+        await share.end()
+        _current.reset(token)
