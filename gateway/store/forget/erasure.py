@@ -7,7 +7,7 @@ words went are deleted only after those places have been cleaned.
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -85,7 +85,7 @@ class Erasure:
             ids.update(id for key, id in newest if parts_of(key).chat in self._traces.private_chats)
         return ids
 
-    def _parts(self, person: Column[Any]) -> list[ColumnElement[bool]]:
+    def _parts(self, person: Column[Any]) -> Sequence[ColumnElement[bool]]:
         """Conditions that each pick a batch of their rows in this table. The last step is left one batch."""
         key = person.table.primary_key.columns
         rows = self._db.execute(select(*key).where(self._is_theirs(person)))
