@@ -97,6 +97,8 @@ class McpConnection:
         finally:
             self._calls -= 1
             _call_responses.reset(collecting)
+            # An idle HTTP connection keeps this context, and would keep the bodies with it.
+            responses.clear()
         # Over streamable HTTP each result has a response of its own, and `CountedBody` holds that back.
         async with nullcontext() if self._settings.url and not self._uses_sse else self._intake:
             await current_share().take(COPIES * size_of_result(result))
