@@ -282,6 +282,10 @@ class Erasure:
         as_approver = grants.c.approver.in_([self._id, self._person])
         db.execute(grants.update().where(here, as_approver).values(approver=""))
         db.execute(chats.update().where(chats.c.bot == self._bot, chats.c.person == self._id).values(person=""))
+        state = tables.channel_state
+        for chat in self._traces.private_chats:
+            in_chat = state.c.bot == self._bot, under(state.c.key, f"chat/{unquote(chat)}")
+            self._delete(state, "files that waited for their consent", *in_chat)
         for column in (tables.counters.c.name, tables.pauses.c.scope):
             here = column.table.c.bot == self._bot
             names = [name for name in db.scalars(select(column).where(here)) if self._is_named_in(name)]

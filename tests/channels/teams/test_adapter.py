@@ -15,10 +15,12 @@ from channels.inbound import Reaction, Sender
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
 from gateway.access import judge
+from gateway.store.forget.procedure import forget
 from tests.channels.teams.judges import judge_sent
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE
 from tests.fakes.teams import OTHER_TENANT, TEAM
+from tests.gateway.desk import open_desk  # noqa: F401
 
 STOP = (Button("Stop", "/stop 1"),)
 SAMPLE = """# Title
@@ -196,6 +198,25 @@ async def test_a_file_waits_encrypted_for_consent_which_another_replica_may_take
     await teams.answer_consent(second)
     await until(lambda: not teams.open_offers())
     assert [shown.file for shown in teams.messages(PRIVATE)] == [("notes.txt", "text/plain", b"words")]
+
+
+async def test_a_file_that_waits_for_consent_is_forgotten_with_its_person(teams, connect, open_desk):  # noqa: F811
+    teams.consents = False
+    bot = await connect()
+    desk = await open_desk()
+    bot.channel.state = desk.store.platform
+    route = await bot.route()
+    await desk.ask("hello", route.chat)
+    await bot.channel.send_file(route, TEXT, "n")
+    await desk.store.platform.write({"chat/another/file/1": "kept"})
+    await desk.crash()
+
+    async def files():
+        return [row["key"] for row in (await desk.tables())["channel_state"] if "/file/" in row["key"]]
+
+    assert len(await files()) == 2
+    await forget(desk.services.database, [desk.store.bot], "1")
+    assert await files() == ["chat/another/file/1"]
 
 
 async def test_a_file_that_is_declined_or_has_expired(teams, connect):
