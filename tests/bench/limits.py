@@ -8,6 +8,7 @@ import asyncio
 import base64
 import itertools
 import json
+import re
 import resource
 import tempfile
 import threading
@@ -24,10 +25,13 @@ from gateway.byte_budget import MB, TOTAL_BYTES
 from gateway.http.api import limits
 from gateway.inbox.lanes import MAX_WAITING_OF_AUTHOR
 from gateway.notices import QUEUE_FULL
+from gateway.tools.files import MAX_FILE_BYTES
 from providers.builder import MAX_REPLY_CHARS
 from providers.http.framing import MAX_PAYLOAD_BYTES
+from tests.bench import more_limits
 from tests.bench.figures import Figure
-from tests.daemon import Daemon, until
+from tests.daemon import Daemon, merged, until
+from tests.fakes import mcp_server
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.platform import Place
 from tests.fakes.telegram import FakeTelegram
@@ -41,13 +45,16 @@ WORKERS = {"gateway.readers.parser", "gateway.knowledge.writer"}
 class Trial:
     """Each method gives how many of its inputs did not end as they should."""
 
+    wait_s = WAIT_S
+
     def __init__(self, daemon, platform, model):
         self.daemon = daemon
         self.model = model
         self.platform = platform
         self.caller = Caller(daemon, platform)
         self._is_down = False
-        self._chats = itertools.count(100)
+        self._beside = []
+        self._chats = itertools.count(7_100_000)
 
     async def start(self):
         await self.daemon.start(self.platform)
@@ -87,6 +94,28 @@ class Trial:
         finally:
             self.model.respond = lambda body: Answer([ANSWER])
 
+    async def tool(self, tool, expected, *, people=1, times=1, last=None, **arguments):
+        """In each reply the model makes the call so many `times`. One of those results is to say `last` instead."""
+        results = []
+
+        def respond(body):
+            if not str(body["messages"][1]["content"]).endswith("go"):
+                return Answer([ANSWER])
+            results.extend(found := [each["content"] for each in body["messages"] if each["role"] == "tool"])
+            return Answer([ANSWER]) if found else Answer(calls=[(tool, arguments)] * times, delay_s=0)
+
+        async def ask(chat):
+            await self.platform.say("go", Place(chat), user=chat)
+            await until(lambda: re.search(rf"reply finished.*\b{chat}\b", self.daemon.log), WAIT_S)
+
+        self.model.respond = respond
+        try:
+            await asyncio.gather(*(ask(next(self._chats)) for _ in range(people)))
+        finally:
+            self.model.respond = lambda body: Answer([ANSWER])
+        wanted = {expected: people * (times - 1), last: people} if last else {expected: people * times}
+        return any(sum(text in result for result in results) != count for text, count in wanted.items())
+
     async def open_messages(self):
         text = "🙂" + "word " * (limits.MAX_TEXT_CHARS // 5 - 1)
         fields = {"channel": "bot", "text": text, "final": False}
@@ -95,6 +124,8 @@ class Trial:
             for _ in range(limits.MAX_OPEN + 1)
         ]
         opened = [answer["id"] for status, answer in answers if status == 202]
+        for id in opened:
+            await self.caller.put(id, text=f"{text}more")
         for id in opened:
             await self.caller.put(id, text="closed", final=True)
         await asyncio.gather(*map(self.caller.delivered, opened))
@@ -129,6 +160,13 @@ class Trial:
         return await self.message(429 if waiting == limits.MAX_WAITING else 202, text="one more")
 
     @contextmanager
+    def beside(self, pid):
+        """Counts another process as the daemon's."""
+        self._beside = [psutil.Process(pid)]
+        yield
+        self._beside = []
+
+    @contextmanager
     def watching(self):
         """Gives a list of samples, which grows until the block ends."""
         samples, done = [], threading.Event()
@@ -139,7 +177,7 @@ class Trial:
                     daemon = psutil.Process(self.daemon.process.pid)
                     # A child that has not yet started its program shows the daemon's memory as its own.
                     workers = [each for each in daemon.children() if WORKERS.intersection(each.cmdline())]
-                    samples.append(sum(each.memory_info().rss for each in (daemon, *workers)))
+                    samples.append(sum(each.memory_info().rss for each in (daemon, *workers, *self._beside)))
 
         (thread := threading.Thread(target=watch)).start()
         try:
@@ -178,7 +216,7 @@ async def together(*attempts):
     return sum(await asyncio.gather(*attempts))
 
 
-def inputs(trial, waiting):
+def inputs(trial, pages, waiting):
     files, message, bodies, hook = trial.files, trial.message, trial.bodies, "hooks/ci"
     alerts = [{"status": "firing", "labels": {"job": "node", "instance": f"host{n}"}} for n in range(50_000)]
     longest = ["word " * 1999 + "end\n\n"] * (MAX_REPLY_CHARS // 10_000)
@@ -209,13 +247,19 @@ def inputs(trial, waiting):
             message(202, text="🙂", files=upload(limits.MAX_FILE_BYTES), times=5),
             bodies(hook, {"title": "down", "alerts": alerts}, 202, times=5),
         ),
+        **more_limits.inputs(trial, pages),
+        "the largest images and files of a Python tool at once": lambda: together(
+            files("a.png", png(7200), ANSWER, people=2),
+            trial.tool("make", more_limits.ATTACHED, size=MAX_FILE_BYTES, people=2),
+        ),
         f"{waiting:,} waiting posts of 250,000 characters": lambda: trial.backlog(waiting),
         "a restart with those posts": lambda: trial.restart(waiting),
     }
 
 
 async def measure(quick):
-    async with FakeModel() as model, FakeTelegram() as platform:
+    mcp = mcp_server.serving(lambda address: mcp_server.build().streamable_http_app())
+    async with FakeModel() as model, FakeTelegram() as platform, more_limits.Pages() as pages, mcp as mcp_url:
         model.respond = lambda body: Answer([ANSWER])
         platform.metered = False
         client = {"messages_per_minute": 10_000, "hook": {"channel": "bot", "chat": "99", "text": "{{ title }}"}}
@@ -229,13 +273,14 @@ async def measure(quick):
             "api": clients(client),
         }
         with tempfile.TemporaryDirectory(prefix="draftwire-bench-") as home:
+            config = merged(config, more_limits.prepare(Path(home), mcp_url))
             trial = Trial(
                 Daemon(Path(home), config | {"storage": {"url": f"sqlite:///{home}/draftwire.db"}}), platform, model
             )
             await trial.start()
             try:
                 wrong = []
-                for name, attempt in inputs(trial, 50 if quick else limits.MAX_WAITING).items():
+                for name, attempt in inputs(trial, pages, 50 if quick else limits.MAX_WAITING).items():
                     with trial.watching() as samples:
                         wrong += [name] * await attempt()
                     yield Figure(name, max(samples) / MB, "MB", TOTAL_BYTES / MB)
