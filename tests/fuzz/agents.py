@@ -81,7 +81,7 @@ def _read_ag_ui(events, output):
     # What the client does with the stored thread before it can send the next question.
     for interrupt in thread.interrupts:
         if interrupts.is_approval(interrupt):
-            interrupts.call_for(interrupt, thread)
+            interrupts.calls_for(interrupt, thread)
         else:
             interrupts.question_for(interrupt)
             interrupts.answered(interrupt, "a: 1")
