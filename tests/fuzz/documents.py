@@ -79,6 +79,9 @@ def mutate(data, random):
 
 async def check(data):
     members, name = _FILES[data[0] % len(_FILES)]
+    if b"<office:text>" in data and re.search(rb'-repeated="\d{4}', data):
+        # A text's table is expanded cell by cell. Only the worker's memory limit ends that, and there is none here.
+        return
     content = zipped(members | {name: split(data[1:])[1].encode()})
     reading = None
     # The worker tells the person that the file is damaged, whatever a parser raises.
