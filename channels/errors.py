@@ -23,7 +23,8 @@ class RetryAfter(ChannelError):
 
     def __init__(self, seconds: float, scope: str) -> None:
         super().__init__(f"rate limited for {seconds:g} s")
-        self.seconds, self.scope = seconds, scope
+        self.seconds = seconds
+        self.scope = scope
 
 
 class Unchanged(ChannelError):

@@ -44,7 +44,8 @@ class MemoryState:
 
 class Bot:
     def __init__(self, platform: Peer, **settings: Any) -> None:
-        self.platform, self.channel = platform, channel_for(platform, **settings)
+        self.platform = platform
+        self.channel = channel_for(platform, **settings)
         self.received: list[Inbound] = []
         self.other_events: list[Event] = []
         self.faults: list[str] = []

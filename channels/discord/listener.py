@@ -27,7 +27,10 @@ class Listener:
     def __init__(
         self, channel_name: str, client: GatewayClient, mapper: EventMapper, sink: Sink, slash: SlashCommands
     ) -> None:
-        self._name, self._client, self._mapper, self._sink = channel_name, client, mapper, sink
+        self._name = channel_name
+        self._client = client
+        self._mapper = mapper
+        self._sink = sink
         self._slash = slash
         # Events wait here in order, so that a slow store holds up neither heartbeats nor the answer to a click.
         self._events: asyncio.Queue[tuple[str, Json]] = asyncio.Queue(MAX_WAITING_EVENTS)

@@ -30,7 +30,8 @@ class Grid:
     """Rows laid out as they come; the earlier ones again only when a column widens. Never changed in place."""
 
     def __init__(self, aligns: str, widths: Sequence[int] = (), *, headed: bool = True) -> None:
-        self._aligns, self._headed = aligns, headed
+        self._aligns = aligns
+        self._headed = headed
         self.widths = list(widths)
         self._rows: list[Row] = []
         self.text = ""

@@ -77,7 +77,9 @@ class Inline:
         longer waited for: likely emphasis is taken as meant, and anything else stays text.
         """
         self._source = source = ("\n" if line_start else " ") + source  # So every token has a character before it.
-        self._linkable, self._growing, self._cell = linkable, growing, cell
+        self._linkable = linkable
+        self._growing = growing
+        self._cell = cell
         self._overdue = overdue
         self._spans = [Span("") for _ in inside]
         self._open = [_Opener(marker, 0, 1, index) for index, marker in enumerate(inside)]

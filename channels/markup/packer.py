@@ -59,7 +59,8 @@ class _Placed(NamedTuple):
 
 class Packer:
     def __init__(self, dialect: Dialect, *, by_paragraph: bool, scale: float) -> None:
-        self._dialect, self._by_paragraph = dialect, by_paragraph
+        self._dialect = dialect
+        self._by_paragraph = by_paragraph
         self._limits = [max(limit * scale, 1) for limit in dialect.limits]
         self._pages: list[Page] = []
         self._placed: list[_Placed] = []
@@ -197,7 +198,9 @@ class Packer:
     def _end_page(self) -> None:
         self._pages += self._page(sealed=self.all_settled)
         self._earlier = self._placed[-1].piece.path
-        self._placed, self._texts, self._plains = [], [], []
+        self._placed = []
+        self._texts = []
+        self._plains = []
 
     def _page(self, *, sealed: bool) -> list[Page]:
         if not any(_shows(placed) for placed in self._placed):

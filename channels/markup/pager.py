@@ -34,7 +34,8 @@ class _Stage:
     """The pages up to the end of one segment."""
 
     def __init__(self, kind: str, scanner: Scanner, before: Packer) -> None:
-        self._kind, self._scanner = kind, scanner
+        self._kind = kind
+        self._scanner = scanner
         self._segment: Segment | None = None
         self._follows_growth = not before.all_settled
         self._settled = before.copy()  # Holds what more text cannot change.

@@ -44,7 +44,8 @@ class Scanner:
     """Reads one segment. What it gives depends on the text alone, not on the steps in which that arrived."""
 
     def __init__(self, kind: str, renderer: Renderer) -> None:
-        self._kind, self._renderer = kind, renderer
+        self._kind = kind
+        self._renderer = renderer
         self._root: Path = (Box("reasoning"),) if kind == "reasoning" else ()
         self._path: Path = ()
         self._leaf: Leaf | None = None
@@ -287,11 +288,13 @@ class Scanner:
         return True
 
     def _open(self, box: Box) -> Path:
-        self._bare, self._blank_lines = False, 0
+        self._bare = False
+        self._blank_lines = 0
         return (*self._root, *self._path, box)
 
     def _add(self, leaf: Leaf, line: str) -> None:
-        self._leaf, self._blank_lines = leaf, 0
+        self._leaf = leaf
+        self._blank_lines = 0
         self._events += leaf.add("\n" + line)
 
     def _leave(self, depth: int, *, same_list: bool = False) -> None:
@@ -303,7 +306,8 @@ class Scanner:
             self._events.append(Piece(self._open(Box("lead")), join))
         self._bare = self._bare and depth == len(self._path)
         self._leaf, self._path, self._last_line = None, self._path[:depth], ""
-        self._fence, self._formula_closer = None, ""
+        self._fence = None
+        self._formula_closer = ""
         if not depth and not same_list:
             self._events.append(None)
 

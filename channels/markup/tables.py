@@ -86,7 +86,8 @@ class Table(Leaf):
         cells = [Inline(source, self.renderer.linkable, cell=True).spans for source in sources]
         cells.append(Inline(last, self.renderer.linkable, cell=True, growing=growing).spans)
         pieces = self._row((*cells, *[()] * (len(self.aligns) - len(cells))), settled=not growing)
-        self.text, self.at_header = "", False
+        self.text = ""
+        self.at_header = False
         return pieces
 
     def _row(self, cells: Cells, *, settled: bool) -> list[Piece]:
@@ -127,7 +128,8 @@ class TextTable(Table):
 
     def _hand_on(self) -> list[Piece]:
         pieces = self._monospace(self.grid) if self.grid else self._labelled_rows()
-        self.rows, self.header_shown = (), True
+        self.rows = ()
+        self.header_shown = True
         return pieces
 
     def _monospace(self, grid: Grid) -> list[Piece]:
@@ -136,7 +138,9 @@ class TextTable(Table):
         if self.shown_widths not in (None, grid.widths):  # Rows that no longer line up get a block of their own.
             self.path = (*self.path[:-1], replace(self.path[-1]))
         piece = Piece(self.path, self.join, (Span(grid.text),))
-        self.join, self.shown_widths, self.grid = "\n", grid.widths, grid.continued()
+        self.join = "\n"
+        self.shown_widths = grid.widths
+        self.grid = grid.continued()
         return [piece]
 
     def _labelled_rows(self) -> list[Piece]:

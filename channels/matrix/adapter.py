@@ -71,7 +71,8 @@ class MatrixChannel(Channel[MatrixSettings]):
             raise Misconfigured(NO_HOMESERVER)
         self.clock_ahead_s = self._api.clock_ahead_s()
         self._rooms = RoomCache(self._api, bot)
-        self._device_id, self._last_codec = value_at(str, account, "device_id"), None
+        self._device_id = value_at(str, account, "device_id")
+        self._last_codec = None
         self._encrypts = bool(self.settings.encryption_secret) and await _import_encryption()
         return bot
 

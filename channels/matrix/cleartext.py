@@ -47,7 +47,8 @@ class Cleartext:
     """The settings of a room that the bot makes."""
 
     def __init__(self, api: ClientApi, state: State) -> None:
-        self._api, self.state = api, state
+        self._api = api
+        self.state = state
         self._plain_until: dict[str, float] = {}
         """The rooms that were found to be plain, each with the time at which the homeserver is asked again."""
 

@@ -46,7 +46,9 @@ class Waiting:
 
 class Reader:
     def __init__(self, api: ClientApi, rooms: RoomCache, codec: Cleartext) -> None:
-        self._api, self._rooms, self._codec = api, rooms, codec
+        self._api = api
+        self._rooms = rooms
+        self._codec = codec
         self.waiting: list[Waiting] = []
 
     @property

@@ -16,7 +16,8 @@ ROOM_LASTS_S = 60.0
 
 class RoomCache:
     def __init__(self, api: ClientApi, bot: str) -> None:
-        self._api, self.bot = api, bot
+        self._api = api
+        self.bot = bot
         self._members: dict[str, dict[str, str]] = {}
         self.redacted: deque[str] = deque(maxlen=MAX_REDACTIONS)
         """A homeserver accepts an edit of a redacted message, though no client shows it."""

@@ -45,7 +45,10 @@ def _filter(**timeline: object) -> str:
 
 class SyncLoop:
     def __init__(self, api: ClientApi, rooms: RoomCache, sink: Sink, codec: Cleartext) -> None:
-        self._api, self._rooms, self._sink, self._codec = api, rooms, sink, codec
+        self._api = api
+        self._rooms = rooms
+        self._sink = sink
+        self._codec = codec
         self._reader = Reader(api, rooms, codec)
         self._since = ""
         self._invitations: dict[str, str] = {}
@@ -56,7 +59,8 @@ class SyncLoop:
         await self._codec.start()
         if position := await self._codec.state.read("position"):
             stored = orjson.loads(position)
-            self._since, self._invitations = stored["since"], stored["invitations"]
+            self._since = stored["since"]
+            self._invitations = stored["invitations"]
             self._reader.waiting = [Waiting(**entry) for entry in stored.get("waiting", ())]
         wait_s = 0  # The first answer comes at once, as the sign that the channel is up.
         while True:

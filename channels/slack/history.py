@@ -17,7 +17,9 @@ SHARED_CHAT_SCOPES = {"channels:history", "groups:history", "mpim:history"}
 
 class ChatHistory:
     def __init__(self, api: WebApi, mapper: EventMapper, settings: Callable[[], SlackSettings]) -> None:
-        self._api, self._mapper, self._settings = api, mapper, settings
+        self._api = api
+        self._mapper = mapper
+        self._settings = settings
         self._searched_chats: set[str] = set()
 
     async def earlier(self, message: Inbound, limit: int) -> list[Earlier]:

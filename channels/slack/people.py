@@ -31,7 +31,8 @@ class Identity(NamedTuple):
 
 class People:
     def __init__(self, api: WebApi, me: Identity) -> None:
-        self._api, self._me = api, me
+        self._api = api
+        self._me = me
         self._known: dict[str, tuple[float, Sender]] = {}
         self._paused_until = 0.0
         self._slow_until = 0.0

@@ -21,7 +21,8 @@ def history_method(route: Route) -> str:
 
 class Sent:
     def __init__(self, api: WebApi, user: str) -> None:
-        self._api, self._user = api, user
+        self._api = api
+        self._user = user
 
     async def posts(self, route: Route, nonce: str, at: float) -> list[str]:
         messages = await self._since(route, at)

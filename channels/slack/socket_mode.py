@@ -33,8 +33,11 @@ class SocketMode:
         alive: Callable[[], None],
         catch_up: Callable[[], None],
     ) -> None:
-        self._session, self._new_url = session, new_url
-        self._handle, self._alive, self._catch_up = handle, alive, catch_up
+        self._session = session
+        self._new_url = new_url
+        self._handle = handle
+        self._alive = alive
+        self._catch_up = catch_up
         self._receiving: set[ClientWebSocketResponse] = set()
         self._unacknowledged = asyncio.Semaphore(MAX_UNACKNOWLEDGED)
 

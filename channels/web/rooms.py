@@ -35,7 +35,8 @@ class Viewer:
         return events
 
     def drop(self) -> None:
-        self.dropped, self._unsent = True, {}
+        self.dropped = True
+        self._unsent = {}
         self.changed.set()
 
 

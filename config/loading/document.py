@@ -60,7 +60,8 @@ def read_document(path: Path, variables: Variables) -> Document:
 
 class _Reader:
     def __init__(self, path: Path, variables: Variables) -> None:
-        self.source, self.variables = str(path), variables
+        self.source = str(path)
+        self.variables = variables
         self.document = Document({(): Place(self.source)})
         self.yaml = YAML(typ="safe", pure=True)
         self.yaml.composer.warn_double_anchors = False  # The warning would quote the file.

@@ -109,7 +109,8 @@ class Environment:
     """Adds to a document. The place of each key that it adds is the variable that set it."""
 
     def __init__(self, variables: Variables, document: Document) -> None:
-        self.variables, self.document = variables, document
+        self.variables = variables
+        self.document = document
         self.notes: list[str] = []
 
     def add_defaults(self) -> None:

@@ -27,14 +27,16 @@ CLEANUP_WAIT_S = 0.05
 
 class Batch:
     def __init__(self, run: AgentRun, calls: Sequence[ToolCall]) -> None:
-        self._run, self._calls = run, calls
+        self._run = run
+        self._calls = calls
         self._results: dict[int, ToolResultMessage] = {}
         self._tasks: list[asyncio.Task[ToolResultMessage]] = []
         self._reports: asyncio.Queue[tuple[int, str | None]] = asyncio.Queue(MAX_WAITING_UPDATES + len(calls))
         """Each item is a call's index with a progress text, or with None when the call has ended."""
         self._room = threading.Semaphore(MAX_WAITING_UPDATES)
         """Counts the updates in that queue together with those on their way to it from a tool's thread."""
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
 
     async def execute(self, gate: Gate, tools: Mapping[str, Tool], refusal: str | None) -> list[ToolResultMessage]:
         """Returns one result for each call, in the model's order. If a refusal is given, it is every call's result."""

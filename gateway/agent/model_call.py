@@ -86,7 +86,8 @@ class ModelCall:
         return replace(message, is_unparsed_call=True) if is_call else message
 
     async def _discard(self, message: AssistantMessage) -> None:
-        self._started, self._stream = False, None
+        self._started = False
+        self._stream = None
         await self.run.emit(MessageEnd(message, discarded=True))
 
     def _hang_up(self) -> None:

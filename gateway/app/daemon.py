@@ -98,7 +98,8 @@ class Daemon:
         gc.freeze()
 
     async def _stop(self) -> None:
-        self.serving, self.stopping = False, True
+        self.serving = False
+        self.stopping = True
         runners = [*self.runners.values(), *self._retiring]
         for runner in runners:
             runner.stop(self.services.settings.recovery.shutdown_grace_s)
@@ -127,7 +128,8 @@ class Daemon:
         _forget_changed("provider", before.providers, settings.providers)
         _forget_changed("agent", before.agents, settings.agents)
         faults.worked("config", "")
-        self.warnings, self.awaiting_restart = loaded.warnings, []
+        self.warnings = loaded.warnings
+        self.awaiting_restart = []
         if (before.server.token, before.server.admin_token) != (settings.server.token, settings.server.admin_token):
             self._tasks.spawn(self._server.end_outdated_sessions())
         if before.server.token and not settings.server.token:

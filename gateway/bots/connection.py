@@ -138,7 +138,8 @@ class Connection:
         if self._alive_at is None:
             log.info("channel connected", channel=self.channel.name)
             faults.worked("connection", self.channel.name)
-        self._alive_at, self._failures = time.monotonic(), 0
+        self._alive_at = time.monotonic()
+        self._failures = 0
         self._check_lease()
         if (task := asyncio.current_task()) and task.cancelling():
             # The lease is lost. Its cancellation would arrive at the next wait, after another poll had been sent.
@@ -214,7 +215,8 @@ class StoredState:
 
     def __init__(self, store: BotStore, *, owned: bool) -> None:
         """An owner's `store` carries the epoch of its lease, so that nothing is written once the lease is lost."""
-        self._platform, self._owned = store.platform, owned
+        self._platform = store.platform
+        self._owned = owned
 
     async def read(self, key: str) -> str | None:
         try:

@@ -43,7 +43,8 @@ async def send_message(
 class _Gateway:
     def __init__(self, session: aiohttp.ClientSession, url: str, timeout_s: float) -> None:
         self.timeout_s = timeout_s
-        self._session, self._url = session, url.rstrip("/")
+        self._session = session
+        self._url = url.rstrip("/")
         self._headers = {"Idempotency-Key": uuid4().hex}
         self._was_reached = False
 
@@ -86,7 +87,9 @@ class _Sending:
         """`field` is the one that takes the text."""
         self.interrupted = 0
         """The exit code for the signal that ended the input, if one did."""
-        self._gateway, self._message, self._field = gateway, message, field
+        self._gateway = gateway
+        self._message = message
+        self._field = field
         self._input = PipedText()
         self._reading: asyncio.Task[None] | None = None
         self._posted: Json = {}

@@ -42,8 +42,13 @@ class Caller:
         load: Load,
         strays: Strays | None,
     ) -> None:
-        self._outlet, self._channel, self._route = outlet, outlet.channel, route
-        self._screen, self._delivery_id, self._save, self._load = screen, delivery_id, save, load
+        self._outlet = outlet
+        self._channel = outlet.channel
+        self._route = route
+        self._screen = screen
+        self._delivery_id = delivery_id
+        self._save = save
+        self._load = load
         self.trail = Trail()
         self._stored = Progress()
         self._slow_uploads = 0

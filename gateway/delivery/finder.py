@@ -29,8 +29,11 @@ log = structlog.get_logger()
 
 class Finder:
     def __init__(self, outlet: Outlet, route: Route, screen: Screen, caller: Caller) -> None:
-        self._outlet, self._channel, self._route = outlet, outlet.channel, route
-        self._screen, self._caller = screen, caller
+        self._outlet = outlet
+        self._channel = outlet.channel
+        self._route = route
+        self._screen = screen
+        self._caller = caller
         self._loop = asyncio.get_running_loop()
         self._failing_since: float | None = None
         self._can_look = isinstance(self._channel, FindsSent) and self._channel.supports_draft_updates

@@ -49,9 +49,14 @@ class Layout:
         takes_files: bool = True,
     ) -> None:
         """`heading` is ready markup that goes above the first page. `appends` says that no page can be edited."""
-        self._appends, self._takes_files = appends, takes_files
-        self._reply, self._uploads, self._heading = reply, uploads, heading
-        self._dialect, self._max_chars, self._by_paragraph = dialect, max_chars, by_paragraph
+        self._appends = appends
+        self._takes_files = takes_files
+        self._reply = reply
+        self._uploads = uploads
+        self._heading = heading
+        self._dialect = dialect
+        self._max_chars = max_chars
+        self._by_paragraph = by_paragraph
         self._scale = 1.0 - HEADING_SHARE if heading else 1.0
         self._pagers: list[tuple[str, Pager]] = []
         """One for each card and each stretch of text between cards, with the card's id."""
@@ -63,11 +68,13 @@ class Layout:
     def shrink_pages(self) -> None:
         """For when the platform refuses a page that is within the limit that we know."""
         self._scale *= 0.7
-        self._pagers, self._paged_chars = [], 0
+        self._pagers = []
+        self._paged_chars = 0
 
     def change_dialect(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._pagers, self._paged_chars = [], 0
+        self._pagers = []
+        self._paged_chars = 0
 
     def page_slice(self) -> bool:
         """Pages one more slice of a flood of text. Gives False when `pages` has little left to do."""

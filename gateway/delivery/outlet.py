@@ -58,14 +58,16 @@ class Outlet:
         cpu: Cpu | None = None,
         memory: ByteBudget | None = None,
     ) -> None:
-        self.channel, self.cpu = channel, cpu or Cpu()
+        self.channel = channel
+        self.cpu = cpu or Cpu()
         self.budget = Budget(channel.settings.rate_limit)
         self.unclaimed = unclaimed
         self.askers: Callable[[str], int] = lambda chat: 0
         """Gives how many wait for an answer in a chat. It is set once the bot has its lanes."""
         self.lag_s = 0.0
         """How far the latest write was behind its reply."""
-        self._store_pause, self.owned = store_pause, owned
+        self._store_pause = store_pause
+        self.owned = owned
         self._closed = False
         self._creating: dict[asyncio.Event, str] = {}
         """For each send under way: what tells of its end, and its chat."""

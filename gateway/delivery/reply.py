@@ -233,7 +233,8 @@ class Reply:
         elif event.type in ("thinking_start", "thinking_delta"):
             self._attempt[-1].reasoning.append(event.delta or "")
             changed = self._display.show_reasoning == "full" or not self._thinking
-            self.writing, self._thinking = False, True
+            self.writing = False
+            self._thinking = True
             if changed:
                 self.watcher(False)
         elif event.type == "toolcall_start":
@@ -298,7 +299,8 @@ class Reply:
 
     def _close(self, passages: list[_Passage]) -> None:
         self._finished = self._after_finished(self._render(passages, growing=False))
-        self._attempt, self._discarded = [], []
+        self._attempt = []
+        self._discarded = []
         self.writing = self._thinking = False
 
     def _after_finished(self, new: list[Segment]) -> list[Segment]:

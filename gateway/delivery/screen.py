@@ -123,7 +123,8 @@ class Screen:
         return () if self.idempotent_sends else (*self.unanswered[: MAX_UNANSWERED - 1], send)
 
     def forget_unanswered(self) -> None:
-        self.send_in_doubt, self.unanswered = False, ()
+        self.send_in_doubt = False
+        self.unanswered = ()
 
     def found(self, send: UnansweredSend, message_ids: list[str]) -> None:
         """Records what a call in doubt has made. What those messages show is not known."""
@@ -206,7 +207,8 @@ class Screen:
             self._refuse_markup(step)
         elif isinstance(error, BadMarkup | Refused | NativeRefused):
             # The markup was not the cause, so the new message may have it again.
-            self.editable, self.native = False, None
+            self.editable = False
+            self.native = None
             self._refused_markup.clear()
 
     def _stream_failed(self, step: TextStep, error: ChannelError) -> None:

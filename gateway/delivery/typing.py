@@ -17,7 +17,10 @@ CLEAR_TIMEOUT_S = 2.0
 
 class Typing:
     def __init__(self, outlet: Outlet, route: Route, reply: Reply, *, drafts: bool) -> None:
-        self._outlet, self._route, self._reply, self._drafts = outlet, route, reply, drafts
+        self._outlet = outlet
+        self._route = route
+        self._reply = reply
+        self._drafts = drafts
         self._shown = False
         self._expires_at = 0.0
 

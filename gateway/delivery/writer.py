@@ -113,8 +113,11 @@ class Writer:
         self.stopped_in_chat = False
         """Somebody pressed the platform's own Stop button, so the chat keeps what it showed then."""
         self._loop = asyncio.get_running_loop()
-        self._outlet, self._channel, self._route = outlet, outlet.channel, route
-        self._reply, self._style = reply, style
+        self._outlet = outlet
+        self._channel = outlet.channel
+        self._route = route
+        self._reply = reply
+        self._style = style
         self._party = style.party or delivery_id
         self._drafts = style.mode == "partial"
         native = native_way(self._channel, route) if self._drafts and style.answering and not route.mentions else None
@@ -242,7 +245,8 @@ class Writer:
         await self._page_ahead()
         screen, now = self._screen, self._loop.time()
         self._unwritten_since = self._unwritten_since or self._unseen_since
-        self._unseen_since, self._urgent_change = None, False
+        self._unseen_since = None
+        self._urgent_change = False
         if self._in_doubt:
             # Not sooner, because the answer to a call that was under way would make its message seem known again.
             self._in_doubt = False

@@ -313,7 +313,8 @@ class Intake:
     def _newly_refused(self, sender: str, private: bool) -> bool:
         """Keeps a raid of strangers out of the store, the log and the budget."""
         if time.monotonic() - self._strangers_since > 60:
-            self._strangers, self._strangers_since = set(), time.monotonic()
+            self._strangers = set()
+            self._strangers_since = time.monotonic()
         if (sender, private) in self._strangers or len(self._strangers) >= STRANGERS_A_MINUTE:
             return False
         self._strangers.add((sender, private))

@@ -24,7 +24,8 @@ class GroupCommit:
     def __init__(self, connect: Callable[[], Connection], thread: Executor) -> None:
         self.lock = asyncio.Lock()
         """Held while the connection is in a transaction."""
-        self._connect, self._thread = connect, thread
+        self._connect = connect
+        self._thread = thread
         self._jobs = Batcher(self._commit_locked, MAX_GROUP)
 
     def submit(self, work: Callable[[Connection], Any]) -> asyncio.Future[Any]:

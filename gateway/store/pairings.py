@@ -34,7 +34,8 @@ class Pairing(NamedTuple):
 
 class Pairings:
     def __init__(self, scope: BotScope, counters: Counters) -> None:
-        self._scope, self._counters = scope, counters
+        self._scope = scope
+        self._counters = counters
         self._of_bot = pairings.c.bot == scope.bot
 
     async def admits(self, user: str) -> bool:

@@ -37,7 +37,8 @@ class Shown:
 
 class Repairs:
     def __init__(self, scope: BotScope, jobs: Inbox) -> None:
-        self._scope, self._jobs = scope, jobs
+        self._scope = scope
+        self._jobs = jobs
 
     async def report(self, repairs: Sequence[Repair]) -> None:
         """Stores them as jobs, unless their people have been forgotten meanwhile."""

@@ -65,7 +65,9 @@ class _Table:
         if len(self._starts) > 1 and not self.is_layout:
             cells = ["\n".join(self._lines[start:end]) for start, end in pairwise([*self._starts, len(self._lines)])]
             self._lines[self._starts[0] :] = filter(None, [table_row(cells)])
-        self._starts, self._next_column, self.is_layout = [], 0, False
+        self._starts = []
+        self._next_column = 0
+        self.is_layout = False
 
 
 class _Reader(HTMLParser):

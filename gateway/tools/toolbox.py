@@ -47,7 +47,8 @@ log = structlog.get_logger()
 class Toolbox:
     def __init__(self, settings: ToolSettings, credentials: Credentials | None = None) -> None:
         """Without `credentials`, no MCP server is signed in to."""
-        self.settings, self._credentials = settings, credentials
+        self.settings = settings
+        self._credentials = credentials
         self._accounts = credentials and Accounts(credentials.connections)
         self._imported: list[Tool] = []
         self._servers: dict[str, McpServer] = {}
@@ -72,7 +73,8 @@ class Toolbox:
         )
         kept = {name: server for name, server in self._servers.items() if settings.mcp.get(name) == server.settings}
         self._servers = {name: kept.get(name) or self._connect(name, wanted) for name, wanted in _shared(settings)}
-        self.settings, self._imported = settings, imported
+        self.settings = settings
+        self._imported = imported
         self._selections.clear()
 
     async def select(self, patterns: Iterable[str], denied: tuple[str, ...] = ()) -> list[Tool]:

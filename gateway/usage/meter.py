@@ -111,16 +111,20 @@ class AgentMeter:
     """A listener for an `Agent`, which measures each attempt that it makes."""
 
     def __init__(self, meter: Meter, purpose: Purpose, estimate_prompt: Callable[[], int]) -> None:
-        self._meter, self._purpose, self._estimate_prompt = meter, purpose, estimate_prompt
+        self._meter = meter
+        self._purpose = purpose
+        self._estimate_prompt = estimate_prompt
         self._attempt = ExitStack()
         self._call: Call | None = None
-        self._streamed_bytes, self._update_at = 0, 0.0
+        self._streamed_bytes = 0
+        self._update_at = 0.0
 
     def __call__(self, event: AgentEvent, signal: asyncio.Event) -> None:
         if isinstance(event, MessageStart) and event.provider:
             model = _model_of(event.provider)
             self._call = self._attempt.enter_context(self._meter.call(self._purpose, model, self._estimate_prompt()))
-            self._streamed_bytes, self._update_at = 0, time.monotonic() + UPDATE_INTERVAL_S
+            self._streamed_bytes = 0
+            self._update_at = time.monotonic() + UPDATE_INTERVAL_S
         elif self._call and isinstance(event, MessageUpdate):
             self._streamed_bytes += len(event.stream_event.delta.encode(errors="replace"))
             if (now := time.monotonic()) > self._update_at:

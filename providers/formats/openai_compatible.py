@@ -141,7 +141,8 @@ class ChatDecoder(Decoder):
                 else:
                     self._delta(delta)
             if finish := choice.get("finish_reason"):
-                self._finish, self.may_end = finish, True
+                self._finish = finish
+                self.may_end = True
                 # Some gateways follow the model's own finish reason with a plain "stop".
                 self.builder.cut_short |= str(finish).lower() in _TOKEN_LIMIT_REASONS
         if "citations" in payload or "search_results" in payload:  # Perplexity repeats these in every chunk.

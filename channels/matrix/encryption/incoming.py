@@ -42,7 +42,9 @@ def key_name(room: str, sender: str, session_id: str) -> str:
 
 class Incoming:
     def __init__(self, vault: Vault, own: OwnDevice, directory: Directory) -> None:
-        self._vault, self._own, self._directory = vault, own, directory
+        self._vault = vault
+        self._own = own
+        self._directory = directory
         self._claiming_index = asyncio.Lock()
         self._doubted_until: dict[tuple[str, str], float] = {}
 

@@ -62,7 +62,9 @@ class Olm:
     """
 
     def __init__(self, api: ClientApi, vault: Vault, own: OwnDevice) -> None:
-        self._api, self._vault, self._own = api, vault, own
+        self._api = api
+        self._vault = vault
+        self._own = own
         self._renewed: set[Device] = set()
         """The devices with which this owner has begun a session. A stored one may come from a backup, and be behind."""
 

@@ -63,8 +63,12 @@ class Outgoing:
     def __init__(
         self, api: ClientApi, vault: Vault, own: OwnDevice, directory: Directory, olm: Olm, incoming: Incoming
     ) -> None:
-        self._api, self._vault, self._own = api, vault, own
-        self._directory, self._olm, self._incoming = directory, olm, incoming
+        self._api = api
+        self._vault = vault
+        self._own = own
+        self._directory = directory
+        self._olm = olm
+        self._incoming = incoming
         self._rooms: dict[str, _Room] = {}
         self._without_olm: dict[Device, None] = {}
         """The devices that have been told that no Olm session could be begun. Each is told once."""

@@ -37,8 +37,10 @@ log = structlog.get_logger()
 
 class OwnDevice:
     def __init__(self, api: ClientApi, vault: Vault, user: str, device_id: str) -> None:
-        self._api, self._vault = api, vault
-        self.user, self.id = user, device_id
+        self._api = api
+        self._vault = vault
+        self.user = user
+        self.id = device_id
         self.lock = asyncio.Lock()
         """Held from reading the account or an Olm session until its new state is committed."""
         self._record = record_name("account", device_id)

@@ -25,7 +25,8 @@ def record_name(kind: str, *ids: str | int) -> str:
 class Vault:
     def __init__(self, state: State, secret: str) -> None:
         keys = HKDF(SHA256(), 96, salt=None, info=b"draftwire matrix vault").derive(secret.encode())
-        self._state, self._cipher = state, AESSIV(keys[:64])
+        self._state = state
+        self._cipher = AESSIV(keys[:64])
         self.pickle_key = keys[64:]
         """vodozemac serialises its objects only under a key."""
 

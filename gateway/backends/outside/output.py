@@ -49,7 +49,9 @@ class Output:
     ) -> None:
         self.note = note
         self.show_plan = show_plan
-        self._emit, self._attach, self._save = emit, attach, save
+        self._emit = emit
+        self._attach = attach
+        self._save = save
         self._pieces: list[str] = []
         self._chars = 0
         self._after_tool = False
@@ -59,7 +61,8 @@ class Output:
         self._waiting: deque[AgentEvent | File] = deque()
         self._saved = ""
         self._flushing = asyncio.Lock()
-        self._changed, self._ended = asyncio.Event(), asyncio.Event()
+        self._changed = asyncio.Event()
+        self._ended = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         self._background = asyncio.create_task(self._keep_flushing())
@@ -98,7 +101,9 @@ class Output:
     def set_text(self, text: str) -> None:
         """Replaces the whole text."""
         if not text.startswith(self.text):
-            self._pieces, self._chars, self._after_tool = [], 0, False
+            self._pieces = []
+            self._chars = 0
+            self._after_tool = False
             self._queue(MessageEnd(AssistantMessage(), discarded=True))
         self.add_text(text.removeprefix(self.text))
 

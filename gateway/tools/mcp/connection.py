@@ -39,7 +39,8 @@ _call_responses: ContextVar[list[httpx2.Response]] = ContextVar("call_responses"
 
 class McpConnection:
     def __init__(self, name: str, settings: McpServerSettings, auth: UserAuth | None) -> None:
-        self._name, self._settings = name, settings
+        self._name = name
+        self._settings = settings
         self._auth = auth
         self._client: Client | None = None
         self._scope = anyio.CancelScope()

@@ -43,7 +43,8 @@ class McpServer:
         on_change: Callable[[], None],
     ) -> None:
         """`auth` is called for each connection, once the SDK has been imported."""
-        self.name, self.settings = name, settings
+        self.name = name
+        self.settings = settings
         self.prefix = tool_name(f"{name}_")
         self.tools: list[Tool] = []
         """As last listed. They are kept while the server is away, so that the model learns why a call fails."""

@@ -39,7 +39,8 @@ class TaskGone(AgentFault):
 
 class Client:
     def __init__(self, name: str, settings: AgentSettings) -> None:
-        self.name, self.settings = name, settings
+        self.name = name
+        self.settings = settings
         self._remote = Remote(settings)
         self._card: Card | None = None
         self._card_expires_at = 0.0
@@ -218,7 +219,8 @@ class Client:
             response.close()
         try:
             [document] = [payload async for payload in self._remote.payloads(response)]
-            self._card, self._card_expires_at = read_card(document), time.monotonic() + CARD_LASTS_S
+            self._card = read_card(document)
+            self._card_expires_at = time.monotonic() + CARD_LASTS_S
         except MALFORMED as error:
             raise AgentFault("malformed", f"its card cannot be read: {type(error).__name__}: {error}") from None
         return self._card

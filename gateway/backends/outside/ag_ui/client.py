@@ -25,7 +25,8 @@ _HEADERS = {"Accept": "text/event-stream"}
 
 class Client:
     def __init__(self, name: str, settings: AgentSettings) -> None:
-        self.name, self.settings = name, settings
+        self.name = name
+        self.settings = settings
         self._remote = Remote(settings)
 
     async def describe(self) -> str:

@@ -18,7 +18,8 @@ log = structlog.get_logger()
 class Run:
     def __init__(self, thread: Thread, output: Output) -> None:
         self.is_finished = False
-        self._thread, self._output = thread, output
+        self._thread = thread
+        self._output = output
         self._known = {message["id"] for message in thread.messages}
         self._shown_before = [message.get("content") for message in thread.latest_answers()]
         # The `_CHUNK` events name their message or their call only once.
