@@ -137,10 +137,15 @@ class Connections:
         def confirm(db: Connection) -> str | None:
             if not (row := db.execute(query).first()):
                 return None
+            if row.state == "connected":
+                # A crash makes the command run again, and its answer must be the same.
+                return db.scalar(
+                    select(connections.c.server).where(*_is(connections, Account(bot, person, row.server)))
+                )
             values = {"address": row.address, "tokens": row.tokens, "connected_at": time.time()}
             db.execute(upsert(db, connections, *values), _key(Account(bot, person, row.server)) | values)
             done = sign_ins.update().where(sign_ins.c.link == row.link)
-            db.execute(done.values(state="connected", tokens=None, code=None))
+            db.execute(done.values(state="connected", tokens=None))
             return str(row.server)
 
         return await self._database.run(confirm)
