@@ -45,7 +45,10 @@ class ByteBudget:
         size = min(size, self.largest)
         granted = asyncio.Event()
         if size:
-            self._waiting.setdefault(person, deque()).append((size, granted))
+            queue = self._waiting.setdefault(person, deque())
+            # A small hold does not wait behind its own person's large ones either.
+            place = sum(other <= self._small for other, _ in queue) if size <= self._small else len(queue)
+            queue.insert(place, (size, granted))
             self._grant()
         try:
             if size:

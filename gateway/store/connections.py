@@ -139,9 +139,8 @@ class Connections:
                 return None
             if row.state == "connected":
                 # A crash makes the command run again, and its answer must be the same.
-                return db.scalar(
-                    select(connections.c.server).where(*_is(connections, Account(bot, person, row.server)))
-                )
+                kept = select(connections.c.server).where(*_is(connections, Account(bot, person, row.server)))
+                return str(row.server) if db.scalar(kept) else None
             values = {"address": row.address, "tokens": row.tokens, "connected_at": time.time()}
             db.execute(upsert(db, connections, *values), _key(Account(bot, person, row.server)) | values)
             done = sign_ins.update().where(sign_ins.c.link == row.link)

@@ -52,3 +52,18 @@ async def test_a_hold_that_is_given_up_while_it_waits_blocks_nobody():
     async with holding(ByteBudget(100), a=40, b=100, c=40) as (granted, end):
         await end("b")
         assert granted == ["a", "c"]
+
+
+async def test_a_small_hold_passes_its_own_persons_large_one():
+    budget = ByteBudget(100, reserve=20)
+
+    async def hold(size):
+        async with budget.hold(size, "ann"):
+            pass
+
+    async with budget.hold(40, "ann"):
+        large = asyncio.create_task(hold(40))
+        await asyncio.sleep(0)
+        await asyncio.wait_for(hold(5), 5)
+        assert not large.done()
+    await large
