@@ -97,10 +97,20 @@ def may_control(settings: TurnSettings, asker: str) -> bool:
 
 def has_rights_of(settings: TurnSettings, other: TurnSettings) -> bool:
     """Whether the person may use all that the `other` may in a turn. Nobody has another's own accounts."""
-    agent = other.agent
-    lists = [agent.allow_from, *(rule.allow_from for rule in agent.tool_policy.values())]
-    lists += [other.knowledge[name].allow_from for name in agent.knowledge]
-    return not other.personal_servers and all(map(settings.person.is_in, filter(other.person.is_in, lists)))
+    granted = filter(other.person.is_in, _allow_lists(other))
+    return not other.personal_servers and all(map(settings.person.is_in, granted))
+
+
+def may_lack_rights(settings: TurnSettings) -> bool:
+    """Whether a tool or a folder is kept from the person only because their roles could not be looked up."""
+    person = settings.person
+    return any(person.may_be_in(people) and not person.is_in(people) for people in _allow_lists(settings))
+
+
+def _allow_lists(settings: TurnSettings) -> list[Collection[str]]:
+    agent = settings.agent
+    folders = (settings.knowledge[name].allow_from for name in agent.knowledge)
+    return [agent.allow_from, *(rule.allow_from for rule in agent.tool_policy.values()), *folders]
 
 
 def owns_conversation(settings: TurnSettings, route: Route) -> bool:

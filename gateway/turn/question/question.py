@@ -11,7 +11,7 @@ from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
 from config.language import tr
 from config.tool_policy import named_policy
-from gateway.access import Rights
+from gateway.access import Rights, may_lack_rights
 from gateway.job import Question
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
@@ -73,6 +73,9 @@ class QuestionReader:
             }
             paragraphs = [post.items[0].message.text for post in posts.values()]
             paragraphs.append(wording.surroundings(unseen, authors, fault, context.timezone))
+            if may_lack_rights(context.settings):
+                paragraphs.append(wording.ROLES_UNKNOWN)
+                notes += await _roles_fault(context)
             paragraphs += wording.question(context, messages, sent, referred, authors)
             message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
             record.items[0] = Item(message, tuple(image for file in files for image in file.images))
@@ -133,3 +136,12 @@ async def _thread_fault(context: TurnContext, around: Surroundings) -> list[str]
         return []
     is_news = await context.store.counters.first_time(f"context/{context.chat}/{context.thread}", 3600)
     return [tr("I cannot read the earlier messages here: {why}.", why=tr(around.fault.rstrip(".")))] if is_news else []
+
+
+async def _roles_fault(context: TurnContext) -> list[str]:
+    """Told once an hour, and never where the reply would otherwise be silence."""
+    if context.may_be_silent or context.job.scheduled:
+        return []
+    if not await context.store.counters.first_time(f"unknown-roles/{context.settings.person.id}", 3600):
+        return []
+    return [tr("I could not look up your roles, so I am answering without the tools and documents that need them.")]

@@ -161,3 +161,16 @@ async def test_roles_that_cannot_be_looked_up_open_no_door(open_desk, model, mon
     await desk.idle()
     assert ["could not look up your roles" in shown for shown in desk.shown(ROOM)] == [True]
     assert desk.shown(DM) == ["ok"] and len(model.requests) == 1
+
+
+async def test_both_sides_are_told_when_unknown_roles_cost_a_tool(open_desk, model, monkeypatch):
+    monkeypatch.setattr(ChannelSettings, "role_id_format", IdFormat(r"S\d", example="S1"))
+    channel = {**ROLES, "roles": {"oncall": ["S1", "3"]}}
+    desk = await open_desk(channel, agents=restricted(memory_save={"allow_from": "role:oncall"}))
+    for user in ("3", "1", "1"):
+        await desk.intake.receive(replace(desk.message("hello", ROOM), sender=Sender(user, groups=(UNKNOWN_ROLES,))))
+        await desk.idle()
+    assert ["memory_save" in offered(request) for request in model.requests] == [True, False, False]
+    told = ["roles could not be looked up" in json.dumps(request["messages"][-1]) for request in model.requests]
+    assert told == [False, True, True]
+    assert ["could not look up your roles" in shown for shown in desk.shown(ROOM)] == [False, True, False]
