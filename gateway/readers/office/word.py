@@ -107,7 +107,8 @@ def _spell_out(root: Element, comments: dict[str, str]) -> None:
             case "commentReference":
                 text = " " + comments.get(attribute(element, "id"), "")
             case "ruby":
-                text = "".join(map(text_of, element.iterfind("{*}rubyBase")))
+                base, reading = ("".join(map(text_of, element.iterfind(tag))) for tag in ("{*}rubyBase", "{*}rt"))
+                text = f"{base}({reading})" if reading else base
             case _:
                 text = element.text
         element.getparent().replace(element, kin(element, "t", text))

@@ -271,12 +271,14 @@ async def test_word_text_is_marked_as_it_is_shown(read):
             f"<w:p {W}><w:del><w:r><w:delText>30</w:delText></w:r></w:del><w:ins><w:r><w:t>90</w:t></w:r></w:ins>"
             '<w:r><w:sym w:font="Wingdings" w:char="F0FE"/><w:t>1</w:t><w:noBreakHyphen/><w:t>2</w:t></w:r>'
             '<w:r><w:fldChar w:fldCharType="begin"><w:ffData><w:checkBox><w:default w:val="0"/><w:checked/>'
-            '</w:checkBox></w:ffData></w:fldChar></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r></w:p>'
+            '</w:checkBox></w:ffData></w:fldChar></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r>'
+            "<w:r><w:ruby><w:rt><w:r><w:t>かんじ</w:t></w:r></w:rt>"
+            "<w:rubyBase><w:r><w:t>漢字</w:t></w:r></w:rubyBase></w:ruby></w:r></w:p>"
         ),
     )
     assert (await read("a.docx", saved(document))).text.splitlines() == [
         "~~500~~400 or 10^6[hidden: or 300]",
-        "[deleted: 30][inserted: 90]☑1-2☒",
+        "[deleted: 30][inserted: 90]☑1-2☒漢字(かんじ)",
     ]
 
 
