@@ -40,9 +40,11 @@ class ConnectionCommands:
         action, _, typed = " ".join(command.argument.lower().split()).partition(" ")
         server = next((name for name in known if name.lower() == typed), "")
         account = Account(self._bot, person, server)
-        if action == "remove" and server in connected:
-            await self._accounts.disconnect(account, connected[server], settings.tools.mcp.get(server))
-            log.info("account disconnected", server=server, user=person)
+        if action == "remove" and server:
+            # A kill can make the command run again, and its answer must then be the same.
+            if server in connected:
+                await self._accounts.disconnect(account, connected[server], settings.tools.mcp.get(server))
+                log.info("account disconnected", server=server, user=person)
             return tr("Your account on {server} is no longer connected.", server=server)
         if action == "add" and server in offered:
             if not command.route.private:

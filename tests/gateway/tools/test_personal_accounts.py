@@ -248,7 +248,8 @@ async def test_tokens_are_refreshed_removed_and_forgotten(office, tracker, store
     tracker.expire_access_tokens()
     assert "Result: alice" in await desk.ask() and tracker.refreshes == 1
     assert "tracker: connected" in await desk.ask("/connections")
-    assert "no longer connected" in await desk.ask("/connections remove Tracker")
+    for _ in range(2):
+        assert "no longer connected" in await desk.ask("/connections remove Tracker")
     assert {token.subject for token in tracker.refresh.values()} == {"bob"}
     assert "tracker: not connected" in await desk.ask("/connections")
     assert "Result: bob" in await desk.ask("hello", "2", user="2")
