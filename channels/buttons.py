@@ -6,4 +6,4 @@ from typing import NamedTuple
 class Button(NamedTuple):
     label: str
     command: str
-    """Comes back as the text of an `Inbound` when clicked. At most 64 ASCII characters."""
+    """Comes back in a `Click`. At most 64 ASCII characters."""

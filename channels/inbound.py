@@ -1,6 +1,6 @@
 """What people send, in no platform's format. All of it is stored as JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from config.people import Place
@@ -102,6 +102,8 @@ class Earlier:
 
 @dataclass(frozen=True, slots=True)
 class Inbound:
+    """A message to the bot. A job holds edits and clicks in this form too, because they may ask something."""
+
     key: str
     """Unique for this bot, and the same however often and by whichever way the message arrives."""
     route: Route
@@ -113,7 +115,7 @@ class Inbound:
     addressed: bool = True
     """It is private, mentions the bot, replies to it, or is a click or a command that names the bot."""
     clicked: bool = False
-    """It came from a button."""
+    """It stands for a `Click`."""
     quoted: Earlier | None = None
     attachments: tuple[Attachment, ...] = ()
     cursor: str = ""
@@ -129,9 +131,7 @@ class Inbound:
     foreign: bool = False
     """Its text holds somebody else's words. One that is `forwarded` need not say so."""
     edited: bool = False
-    """It is a new wording of the message `route.reply_to`. Each edit has a `key` of its own."""
-    original_key: str = ""
-    """For an edit, the `key` of the message itself. An edit that adds a mention is taken for that message."""
+    """It stands for an `Edit` of the message `route.reply_to`."""
     overheard: bool = False
     """Set by the gateway on a message that is not for the bot, but may be part of one that is."""
 
@@ -139,6 +139,32 @@ class Inbound:
     def id(self) -> str:
         """The platform's id of the message. A click and a native command have none."""
         return self.route.reply_to
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """A person has reworded a message."""
+
+    key: str
+    """Each edit has one of its own."""
+    message: Inbound
+    """As it now reads, with the `key` that it came with and the time of the edit."""
+
+    def as_message(self) -> Inbound:
+        return replace(self.message, key=self.key, cursor="", edited=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Click:
+    """A person has pressed a button: one of the bot's, or the platform's own for stopping a reply."""
+
+    key: str
+    route: Route
+    sender: Sender
+    command: str
+
+    def as_message(self) -> Inbound:
+        return Inbound(self.key, self.route, self.sender, self.command, 0, clicked=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,5 +206,11 @@ def thumb_of(emoji: str) -> Thumb | None:
     return _THUMBS.get(emoji.rstrip(_MODIFIERS))
 
 
-Event = Inbound | Deletion | ChatMoved | Reaction
-"""What an adapter hands to the gateway. An edit and a click are an `Inbound`, because they may ask something too."""
+Said = Inbound | Edit | Click
+"""The events that may ask something of the bot."""
+Event = Said | Deletion | Reaction | ChatMoved
+"""What an adapter hands to the gateway."""
+
+
+def message_of(said: Said) -> Inbound:
+    return said if isinstance(said, Inbound) else said.as_message()

@@ -22,7 +22,20 @@ from channels.errors import (
 )
 from channels.files import File
 from channels.http import clock_ahead_s, download
-from channels.inbound import UNKNOWN_KIND, Attachment, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender, Thumb
+from channels.inbound import (
+    UNKNOWN_KIND,
+    Attachment,
+    Click,
+    Deletion,
+    Earlier,
+    Edit,
+    Event,
+    Inbound,
+    Reaction,
+    Route,
+    Sender,
+    Thumb,
+)
 from channels.markup.as_commonmark import CommonMarkRenderer
 from channels.markup.dialect import Dialect, utf16_length
 from channels.markup.pieces import Path, Piece
@@ -52,11 +65,13 @@ __all__ = [
     "Channel",
     "ChannelError",
     "ChannelSettings",
+    "Click",
     "CommonMarkRenderer",
     "Content",
     "Deletion",
     "Dialect",
     "Earlier",
+    "Edit",
     "Event",
     "File",
     "Finding",

@@ -11,7 +11,7 @@ from aiohttp import web
 from channels.abilities import OpensThreads
 from channels.base import Button, Channel, Content, Op
 from channels.contract.peer import PRIVATE, Peer, Place
-from channels.inbound import Event, Inbound, Route, Sender
+from channels.inbound import Event, Inbound, Route, Said, Sender, message_of
 from channels.registry import create_channel, installed_platforms
 
 COMMANDS = {"stop": "Stop the reply", "new": "Start afresh"}
@@ -133,8 +133,8 @@ class Bot:
     # The rest is the sink.
 
     async def receive(self, *events: Event) -> None:
-        self.received += [event for event in events if isinstance(event, Inbound)]
-        self.other_events += [event for event in events if not isinstance(event, Inbound)]
+        self.received += [message_of(event) for event in events if isinstance(event, Said)]
+        self.other_events += [event for event in events if not isinstance(event, Said)]
         await self.store_is_up.wait()
 
     async def admits(self, route: Route, sender: Sender) -> bool:

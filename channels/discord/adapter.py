@@ -171,7 +171,7 @@ class DiscordChannel(Channel[DiscordSettings]):
     def wants_thread(self, message: Inbound) -> bool:
         route = message.route
         asked_in_channel = bool(route.reply_to) and not route.private and not route.thread
-        return self.settings.auto_thread and asked_in_channel and not message.edited
+        return self.settings.auto_thread and asked_in_channel
 
     async def open_thread(self, message: Inbound) -> Inbound:
         route = message.route

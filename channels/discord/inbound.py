@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from channels.discord.text import NameOf, attachments_of, display_name, text_of
-from channels.inbound import UNKNOWN_KIND, Earlier, Inbound, Reaction, Route, Sender, thumb_emoji, thumb_of
+from channels.inbound import UNKNOWN_KIND, Click, Earlier, Inbound, Reaction, Route, Sender, thumb_emoji, thumb_of
 from config.language import sentence
 from config.payloads import Json
 
@@ -101,17 +101,13 @@ def from_message(message: Json, location: Location, bot: Reader, sent_at: float)
     )
 
 
-def from_interaction(interaction: Json, location: Location) -> Inbound:
+def from_interaction(interaction: Json, location: Location) -> Inbound | Click:
     member = interaction.get("member")
     person = sender(member["user"] if member else interaction["user"], member, location)
-    return Inbound(
-        key=interaction["id"],
-        route=location.route(),
-        sender=replace(person, language=interaction.get("locale", "")),
-        text=command_of(interaction),
-        sent_at=0,
-        clicked=interaction["type"] == CLICK,
-    )
+    person = replace(person, language=interaction.get("locale", ""))
+    if interaction["type"] == CLICK:
+        return Click(interaction["id"], location.route(), person, command_of(interaction))
+    return Inbound(interaction["id"], location.route(), person, command_of(interaction), 0)
 
 
 def may_be_feedback(reaction: Json, bot: str) -> bool:

@@ -12,7 +12,7 @@ from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.roles import Roles
 from channels.discord.text import NameOf
-from channels.inbound import Deletion, Earlier, Event, Inbound, Route
+from channels.inbound import Deletion, Earlier, Edit, Event, Inbound, Route
 from config.payloads import Json
 
 PRIVATE_THREAD = 12
@@ -41,11 +41,10 @@ class EventMapper:
             return await self.roles.added_to(reaction) if reaction else None
         self._members.learn(location.server, event)
         if name == "INTERACTION_CREATE":
-            message: Inbound | None = inbound.from_interaction(event, location)
-        elif name == "MESSAGE_UPDATE":
-            message = await self._edit(event, location)
-        else:
-            message = await self.message(event, location, self._client.now())
+            return await self.roles.added_to(inbound.from_interaction(event, location))
+        if name == "MESSAGE_UPDATE":
+            return await self._edit(event, location)
+        message = await self.message(event, location, self._client.now())
         return await self.roles.added_to(message) if message else None
 
     async def message(self, message: Json, location: Location, sent_at: float) -> Inbound | None:
@@ -70,7 +69,7 @@ class EventMapper:
             return False
         return self._client.now() - inbound.epoch_s(update["edited_timestamp"]) < FRESH_EDIT_S
 
-    async def _edit(self, update: Json, location: Location) -> Inbound | None:
+    async def _edit(self, update: Json, location: Location) -> Edit | None:
         message = await self.message(update, location, self._client.now())
         if message is None or message.unreadable:
             return None
@@ -81,7 +80,7 @@ class EventMapper:
             route = thread.route(reply_to=update["id"])
         # A preview that follows an edit repeats that edit's time, so it gets the same key and is ignored.
         key = f"{message.key}:{update['edited_timestamp']}"
-        return replace(message, key=key, route=route, cursor="", edited=True, original_key=message.key)
+        return Edit(key, await self.roles.added_to(replace(message, route=route)))
 
     async def location(self, channel_id: str, server: str | None) -> Location:
         if not server:

@@ -11,10 +11,10 @@ from channels.caching import remember
 from channels.discord.client import GatewayClient
 from channels.discord.members import Members
 from channels.errors import ChannelError, Unavailable, within
-from channels.inbound import Inbound, Reaction, Sender
+from channels.inbound import Click, Inbound, Reaction, Sender
 from config.people import ROLE, UNKNOWN_ROLES
 
-Sent = TypeVar("Sent", Inbound, Reaction)
+Sent = TypeVar("Sent", bound=Inbound | Click | Reaction)
 CACHE_S = 60
 CACHE_SIZE = 4096
 LOOKUP_TIMEOUT_S = 2.0

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from channels.inbound import Earlier, Inbound, Reaction, Route, Sender, thumb_of
+from channels.inbound import Earlier, Edit, Inbound, Reaction, Route, Sender, thumb_of
 from channels.matrix.content import POLL_TYPES, Body, body_of, html_of, value_at
 from channels.matrix.outbound import BOT_MARK
 from config.language import sentence
@@ -131,15 +131,9 @@ class Room:
         route = self._route(event["sender"], thread_of(event), replaced_by(event) or event["event_id"])
         return Inbound(key, route, Sender(event["sender"], self._name(event["sender"])), "", 0, unreadable=why)
 
-    def inbound_edit(self, edit: Json, reworded: Json, parent: Json) -> Inbound:
+    def inbound_edit(self, edit: Json, reworded: Json, parent: Json) -> Edit:
         """`reworded` is the original with the edit applied."""
-        return replace(
-            self.inbound(reworded, parent),
-            key=edit["event_id"],
-            sent_at=_time(edit),
-            edited=True,
-            original_key=reworded["event_id"],
-        )
+        return Edit(edit["event_id"], replace(self.inbound(reworded, parent), sent_at=_time(edit)))
 
     def earlier(self, event: Json) -> Earlier | None:
         """The message as last edited, or None for an event that shows nothing of its own."""

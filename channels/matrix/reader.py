@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from channels.inbound import Inbound
+from channels.inbound import Edit, Inbound, Said
 from channels.matrix.api import REFUSALS, ClientApi
 from channels.matrix.cleartext import Cleartext, KeyMissing, Unreadable
 from channels.matrix.content import value_at
@@ -55,7 +55,7 @@ class Reader:
     def has_untold(self) -> bool:
         return any(not entry.told for entry in self.waiting)
 
-    async def messages(self, room_id: str, event: Json) -> list[Inbound]:
+    async def messages(self, room_id: str, event: Json) -> list[Said]:
         """None or one."""
         if not is_from_person(event, self._rooms.bot):
             return []
@@ -65,9 +65,9 @@ class Reader:
         except KeyMissing:
             return self._wait_for_key(room, event)
 
-    async def late_messages(self, may_have_keys: bool) -> list[Inbound]:
+    async def late_messages(self, may_have_keys: bool) -> list[Said]:
         """The messages whose keys have come, and a notice for each that has now waited too long."""
-        messages: list[Inbound] = []
+        messages: list[Said] = []
         waiting, self.waiting = self.waiting, []
         for entry in waiting:
             age_s = time.time() - entry.since
@@ -88,12 +88,12 @@ class Reader:
         """Whether its sender is to be told now."""
         return not entry.told and (time.time() - entry.since >= TELL_AFTER_S or self._is_withheld(entry))
 
-    def _keep_waiting(self, entry: Waiting, room: Room, event: Json) -> list[Inbound]:
+    def _keep_waiting(self, entry: Waiting, room: Room, event: Json) -> list[Said]:
         tell = self._is_due(entry)
         self.waiting.append(replace(entry, told=entry.told or tell))
         return [_no_key(room, event, WITHHELD if self._is_withheld(entry) else NO_KEY)] if tell else []
 
-    async def _try_again(self, entry: Waiting) -> list[Inbound]:
+    async def _try_again(self, entry: Waiting) -> list[Said]:
         # It is fetched again because it may have been deleted meanwhile.
         event = await self._api.event(entry.room, entry.event_id)
         if not event or not is_from_person(event, self._rooms.bot):
@@ -104,7 +104,7 @@ class Reader:
         except KeyMissing:
             return self._keep_waiting(entry, room, event)
 
-    def _wait_for_key(self, room: Room, event: Json) -> list[Inbound]:
+    def _wait_for_key(self, room: Room, event: Json) -> list[Said]:
         sender = event["sender"]
         if len(self.waiting) >= MAX_WAITING and (oldest := next((each for each in self.waiting if each.told), None)):
             self.waiting.remove(oldest)
@@ -114,7 +114,7 @@ class Reader:
         session_id = value_at(str, event, "content", "session_id")[:100]
         return self._keep_waiting(Waiting(room.id, event["event_id"], sender, session_id, time.time()), room, event)
 
-    async def _read(self, room: Room, received: Json) -> list[Inbound]:
+    async def _read(self, room: Room, received: Json) -> list[Said]:
         """Raises `KeyMissing`."""
         try:
             event = await self._codec.read(room.id, received)
@@ -146,7 +146,7 @@ class Reader:
         # A reply is meant for the bot even where the bot can no longer read its own message.
         return await self._codec.read_or_skip(room.id, parent) or {"sender": parent.get("sender")}
 
-    async def _edit(self, room: Room, edit: Json) -> Inbound | None:
+    async def _edit(self, room: Room, edit: Json) -> Edit | None:
         """None for an edit that is not valid, or that changes no words, such as the removal of a link preview."""
         original = await self._fetch(room, replaced_by(edit))
         reworded = with_edit(original, edit)

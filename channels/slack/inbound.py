@@ -8,7 +8,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 from channels.errors import ChannelError
-from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender, Thumb
+from channels.inbound import (
+    UNKNOWN_KIND,
+    Click,
+    Deletion,
+    Earlier,
+    Edit,
+    Event,
+    Inbound,
+    Reaction,
+    Route,
+    Sender,
+    Thumb,
+)
 from channels.slack.files import Files, attachments_of
 from channels.slack.labels import Labels
 from channels.slack.people import Identity, People
@@ -74,15 +86,16 @@ class EventMapper:
             return await self._reaction(chat, event)
         if event.get("type") == "agent_session_stopped":
             route = self._route(chat, event.get("thread_ts", ""), event["user"], event.get("team"))
-            return await self._command(f"stop:{event['event_ts']}", route, event["user"], "/stop", clicked=True)
+            return await self._click(f"stop:{event['event_ts']}", route, event["user"], "/stop")
         if payload.get("type") == "block_actions" and "value" in (action := payload["actions"][0]):
             user, message = payload["user"], payload.get("message", {})
             route = self._route(chat, _thread(message), user["id"], user.get("team_id"))
-            return await self._command(f"click:{action['action_ts']}", route, user["id"], action["value"], clicked=True)
+            return await self._click(f"click:{action['action_ts']}", route, user["id"], action["value"])
         if "command" in payload:
             text = "/" + (readable(payload.get("text", ""), {}).strip().lstrip("/!") or "help")
             route = Route(chat, private=is_direct(chat), extra={"response_url": payload.get("response_url", "")})
-            return await self._command(f"command:{payload['trigger_id']}", route, payload["user_id"], text)
+            sender = await self._sender(payload["user_id"], route, needs_name=False)
+            return Inbound(f"{chat}:{sender.id}:command:{payload['trigger_id']}", route, sender, text, 0)
         return None
 
     async def message(self, chat: str, event: Json) -> Inbound | None:
@@ -165,17 +178,16 @@ class EventMapper:
         mentions_me = bool(self._my_mention.search(body_of(message)))
         return is_direct(chat) or mentions_me or message.get("parent_user_id") == self.me.user
 
-    async def _edit(self, chat: str, event: Json) -> Inbound | None:
+    async def _edit(self, chat: str, event: Json) -> Edit | None:
         message = await self.message(chat, event)
         if message is None:
             return None
         # An edit's time has whole seconds only, so the words tell two quick edits apart.
         version = f"{event['edited']['ts']}:{zlib.crc32(body_of(event).encode())}"
-        return replace(message, key=f"{message.key}:{version}", cursor="", edited=True, original_key=message.key)
+        return Edit(f"{message.key}:{version}", message)
 
-    async def _command(self, key: str, route: Route, user: str, text: str, clicked: bool = False) -> Inbound:
-        sender = await self._sender(user, route, needs_name=False)
-        return Inbound(f"{route.chat}:{user}:{key}", route, sender, text, 0, clicked=clicked)
+    async def _click(self, key: str, route: Route, user: str, command: str) -> Click:
+        return Click(f"{route.chat}:{user}:{key}", route, await self._sender(user, route, needs_name=False), command)
 
     def _route(self, chat: str, thread: str, user: str, team: str | None, reply_to: str = "") -> Route:
         recipient = {"recipient_user_id": user, "recipient_team_id": team or self.me.team}

@@ -13,7 +13,7 @@ from channels.abilities import StreamUpdate
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import ChannelError, NativeRefused, OutcomeUnknown, Unavailable
 from channels.files import File
-from channels.inbound import Attachment, Earlier, Inbound, Reaction, Route, Sender
+from channels.inbound import Attachment, Click, Earlier, Edit, Event, Inbound, Reaction, Route, Sender
 from channels.teams import doctor, outbound
 from channels.teams.api import Api, conversation_path, rate_scope
 from channels.teams.dialect import EXTENDED, ORDINARY
@@ -100,14 +100,25 @@ class TeamsChannel(Channel[TeamsSettings]):
         for event in events:
             # A lock for each chat keeps a slow look-up from reordering that chat's messages or holding up other chats.
             async with self._chat_locks.setdefault(route_of(activity).chat, asyncio.Lock()):
-                if isinstance(event, Inbound | Reaction):
-                    event = replace(event, sender=await self._sender(event, activity))
-                if isinstance(event, Inbound) and event.quoted:
-                    event = replace(event, quoted=self._people.with_standing(event.quoted))
-                await sink.receive(event)
+                await sink.receive(await self._completed(event, activity))
         return web.json_response(CLICK_TAKEN) if activity.get("name") == "adaptiveCard/action" else web.Response()
 
-    async def _sender(self, event: Inbound | Reaction, activity: Json) -> Sender:
+    async def _completed(self, event: Event, activity: Json) -> Event:
+        """With what Teams leaves out about the people in it."""
+        match event:
+            case Edit():
+                return Edit(event.key, await self._with_people(event.message, activity))
+            case Inbound():
+                return await self._with_people(event, activity)
+            case Click() | Reaction():
+                return replace(event, sender=await self._sender(event, activity))
+        return event
+
+    async def _with_people(self, message: Inbound, activity: Json) -> Inbound:
+        sender = await self._sender(message, activity)
+        return replace(message, sender=sender, quoted=message.quoted and self._people.with_standing(message.quoted))
+
+    async def _sender(self, event: Inbound | Click | Reaction, activity: Json) -> Sender:
         try:
             return await self._people.completed(event.route, event.sender, activity["from"]["id"])
         except Unavailable:

@@ -7,7 +7,19 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from channels.caching import remember
-from channels.inbound import UNKNOWN_KIND, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender, Thumb
+from channels.inbound import (
+    UNKNOWN_KIND,
+    Click,
+    Deletion,
+    Earlier,
+    Edit,
+    Event,
+    Inbound,
+    Reaction,
+    Route,
+    Sender,
+    Thumb,
+)
 from channels.teams.api import SERVICE_URL
 from channels.teams.files import Downloads
 from channels.teams.settings import TeamsSettings
@@ -73,9 +85,11 @@ class Mapper:
             return self._reactions(activity)
         if kind == "invoke" and activity.get("name") == "adaptiveCard/action":
             return self._clicks(activity)
-        if kind == "message" or (kind, change) == ("messageUpdate", "editMessage"):
-            return [self._message(activity, edited=kind != "message")]
-        return []
+        if (kind, change) == ("messageUpdate", "editMessage"):
+            message = self._message(activity)
+            wording = hashlib.sha256(ascii((activity.get("timestamp"), message.text)).encode()).hexdigest()[:16]
+            return [Edit(f"{message.key}/{wording}", message)]
+        return [self._message(activity)] if kind == "message" else []
 
     def _sender(self, activity: Json) -> Sender:
         author = activity["from"]
@@ -99,26 +113,22 @@ class Mapper:
             changes.append((activity["value"]["actionValue"]["reaction"], False))
         return [Reaction(route, sender, _THUMBS[name], removed) for name, removed in changes if name in _THUMBS]
 
-    def _clicks(self, activity: Json) -> list[Inbound]:
+    def _clicks(self, activity: Json) -> list[Click]:
         command = activity["value"]["action"]["data"]["command"]
         if not command.startswith("/"):
             return []
         route = route_of(activity)
-        return [
-            Inbound(f"{route.chat}/click/{activity['id']}", route, self._sender(activity), command, 0, clicked=True)
-        ]
+        return [Click(f"{route.chat}/click/{activity['id']}", route, self._sender(activity), command)]
 
-    def _message(self, activity: Json, *, edited: bool) -> Inbound:
+    def _message(self, activity: Json) -> Inbound:
         route, sender = route_of(activity, activity["id"]), self._sender(activity)
         attached = activity.get("attachments") or ()
         markup = "".join(each.get("content") or "" for each in attached if each["contentType"] == "text/html")
         quoted = self._quoted(activity, markup)
         text, is_mentioned = _text(activity, markup)
         files = self._downloads.attachments(attached, markup)
-        key = f"{route.chat}/{activity['id']}"
-        wording = hashlib.sha256(ascii((activity.get("timestamp"), text)).encode()).hexdigest()[:16]
         return Inbound(
-            f"{key}/{wording}" if edited else key,
+            f"{route.chat}/{activity['id']}",
             route,
             sender,
             text,
@@ -127,8 +137,6 @@ class Mapper:
             quoted=quoted,
             attachments=files if files or text or is_mentioned or quoted else (UNKNOWN_KIND,),
             foreign=_FORWARD in markup,
-            edited=edited,
-            original_key=key if edited else "",
         )
 
     def _quoted(self, activity: Json, markup: str) -> Earlier | None:

@@ -17,7 +17,7 @@ from channels.base import Button, Channel, Content, Limit, Op, Sink
 from channels.caching import remember
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
 from channels.files import File
-from channels.inbound import Attachment, ChatMoved, Event, Route, Sender
+from channels.inbound import Attachment, Event, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.telegram import fingerprint
 from channels.telegram.dialect import DIALECT
@@ -213,7 +213,7 @@ class TelegramChannel(Channel[TelegramSettings]):
                 if new := update.get("message"):
                     self._note_id(new["chat"]["id"], new["message_id"])
                 message = to_event(update, self._opened[1])
-                if message and (isinstance(message, ChatMoved) or self._wordings.is_news(message)):
+                if message and self._wordings.is_news(message):
                     messages.append(message)
                 messages += reactions_in(update)
             except MALFORMED as error:

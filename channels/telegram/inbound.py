@@ -1,11 +1,24 @@
-"""Telegram's updates as `Inbound` messages."""
+"""Telegram's updates as inbound events."""
 
 import hashlib
 import re
 from dataclasses import replace
 
 from channels.caching import remember
-from channels.inbound import Attachment, ChatMoved, Earlier, Inbound, Reaction, Route, Sender, thumb_of
+from channels.inbound import (
+    Attachment,
+    ChatMoved,
+    Click,
+    Earlier,
+    Edit,
+    Event,
+    Inbound,
+    Reaction,
+    Route,
+    Sender,
+    message_of,
+    thumb_of,
+)
 from channels.markup.dialect import utf16_length
 from channels.telegram.body import body_of, origin_name
 from channels.telegram.formatting import with_entities
@@ -23,21 +36,19 @@ MAX_WORDINGS = 2000
 _COMMAND_FOR_A_BOT = re.compile(r"(/\w+)@(\w+)(?=\s|\Z)", re.ASCII)
 
 
-def to_event(update: Json, bot: Identity) -> Inbound | ChatMoved | None:
+def to_event(update: Json, bot: Identity) -> Event | None:
     """None for what needs no answer. Keys avoid `update_id`, which starts afresh after a quiet week."""
     if message := update.get("message"):
         return _move(message) or _message(message, bot)
     if message := update.get("edited_message"):
         return _edit(message, bot)
     if (click := update.get("callback_query")) and "message" in click and "data" in click:
-        key = f"click:{click['id']}"
-        route = _route(click["message"])
-        return Inbound(key, route, _sender(click["from"]), click["data"], 0, clicked=True)
+        return Click(f"click:{click['id']}", _route(click["message"]), _sender(click["from"]), click["data"])
     if stop := update.get("stopped_message_generation"):
         # Drafts exist only in private chats, where the chat's id is the person's.
         route = Route(str(stop["chat"]["id"]), str(stop.get("message_thread_id", "")), private=True)
         key = f"stop:{route.chat}:{stop['draft_id']}:{update['update_id']}"
-        return Inbound(key, route, _sender(stop["chat"]), "/stop", 0, clicked=True)
+        return Click(key, route, _sender(stop["chat"]), "/stop")
     return None
 
 
@@ -55,15 +66,16 @@ class Wordings:
 
     def __init__(self) -> None:
         self._latest: dict[tuple[str, str], tuple[str, str]] = {}
-        """By chat and message id: the digest of its wording, and the key of the `Inbound` that brought it."""
+        """By chat and message id: the digest of its wording, and the key of the event that brought it."""
 
-    def is_news(self, message: Inbound) -> bool:
+    def is_news(self, event: Event) -> bool:
         """False for an edit that changes no words. An update that is delivered again gets the same answer."""
-        if message.clicked:
+        if not isinstance(event, Inbound | Edit):
             return True
+        message = message_of(event)
         place, digest = (message.route.chat, message.route.reply_to), _digest(message)
         known_digest, known_key = self._latest.get(place, ("", ""))
-        if message.edited and digest == known_digest:
+        if isinstance(event, Edit) and digest == known_digest:
             return message.key == known_key
         remember(self._latest, place, (digest, message.key), MAX_WORDINGS)
         return True
@@ -106,7 +118,7 @@ def _message(message: Json, bot: Identity) -> Inbound | None:
     )
 
 
-def _edit(message: Json, bot: Identity) -> Inbound | None:
+def _edit(message: Json, bot: Identity) -> Edit | None:
     # A live location is "edited" each time that it moves, and nobody can reword a forward.
     if "edit_date" not in message or message.keys() & {"location", "poll", "checklist", "forward_origin"}:
         return None
@@ -115,9 +127,7 @@ def _edit(message: Json, bot: Identity) -> Inbound | None:
         return None
     # The date counts whole seconds, so the wording tells two quick edits apart.
     key = f"{inbound.key}:edit:{message['edit_date']}:{_digest(inbound)}"
-    return replace(
-        inbound, key=key, sent_at=message["edit_date"], edited=True, original_key=inbound.key, incomplete=False
-    )
+    return Edit(key, replace(inbound, sent_at=message["edit_date"], incomplete=False))
 
 
 def _digest(message: Inbound) -> str:

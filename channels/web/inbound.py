@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from channels.inbound import Attachment, Inbound, Reaction, Route, Sender
+from channels.inbound import Attachment, Click, Edit, Inbound, Reaction, Route, Said, Sender
 from channels.web.exchange import Rated
 from config.language import current_language, tr
 
@@ -30,7 +30,7 @@ class BadMessage(Exception):
 
 class Written(NamedTuple):
     id: str
-    message: Inbound
+    said: Said
     is_unconfirmed: bool
     """Its sender wants to be asked before it ends the conversation."""
 
@@ -74,13 +74,13 @@ def read(document: str | bytes, chat: str, max_file_bytes: int) -> Written | Rat
                 return Rating(message_id, chat, exchange, Rated(message, sent["thumb"]))
         case {"id": str(message_id), "text": str()} if _ID.fullmatch(message_id):
             try:
-                return Written(message_id, _message(sent, chat, max_file_bytes), sent.get("confirmed") is False)
+                return Written(message_id, _said(sent, chat, max_file_bytes), sent.get("confirmed") is False)
             except BadMessage as why:
                 raise BadMessage(str(why), message_id) from None
     raise BadMessage
 
 
-def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
+def _said(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Said:
     text, attachments = sent["text"], _attachments(sent.get("files", []), max_file_bytes)
     if len(text) > MAX_TEXT_CHARS:
         raise BadMessage(tr("The message is too long: the limit is {limit:,} characters.", limit=MAX_TEXT_CHARS))
@@ -91,16 +91,11 @@ def _message(sent: dict[str, Any], chat: str, max_file_bytes: int) -> Inbound:
     if not isinstance(exchange, str) or not _ID.fullmatch(exchange):
         raise BadMessage
     timezone = zone if isinstance(zone := sent.get("timezone"), str) and _ZONE.fullmatch(zone) else ""
-    return Inbound(
-        key=f"{chat}/{sent['id']}",
-        route=route_of(chat, exchange),
-        sender=Sender(chat, "you", language=current_language().code, timezone=timezone),
-        text=text,
-        sent_at=0,
-        clicked=sent.get("clicked") is True,
-        attachments=attachments,
-        edited="edits" in sent,
-    )
+    sender = Sender(chat, "you", language=current_language().code, timezone=timezone)
+    message = Inbound(f"{chat}/{exchange}", route_of(chat, exchange), sender, text, 0, attachments=attachments)
+    if "edits" in sent:
+        return Edit(f"{chat}/{sent['id']}", message)
+    return Click(message.key, message.route, sender, text) if sent.get("clicked") is True else message
 
 
 def _attachments(files: Any, max_bytes: int) -> tuple[Attachment, ...]:

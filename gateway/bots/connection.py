@@ -15,7 +15,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 from channels.base import Channel, Op
 from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, Unavailable, within
-from channels.inbound import Event, Inbound, Route, Sender
+from channels.inbound import Edit, Event, Inbound, Route, Sender
 from config.language import speaking
 from gateway import faults
 from gateway.bots.owned import OwnedBot
@@ -113,9 +113,7 @@ class Connection:
             self._alive_at = None
 
     async def receive(self, *events: Event) -> None:
-        if self._intake.catching_up and (
-            edits := [each for each in events if isinstance(each, Inbound) and each.edited]
-        ):
+        if self._intake.catching_up and (edits := [each.message for each in events if isinstance(each, Edit)]):
             # An edit finds nothing to change if it overtakes its message, which may have been fetched just before it.
             async with self._storing_missed:
                 for edit in edits:

@@ -17,7 +17,19 @@ from channels.abilities import OpensThreads
 from channels.base import Channel
 from channels.errors import ChannelError, within
 from channels.files import hash_of
-from channels.inbound import ChatMoved, Deletion, Earlier, Event, Inbound, Reaction, Route, Sender
+from channels.inbound import (
+    ChatMoved,
+    Deletion,
+    Earlier,
+    Edit,
+    Event,
+    Inbound,
+    Reaction,
+    Route,
+    Said,
+    Sender,
+    message_of,
+)
 from config.admission import Verdict
 from config.language import sentence, speaking, tr
 from config.payloads import MALFORMED
@@ -66,9 +78,9 @@ class Intake:
         caught_up = self._submitter.dispatcher is not None and not self.catching_up
         jobs: list[Job] = []
         # Messages that come together are stored together, and started together so that they can be merged.
-        for are_messages, group in groupby(events, key=lambda event: isinstance(event, Inbound)):
+        for are_messages, group in groupby(events, key=lambda event: isinstance(event, Said)):
             if are_messages:
-                jobs += await self._store_all(cast(list[Inbound], list(group)), advance=caught_up)
+                jobs += await self._store_all(cast(list[Said], list(group)), advance=caught_up)
             else:
                 jobs += [job for event in group if (job := await self._apply(event))]
         await self._submitter.start(jobs)
@@ -94,7 +106,7 @@ class Intake:
         elif await self._rights.judge(reaction.route, reaction.sender) == "admitted":
             await self._store.feedback.add(reaction)
 
-    async def _store_all(self, messages: Sequence[Inbound], *, advance: bool) -> list[Job]:
+    async def _store_all(self, messages: Sequence[Said], *, advance: bool) -> list[Job]:
         """A message that can never be stored is skipped, or the platform would deliver its whole batch for ever."""
         refused_before = set(self._strangers)
         try:
@@ -107,13 +119,14 @@ class Intake:
             self._strangers &= refused_before
             return [job for message in messages for job in await self._store_all([message], advance=advance)]
 
-    async def _store_batch(self, messages: Sequence[Inbound], *, advance: bool) -> list[Job]:
+    async def _store_batch(self, messages: Sequence[Said], *, advance: bool) -> list[Job]:
         kept: list[Arrival] = []
-        for message in messages:
+        for said in messages:
+            message = message_of(said)
             if self._channel.moving_chats and not message.route.private:
                 message = replace(message, route=await self._store.chats.resolve(message.route))
             with speaking(self._settings.language(message.route, message.sender)):
-                arrival = await self._consider(message, kept)
+                arrival = await self._consider(said, message, kept)
             if arrival:
                 is_moved = arrival.job.route.thread != message.route.thread
                 kept.append(replace(arrival, asked_in=message.route) if is_moved else arrival)
@@ -134,7 +147,8 @@ class Intake:
                 await self._submitter.submit([self._pairing_request(invitation)])
         return verdict == "admitted"
 
-    async def _consider(self, message: Inbound, batch: Sequence[Arrival]) -> Arrival | None:
+    async def _consider(self, said: Said, message: Inbound, batch: Sequence[Arrival]) -> Arrival | None:
+        """`message` is the form in which `said` would be stored."""
         settings, sender = self._channel.settings, message.sender
         command, argument = parse_command(message.text, settings)
         is_control = bool(command) and COMMANDS[command].order == "control"
@@ -148,16 +162,18 @@ class Intake:
             await self._keep_as_recent(message)
         if verdict != "admitted":
             return await self._refusal(message, verdict, command)
-        if message.edited and (command or not (message.addressed or await self._answers_unasked(message, ""))):
-            await self._store.corrections.reword(message)
-            return None
-        if message.edited and await self._adds_mention(message, batch):
-            message = replace(message, key=message.original_key, edited=False, original_key="")
+        if isinstance(said, Edit):
+            if command or not (message.addressed or await self._answers_unasked(message, "")):
+                await self._store.corrections.reword(message)
+                return None
+            as_first_sent = replace(message, key=said.message.key, edited=False)
+            if await self._adds_mention(as_first_sent, batch):
+                message = as_first_sent
         if message.unreadable:
             return Arrival(self._unreadable(message), message.cursor)
         if not is_control and not message.addressed and not await self._answers_unasked(message, command):
             return None if command else await self._possible_part(message, batch)
-        if not command:
+        if not command and not message.edited:
             message = await self._in_own_thread(message)
         return self._request(message, command, argument, await self._conversation(message, batch, command, argument))
 
@@ -171,14 +187,14 @@ class Intake:
         channel = self._settings.channel
         return access.holds_office(self._settings.root, channel, channel.person(sender.id, sender.groups))
 
-    async def _adds_mention(self, edit: Inbound, batch: Sequence[Arrival]) -> bool:
-        """Whether this edit is the first time that its message asks the bot."""
-        if not (edit.addressed and edit.original_key) or edit.route.private:
+    async def _adds_mention(self, reworded: Inbound, batch: Sequence[Arrival]) -> bool:
+        """Whether its edit is the first time that this message asks the bot."""
+        if not reworded.addressed or reworded.route.private:
             return False
         # After a downtime a question and its edit arrive together, and the question is not stored yet.
-        if any(each.per_minute and each.job.key == edit.original_key for each in batch):
+        if any(each.per_minute and each.job.key == reworded.key for each in batch):
             return False
-        return not await self._store.outcomes.message(edit.route, edit.id)
+        return not await self._store.outcomes.message(reworded.route, reworded.id)
 
     def _request(self, message: Inbound, command: str, argument: str, conversation: str) -> Arrival:
         blobs, files = {}, []

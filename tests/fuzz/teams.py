@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 
 from channels.base import Button, Content
+from channels.inbound import Said, message_of
 from channels.teams.api import Api
 from channels.teams.cards import card
 from channels.teams.files import Downloads
@@ -43,6 +44,6 @@ async def check(data, mapper):
         events = mapper.events(parse(data))
     except MALFORMED:
         return
-    for text in filter(None, (getattr(event, "text", "") for event in events)):
+    for text in filter(None, (message_of(event).text for event in events if isinstance(event, Said))):
         body = card(Content(text, text, (Button("Stop", "/stop"),)), "", [])["content"]["body"]
         assert body and all(block["inlines"] and all(run["text"] for run in block["inlines"]) for block in body)

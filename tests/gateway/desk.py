@@ -7,7 +7,7 @@ import time
 import pytest
 
 from channels.errors import Gone
-from channels.inbound import Attachment, Inbound, Route, Sender
+from channels.inbound import Attachment, Click, Edit, Inbound, Route, Sender, message_of
 from channels.registry import installed_platforms
 from config.schema.root import settings_model
 from gateway.bots.owned import OwnedBot
@@ -79,16 +79,19 @@ class Desk:
         self.channel.uploads[name] = content
         return Attachment(name, media_type, 100, name, **fields)
 
-    def message(self, text, chat=DM, *, user="1", files=(), thread="", id=None, **fields):
+    def message(self, text, chat=DM, *, user="1", files=(), thread="", id=None, edited=False, clicked=False, **fields):
         key = str(next(self._ids))
         route = Route(chat, thread, private=chat != ROOM, reply_to=id or key)
         fields = {"sent_at": time.time(), "attachments": tuple(files)} | fields
-        return Inbound(key, route, Sender(user, f"User{user}"), text, **fields)
+        sender = Sender(user, f"User{user}")
+        if edited:
+            return Edit(key, Inbound(route.reply_to, route, sender, text, **fields))
+        return Click(key, route, sender, text) if clicked else Inbound(key, route, sender, text, **fields)
 
     async def say(self, *arguments, **fields):
         """Gives the message's id, once it is stored."""
         await self.intake.receive(message := self.message(*arguments, **fields))
-        return message.route.reply_to
+        return message_of(message).id
 
     async def idle(self):
         async def nothing_left():

@@ -182,7 +182,7 @@ async def test_a_mention_that_an_edit_adds_to_an_overheard_message_asks(open_des
     await desk.intake.receive(chatter := desk.message("and the time?", ROOM, addressed=False))
     await desk.idle()
     assert len(model.requests) == 1
-    await desk.ask("and the time?", ROOM, id=chatter.id, edited=True, original_key=chatter.key)
+    await desk.ask("and the time?", ROOM, id=chatter.id, edited=True)
     assert said(model.requests[-1]) == ["first", "and the time?"]
 
 
@@ -251,7 +251,7 @@ async def test_a_mention_that_an_edit_adds_asks_the_question_once(platform, mode
 async def test_an_edit_that_arrives_with_its_question_is_not_taken_for_a_repeat(open_desk, model):  # noqa: F811
     desk = await open_desk()
     question = desk.message("old words", ROOM)
-    edit = desk.message("new words", ROOM, id=question.id, edited=True, original_key=question.key)
+    edit = desk.message("new words", ROOM, id=question.id, edited=True)
     await desk.intake.receive(question, edit)
     await desk.idle()
     assert [said(request) for request in model.requests] == [["new words"]]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from channels.base import Sink
-from channels.inbound import Inbound
+from channels.inbound import Edit, Inbound, Said, message_of
 from channels.web import inbound
 from channels.web.adapter import WebChannel
 from channels.web.exchange import Event, ShownExchange
@@ -23,38 +23,40 @@ async def accept(document: str | bytes, chat: str, channel: WebChannel, store: B
             channel.rooms.tell(
                 chat, f"rated/{sent.exchange}", ShownExchange(sent.exchange, rated=sent.rated).rated_event()
             )
-        elif sent.is_unconfirmed and parse_command(sent.message.text, channel.settings)[0] == "new":
+        elif sent.is_unconfirmed and parse_command(message_of(sent.said).text, channel.settings)[0] == "new":
             return {"type": "unconfirmed", "id": sent.id}
         else:
-            message = await _checked(sent, channel, store)
-            await sink.receive(message)
-            _show(message, channel)
+            said = await _checked(sent, channel, store)
+            await sink.receive(said)
+            _show(said, channel)
     except BadMessage as why:
         return {"type": "refused", "id": why.message_id, "why": str(why)}
     return {"type": "stored", "id": sent.id}
 
 
-async def _checked(sent: Written, channel: WebChannel, store: BotStore) -> Inbound:
+async def _checked(sent: Written, channel: WebChannel, store: BotStore) -> Said:
     """Refuses what the gateway would ignore in part or in whole, because the page would show it as done."""
-    message, chat = sent.message, sent.message.route.chat
+    message = message_of(sent.said)
+    chat = message.route.chat
     if message.attachments and as_asked(message.text, channel).command:
         raise BadMessage(tr("A command takes no files. Remove them, or write a question."), sent.id)
-    if not message.edited:
-        return message
+    if not isinstance(sent.said, Edit):
+        return sent.said
     if parse_command(message.text, channel.settings)[0]:
-        return replace(message, route=inbound.route_of(chat, sent.id), edited=False)
+        return replace(sent.said.message, key=sent.said.key, route=inbound.route_of(chat, sent.id))
     if message.attachments:
         raise BadMessage(tr("An edit cannot bring files. You can send this as a new message."), sent.id)
     asking = [each for each in await whole_chat(store, channel, chat) if each.asked and not each.asked.is_aside]
     if not asking or asking[-1].id != message.id:
         raise BadMessage(tr("Only the latest question can be edited. You can send this as a new message."), sent.id)
-    return message
+    return sent.said
 
 
-def _show(message: Inbound, channel: WebChannel) -> None:
+def _show(said: Said, channel: WebChannel) -> None:
+    message = message_of(said)
     chat, exchange = message.route.chat, message.id
-    if message.edited:
+    if isinstance(said, Edit):
         channel.rooms.tell(chat, f"edited/{exchange}", {"type": "edited", "exchange": exchange, "text": message.text})
-    elif not message.clicked:
+    elif isinstance(said, Inbound):
         asked = as_asked(message.text, channel, message.attachments)
         channel.rooms.tell(chat, f"asked/{exchange}", ShownExchange(exchange, asked).asked_event())

@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from channels.inbound import Inbound
+from channels.inbound import Said, message_of
 from channels.matrix.adapter import MatrixChannel
 from channels.matrix.settings import MatrixSettings
 from gateway import access
@@ -51,7 +51,7 @@ class Bot:
 
     async def receive(self, *messages):
         await self.store_is_up.wait()
-        self.received += [each for each in messages if isinstance(each, Inbound)]
+        self.received += [message_of(each) for each in messages if isinstance(each, Said)]
 
     async def admits(self, route, sender):
         return access.judge(self.channel.settings, route, sender) == "admitted"

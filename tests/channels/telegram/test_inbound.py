@@ -126,7 +126,7 @@ def edited(text="", edit_date=1100, **fields):
 
 
 def test_an_edit_names_its_message_and_has_a_key_of_its_own():
-    edit = edited("@wire_bot two")
+    edit = edited("@wire_bot two").as_message()
     assert (edit.text, edit.edited, edit.addressed, edit.route.reply_to, edit.sent_at) == ("two", True, True, "5", 1100)
     assert edit.key == edited("@wire_bot two").key
     assert len({mapped("one").key, edited("one").key, edited("two").key, edited("one", 1200).key}) == 4
