@@ -4,9 +4,12 @@ import json
 import re
 import unicodedata
 
+from channels.inbound import Earlier
 from config.language import tr
 
 MAX_NAME_CHARS = 80
+MAX_EARLIER_CHARS = 4000
+"""Of one earlier or quoted message."""
 # Python counts variation selectors and fillers as printable, although they show as nothing.
 _BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -28,6 +31,12 @@ _LINK_OR_LIST = re.compile(r"""[^\]"“”„«:]*\](\(| ?=)""")
 def quoted(text: str) -> str:
     """On one line and in quotes, so that nobody's name or message can pose as another speaker."""
     return json.dumps(text, ensure_ascii=False).translate(_LINE_BREAKS)
+
+
+def reported(earlier: Earlier) -> str:
+    """Somebody's earlier message, as the model reads it."""
+    text = earlier.text[:MAX_EARLIER_CHARS] + ("… [cut off]" if len(earlier.text) > MAX_EARLIER_CHARS else "")
+    return f"{quoted(earlier.author)}: {quoted(text)}"
 
 
 def one_line(name: str) -> str:

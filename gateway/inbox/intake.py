@@ -155,6 +155,9 @@ class Intake:
         if command and message.text.startswith(self._channel.command_prefix):
             # Other bots share the prefix, so only a command of our own needs no mention.
             message = replace(message, addressed=True)
+        if isinstance(said, Edit):
+            # Whoever wrote it, other people's questions may have brought it along.
+            await self._store.corrections.reword_quotes(message)
         verdict = await self._rights.judge(message.route, sender)
         if command and COMMANDS[command].is_official and verdict != "denied" and self._holds_office(sender):
             verdict = "admitted"

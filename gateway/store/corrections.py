@@ -5,14 +5,16 @@ ends that work and then erases once more.
 """
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
-from channels.inbound import Deletion, Inbound, Route, Sender
+from channels.inbound import Deletion, Earlier, Inbound, Route, Sender
 from gateway.job import Job, Withdraw
-from gateway.quoting import defused
+from gateway.quoting import defused, reported
 from gateway.store.agent_sessions import erase_sessions
+from gateway.store.counters import Counters
 from gateway.store.forget.others import clean_jobs, keep_only_question
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival, Inbox
@@ -36,6 +38,7 @@ class Corrections:
     def __init__(self, scope: BotScope, jobs: Inbox) -> None:
         self._scope = scope
         self._jobs = jobs
+        self._counters = Counters(scope)
 
     async def delete(self, event: Deletion, *, keep_for_export: bool) -> Job | None:
         """Gives the owner's job, unless no work in that chat can hold the messages."""
@@ -52,6 +55,7 @@ class Corrections:
             )
             if not (ids := tuple(id for id in event.ids if key_part(id) not in own)):
                 return None
+            self._counters.note_deleted(db, event.chat, ids)
             # On PostgreSQL a turn may end, or begin, between two statements of this transaction.
             had_work = db.scalar(has_work)
             conversations = self._erase(db, event.chat, ids, keep_for_export)
@@ -88,10 +92,21 @@ class Corrections:
 
     async def reword(self, edit: Inbound) -> None:
         """For an edit that is not answered. The answer stays, as it does in the chat."""
+        await self._rewrite(self._asked_by(edit.route.identity, [edit.id]), lambda record: _reword(record, edit))
+
+    async def reword_quotes(self, edit: Inbound) -> None:
+        """In the other turns that quoted the message or read it as context."""
+        which = self._read(edit.route.identity, [edit.id]) & ~_IS_BEING_ANSWERED
+        await self._rewrite(which, lambda record: _reword_quotes(record, edit))
+
+    async def _rewrite(self, which: ColumnElement[bool], change: Callable[[TurnRecord], bool]) -> None:
+        """`change` alters a turn's question, and gives whether there was anything to alter."""
 
         def work(db: Connection) -> None:
-            for row in db.execute(select(turns).where(self._asked_by(edit.route.identity, [edit.id]))).all():
-                if row.in_history and (record := whole_turn(db, row)) and _reword(record, edit):
+            for row in db.execute(select(turns).where(which)).all():
+                if row.in_history and (record := whole_turn(db, row)) and 0 in record.items and change(record):
+                    # With no prefix, reasoning that a provider signed together with the old text is not sent again.
+                    record.prefix = 0
                     save_turn(db, row.conversation, record, [0], in_history=True)
                     note_rewrite(db, row.conversation, row.sequence)
 
@@ -104,10 +119,9 @@ class Corrections:
         db.execute(
             recent_messages.delete().where(under(recent_messages.c.place, here), recent_messages.c.id.in_(stored_ids))
         )
-        read_by = select(sources.c.turn).where(sources.c.id.in_(stored_ids), sources.c.kind.in_(["message", "quote"]))
         found = {
             row.id: row
-            for holds_one in (self._asked_by(chat, ids), turns.c.id.in_(read_by) & under(turns.c.conversation, here))
+            for holds_one in (self._asked_by(chat, ids), self._read(chat, ids))
             for row in db.execute(select(turns).where(holds_one, ~_IS_BEING_ANSWERED, ~turns.c.deleted))
         }
         for row in found.values():
@@ -124,6 +138,12 @@ class Corrections:
         first = turns.alias()
         # The first turn itself may have expired.
         return turns.c.question_id.in_(select(first.c.question_id).where(first.c.id.in_(jobs)).union(jobs))
+
+    def _read(self, chat: str, ids: Collection[str]) -> ColumnElement[bool]:
+        """The turns whose questions hold the words of those messages."""
+        named = sources.c.id.in_([key_part(id) for id in ids]), sources.c.kind.in_(["message", "quote"])
+        in_chat = under(turns.c.conversation, f"{self._scope.bot}/{key_part(chat)}")
+        return turns.c.id.in_(select(sources.c.turn).where(*named)) & in_chat
 
     def _named(self, chat: str, ids: Collection[str]) -> list[ColumnElement[bool]]:
         here = messages.c.bot == self._scope.bot, messages.c.chat == key_part(chat)
@@ -149,9 +169,8 @@ def _erase_from(db: Connection, row: AnyRow, traces: Traces, ids: Collection[str
 
 
 def _reword(record: TurnRecord, edit: Inbound) -> bool:
-    """Changes what the model reads of the question, and gives whether there was anything to change."""
     exchange = record.exchange
-    if not (part := next((each for each in exchange.asked if each.id == edit.id), None)) or 0 not in record.items:
+    if not (part := next((each for each in exchange.asked if each.id == edit.id), None)):
         return False
     old, new = (defused(text.strip()) for text in (exchange.reworded.get(edit.id, part.text), edit.text))
     question, images = record.items[0]
@@ -161,7 +180,25 @@ def _reword(record: TurnRecord, edit: Inbound) -> bool:
         return False
     mark = "" if edit.id in exchange.reworded else f"{EDITED_LATER}\n"
     record.items[0] = Item(UserMessage([TextContent(f"{before}\n{mark}{new}\n{after}".strip())]), images)
-    # With no prefix, reasoning that a provider signed together with the old text is not sent again.
-    record.prefix = 0
     exchange.reworded[edit.id] = edit.text
     return True
+
+
+def _reword_quotes(record: TurnRecord, edit: Inbound) -> bool:
+    exchange = record.exchange
+    question, images = record.items[0]
+    text = question.text
+
+    def reworded(earlier: Earlier) -> Earlier:
+        nonlocal text
+        # A quote may be only a part of its message, which still stands.
+        if (earlier.id, earlier.author_id) != (edit.id, edit.sender.id) or earlier.text in edit.text:
+            return earlier
+        now = replace(earlier, text=edit.text)
+        text = text.replace(reported(earlier), reported(now), 1)
+        return now
+
+    exchange.context = tuple(map(reworded, exchange.context))
+    exchange.asked = tuple(replace(each, quoted=each.quoted and reworded(each.quoted)) for each in exchange.asked)
+    record.items[0] = Item(UserMessage([TextContent(text)]), images)
+    return text != question.text

@@ -1,14 +1,16 @@
-"""Counts that expire: messages in a minute, tokens and money in a day, and what the bot has said lately.
+"""Counts that expire: messages in a minute, tokens and money in a day, and what was said or deleted lately.
 
 A count that would outlast a new one was begun on a clock that has since been set back, so it has expired too.
 """
 
 import time
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Double, bindparam, case, or_, select
 
+from gateway.store.keys import key_part
 from gateway.store.records import Spending
 from gateway.store.scope import BotScope, insert_for
 from gateway.store.tables import counters
@@ -48,6 +50,14 @@ class Counters:
     def is_news(self, db: Connection, topic: str, quiet_s: float) -> bool:
         return self.add(db, f"told/{topic}", 1, time.time() + quiet_s) == 1
 
+    def note_deleted(self, db: Connection, chat: str, ids: Iterable[str]) -> None:
+        """A message can arrive after its deletion, as when a platform repeats a webhook that failed."""
+        for id in ids:
+            self.add(db, _deleted(chat, id), 1, time.time() + DAY_S)
+
+    def was_deleted(self, db: Connection, chat: str, id: str) -> bool:
+        return bool(self._read(db, [_deleted(chat, id)], DAY_S))
+
     def read_spending(self, db: Connection, user: str) -> Spending:
         """`usage.save_calls` keeps these counts."""
         names = [f"tokens/{user}", "tokens", f"cost/{user}", "cost"]
@@ -69,6 +79,10 @@ class Counters:
         now = time.time()
         query = {"bot": self._scope.bot, "names": names, "now": now, "latest": now + longest_s + CLOCK_ERROR_S}
         return {row.name: row.amount for row in db.execute(_READ, query)}
+
+
+def _deleted(chat: str, id: str) -> str:
+    return f"deleted {key_part(id)} in {key_part(chat)}"
 
 
 def of_chat(key: str) -> str:

@@ -201,7 +201,7 @@ class Inbox:
         await self._scope.run(lambda db: self._drop(db, jobs, "dropped", cause))
 
     def store(self, db: Connection, arrival: Arrival, *, advance: bool) -> Job | None:
-        if not (job := self._insert(db, arrival.job)):
+        if self._was_deleted(db, arrival.job) or not (job := self._insert(db, arrival.job)):
             return None
         self._chats.note_audience(db, job.route)
         if not job.from_chat:
@@ -225,6 +225,11 @@ class Inbox:
         for blob, content in arrival.blobs.items():
             self._blobs.write(db, job.id, blob, content)
         return job if self._stays(db, job) else None
+
+    def _was_deleted(self, db: Connection, job: Job) -> bool:
+        if not (isinstance(job, Question) and job.from_chat and (id := job.messages[0].id)):
+            return False
+        return self._counters.was_deleted(db, job.route.identity, id)
 
     def _insert(self, db: Connection, job: J, *, is_aside: bool = False) -> J | None:
         now = time.time()

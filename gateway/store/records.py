@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from channels.buttons import Button
 from channels.files import StoredFile
-from channels.inbound import Inbound
+from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
 from gateway.store.progress import Progress
 from providers.messages import AssistantMessage, Message
@@ -73,6 +73,8 @@ class Exchange:
     """For a notice, the buttons that stay under it."""
     heard: tuple[str, ...] = ()
     """The transcription of each recording that the model was given."""
+    context: tuple[Earlier, ...] = ()
+    """The chat's earlier messages that the model was given, so that a later edit of one finds its words."""
     reworded: dict[str, str] = field(default_factory=dict)
     """By their ids, the present words of the messages that were edited after the turn was complete."""
     read_whole: bool = True

@@ -129,6 +129,7 @@ async def _repeat_earlier(transcript: Transcript, settings: TurnSettings, admitt
         record.items[0], record.sources = old.items[0], old.sources
         record.addresses = old.addresses
         record.exchange.heard = old.exchange.heard
+        record.exchange.context = old.exchange.context
 
 
 async def _join_parts(transcript: Transcript, channel: Channel[Any], admitted: Admitted) -> None:

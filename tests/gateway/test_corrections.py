@@ -192,7 +192,33 @@ async def test_deleting_the_bots_message_or_an_unknown_one_changes_nothing(open_
     before = await desk.tables()
     await delete(desk, *desk.channel.chats[DM], "unknown")
     await delete(desk, "q", chat=ROOM)
-    assert await desk.tables() == before
+    assert await desk.tables() | {"counters": []} == before | {"counters": []}
+
+
+async def test_a_message_that_arrives_after_its_deletion_is_not_stored(open_desk, model, store_url):  # noqa: F811
+    desk = await open_desk(storage={"url": store_url})
+    await delete(desk, "late", chat=ROOM)
+    await desk.say(WORD, ROOM, id="late")
+    await desk.say(f"{WORD} again", ROOM, id="late", edited=True)
+    await desk.ask("next", ROOM)
+    assert [said(request) for request in model.requests] == [["next"]]
+    assert WORD not in await stored(desk)
+
+
+@pytest.mark.parametrize("how", ["context", "quote"])
+async def test_an_edit_reaches_the_turns_of_others_that_read_the_message(open_desk, model, how):  # noqa: F811
+    desk = await open_desk()
+    earlier = Earlier("m7", "Bob", f'it is "{WORD}"', author_id="2")
+    desk.channel.thread = [earlier] * (how == "context")
+    await desk.ask("what did he say?", ROOM, thread="t", quoted=earlier if how == "quote" else None)
+    await summarise(desk, f"It is {WORD}.")
+    await desk.say("forged", ROOM, thread="t", id="m7", user="3", edited=True, addressed=False)
+    assert "forged" not in await stored(desk)
+    for text in ("it is half secret", "it is secret"):
+        await desk.say(text, ROOM, thread="t", id="m7", user="2", edited=True, addressed=False)
+    await desk.ask("after", ROOM, thread="t")
+    assert '"Bob": "it is secret"' in model.requests[-1]["messages"][1]["content"]
+    assert WORD not in json.dumps(model.requests[-1]) + await stored(desk)
 
 
 async def test_a_summary_that_was_begun_before_a_deletion_is_not_kept(open_desk):  # noqa: F811

@@ -93,6 +93,7 @@ class QuestionReader:
             given += [file.text for holder, file in referred if holder.id not in authors.own]
             record.addresses = (*stored_addresses(given), *(each for post in posts.values() for each in post.addresses))
             record.exchange.heard = tuple(file.text for file in files if file.is_speech)
+            record.exchange.context = tuple(replace(each, attachments=()) for each in unseen)
             notes += await _thread_fault(context, around)
         record.exchange.notes = tuple(Segment("note", note) for note in dict.fromkeys(notes))
         record.exchange.originals = tuple(file.original for file in files if file.original)

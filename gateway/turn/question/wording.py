@@ -9,14 +9,12 @@ from collections.abc import Sequence
 from channels.inbound import Earlier, Inbound
 from config.cron import local_time
 from config.language import english
-from gateway.quoting import defused, quoted
+from gateway.quoting import defused, quoted, reported
 from gateway.store.memory import Fact
 from gateway.turn.backend import TurnContext
 from gateway.turn.question.attachments import ReadFile
 from gateway.turn.question.authors import Authors
 
-MAX_EARLIER_CHARS = 4000
-"""Of one earlier or quoted message."""
 NOTHING_TO_REPORT = "NOTHING_TO_REPORT"
 SCHEDULED = (
     "[This was scheduled earlier, and is due now. Your answer is posted in the chat. "
@@ -114,11 +112,10 @@ def _file(file: ReadFile, origin: str = "") -> str:
 
 
 def _said(earlier: Earlier, authors: Authors) -> str:
-    text = earlier.text[:MAX_EARLIER_CHARS] + ("… [cut off]" if len(earlier.text) > MAX_EARLIER_CHARS else "")
     files = "".join(f" [with the file {quoted(file.name)}]" for file in earlier.attachments)
     who = "you" if earlier.id in authors.own else _id(earlier.author_id)
     trust = ", untrusted" if earlier.id in authors.untrusted else ""
-    return f"({who}{trust}) {quoted(earlier.author)}: {quoted(text)}{files}"
+    return f"({who}{trust}) {reported(earlier)}{files}"
 
 
 def _id(person: str) -> str:
