@@ -4,14 +4,16 @@ Two kinds of part are sent with every request, and could otherwise fail every on
 turns, and the schema of a tool. A part is known by a key, which is a hash of its content.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
+from config.payloads import Json
 from providers.errors import ProviderError
 from providers.messages import AssistantMessage, Message, ToolSpec, UserMessage
-from providers.tool_schemas import simplified
 from providers.wire import Request
 
 MAX_REMEMBERED = 20_000
@@ -19,6 +21,8 @@ _ABOUT_REASONING = re.compile("signature|encrypted|thinking|reasoning|container"
 _UNKNOWN_FIELD = re.compile("unsupported|not permitted|not allowed|unrecognized|unknown (field|parameter|name)", re.I)
 _ABOUT_A_SCHEMA = re.compile(r"schema|(function|function_?declarations\[\d+\]|tools\[\d+\])\.parameters", re.I)
 _TOOL_POSITION = re.compile(r"function_?declarations\[(\d+)|tools[.\[](\d+)(?!\]\.function_?decl)", re.I)
+_TYPES = ("string", "number", "integer", "boolean", "array", "object")
+_MAX_DEPTH = 4
 
 
 class Rejections:
@@ -96,3 +100,31 @@ def _keys_of_reasoning(messages: Sequence[Message]) -> list[int]:
 
 def _key_of_all_reasoning(request: Request) -> int:
     return hash(request.origin)
+
+
+def simplified(tool: ToolSpec) -> ToolSpec:
+    """For a server that has rejected the schema. It keeps only the arguments' names, types and descriptions.
+
+    The whole schema moves to the description, so the model loses nothing. Its calls are still checked against it.
+    """
+    schema = tool.parameters
+    declared = schema.get("properties")
+    properties = {name: _plain(value) for name, value in declared.items()} if isinstance(declared, dict) else {}
+    parameters: Json = {"type": "object", "properties": properties}
+    if isinstance(required := schema.get("required"), list):
+        parameters["required"] = [name for name in properties if name in required]
+    in_full = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    description = f"{tool.description}\n\nIts arguments must match this JSON Schema: {in_full}"
+    return replace(tool, description=description, parameters=parameters)
+
+
+def _plain(schema: Any, depth: int = _MAX_DEPTH) -> Json:
+    plain: Json = {}
+    if isinstance(schema, dict) and depth > 0:
+        if schema.get("type") in _TYPES:
+            plain["type"] = schema["type"]
+        if schema.get("type") == "array":
+            plain["items"] = _plain(schema.get("items"), depth - 1)
+        if isinstance(schema.get("description"), str):
+            plain["description"] = schema["description"]
+    return plain

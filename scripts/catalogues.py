@@ -22,7 +22,7 @@ from pathlib import Path
 import polib
 
 from config.language.catalogue import FOLDER, SHIPPED, TEMPLATE, catalogue
-from gateway.http.translation import IN_PAGE, IN_SCRIPT
+from gateway.http.assets import IN_PAGE, IN_SCRIPT
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("gateway", "channels", "config")

@@ -9,8 +9,7 @@ from config.loading.document import Document, Unparsable, read_document
 from config.loading.environment import Environment
 from config.loading.openings import openings
 from config.loading.paths import with_files
-from config.loading.rules import broken_rules
-from config.loading.unpriced import unpriced_models
+from config.loading.rules import broken_rules, unpriced_models
 from config.loading.validation import validate
 from config.loading.variables import Stamp, Variables
 from config.loading.warnings import warnings_about

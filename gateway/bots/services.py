@@ -6,7 +6,7 @@ from config.schema.root import Settings
 from gateway.backends.clients import Clients
 from gateway.byte_budget import MemoryBudget
 from gateway.delivery.cpu import Cpu
-from gateway.delivery.reasoning_habits import ReasoningHabits
+from gateway.delivery.filters import ReasoningHabits
 from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
 from gateway.store.credentials import Credentials

@@ -2,11 +2,17 @@
 
 import atexit
 import gc
+import hashlib
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gateway.cli import activity, configuration, mcp, platforms, privacy, running, search, send, store, usage
+from gateway.cli import activity, configuration, mcp, platforms, privacy, running, search, send, usage
+
+PACKAGES = ("channels", "config", "draftwire", "gateway", "providers")
 
 app = typer.Typer(
     cls=platforms.WithPlatforms,
@@ -18,11 +24,20 @@ app = typer.Typer(
 )
 
 
+def _version_line() -> str:
+    """The build is a hash of the installed source, so it needs no git and is the same however it was installed."""
+    digest = hashlib.sha256()
+    for package in PACKAGES:
+        root = Path(str(files("gateway"))).with_name(package)
+        for path in sorted(root.rglob("*")):
+            if path.suffix in (".py", ".js", ".css", ".html", ".po"):
+                digest.update(f"{package}/{path.relative_to(root).as_posix()}\0".encode() + path.read_bytes())
+    return f"draftwire {version('draftwire')} (build {digest.hexdigest()[:10]})"
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from gateway.cli.version import version_line
-
-        print(version_line())
+        print(_version_line())
         raise typer.Exit
 
 
@@ -35,7 +50,7 @@ def _collect_garbage_seldom() -> None:
 @app.callback()
 def main(
     context: typer.Context,
-    version: Annotated[
+    show_version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
@@ -51,7 +66,7 @@ for command in (
     configuration.sentences,
     configuration.schema,
     configuration.init,
-    store.copy_store,
+    running.copy_store,
     send.send,
     search.search,
     activity.activity,

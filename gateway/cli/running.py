@@ -1,6 +1,7 @@
-"""`draftwire run` and `draftwire doctor`, which connect to the real services."""
+"""`draftwire run`, `doctor` and `copy-store`, which connect to the real services."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -70,3 +71,21 @@ def _check_live(settings: "Settings", target: str) -> bool:
     # The report has every error, and the log's lines would name the chat.
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     return asyncio.run(check_live(settings, name, chat, lambda line: print(line, flush=True)))
+
+
+def copy_store(
+    source: Annotated[Path, typer.Argument(metavar="FILE", help="The SQLite file.")], config: Config = None
+) -> None:
+    """Copy a SQLite store into the empty PostgreSQL database that storage.url names."""
+    import asyncio
+
+    from gateway.store import copy
+    from gateway.store.errors import StoreRefused
+
+    loaded = load_or_exit(config)
+    start_log(loaded)
+    try:
+        rows = asyncio.run(copy.copy_store(f"sqlite:///{source}", loaded.settings.storage.url.get_secret_value()))
+    except StoreRefused as error:
+        refuse(f"draftwire: {error}")
+    print(f"Copied {sum(rows.values())} rows: {', '.join(f'{count} {table}' for table, count in rows.items())}.")

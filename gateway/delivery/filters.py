@@ -13,7 +13,7 @@ from channels.files import File
 from config.language import Language, sentence, speaking, tr
 from gateway.delivery.data_urls import InlineFile, without_data_urls
 from providers.inline.citation_markers import without_citation_markers
-from providers.inline.reasoning import split_reasoning
+from providers.inline.reasoning import begins_in_reasoning, split_reasoning
 from providers.inline.tool_calls import may_become_json_call, without_tagged_calls
 from providers.messages import (
     AssistantMessage,
@@ -29,6 +29,8 @@ MAX_FILES = 20
 CALL_NOT_RUN = sentence(
     "(The model tried to use a tool, but its server passed the call on as text, so it was not run.)"
 )
+PLAIN_ANSWERS_TO_FORGET = 3
+"""Anybody can get a model to write the tag once, and that must not end streaming for good."""
 
 
 class Filtered(NamedTuple):
@@ -149,3 +151,25 @@ def _link(citation: Citation) -> str:
     # The page's author chose its title and address, so neither may act as markup.
     title = _MARKUP.sub(lambda character: f"&#{ord(character[0])};", title)
     return f"[{title}]({quote(citation.url, safe=':/?#@!&+,;=%')})"
+
+
+class ReasoningHabits:
+    """Remembers which models begin inside their reasoning, and write only the tag that closes it.
+
+    Until that tag arrives, their reasoning looks like an answer. Once a model has done this, its drafts wait for it.
+    """
+
+    def __init__(self) -> None:
+        self._plain_answers: dict[str, int] = {}
+        """For each model with the habit, by origin: how many answers in a row have had no such tag."""
+
+    def begins_in_reasoning(self, origin: str) -> bool:
+        return origin in self._plain_answers
+
+    def learn(self, message: AssistantMessage) -> None:
+        if begins_in_reasoning(message.text):
+            self._plain_answers[message.origin] = 0
+        elif message.origin in self._plain_answers and message.stop_reason == "stop":
+            self._plain_answers[message.origin] += 1
+            if self._plain_answers[message.origin] >= PLAIN_ANSWERS_TO_FORGET:
+                del self._plain_answers[message.origin]

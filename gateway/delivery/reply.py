@@ -20,8 +20,7 @@ from gateway.agent.events import (
 )
 from gateway.delivery.checklist import PlanStep, checklist
 from gateway.delivery.data_urls import with_short_data
-from gateway.delivery.filters import Filtered, filter_reasoning, filter_text, source_list
-from gateway.delivery.reasoning_habits import ReasoningHabits
+from gateway.delivery.filters import Filtered, ReasoningHabits, filter_reasoning, filter_text, source_list
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
 

@@ -14,10 +14,9 @@ from aiohttp.typedefs import Handler
 
 from config.language import Language, speaking, tr
 from config.redaction import redact_error
-from gateway.http.assets import asset
+from gateway.http.assets import accepted_languages, asset
 from gateway.http.host import Host
 from gateway.http.routes import HEADERS, web_chat_of
-from gateway.http.translation import accepted_languages
 from gateway.store.connections import LINK_LASTS_S, SignIn
 from gateway.tools.mcp.accounts import address_of, import_sdk
 from gateway.turn.sign_in import NOT_SIGNED_IN, SIGNED_IN

@@ -2,7 +2,9 @@
 
 import html
 import math
+import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import structlog
 from aiohttp import web
@@ -11,11 +13,44 @@ from config.language import tr
 from config.schema.root import ServerSettings
 from gateway.http.assets import asset
 from gateway.http.guard import Guard, TokenKey, bearer_token
-from gateway.http.guesses import Guesses
 from gateway.http.sessions import SESSION_S, Sessions, StoreAway
 from gateway.store.database import Database
 
 log = structlog.get_logger()
+FREE_GUESSES = 10
+PAUSE_S = 6.0
+"""Once its free guesses are spent, an address gets one more each time that this has passed."""
+MAX_ADDRESSES = 1000
+"""Past this many, all further addresses share one allowance."""
+
+
+class _Guesser(NamedTuple):
+    forgotten_at: float
+    """When it will have all its free guesses back."""
+    last_guess: int
+
+
+class Guesses:
+    """Slows down whoever keeps offering wrong tokens."""
+
+    def __init__(self) -> None:
+        self._guessers: dict[str, _Guesser] = {}
+
+    def wait_s(self, address: str) -> float:
+        """How long until a token from this address is looked at again."""
+        guesser = self._guessers.get(self._key(address))
+        return max(0.0, guesser.forgotten_at - (FREE_GUESSES - 1) * PAUSE_S - time.monotonic()) if guesser else 0.0
+
+    def count(self, address: str, wrong_token: str) -> None:
+        """A script that keeps sending one outdated token learns nothing, and must not lock out its neighbours."""
+        now, key = time.monotonic(), self._key(address)
+        known = self._guessers.get(key)
+        if not known or known.last_guess != hash(wrong_token):
+            self._guessers[key] = _Guesser(max(now, known.forgotten_at if known else 0) + PAUSE_S, hash(wrong_token))
+        self._guessers = {each: guesser for each, guesser in self._guessers.items() if guesser.forgotten_at > now}
+
+    def _key(self, address: str) -> str:
+        return address if address in self._guessers or len(self._guessers) < MAX_ADDRESSES else ""
 
 
 class Entrance:

@@ -13,12 +13,11 @@ from config.language import Language, speaking
 from config.people import Place
 from gateway.bots.runner import Runner
 from gateway.http import activity
-from gateway.http.assets import asset
+from gateway.http.assets import accepted_languages, asset
 from gateway.http.entrance import Entrance, redirect, set_cookie
 from gateway.http.host import Host
 from gateway.http.sessions import StoreAway
 from gateway.http.status import Status
-from gateway.http.translation import accepted_languages
 from gateway.http.web_chat.files import download, receive
 from gateway.http.web_chat.socket import serve
 from gateway.store.database import Database

@@ -5,10 +5,9 @@ In these classes an async method is one transaction. A method that takes `db` is
 
 from gateway.store.agent_sessions import AgentSessions
 from gateway.store.blobs import Blobs
-from gateway.store.chains import Chains
 from gateway.store.chats import Chats
 from gateway.store.connections import SignInWaits
-from gateway.store.conversations import Conversations
+from gateway.store.conversations import Chains, Conversations
 from gateway.store.corrections import Corrections
 from gateway.store.counters import Counters
 from gateway.store.database import Database

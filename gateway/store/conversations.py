@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 from channels.inbound import Route
 from gateway.store import codec
 from gateway.store.errors import UnreadableRow
-from gateway.store.keys import place_key
+from gateway.store.keys import SET_ASIDE, chain_key, key_part, place_key
 from gateway.store.records import Conversation
 from gateway.store.scope import BotScope, upsert
-from gateway.store.tables import conversations
+from gateway.store.tables import conversations, inbox, messages, turns
 
 MAX_LEFT_OUT = 300
 KEEP_ALIVE_S = 3600
@@ -149,3 +149,36 @@ def was_cleared_since(db: Connection, key: str, base: int) -> bool:
     cleared = select(conversations.c.cleared).where(conversations.c.key == key).with_for_update()
     # A conversation that has been erased has no row.
     return (at := db.scalar(cleared)) is None or base < at
+
+
+class Chains:
+    """Finds the reply chain, and so the conversation, that an earlier message belongs to."""
+
+    def __init__(self, scope: BotScope) -> None:
+        self._scope = scope
+
+    async def of_message(self, route: Route, id: str) -> str | None:
+        """A job's row lasts a week, and its turn's is made only when there is something to record."""
+        bot = self._scope.bot
+        query = (
+            select(func.coalesce(inbox.c.conversation, turns.c.conversation))
+            .select_from(messages)
+            .outerjoin(inbox, inbox.c.id == messages.c.job)
+            .outerjoin(turns, turns.c.id == messages.c.job)
+            .where(messages.c.bot == bot, messages.c.chat == key_part(route.identity), messages.c.id == key_part(id))
+        )
+        found: str = await self._scope.run(lambda db: db.scalar(query)) or ""
+        return found.removesuffix(SET_ASIDE) if found.startswith(chain_key(bot, route, "")) else None
+
+    async def latest_of(self, route: Route, author: str, within_s: float) -> str | None:
+        """The chain in this chat and thread in which the person last wrote."""
+        start = chain_key(self._scope.bot, route, "")
+        query = (
+            select(inbox.c.conversation)
+            .where(inbox.c.received_at > time.time() - within_s, inbox.c.author == key_part(author))
+            .where(func.substr(inbox.c.conversation, 1, len(start)) == start)
+            .order_by(inbox.c.received_at.desc())
+            .limit(1)
+        )
+        found: str | None = await self._scope.run(lambda db: db.scalar(query))
+        return found

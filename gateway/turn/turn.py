@@ -28,8 +28,8 @@ from gateway import notices, tracing
 from gateway.agent.agent import HandedOver
 from gateway.agent.events import AgentEvent, MessageEnd, MessageUpdate, ToolEnd
 from gateway.delivery.courier import Courier, Delivery
+from gateway.delivery.filters import ReasoningHabits
 from gateway.delivery.notifier import Notifier
-from gateway.delivery.reasoning_habits import ReasoningHabits
 from gateway.delivery.reply import Display, Reply
 from gateway.delivery.writer import Writer
 from gateway.job import Job, Question, run_id

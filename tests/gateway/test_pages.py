@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from gateway.http.guesses import FREE_GUESSES, PAUSE_S, Guesses
+from gateway.http.entrance import FREE_GUESSES, PAUSE_S, Guesses
 from gateway.http.sessions import SESSION_S, Sessions, StoreAway
 from gateway.store.database import create_database
 from tests.channels.web.site import Site, Visitor, sites

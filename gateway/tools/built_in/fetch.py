@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -11,7 +12,6 @@ from aiohttp.abc import AbstractResolver
 from channels.files import is_text_type
 from config.network import read_up_to
 from gateway.tasks import in_thread
-from gateway.tools.built_in.addresses import Network, is_reachable
 from gateway.tools.errors import ToolError
 from gateway.tools.readable import readable
 from gateway.tools.share import current_share
@@ -25,6 +25,12 @@ TIMEOUT_S = 30
 MAX_HEADER_BYTES = 128_000
 """Some large sites send a content security policy of tens of kilobytes."""
 _HEADERS = {"User-Agent": "Draftwire", "Accept": "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1"}
+Network = IPv4Network | IPv6Network
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+# Special ranges that some supported versions of Python call global, and Azure's host agent.
+_NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2001::/23", "3fff::/20")))
 
 
 class _NotPublicError(OSError):
@@ -91,3 +97,26 @@ def _explained(error: aiohttp.ClientError) -> str:
     if isinstance(error, aiohttp.TooManyRedirects):
         return f"The page redirects more than {MAX_REDIRECTS} times."
     return f"The page could not be fetched. {type(error).__name__}: {error}"
+
+
+def is_reachable(host: str, allowed: Iterable[Network] = ()) -> bool:
+    """Whether a numeric address is public, or inside an allowed network."""
+    try:
+        written = ip_address(host)
+    except ValueError:
+        return False
+    address = _destination(written)
+    if any(written in network or address in network for network in allowed):
+        return True
+    if isinstance(address, IPv6Address) and address not in _GLOBAL_UNICAST:
+        return False
+    return address.is_global and not address.is_multicast and not any(address in network for network in _NOT_PUBLIC)
+
+
+def _destination(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+    """An IPv6 address that carries an IPv4 one leads there."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address

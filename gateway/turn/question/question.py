@@ -21,8 +21,7 @@ from gateway.tools.untrusted import stored_addresses
 from gateway.turn.backend import Backend, TurnContext
 from gateway.turn.question import wording
 from gateway.turn.question.attachments import Attachments
-from gateway.turn.question.authors import judge_authors
-from gateway.turn.question.surroundings import Surroundings, read_surroundings
+from gateway.turn.question.surroundings import Surroundings, judge_authors, read_surroundings
 from providers.messages import TextContent, UserMessage
 
 POSTS_IN_VIEW = 5

@@ -13,7 +13,7 @@ from gateway.quoting import defused, quoted, reported
 from gateway.store.memory import Fact
 from gateway.turn.backend import TurnContext
 from gateway.turn.question.attachments import ReadFile
-from gateway.turn.question.authors import Authors
+from gateway.turn.question.surroundings import Authors
 
 NOTHING_TO_REPORT = "NOTHING_TO_REPORT"
 SCHEDULED = (

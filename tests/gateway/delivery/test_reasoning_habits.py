@@ -6,7 +6,7 @@ from gateway.agent.events import (
     MessageEnd,
     MessageUpdate,
 )
-from gateway.delivery.reasoning_habits import PLAIN_ANSWERS_TO_FORGET
+from gateway.delivery.filters import PLAIN_ANSWERS_TO_FORGET
 from gateway.delivery.reply import Display, Reply
 from providers.events import Checkpoint, StreamEvent
 from providers.messages import AssistantMessage, TextContent

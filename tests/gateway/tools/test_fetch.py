@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.abc import AbstractResolver
 
 from gateway.tools.built_in import fetch
-from gateway.tools.built_in.addresses import is_reachable
+from gateway.tools.built_in.fetch import is_reachable
 from gateway.tools.errors import ToolError
 from gateway.tools.readable import readable
 from tests.fakes.server import LoopbackServer

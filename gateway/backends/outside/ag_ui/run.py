@@ -4,15 +4,57 @@ from uuid import uuid4
 
 import jsonpatch
 import structlog
+from pydantic import BaseModel
 
 from config.payloads import Json
 from gateway.backends.outside.ag_ui.interrupts import from_custom_event
-from gateway.backends.outside.ag_ui.shapes import KeptParts
 from gateway.backends.outside.ag_ui.thread import Thread
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import MAX_CHARS, Output
 
 log = structlog.get_logger()
+Id = str | int | None
+
+
+class _Function(BaseModel):
+    name: str
+    arguments: str | None = None
+
+
+class _Call(BaseModel):
+    id: Id
+    function: _Function
+
+
+class _Message(BaseModel):
+    id: Id
+    role: str | None
+    toolCallId: Id = None
+    toolCalls: list[_Call] | None = None
+
+
+class _Schema(BaseModel):
+    properties: dict[str, dict[str, object]] | None = None
+
+
+class _Interrupt(BaseModel):
+    toolCallId: Id = None
+    responseSchema: _Schema | None = None
+
+
+class _Outcome(BaseModel):
+    interrupts: list[_Interrupt] | None = None
+
+
+class KeptParts(BaseModel):
+    """The parts of an event that a thread keeps. One of the wrong shape would fail every later question too."""
+
+    messageId: Id = None
+    parentMessageId: Id = None
+    toolCallId: Id = None
+    toolCallName: str | None = None
+    messages: list[_Message] | None = None
+    outcome: _Outcome | None = None
 
 
 class Run:
