@@ -9,7 +9,7 @@ Key = tuple[str | int, ...]
 MOST_SHOWN = 100
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     source: str
     """A file, or a variable's name."""
     line: int = 0
@@ -21,7 +21,7 @@ class Place(NamedTuple):
 class Mistake(NamedTuple):
     key: Key
     message: str
-    place: Place | None = None
+    place: Position | None = None
     """None is the place of `key`."""
 
 
@@ -33,7 +33,7 @@ class ConfigError(Exception):
         """The files whose change could mend it."""
 
 
-def describe(mistakes: Iterable[Mistake], places: Mapping[Key, Place]) -> list[str]:
+def describe(mistakes: Iterable[Mistake], places: Mapping[Key, Position]) -> list[str]:
     """One line for each, in the order of the file."""
     lines = set()
     for key, message, place in mistakes:

@@ -44,7 +44,7 @@ class Location:
         )
 
 
-class Reader(NamedTuple):
+class Recipient(NamedTuple):
     """The bot, as the reader of a message."""
 
     id: str
@@ -69,7 +69,7 @@ def is_blank(message: Json) -> bool:
     return not any(message.get(part) for part in parts)
 
 
-def from_message(message: Json, location: Location, bot: Reader, sent_at: float) -> Inbound:
+def from_message(message: Json, location: Location, bot: Recipient, sent_at: float) -> Inbound:
     replied_to = message.get("referenced_message")
     addressed = (
         not location.server

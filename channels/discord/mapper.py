@@ -7,7 +7,7 @@ import discord
 
 from channels.discord import inbound
 from channels.discord.client import GatewayClient
-from channels.discord.inbound import Location, Reader
+from channels.discord.inbound import Location, Recipient
 from channels.discord.members import Members
 from channels.discord.outbound import target
 from channels.discord.roles import Roles
@@ -50,7 +50,7 @@ class EventMapper:
     async def message(self, message: Json, location: Location, sent_at: float) -> Inbound | None:
         """Gives None for one that the bot can neither read nor is asked to."""
         role = await self._own_role(location.server) if message["mention_roles"] else ""
-        bot = Reader(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
+        bot = Recipient(self._client.bot_id, role, self._client.intents.message_content, self._names_in(location))
         mapped = inbound.from_message(message, location, bot, sent_at)
         # Talk that the gateway will drop is not worth a look-up.
         if mapped.quoted and (mapped.addressed or self._answers_unaddressed()):

@@ -4,7 +4,7 @@ import re
 from typing import ClassVar
 
 from channels.markup.as_lines import LineRenderer
-from channels.markup.pieces import BOLD, CODE, ITALIC, STRIKE, STYLES, Box, Path, Span, Spans, link_of
+from channels.markup.pieces import BOLD, CODE, ITALIC, STRIKE, STYLES, Box, Path, Spans, TextSpan, link_of
 from channels.markup.renderer import ZERO_WIDTH
 
 
@@ -40,7 +40,7 @@ class MarkdownRenderer(LineRenderer):
     def restyle(self, spans: Spans) -> Spans:
         # Control characters stand for what must be escaped only in a label or before one.
         return tuple(
-            Span(span.text.replace("[", "\1").replace("]", "\2"), span.marks)
+            TextSpan(span.text.replace("[", "\1").replace("]", "\2"), span.marks)
             if link_of(span.marks) and CODE not in span.marks
             else span
             for span in spans

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from channels.markup import emphasis, links
 from channels.markup.escapes import is_escape
 from channels.markup.formulas import find_formula
-from channels.markup.pieces import BOLD, CODE, DISPLAY, ITALIC, MATH, STRIKE, Span, Spans, merged, with_mark
+from channels.markup.pieces import BOLD, CODE, DISPLAY, ITALIC, MATH, STRIKE, Spans, TextSpan, merged, with_mark
 
 _MOST_OPEN = 8  # Beyond this, the oldest open marker stays text.
 _TOKEN = re.compile(r"(?=[\\$<&\[\]`*_~:])(?:\\+|\$+|`+|\*+|_+|~+|://|<(?=\w)|&(?=[#\w])|\[+|\])")
@@ -81,7 +81,7 @@ class Inline:
         self._growing = growing
         self._cell = cell
         self._overdue = overdue
-        self._spans = [Span("") for _ in inside]
+        self._spans = [TextSpan("") for _ in inside]
         self._open = [_Opener(marker, 0, 1, index) for index, marker in enumerate(inside)]
         self._plain: list[_Plain] = []
         self._undecided = 0  # Where the last code span, formula or link starts whose end may still come.
@@ -115,11 +115,11 @@ class Inline:
                 return Cut(gap_start - 1, gap_end - 1, before, after, markers)
         return None
 
-    def _text(self, start: int, end: int, marks: tuple[str, ...] = ()) -> Span:
+    def _text(self, start: int, end: int, marks: tuple[str, ...] = ()) -> TextSpan:
         text = self._source[start:end]
-        return Span(_SPACE_AT_LINE_END.sub("\n", text) if " \n" in text else text, marks)
+        return TextSpan(_SPACE_AT_LINE_END.sub("\n", text) if " \n" in text else text, marks)
 
-    def _take(self, start: int, end: int, *spans: Span) -> None:
+    def _take(self, start: int, end: int, *spans: TextSpan) -> None:
         """Put out the text up to `start`, and then `spans` in place of the source from there to `end`."""
         if self._taken < start:
             open_since = max(self._open[-1].start if self._open else 0, self._undecided)
@@ -133,7 +133,7 @@ class Inline:
         self._undecided = start
 
     def _push(self, marker: str, start: int, end: int) -> None:
-        self._take(start, end, Span(marker))
+        self._take(start, end, TextSpan(marker))
         self._open.append(_Opener(marker, start, end, len(self._spans) - 1))
         del self._open[:-_MOST_OPEN]
 
@@ -148,7 +148,7 @@ class Inline:
         if self._growing and start + 1 == len(source):
             self._take(start, start + 1)
         elif self._undecided != start and is_escape(source, start):
-            self._take(start, start + 2, Span(source[start + 1]))
+            self._take(start, start + 2, TextSpan(source[start + 1]))
 
     def _dollar(self, start: int, run: str) -> None:
         self._formula(start)
@@ -156,7 +156,7 @@ class Inline:
     def _formula(self, start: int) -> bool:
         formula, undecided = find_formula(self._source, start)
         if formula:
-            self._take(start, formula.end, Span(formula.tex, (DISPLAY if formula.display else MATH,)))
+            self._take(start, formula.end, TextSpan(formula.tex, (DISPLAY if formula.display else MATH,)))
         elif undecided:
             self._wait(start)
         return formula is not None
@@ -179,23 +179,23 @@ class Inline:
         source = self._source
         if found := _BREAK.match(source, start):
             if self._cell or not _MENTIONED_BREAK.match(source, start):
-                self._take(start, found.end(), Span("" if source.startswith("\n", found.end()) else "\n"))
+                self._take(start, found.end(), TextSpan("" if source.startswith("\n", found.end()) else "\n"))
         elif found := links.AUTOLINK.match(source, start):
             address = found[1] or f"mailto:{found[2]}"
-            self._take(start, found.end(), *links.link([Span(found[0][1:-1])], address, self._linkable))
+            self._take(start, found.end(), *links.link([TextSpan(found[0][1:-1])], address, self._linkable))
         elif found := _HALF_TAG.match(source, start):
             self._wait(start)
             if self._growing:
-                self._take(start, found.end(), Span(found["address"] or ""))
+                self._take(start, found.end(), TextSpan(found["address"] or ""))
 
     def _entity(self, start: int, sign: str) -> None:
         if found := links.ENTITY.match(self._source, start):
-            self._take(start, found.end(), Span(links.decoded(found[0])))
+            self._take(start, found.end(), TextSpan(links.decoded(found[0])))
 
     def _url(self, colon: int, sign: str) -> None:
         if (found := links.bare_url(self._source, colon)) and found[0] >= self._taken:
             address = self._source[found[0] : found[1]]
-            self._take(*found, Span(address, (address,) if links.can_link(address, self._linkable) else ()))
+            self._take(*found, TextSpan(address, (address,) if links.can_link(address, self._linkable) else ()))
 
     def _open_bracket(self, start: int, run: str) -> None:
         source = self._source
@@ -216,7 +216,7 @@ class Inline:
         if target and address is not None:
             self._forbid_cuts_inside(opener)
             self._spans[opener.index :] = links.link(self._spans[opener.index + 1 :], address, self._linkable)
-            self._take(start, target.end(), Span(f" ({target['title'][1:-1]})" if target["title"] else ""))
+            self._take(start, target.end(), TextSpan(f" ({target['title'][1:-1]})" if target["title"] else ""))
             del self._open[depth:]
             return
         if links.HALF_TARGET.match(source, start + 1):
@@ -236,7 +236,7 @@ class Inline:
     def _emphasis(self, start: int, run: str) -> None:
         source, end = self._source, start + len(run)
         if run[0] == "_" and (name_end := emphasis.name_end(source, start)):
-            self._take(start, name_end, Span(source[start:name_end]))
+            self._take(start, name_end, TextSpan(source[start:name_end]))
             return
         opens, closes = emphasis.roles(source, start, run)
         left = run
@@ -253,7 +253,7 @@ class Inline:
         elif left and opens:
             self._push(left, start, end)
         elif left != run:
-            self._take(start, end, Span(left))
+            self._take(start, end, TextSpan(left))
 
     def _partner(self, run: str, start: int, end: int) -> int | None:
         """The place on the stack of the marker that this run closes. Only a run of three is split."""
@@ -271,7 +271,7 @@ class Inline:
         """Turn this many characters of the marker into a mark on all that follows it."""
         mark = STRIKE if opener.marker[0] == "~" else BOLD if length == 2 else ITALIC
         opener.marker = opener.marker[length:]
-        self._spans[opener.index :] = [Span(opener.marker), *with_mark(mark, self._spans[opener.index + 1 :])]
+        self._spans[opener.index :] = [TextSpan(opener.marker), *with_mark(mark, self._spans[opener.index + 1 :])]
 
     def _may_be_half_a_marker(self, start: int, run: str) -> bool:
         awaited = any(opener.marker[0] == run[0] for opener in self._open)
@@ -281,7 +281,7 @@ class Inline:
         for opener in reversed(self._open):
             if opener.marker[-1] == "[":
                 if self._looks_like_label(opener):
-                    self._spans[opener.index] = Span("")
+                    self._spans[opener.index] = TextSpan("")
             elif emphasis.is_likely(self._source, opener.start, opener.marker):
                 self._close(opener)
 
@@ -301,10 +301,10 @@ class Inline:
             self._mark(opener, min(len(opener.marker), 2))
 
 
-def _code_span(text: str) -> Span:
+def _code_span(text: str) -> TextSpan:
     text = text.replace("\n", " ")
     padded = text.startswith(" ") and text.endswith(" ") and text.strip(" ")
-    return Span(text[1:-1] if padded else text, (CODE,))
+    return TextSpan(text[1:-1] if padded else text, (CODE,))
 
 
 _READERS = {

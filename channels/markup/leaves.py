@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from channels.markup.inline import Cut, Inline
 from channels.markup.maths import as_unicode
-from channels.markup.pieces import CODE, DISPLAY, ITALIC, MATH, Box, Path, Piece, Span, Spans, with_mark
+from channels.markup.pieces import CODE, DISPLAY, ITALIC, MATH, Box, Path, Piece, Spans, TextSpan, with_mark
 from channels.markup.renderer import Renderer
 
 _PIECE = 300
@@ -105,7 +105,7 @@ class Prose(Leaf):
         if self.literal:  # A note may pass, so it is never settled.
             spans, settled = with_mark(ITALIC, spans), False
         elif self.path[-1].kind == "heading":
-            spans = tuple(Span(text.replace("\n", " "), marks) for text, marks in spans)
+            spans = tuple(TextSpan(text.replace("\n", " "), marks) for text, marks in spans)
         if any(DISPLAY in span.marks for span in spans):
             return [piece._replace(settled=settled) for piece in self._around_formulas(spans)]
         return [Piece(self.path, self.join, spans, settled=settled)] if spans else []
@@ -113,15 +113,15 @@ class Prose(Leaf):
     def _around_formulas(self, spans: Spans) -> list[Piece]:
         """A displayed formula interrupts the paragraph, unless it can be shown as a line of text."""
         parts: list[tuple[Path, Spans]] = []
-        text: list[Span] = []
+        text: list[TextSpan] = []
         for span in spans:
             if DISPLAY not in span.marks:
-                text.append(span if text or not parts else Span(span.text.lstrip(), span.marks))
+                text.append(span if text or not parts else TextSpan(span.text.lstrip(), span.marks))
             elif not self.renderer.has_maths and as_unicode(span.text):
-                text.append(Span(span.text, (*span.marks[:-1], MATH)))
+                text.append(TextSpan(span.text, (*span.marks[:-1], MATH)))
             else:
                 kind, marks = (Box("formula"), (MATH,)) if self.renderer.has_maths else (Box("code"), ())
-                parts += [(self.path, _stripped(tuple(text))), ((*self.path[:-1], kind), (Span(span.text, marks),))]
+                parts += [(self.path, _stripped(tuple(text))), ((*self.path[:-1], kind), (TextSpan(span.text, marks),))]
                 text = []
         parts = [(path, spans) for path, spans in (*parts, (self.path, tuple(text))) if any(s.text for s in spans)]
         return [Piece(path, "\n" if index else self.join, spans) for index, (path, spans) in enumerate(parts)]
@@ -131,7 +131,7 @@ def _stripped(spans: Spans) -> Spans:
     """Without white space at the end."""
     while spans and CODE not in spans[-1].marks and spans[-1].text[-1:] in ("", " ", "\t", "\n"):
         text = spans[-1].text.rstrip(" \t\n")
-        spans = (*spans[:-1], Span(text, spans[-1].marks)) if text else spans[:-1]
+        spans = (*spans[:-1], TextSpan(text, spans[-1].marks)) if text else spans[:-1]
     return spans
 
 
@@ -163,4 +163,4 @@ class Code(Leaf):
             return []
         join = "\n" * text.startswith("\n") if self.started else self.join
         self.started = True
-        return [Piece(self.path, join, (Span(text.removeprefix("\n")),))]
+        return [Piece(self.path, join, (TextSpan(text.removeprefix("\n")),))]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from channels.markup.emphasis import UNSPACED
-from channels.markup.pieces import Span, address_note, clean, link_of
+from channels.markup.pieces import TextSpan, address_note, clean, link_of
 
 _LONGEST_ADDRESS = 1000
 _URL_CHARACTER = r"""[^\s<>`"\[\]()*\\|\0\u2013-\u2026\u3000-\u303f\uff00-\uff65«»]"""
@@ -55,15 +55,17 @@ def can_link(address: str, linkable: re.Pattern[str]) -> bool:
     return len(address) <= _LONGEST_ADDRESS and bool(linkable.match(address))
 
 
-def link(label: Sequence[Span], address: str, linkable: re.Pattern[str]) -> list[Span]:
+def link(label: Sequence[TextSpan], address: str, linkable: re.Pattern[str]) -> list[TextSpan]:
     """The label as a link, or followed by the address where the dialect cannot link to it."""
     # A bare address in the label gives up its own link.
-    label = [Span(text, tuple(mark for mark in marks if mark != text or not link_of((mark,)))) for text, marks in label]
+    label = [
+        TextSpan(text, tuple(mark for mark in marks if mark != text or not link_of((mark,)))) for text, marks in label
+    ]
     text = "".join(span.text for span in label)
     if not text.strip():
-        label, text = [Span(address)], address
+        label, text = [TextSpan(address)], address
     # Links do not nest, so around an image's link the outer address is spelled out.
     if not can_link(address, linkable) or any(link_of(span.marks) for span in label):
-        return [*label, Span(address_note(text, address))]
+        return [*label, TextSpan(address_note(text, address))]
     safe = _UNSAFE.sub(lambda found: quote(found[0]), address)
-    return [Span(text, (safe, *marks)) for text, marks in label]
+    return [TextSpan(text, (safe, *marks)) for text, marks in label]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from channels.markup.as_lines import PlainRenderer
 from channels.markup.dialect import Dialect, defuse
 from channels.markup.page import Page
-from channels.markup.pieces import MATH, Box, Path, Piece, Span, shared_depth, unmarked, visible
+from channels.markup.pieces import MATH, Box, Path, Piece, TextSpan, shared_depth, unmarked, visible
 
 _PLAIN = PlainRenderer()
 _FULL_FOR_APPEND = 0.85  # Where text cannot move later, a new element starts a new page from here on.
@@ -24,7 +24,7 @@ _REGIONAL = re.compile("[\U0001f1e6-\U0001f1ff]*")
 _EXTENDING = re.compile("[\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]")
 
 
-class Boundary(IntEnum):
+class PageBreak(IntEnum):
     """Places where a page may end, from worst to best. `TOP` lies between blocks outside every list and quote."""
 
     NONE = 0
@@ -35,12 +35,12 @@ class Boundary(IntEnum):
 
 
 # A better boundary is not worth a page emptier than this.
-_LEAST_FILL = {Boundary.TOP: 0.6, Boundary.BLOCK: 0.6, Boundary.LINE: 0.6, Boundary.WORD: 0.3, Boundary.NONE: 0}
+_LEAST_FILL = {PageBreak.TOP: 0.6, PageBreak.BLOCK: 0.6, PageBreak.LINE: 0.6, PageBreak.WORD: 0.3, PageBreak.NONE: 0}
 
 
 class _Placed(NamedTuple):
     piece: Piece
-    boundary: Boundary
+    boundary: PageBreak
     """The kind of boundary between the piece before and this one."""
     path: Path
     """The piece's path as this page shows it."""
@@ -88,7 +88,7 @@ class Packer:
     def add(self, piece: Piece) -> None:
         boundary, self._at_top = self._boundary(piece), False
         nearly_full = self._placed and self._placed[-1].fill > _FULL_FOR_APPEND
-        if self._dialect.append_only and boundary is Boundary.TOP and nearly_full:
+        if self._dialect.append_only and boundary is PageBreak.TOP and nearly_full:
             self._end_page()
         waiting = [(piece, boundary)]
         while waiting:
@@ -102,19 +102,19 @@ class Packer:
         """Whether the last piece belongs with what follows it."""
         return self._placed[-1].path[-1].kind in ("heading", "summary", "rule")
 
-    def _boundary(self, piece: Piece) -> Boundary:
+    def _boundary(self, piece: Piece) -> PageBreak:
         if not self._placed:
-            return Boundary.TOP
+            return PageBreak.TOP
         if self._placed[-1].piece.path[-1] is piece.path[-1]:
-            return Boundary.LINE if piece.join == "\n" else Boundary.WORD if piece.join else Boundary.NONE
+            return PageBreak.LINE if piece.join == "\n" else PageBreak.WORD if piece.join else PageBreak.NONE
         # A heading stays with what follows, unless that would cut what must arrive in one message,
         # or move text that a stream has already shown.
         indivisible = self._by_paragraph and any(box.kind in ("code", "table", "item") for box in piece.path)
         if self._introduces() and not self._dialect.append_only and not (indivisible and self._at_top):
-            return Boundary.NONE
-        return Boundary.TOP if self._at_top else Boundary.BLOCK
+            return PageBreak.NONE
+        return PageBreak.TOP if self._at_top else PageBreak.BLOCK
 
-    def _lay(self, piece: Piece, boundary: Boundary) -> _Placed:
+    def _lay(self, piece: Piece, boundary: PageBreak) -> _Placed:
         """Render and measure the piece as the next on this page, without adding it."""
         dialect, last = self._dialect, self._placed[-1] if self._placed else None
         before, shown = last.path if last else (), piece
@@ -142,14 +142,14 @@ class Packer:
         self._texts.append(placed.text)
         self._plains.append(placed.plain)
 
-    def _overflow(self, piece: Piece, boundary: Boundary) -> list[tuple[Piece, Boundary]]:
+    def _overflow(self, piece: Piece, boundary: PageBreak) -> list[tuple[Piece, PageBreak]]:
         """End the page at the best boundary, and give what is left to place."""
         code = piece.path[-1].kind == "code"
         boundaries = [*(placed.boundary for placed in self._placed), boundary]
-        for wanted in reversed(Boundary):
-            if self._dialect.append_only and wanted > (Boundary.LINE if code else Boundary.WORD):
+        for wanted in reversed(PageBreak):
+            if self._dialect.append_only and wanted > (PageBreak.LINE if code else PageBreak.WORD):
                 continue
-            least = 0 if wanted is Boundary.TOP and self._by_paragraph else _LEAST_FILL[wanted]
+            least = 0 if wanted is PageBreak.TOP and self._by_paragraph else _LEAST_FILL[wanted]
             if cut := self._best_cut(piece, wanted, least):
                 return self._split(piece, boundary, *cut)
             for index in range(len(self._placed), 0, -1):
@@ -168,15 +168,15 @@ class Packer:
             or any(span.marks for span in piece.spans)
         ):
             text = " | ".join(map(unmarked, piece.cells or [piece.spans]))
-            return [(Piece((Box("lead"),), "\n", (Span(text),), settled=piece.settled), boundary)]
+            return [(Piece((Box("lead"),), "\n", (TextSpan(text),), settled=piece.settled), boundary)]
         return self._split(piece, boundary, 1, 1)
 
-    def _best_cut(self, piece: Piece, boundary: Boundary, least: float) -> tuple[int, int] | None:
+    def _best_cut(self, piece: Piece, boundary: PageBreak, least: float) -> tuple[int, int] | None:
         """The range to leave out at the piece's last such boundary that fits, if that makes the page full enough."""
-        if boundary > Boundary.LINE:
+        if boundary > PageBreak.LINE:
             return None
         text = piece.text
-        gaps = _LINE_GAP if boundary is Boundary.LINE else _CODE_GAP if piece.path[-1].kind == "code" else _WORD_GAP
+        gaps = _LINE_GAP if boundary is PageBreak.LINE else _CODE_GAP if piece.path[-1].kind == "code" else _WORD_GAP
         cuts = [gap.span() for gap in gaps.finditer(_formulas_masked(piece), 1)] if boundary else []
         ends = [end for end, _ in cuts] if boundary else range(1, len(text))
         fill = cache(lambda end: self._lay(piece.slice(0, end), boundary).fill)
@@ -189,11 +189,11 @@ class Packer:
         # A grapheme is cut only if it fits no page.
         return None if not end and index < 32 and self._placed else (end or ends[index],) * 2
 
-    def _split(self, piece: Piece, boundary: Boundary, end: int, start: int) -> list[tuple[Piece, Boundary]]:
+    def _split(self, piece: Piece, boundary: PageBreak, end: int, start: int) -> list[tuple[Piece, PageBreak]]:
         self._put(self._lay(piece.slice(0, end), boundary))
         self._end_page()
         rest = piece.slice(start, len(piece.text))
-        return [(rest, Boundary.NONE)] if rest.spans else []
+        return [(rest, PageBreak.NONE)] if rest.spans else []
 
     def _end_page(self) -> None:
         self._pages += self._page(sealed=self.all_settled)

@@ -19,13 +19,13 @@ _VISIBLE = re.compile(
 )
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     text: str
     marks: tuple[str, ...] = ()
     """Outermost first. Each is one of `STYLES` or else a link's address; `CODE` or `MATH` comes last."""
 
 
-Spans = tuple[Span, ...]
+Spans = tuple[TextSpan, ...]
 BoxKind = Literal[
     "reasoning", "quote", "item", "details",  # These hold other boxes.
     "paragraph", "lead", "summary", "heading", "rule", "code", "formula", "table",
@@ -78,7 +78,7 @@ class Piece(NamedTuple):
             if text := span.text[max(start - offset, 0) : end - offset]:
                 # Half a formula is not a formula.
                 halved = MATH in span.marks and text != span.text
-                spans.append(Span(text, (*span.marks[:-1], CODE) if halved else span.marks))
+                spans.append(TextSpan(text, (*span.marks[:-1], CODE) if halved else span.marks))
             offset += len(span.text)
         return self._replace(spans=tuple(spans))
 
@@ -94,18 +94,18 @@ def shared_depth(first: tuple[object, ...], second: tuple[object, ...]) -> int:
     return depth
 
 
-def merged(spans: Iterable[Span]) -> Spans:
-    result: list[Span] = []
+def merged(spans: Iterable[TextSpan]) -> Spans:
+    result: list[TextSpan] = []
     for span in spans:
         if result and result[-1].marks == span.marks and MATH not in span.marks:
-            result[-1] = Span(result[-1].text + span.text, span.marks)
+            result[-1] = TextSpan(result[-1].text + span.text, span.marks)
         elif span.text:
             result.append(span)
     return tuple(result)
 
 
-def with_mark(mark: str, spans: Iterable[Span]) -> Spans:
-    return tuple(Span(text, (mark, *(inner for inner in marks if inner != mark))) for text, marks in spans)
+def with_mark(mark: str, spans: Iterable[TextSpan]) -> Spans:
+    return tuple(TextSpan(text, (mark, *(inner for inner in marks if inner != mark))) for text, marks in spans)
 
 
 def without_maths(spans: Spans) -> Spans:
@@ -115,9 +115,9 @@ def without_maths(spans: Spans) -> Spans:
     return merged(_readable(span) if MATH in span.marks else span for span in spans)
 
 
-def _readable(formula: Span) -> Span:
+def _readable(formula: TextSpan) -> TextSpan:
     text, marks = as_unicode(formula.text), formula.marks[:-1]
-    return Span(text, marks) if text else Span(formula.text.replace("\n", " "), (*marks, CODE))
+    return TextSpan(text, marks) if text else TextSpan(formula.text.replace("\n", " "), (*marks, CODE))
 
 
 def link_of(marks: tuple[str, ...]) -> str:
@@ -136,7 +136,7 @@ def unmarked(spans: Spans) -> str:
     if len(spans) == 1 and not spans[0].marks:
         return spans[0].text
     parts, label, address = [], "", ""
-    for text, marks in (*without_maths(spans), Span("")):
+    for text, marks in (*without_maths(spans), TextSpan("")):
         if (link := marks and link_of(marks)) or address:
             if link != address:
                 parts.append(address_note(label, address))

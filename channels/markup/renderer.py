@@ -10,8 +10,8 @@ from channels.markup.pieces import (
     STYLES,
     Path,
     Piece,
-    Span,
     Spans,
+    TextSpan,
     merged,
     shared_depth,
     without_maths,
@@ -28,7 +28,9 @@ def without_bare_links(spans: Spans) -> Spans:
     """For a platform that finds addresses in text by itself."""
     if not any(text in marks for text, marks in spans):
         return spans
-    return merged(Span(text, tuple(mark for mark in marks if mark in STYLES or mark != text)) for text, marks in spans)
+    return merged(
+        TextSpan(text, tuple(mark for mark in marks if mark in STYLES or mark != text)) for text, marks in spans
+    )
 
 
 class Renderer:

@@ -13,7 +13,7 @@ from channels.markup import fences
 from channels.markup.fences import Fence
 from channels.markup.formulas import LONGEST_FORMULA, awaited_closer
 from channels.markup.leaves import Code, Leaf, Prose
-from channels.markup.pieces import Box, Path, Piece, Span, clean
+from channels.markup.pieces import Box, Path, Piece, TextSpan, clean
 from channels.markup.prefixes import RULE, after_quote, continued, dedent, indent, item_start
 from channels.markup.renderer import Renderer
 from channels.markup.tables import Table, TextTable, alignments, split_row
@@ -250,7 +250,7 @@ class Scanner:
         join = "\n\n" if self._blank_lines else "\n"
         if fence:
             if caption := fence[3].strip():
-                self._events.append(Piece(self._open(Box("paragraph")), join, (Span(caption),), settled=False))
+                self._events.append(Piece(self._open(Box("paragraph")), join, (TextSpan(caption),), settled=False))
                 join = "\n"
             self._fence = Fence(fence[1], fence[2] or "")
             self._leaf = Code(self._open(Box("code", fence[2] or "", indent=margin)), join, renderer)

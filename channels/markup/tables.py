@@ -7,7 +7,7 @@ from channels.markup.formulas import find_formula
 from channels.markup.grid import Grid
 from channels.markup.inline import Inline
 from channels.markup.leaves import Leaf
-from channels.markup.pieces import BOLD, Box, Piece, Span, Spans, merged, unmarked, with_mark
+from channels.markup.pieces import BOLD, Box, Piece, Spans, TextSpan, merged, unmarked, with_mark
 
 MOST_COLUMNS = 40
 WIDEST_GRID = 48
@@ -137,7 +137,7 @@ class TextTable(Table):
             return []
         if self.shown_widths not in (None, grid.widths):  # Rows that no longer line up get a block of their own.
             self.path = (*self.path[:-1], replace(self.path[-1]))
-        piece = Piece(self.path, self.join, (Span(grid.text),))
+        piece = Piece(self.path, self.join, (TextSpan(grid.text),))
         self.join = "\n"
         self.shown_widths = grid.widths
         self.grid = grid.continued()
@@ -157,10 +157,10 @@ class TextTable(Table):
         lines: list[Spans] = []
         for number, (label, cell) in enumerate(zip(self.header, cells, strict=True), 1):
             if sum(len(span.text) for span in label) > _LONGEST_LABEL:
-                label = (Span(f"({number}) "), *label) if every_label else (Span(f"({number})"),)
+                label = (TextSpan(f"({number}) "), *label) if every_label else (TextSpan(f"({number})"),)
             if cell or (label and every_label):
-                colon = Span("" if not label or label[-1].text.endswith((":", "：")) else ":")
-                lines.append((*label, colon, Span(" " if label and cell else ""), *cell))
+                colon = TextSpan("" if not label or label[-1].text.endswith((":", "：")) else ":")
+                lines.append((*label, colon, TextSpan(" " if label and cell else ""), *cell))
         if not lines:
             return ()
-        return merged([*with_mark(BOLD, lines[0]), *(span for line in lines[1:] for span in (Span("\n"), *line))])
+        return merged([*with_mark(BOLD, lines[0]), *(span for line in lines[1:] for span in (TextSpan("\n"), *line))])

@@ -13,8 +13,8 @@ from channels.markup.pieces import (
     ITALIC,
     STRIKE,
     Path,
-    Span,
     Spans,
+    TextSpan,
     link_of,
     merged,
 )
@@ -69,23 +69,23 @@ class TelegramRenderer(LineRenderer):
             return spans
         return merged(part for span in spans for part in self._parts(*span))
 
-    def _parts(self, text: str, marks: tuple[str, ...]) -> Iterator[Span]:
+    def _parts(self, text: str, marks: tuple[str, ...]) -> Iterator[TextSpan]:
         """Mentions and file names go into code, where Telegram leaves them alone. Code takes no other mark."""
         if link_of(marks):
-            yield Span(defuse(_MENTION, text), tuple(mark for mark in marks if mark != CODE))
+            yield TextSpan(defuse(_MENTION, text), tuple(mark for mark in marks if mark != CODE))
         elif CODE in marks:
-            yield Span(text, (CODE,))
+            yield TextSpan(text, (CODE,))
         elif not _needs_code(text):
-            yield Span(text, marks)
+            yield TextSpan(text, marks)
         else:
             position = 0
             mentions = [found.span() for found in _MENTION.finditer(text) if found["ping"]]
             names = [found.span() for found in _FILE_NAME.finditer(text) if found["name"]]
             for start, end in sorted(mentions + names):
-                yield Span(text[position:start], marks)
-                yield Span(text[max(start, position) : end], (CODE,))
+                yield TextSpan(text[position:start], marks)
+                yield TextSpan(text[max(start, position) : end], (CODE,))
                 position = max(position, end)
-            yield Span(text[position:], marks)
+            yield TextSpan(text[position:], marks)
 
 
 def _needs_code(text: str) -> bool:

@@ -15,8 +15,8 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from config.loading.syntax import QUOTE_IT, explain
-from config.loading.variables import Unreadable, Variables
-from config.mistakes import Key, Mistake, Place
+from config.loading.variables import UnreadableSource, Variables
+from config.mistakes import Key, Mistake, Position
 
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 2**24
@@ -36,8 +36,8 @@ HIDDEN = re.compile("\U0010fffd[0-9]+\U0010fffd")
 
 
 @dataclass
-class Document:
-    places: dict[Key, Place]
+class ConfigDocument:
+    places: dict[Key, Position]
     data: dict[str, Any] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
 
@@ -48,11 +48,11 @@ class Unparsable(Exception):
         self.line = line
 
 
-def read_document(path: Path, variables: Variables) -> Document:
+def read_document(path: Path, variables: Variables) -> ConfigDocument:
     """Raises `Unparsable` where nothing can be made of the file."""
     try:
         return _Reader(path, variables).read()
-    except Unreadable as error:
+    except UnreadableSource as error:
         raise Unparsable(str(error)) from None
     except RecursionError:
         raise Unparsable(f"the file nests deeper than {MAX_DEPTH} levels") from None
@@ -62,7 +62,7 @@ class _Reader:
     def __init__(self, path: Path, variables: Variables) -> None:
         self.source = str(path)
         self.variables = variables
-        self.document = Document({(): Place(self.source)})
+        self.document = ConfigDocument({(): Position(self.source)})
         self.yaml = YAML(typ="safe", pure=True)
         self.yaml.composer.warn_double_anchors = False  # The warning would quote the file.
         self.references: dict[str, str] = {}
@@ -72,7 +72,7 @@ class _Reader:
         self.text = "\n".join(self.lines)
         self.values = self.characters = 0
 
-    def read(self) -> Document:
+    def read(self) -> ConfigDocument:
         # Other programs' manuals give this block as JSON. Pasted in, it is seldom even valid YAML.
         if pasted := MCP_SERVERS.search(self.text):
             advice = "write each server under `tools.mcp`, with the same `command`, `args`, `env` or `url`"
@@ -105,7 +105,7 @@ class _Reader:
         return HIDDEN.sub(lambda placeholder: self.references.get(placeholder[0], ""), node.value)
 
     def _mistake(self, key: Key, message: str, node: Node | None = None) -> None:
-        self.document.mistakes.append(Mistake(key, message, Place(self.source, _line(node)) if node else None))
+        self.document.mistakes.append(Mistake(key, message, Position(self.source, _line(node)) if node else None))
 
     def _count(self, node: Node, depth: int) -> None:
         self.values += 1
@@ -121,11 +121,11 @@ class _Reader:
         if isinstance(node, MappingNode):
             mapping = {}
             for name, (name_node, child) in self._entries(node, key, len(key)).items():
-                self.document.places[*key, name] = Place(self.source, _line(name_node))
+                self.document.places[*key, name] = Position(self.source, _line(name_node))
                 mapping[name] = self._value(child, (*key, name))
             return mapping
         if isinstance(node, SequenceNode):
-            self.document.places |= {(*key, n): Place(self.source, _line(item)) for n, item in enumerate(node.value)}
+            self.document.places |= {(*key, n): Position(self.source, _line(item)) for n, item in enumerate(node.value)}
             return [self._value(item, (*key, n)) for n, item in enumerate(node.value)]
         return self._scalar(node, key)
 
@@ -155,7 +155,7 @@ class _Reader:
     def _expanded(self, node: Node, key: Key) -> str | None:
         try:
             text = self.variables.expand(self._unhidden(node))
-        except Unreadable as error:
+        except UnreadableSource as error:
             self._mistake(key, str(error), node)
             return None
         self.characters += len(text)

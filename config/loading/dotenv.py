@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from config.mistakes import Mistake, Place
+from config.mistakes import Mistake, Position
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 MAX_LINES = 5_000
@@ -36,9 +36,9 @@ def values_of(path: Path, lines: list[Binding], environment: Mapping[str, str]) 
         if line.error or (line.key and not NAME.fullmatch(line.key)):
             # The parser counts the blank lines before a statement as its start.
             number = line.original.line + written[: len(written) - len(written.lstrip())].count("\n")
-            mistakes.append(Mistake((), "write this line as NAME=value, quotes closed", Place(str(path), number)))
+            mistakes.append(Mistake((), "write this line as NAME=value, quotes closed", Position(str(path), number)))
         elif sum(len(look_up(reference)) for reference in _REFERENCE.finditer(value)) > MAX_VALUE_CHARACTERS:
-            return {}, [Mistake((), f"{line.key} is larger than the limit of 1 MiB", Place(str(path)))]
+            return {}, [Mistake((), f"{line.key} is larger than the limit of 1 MiB", Position(str(path)))]
         elif line.key:
             values[line.key] = value if _SINGLE_QUOTED.match(written) else _REFERENCE.sub(look_up, value)
     return values, mistakes

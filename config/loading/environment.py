@@ -8,9 +8,9 @@ from pydantic import Field
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
-from config.loading.document import Document
-from config.loading.variables import Unreadable, Variables
-from config.mistakes import Key, Mistake, Place
+from config.loading.document import ConfigDocument
+from config.loading.variables import UnreadableSource, Variables
+from config.mistakes import Key, Mistake, Position
 from config.platform import Platforms
 
 
@@ -108,7 +108,7 @@ NEEDS_RESPONSES_API = re.compile(r"gpt-([6-9]|\d\d)|(gpt-|o\d).*-(pro|codex)\b")
 class Environment:
     """Adds to a document. The place of each key that it adds is the variable that set it."""
 
-    def __init__(self, variables: Variables, document: Document) -> None:
+    def __init__(self, variables: Variables, document: ConfigDocument) -> None:
         self.variables = variables
         self.document = document
         self.notes: list[str] = []
@@ -175,11 +175,11 @@ class Environment:
         return {key: value for key, name in names.items() if (value := self._get((*parent, key), name))}
 
     def _get(self, key: Key, name: str) -> str:
-        self.document.places[key] = Place(name)
+        self.document.places[key] = Position(name)
         try:
             return self.variables.get(name)
-        except Unreadable as error:
-            self.document.mistakes.append(Mistake((), str(error), Place(name)))
+        except UnreadableSource as error:
+            self.document.mistakes.append(Mistake((), str(error), Position(name)))
             return ""
 
 

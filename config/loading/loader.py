@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from config.loading.document import Document, Unparsable, read_document
+from config.loading.document import ConfigDocument, Unparsable, read_document
 from config.loading.environment import Environment
 from config.loading.openings import openings
 from config.loading.paths import with_files
@@ -13,7 +13,7 @@ from config.loading.rules import broken_rules, unpriced_models
 from config.loading.validation import validate
 from config.loading.variables import Stamp, Variables
 from config.loading.warnings import warnings_about
-from config.mistakes import ConfigError, Mistake, Place, describe
+from config.mistakes import ConfigError, Mistake, Position, describe
 from config.platform import Platforms
 from config.plugins import with_settings_tried
 from config.schema.agents import AgentSettings
@@ -56,13 +56,13 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
         try:
             document = read_document(path, variables)
         except Unparsable as error:
-            mistakes.append(Mistake((), str(error), Place(str(path), error.line)))
+            mistakes.append(Mistake((), str(error), Position(str(path), error.line)))
             raise ConfigError(describe(mistakes, {}), tuple(variables.stamps)) from None
     else:
-        document = Document({(): Place("environment")})
+        document = ConfigDocument({(): Position("environment")})
         for misnamed in filter(variables.exists, map(file.with_name, MISNAMED_FILES)):
             remedy = f"name it {file.name}, or pass it with --config"
-            mistakes.append(Mistake((), f"this file is not read; {remedy}", Place(str(misnamed))))
+            mistakes.append(Mistake((), f"this file is not read; {remedy}", Position(str(misnamed))))
     token_written_at = document.places.get(("server", "token"))
     environment = Environment(variables, document)
     environment.add_defaults()
@@ -101,7 +101,7 @@ def _unexplained(found: list[Mistake], earlier: list[Mistake]) -> list[Mistake]:
     return [mistake for mistake in found if mistake.key not in explained]
 
 
-def _with_default_agent(settings: Settings, document: Document) -> Settings:
+def _with_default_agent(settings: Settings, document: ConfigDocument) -> Settings:
     if document.data.get("agents") or len(settings.providers) > 1:
         return settings
     agent = AgentSettings(provider=next(iter(settings.providers), TOUR))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from config.loading.variables import Unreadable, Variables
+from config.loading.variables import UnreadableSource, Variables
 from config.mistakes import Key, Mistake
 from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings
@@ -36,9 +36,9 @@ def _agent(name: str, agent: AgentSettings, variables: Variables, mistakes: list
         try:
             prompt = variables.read(file, str(file)).strip()
             if not prompt:
-                raise Unreadable(f"{file} is empty")
+                raise UnreadableSource(f"{file} is empty")
             agent = agent.model_copy(update={"system_prompt_file": file, "system_prompt": prompt})
-        except Unreadable as error:
+        except UnreadableSource as error:
             mistakes.append(Mistake(("agents", name, "system_prompt_file"), str(error)))
     if agent.skills:
         agent = agent.model_copy(

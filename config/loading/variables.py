@@ -8,7 +8,7 @@ from pathlib import Path
 from config.loading import dotenv
 from config.loading.dotenv import MAX_LINES, NAME
 from config.loading.secrets import secrets_in_dotenv
-from config.mistakes import Mistake, Place
+from config.mistakes import Mistake, Position
 from config.redaction import add_secrets
 
 MAX_FILE_BYTES = 2**20
@@ -16,7 +16,7 @@ REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}\n]*)\})?")
 Stamp = tuple[int, ...] | None
 
 
-class Unreadable(Exception):
+class UnreadableSource(Exception):
     """A file or a variable cannot be had. The message says why."""
 
 
@@ -49,24 +49,24 @@ class Variables:
             with path.open("rb") as file:
                 data = file.read(MAX_FILE_BYTES + 1)
             if len(data) > MAX_FILE_BYTES:
-                raise Unreadable(f"{label} is larger than the limit of 1 MiB")
+                raise UnreadableSource(f"{label} is larger than the limit of 1 MiB")
             return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
         except OSError as error:
-            raise Unreadable(f"cannot read {label}: {error.strerror}") from None
+            raise UnreadableSource(f"cannot read {label}: {error.strerror}") from None
         except ValueError:
-            raise Unreadable(f"{label} is not UTF-8 text; save it as UTF-8") from None
+            raise UnreadableSource(f"{label} is not UTF-8 text; save it as UTF-8") from None
 
     def read_dotenv(self) -> list[Mistake]:
         """Adds what `.env` sets and the environment does not."""
         path = self.folder / ".env"
         try:
             text = self.read(path, "the file") if self.exists(path) else ""
-        except Unreadable as error:
-            return [Mistake((), str(error), Place(str(path)))]
+        except UnreadableSource as error:
+            return [Mistake((), str(error), Position(str(path)))]
         if not text.strip():
             return []
         if text.count("\n") >= MAX_LINES:
-            return [Mistake((), f"the file is past the limit of {MAX_LINES:,} lines", Place(str(path)))]
+            return [Mistake((), f"the file is past the limit of {MAX_LINES:,} lines", Position(str(path)))]
         lines = dotenv.parse(text)
         # An outside agent can read the whole file, so this goes beyond the values that the settings use.
         add_secrets(secrets_in_dotenv(lines))
@@ -93,7 +93,9 @@ class Variables:
             path = self.path(name.removeprefix("file:").strip())
             return self.read(path, str(path)).strip()
         if not NAME.fullmatch(name):
-            raise Unreadable("write ${NAME}, ${NAME:-default} or ${file:path}; for a literal ${ write $${")
+            raise UnreadableSource("write ${NAME}, ${NAME:-default} or ${file:path}; for a literal ${ write $${")
         if (value := self.get(name)) or has_default:
             return value or default
-        raise Unreadable(f"{name} is unset or empty; set it in the environment or .env, or write ${{{name}:-default}}")
+        raise UnreadableSource(
+            f"{name} is unset or empty; set it in the environment or .env, or write ${{{name}:-default}}"
+        )

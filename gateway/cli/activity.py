@@ -35,12 +35,12 @@ def activity(
     from typing import get_args
 
     from gateway.job import Outcome
-    from gateway.store.activity import Search, described, page_of
+    from gateway.store.activity import ActivityFilter, described, page_of
     from gateway.store.offline import transact_patiently
 
     if outcome is not None and outcome not in get_args(Outcome):
         refuse(f"draftwire: --outcome is one of {', '.join(get_args(Outcome))}.")
-    search = Search(selection_of(channel, chat, user, since, until), outcome, cause, run, feedback)
+    search = ActivityFilter(selection_of(channel, chat, user, since, until), outcome, cause, run, feedback)
     most = limit or (TABLE_ROWS if format == "table" else None)
 
     async def read(database: "Database", names: dict[str, str]) -> list[Row]:

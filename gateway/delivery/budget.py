@@ -50,7 +50,7 @@ def for_opening(send: Sequence[Limit], edit: Sequence[Limit]) -> list[Limit]:
     return [*send, *portion(scarce, "openings", OPENING_SHARE)]
 
 
-class Window:
+class RateWindow:
     """A slot is held from its grant until `seconds` after the call ended.
 
     The platform counted the call at some moment in between, so no delay on the way can overfill its window.
@@ -110,7 +110,9 @@ class Window:
 class Slot:
     """A place in the queue, and once `granted` the right to one call."""
 
-    def __init__(self, limits: Sequence[Limit], windows: list[Window], since: float, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, limits: Sequence[Limit], windows: list[RateWindow], since: float, wake: Callable[[], None]
+    ) -> None:
         self.scopes = {limit.scope for limit in limits}
         self.windows = windows
         self.since = since
@@ -124,7 +126,7 @@ class Budget:
     def __init__(self, rate_limit: bool | float = True) -> None:
         self._loop = asyncio.get_running_loop()
         self._scale = float(rate_limit)
-        self._windows: dict[Limit, Window] = {}
+        self._windows: dict[Limit, RateWindow] = {}
         self._paused_until: dict[str, float] = {}
         self._queues: dict[tuple[Priority, str], list[Slot]] = {}
         """By priority and party, the oldest first."""
@@ -217,12 +219,12 @@ class Budget:
             slot.spent = slot.granted
             return slot.granted
 
-    def _windows_for(self, limits: Sequence[Limit]) -> list[Window]:
+    def _windows_for(self, limits: Sequence[Limit]) -> list[RateWindow]:
         if not self._scale:
             return []
         for limit in limits:
             if limit not in self._windows:
-                self._windows[limit] = Window(limit, self._scale)
+                self._windows[limit] = RateWindow(limit, self._scale)
         return [self._windows[limit] for limit in limits]
 
     def _dispatch(self) -> None:
@@ -238,7 +240,7 @@ class Budget:
         """Grants the first slot that can go. If none can, it gives the time at which to look again."""
         next_at = math.inf
         # A window with no room for one slot has none for those behind it either, because their priority is no higher.
-        closed: set[Window] = set()
+        closed: set[RateWindow] = set()
         for priority, party in sorted(self._queues, key=self._rank):
             for slot in self._queues[priority, party]:
                 if not closed.isdisjoint(slot.windows):

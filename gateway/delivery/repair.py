@@ -17,7 +17,7 @@ from gateway.delivery.writer import Style, Writer
 from gateway.job import Repair, delivery_id
 from gateway.store.errors import LeaseLost
 from gateway.store.progress import Progress
-from gateway.store.repairs import Shown
+from gateway.store.repairs import ShownReply
 from gateway.tasks import BotTasks
 
 POLL_S = 1.0
@@ -60,7 +60,7 @@ class Repairer:
                 return
             await asyncio.sleep(POLL_S)
 
-    async def _write_again(self, repair: Repair, shown: Shown) -> bool:
+    async def _write_again(self, repair: Repair, shown: ShownReply) -> bool:
         """False if it cannot be done just now, because the reply's own writer has yet to begin or is just ending."""
         if writer := self._courier.writers.get(shown.job):
             return writer.doubt()

@@ -11,7 +11,7 @@ from config.payloads import Json
 from config.schema.channels import ChannelSettings
 from gateway.http.host import Host
 from gateway.store import activity
-from gateway.store.activity import Cursor, Search
+from gateway.store.activity import ActivityFilter, Cursor
 from gateway.store.platform_state import noted_channel_names
 from gateway.store.timeline import preview, timeline, visible_turns
 from gateway.store.usage import Selection
@@ -40,10 +40,10 @@ async def report(host: Host, query: Mapping[str, str]) -> web.Response:
     return web.json_response(found) if found else web.Response(status=404, text="There is no such entry any more.")
 
 
-def _search(asked: Mapping[str, str]) -> Search:
+def _search(asked: Mapping[str, str]) -> ActivityFilter:
     since, until = (_moment(asked[name]) if name in asked else None for name in ("since", "until"))
     selection = Selection(asked.get("channel"), asked.get("chat"), asked.get("user"), since, until)
-    return Search(selection, asked.get("outcome"), asked.get("cause"), asked.get("run"), asked.get("feedback"))
+    return ActivityFilter(selection, asked.get("outcome"), asked.get("cause"), asked.get("run"), asked.get("feedback"))
 
 
 def _moment(text: str) -> float:
@@ -65,7 +65,9 @@ def _id(text: str) -> int:
     return id
 
 
-def _page(search: Search, after: Cursor | None, channels: Mapping[str, ChannelSettings], db: Connection) -> Json:
+def _page(
+    search: ActivityFilter, after: Cursor | None, channels: Mapping[str, ChannelSettings], db: Connection
+) -> Json:
     names = noted_channel_names(db, channels)
     rows, following = activity.page_of(db, names, search, after)
     turns = visible_turns(db, rows, with_items=False)

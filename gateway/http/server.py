@@ -8,7 +8,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from config.schema.root import http_address
-from gateway.http.api.routes import Api
+from gateway.http.api.routes import ApiRoutes
 from gateway.http.connect import ConnectPages
 from gateway.http.guard import NEEDS_TOKEN, is_loopback
 from gateway.http.host import Host
@@ -28,7 +28,7 @@ class Server:
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_post("/webhooks/{channel}", self._webhook)
-        app.add_subapp("/api", Api(host).application())
+        app.add_subapp("/api", ApiRoutes(host).application())
         app.add_routes(self._pages.routes())
         app.add_routes(ConnectPages(host).routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)

@@ -12,7 +12,7 @@ from gateway.readers.excerpt import excerpt, left_out
 from gateway.readers.formats import MAX_UNPACKED_BYTES, module_for, read_with
 from gateway.readers.images import MAX_IMAGES
 from gateway.readers.kinds import UNKNOWN, ZIP, kind_of
-from gateway.readers.reading import Reading, Request, Unreadable, locked
+from gateway.readers.reading import Reading, ReadRequest, Unreadable, locked
 from gateway.readers.text import decoded
 
 MAX_FILES = 200
@@ -24,7 +24,7 @@ _ENCRYPTED = 0x1
 _UTF_8_NAME = 0x800
 
 
-def read(request: Request) -> Reading:
+def read(request: ReadRequest) -> Reading:
     bundle = _Bundle(request)
     bundle.add_all(request.file, 1)
     reading = excerpt(request, [("\n".join(bundle.lines), tr("up to {file}", file=bundle.last_name))])
@@ -35,7 +35,7 @@ def read(request: Request) -> Reading:
 
 
 class _Bundle:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ReadRequest) -> None:
         self._request = request
         self._room = request.max_chars
         self._files_left = MAX_FILES

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from config.language import joined, tr, tr_count
-from gateway.readers.reading import Reading, Request
+from gateway.readers.reading import Reading, ReadRequest
 
 Part = tuple[str, str]
 """A stretch of text, and the words that say where a cut in it falls, such as "up to page 3 of 9"."""
 
 
-def excerpt(request: Request, parts: Iterable[Part]) -> Reading:
+def excerpt(request: ReadRequest, parts: Iterable[Part]) -> Reading:
     """Joins the parts as lines. It takes no more of them than it needs, so the rest of a document is never parsed."""
     texts, size = [], -1
     for text, place in parts:
@@ -27,7 +27,7 @@ def excerpt(request: Request, parts: Iterable[Part]) -> Reading:
     return Reading("\n".join(texts))
 
 
-def left_out(request: Request, **counts: int) -> tuple[str, ...]:
+def left_out(request: ReadRequest, **counts: int) -> tuple[str, ...]:
     """A note on the things in a document that its text cannot hold, if there are any. Each is named in the singular."""
     counted = [_counted(thing, count) for thing, count in counts.items() if count]
     if not counted:

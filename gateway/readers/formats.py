@@ -7,13 +7,13 @@ from zipfile import ZipFile
 from channels.files import File
 from config.language import joined, tr
 from gateway.readers.kinds import MAIL, OLE, PDF, RTF, ZIP
-from gateway.readers.reading import Reading, Request, Unreadable, locked, unsupported
+from gateway.readers.reading import Reading, ReadRequest, Unreadable, locked, unsupported
 
 MAX_UNPACKED_BYTES = 200_000_000
 _OFFICE = "office.reader"
 
 
-def read_with(module: str, request: Request) -> Reading:
+def read_with(module: str, request: ReadRequest) -> Reading:
     reading: Reading = import_module(f"gateway.readers.{module}").read(request)
     if not (reading.text.replace("\0", "").strip() or reading.images):
         raise Unreadable(joined(" ", [tr("I found no text in {name}.", name=request.file.name), *reading.notes]))

@@ -10,7 +10,7 @@ from PIL import AvifImagePlugin, ExifTags, Image, ImageFile, ImageOps, ImageStat
 
 from channels.files import File
 from config.language import tr
-from gateway.readers.reading import Reading, Request, Unreadable
+from gateway.readers.reading import Reading, ReadRequest, Unreadable
 
 MAX_EDGE = 1568
 """Providers scale a larger image down to about this themselves."""
@@ -30,7 +30,7 @@ Image.MAX_IMAGE_PIXELS = None
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 
 
-def read(request: Request) -> Reading:
+def read(request: ReadRequest) -> Reading:
     file = request.file
     try:
         image = opened(file)

@@ -4,11 +4,11 @@ import sys
 from importlib import import_module
 
 from gateway.readers.formats import module_for, read_with
-from gateway.readers.reading import Reading, Request
+from gateway.readers.reading import Reading, ReadRequest
 from gateway.readers.serving import serve
 
 
-def read(request: Request) -> Reading:
+def read(request: ReadRequest) -> Reading:
     return read_with(module_for(request.file), request)
 
 

@@ -14,7 +14,7 @@ from gateway.readers.excerpt import Part, excerpt, left_out
 from gateway.readers.images import MAX_EDGE, MAX_IMAGES, fitted
 from gateway.readers.pdf_shapes import PageShapes, bounds
 from gateway.readers.pdf_text import PageText
-from gateway.readers.reading import Reading, Request, locked
+from gateway.readers.reading import Reading, ReadRequest, locked
 
 MAX_PAGES = 1000
 MAX_STAMP_CHARS = 200
@@ -36,7 +36,7 @@ class _Page:
     covered_passages: int
 
 
-def read(request: Request) -> Reading:
+def read(request: ReadRequest) -> Reading:
     name = request.file.name
     try:
         document = pdfium.PdfDocument(request.file.content)
@@ -108,7 +108,7 @@ def _read_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, number: int) 
     return _Page(number, text, is_scan, is_doubtful and bool(text) and not is_scan, pictures, content.covered_passages)
 
 
-def _parts(request: Request, pages: list[_Page], shown: list[int], count: int) -> Iterator[Part]:
+def _parts(request: ReadRequest, pages: list[_Page], shown: list[int], count: int) -> Iterator[Part]:
     for page in pages:
         lines = [page.text] if page.text else []
         if page.number in shown:
@@ -125,7 +125,7 @@ def _image(document: pdfium.PdfDocument, number: int, name: str) -> File:
         return fitted(page.render(scale=MAX_EDGE / max(page.get_size())).to_pil(), name)
 
 
-def _unseen(request: Request, pages: list[_Page]) -> Iterator[str]:
+def _unseen(request: ReadRequest, pages: list[_Page]) -> Iterator[str]:
     """Notes on the pages whose images the model needs and does not get."""
     name = request.file.name
     why = (

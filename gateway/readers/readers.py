@@ -16,7 +16,7 @@ from gateway.readers import speech
 from gateway.readers.excerpt import excerpt
 from gateway.readers.formats import module_for_type
 from gateway.readers.kinds import has_sound, kind_of
-from gateway.readers.reading import Reading, Request, Unreadable
+from gateway.readers.reading import Reading, ReadRequest, Unreadable
 from gateway.readers.workers import Workers
 from gateway.usage.meter import Meter, Model
 from gateway.usage.prices import IN_PROCESS
@@ -52,7 +52,7 @@ class Readers:
     ) -> Reading:
         """Raises `Unreadable`. Cancelling it ends the work. `person` is whose share of the workers it takes."""
         file = File(_shown_name(file.name), file.content, kind_of(file.content))
-        request = Request(file, max_chars, takes_images)
+        request = ReadRequest(file, max_chars, takes_images)
         if not file.content:
             raise Unreadable(tr("{name} is empty.", name=file.name))
         if file.media_type.startswith("image/") and not takes_images:
@@ -92,7 +92,7 @@ class Readers:
                 ),
                 "faster-whisper is missing; install draftwire[speech]",
             )
-        request = Request(recording, max_chars=0, takes_images=False)
+        request = ReadRequest(recording, max_chars=0, takes_images=False)
         with meter.call("transcription", Model("speech", settings.model, IN_PROCESS)) if meter else nullcontext():
             return await self._whisper.read(
                 request, settings.timeout_s, person, model=settings.model, language=settings.language
@@ -108,7 +108,7 @@ class Readers:
         for transport in self._transports.values():
             await transport.close()
 
-    async def _read_recording(self, request: Request, meter: Meter | None, person: str) -> Reading:
+    async def _read_recording(self, request: ReadRequest, meter: Meter | None, person: str) -> Reading:
         file = request.file
         is_video = file.media_type.startswith("video/")
         if is_video and not (has_sound(file.content) and self._settings().speech.transcribe):

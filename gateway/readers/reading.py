@@ -7,7 +7,7 @@ from config.language import tr
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ReadRequest:
     file: File
     """Its media type is the kind that its bytes show."""
     max_chars: int

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from channels.files import File
 from config.language import Language, english, speaking, tr
-from gateway.readers.reading import Reading, Request, Unreadable
+from gateway.readers.reading import Reading, ReadRequest, Unreadable
 
 
 def serve(read: Callable[..., Reading]) -> None:
@@ -37,7 +37,7 @@ def serve(read: Callable[..., Reading]) -> None:
 def _outcome(read: Callable[..., Reading], header: dict[str, Any]) -> Reading | Unreadable:
     file = File(header["name"], sys.stdin.buffer.read(header["size"]), header["kind"])
     try:
-        return read(Request(file, header["max_chars"], header["takes_images"]), **header["options"])
+        return read(ReadRequest(file, header["max_chars"], header["takes_images"]), **header["options"])
     except Unreadable as error:
         return Unreadable(str(error), error.cause)
     except MemoryError:

@@ -7,7 +7,7 @@ import chardet
 
 from config.language import tr
 from gateway.readers.excerpt import excerpt
-from gateway.readers.reading import Reading, Request, unsupported
+from gateway.readers.reading import Reading, ReadRequest, unsupported
 from gateway.tools.readable import readable
 
 MAX_SOURCE_CHARS = 50_000
@@ -17,7 +17,7 @@ _PAGE = re.compile(
 )
 
 
-def read(request: Request) -> Reading:
+def read(request: ReadRequest) -> Reading:
     name = request.file.name
     encoding = encoding_of(request.file.content)
     try:
@@ -57,7 +57,7 @@ def decoded(content: bytes) -> str:
     return content.decode(encoding_of(content), "replace")
 
 
-def _page(request: Request, source: str) -> tuple[str, tuple[str, ...]]:
+def _page(request: ReadRequest, source: str) -> tuple[str, tuple[str, ...]]:
     """The question may be about what a page says or about how it is written, so both go where there is room."""
     shown = readable(source, "")
     both = f"{shown}\n\n[The HTML source of the page above]\n{source}"

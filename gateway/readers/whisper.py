@@ -9,7 +9,7 @@ import numpy
 from faster_whisper import WhisperModel
 
 from config.language import tr
-from gateway.readers.reading import Reading, Request, Unreadable
+from gateway.readers.reading import Reading, ReadRequest, Unreadable
 from gateway.readers.serving import serve
 
 SAMPLE_RATE = 16_000
@@ -17,7 +17,7 @@ MAX_MINUTES = 30
 MAX_SAMPLES = MAX_MINUTES * 60 * SAMPLE_RATE
 
 
-def read(request: Request, model: str, language: str | None) -> Reading:
+def read(request: ReadRequest, model: str, language: str | None) -> Reading:
     name, samples = request.file.name, _samples(request.file.content)
     try:
         # Without the voice filter, Whisper makes up words for silence.

@@ -19,7 +19,7 @@ from itertools import chain
 from channels.files import File
 from config.language import Translated, current_language, tr
 from gateway.byte_budget import ByteBudget
-from gateway.readers.reading import Reading, Request, Unreadable
+from gateway.readers.reading import Reading, ReadRequest, Unreadable
 
 MAX_RESPONSE_BYTES = 32_000_000
 CHUNK_BYTES = 2**18
@@ -56,7 +56,7 @@ class Workers:
                 with suppress(OSError):
                     self._keep_idle(await self._start(*imports))
 
-    async def read(self, request: Request, timeout_s: float, person: str = "", **options: str | None) -> Reading:
+    async def read(self, request: ReadRequest, timeout_s: float, person: str = "", **options: str | None) -> Reading:
         """Raises `Unreadable`. The time runs only while a process works on the file."""
         name, left_s = request.file.name, timeout_s
         for max_bytes in self._allowances:
@@ -102,7 +102,7 @@ class Workers:
         await asyncio.gather(*self._ending)
 
     async def _read_in_process(
-        self, request: Request, timeout_s: float, max_bytes: int | None, options: dict[str, str | None]
+        self, request: ReadRequest, timeout_s: float, max_bytes: int | None, options: dict[str, str | None]
     ) -> Reading | Unreadable:
         is_alone = max_bytes == self._memory.largest
         if is_alone:
@@ -161,7 +161,7 @@ class Workers:
 
 
 async def _send(
-    process: Process, request: Request, timeout_s: float, max_bytes: int | None, options: dict[str, str | None]
+    process: Process, request: ReadRequest, timeout_s: float, max_bytes: int | None, options: dict[str, str | None]
 ) -> None:
     assert process.stdin
     file = request.file

@@ -39,7 +39,7 @@ ENTRIES = select(
 )
 
 
-class Search(NamedTuple):
+class ActivityFilter(NamedTuple):
     """What is unset selects all."""
 
     selection: Selection = Selection()
@@ -59,7 +59,7 @@ class Cursor(NamedTuple):
 
 
 def page_of(
-    db: Connection, names: Mapping[str, str], search: Search, after: Cursor | None = None, size: int = PAGE
+    db: Connection, names: Mapping[str, str], search: ActivityFilter, after: Cursor | None = None, size: int = PAGE
 ) -> tuple[list[AnyRow], Cursor | None]:
     """Also gives where the next page begins, if there may be one. `names` gives each bot's channel."""
     selection = search.selection

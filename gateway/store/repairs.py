@@ -23,7 +23,7 @@ _HAS_WRITTEN = inbox.c.progress.is_not(None)
 
 
 @dataclass(slots=True)
-class Shown:
+class ShownReply:
     """The job whose reply some messages show now. That of an edited question takes over those of the first answer."""
 
     job: int
@@ -52,7 +52,7 @@ class Repairs:
 
         await self._scope.run(work)
 
-    async def shown(self, job_id: int) -> Shown | None:
+    async def shown(self, job_id: int) -> ShownReply | None:
         """None once the store no longer knows that job's messages."""
         conversation = select(inbox.c.conversation).where(inbox.c.id == job_id).scalar_subquery()
         query = (
@@ -62,7 +62,7 @@ class Repairs:
             .order_by(inbox.c.id)
         )
 
-        def work(db: Connection) -> Shown | None:
+        def work(db: Connection) -> ShownReply | None:
             rows = db.execute(query).all()
             shown = _latest_in_same_messages(rows) if rows and rows[0].id == job_id else None
             if shown and not shown.is_pending:
@@ -81,7 +81,7 @@ class Repairs:
 
         await self._scope.run(work)
 
-    async def save_progress(self, shown: Shown, progress: Progress) -> None:
+    async def save_progress(self, shown: ShownReply, progress: Progress) -> None:
         """For a job that is done."""
         await self._scope.run(lambda db: _save(db, shown.job, replace(progress, max_pages=shown.progress.max_pages)))
 
@@ -91,7 +91,7 @@ def _save(db: Connection, job_id: int, progress: Progress) -> None:
     note_shown(db, job_id, progress)
 
 
-def _latest_in_same_messages(rows: Sequence[AnyRow]) -> Shown | None:
+def _latest_in_same_messages(rows: Sequence[AnyRow]) -> ShownReply | None:
     first, shown = rows[0], None
     known: set[str] = set()
     for row in rows:
@@ -101,7 +101,7 @@ def _latest_in_same_messages(rows: Sequence[AnyRow]) -> Shown | None:
         same_question = row.is_pending if row.question_id is None else row.question_id == first.question_id
         if row is first or (same_question and known.intersection(progress.messages)):
             known.update(progress.all_messages)
-            shown = Shown(row.id, progress, bool(row.is_pending), known)
+            shown = ShownReply(row.id, progress, bool(row.is_pending), known)
     return shown
 
 

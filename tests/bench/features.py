@@ -20,7 +20,7 @@ import aiohttp
 from channels.files import File
 from gateway.readers import parser
 from gateway.readers.kinds import kind_of
-from gateway.readers.reading import Request
+from gateway.readers.reading import ReadRequest
 from tests.bench import samples
 from tests.bench.figures import Figure
 from tests.bench.stopwatch import DELAY_S, Discord, Matrix, Slack, Teams, Telegram
@@ -151,7 +151,7 @@ class Trial:
 
 def reading_s(file):
     """The second reading is timed, because the first one imports the library."""
-    request = Request(File(file[0], file[2], kind_of(file[2])), MAX_CHARS, takes_images=True)
+    request = ReadRequest(File(file[0], file[2], kind_of(file[2])), MAX_CHARS, takes_images=True)
     parser.read(request)
     began_at = time.process_time()
     parser.read(request)

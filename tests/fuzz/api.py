@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import aiohttp
 
 from channels.telegram.adapter import TelegramChannel
-from gateway.http.api.routes import Api
+from gateway.http.api.routes import ApiRoutes
 from gateway.inbox.dispatcher import Submitter
 from tests.fakes.server import LoopbackServer
 from tests.fuzz.inbox import open_inbox
@@ -38,7 +38,7 @@ class Server(LoopbackServer):
         channel, submitter = TelegramChannel("bot", inbox.settings), Submitter(inbox.store.inbox)
         connection = SimpleNamespace(channel=channel, store=inbox.store, submitter=submitter, is_open=True)
         runner = SimpleNamespace(connection=connection, bot=None, channel=channel)
-        self._api = Api(SimpleNamespace(services=inbox.services, runners={"bot": runner}, serving=True))
+        self._api = ApiRoutes(SimpleNamespace(services=inbox.services, runners={"bot": runner}, serving=True))
 
     def mount(self, app):
         app.add_subapp("/api", self._api.application())

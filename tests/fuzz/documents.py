@@ -13,7 +13,7 @@ from channels.files import File
 from gateway.readers import bundle, parser  # noqa: F401  Coverage is measured only in what is imported here.
 from gateway.readers.kinds import kind_of
 from gateway.readers.office import reader  # noqa: F401
-from gateway.readers.reading import Request
+from gateway.readers.reading import ReadRequest
 from tests.fuzz.mutation import joined, split, text_mutator
 from tests.gateway.turn.readers.test_documents import opendocument, saved, xlsx, zipped
 
@@ -86,6 +86,6 @@ async def check(data):
     reading = None
     # The worker tells the person that the file is damaged, whatever a parser raises.
     with suppress(Exception):
-        reading = parser.read(Request(File("a", content, kind_of(content)), MAX_CHARS, takes_images=False))
+        reading = parser.read(ReadRequest(File("a", content, kind_of(content)), MAX_CHARS, takes_images=False))
     assert reading or data not in SEEDS
     assert not reading or len(reading.text) <= MAX_CHARS

@@ -8,7 +8,7 @@ from config.redaction import add_secrets
 from gateway import metrics
 from gateway.http import activity as page
 from gateway.store import activity, kinds, upkeep
-from gateway.store.activity import Search
+from gateway.store.activity import ActivityFilter
 from gateway.store.export import exported_turns
 from gateway.store.forget.procedure import forget
 from gateway.store.schedules import Schedule
@@ -23,7 +23,7 @@ NAMES = {"stage:1": "bot"}
 
 
 async def entries(desk, **search):
-    return (await desk.services.database.run(lambda db: page._page(Search(**search), None, {}, db)))["entries"]
+    return (await desk.services.database.run(lambda db: page._page(ActivityFilter(**search), None, {}, db)))["entries"]
 
 
 async def opened(desk, entry):
@@ -176,14 +176,14 @@ async def test_pages_miss_nothing_and_a_raid_is_cut_back(open_desk, store_url, m
         return [int(row.run) for row in found]
 
     for search, expected in [
-        (Search(), range(59, -1, -1)),
-        (Search(cause="0% rare"), [50, 25, 0]),
-        (Search(Selection(user="@1", chat="c", since=4e9 + 1, before=4e9 + 3), "refused"), [7, 5, 3]),
-        (Search(Selection(channel="other")), []),
-        (Search(run="7"), [7]),
+        (ActivityFilter(), range(59, -1, -1)),
+        (ActivityFilter(cause="0% rare"), [50, 25, 0]),
+        (ActivityFilter(Selection(user="@1", chat="c", since=4e9 + 1, before=4e9 + 3), "refused"), [7, 5, 3]),
+        (ActivityFilter(Selection(channel="other")), []),
+        (ActivityFilter(run="7"), [7]),
     ]:
         assert await database.run(lambda db, search=search: runs(db, search)) == list(expected)
 
     [kind] = (kind for kind in kinds.KINDS if kind.table is outcomes)
     await upkeep._expire(database, kind.retention[1]._replace(most=6), 0)
-    assert await database.run(lambda db: runs(db, Search())) == [59, 58, 57, 56, 55, 54, 0]
+    assert await database.run(lambda db: runs(db, ActivityFilter())) == [59, 58, 57, 56, 55, 54, 0]

@@ -47,11 +47,11 @@ Id = Annotated[_ID, BeforeValidator(_number_as_text, json_schema_input_type=_ID 
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARS)]
 
 
-class Body(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True)
 
 
-class Upload(Body):
+class Upload(StrictModel):
     name: str = Field(min_length=1, max_length=255)
     content: str = Field(min_length=1, json_schema_extra={"contentEncoding": "base64"})
     """The file's bytes as base64."""
@@ -59,7 +59,7 @@ class Upload(Body):
     """It is guessed from the name if it is left out."""
 
 
-class NewMessage(Body):
+class NewMessage(StrictModel):
     channel: str = Field(max_length=255)
     """The channel's name in the configuration."""
     chat: Id
@@ -100,14 +100,14 @@ class NewMessage(Body):
         return files
 
 
-class Replacement(Body):
+class Replacement(StrictModel):
     text: Text | None = None
     """The whole new text. Without it the text stays, and the request only shows that the client is still there."""
     final: bool = False
     """With true the message is closed."""
 
 
-class Message(Body):
+class Message(StrictModel):
     id: str
     state: State
     error: str | None = None
@@ -116,7 +116,7 @@ class Message(Body):
     """While it is open: after how long without a request it is closed."""
 
 
-class Error(Body):
+class Error(StrictModel):
     error: str
     """What is wrong, in a sentence."""
     field: str | None

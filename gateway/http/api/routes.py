@@ -43,7 +43,7 @@ UNVERIFIED = "unverified hooks"
 log = structlog.get_logger()
 
 
-class Api:
+class ApiRoutes:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._messages = ApiMessages(host.services.database)

@@ -24,7 +24,7 @@ from gateway.readers.office.package import (
     merged,
     nested,
 )
-from gateway.readers.reading import Request, locked
+from gateway.readers.reading import ReadRequest, locked
 
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -34,7 +34,7 @@ Styles = dict[str, dict[str, str]]
 """Each style's properties, by their names without a namespace."""
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: ReadRequest) -> Prepared:
     package = Package(request.file.content)
     if b"encryption-data" in package.read("META-INF/manifest.xml"):
         raise locked(request.file.name)

@@ -9,7 +9,7 @@ from olefile import OleFileIO
 
 from config.language import tr
 from gateway.readers.office.package import HIDDEN, RAISED, Package, Prepared
-from gateway.readers.reading import Request
+from gateway.readers.reading import ReadRequest
 
 _RTF_WORDS = {
     b"v": b"\\b", b"super": b"\\i", b"nosupersub": b"\\i0", b"deleted": b"\\strike",
@@ -23,7 +23,7 @@ _VALUES = (0x06, 0xBD, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E)
 _OBJECTS = {1: "drawing", 2: "drawing", 3: "drawing", 6: "text box", 8: "picture", 9: "drawing", 0x19: "comment"}
 
 
-def prepare_rtf(request: Request) -> Prepared:
+def prepare_rtf(request: ReadRequest) -> Prepared:
     def restyled(word: re.Match[bytes]) -> bytes:
         if not word[1]:
             return word[0]
@@ -45,7 +45,7 @@ def prepare_rtf(request: Request) -> Prepared:
     return prepared
 
 
-def prepare_epub(request: Request) -> Prepared:
+def prepare_epub(request: ReadRequest) -> Prepared:
     package = Package(request.file.content)
     for name in package.names:
         if name.endswith(("html", ".htm", ".xml")):
@@ -54,7 +54,7 @@ def prepare_epub(request: Request) -> Prepared:
     return Prepared(package.packed())
 
 
-def prepare_binary(request: Request) -> Prepared:
+def prepare_binary(request: ReadRequest) -> Prepared:
     note = tr(
         "In the format of {name}, I may miss comments, drawings, headers and what is hidden, raised or changed. "
         "If they matter, save it as .docx, .xlsx or .pptx.",
@@ -63,7 +63,7 @@ def prepare_binary(request: Request) -> Prepared:
     return Prepared(request.file.content, notes=[note])
 
 
-def prepare_xls(request: Request) -> Prepared:
+def prepare_xls(request: ReadRequest) -> Prepared:
     """Counts what anydoc passes over, from the records that Microsoft's [MS-XLS] describes."""
     prepared = Prepared(request.file.content, row_numbers=_row_numbers(request.file.content))
     names = []

@@ -14,10 +14,10 @@ from gateway.readers.kinds import OLE, kind_of
 from gateway.readers.office import opendocument, others, sheets, slides, word
 from gateway.readers.office.blocks import Blocks
 from gateway.readers.office.package import PLAIN, Package, Prepared, Sheet
-from gateway.readers.reading import Reading, Request, Unreadable, locked, unsupported
+from gateway.readers.reading import Reading, ReadRequest, Unreadable, locked, unsupported
 from gateway.tools.readable import table_row
 
-_PREPARERS: dict[str, Callable[[Request], Prepared]] = {
+_PREPARERS: dict[str, Callable[[ReadRequest], Prepared]] = {
     "docx": word.prepare,
     "xlsx": sheets.prepare,
     "xls": others.prepare_xls,
@@ -32,7 +32,7 @@ _SLIDE = re.compile(r"\[Slide (\d+)\]")
 _NO_WORDS = re.compile(r"\[(Slide \d+|Picture: .*|Header or footer: .*)\]|\s")
 
 
-def read(request: Request) -> Reading:
+def read(request: ReadRequest) -> Reading:
     name = request.file.name
     kind = anydoc.format_from_bytes(request.file.content)
     try:
@@ -116,7 +116,7 @@ def _legend(sheet: Sheet, prepared: Prepared) -> str:
     )
 
 
-def _pictures(request: Request, document: anydoc.Document) -> tuple[File, ...]:
+def _pictures(request: ReadRequest, document: anydoc.Document) -> tuple[File, ...]:
     """Those of a file that has no text, such as a document of pasted screenshots. It skips what cannot be decoded."""
     from gateway.readers.images import MAX_IMAGES, fitted, opened
 

@@ -30,7 +30,7 @@ from gateway.readers.office.package import (
     nested,
     text_of,
 )
-from gateway.readers.reading import Request
+from gateway.readers.reading import ReadRequest
 
 MAX_CELLS = 100_000
 """Of a workbook. Many more would not fit in a worker's memory."""
@@ -42,7 +42,7 @@ Place = tuple[int, int]
 """A row and a column, counted from 1."""
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: ReadRequest) -> Prepared:
     package = Package(request.file.content)
     workbook = _Workbook(package, min(MAX_CELLS, request.max_chars // MIN_CELL_CHARS + 1))
     prepared = workbook.prepare()

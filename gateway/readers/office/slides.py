@@ -18,13 +18,13 @@ from gateway.readers.office.package import (
     nested,
     text_of,
 )
-from gateway.readers.reading import Request
+from gateway.readers.reading import ReadRequest
 
 _DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 _MAX_POINTS = 10_000
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: ReadRequest) -> Prepared:
     package = Package(request.file.content)
     prepared = Prepared()
     main = package.main("ppt/presentation.xml")

@@ -24,7 +24,7 @@ from gateway.readers.office.package import (
     text_of,
 )
 from gateway.readers.office.slides import prepare_charts
-from gateway.readers.reading import Request
+from gateway.readers.reading import ReadRequest
 
 MAX_ELEMENTS = 200_000
 """Of XML. Many more would not fit in a worker's memory."""
@@ -38,7 +38,7 @@ _SYMBOLS = {
 _MAX_STYLE_DEPTH = 20
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: ReadRequest) -> Prepared:
     package = Package(request.file.content)
     prepared = Prepared()
     main = package.main("word/document.xml")

@@ -15,7 +15,7 @@ from config.language import tr
 from config.payloads import MALFORMED, Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.a2a.task import ENDED, WAITING, TaskView
-from gateway.backends.outside.a2a.wire import Card, Event, Method, read_card, read_event
+from gateway.backends.outside.a2a.wire import AgentCard, Event, Method, read_card, read_event
 from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.consent import APPROVAL_PATTERN
 from gateway.backends.outside.faults import AgentFault
@@ -42,7 +42,7 @@ class Client:
         self.name = name
         self.settings = settings
         self._remote = Remote(settings)
-        self._card: Card | None = None
+        self._card: AgentCard | None = None
         self._card_expires_at = 0.0
 
     async def describe(self) -> str:
@@ -207,7 +207,7 @@ class Client:
                 if event := read_event(payload["result"]):
                     yield event
 
-    async def _read_card(self) -> Card:
+    async def _read_card(self) -> AgentCard:
         if self._card and time.monotonic() < self._card_expires_at:
             return self._card
         base = self._remote.url

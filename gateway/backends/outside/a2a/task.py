@@ -3,7 +3,7 @@
 from channels.files import hash_of
 from config.language import sentence, tr
 from config.payloads import Json
-from gateway.backends.outside.a2a.wire import Content, Event
+from gateway.backends.outside.a2a.wire import Event, Payload
 from gateway.backends.outside.output import MAX_CHARS, Output
 
 PROGRESS = sentence("the task")
@@ -85,7 +85,7 @@ class TaskView:
         texts = [text.removeprefix(self._earlier.get(artifact, "")) for artifact, text in self._artifacts.items()]
         self._output.set_text("\n\n".join(filter(None, [*texts, self._closing])))
 
-    def _attach(self, content: Content) -> None:
+    def _attach(self, content: Payload) -> None:
         for file in content.files:
             # Every snapshot of the task holds all its files again.
             if (identity := f"{hash_of(file.content)}/{file.name}") not in self._files:

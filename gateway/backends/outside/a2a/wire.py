@@ -20,7 +20,7 @@ _KINDS = {"task": "task", "message": "message", "statusUpdate": "status-update",
 
 
 @dataclass(frozen=True, slots=True)
-class Card:
+class AgentCard:
     name: str
     endpoint: str
     is_old: bool
@@ -61,7 +61,7 @@ class Card:
         }
 
 
-def read_card(card: Json) -> Card:
+def read_card(card: Json) -> AgentCard:
     interfaces = [
         (each.get("protocolBinding"), str(each.get("protocolVersion") or "1.0"), each["url"], each.get("tenant", ""))
         for each in card.get("supportedInterfaces") or ()
@@ -76,17 +76,19 @@ def read_card(card: Json) -> Card:
     modes = [*card.get("defaultInputModes", ())]
     modes += [mode for skill in card.get("skills") or () for mode in skill.get("inputModes") or ()]
     streams = bool((card.get("capabilities") or {}).get("streaming"))
-    return Card(str(card.get("name", "")), endpoint, version.startswith("0."), streams, tuple(map(str, modes)), tenant)
+    return AgentCard(
+        str(card.get("name", "")), endpoint, version.startswith("0."), streams, tuple(map(str, modes)), tenant
+    )
 
 
-class Content(NamedTuple):
+class Payload(NamedTuple):
     text: str = ""
     files: tuple[File, ...] = ()
 
 
 class Artifact(NamedTuple):
     id: str
-    content: Content
+    content: Payload
     append: bool
 
 
@@ -98,7 +100,7 @@ class Event:
     context: str
     state: str = ""
     """Spelt as in 0.3, such as `input-required`. Empty if the event does not give it."""
-    said: Content = field(default_factory=Content)
+    said: Payload = field(default_factory=Payload)
     """The message that goes with the state."""
     artifacts: tuple[Artifact, ...] = ()
     stamp: str = ""
@@ -121,7 +123,7 @@ def read_event(result: Json) -> Event | None:
         return None
     state = body["status"].get("state", "").removeprefix("TASK_STATE_").lower().replace("_", "-")
     message = body["status"].get("message") or {}
-    said = _content(message.get("parts") or ()) if message.get("role") not in ("user", "ROLE_USER") else Content()
+    said = _content(message.get("parts") or ()) if message.get("role") not in ("user", "ROLE_USER") else Payload()
     artifacts = tuple(_artifact(each, False) for each in body.get("artifacts") or ())
     stamp = f"{body['status'].get('timestamp', '')}{message.get('messageId', '')}{said.text}"
     return Event(task or str(body["id"]), context, state, said, artifacts, stamp, is_snapshot=kind != "status-update")
@@ -131,7 +133,7 @@ def _artifact(artifact: Json, append: bool) -> Artifact:
     return Artifact(str(artifact.get("artifactId", "")), _content(artifact.get("parts") or ()), append)
 
 
-def _content(parts: Sequence[Json]) -> Content:
+def _content(parts: Sequence[Json]) -> Payload:
     texts, files = [], []
     for part in parts:
         file = part.get("file") or part
@@ -145,4 +147,4 @@ def _content(parts: Sequence[Json]) -> Content:
         elif url := file.get("url") or file.get("uri"):
             # The address is the agent's choice, so it is shown and never opened.
             texts.append(f"\n\n{name}: {url}\n\n" if name else f"\n\n{url}\n\n")
-    return Content("".join(texts), tuple(files))
+    return Payload("".join(texts), tuple(files))

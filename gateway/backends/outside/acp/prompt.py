@@ -12,7 +12,7 @@ from acp import schema
 from config.payloads import MALFORMED, Json
 from gateway.agent.agent import HandedOver
 from gateway.backends.outside.acp.process import Process
-from gateway.backends.outside.acp.session import Inbox, PermissionRequest, Session
+from gateway.backends.outside.acp.session import PermissionRequest, PromptQueue, Session
 from gateway.backends.outside.acp.updates import Updates
 from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.faults import AgentFault
@@ -33,7 +33,7 @@ class Prompt:
         """The agent has said something about it."""
         self._call: AgentCall | None = call
         self._updates = Updates(call.output)
-        self._inbox = Inbox()
+        self._inbox = PromptQueue()
         self._requests: list[PermissionRequest] = []
         self._asking = Tasks()
         self._is_counted = False

@@ -23,7 +23,7 @@ class PermissionRequest(NamedTuple):
     """The id of an option, or None for "cancelled"."""
 
 
-class Inbox:
+class PromptQueue:
     """A running prompt's updates and requests, in order. They pile up while its turn stores something or hands over."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Session:
         """How many turns and commands are working with it."""
         self.changing = asyncio.Lock()
         """Held while it is opened, closed or given another mode or model."""
-        self.inbox: Inbox | None = None
+        self.inbox: PromptQueue | None = None
         """For as long as a prompt is running."""
         self.choices = {"mode": Choice(), "model": Choice()}
         self.commands: set[str] = set()

@@ -9,7 +9,7 @@ from PIL import Image
 
 from channels.files import File
 from gateway.byte_budget import WORKER_BYTES, ByteBudget
-from gateway.readers.reading import Request, Unreadable
+from gateway.readers.reading import ReadRequest, Unreadable
 from gateway.readers.workers import Workers
 from tests.daemon import until
 
@@ -46,7 +46,7 @@ async def workers(tmp_path, monkeypatch):
 
 
 async def ask(workers, name, content=b"", timeout_s=60, person="ann"):
-    return (await workers.read(Request(File(name, content), 100, True), timeout_s, person)).text
+    return (await workers.read(ReadRequest(File(name, content), 100, True), timeout_s, person)).text
 
 
 async def test_a_process_is_reused_and_ends_when_idle(workers):
