@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from channels.base import Button, Content, Op
 from channels.files import File
-from channels.inbound import Earlier, Inbound, Route
+from channels.inbound import Deferred, Earlier, Inbound, Route
 
 
 @runtime_checkable
@@ -23,6 +23,20 @@ class FindsSent(Protocol):
 
         A `send` began at the time `at` on the platform's clock. So did a `start_stream`, which has no nonce: give every
         message that may be its stream, the likeliest first. Raises where it cannot tell, and the send is then repeated.
+        """
+
+
+@runtime_checkable
+class FindsAlike(Protocol):
+    """A message can bear no nonce, but the chat can be read, so a send is known by the words that it shows."""
+
+    def fingerprint_in(self, route: Route, content: Content) -> str:
+        """Stands for what a send there shows. Empty where it could not be looked for. It makes no call."""
+
+    async def find_alike(self, route: Route, fingerprint: str, at: float) -> list[str]:
+        """The ids of the bot's messages there that show this, oldest first. Raises where it cannot tell.
+
+        Give only those that were never edited, and were sent since the time `at` on the platform's clock.
         """
 
 
@@ -46,6 +60,20 @@ class NumbersMessages(Protocol):
 
     async def set_buttons(self, route: Route, message_id: str, buttons: tuple[Button, ...]) -> OwnMessage:
         """Changes nothing else. Raises `Unchanged`, or `Gone` unless it is one of the bot's messages in this chat."""
+
+
+@runtime_checkable
+class Defers(Protocol):
+    """An adapter that hands the gateway a `Deferred` gets it back on the replica that owns the bot."""
+
+    async def carry_out(self, work: Deferred) -> None:
+        """It is paced like `send_file`, and called again after an error that may pass and after a crash.
+
+        So it must note in `state` what it cannot repeat. One chat's work is done in order, one piece at a time.
+        """
+
+    def apology_for(self, work: Deferred) -> str:
+        """What the chat is told when the work is given up."""
 
 
 @runtime_checkable

@@ -1,7 +1,7 @@
 """The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -57,9 +57,6 @@ class Sink(Protocol):
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         """Whether to accept this person's invitation to a chat. A no may become a yes, so ask again later."""
-
-    async def call(self, op: Op, route: Route, make: Callable[[], Awaitable[object]]) -> None:
-        """Paces and repeats a call that no reply is waiting for, so it must bear repeating. Raises its last error."""
 
     def alive(self) -> None:
         """Reports a real sign of life from the platform: a poll answered, a heartbeat, an event."""

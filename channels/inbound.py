@@ -196,6 +196,21 @@ class Reaction:
     """Names it in its chat, where a person can give one message the same thumb twice. A `Deletion` of it removes it."""
 
 
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """Work of the adapter's own that takes longer than the platform waits. It is stored, and handed to `carry_out`."""
+
+    key: str
+    """Like an `Inbound`'s, so that a repeat is carried out once."""
+    route: Route
+    sender: Sender
+    """Who asked for it. It counts as one of their messages."""
+    details: dict[str, str]
+    """What the adapter needs to do it. Never a secret in the clear."""
+    size: int = 0
+    """The bytes of the file that it holds in memory, if any."""
+
+
 def thumb_emoji() -> list[str]:
     """Both thumbs, in every skin tone."""
     return [thumb + modifier for thumb in _THUMBS for modifier in ("", *_MODIFIERS)]
@@ -208,7 +223,7 @@ def thumb_of(emoji: str) -> Thumb | None:
 
 Said = Inbound | Edit | Click
 """The events that may ask something of the bot."""
-Event = Said | Deletion | Reaction | ChatMoved
+Event = Said | Deletion | Reaction | ChatMoved | Deferred
 """What an adapter hands to the gateway."""
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from channels.buttons import Button
 from channels.files import StoredFile
-from channels.inbound import Inbound, Route, Sender
+from channels.inbound import Deferred, Inbound, Route, Sender
 from channels.markup.page import Segment
 from config.language import english
 from gateway.store.progress import Progress
@@ -173,7 +173,15 @@ class Repair(BaseJob):
     kind: Literal["repair"] = "repair"
 
 
-Job = Question | Command | Post | Notice | Forget | Withdraw | Repair
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AdapterWork(BaseJob):
+    """What an adapter has deferred, such as an upload after a person's consent. Only the adapter understands it."""
+
+    work: Deferred
+    kind: Literal["adapter"] = "adapter"
+
+
+Job = Question | Command | Post | Notice | Forget | Withdraw | Repair | AdapterWork
 
 
 def delivery_id(bot: str, job: Job) -> str:

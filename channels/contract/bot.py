@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from aiohttp import web
 
-from channels.abilities import OpensThreads
-from channels.base import Button, Channel, Content, Op
+from channels.abilities import Defers, OpensThreads
+from channels.base import Button, Channel, Content
 from channels.contract.peer import PRIVATE, Peer, Place
-from channels.inbound import Event, Inbound, Route, Said, Sender, message_of
+from channels.inbound import Deferred, Event, Inbound, Route, Said, Sender, message_of
 from channels.registry import create_channel, installed_platforms
 
 COMMANDS = {"stop": "Stop the reply", "new": "Start afresh"}
@@ -136,12 +136,12 @@ class Bot:
         self.received += [message_of(event) for event in events if isinstance(event, Said)]
         self.other_events += [event for event in events if not isinstance(event, Said)]
         await self.store_is_up.wait()
+        for event in events:
+            if isinstance(event, Deferred) and isinstance(self.channel, Defers):
+                await self.channel.carry_out(event)
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return True
-
-    async def call(self, op: Op, route: Route, make: Callable[[], Awaitable[object]]) -> None:
-        await make()
 
     def alive(self) -> None:
         self.signs_of_life += 1

@@ -13,11 +13,11 @@ from channels.abilities import StreamUpdate
 from channels.base import Channel, Content, Limit, Op, Sink
 from channels.errors import ChannelError, NativeRefused, OutcomeUnknown, Unavailable
 from channels.files import File
-from channels.inbound import Attachment, Click, Earlier, Edit, Event, Inbound, Reaction, Route, Sender
-from channels.teams import doctor, outbound
+from channels.inbound import Attachment, Click, Deferred, Earlier, Edit, Event, Inbound, Reaction, Route, Sender
+from channels.teams import doctor, fingerprints, outbound
 from channels.teams.api import Api, conversation_path, rate_scope
 from channels.teams.dialect import EXTENDED, ORDINARY
-from channels.teams.files import PERSONAL_ONLY, Downloads, Uploads, fits_in_a_message
+from channels.teams.files import PERSONAL_ONLY, Downloads, Uploads, fits_in_a_message, upload_failed
 from channels.teams.history import History
 from channels.teams.inbound import BOT_PREFIX, Mapper, route_of
 from channels.teams.people import People
@@ -28,6 +28,7 @@ from config.payloads import MALFORMED, Json
 
 TENANT_LIMIT = Limit("tenant", 46, 1)
 """Teams allows 50, and the rest are left for look-ups."""
+GRAPH_LIMIT = Limit("graph", 10, 1)
 STREAM_LASTS_S = 100.0
 """Teams ends a stream after two minutes."""
 RENEW_EVERY_S = 600.0
@@ -59,9 +60,10 @@ class TeamsChannel(Channel[TeamsSettings]):
         await self.close()
         self._api = Api(self.settings, self.call_timeout_s)
         self._verifier = Verifier(self._api, self.settings)
-        self._downloads = Downloads(self._api, self.settings.app_secret.get_secret_value())
-        self._uploads = Uploads(self._api, lambda: self.state)
-        self._mapper = Mapper(self.settings, self._downloads)
+        secret = self.settings.app_secret.get_secret_value()
+        self._downloads = Downloads(self._api, secret)
+        self._uploads = Uploads(self._api, secret, lambda: self.state)
+        self._mapper = Mapper(self.settings, self._downloads, self._uploads)
         self._people = People(self._api, lambda: self.settings)
         self._history = History(self._api, lambda: self.settings)
         await self._api.authorization()
@@ -71,7 +73,6 @@ class TeamsChannel(Channel[TeamsSettings]):
 
     async def close(self) -> None:
         if hasattr(self, "_api"):
-            await self._uploads.close()
             await self._api.session.close()
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
@@ -90,9 +91,6 @@ class TeamsChannel(Channel[TeamsSettings]):
     async def webhook(self, request: web.Request, sink: Sink) -> web.StreamResponse:
         activity = await self._verifier.activity(request)
         try:
-            if activity.get("name") == "fileConsent/invoke":
-                has_room = self._uploads.answered(sink, route_of(activity), activity["replyToId"], activity["value"])
-                return web.Response(status=200 if has_room else 503)
             events = self._mapper.events(activity)
         except MALFORMED as error:
             log.warning("teams activity not understood", cause=type(error).__name__)
@@ -157,6 +155,8 @@ class TeamsChannel(Channel[TeamsSettings]):
 
     def limits(self, op: Op, route: Route) -> Sequence[Limit]:
         chat = rate_scope(route)
+        if op == "find":
+            return [Limit(GRAPH_LIMIT.scope, 1, 1, chat), GRAPH_LIMIT]
         # The bursts let drafts keep their pace until half of a long window is spent.
         limits = [
             Limit(chat, 7, 1),
@@ -170,6 +170,14 @@ class TeamsChannel(Channel[TeamsSettings]):
 
     async def send(self, route: Route, content: Content, nonce: str) -> str:
         return _named(await self._api.post(route, outbound.message(route, content, self._text_format)))
+
+    def fingerprint_in(self, route: Route, content: Content) -> str:
+        if not self._history.can_read(route):
+            return ""
+        return fingerprints.of_activity(outbound.message(route, content, self._text_format))
+
+    async def find_alike(self, route: Route, fingerprint: str, at: float) -> list[str]:
+        return await self._history.own_alike(route, fingerprint, at)
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
         await self._api.change(route, message_id, outbound.message(route, content, self._text_format))
@@ -185,6 +193,12 @@ class TeamsChannel(Channel[TeamsSettings]):
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         return _named(await self._uploads.send(route, file, nonce))
+
+    async def carry_out(self, work: Deferred) -> None:
+        await self._uploads.settle(work)
+
+    def apology_for(self, work: Deferred) -> str:
+        return upload_failed(work)
 
     def stream_lasts_s(self, route: Route) -> float:
         # Only an answer can stream. In a shared chat anyone could press Stop, whatever the rules say.

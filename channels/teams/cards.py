@@ -13,6 +13,7 @@ from markdown_it.tree import SyntaxTreeNode
 from channels.base import Content
 from config.payloads import Json
 
+ADAPTIVE_CARD = "application/vnd.microsoft.card.adaptive"
 MAX_BODY_BYTES = 36_000
 """Past this the card shows the page without its styles, to stay within Teams' limit on a message."""
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
@@ -41,7 +42,7 @@ def card(content: Content, heading: str, mentions: list[Json]) -> Json:
         for label, command in content.buttons
     ]
     return {
-        "contentType": "application/vnd.microsoft.card.adaptive",
+        "contentType": ADAPTIVE_CARD,
         "content": {
             "type": "AdaptiveCard",
             "version": "1.5",

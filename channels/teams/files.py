@@ -2,49 +2,50 @@
 
 A small image goes into a message. Any other file can go only to a person's OneDrive: the bot posts a card that asks for
 their consent, and uploads the file when they give it, which may be much later and on another replica. Until then the
-file waits in the channel's state, encrypted with a key that only the card holds.
+file waits in the channel's state, encrypted with a key that only the card holds. Their answer becomes deferred work,
+whose steps are noted in the same place, so that none is done twice.
 """
 
 import asyncio
 import base64
 import hashlib
 import io
+import json
 import mimetypes
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 
 import aiohttp
-import structlog
 from cryptography.fernet import Fernet, InvalidToken
 from yarl import URL
 
-from channels.base import Sink
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Refused, TooLong, Unavailable
+from channels.errors import BadMarkup, Forbidden, Gone, Refused, TooLong, Unavailable
 from channels.files import File
 from channels.http import download
-from channels.inbound import UNKNOWN_KIND, Attachment, Route
+from channels.inbound import UNKNOWN_KIND, Attachment, Deferred, Route, Sender
 from channels.state import State
 from channels.teams.api import Api, origin_of
 from config.language import sentence, tr
-from config.payloads import Json
+from config.payloads import Json, parse
 
 MAX_IMAGE_BYTES = 1_000_000
 MAX_IMAGE_SIDE = 1024
 MAX_FILE_BYTES = 20_000_000
 KEEP_FILE_S = 24 * 3600
-MAX_UPLOADS = 8
+UPLOADED = "uploaded:"
+"""With the card that is to show it, it takes the place of a file that has been uploaded."""
 SENT = "sent:"
-"""With the id of its card, it takes the place of a file that has been uploaded."""
+"""With the id of the message that shows the file, it takes the place of that."""
 UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 PERSONAL_ONLY = sentence(
     "outside a personal chat, Teams shares files only with apps that have Graph permissions for SharePoint, "
     "which this bot does not have"
 )
+_TARGET = ("name", "uploadUrl", "contentUrl", "uniqueId", "fileType")
+"""What is kept of the place in OneDrive that a person's consent names."""
 _STORAGE = re.compile(r"https://[a-z0-9-]+\.sharepoint(?:\.com|\.us|-mil\.us|\.cn)")
 _IMAGE_PATH = re.compile(r"(/[\w-]+){0,2}/v3/attachments/[^/]+/views/\w+")
-log = structlog.get_logger()
 
 
 def _is_storage(api: Api, url: str) -> bool:
@@ -118,16 +119,31 @@ def _note(text: str) -> Json:
     return {"type": "message", "text": text, "textFormat": "plain"}
 
 
+def _file_card(target: Json) -> Json:
+    return {
+        "contentType": "application/vnd.microsoft.teams.card.file.info",
+        "contentUrl": target["contentUrl"],
+        "name": target["name"],
+        "content": {"uniqueId": target["uniqueId"], "fileType": target["fileType"]},
+    }
+
+
 def _state_key(route: Route, key: str) -> str:
     return f"chat/{route.chat}/file/{hashlib.sha256(key.encode()).hexdigest()}"
 
 
+def upload_failed(work: Deferred) -> str:
+    if not (name := work.details["name"]):
+        return tr("The card could not be removed.")
+    return tr("{name} was not sent: the upload failed.", name=name)
+
+
 class Uploads:
-    def __init__(self, api: Api, state: Callable[[], State]) -> None:
+    def __init__(self, api: Api, app_secret: str, state: Callable[[], State]) -> None:
         self._api = api
         self._state = state
-        self._running: dict[str, asyncio.Task[None]] = {}
-        """By the file's key."""
+        # The address for an upload lets anyone write there, so a person's answer is stored encrypted.
+        self._cipher = Fernet(_key_from(app_secret.encode()))
 
     async def send(self, route: Route, file: File, nonce: str) -> str:
         if fits_in_a_message(file):
@@ -145,16 +161,10 @@ class Uploads:
         key = _key_from(nonce.encode() + file.content)
         encrypted = await asyncio.to_thread(Fernet(key).encrypt, file.content)
         await self._state().write({_state_key(route, key): encrypted.decode()}, KEEP_FILE_S)
-        # The notes are worded now, while the chat's language is known.
-        context = {
-            "key": key,
-            "missing": tr("{name} was not sent: it is no longer stored.", name=file.name),
-            "failed": tr("{name} was not sent: the upload failed.", name=file.name),
-        }
         consent = {
             "description": "",
             "sizeInBytes": len(file.content),
-            "acceptContext": context,
+            "acceptContext": {"key": key, "size": len(file.content)},
             "declineContext": {"key": key},
         }
         name = re.sub(r'["*:<>?/\\|]', "_", file.name)
@@ -165,53 +175,42 @@ class Uploads:
             ),
         )
 
-    def answered(self, sink: Sink, route: Route, card_id: str, answer: Json) -> bool:
-        """Acts on a person's answer to the card, which takes longer than Teams waits. False if there is no room."""
-        if (key := answer["context"]["key"]) not in self._running:
-            if len(self._running) >= MAX_UPLOADS:
-                return False
-            self._running[key] = asyncio.create_task(self._settle(sink, route, card_id, answer))
-            self._running[key].add_done_callback(lambda _: self._running.pop(key))
-        return True
-
-    async def close(self) -> None:
-        """The card of an upload that is cut off stays, so its button can be pressed again."""
-        for task in (tasks := list(self._running.values())):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _settle(self, sink: Sink, route: Route, card_id: str, answer: Json) -> None:
+    def deferred(self, route: Route, sender: Sender, answer: Json) -> Deferred:
+        """Takes a person's answer to the card `route.reply_to`. No I/O."""
         context = answer["context"]
-        change = partial(self._api.change, route, card_id)
-        try:
-            stored = await self._state().read(_state_key(route, context["key"]))
-            if answer["action"] != "accept":
-                await sink.call("delete", route, partial(change, None))
-            elif stored is None:
-                await sink.call("edit", route, partial(change, _note(context["missing"])))
-            elif stored.startswith(SENT):
-                if stored != SENT + card_id:
-                    # The card was sent twice, and the other copy has become the file.
-                    await sink.call("delete", route, partial(change, None))
-            else:
-                await self._deliver(sink, route, card_id, stored, answer)
-        except ChannelError as error:
-            log.warning("file not sent", cause=str(error))
-        except Exception:
-            log.exception("internal error")
+        target = answer["uploadInfo"] if answer["action"] == "accept" else {}
+        kept = json.dumps([str(context["key"]), target and {field: str(target[field]) for field in _TARGET}]).encode()
+        # A request that Teams repeats may have a new id, but only a new click has a new address.
+        key = f"{route.chat}/consent/{route.reply_to}/{hashlib.sha256(kept).hexdigest()[:16]}"
+        details = {"name": str(target.get("name", "")), "answer": self._cipher.encrypt(kept).decode()}
+        size = context.get("size")
+        return Deferred(key, route, sender, details, size if isinstance(size, int) and size > 0 else 0)
 
-    async def _deliver(self, sink: Sink, route: Route, card_id: str, encrypted: str, answer: Json) -> None:
-        key, target = answer["context"]["key"], answer["uploadInfo"]
-        content = await asyncio.to_thread(Fernet(key).decrypt, encrypted)
+    async def settle(self, work: Deferred) -> None:
+        """Goes on from the step that the state has reached."""
+        route, card_id = work.route, work.route.reply_to
         try:
-            await sink.call("send_file", route, partial(self._upload, target["uploadUrl"], content))
-            await sink.call("edit", route, partial(self._show, route, card_id, target))
-        except ChannelError:
-            await self._api.post(route, _note(answer["context"]["failed"]))
-            raise
-        # Only the bot's owner may write its state. On another replica the file is left to expire.
-        with suppress(ChannelError):
-            await self._state().write({_state_key(route, key): SENT + card_id}, KEEP_FILE_S)
+            key, target = parse(self._cipher.decrypt(work.details["answer"]))
+        except InvalidToken:
+            raise Gone("the answer was stored under another app_secret") from None
+        place = _state_key(route, key)
+        stored = await self._state().read(place)
+        if stored == SENT + card_id:
+            return
+        if not target or (stored and stored.startswith(SENT)):
+            # They have declined, or the card was sent twice and the other copy has become the file.
+            with suppress(Gone):
+                await self._api.change(route, card_id, None)
+        elif stored is None:
+            missing = tr("{name} was not sent: it is no longer stored.", name=target["name"])
+            await self._api.change(route, card_id, _note(missing))
+        else:
+            if not stored.startswith(UPLOADED):
+                await self._upload(target["uploadUrl"], await asyncio.to_thread(Fernet(key).decrypt, stored))
+                stored = UPLOADED + json.dumps(_file_card(target))
+                await self._state().write({place: stored}, KEEP_FILE_S)
+            await self._show(route, card_id, parse(stored.removeprefix(UPLOADED)))
+            await self._state().write({place: SENT + card_id}, KEEP_FILE_S)
 
     async def _upload(self, url: str, content: bytes) -> None:
         if not _is_storage(self._api, url):
@@ -222,15 +221,9 @@ class Uploads:
             kind = Unavailable if answer.status == 429 or answer.status >= 500 else Refused
             raise kind(f"the upload was answered with HTTP {answer.status}")
 
-    async def _show(self, route: Route, card_id: str, target: Json) -> None:
-        uploaded = {
-            "contentType": "application/vnd.microsoft.teams.card.file.info",
-            "contentUrl": target["contentUrl"],
-            "name": target["name"],
-            "content": {"uniqueId": target["uniqueId"], "fileType": target["fileType"]},
-        }
+    async def _show(self, route: Route, card_id: str, file_card: Json) -> None:
         try:
             # It takes the card's place, so the id that the gateway knows stays right.
-            await self._api.change(route, card_id, _with(uploaded))
+            await self._api.change(route, card_id, _with(file_card))
         except (Gone, Refused, BadMarkup):
-            await self._api.post(route, _with(uploaded))
+            await self._api.post(route, _with(file_card))

@@ -21,7 +21,7 @@ from channels.inbound import (
     Thumb,
 )
 from channels.teams.api import SERVICE_URL
-from channels.teams.files import Downloads
+from channels.teams.files import Downloads, Uploads
 from channels.teams.settings import TeamsSettings
 from config.payloads import Json
 
@@ -62,10 +62,11 @@ def route_of(activity: Json, reply_to: str = "") -> Route:
 
 
 class Mapper:
-    def __init__(self, settings: TeamsSettings, downloads: Downloads) -> None:
+    def __init__(self, settings: TeamsSettings, downloads: Downloads, uploads: Uploads) -> None:
         self._app_id = settings.app_id
         self._tenant_id = settings.tenant_id
         self._downloads = downloads
+        self._uploads = uploads
         self._people: dict[str, str] = {}
         """The user ids of those who have written, by the account ids with which quotes name them."""
 
@@ -85,6 +86,9 @@ class Mapper:
             return self._reactions(activity)
         if kind == "invoke" and activity.get("name") == "adaptiveCard/action":
             return self._clicks(activity)
+        if kind == "invoke" and activity.get("name") == "fileConsent/invoke":
+            route = route_of(activity, activity["replyToId"])
+            return [self._uploads.deferred(route, self._sender(activity), activity["value"])]
         if (kind, change) == ("messageUpdate", "editMessage"):
             message = self._message(activity)
             wording = hashlib.sha256(ascii((activity.get("timestamp"), message.text)).encode()).hexdigest()[:16]

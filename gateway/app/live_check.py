@@ -14,8 +14,8 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from channels.abilities import FindsSent, NumbersMessages, SendsFiles
-from channels.base import Button, Channel, Op
+from channels.abilities import FindsAlike, FindsSent, NumbersMessages, SendsFiles
+from channels.base import Button, Channel, Content, Op
 from channels.errors import ChannelError, OutcomeUnknown, Unavailable, Unchanged
 from channels.files import File, StoredFile
 from channels.inbound import Route
@@ -232,10 +232,12 @@ class _Check:
         channel = self._channel
         outlet = self._outlet
         self._need_edits()
-        if not (channel.idempotent_sends or isinstance(channel, FindsSent | NumbersMessages)):
-            raise _Skipped("this platform offers no way to find a message whose send got no answer")
+        text = "This message should be here once."
+        is_readable = isinstance(channel, FindsAlike) and channel.fingerprint_in(self._route, Content(text, text))
+        if not (channel.idempotent_sends or isinstance(channel, FindsSent | NumbersMessages) or is_readable):
+            raise _Skipped("in this chat there is no way to find a message whose send got no answer")
         reply = Reply(Display())
-        reply.show_card(Card("sample", (Segment("answer", "This message should be here once."),), BUTTONS))
+        reply.show_card(Card("sample", (Segment("answer", text),), BUTTONS))
         reply.finish()
         deletions = outlet.deletions
         outlet.loses_answer = True

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from channels.base import Channel, Op
+from channels.base import Channel
 from channels.caching import remember
 from channels.errors import ChannelError, Misconfigured, Unavailable, within
 from channels.inbound import Edit, Event, Inbound, Route, Sender
@@ -20,7 +19,7 @@ from config.language import speaking
 from gateway import faults
 from gateway.bots.owned import OwnedBot
 from gateway.commands.table import menu
-from gateway.delivery.retrying import pause_s, with_retries
+from gateway.delivery.retrying import pause_s
 from gateway.inbox.dispatcher import Submitter, jobs_of
 from gateway.inbox.intake import Intake
 from gateway.settings import BotSettings
@@ -42,8 +41,6 @@ CATCH_UP_ACTIVE_WITHIN_S = 30 * DAY_S
 CATCH_UP_TIMEOUT_S = 120.0
 """For one conversation, which may take several calls."""
 MAX_EARLY_EDITS = 100
-CALL_ATTEMPTS = 7
-CALL_WITHIN_S = 300.0
 log = structlog.get_logger()
 
 
@@ -122,15 +119,6 @@ class Connection:
 
     async def admits(self, route: Route, sender: Sender) -> bool:
         return await self._intake.admits_invitation(route, sender)
-
-    async def call(self, op: Op, route: Route, make: Callable[[], Awaitable[object]]) -> None:
-        async def attempt() -> None:
-            # Only the bot's owner has a budget, and a webhook may reach any replica.
-            budget = self._intake.budget
-            async with budget.spend(self.channel.limits(op, route)) if budget else nullcontext():
-                await make()
-
-        await with_retries(attempt, attempts=CALL_ATTEMPTS, within_s=CALL_WITHIN_S)
 
     def alive(self) -> None:
         if self._alive_at is None:

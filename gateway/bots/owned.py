@@ -19,6 +19,7 @@ from gateway.commands.table import Commands, HelpCommand
 from gateway.commands.timezone import TimeZoneCommand
 from gateway.commands.working_folder import WorkingFolderCommands
 from gateway.delivery.courier import Courier
+from gateway.delivery.deferred import DeferredWork
 from gateway.delivery.notifier import Notifier
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.posts import Posts
@@ -30,7 +31,7 @@ from gateway.inbox.handlers import AtOnce, CommandHandler, PostHandler, Question
 from gateway.inbox.scheduler import Scheduler
 from gateway.inbox.shelf import Shelf
 from gateway.inbox.steering import Steering
-from gateway.job import Command, Forget, Notice, Post, Question, Repair, Withdraw
+from gateway.job import AdapterWork, Command, Forget, Notice, Post, Question, Repair, Withdraw
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.tasks import BotTasks
@@ -114,6 +115,7 @@ class OwnedBot:
             Post: PostHandler(self.posts, shelf),
             Notice: AtOnce(notifier.take),
             Repair: AtOnce(Repairer(courier, tasks).run),
+            AdapterWork: AtOnce(DeferredWork(self.outlet, store.inbox, notifier).run),
             Withdraw: WithdrawHandler(lanes, store, settings, tasks),
             Forget: AtOnce(partial(end_work_on, lanes, store.inbox, summaries, services.ledger)),
         }

@@ -10,7 +10,7 @@ from typing import cast
 
 import structlog
 
-from channels.abilities import NumbersMessages, SendsFiles, ShowsDrafts, Streams, StreamUpdate
+from channels.abilities import FindsAlike, NumbersMessages, SendsFiles, ShowsDrafts, Streams, StreamUpdate
 from channels.base import Content
 from channels.errors import ChannelError, Forbidden, Misconfigured, OutcomeUnknown, Refused, TooLong, Unchanged
 from channels.files import File, StoredFile
@@ -123,6 +123,8 @@ class Caller:
         if sent is None:
             return UnansweredSend("start_stream", nonce, at)
         send = UnansweredSend("send_file" if isinstance(sent, File) else "send", nonce, at)
+        if isinstance(channel, FindsAlike) and isinstance(sent, Content):
+            return replace(send, fingerprint=channel.fingerprint_in(self._route, sent))
         if not isinstance(channel, NumbersMessages):
             return send
         has_buttons = isinstance(sent, Content) and bool(sent.buttons)

@@ -7,12 +7,13 @@ the send count as having had no effect. Where the platform cannot be searched, t
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import cast
 
 import structlog
 
-from channels.abilities import FindsSent
-from channels.base import Op
+from channels.abilities import FindsAlike, FindsSent
 from channels.errors import ChannelError
 from channels.inbound import Route
 from gateway.delivery.caller import Caller
@@ -36,7 +37,8 @@ class Finder:
         self._caller = caller
         self._loop = asyncio.get_running_loop()
         self._failing_since: float | None = None
-        self._can_look = isinstance(self._channel, FindsSent) and self._channel.supports_draft_updates
+        self._by_nonce = isinstance(self._channel, FindsSent)
+        self._can_look = isinstance(self._channel, FindsSent | FindsAlike) and self._channel.supports_draft_updates
 
     async def find_unanswered(self) -> None:
         """Returns at once unless a send is in doubt."""
@@ -44,9 +46,9 @@ class Finder:
             return
         screen = self._screen
         try:
-            if screen.unanswered:
+            if screen.unanswered and (self._by_nonce or all(send.fingerprint for send in screen.unanswered)):
                 await self._find_text()
-            for key in [key for key, upload in screen.uploads.items() if upload.state == "sending"]:
+            for key in [key for key, upload in screen.uploads.items() if upload.state == "sending" and self._by_nonce]:
                 await self._find_file(key)
         except ChannelError as error:
             log.warning("cannot look for a message that may have been sent", cause=str(error))
@@ -63,12 +65,16 @@ class Finder:
         await self._caller.store_screen()
 
     async def _adopt(self, send: UnansweredSend) -> bool:
-        found = await self._look(send.op, send.nonce, send.at)
+        if self._by_nonce:
+            find = partial(cast(FindsSent, self._channel).find_sent, self._route, send.op, send.nonce, send.at)
+        else:
+            find = partial(cast(FindsAlike, self._channel).find_alike, self._route, send.fingerprint, send.at)
+        found = await self._look(find)
         if not found:
             return False
         async with self._outlet.claiming(self._route):
-            if send.op == "start_stream":
-                # A stream bears no nonce, so it may be that of another reply in the same thread.
+            if send.op == "start_stream" or not self._by_nonce:
+                # What bears no nonce may belong to another reply in the same thread.
                 found = (await self._outlet.unclaimed(self._route, found))[:1]
             if found:
                 log.info("found a message whose send had no known outcome")
@@ -77,21 +83,20 @@ class Finder:
         return bool(found)
 
     async def _find_file(self, key: str) -> None:
+        find = partial(cast(FindsSent, self._channel).find_sent, self._route, "send_file", self._caller.nonce(key), 0.0)
         for pause_s in (0, SECOND_LOOK_AFTER_S):
             await asyncio.sleep(pause_s)
-            if found := await self._look("send_file", self._caller.nonce(key), 0.0):
+            if found := await self._look(find):
                 self._screen.record_upload(Upload(key, "sent", found[0]))
                 break
         else:
             self._screen.forget_upload(key)
         await self._caller.store_screen()
 
-    async def _look(self, op: Op, nonce: str, at: float) -> list[str]:
-        channel, route = self._channel, self._route
-
+    async def _look(self, find: Callable[[], Awaitable[list[str]]]) -> list[str]:
         async def look() -> list[str]:
-            async with self._outlet.budget.spend(channel.limits("find", route)):
-                return await self._outlet.call("find", lambda: cast(FindsSent, channel).find_sent(route, op, nonce, at))
+            async with self._outlet.budget.spend(self._channel.limits("find", self._route)):
+                return await self._outlet.call("find", find)
 
         if self._failing_since is None:
             self._failing_since = self._loop.time()

@@ -74,7 +74,7 @@ class Strays:
     async def note(self, route: Route, sends: Sequence[UnansweredSend], repeat: str) -> Search | None:
         """Stores a search for what these sends may have made. None if their copies could not be recognised."""
         known = tuple(send for send in sends if send.fingerprint)
-        if not known or not repeat.isdecimal():
+        if not (isinstance(self._channel, NumbersMessages) and known and repeat.isdecimal()):
             return None
         search = Search(Route(route.chat, private=route.private, formerly=route.formerly), known, int(repeat))
         async with self._storing:

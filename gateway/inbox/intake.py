@@ -19,6 +19,7 @@ from channels.errors import ChannelError, within
 from channels.files import hash_of
 from channels.inbound import (
     ChatMoved,
+    Deferred,
     Deletion,
     Earlier,
     Edit,
@@ -42,7 +43,7 @@ from gateway.delivery.budget import Budget
 from gateway.inbox.agent_choices import AgentChoices
 from gateway.inbox.conversations import PARTS_ARRIVE_WITHIN_S, conversation_of, conversation_of_place
 from gateway.inbox.dispatcher import Submitter
-from gateway.job import Command, Job, Question
+from gateway.job import AdapterWork, Command, Job, Question
 from gateway.quoting import one_line
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
@@ -95,7 +96,19 @@ class Intake:
                 await self._store.chats.move(event)
             case Reaction():
                 await self._note_reaction(event)
+            case Deferred():
+                return await self._defer(event)
         return None
+
+    async def _defer(self, work: Deferred) -> Job | None:
+        """Its sender need not be admitted, because the API and schedules also offer files to people who are not."""
+        route, sender = work.route, work.sender
+        if access.is_denied(self._settings.channel, route, sender.id, sender.groups):
+            return None
+        job = AdapterWork(key=work.key, conversation="", route=route, author=sender, work=work)
+        with self._settings.speaking_to(job):
+            arrival = self._counted(job)
+        return next(iter(await self._store.inbox.receive([arrival])), None)
 
     async def _note_reaction(self, reaction: Reaction) -> None:
         """Only people who may ask can judge an answer, but anyone can take their thumb back."""
@@ -219,11 +232,14 @@ class Intake:
             job = Command(**job.envelope(), name=command, argument=argument, message=message)
         if order == "control":
             return Arrival(job)
-        too_fast = job.as_notice(tr(notices.TOO_FAST), topic=f"too fast/{job.author.id}", quiet_s=60)
-        return Arrival(job, message.cursor, blobs, self._per_minute(message), too_fast)
+        return replace(self._counted(job), cursor=message.cursor, blobs=blobs)
 
-    def _per_minute(self, message: Inbound) -> int:
-        return self._settings.channel.limits_at(message.route.place).user_messages_per_minute
+    def _counted(self, job: Job) -> Arrival:
+        too_fast = job.as_notice(tr(notices.TOO_FAST), topic=f"too fast/{job.author.id}", quiet_s=60)
+        return Arrival(job, per_minute=self._per_minute(job.route), if_too_fast=too_fast)
+
+    def _per_minute(self, route: Route) -> int:
+        return self._settings.channel.limits_at(route.place).user_messages_per_minute
 
     def _question(self, message: Inbound, conversation: str = "", *, retry: bool = False) -> Question:
         route, sender = message.route, message.sender
@@ -266,7 +282,7 @@ class Intake:
         channel, budget = self._channel, self.budget
         if not isinstance(channel, OpensThreads) or not channel.wants_thread(message):
             return message
-        if not await self._store.inbox.would_take(message.key, message.sender.id, self._per_minute(message)):
+        if not await self._store.inbox.would_take(message.key, message.sender.id, self._per_minute(message.route)):
             return message
         # A replica that is handing the bot over has no budget, and the answer still belongs in a thread.
         limits = channel.limits("open_thread", message.route)

@@ -14,6 +14,7 @@ import re
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 
 import aiohttp
 import jwt
@@ -33,6 +34,7 @@ from tests.fakes.teams_people import (
     TEAM_GROUP,
     TENANT,
     People,
+    now_text,
     signing_key,
 )
 
@@ -49,15 +51,24 @@ def refuse(*how):
     raise Refused(error(*how))
 
 
-def visible(activity):
-    """What a person reads. Teams interprets HTML, and shows a single line break as a space."""
-    text = activity.get("text") or ""
-    if activity.get("textFormat") == "plain":
-        return text
-    rules = ["strikethrough", *["table"] * (activity.get("textFormat") == "extendedmarkdown")]
-    markdown = MarkdownIt("commonmark").enable(rules)
+@cache
+def renderer(text_format):
+    """Teams interprets HTML, and shows a single line break as a space."""
+    markdown = MarkdownIt("commonmark").enable(["strikethrough", *["table"] * (text_format == "extendedmarkdown")])
     markdown.add_render_rule("softbreak", lambda *_: " ")
-    page = re.sub(r"\n?</(p|pre|h\d|blockquote|ul|ol)>\n", "\n\n", markdown.render(text))
+    return markdown
+
+
+def as_html(activity):
+    text, text_format = activity.get("text") or "", activity.get("textFormat")
+    return html.escape(text) if text_format == "plain" else renderer(text_format).render(text)
+
+
+def visible(activity):
+    """What a person reads."""
+    if activity.get("textFormat") == "plain":
+        return activity.get("text") or ""
+    page = re.sub(r"\n?</(p|pre|h\d|blockquote|ul|ol)>\n", "\n\n", as_html(activity))
     return re.sub(r"\n{3,}", "\n\n", html.unescape(re.sub(r"<[^>]*>", "", page))).strip()
 
 
@@ -101,6 +112,10 @@ class FakeTeams(People, FakePlatform):
         self.streams = {}
         self.stream_lasts_s = 120
         self.files = {}
+        self.shared_files = {}
+        """By message, the names of the files that only Graph tells of."""
+        self.posts = {}
+        """By id, the bot's messages as Graph gives them."""
         self._attachments = {}
         self._order = defaultdict(asyncio.Lock)
         self._tasks = set()
@@ -289,7 +304,7 @@ class FakeTeams(People, FakePlatform):
             elif kind == CONSENT and not place.group:
                 self._attachments[id] = attachment
                 if self.consents:
-                    self._spawn(self._keep_accepting(shown))
+                    self.answer_consent(shown)
             elif kind == FILE_CARD and content["uniqueId"] in self.files:
                 types = {"csv": "text/csv", "zip": "application/zip", "png": "image/png", "md": "text/markdown"}
                 media_type = types.get(content["fileType"], "text/plain")
@@ -306,7 +321,26 @@ class FakeTeams(People, FakePlatform):
                 refuse(400, "BadArgument", "Mentioned text is not in the message")
             self.pings += [mention["mentioned"]["id"]] * (id not in self.screen)
         self.show(shown)
+        self._note_post(id, body)
         return shown
+
+    def _note_post(self, id, body):
+        attached = [
+            {"id": "1", "contentType": each["contentType"], "content": json.dumps(each.get("content"), sort_keys=True)}
+            for each in body.get("attachments", ())
+        ]
+        author = {"id": self.app_id, "displayName": "Helper", "applicationIdentityType": "bot"}
+        self.posts[id] = {
+            "id": id,
+            "createdDateTime": self.posts[id]["createdDateTime"] if id in self.posts else now_text(),
+            "lastEditedDateTime": now_text() if id in self.posts else None,
+            "from": {"application": author, "user": None},
+            "body": {
+                "contentType": "html",
+                "content": as_html(body) + '<attachment id="1"></attachment>' * len(attached),
+            },
+            "attachments": attached,
+        }
 
     def _stream(self, call, chat, info, body):
         kind, text, place = info["streamType"], body.get("text"), call.place
@@ -448,7 +482,9 @@ class FakeTeams(People, FakePlatform):
 
     def _history(self, conversation):
         """The newest first."""
-        return [
+        place = self._place(conversation)
+        own = [self.posts[id] for id, shown in self.screen.items() if shown.place == place]
+        people = [
             {
                 "id": id,
                 "createdDateTime": each["timestamp"],
@@ -460,7 +496,11 @@ class FakeTeams(People, FakePlatform):
                     }
                 },
                 "body": {"contentType": "html", "content": each["attachments"][-1]["content"]},
+                "attachments": [
+                    {"id": "1", "contentType": "reference", "name": name} for name in self.shared_files.get(id, ())
+                ],
             }
-            for id, each in reversed(self.written.items())
+            for id, each in self.written.items()
             if each["conversation"]["id"] == conversation
         ]
+        return sorted([*own, *people], key=lambda message: int(message["id"]), reverse=True)

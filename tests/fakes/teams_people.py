@@ -155,12 +155,6 @@ class People:
             }
         return self._invoke(shown, 1, "fileConsent/invoke", value)
 
-    async def _keep_accepting(self, shown):
-        """Somebody who sees nothing happen presses the button again."""
-        while self.screen.get(shown.id) is shown:
-            await self.answer_consent(shown)
-            await asyncio.sleep(1)
-
     def open_offers(self):
         """The cards that still ask for consent to a file."""
         return [shown for shown in self.screen.values() if CONSENT in shown.raw]

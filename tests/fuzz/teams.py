@@ -4,9 +4,10 @@ from contextlib import asynccontextmanager
 
 from channels.base import Button, Content
 from channels.inbound import Said, message_of
+from channels.state import NoState
 from channels.teams.api import Api
 from channels.teams.cards import card
-from channels.teams.files import Downloads
+from channels.teams.files import Downloads, Uploads
 from channels.teams.inbound import Mapper
 from channels.teams.settings import TeamsSettings
 from config.payloads import MALFORMED, parse
@@ -19,11 +20,14 @@ _TEAMS.url = "https://smba.trafficmanager.net"
 _IMAGE = ("a.png", "image/png", b"")
 _QUOTE = '<blockquote itemtype="http://schema.skype.com/Reply" itemid="1"><p itemprop="preview">a</p></blockquote>'
 _CLICK = {"action": {"data": {"command": "/stop"}}}
+_UPLOAD = dict.fromkeys(("name", "uploadUrl", "contentUrl", "uniqueId", "fileType"), "a")
+_CONSENT = {"action": "accept", "context": {"key": "a", "size": 1}, "uploadInfo": _UPLOAD}
 _ACTIVITIES = [
     _TEAMS.message("1. **a**\n\n   > `b`\n\n| c |\n|---|\n| [d](https://example.com) |", files=[_IMAGE]),
     _TEAMS.message("a", Place(2, group=True, thread=7), files=[_IMAGE, ("b.txt", "text/plain", b"")]),
     _TEAMS.message("a", GROUP) | {"attachments": [{"contentType": "text/html", "content": _QUOTE}]},
     _TEAMS.activity("invoke", name="adaptiveCard/action", value=_CLICK),
+    _TEAMS.activity("invoke", name="fileConsent/invoke", replyToId="1", value=_CONSENT),
     _TEAMS.activity("messageReaction", replyToId="1", reactionsAdded=[{"type": "like"}]),
     _TEAMS.activity("messageDelete"),
 ]
@@ -36,7 +40,7 @@ async def rig():
     settings = TeamsSettings(app_id=OTHER_TENANT, app_secret=SECRET, tenant_id=TENANT)
     api = Api(settings, 1)
     async with api.session:
-        yield (Mapper(settings, Downloads(api, SECRET)),)
+        yield (Mapper(settings, Downloads(api, SECRET), Uploads(api, SECRET, NoState)),)
 
 
 async def check(data, mapper):

@@ -36,7 +36,7 @@ async def test_it_passes_and_leaves_nothing(platform, check):
     await set_up(platform)
     passed, report = await check(platform.config(), platform.chat_id(GROUP))
     assert passed, report
-    assert report.count("\nok ") == (7 if platform.type == "teams" else 9), report
+    assert report.count("\nok ") == (8 if platform.type == "teams" else 9), report
     assert any("Table" in frame for frame in platform.frames)
     assert not platform.screen
     assert not platform.connected.is_set()
@@ -50,6 +50,7 @@ async def test_it_passes_and_leaves_nothing(platform, check):
         ("discord", lambda fake: fake.permissions.remove("send"), "stream a reply", "Missing Permissions"),
         ("slack", lambda fake: fake.scopes.remove("files:write"), "send a file", "files:write"),
         ("teams", lambda fake: fake.fail("send", "blocked", times=9), "stream a reply", "MessageWritesBlocked"),
+        ("teams", lambda fake: fake.permissions.clear(), "lose an answer", "ChatMessage.Read.Chat"),
     ],
     indirect=["platform"],
 )

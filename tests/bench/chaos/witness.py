@@ -102,6 +102,9 @@ class Witness:
         # On Teams a card becomes its file when the person accepts it.
         if self.platform.type not in WITH_A_WINDOW or any(each.op != "show_file" for each in later):
             return None
+        # Graph lets the gateway find a text in a shared chat.
+        if self.platform.type == "teams" and shown.place.group and call.op == "send":
+            return None
         if call.outcome == "lost":
             return "answer lost"
         killed_at = self.next_kill(call.at - ARRIVES_LATE_S)

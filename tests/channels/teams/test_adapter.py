@@ -200,6 +200,22 @@ async def test_a_file_waits_encrypted_for_consent_which_another_replica_may_take
     assert [shown.file for shown in teams.messages(PRIVATE)] == [("notes.txt", "text/plain", b"words")]
 
 
+async def test_an_answer_to_a_card_goes_on_from_the_step_that_failed(teams, connect):
+    teams.consents = False
+    bot = await connect()
+    card = teams.screen[await bot.channel.send_file(await bot.route(), TEXT, "n")]
+    teams.patient = False
+    teams.fail("show_file", "502")
+    await teams.answer_consent(card)
+    [work] = bot.other_events
+    assert "tempauth" not in repr(work) and work.size == len(TEXT.content)
+    await teams.deliver(teams.delivered[-1] | {"id": "f:again"})
+    await teams.answer_consent(card, "decline")
+    assert [each.key == work.key for each in bot.other_events] == [True, True, False]
+    assert [shown.file for shown in teams.messages()] == [("notes.txt", "text/plain", b"words")]
+    assert (teams.count(op="upload"), teams.count(op="show_file")) == (1, 2)
+
+
 async def test_a_file_that_waits_for_consent_is_forgotten_with_its_person(teams, connect, open_desk):  # noqa: F811
     teams.consents = False
     bot = await connect()

@@ -13,8 +13,11 @@ from tests.fakes.platform import GROUP, PRIVATE, Place
 from tests.fakes.teams import OTHER_TENANT, TEAM
 from tests.gateway.api.caller import Caller, clients
 from tests.gateway.conftest import Scene
+from tests.gateway.readiness import readiness
+from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
 ENTRA_GROUP = OTHER_TENANT
+SENDS_FILES = {"default": {"tools": ["send_file"]}}
 NATIVE = {"native_streams": True}
 
 
@@ -97,7 +100,7 @@ async def test_a_quote_an_edit_feedback_and_a_deletion(teams, model, begin):
 
 
 async def test_files_pass_in_a_personal_chat_and_elsewhere_both_sides_are_told(teams, model, begin):
-    scene = await begin(agents={"default": {"tools": ["send_file"]}})
+    scene = await begin(agents=SENDS_FILES)
     notes, sending = ("notes.txt", "text/plain", b"the ferry"), [("send_file", {"name": "a.csv", "content": "1,2"})]
     model.script = [Answer(calls=sending)]
     teams.fail("upload", "502")
@@ -113,12 +116,57 @@ async def test_files_pass_in_a_personal_chat_and_elsewhere_both_sides_are_told(t
     assert "data:image/" in asked(model)
 
 
+async def offered_file(scene, model):
+    scene.platform.consents = False
+    model.script = [Answer(calls=[("send_file", {"name": "a.csv", "content": "1,2"})])]
+    await scene.ask("send it")
+    [card] = scene.platform.open_offers()
+    return card
+
+
+async def test_one_click_on_a_files_card_outlasts_a_kill_and_a_failure_is_told(teams, model, begin):
+    scene = await begin(agents=SENDS_FILES)
+    card = await offered_file(scene, model)
+    teams.fail("upload", "blocked")
+    await teams.answer_consent(card)
+    await scene.sees("a.csv was not sent: the upload failed.")
+
+    teams.fail("upload", "hang")
+    await teams.answer_consent(card)
+    await teams.deliver(teams.delivered[-1] | {"id": "f:again"})
+    assert scene.rows("SELECT count(*) FROM inbox WHERE job LIKE '%\"adapter\"%'") == [(1,)]
+    assert not scene.stored("tempauth")
+    await until(lambda: teams.count(outcome="hang"))
+    await scene.daemon.kill()
+    await scene.daemon.start(teams)
+    await until(lambda: scene.rows("SELECT count(job) FROM inbox") == [(0,)])
+    assert teams.screen[card.id].file == ("a.csv", "text/csv", b"1,2")
+    assert "tempauth" not in scene.daemon.log
+
+
+@pytest.mark.postgres
+async def test_the_owner_uploads_what_a_standby_replica_was_asked_for(teams, model, begin, postgres_url):  # noqa: F811
+    shared = {"agents": SENDS_FILES, "storage": {"url": postgres_url}}
+    card = await offered_file(await begin(**shared), model)
+    standby = (await begin(home="other", wait=False, **shared)).daemon
+    await readiness(standby, 200)
+    teams.webhooks = [url for url in teams.webhooks if url.startswith(f"{standby.url}/")]
+    await teams.answer_consent(card)
+    await until(lambda: teams.screen[card.id].file)
+    assert "lease taken" not in standby.log
+
+
 async def test_history_is_read_or_both_sides_learn_the_missing_permission(teams, model, begin):
     scene = await begin()
     for place in (THREAD, Place(3, group=True)):
         await teams.say("the ferry leaves at nine", place, user=3, mention=False)
         await scene.ask("when?", place)
         assert "the ferry leaves at nine" in asked(model)
+    with_file = Place(2, group=True, thread=9)
+    teams.written["9"] = teams.message("see this", with_file, user=3, mention=False)
+    teams.shared_files["9"] = ["plan.docx"]
+    text = await scene.ask("what is in it?", with_file)
+    assert all("plan.docx was not read: outside a personal chat" in told for told in (text, asked(model)))
     teams.permissions.clear()
     text = await scene.ask("when?", Place(2, group=True, thread=8))
     assert "ChannelMessage.Read.Group" in text and "ChannelMessage.Read.Group" in asked(model)
