@@ -60,7 +60,8 @@ def configure_logging(settings: LoggingSettings) -> None:
     """Sets up the log. A reload calls it again."""
     terminal = sys.stderr.isatty()
     console = settings.format == "console" or (settings.format == "auto" and terminal)
-    _output.level, _output.message_text = LEVELS[settings.level], settings.message_text
+    _output.level = LEVELS[settings.level]
+    _output.message_text = settings.message_text
     _output.render = _console(colors=terminal) if console else _json
     structlog.configure(
         processors=[

@@ -100,7 +100,9 @@ class MessageBuilder:
         """Closes the open text or thinking block, if there is one."""
         if self._open:
             self._put(self._last, with_text(self._state.blocks[-1], "".join(self._pieces)))
-            kind, self._open, self._pieces = self._open, None, []
+            kind = self._open
+            self._open = None
+            self._pieces = []
             self._state = self._state._replace(pieces=None)
             self._emit("text_end" if kind == "text" else "thinking_end", self._last)
 

@@ -98,7 +98,9 @@ class Prose(Leaf):
         pieces = self._pieces(cut.before)
         gap = self.text[cut.start : cut.end]
         self.join = "\n" if "\n" in gap else gap
-        self.text, self.started, self.emphasis = self.text[cut.end :], True, cut.emphasis
+        self.text = self.text[cut.end :]
+        self.started = True
+        self.emphasis = cut.emphasis
         return pieces
 
     def _pieces(self, spans: Spans, *, settled: bool = True) -> list[Piece]:

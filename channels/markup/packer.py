@@ -73,8 +73,10 @@ class Packer:
 
     def copy(self) -> "Packer":
         twin = copy(self)
-        twin._pages, twin._placed = self._pages.copy(), self._placed.copy()
-        twin._texts, twin._plains = self._texts.copy(), self._plains.copy()
+        twin._pages = self._pages.copy()
+        twin._placed = self._placed.copy()
+        twin._texts = self._texts.copy()
+        twin._plains = self._plains.copy()
         return twin
 
     def pages(self, *, final: bool) -> list[Page]:

@@ -81,7 +81,8 @@ class Scanner:
     def rest(self, text: str, *, growing: bool) -> list[Event]:
         """What follows the result of `read` if the text ends here. The scanner stays as it is."""
         ahead = copy(self)
-        ahead._leaf, ahead._events = copy(self._leaf), []
+        ahead._leaf = copy(self._leaf)
+        ahead._events = []
         line = clean(text[self._position :])
         if growing:
             ahead._preview(line)
@@ -154,7 +155,8 @@ class Scanner:
         """Open the quote or item that the line starts, if any, and give the rest of the line."""
         if (rest := after_quote(line)) is not None:
             self._leave(depth)
-            self._path, self._bare = (*self._path, Box("quote")), True
+            self._path = (*self._path, Box("quote"))
+            self._bare = True
             return rest
         previous = self._path[depth] if depth < len(self._path) else None
         if not (start := item_start(line, previous)):
@@ -171,7 +173,8 @@ class Scanner:
         if signed and not any(box.kind == "item" for box in self._path[:depth]):
             return None
         self._leave(depth, same_list=previous is not None and previous.label == item.label)
-        self._path, self._bare = (*self._path, item), True
+        self._path = (*self._path, item)
+        self._bare = True
         return rest
 
     def _code_line(self, code: Code, line: str, complete: bool) -> bool:
@@ -305,7 +308,9 @@ class Scanner:
             join = "\n\n" if self._blank_lines else "\n"
             self._events.append(Piece(self._open(Box("lead")), join))
         self._bare = self._bare and depth == len(self._path)
-        self._leaf, self._path, self._last_line = None, self._path[:depth], ""
+        self._leaf = None
+        self._path = self._path[:depth]
+        self._last_line = ""
         self._fence = None
         self._formula_closer = ""
         if not depth and not same_list:

@@ -85,7 +85,8 @@ class Summaries:
             return False
         summary = summary_of(text, history.summary, older)
         await context.store.transcript.summarise(context.job, summary, history.rewrites)
-        history.summary, history.turns = summary, history.turns[len(older) :]
+        history.summary = summary
+        history.turns = history.turns[len(older) :]
         return True
 
 

@@ -62,7 +62,9 @@ class PipedText:
             room = KEPT_AT_EACH_END - len(self._head)
             tail = self._tail + done[room:]
             self.left_out += max(0, len(tail) - KEPT_AT_EACH_END)
-            self._head, self._tail, self._line = self._head + done[:room], tail[-KEPT_AT_EACH_END:], line
+            self._head = self._head + done[:room]
+            self._tail = tail[-KEPT_AT_EACH_END:]
+            self._line = line
 
 
 def _as_shown(line: str) -> str:

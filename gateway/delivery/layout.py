@@ -80,7 +80,8 @@ class Layout:
         """Pages one more slice of a flood of text. Gives False when `pages` has little left to do."""
         segments, limit = self._segments(with_status=False), self._reply.page_limit
         size = sum(len(segment.text) for segment in segments)
-        self._paged_chars, self._past_cut = min(size, self._paged_chars + SLICE_CHARS), False
+        self._paged_chars = min(size, self._paged_chars + SLICE_CHARS)
+        self._past_cut = False
         if self._paged_chars == size:
             return False
         pages = self._paged(_beginning(segments, self._paged_chars), final=False)

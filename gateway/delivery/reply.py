@@ -111,7 +111,8 @@ class Reply:
 
     def replace(self, *segments: Segment) -> None:
         """Puts these in the place of all that it has said."""
-        self._finished, self.replaced = [self._filtered(segment) for segment in segments], True
+        self._finished = [self._filtered(segment) for segment in segments]
+        self.replaced = True
         self._attempt = []
         self._discarded = []
         self.watcher(False)
@@ -252,7 +253,8 @@ class Reply:
             self._attempt[-1].ending = message
             self._display.habits.learn(message)
         if discarded:
-            self._discarded, self._attempt = self._current(), []
+            self._discarded = self._current()
+            self._attempt = []
             self.writing = self._thinking = False
         elif message.stop_reason in ("error", "aborted") and (self._discarded or self._attempt):
             self._close(self._current())

@@ -151,7 +151,8 @@ class Screen:
     def changed(self, step: TextStep, now: float) -> None:
         self.tools.update((tool.id, tool) for tool in step.tools)
         if step.op == "draft":
-            self.draft, self._draft_expires_at = step.content, now + self._native_lasts_s
+            self.draft = step.content
+            self._draft_expires_at = now + self._native_lasts_s
             return
         posted = self.posted[step.index]
         if step.op == "edit":
@@ -228,7 +229,8 @@ class Screen:
             self._refused_markup.add((step.index, step.final))
 
     def _end_stream(self, posted: SentMessage, content: Content | None) -> None:
-        posted.stream, posted.content = None, content
+        posted.stream = None
+        posted.content = content
         if not content:
             self.native = None
 

@@ -57,7 +57,8 @@ class Recorder:
         """Stores a message that has no calls, and yet is followed by more. It takes the place of the draft."""
         if self.last:
             self.record.items[self._next_position()] = Item(self.last)
-            self.last, self.record.exchange.draft = None, ""
+            self.last = None
+            self.record.exchange.draft = ""
             await self.save()
 
     def add_finished_call(self, call: AssistantMessage, result: ToolResultMessage) -> None:
@@ -79,7 +80,8 @@ class Recorder:
     async def finish(self, answer: Post, *, keep: bool, replaces: bool, keep_after_new: bool) -> None:
         if self.last and self.last.content and not self.last.tool_calls:
             self.record.items[self._next_position()] = Item(self.last)
-        self.record.exchange.answer, self.record.exchange.draft = answer.segments, ""
+        self.record.exchange.answer = answer.segments
+        self.record.exchange.draft = ""
         transcript = self._store.transcript
         await transcript.finish(
             answer, self.record, self._unsaved(), keep=keep, replaces=replaces, keep_after_new=keep_after_new

@@ -67,7 +67,8 @@ class Meter:
                 call.outcome = "stopped"
                 raise
             except Exception:
-                call.outcome, call.estimated = "failed", bool(call.input_tokens)
+                call.outcome = "failed"
+                call.estimated = bool(call.input_tokens)
                 raise
             finally:
                 ON_RETRY.reset(token)
@@ -95,7 +96,8 @@ class Meter:
         self.ledger.record(replace(self._new_call(purpose, model), outcome="failed", estimated=False))
 
     def _end(self, call: Call, span: tracing.Span) -> None:
-        call.input_tokens, call.output_tokens = _count(call.input_tokens), _count(call.output_tokens)
+        call.input_tokens = _count(call.input_tokens)
+        call.output_tokens = _count(call.output_tokens)
         call.cache_read_tokens = min(_count(call.cache_read_tokens), call.input_tokens)
         call.cache_write_tokens = min(_count(call.cache_write_tokens), call.input_tokens - call.cache_read_tokens)
         call.has_ended = True
@@ -140,12 +142,15 @@ class AgentMeter:
 def settle(call: Call, answer: AssistantMessage) -> None:
     """Replaces the call's estimate with what the server reported, as far as that covers the call."""
     call.outcome = "failed" if answer.stop_reason == "error" else "stopped" if answer.stop_reason == "aborted" else "ok"
-    call.cache_read_tokens, call.cache_write_tokens = answer.cache_read_tokens, answer.cache_write_tokens
+    call.cache_read_tokens = answer.cache_read_tokens
+    call.cache_write_tokens = answer.cache_write_tokens
     reported = (answer.usage or Usage(0, 0)) + (answer.extra_usage or Usage(0, 0))
     broke_off = call.outcome == "stopped" or (call.outcome == "failed" and is_transient(answer.error_kind))
     was_refused = call.outcome == "failed" and not answer.content and not answer.usage
     if was_refused or (answer.usage and not broke_off):
-        call.input_tokens, call.output_tokens, call.estimated = reported.input_tokens, reported.output_tokens, False
+        call.input_tokens = reported.input_tokens
+        call.output_tokens = reported.output_tokens
+        call.estimated = False
     else:
         call.input_tokens = max(call.input_tokens, reported.input_tokens)
         call.output_tokens = max(estimate_answer(answer), reported.output_tokens)

@@ -75,7 +75,8 @@ class Outgoing:
 
     def note_change(self, room_id: str, *, someone_left: bool) -> None:
         if room := self._rooms.get(room_id):
-            room.changes, room.read_at = room.changes + 1, -math.inf
+            room.changes = room.changes + 1
+            room.read_at = -math.inf
             if someone_left:
                 room.session = None
 

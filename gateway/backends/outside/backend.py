@@ -89,7 +89,8 @@ class OutsideBackend:
         except HandedOver:
             self.has_handed_over = True
         except AgentFault as fault:
-            self._fault, call.stop_reason = fault, "error"
+            self._fault = fault
+            call.stop_reason = "error"
             if fault.kind not in ("interrupted", "declined"):
                 faults.failed("agent", self._client.name, fault.summary)
         except asyncio.CancelledError:
@@ -224,7 +225,8 @@ class _Call:
 
     async def hand_over(self) -> None:
         exchange = self._record.exchange
-        exchange.handed_over, self.session.turn = True, self._record.id
+        exchange.handed_over = True
+        self.session.turn = self._record.id
         asked = [Source("message", each.id, each.sender.id) for each in exchange.asked]
         quoted = [Source("quote", each.quoted.id, each.quoted.author_id) for each in exchange.asked if each.quoted]
         self.session.note_sources([*asked, *quoted, *self._record.sources])

@@ -94,7 +94,8 @@ class Output:
             self._pieces.append("\n\n")
         elif self._pieces and is_new_message:
             delta = "\n\n" + delta
-        self._after_tool, self._message_id = False, message_id or self._message_id
+        self._after_tool = False
+        self._message_id = message_id or self._message_id
         self._pieces.append(delta)
         self._stream(StreamEvent("text_delta", delta=delta))
 

@@ -135,7 +135,8 @@ class Approvals:
             if record.after != after:
                 continue
             if record.state == "waiting":
-                record.state, record.outcome = "cancelled", tr(wording.RESTARTED_WAITING)
+                record.state = "cancelled"
+                record.outcome = tr(wording.RESTARTED_WAITING)
             elif record.state == "approved" and not self._has_results(record):
                 record.was_cut_off = True
             self._show_outcome(record)
@@ -190,12 +191,14 @@ class Approvals:
                     await self._wait_for(request.decision)
                 request.decide(Decision("unanswered", wording.TIMED_OUT))
             decision = request.decision.result()
-            record.state, record.outcome = decision.state, decision.outcome
+            record.state = decision.state
+            record.outcome = decision.outcome
             await self._store(decision, calls)
         except Exception:
             log.exception("internal error")
             decision = Decision("unanswered", wording.NOT_STORED)
-            record.state, record.outcome = decision.state, decision.outcome
+            record.state = decision.state
+            record.outcome = decision.outcome
         self._show_outcome(record)
         await copies.conclude(decision)
         return decision

@@ -94,7 +94,9 @@ class Client:
             yield
         except (Exception, asyncio.CancelledError):
             if not call.will_be_recovered:
-                task_id, call.session.task, call.session.state = call.session.task, "", {}
+                task_id = call.session.task
+                call.session.task = ""
+                call.session.state = {}
                 if task_id and task.state not in ENDED:
                     await self._cancel(task_id)
                 # The agent may have been replaced by one with another card.
@@ -131,7 +133,8 @@ class Client:
             async with aclosing(self._events(response)) as events:
                 async for event in events:
                     known = session.id, session.task
-                    session.id, session.task = event.context or session.id, event.task or session.task
+                    session.id = event.context or session.id
+                    session.task = event.task or session.task
                     if (session.id, session.task) != known:
                         await call.save_session()
                     task.read(event)

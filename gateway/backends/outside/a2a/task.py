@@ -36,13 +36,15 @@ class TaskView:
 
     def begin_new_message(self) -> Json:
         """What has been shown becomes earlier text, as that of an earlier turn is. Gives `shown`."""
-        self._earlier, self._artifacts = self._earlier | self._artifacts, {}
+        self._earlier = self._earlier | self._artifacts
+        self._artifacts = {}
         self._progress.clear()
         return self.shown
 
     def mark_answered(self, stamp: str | None = None) -> None:
         """The task's question is about to be answered. For a moment, snapshots may still show it as open."""
-        self.state, self._answered = "", stamp or self._stamp
+        self.state = ""
+        self._answered = stamp or self._stamp
 
     def read(self, event: Event) -> None:
         if event.is_snapshot and event.state in WAITING and self._answered and event.stamp == self._answered:
@@ -53,7 +55,8 @@ class TaskView:
             self._artifacts[artifact.id] = before + artifact.content.text
             self._attach(artifact.content)
         if event.state or event.said.text:
-            self.state, self.said = event.state or self.state, event.said.text
+            self.state = event.state or self.state
+            self.said = event.said.text
         self._attach(event.said)
         if self.is_running and event.said.text:
             self._keep_progress(event)

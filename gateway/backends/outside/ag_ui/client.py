@@ -44,7 +44,8 @@ class Client:
         return False
 
     async def answer(self, call: AgentCall) -> None:
-        call.session.id, call.session.task = call.session.id or str(uuid4()), ""
+        call.session.id = call.session.id or str(uuid4())
+        call.session.task = ""
         thread = Thread(**call.session.state)
         if call.is_from_person and (asked := _open_question(thread)):
             may_answer = await call.may_answer(interrupts.question_for(asked))
@@ -100,7 +101,9 @@ class Client:
         thread.close_calls({interrupt.get("toolCallId") for interrupt in thread.interrupts})
         body = _run_input(call, thread, images)
         # The same `resume` sent twice would run the tool twice, so it is forgotten before it is sent.
-        thread.interrupts, thread.answers, call.session.task = [], [], ""
+        thread.interrupts = []
+        thread.answers = []
+        call.session.task = ""
         _keep(call, thread)
         await call.save_session()
         return await self._remote.request("POST", self._remote.url, body, _HEADERS)
