@@ -7,7 +7,8 @@ reload has replaced it, because replies in flight and stored transcripts may sti
 import json
 import re
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 REDACTED = "[redacted]"
@@ -55,6 +56,17 @@ def redact_error(text: str) -> str:
     because there such a URL is usually an example.
     """
     return _URL_PASSWORD.sub(rf"\1{REDACTED}@", redact(text))
+
+
+def redact_json(value: Any, redacted: Callable[[str], str] = redact) -> Any:
+    """Works in place, because a copy would double the memory of a large body."""
+    if isinstance(value, dict):
+        items = [(redacted(key), redact_json(item, redacted)) for key, item in value.items()]
+        value.clear()
+        value.update(items)
+    elif isinstance(value, list):
+        value[:] = (redact_json(item, redacted) for item in value)
+    return redacted(value) if isinstance(value, str) else value
 
 
 def redact_file(content: bytes, *, also: Collection[str] = ()) -> bytes:

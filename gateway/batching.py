@@ -19,12 +19,18 @@ class Batcher(Generic[T]):
         write: Callable[[list[T]], Awaitable[None]],
         most: int,
         before: Callable[[], Awaitable[object]] | None = None,
+        context: contextvars.Context | None = None,
     ) -> None:
-        """`before` is awaited ahead of each batch, which takes in what comes meanwhile."""
+        """`before` is awaited ahead of each batch, which takes in what comes meanwhile.
+
+        Without a `context` it serves many callers, and so takes on the log fields of none.
+        """
         self.waiting: list[T] = []
         self._write = write
         self._most = most
         self._before = before
+        self._context = context
+        self._failure: Exception | None = None
         self._worker: asyncio.Task[None] | None = None
 
     @property
@@ -34,19 +40,25 @@ class Batcher(Generic[T]):
     def add(self, item: T) -> None:
         self.waiting.append(item)
         if not self.is_busy:
-            # It serves many callers, so it must not take on this one's log fields.
-            self._worker = asyncio.create_task(self._work_through(), context=contextvars.Context())
+            self._worker = asyncio.create_task(self._work_through(), context=self._context or contextvars.Context())
 
     async def finish(self, patience_s: float | None = None) -> None:
-        """Waits until all is written. What is left after `patience_s` is given up."""
+        """Waits until all is written, and raises the first failure. What is left after `patience_s` is given up."""
         if self._worker:
-            await asyncio.wait([self._worker], timeout=patience_s)
-            if self._worker.cancel():
-                await asyncio.wait([self._worker])
+            try:
+                await asyncio.wait([self._worker], timeout=patience_s)
+            finally:
+                if self._worker.cancel():
+                    await asyncio.wait([self._worker])
+        if self._failure:
+            raise self._failure
 
     async def _work_through(self) -> None:
         while self.waiting:
             if self._before:
                 await self._before()
             batch, self.waiting = self.waiting[: self._most], self.waiting[self._most :]
-            await self._write(batch)
+            try:
+                await self._write(batch)
+            except Exception as error:
+                self._failure = self._failure or error

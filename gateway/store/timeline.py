@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from sqlalchemy import Connection, select
 
 from config.payloads import Json
-from config.redaction import redact
+from config.redaction import redact, redact_json
 from gateway.store.keys import SET_ASIDE, key_part
 from gateway.store.records import Exchange, TurnRecord
 from gateway.store.scope import AnyRow
@@ -77,7 +77,7 @@ def timeline(db: Connection, entry: AnyRow, record: TurnRecord | None) -> list[J
     if shown or entry.writes:
         writes = {"calls": json.loads(entry.writes or "{}"), "messages": sorted(map(unquote, shown))}
         steps.append(step("writes", entry.first_words_at, entry.ended_at, **writes))
-    return [_without_secrets(each) for each in steps]
+    return [redact_json(each) for each in steps]
 
 
 def _rounds(db: Connection, record: TurnRecord) -> Iterator[list[Json]]:
@@ -123,11 +123,3 @@ def _sources(record: TurnRecord) -> list[Json]:
         *({"kind": "citation", "name": each.title, "url": each.url or None} for each in cited),
         *({"kind": each.kind, "name": each.id, "url": None} for each in told),
     ]
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {redact(key): _without_secrets(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(each) for each in value]
-    return redact(value) if isinstance(value, str) else value

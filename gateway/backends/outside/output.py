@@ -7,6 +7,7 @@ background for as long as the `async with` block lasts.
 
 import asyncio
 import base64
+import contextvars
 import mimetypes
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -22,6 +23,7 @@ from gateway.agent.events import (
     ToolUpdate,
 )
 from gateway.backends.outside.faults import AgentFault
+from gateway.batching import Batcher
 from gateway.delivery.checklist import PlanStep
 from gateway.tasks import wait_at_most
 from gateway.tools.errors import ToolError
@@ -61,17 +63,16 @@ class Output:
         self._waiting: deque[AgentEvent | File] = deque()
         self._saved = ""
         self._flushing = asyncio.Lock()
-        self._changed = asyncio.Event()
+        self._flushes = Batcher[None](self._flush_and_pause, 1, context=contextvars.copy_context())
         self._ended = asyncio.Event()
 
     async def __aenter__(self) -> Self:
-        self._background = asyncio.create_task(self._keep_flushing())
         return self
 
     async def __aexit__(self, *error: object) -> None:
         self._ended.set()
-        self._changed.set()
-        await self._background
+        await self._flushes.finish()
+        await self.flush()
 
     @property
     def text(self) -> str:
@@ -170,13 +171,9 @@ class Output:
             elif storing := self._emit(item):
                 await storing
 
-    async def _keep_flushing(self) -> None:
-        while not self._ended.is_set():
-            await self._changed.wait()
-            self._changed.clear()
-            await self.flush()
-            await wait_at_most(self._ended, FLUSH_INTERVAL_S + len(self._saved) / STORED_CHARS_PER_S)
+    async def _flush_and_pause(self, _: object) -> None:
         await self.flush()
+        await wait_at_most(self._ended, FLUSH_INTERVAL_S + len(self._saved) / STORED_CHARS_PER_S)
 
     async def _send(self, file: File) -> None:
         try:
@@ -203,7 +200,8 @@ class Output:
 
     def _queue(self, item: AgentEvent | File) -> None:
         self._waiting.append(item)
-        self._changed.set()
+        if not self._flushes.waiting and not self._ended.is_set():
+            self._flushes.add(None)
 
 
 def in_base64(file: File) -> str:

@@ -3,13 +3,13 @@
 import binascii
 import hashlib
 import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from pydantic import SecretStr
 
-from config.redaction import redact_error
+from config.redaction import redact_error, redact_json
 from config.schema.api import HookSettings
 from gateway.http.api.bodies import NewMessage
 from gateway.http.api.errors import ApiError
@@ -51,7 +51,7 @@ def message_from(hook: HookSettings, body: Any, event: str = "") -> NewMessage |
     as_prompt = hook.prompt is not None
     try:
         # A secret that has been escaped as Markdown or as JSON would no longer be recognised.
-        body = _redacted(body, lru_cache(1000)(redact_error))
+        body = redact_json(body, lru_cache(1000)(redact_error))
         max_chars = MAX_TEXT_CHARS - len(ONLY_DATA) - 2
         filled = fill(hook.prompt or hook.text or "", body, as_prompt=as_prompt, max_chars=max_chars, event=event)
     except NotFilled as error:
@@ -68,14 +68,3 @@ def message_from(hook: HookSettings, body: Any, event: str = "") -> NewMessage |
         text=None if as_prompt else filled,
         prompt=f"{filled}\n\n{ONLY_DATA}" if as_prompt else None,
     )
-
-
-def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
-    """Works in place, because a copy would double the memory of a large body."""
-    if isinstance(value, dict):
-        items = [(redact(key), _redacted(item, redact)) for key, item in value.items()]
-        value.clear()
-        value.update(items)
-    elif isinstance(value, list):
-        value[:] = (_redacted(item, redact) for item in value)
-    return redact(value) if isinstance(value, str) else value
