@@ -32,7 +32,9 @@ async def reply_chain(api: ClientApi, room: str, parent: str, limit: int) -> lis
 async def timeline_before(api: ClientApi, room: str, event_id: str, bot: str) -> AsyncGenerator[list[Json], None]:
     """A few pages of what others wrote. The bot's events are filtered out, or its edits would fill the pages."""
     wanted = orjson.dumps({"types": MESSAGE_TYPES, "not_senders": [bot], "lazy_load_members": True}).decode()
-    context = await api.call("GET", "v3", "rooms", room, "context", event_id, query={"limit": "0", "filter": wanted})
+    query = {"limit": str(PAGE), "filter": wanted}
+    context = await api.call("GET", "v3", "rooms", room, "context", event_id, query=query)
+    yield context.get("events_before", [])
     token = context.get("start")
     for _ in range(MAX_PAGES):
         if not token:
