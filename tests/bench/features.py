@@ -43,7 +43,7 @@ PLATFORMS = {
     "Telegram": (Telegram, 1, 1, 3),
     "Discord": (Discord, 1, 2, 2),
     "Slack": (Slack, 2, 2, 2),
-    "Matrix": (Matrix, 2, 3, 2),
+    "Matrix": (Matrix, 1, 2, 2),
     "Teams": (Teams, 1, 2, 2),
 }
 FILES = (
@@ -90,6 +90,7 @@ class Trial:
         return Figure(name, 1000 * median(took_s), "ms", round(2000 * limit_s), note)
 
     async def ask(self, platform, text="Why?", *, chat=1, group=False, call=None):
+        await platform.open_chat(Place(chat, group), chat)
         words = self._script(call)
         return await self._shown(platform, chat, words, platform.say(text, Place(chat, group), user=chat))
 

@@ -56,7 +56,7 @@ class Load:
     channel: dict = field(default_factory=dict)
     starts_and_stops: bool = False
     looks_up: bool = False
-    """A newcomer's question needs one round trip more, for their name or their room. The ideal makes it too."""
+    """A newcomer's question needs one round trip more, for their name. The ideal makes it too."""
     max_extra_wait_s: float = ROUND_TRIP_S
     """How much later than the ideal's the median first words may be."""
     max_lag_ratio: float | None = 1.1
@@ -92,7 +92,7 @@ LOADS = (
     Load("Slack, one reply", Slack, SLACK, 1.2, starts_and_stops=True, looks_up=True),
     # The daemon keeps edits back for the final writes and the ideal does not, so their lags need not agree.
     Load("Slack, a crowd", Slack, SLACK, 1.2, replies=15, within_s=5, max_lag_ratio=None, looks_up=True),
-    Load("Matrix, one reply", Matrix, MATRIX, 1.5, starts_and_stops=True, looks_up=True),
+    Load("Matrix, one reply", Matrix, MATRIX, 1.5, starts_and_stops=True),
 )
 
 

@@ -79,6 +79,9 @@ class Watched:
         self.exchanges = {}
         self.outcomes = Counter()
 
+    async def open_chat(self, place, user):
+        """What a person must do before they can write to the bot there, which on most platforms is nothing."""
+
     def show(self, shown):
         self.screen[shown.id] = shown
         if (exchange := self.exchanges.get(shown.place.chat)) and not exchange.over.is_set():
@@ -126,6 +129,7 @@ class Rig:
         """Somebody asks in `chat`, or else in the next: 1, 2, 3… The bots take turns. Returns at the reply's end."""
         chat = chat or next(self._chats)
         platform = self._platform_of(chat)
+        await platform.open_chat(Place(chat, group), 10**6 + chat)
         platform.exchanges[chat], exchange.asked_at = exchange, time.monotonic()
         await platform.say(f"question{chat}", Place(chat, group), user=10**6 + chat)
         try:

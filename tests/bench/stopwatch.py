@@ -8,6 +8,7 @@ from statistics import fmean
 from aiohttp import web
 
 from tests.bench.rig import Exchange, Watched
+from tests.daemon import until
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.matrix import FakeMatrix
 from tests.fakes.model import FakeModel, words
@@ -15,6 +16,7 @@ from tests.fakes.slack import FakeSlack
 from tests.fakes.teams import FakeTeams
 from tests.fakes.telegram import FakeTelegram
 
+TYPING_S = 0.5
 DELAY_S = 0.025
 """Each way, between the daemon and a platform. The model has none."""
 
@@ -136,6 +138,14 @@ class Slack(Distant, FakeSlack):
 
 class Matrix(Distant, FakeMatrix):
     polled = True
+
+    async def open_chat(self, place, user):
+        """They invite the bot, see it join, and type."""
+        if (room := self.chat_id(place)) not in self._members:
+            self.members(place, user).setdefault(self.user_id(user), f"User {user}")
+            self.invite(place, user)
+            await until(lambda: room not in self.invited)
+            await asyncio.sleep(TYPING_S)
 
 
 class Teams(Distant, FakeTeams):
