@@ -47,6 +47,10 @@ class Forbidden(ChannelError):
     """The bot may not do this in this chat, and trying again will not help."""
 
 
+class NoLongerPrivate(Forbidden):
+    """The route names the one person who may read this, and somebody else is in that chat now."""
+
+
 class Refused(ChannelError):
     """The platform said no with a code that the adapter does not know. A plainer way of writing may pass."""
 

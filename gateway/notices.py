@@ -30,6 +30,9 @@ CHAT_BUDGET = sentence("This chat has used up today's budget. It comes back at m
 ADMINS_ONLY = sentence("Only an admin can do that in a shared conversation.")
 ASKER_ONLY = sentence("Only the person who asked, or an admin, can do that.")
 APPROVERS_ONLY = sentence("You cannot decide this request, {name}. Only an approver can.")
+NO_LONGER_PRIVATE = sentence(
+    "Somebody else is in this chat now, so I have held back a private reply. Ask again, here or in a private chat."
+)
 STOPPED = sentence("Stopped.")
 DAMAGED = sentence("The bot's database is damaged, so it cannot answer here. Its owner needs to repair it.")
 NOTHING_TO_RETRY = sentence("There is nothing to answer again.")

@@ -13,7 +13,7 @@ from uuid import uuid4
 import structlog
 
 from channels.base import Channel, Content, Limit, Op, Sink
-from channels.errors import Gone, Misconfigured
+from channels.errors import Gone, Misconfigured, NoLongerPrivate
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Inbound, Route, Sender
 from channels.matrix import history
@@ -135,6 +135,8 @@ class MatrixChannel(Channel[MatrixSettings]):
         self._rooms.redacted.append(message_id)
 
     async def _send(self, route: Route, message: Json, nonce: str) -> str:
+        if route.person and (await self._rooms.get(route.chat)).members.keys() - {self._rooms.bot, route.person}:
+            raise NoLongerPrivate("somebody else has joined the private chat")
         event_type, content = await self._codec.event_for(route.chat, message)
         return await self._put(route, "send", event_type, nonce, body=content)
 

@@ -59,7 +59,7 @@ class Reader:
         """None or one."""
         if not is_from_person(event, self._rooms.bot):
             return []
-        room, _ = await asyncio.gather(self._rooms.get(room_id), self._codec.expect(room_id, event))
+        room, _ = await asyncio.gather(self._rooms.as_synced(room_id), self._codec.expect(room_id, event))
         try:
             return await self._read(room, event)
         except KeyMissing:
@@ -98,7 +98,7 @@ class Reader:
         event = await self._api.event(entry.room, entry.event_id)
         if not event or not is_from_person(event, self._rooms.bot):
             return []
-        room = await self._rooms.get(entry.room)
+        room = await self._rooms.as_synced(entry.room)
         try:
             return await self._read(room, event)
         except KeyMissing:

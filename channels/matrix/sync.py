@@ -1,5 +1,6 @@
 """Follows `/sync` from the stored position: new messages, gaps in them, and invitations."""
 
+import asyncio
 import time
 from uuid import uuid4
 
@@ -54,8 +55,18 @@ class SyncLoop:
         self._invitations: dict[str, str] = {}
         """Inviters by room. A sync names each only once, so they are stored with the position."""
         self._join_after: dict[str, float] = {}
+        self._learning: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
+        self._rooms.follow(self._codec.state)
+        try:
+            await self._follow()
+        finally:
+            self._rooms.in_step = False
+            if self._learning:
+                self._learning.cancel()
+
+    async def _follow(self) -> None:
         await self._codec.start()
         if position := await self._codec.state.read("position"):
             stored = orjson.loads(position)
@@ -72,8 +83,12 @@ class SyncLoop:
             may_have_keys = not wait_s or bool(value_at(list, batch, "to_device", "events"))
             messages: list[Event] = [*await self._reader.late_messages(may_have_keys)]
             # With no position, all that the rooms hold is history.
-            for room, news in rooms.get("join", {}).items() if self._since else ():
+            joined = rooms.get("join", {}) if self._since else {}
+            if not self._since:
+                self._rooms.forget_all()
+            for room, news in joined.items():
                 messages += await self._messages(room, news.get("timeline", {}))
+            self._rooms.in_step = True
             if messages:
                 await self._sink.receive(*messages)
             await self._note_invitations(rooms)
@@ -85,6 +100,9 @@ class SyncLoop:
                     "waiting": self._reader.waiting,
                 }
                 await self._codec.state.write({"position": orjson.dumps(stored).decode()})
+            self._learning = self._learning or asyncio.create_task(self._rooms.learn_all())
+            for room in joined:
+                await self._rooms.learn(room)
             self._since, wait_s = batch["next_batch"], SHORT_POLL_S if self._reader.has_untold else POLL_S
 
     async def _poll(self, wait_s: int) -> Json:
@@ -109,7 +127,7 @@ class SyncLoop:
                     self._rooms.apply(room_id, event)
                     if not reacted_to(event):
                         messages += await self._reader.messages(room_id, event)
-                    elif reaction := (await self._rooms.get(room_id)).reaction(event):
+                    elif reaction := (await self._rooms.as_synced(room_id)).reaction(event):
                         messages.append(reaction)
                     messages += await self._deletions(room_id, event)
                 except MALFORMED as error:

@@ -19,7 +19,7 @@ from gateway.delivery.strays import Strays
 from gateway.delivery.trail import Trail
 from gateway.delivery.writer import Style, Writer
 from gateway.job import OCCURRENCE_PREFIX, Job, Notice, Post, delivery_id
-from gateway.notices import STOPPED
+from gateway.notices import NO_LONGER_PRIVATE, STOPPED
 from gateway.settings import BotSettings
 from gateway.store.bot_store import BotStore
 from gateway.store.errors import LeaseLost
@@ -200,6 +200,8 @@ class Delivery:
         failure = self.writer.failure or (FILE_NOT_SENT if lacks_a_file else "")
         if not delivered and isinstance(job, Post) and job.key.startswith(OCCURRENCE_PREFIX):
             await self._fall_back(job)
+        elif self.writer.held_back and job.from_chat:
+            await self._tell_held_back(job)
         # A notice without a conversation answers somebody who is not admitted.
         was_answered = delivered and job.from_chat and job.conversation and self.writer.message_count
         resume = partial(self._store.schedules.resume, route=job.route, author=job.author.id)
@@ -215,9 +217,18 @@ class Delivery:
 
     async def _fall_back(self, run: Post) -> None:
         """Comes before the run is closed, so that a crash repeats it and cannot skip it."""
-        paused = not self.writer.timed_out and await self._store.schedules.pause_after(run, self.writer.failure)
+        was_refused = not (self.writer.timed_out or self.writer.held_back)
+        paused = was_refused and await self._store.schedules.pause_after(run, self.writer.failure)
         if post := await self._courier.copy_for_owner(run, paused=paused):
             await self._courier.deliver(post)
+
+    async def _tell_held_back(self, job: Job) -> None:
+        """The notice is for everybody who is in the chat now, so it does not quote the question."""
+        route = replace(job.route, private=False, person="", reply_to="", mentions=())
+        notice = job.as_notice(tr(NO_LONGER_PRIVATE), topic=f"held back/{route.identity}", quiet_s=60)
+        notice = replace(notice, key=f"{job.key}/held back", route=route, conversation="")
+        if stored := await self._store.inbox.add(notice):
+            await self._courier.deliver(stored)
 
     async def _write(self) -> bool:
         delivered = False

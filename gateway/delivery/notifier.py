@@ -36,8 +36,8 @@ class Notifier:
         self._budget = courier.outlet.budget
         self._settings = settings
         self._tasks = tasks
-        self._waiting: dict[tuple[str, str, str], list[Notice]] = {}
-        """By chat, thread and member. The limit on a member's messages bounds each list."""
+        self._waiting: dict[tuple[str, ...], list[Notice]] = {}
+        """By chat, thread, audience and member. The limit on a member's messages bounds each list."""
 
     async def answer(self, notice: Notice) -> None:
         """Ends a stored job with this notice."""
@@ -63,7 +63,7 @@ class Notifier:
         self._enqueue(notice)
 
     def _enqueue(self, notice: Notice) -> None:
-        member = notice.route.chat, notice.route.thread, notice.author.id
+        member = notice.route.chat, notice.route.thread, notice.route.person, notice.author.id
         if member not in self._waiting:
             self._waiting[member] = []
             self._tasks.spawn(self._work_through(member))
@@ -90,7 +90,7 @@ class Notifier:
                 for each in jobs:
                     await self._inbox.close(each, delivered=False, failure=text)
 
-    async def _work_through(self, member: tuple[str, str, str]) -> None:
+    async def _work_through(self, member: tuple[str, ...]) -> None:
         waiting = self._waiting[member]
         try:
             while waiting:

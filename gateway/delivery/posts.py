@@ -6,21 +6,25 @@ at the platform's pace. The texts in between are never shown, and a restart need
 """
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
+from channels.errors import ChannelError, within
 from channels.markup.page import Segment
 from config.cron import local_time
 from config.language import sentence, tr
 from gateway.byte_budget import LONG_TEXT_BYTES, TEXT_COPIES, ByteBudget
 from gateway.delivery.courier import Courier, Delivery
 from gateway.delivery.reply import Display, Reply
+from gateway.delivery.retrying import with_retries
 from gateway.job import Post
 from gateway.quoting import quoted
 from gateway.settings import BotSettings
+from gateway.store.keys import conversation_key
 from gateway.store.records import Exchange, Item, Source, TurnRecord
 from gateway.store.signals import Signals
 from gateway.tasks import BotTasks, StopScope
@@ -49,11 +53,13 @@ class Posts:
 
     async def deliver(self, post: Post, scope: StopScope) -> None:
         if not post.from_chat:
-            await self._record(post)
+            await self._record(post, scope)
         await self._courier.deliver(post, scope)
 
-    async def _record(self, post: Post) -> None:
+    async def _record(self, post: Post, scope: StopScope) -> None:
         """Does nothing for a job that has been recorded, as a prompt's answer has."""
+        if not (conversation := await self._conversation_of(post, scope)):
+            return
         segments = tuple(Reply(Display()).ended(*post.segments))
         text = _for_model(post, segments, self._settings.for_job(post).timezone)
         exchange = Exchange(answer=segments, files=post.files, unasked_id=post.route.reply_to)
@@ -64,7 +70,22 @@ class Posts:
         # A member's reminder was worded by the model.
         if post.source == "operator":
             record.addresses = stored_addresses(segment.text for segment in segments)
-        await self._store.transcript.add_post(post, record)
+        await self._store.transcript.add_post(post, record, conversation)
+
+    async def _conversation_of(self, post: Post, scope: StopScope) -> str:
+        """That of the people who read it, who may not be those that were there when it was stored. Empty if unknown."""
+        channel = self._courier.channel
+        if not channel.changing_audiences or post.source != "operator" or post.started:
+            return post.conversation
+        async with scope.until_stopped():
+            with suppress(ChannelError):
+                route = await with_retries(
+                    lambda: within(channel.call_timeout_s, channel.locate(post.route)),
+                    attempts=math.inf,
+                    within_s=self._courier.style(post, streaming=False).give_up_s,
+                )
+                return conversation_key(self._store.bot, route)
+        return ""
 
     async def deliver_open(self, post: Post, scope: StopScope) -> None:
         texts, reply, style = self._store.open_texts, Reply(Display()), self._courier.style(post, streaming=True)
@@ -80,7 +101,7 @@ class Posts:
             closed = replace(post, segments=_segments(post, last.text), is_open=False)
             if last.state == "abandoned":
                 closed = replace(closed, segments=(*closed.segments, Segment("note", tr(ABANDONED))), failure=ABANDONED)
-            await self._record(closed)
+            await self._record(closed, scope)
             await texts.forget_text(post.id)
             for file in closed.files:
                 reply.attach(file)

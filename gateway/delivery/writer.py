@@ -21,7 +21,17 @@ import structlog
 
 from channels.abilities import SendsFiles, native_way
 from channels.base import Channel, Op
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, RetryAfter, StoppedInChat, TooLong
+from channels.errors import (
+    BadMarkup,
+    ChannelError,
+    Forbidden,
+    Gone,
+    Misconfigured,
+    NoLongerPrivate,
+    RetryAfter,
+    StoppedInChat,
+    TooLong,
+)
 from channels.files import StoredFile
 from channels.inbound import Route
 from channels.markup.dialect import defuse
@@ -110,6 +120,8 @@ class Writer:
         """Why the chat can never show the reply, once that is known."""
         self.timed_out = False
         """The failure is a long outage, and not the chat's refusal."""
+        self.held_back = False
+        """The failure is that the chat is no longer private."""
         self.stopped_in_chat = False
         """Somebody pressed the platform's own Stop button, so the chat keeps what it showed then."""
         self._loop = asyncio.get_running_loop()
@@ -200,6 +212,7 @@ class Writer:
         except Forbidden as error:
             log.error("reply not delivered", cause=str(error))
             delivered, self.failure = False, str(error)
+            self.held_back = isinstance(error, NoLongerPrivate)
         finally:
             if typing:
                 typing.cancel()

@@ -5,7 +5,9 @@ in order, while different people's jobs run side by side. A question also needs 
 answered at once in one lane, for one person and in all. Whenever a job arrives or ends, `_advance` starts whatever can
 start.
 
-A place that comes free goes to a person before a schedule or an API client, whose jobs are called background.
+A place that comes free goes to a person before a schedule or an API client, whose jobs are called background. A client
+names a chat, and which conversation that means can change with its members. So a client's jobs for one chat or thread
+also keep their order across lanes.
 """
 
 import asyncio
@@ -69,6 +71,32 @@ class _Waiter(NamedTuple):
     from_chat: bool
 
 
+class _ClientOrder:
+    """The waiting and running jobs that each API client or configured schedule has for each chat and thread."""
+
+    def __init__(self) -> None:
+        self._lines: dict[tuple[str, str, str], dict[int, str]] = {}
+        """The conversations by job, oldest first."""
+
+    def add(self, job: Job) -> None:
+        if job.source == "operator":
+            self._lines.setdefault(self._key(job), {})[job.id] = job.conversation
+
+    def is_next(self, job: Job) -> bool:
+        return next(iter(self._lines.get(self._key(job), ())), job.id) == job.id
+
+    def remove(self, job: Job) -> str:
+        """Gives the conversation of the job that is next, if there is one."""
+        line = self._lines.get(self._key(job), {})
+        line.pop(job.id, None)
+        if not line:
+            self._lines.pop(self._key(job), None)
+        return next(iter(line.values()), "")
+
+    def _key(self, job: Job) -> tuple[str, str, str]:
+        return job.route.identity, job.route.thread, job.author.id
+
+
 @dataclass(slots=True)
 class _Lane:
     conversation: str
@@ -106,6 +134,7 @@ class Lanes:
         self._short_of_room: dict[_Waiter, None] = {}
         """In the order in which they began to wait."""
         self._precedence = _Precedence()
+        self._client_order = _ClientOrder()
         self._askers: dict[str, Counter[tuple[str, str]]] = {}
         """By chat, how many questions each author has waiting or running in each conversation."""
         self._shares: dict[str, Share] = {}
@@ -127,6 +156,7 @@ class Lanes:
         """The job does not start before `advance`, so that messages which arrived together can be merged."""
         self._lanes.setdefault(job.conversation, _Lane(job.conversation)).queue.append(job)
         self._count_waiting(job, 1)
+        self._client_order.add(job)
 
     def advance(self, conversation: str | None = None) -> None:
         """Starts what can start in one conversation, or in all."""
@@ -168,6 +198,12 @@ class Lanes:
             lane.stopping.add(job.author.id)
 
     def remove(self, jobs: Sequence[Job]) -> None:
+        """Like `add`, it starts nothing before `advance`."""
+        self._dequeue(jobs)
+        for job in jobs:
+            self._client_order.remove(job)
+
+    def _dequeue(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             self._lanes[job.conversation].queue.remove(job)
             self._count_waiting(job, -1)
@@ -209,6 +245,8 @@ class Lanes:
             if job.author.id in busy:
                 continue
             busy.add(job.author.id)
+            if not self._client_order.is_next(job):
+                continue
             burst = _burst(lane.queue, job)
             if (wait_s := _time_to_wait(burst[-1])) > 0:
                 wakes.append(wait_s)
@@ -246,7 +284,7 @@ class Lanes:
         return job.attempts > 0 and job.attempts == self._capacity(job).last_attempt
 
     def _start(self, lane: _Lane, burst: Sequence[Job]) -> None:
-        self.remove(burst)
+        self._dequeue(burst)
         job, merged = burst[0], burst[1:]
         if isinstance(job, Question):
             messages = (message for each in burst if isinstance(each, Question) for message in each.messages)
@@ -286,11 +324,14 @@ class Lanes:
             self._on_last_attempt = False
         if isinstance(job, Question):
             self._count_answering(job, -1)
+        next_in_order = self._client_order.remove(job)
         # The lanes that have been waiting for room come before this one.
         if self._short_of_room:
             self._fill_places(self._capacity(job).in_all)
         self._fill_share(job.author.id)
         self.advance(lane.conversation)
+        if next_in_order != lane.conversation:
+            self.advance(next_in_order)
 
     def _fill_places(self, in_all: int) -> None:
         """Among background parties, the one with the fewest places goes first."""

@@ -44,10 +44,13 @@ class Producer:
         self._channel = channel
         self._store = store
 
-    async def route(self, chat: str, thread: str = "", mentions: Sequence[Sender] = ()) -> Route:
+    async def route(
+        self, chat: str, thread: str = "", mentions: Sequence[Sender] = (), *, needs_audience: bool = False
+    ) -> Route:
         """The route for one job. Its first message notifies the people in `mentions`.
 
-        Raises `BadAddress` for an id that is wrong, and `Unavailable` if an unknown thread cannot be looked up now.
+        Raises `BadAddress` for an id that is wrong. Raises `Unavailable` if the chat cannot be looked up now and is
+        unknown, or if who is in it may have changed and the job `needs_audience`, as a prompt does for its history.
         """
         if fault := self._channel.settings.address_fault(chat, thread):
             raise BadAddress(*fault)
@@ -63,19 +66,25 @@ class Producer:
             raise
         except (ChannelError, TimeoutError) as error:
             log.warning("chat not looked up", channel=self._channel.name, chat=chat, cause=str(error) or "timed out")
-            if known := await self._store.conversations.route_at(route):
+            known = await self._store.conversations.route_at(route)
+            may_pass = isinstance(error, TimeoutError) or error.transient
+            if may_pass and (not known or (needs_audience and self._channel.changing_audiences)):
+                raise Unavailable(f"the {'thread' if thread else 'chat'} cannot be looked up just now") from None
+            if known:
                 # A chat whose audience can change may have gained a member since, so it counts as shared.
                 private = known.private and not self._channel.changing_audiences
                 route = replace(route, private=private, private_thread=known.private_thread, server=known.server)
-            elif thread and (isinstance(error, TimeoutError) or error.transient):
-                raise Unavailable("the thread cannot be looked up just now") from None
             elif thread:
                 raise BadAddress("thread", f"the bot cannot see this thread: {error}") from None
         return replace(route, mentions=tuple(mentions))
 
     def post(self, origin: Origin, *segments: Segment, files: Sequence[File] = (), is_open: bool = False) -> Arrival:
         blobs, stored = _with_hashes(files)
-        return Arrival(Post(**self._envelope(origin), segments=segments, files=stored, is_open=is_open), blobs=blobs)
+        post = Post(**self._envelope(origin), segments=segments, files=stored, is_open=is_open)
+        if not origin.is_member:
+            # Such a text is meant for the chat, whoever is in it by then.
+            post = replace(post, route=replace(post.route, person=""))
+        return Arrival(post, blobs=blobs)
 
     def question(self, origin: Origin, prompt: str, files: Sequence[File] = ()) -> Arrival:
         blobs, stored = _with_hashes(files)

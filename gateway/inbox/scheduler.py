@@ -151,11 +151,9 @@ class Scheduler:
         """None if the person who made it is no longer answered there."""
         schedule, key = due.schedule, _key(due)
         if schedule.name:
-            return Origin(key, await self._producer.route(schedule.chat, schedule.thread), schedule.author)
-        route = await self._producer.route(schedule.chat, schedule.thread, mentions=[schedule.author])
-        if schedule.private and self._channel.changing_audiences and not route.private:
-            # A chat that could not be looked up counts as shared, which is no reason to leave it.
-            route = await self._channel.locate(route)
+            route = await self._producer.route(schedule.chat, schedule.thread, needs_audience=bool(schedule.prompt))
+            return Origin(key, route, schedule.author)
+        route = await self._producer.route(schedule.chat, schedule.thread, [schedule.author], needs_audience=True)
         is_still_theirs = route.private and route.person in ("", schedule.author.id)
         if schedule.private and self._channel.changing_audiences and not is_still_theirs:
             # Others have joined the chat since, so it goes to a private one.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import structlog
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, or_, select
 
 from channels.inbound import Inbound, Route
 from gateway.job import Job, Notice, Outcome, Question, run_id
@@ -20,7 +20,7 @@ from gateway.store.errors import UnreadableRow
 from gateway.store.keys import conversation_key, key_part, storable
 from gateway.store.outcomes import Outcomes, note_shown
 from gateway.store.progress import Progress
-from gateway.store.scope import AnyRow, BotScope, insert_new
+from gateway.store.scope import AnyRow, BotScope, insert_new, under
 from gateway.store.tables import blob_uses, inbox, is_pending
 
 J = TypeVar("J", bound=Job)
@@ -98,10 +98,11 @@ class Inbox:
         return await self._scope.run(lambda db: list(db.scalars(query)))
 
     async def overtaken_by(self, jobs: Sequence[Job]) -> list[int]:
-        """The ids of the earlier jobs that are queued in these jobs' conversations, where replicas share the store."""
+        """The ids of the earlier jobs that are queued in these jobs' chats, where replicas share the store."""
         if not jobs or not self._scope.shared:
             return []
-        earlier = (inbox.c.conversation.in_({job.conversation for job in jobs}), inbox.c.id < jobs[0].id)
+        chats = {f"{self._scope.bot}/{key_part(job.route.identity)}" for job in jobs}
+        earlier = or_(*(under(inbox.c.conversation, chat) for chat in chats)), inbox.c.id < jobs[0].id
         query = select(inbox.c.id).where(inbox.c.bot == self._scope.bot, is_pending, inbox.c.state == "queued")
         return await self._scope.run(lambda db: list(db.scalars(query.where(*earlier))))
 

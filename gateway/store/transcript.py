@@ -271,15 +271,22 @@ class Transcript:
         statement = turns.update().where(turns.c.id.in_(turn_ids)).values(in_history=False)
         await self._scope.run(lambda db: db.execute(statement))
 
-    async def add_post(self, post: Post, record: TurnRecord) -> None:
-        """Appends a posted text, once. Only the latest posts stay in the history, however many go unanswered."""
+    async def add_post(self, post: Post, record: TurnRecord, moved_to: str = "") -> None:
+        """Appends a posted text, once. Only the latest posts stay in the history, however many go unanswered.
+
+        `moved_to` is a conversation to take the place of the one that the post was stored for.
+        """
         row = {"entry": post.id, "job": codec.JOB.dump(post), "state": "answered"}
+        has_moved = moved_to not in ("", post.conversation)
+        post = replace(post, conversation=moved_to or post.conversation)
         posts = (turns.c.conversation == post.conversation, is_post_in_history)
         older = select(turns.c.id).where(*posts).order_by(turns.c.sequence.desc()).offset(POSTS_IN_HISTORY)
 
         def work(db: Connection) -> None:
             if not db.execute(UPDATE_UNANSWERED, row).rowcount:
                 return
+            if has_moved:
+                self._conversations.keep_alive(db, post.conversation, post.route)
             if conversation := self._step(db, post, 1):
                 complete = replace(record, base=conversation.sequence - 1, sequence=conversation.sequence)
                 self._save(db, post, complete, list(record.items), in_history=True)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import structlog
 
 from channels.base import Channel
+from channels.errors import ChannelError, within
 from config.language import tr
 from gateway import access, notices
 from gateway.job import Job, Question
@@ -88,6 +90,7 @@ async def admit(
         admitted.refusal
         or (None if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS))
         or _too_old(channel, settings, job)
+        or await _no_longer_private(channel, job)
     )
     if not admitted.refusal and (spent := await over_limit(settings, store.counters, job, snapshot.spent)):
         admitted.refusal, admitted.cause = spent
@@ -167,6 +170,16 @@ async def _turn_to_revise(transcript: Transcript, channel: Channel[Any], job: Qu
     # A part that waited while the bot was away is received long after it was sent.
     since = min(job.received_at, job.messages[0].sent_at or job.received_at) - parts.LATE_PART_S
     return await transcript.latest_turn(job.conversation, job.author.id, since)
+
+
+async def _no_longer_private(channel: Channel[Any], job: Question) -> str | None:
+    """Spares the model and its tools. What keeps a private reply from a newcomer is the adapter, at each write."""
+    if job.route.person:
+        with suppress(ChannelError):
+            now = await within(channel.call_timeout_s, channel.locate(job.route))
+            if not now.private or now.person not in ("", job.route.person):
+                return tr(notices.NO_LONGER_PRIVATE)
+    return None
 
 
 def _too_old(channel: Channel[Any], settings: TurnSettings, job: Question) -> str | None:

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import time
+from dataclasses import replace
 from html.parser import HTMLParser
 
 from aiohttp import web
@@ -83,8 +84,9 @@ class FakeMatrix(FakePlatform):
     def chat_id(self, place):
         return f"!{'group' if place.group else 'direct'}{place.chat}:fake.test"
 
-    def members(self, place):
-        users = {self.user_id(user): f"User {user}" for user in ((1, 2, 3) if place.group else (1,))}
+    def members(self, place, person=1):
+        """A direct room that does not exist yet is made for `person`."""
+        users = {self.user_id(user): f"User {user}" for user in ((1, 2, 3) if place.group else (person,))}
         return self._members.setdefault(self.chat_id(place), {self.me: "Draft Bot"} | users)
 
     def post(self, place, content, *, sender=None, type="m.room.message", **extra):
@@ -95,6 +97,7 @@ class FakeMatrix(FakePlatform):
         return event["event_id"]
 
     async def say(self, text, place=PRIVATE, *, user=1, mention=True, reply_to=None, file=None, voice=False, bot=False):
+        self._let_in(place, user)
         content = {"msgtype": "m.notice" if bot else "m.text", "body": text, "m.mentions": {}}
         if place.group and mention:
             content |= {"body": f"Draft Bot: {text}", "m.mentions": {"user_ids": [self.me]}}
@@ -116,9 +119,17 @@ class FakeMatrix(FakePlatform):
             content["m.relates_to"] = relation | {"m.in_reply_to": {"event_id": reply_to or "$previous"}}
         elif reply_to:
             content["m.relates_to"] = {"m.in_reply_to": {"event_id": reply_to}}
-        if place.group:
-            self.members(place).setdefault(self.user_id(user), f"User {user}")
         return self.post(place, content, sender=self.user_id(user))
+
+    def _let_in(self, place, user):
+        """Only a member can write. In a direct room they take the place of whoever had it."""
+        members, writer = self.members(place, user), self.user_id(user)
+        if writer in members:
+            return
+        for other in () if place.group else members.keys() - {self.me}:
+            self.membership(place, other, "leave", before="join")
+        members[writer] = f"User {user}"
+        self.membership(place, writer, "join")
 
     async def edit(self, message_id, text, *, user=None, add_mention=False):
         """The message goes on mentioning the bot if it did. A server passes on anybody's edit of any message."""
@@ -156,7 +167,8 @@ class FakeMatrix(FakePlatform):
         elif member != self.me:
             self.members(place).pop(member, None)
         extra = {"state_key": member, "unsigned": {"prev_content": {"membership": before}}}
-        self.post(place, {"membership": now}, sender=sender or member, type="m.room.member", **extra)
+        content = {"membership": now, "displayname": self.members(place).get(member) or None}
+        self.post(place, content, sender=sender or member, type="m.room.member", **extra)
 
     async def react(self, shown, emoji, *, user=1, remove=False):
         content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": shown.id, "key": emoji}}
@@ -301,9 +313,11 @@ class FakeMatrix(FakePlatform):
         return {"chunk": [event for _, event in page]} | ({"end": f"s{page[-1][0]}"} if page else {})
 
     def _context(self, request, call):
-        """Gives no neighbouring events, as is right for a `limit` of 0."""
-        index = self.log.index(event := self._find(request))
-        return {"event": event, "start": f"s{index}", "end": f"s{index + 1}", "events_before": [], "events_after": []}
+        """As in Synapse, half of the `limit` is for the events before. Those after it are left out here."""
+        index, half = self.log.index(event := self._find(request)), int(call.args["limit"]) // 2
+        before = self._history(request, replace(call, args=call.args | {"from": f"s{index}", "limit": half}))
+        found = {"start": before.get("end", f"s{index}"), "events_before": before["chunk"]}
+        return found | {"event": event, "end": f"s{index + 1}", "events_after": []}
 
     def _relations(self, request, call):
         wanted = {"rel_type": request.match_info["rel_type"], "event_id": self._find(request)["event_id"]}

@@ -99,8 +99,11 @@ class NewMessages:
             if id_format and not id_format.matches(person):
                 raise ApiError(400, f"is not a user's id, which looks like {id_format.example}", f"mentions.{index}")
         files = message.decoded_files()
+        mentions = list(map(Sender, message.mentions))
         try:
-            route = await producer.route(message.chat, message.thread or "", list(map(Sender, message.mentions)))
+            route = await producer.route(
+                message.chat, message.thread or "", mentions, needs_audience=message.prompt is not None
+            )
         except BadAddress as error:
             raise ApiError(400, str(error), error.part) from None
         except ChannelError as error:

@@ -1,8 +1,10 @@
+import asyncio
 from types import SimpleNamespace
 
 import pytest
 
-from channels.errors import OutcomeUnknown, Unavailable
+from channels.base import Content
+from channels.errors import NoLongerPrivate, OutcomeUnknown, Unavailable
 from channels.matrix import cleartext, sync
 from channels.matrix.settings import MatrixSettings
 from tests.daemon import until
@@ -107,6 +109,28 @@ async def test_a_room_is_private_while_it_has_two_members(matrix, connect):
         privacy.append((await bot.hears(await matrix.say("hi"))).route.private)
     assert privacy == [True, False, True]
     assert matrix.count(op="members") == 1
+
+
+async def test_a_room_is_looked_up_before_anybody_writes_there(matrix, connect):
+    matrix.members(GROUP)
+    bot = await connect(matrix)
+    matrix.invite(PRIVATE)
+    await until(lambda: matrix.count(op="members") == 2)
+    for place in (PRIVATE, GROUP):
+        message = await bot.hears(await matrix.say("hi", place))
+        await bot.channel.send(message.route, Content(None, "hello"), str(place.chat))
+    assert matrix.count(op="members") == 2
+
+
+async def test_what_is_known_of_a_room_is_not_relied_on_without_a_sync(matrix, connect):
+    bot = await connect(matrix)
+    route = (await bot.hears(await matrix.say("hi"))).route
+    bot.task.cancel()
+    await asyncio.wait([bot.task])
+    matrix.membership(PRIVATE, matrix.user_id(2), "join")
+    assert not (await bot.channel.locate(route)).private
+    with pytest.raises(NoLongerPrivate):
+        await bot.channel.send(route, Content(None, "secret"), "nonce")
 
 
 @pytest.mark.parametrize(
