@@ -1,16 +1,14 @@
-"""The Telegram channel. It polls by itself, because the SDK's updater acknowledges an update before it is stored."""
+"""The Telegram channel."""
 
 import asyncio
 import contextlib
-import hashlib
-import hmac
 import html
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import structlog
 from aiohttp import web
-from telegram import Bot, BotCommand, ReplyParameters
+from telegram import Bot, ReplyParameters
 
 from channels.abilities import OwnMessage
 from channels.base import Button, Channel, Content, Limit, Op, Sink
@@ -21,33 +19,28 @@ from channels.inbound import Attachment, Event, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.telegram import fingerprint
 from channels.telegram.dialect import DIALECT
-from channels.telegram.errors import DraftsNotOffered, Migrated, WebhookActive
-from channels.telegram.inbound import DIRECT_TOPIC, UPDATE_KINDS, Wordings, reactions_in, to_event
+from channels.telegram.errors import DraftsNotOffered, Migrated
+from channels.telegram.inbound import DIRECT_TOPIC, Wordings, reactions_in, to_event
+from channels.telegram.listener import Listener, posted_update
 from channels.telegram.outbound import file_args, file_kind, keyboard_of, message_args, text_args
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.setup import (
-    FOREIGN_WEBHOOK,
     may_replace,
     privacy_finding,
     standing_finding,
-    webhook_fault,
     webhook_finding,
-    webhook_key,
 )
 from channels.telegram.transport import BotApi, read_local_file
 from channels.telegram.vocabulary import Identity
 from config.finding import Finding
-from config.language import current_language, in_every_language, tr
-from config.payloads import MALFORMED, Json, parse
+from config.payloads import MALFORMED, Json
 
 log = structlog.get_logger()
 
-POLL_S = 10
 CLICK_ANSWER_TIMEOUT_S = 2.0
 GET_FILE_TIMEOUT_S = 60.0
 """A Bot API server answers `getFile` only when it has fetched the whole file from Telegram."""
-WEBHOOK_CHECK_S = 15.0
 DRAFT_LASTS_S = 20.0
 """Telegram drops a native draft 30 s after its last update."""
 SUPERGROUPS_BELOW = -(10**12)
@@ -108,93 +101,10 @@ class TelegramChannel(Channel[TelegramSettings]):
         return self._api.bot
 
     async def listen(self, sink: Sink, commands: Mapping[str, str]) -> None:
-        # This comes first, so that a bot which another program serves keeps its command menu too.
-        url = self.settings.webhook_url
-        if url:
-            await self._set_webhook(url)
-        updates = [] if url else await self._first_updates()
-        registering = asyncio.create_task(self._register(commands))
-        try:
-            await (self._watch_webhook(url, sink) if url else self._poll(updates, sink))
-        finally:
-            registering.cancel()
-
-    async def _register(self, commands: Mapping[str, str]) -> None:
-        """The menu without a language is for people whose own language has none."""
-        default = current_language().code
-        try:
-            await self._set_menu({name: tr(description) for name, description in commands.items()})
-            for code, words in (await asyncio.to_thread(in_every_language, commands.values())).items():
-                # Telegram takes only two-letter codes.
-                if code != default and len(code) == 2:
-                    await self._set_menu({name: words[text] for name, text in commands.items()}, language_code=code)
-        except ChannelError as error:
-            log.warning("command menu not registered", channel=self.name, cause=str(error))
-
-    async def _set_menu(self, commands: Mapping[str, str], language_code: str | None = None) -> None:
-        menu = [BotCommand(name, description[:256]) for name, description in commands.items()]
-        await self._api.call(self._bot.set_my_commands(menu, language_code=language_code))
-
-    async def _first_updates(self) -> list[Json]:
-        """The first poll does not wait, so that readiness is known at once."""
-        try:
-            return await self._updates(None, 0)
-        except WebhookActive:
-            await self._refuse_foreign_webhook()
-            log.warning("removing the bot's webhook in order to poll", channel=self.name)
-            await self._api.call(self._bot.delete_webhook())
-            return await self._updates(None, 0)
-
-    async def _poll(self, updates: list[Json], sink: Sink) -> NoReturn:
-        while True:
-            sink.alive()
-            await self._take(updates, sink)
-            # An offset is sent only until it is confirmed, as ids may start lower after a quiet week.
-            updates = await self._updates(updates[-1]["update_id"] + 1 if updates else None, POLL_S)
-
-    async def _updates(self, offset: int | None, wait_s: int) -> list[Json]:
-        updates = await self._api.call(self._bot.get_updates(offset, timeout=wait_s, allowed_updates=UPDATE_KINDS))
-        return [update.api_kwargs["content"] for update in updates]
-
-    async def _refuse_foreign_webhook(self) -> None:
-        info = await self._api.call(self._bot.get_webhook_info())
-        if not await may_replace(info.url, self.settings, self.state):
-            raise Misconfigured(FOREIGN_WEBHOOK)
-
-    async def _set_webhook(self, url: str) -> None:
-        await self._refuse_foreign_webhook()
-        await self.state.write({webhook_key(url): "ours"})
-        await self._api.call(self._bot.set_webhook(url, secret_token=self._secret, allowed_updates=UPDATE_KINDS))
-
-    async def _watch_webhook(self, url: str, sink: Sink) -> NoReturn:
-        while True:
-            info = await self._api.call(self._bot.get_webhook_info())
-            if info.url != url:
-                raise Unavailable("another program with this token changed or removed the webhook; stop it")
-            if fault := webhook_fault(info):
-                sink.disconnected(fault)
-            else:
-                sink.alive()
-            await asyncio.sleep(WEBHOOK_CHECK_S)
-
-    @property
-    def _secret(self) -> str:
-        if self.settings.webhook_secret:
-            return self.settings.webhook_secret.get_secret_value()
-        return hmac.new(self.settings.token.get_secret_value().encode(), b"webhook", hashlib.sha256).hexdigest()
+        await Listener(self.name, self._api, self.settings, self.state, self._take).listen(sink, commands)
 
     async def webhook(self, request: web.Request, sink: Sink) -> web.StreamResponse:
-        if not self.settings.webhook_url:
-            raise web.HTTPNotFound
-        given = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "")
-        if not hmac.compare_digest(given.encode(errors="replace"), self._secret.encode()):
-            raise web.HTTPForbidden
-        try:
-            update = parse(await request.read())
-        except ValueError:
-            update = None
-        if not isinstance(update, dict):
-            raise web.HTTPBadRequest(text="expected an update, as a JSON object")
+        update = await posted_update(request, self.settings)
         if not self._opened:
             raise web.HTTPServiceUnavailable
         sink.alive()

@@ -23,7 +23,7 @@ from channels.errors import (
     Unchanged,
 )
 from channels.inbound import Route
-from channels.telegram import adapter, transport
+from channels.telegram import listener, transport
 from tests.conftest import native
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
@@ -63,7 +63,7 @@ async def test_what_came_while_away_survives_the_removal_of_a_webhook(platform):
 
 
 async def test_update_ids_may_start_afresh(platform, monkeypatch):
-    monkeypatch.setattr(adapter, "POLL_S", 0.05)
+    monkeypatch.setattr(listener, "POLL_S", 0.05)
     async with Bot(platform) as bot:
         await bot.listen()
         await bot.hear("before the quiet week")

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from channels.contract.bot import COMMANDS, Bot, MemoryState
 from channels.errors import Misconfigured, Unavailable
-from channels.telegram import adapter
+from channels.telegram import listener
 from tests.daemon import until
 from tests.fakes.server import LoopbackServer
 
@@ -30,7 +30,7 @@ class Front(LoopbackServer):
 
 @pytest.fixture
 async def front(monkeypatch):
-    monkeypatch.setattr(adapter, "WEBHOOK_CHECK_S", 0.02)
+    monkeypatch.setattr(listener, "WEBHOOK_CHECK_S", 0.02)
     async with Front() as front:
         yield front
 
