@@ -1,7 +1,8 @@
 """What `draftwire doctor` checks once the bot has signed in and has read the signing keys."""
 
-from channels.errors import ChannelError
-from channels.teams.api import Api
+from channels.errors import ChannelError, Misconfigured, Unavailable
+from channels.inbound import Route
+from channels.teams.api import Api, conversation_path
 from channels.teams.settings import TeamsSettings
 from channels.teams.verification import CLOCK_TOLERANCE_S
 from config.finding import Finding
@@ -12,6 +13,7 @@ GROUP_PERMISSIONS = {"User.ReadBasic.All": "users", "GroupMember.Read.All": "gro
 
 async def findings(name: str, settings: TeamsSettings, api: Api) -> list[Finding]:
     found = [Finding("ok", f"the bot's messaging endpoint must be https://<your host>/webhooks/{name}")]
+    found += await _registration(api)
     if (error_s := abs(api.clock_ahead_s)) > CLOCK_TOLERANCE_S:
         found.append(Finding("error", f"this machine's clock is off by {error_s:.0f} s, so Teams' tokens are refused"))
     if settings.platform_roles:
@@ -22,6 +24,17 @@ async def findings(name: str, settings: TeamsSettings, api: Api) -> list[Finding
         remedy = "install a package that `draftwire teams package` has written from this file"
         found.append(Finding("ok", f"`respond` needs messages that do not mention the bot: {remedy}"))
     return found
+
+
+async def _registration(api: Api) -> list[Finding]:
+    """An app signs in whether or not it is a bot. So Teams is asked about a chat, which need not exist."""
+    nowhere = Route("a:doctor")
+    try:
+        await api.connector("GET", nowhere, f"{conversation_path(nowhere)}/pagedmembers")
+    except ChannelError as error:
+        if isinstance(error, Misconfigured | Unavailable):
+            return [Finding("error", f"the bot cannot write to Teams: {error}")]
+    return []
 
 
 async def _permission(api: Api, permission: str, listing: str) -> Finding:

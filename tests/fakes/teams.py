@@ -97,6 +97,8 @@ class FakeTeams(People, FakePlatform):
         self.key_reads = 0
         self.sign_in_fault = None
         """The number of an AADSTS error."""
+        self.connector_fault = None
+        """The status and the code with which the Bot Connector refuses every call."""
         self.tokens = {}
         """The scope of each token that is still good."""
         self.permissions = set(GRAPH_PERMISSIONS)
@@ -227,6 +229,8 @@ class FakeTeams(People, FakePlatform):
             token = request.headers.get("Authorization", "").removeprefix("Bearer ")
             if self.tokens.get(token) != f"{resource}/.default":
                 raise Refused(web.json_response({"message": "Authorization has been denied."}, status=401))
+            if self.connector_fault and resource == ISSUER:
+                refuse(*self.connector_fault)
             return answer(call)
 
         return await self.serve(request, op, place, args, authorized)

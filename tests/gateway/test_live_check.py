@@ -42,6 +42,14 @@ async def test_it_passes_and_leaves_nothing(platform, check):
     assert not platform.connected.is_set()
 
 
+@only("teams")
+async def test_in_a_personal_chat_on_teams_it_offers_a_file(platform, check):
+    platform.metered = platform.consents = False
+    passed, report = await check(platform.config(), platform.chat_id(PRIVATE))
+    assert passed and "ok       send a file" in report and "skipped  lose an answer" in report, report
+    assert not platform.screen
+
+
 @pytest.mark.parametrize(
     ("platform", "take_away", "step", "cause"),
     [

@@ -87,6 +87,15 @@ async def test_doctor_names_a_missing_permission_and_a_wrong_clock(teams, connec
     assert "off by 400 s" in clock and "GroupMember.Read.All" in permission
 
 
+@pytest.mark.parametrize(
+    ("fault", "cause"), [((401, "BotNotRegistered"), "register a bot"), ((403, "InvalidBotApiHost"), "wrong cloud")]
+)
+async def test_doctor_names_an_app_that_teams_does_not_take(teams, connect, fault, cause):
+    bot, teams.connector_fault = await connect(), fault
+    [error] = [finding.message for finding in await bot.channel.diagnose() if finding.level == "error"]
+    assert cause in error
+
+
 def test_the_adapter_uses_only_what_a_plug_in_could():
     imported = {
         alias.name
