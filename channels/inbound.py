@@ -21,6 +21,8 @@ class Sender:
     """The tag of the language in which they use the platform, such as `pt-BR`, if the platform gives it."""
     timezone: str = ""
     """The IANA name of the zone in their profile or browser, if the platform gives it. Nobody has checked it."""
+    roles_fault: str = ""
+    """With `UNKNOWN_ROLES`, a sentence that names the permission which the bot lacks. Whoever it hinders is told."""
 
 
 @dataclass(frozen=True, slots=True)

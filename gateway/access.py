@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from channels.base import Channel
+from channels.errors import Misconfigured
 from channels.inbound import Route, Sender
 from config.admission import Ruling, Verdict, denial, ruling, takes_pairings
-from config.people import UNKNOWN_ROLES, Person
+from config.people import ROLE, UNKNOWN_ROLES, Person
 from config.schema.channels import ASKER, ChannelSettings
 from config.schema.root import Settings
 from config.tool_policy import approvers_of
@@ -48,9 +49,15 @@ class Rights:
         return await self.judge(route, sender) == "admitted"
 
     async def lacks_only_roles(self, route: Route, sender: Sender) -> bool:
-        """Whether somebody who is denied would be admitted, if the platform said that they hold none of its roles."""
+        """Whether somebody who is refused might be admitted, if the platform said which of its roles they hold."""
         known = tuple(group for group in sender.groups if group != UNKNOWN_ROLES)
-        return known != sender.groups and await self.admits(route, replace(sender, groups=known))
+        if known == sender.groups:
+            return False
+        settings = self._settings.channel
+        with_one = (replace(sender, groups=(*known, ROLE + role)) for role in settings.platform_roles)
+        if sender.roles_fault and any(judge(settings, route, each) == "admitted" for each in with_one):
+            return True
+        return await self.admits(route, replace(sender, groups=known))
 
     async def admitted_now(self, route: Route, person: Sender, *, with_roles: bool = False) -> Sender | None:
         """Someone who wrote a while ago, if they are admitted. Raises `ChannelError` if their groups cannot be read."""
@@ -64,7 +71,11 @@ class Rights:
         present = replace(
             await self._channel.with_present_groups(route, person), language=person.language, timezone=person.timezone
         )
-        return present if await self.admits(route, present) else None
+        if await self.admits(route, present):
+            return present
+        if present.roles_fault and await self.lacks_only_roles(route, present):
+            raise Misconfigured(present.roles_fault)
+        return None
 
 
 def history_owner(settings: ChannelSettings, route: Route, user: str) -> str:
@@ -127,6 +138,11 @@ def approvers(settings: TurnSettings, tool: str = "") -> tuple[str, ...]:
     """Empty where each person approves their own calls."""
     named = approvers_of(settings.agent, tool) or settings.channel.approvers
     return () if ASKER in named else tuple(dict.fromkeys(named or settings.admins))
+
+
+def approvers_fault(settings: ChannelSettings, approvers: Collection[str], asker: Sender) -> str:
+    """Why some of them cannot be recognised. The permission that the bot lacks for the asker, it lacks for all."""
+    return "" if settings.platform_roles.isdisjoint(settings.without_roles(approvers)) else asker.roles_fault
 
 
 def may_approve(approvers: Collection[str], person: Person, asker: str) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from channels.inbound import Sender
 from channels.markup.page import Segment
 from config.language import sentence, tr
 from gateway.job import Job, Notice
@@ -66,6 +67,11 @@ class Denial(NamedTuple):
     """The answer to a command that its sender may not give. The activity lists it as refused."""
 
     text: str
+
+
+def with_roles_fault(text: str, sender: Sender) -> str:
+    """Adds to a refusal the permission that the bot lacks, if it could not look up their roles for that reason."""
+    return f"{text} {tr(sender.roles_fault)}" if sender.roles_fault else text
 
 
 def how_to_join(job: Job) -> Notice:

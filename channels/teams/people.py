@@ -18,6 +18,7 @@ from channels.inbound import Earlier, Route, Sender
 from channels.teams.api import Api, segment
 from channels.teams.errors import NotFound
 from channels.teams.settings import GUID, ORGANISATION, TeamsSettings
+from config.language import sentence
 from config.payloads import Json
 from config.people import ROLE, UNKNOWN_ROLES
 
@@ -32,7 +33,10 @@ GROUPS_USABLE_S = 600
 PAUSE_S = 15
 MISCONFIGURED_PAUSE_S = 300
 GROUPS_A_CALL = 20
-NO_GROUPS = "Entra groups need the Graph application permissions User.ReadBasic.All and GroupMember.Read.All"
+NO_GROUPS = sentence(
+    "This bot cannot read Entra groups, because it lacks the Graph application permission User.ReadBasic.All or "
+    "GroupMember.Read.All."
+)
 log = structlog.get_logger()
 
 
@@ -60,8 +64,10 @@ class People:
             denied = (entry for _, scope in settings.scopes() for entry in scope.deny_from)
             if error.transient and any(entry.startswith(ROLE) for entry in denied):
                 raise Unavailable(f"the sender's groups cannot be read: {error}") from None
-            return replace(sender, standing=standing, groups=(ORGANISATION, UNKNOWN_ROLES))
-        return replace(sender, standing=standing, groups=(ORGANISATION, *(ROLE + group for group in groups)))
+            fault = NO_GROUPS if str(error) == NO_GROUPS else ""
+            return replace(sender, standing=standing, groups=(ORGANISATION, UNKNOWN_ROLES), roles_fault=fault)
+        held = (ORGANISATION, *(ROLE + group for group in groups))
+        return replace(sender, standing=standing, groups=held, roles_fault="")
 
     def with_standing(self, message: Earlier) -> Earlier:
         """Makes no call, so an author who has not been looked up lately counts as an outsider."""

@@ -111,7 +111,7 @@ class Commands:
         if isinstance(answer, notices.Denial):
             outcome = "refused"
             cause = f"its sender lacks the right to this use of {command.name}"
-            answer = answer.text
+            answer = notices.with_roles_fault(answer.text, command.author)
         # A "!stop" that does not address the bot may be meant for another.
         if not answer or (declared.order == "control" and not command.message.addressed):
             await self._inbox.close(replace(command, outcome=outcome, cause=cause))

@@ -56,6 +56,7 @@ STRANGERS_A_MINUTE = 20
 NEXT_PART_S = 0.25
 """How long a message that is known to be only a part waits for the next, so that no model is paid to answer half."""
 ROLES_UNKNOWN = sentence("I could not look up your roles, so I have not answered. Try again in a minute.")
+ROLES_FORBIDDEN = sentence("I could not look up your roles, so I have not answered.")
 log = structlog.get_logger()
 
 
@@ -311,9 +312,10 @@ class Intake:
         route, sender = message.route, message.sender.id
         if not message.addressed or not self._newly_refused(sender, route.private):
             return None
-        if verdict == "denied" and await self._rights.lacks_only_roles(route, message.sender):
-            notice = self._question(message).as_notice(tr(ROLES_UNKNOWN), topic=f"roles/{sender}", quiet_s=60)
-            return Arrival(replace(notice, conversation="", cause="its sender's roles could not be looked up"))
+        # A stranger who writes in private can ask to be paired, whatever their roles are.
+        may_pair = verdict == "stranger" and route.private and self._channel.settings.pairing
+        if not may_pair and await self._rights.lacks_only_roles(route, message.sender):
+            return Arrival(self._roles_unknown(self._question(message), verdict))
         cause = access.explain(self._settings.channel, route, message.sender).cause
         configured = self._settings.root.channels[self._settings.name]
         if verdict == "denied" and access.judge(configured, route, message.sender) != "denied":
@@ -339,6 +341,14 @@ class Intake:
         else:
             notice = notices.how_to_join(job)
         return Arrival(replace(notice, conversation=""))
+
+    def _roles_unknown(self, job: Question, verdict: Verdict) -> Job:
+        sender = job.author
+        why = notices.with_roles_fault(tr(ROLES_FORBIDDEN if sender.roles_fault else ROLES_UNKNOWN), sender)
+        # A role may list people too, so they may only need to be added.
+        how = notices.how_to_join(job).segments if verdict == "stranger" and job.route.private else ()
+        notice = job.as_notice(why, *how, topic=f"roles/{sender.id}", quiet_s=60)
+        return replace(notice, conversation="", cause="its sender's roles could not be looked up")
 
     def _pairing_request(self, message: Inbound) -> Arrival:
         wordless = Inbound(message.key, message.route, message.sender, "", message.sent_at)

@@ -88,7 +88,7 @@ async def admit(
     history.turns = [turn for turn in history.turns if turn.question_id != admitted.record.question_id]
     admitted.refusal = (
         admitted.refusal
-        or (None if settings.may_use_agent else tr(notices.AGENT_NOT_THEIRS))
+        or (None if settings.may_use_agent else notices.with_roles_fault(tr(notices.AGENT_NOT_THEIRS), job.author))
         or _too_old(channel, settings, job)
         or await _no_longer_private(channel, job)
     )

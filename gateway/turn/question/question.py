@@ -13,6 +13,7 @@ from config.language import tr
 from config.tool_policy import named_policy
 from gateway.access import Rights, may_lack_rights
 from gateway.job import Question
+from gateway.notices import with_roles_fault
 from gateway.store.bot_store import BotStore
 from gateway.store.counters import DAY_S
 from gateway.store.keys import conversation_key
@@ -73,7 +74,7 @@ class QuestionReader:
             paragraphs = [post.items[0].message.text for post in posts.values()]
             paragraphs.append(wording.surroundings(unseen, authors, fault, context.timezone))
             if may_lack_rights(context.settings):
-                paragraphs.append(wording.ROLES_UNKNOWN)
+                paragraphs.append(wording.roles_unknown(context.job.author.roles_fault))
                 notes += await _roles_fault(context)
             paragraphs += wording.question(context, messages, sent, referred, authors)
             message = UserMessage([TextContent("\n\n".join(filter(None, paragraphs)))])
@@ -144,4 +145,5 @@ async def _roles_fault(context: TurnContext) -> list[str]:
         return []
     if not await context.store.counters.first_time(f"unknown-roles/{context.settings.person.id}", 3600):
         return []
-    return [tr("I could not look up your roles, so I am answering without the tools and documents that need them.")]
+    note = tr("I could not look up your roles, so I am answering without the tools and documents that need them.")
+    return [with_roles_fault(note, context.job.author)]

@@ -81,6 +81,27 @@ async def test_an_entra_group_approves(teams, model, begin):
     scene.assert_closed()
 
 
+async def test_whoever_is_hindered_by_the_missing_permission_for_groups_is_told(teams, model, begin):
+    teams.permissions.remove(permission := "GroupMember.Read.All")
+    leads, guarded, closed = ["role:leads"], Place(3, group=True), Place(4, group=True)
+    chats = {
+        teams.chat_id(GROUP): {"agent": "asking"},
+        teams.chat_id(guarded): {"deny_from": leads},
+        teams.chat_id(closed): {"allow_from": leads},
+    }
+    agents = {
+        "default": {"tool_policy": {"current_time": {"allow_from": leads}}},
+        "asking": {"provider": "main", "tool_policy": {"current_time": {"policy": "ask", "approvers": leads}}},
+    }
+    channel = {"roles": {"leads": [ENTRA_GROUP]}, "chats": chats, "admins": leads}
+    scene = await begin(channel, agents=agents, tools={"approval_timeout_s": 0.2})
+    assert permission in await scene.ask("a tool is kept from me") and permission in asked(model)
+
+    for user, (text, place) in enumerate([("hello", guarded), ("hello", closed), ("!ban 9", Place(7))], 5):
+        await teams.say(text, place, user=user)
+        assert "Try again" not in (await scene.sees(permission, place)).text
+
+
 async def test_a_quote_an_edit_feedback_and_a_deletion(teams, model, begin):
     scene = await begin()
     model.script = [Answer(["The first answer."]), Answer(["Because."]), Answer(["Since."])]
