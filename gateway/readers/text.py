@@ -12,6 +12,8 @@ from gateway.tools.readable import readable
 
 MAX_SOURCE_CHARS = 50_000
 """Longer markup is that of a saved page, which would fill the history with styles and scripts."""
+_RARE_LATIN = tuple(f"iso8859-{part}" for part in (1, 3, 4, 9, 10, 13, 14, 15, 16))
+"""These would be guessed for short Windows files, and most are rare or read almost as a Windows code page does."""
 _PAGE = re.compile(
     r"\s*(?:(?:<\?xml[^>]*>|<!--.*?-->)\s*)*+<(?:!doctype\s+html|html|head|body|table)[\s>]", re.I | re.S
 )
@@ -44,7 +46,8 @@ def read(request: ReadRequest) -> Reading:
 def encoding_of(content: bytes) -> str:
     found = chardet.detect(
         content,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
+        exclude_encodings=_RARE_LATIN,
         max_bytes=max(1, len(content)),
         prefer_superset=True,
         compat_names=False,

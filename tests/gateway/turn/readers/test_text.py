@@ -42,6 +42,15 @@ async def test_a_byte_order_mark_needs_no_note(read, encoding, line_end):
         ("cp1251", "имя;город\nИван;Москва\nПётр;Тверь"),
         ("cp932", "品名,数量,産地\nりんご,30,青森\nみかん,25,愛媛"),
         ("cp1252", "nombre;ciudad\nMuñoz;Logroño\nIbáñez;Cádiz"),
+        ("cp1252", "Description,Amount\nTrain to Leeds,£48.20\nHotel,£112.00\nLunch,£9.75"),
+        ("cp1250", "imię;miasto\nŁukasz Wójcik;Łódź\nMałgorzata Dąbrowska;Świnoujście"),
+        ("iso8859-2", "Zażółć gęślą jaźń. Proszę wysłać zamówienie na adres w Świnoujściu, są tam nasze magazyny."),
+        ("cp1253", "Άννα;Αθήνα\nΆγγελος;Θεσσαλονίκη\nΓιώργος;Άρτα"),
+        ("iso8859-7", "Άννα;Αθήνα\nΆγγελος;Θεσσαλονίκη\nΓιώργος;Άρτα"),
+        ("cp1254", "ad;şehir\nAyşe Yılmaz;İstanbul\nÇağrı Doğan;Eskişehir"),
+        ("cp1256", "الاسم;المدينة\nأحمد;القاهرة\nفاطمة;الرياض"),
+        ("cp874", "ชื่อ,จังหวัด\nสมชาย,เชียงใหม่\nสุดา,กรุงเทพมหานคร"),
+        ("gb18030", "姓名,城市\n王伟,北京\n李娜,上海"),
     ],
 )
 async def test_a_guessed_encoding_is_named(read, encoding, text):
