@@ -40,8 +40,10 @@ class Services(LoopbackServer):
         assert request.headers["Authorization"] == f"Bearer {KEY}"
         assert body["model"] in ImageModel.__args__
         assert all(set(body) <= set(each.__annotations__) for each in ImageGenerateParams.__args__)
-        Image.new("RGB", (64, 64), "red").save(png := BytesIO(), "PNG")
-        image = {"b64_json": base64.b64encode(png.getvalue()).decode()}
+        if not body["prompt"]:
+            return web.json_response({"detail": "The prompt is empty."}, status=400)
+        Image.new("RGB", (64, 64), "red").save(picture := BytesIO(), body["output_format"])
+        image = {"b64_json": base64.b64encode(picture.getvalue()).decode()}
         return web.json_response(ImagesResponse(created=1, data=[image]).to_dict())
 
 
@@ -75,6 +77,8 @@ async def test_web_search(services, open_desk, model, tmp_path):  # noqa: F811
 
 async def test_image_generation(services, open_desk, model, tmp_path):  # noqa: F811
     desk = await open_desk(**recipe("draw", tmp_path))
-    model.script = [Answer(calls=[("draw", {"prompt": "A red square"})]), Answer(["Here it is."])]
+    attempts = [Answer(calls=[("draw", {"prompt": prompt})]) for prompt in ("", "A red square")]
+    model.script = [*attempts, Answer(["Here it is."])]
     await desk.ask("Draw a red square.", user="U012AB3CD")
-    assert any("picture.png" in shown for shown in desk.shown())
+    assert "The prompt is empty." in model.requests[1]["messages"][-1]["content"]
+    assert any("picture.jpg" in shown for shown in desk.shown())
