@@ -31,7 +31,7 @@ class _Page:
     text: str
     is_scan: bool
     is_doubtful: bool
-    """It is rotated or right-to-left, or has drawings or raised text."""
+    """Its text may not say what a person sees, as when it is rotated or has drawings."""
     pictures: int
     covered_passages: int
 
@@ -89,7 +89,7 @@ def _read_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, number: int) 
     is_rotated = page.get_rotation() != 0
     with closing(page.get_textpage()) as text_page:
         shapes = PageShapes(page, text_page)
-        content = PageText(text_page, shapes.covers if shapes.bars else None)
+        content = PageText(text_page, page.get_bbox(), shapes.covers if shapes.bars else None)
         text = "\n".join((*content.lines(), *_annotations(document, page))).rstrip()
     shares = _picture_shares(page)
     if any(char.isalnum() for char in text):
@@ -101,6 +101,8 @@ def _read_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, number: int) 
         or content.is_turned
         or content.is_right_to_left
         or content.has_raised_text
+        or content.is_out_of_order
+        or content.has_misnamed_glyphs
         or shapes.has_drawing
         or _has_drawn_annotation(page)
     )
@@ -139,8 +141,7 @@ def _unseen(request: ReadRequest, pages: list[_Page]) -> Iterator[str]:
         )
     if numbers := [str(page.number) for page in pages if page.is_doubtful]:
         yield tr(
-            "Pages of {name} with drawings or with rotated, raised or right-to-left text may be misread ({pages}). "
-            "Their images were left out, because {why}.",
+            "Some pages of {name} may be misread ({pages}). They need their images, which were left out because {why}.",
             name=name,
             pages=", ".join(numbers[:MAX_NAMED_PAGES]) + (", …" if len(numbers) > MAX_NAMED_PAGES else ""),
             why=why,

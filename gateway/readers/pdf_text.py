@@ -4,9 +4,10 @@ import ctypes
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
@@ -19,6 +20,12 @@ MAX_CELL_CHARS = 40
 COVERED = "█"
 _RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
 _ANGLE_SAMPLES = 50
+_UNNAMED = "\ufffd"
+_RECALLED_LINES = 200
+_MAX_GAP_IN_LINES = 20
+"""A wider gap lies between a header and a footer, which many files draw before the body."""
+Edges = tuple[float, float, float, float]
+"""Left, bottom, right and top."""
 Cell = tuple[float, str]
 """A left edge and a text."""
 
@@ -28,24 +35,41 @@ class _Box:
     left: float
     right: float
     height: float
+    middle: float
+
+    def is_above(self, other: "_Box") -> bool:
+        return self._shares_column(other) and self.middle - other.middle > max(self.height, other.height) / 2
+
+    def touches(self, other: "_Box") -> bool:
+        return self._shares_column(other) and abs(self.middle - other.middle) <= (self.height + other.height) / 2
+
+    def _shares_column(self, other: "_Box") -> bool:
+        return self.left <= other.right and other.left <= self.right
 
 
 class PageText:
-    def __init__(self, page: pdfium.PdfTextPage, is_covered: Callable[[int], bool] | None) -> None:
+    def __init__(self, page: pdfium.PdfTextPage, edges: Edges, is_covered: Callable[[int], bool] | None) -> None:
         self._page = page
         # Taken one by one, the characters keep the indexes by which their positions are asked.
-        self._chars = [chr(raw.FPDFText_GetUnicode(page, index)) for index in range(page.count_chars())]
+        self._chars = [
+            chr(raw.FPDFText_GetUnicode(page, index) or ord(_UNNAMED)) for index in range(page.count_chars())
+        ]
         if is_covered:
             self._chars = [
                 COVERED if char.strip() and is_covered(index) else char for index, char in enumerate(self._chars)
             ]
         self._text = "".join(self._chars)
         self._turns = self._quarter_turns()
+        self._paper = self._box_of(edges)
         self._x = ctypes.c_double()
         self._y = ctypes.c_double()
         self.is_turned = self._turns != 0
         self.is_right_to_left = bool(re.search(f"[{_RIGHT_TO_LEFT}]", self._text))
         self.has_raised_text = False
+        self.is_out_of_order = False
+        """Some of its text is drawn over or between what came before it."""
+        self.has_misnamed_glyphs = self._has_misnamed_glyphs()
+        self._line_boxes: deque[_Box] = deque(maxlen=_RECALLED_LINES)
         self.covered_passages = len(re.findall(f"{COVERED}[{COVERED} ]*", self._text)) if is_covered else 0
 
     def lines(self) -> list[str]:
@@ -72,13 +96,31 @@ class PageText:
         turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
         return turns.most_common(1)[0][0] if turns else 0
 
+    def _has_misnamed_glyphs(self) -> bool:
+        """A font may give no character for a glyph, or a wrong one. In many journals a minus sign reads as a 2."""
+        letters = (letter.start() for letter in re.finditer(r"\w", self._text))
+        numbers = (number.start() for number in re.finditer(r"\d\d+", self._text))
+        return (
+            _UNNAMED in self._text
+            or any(raw.FPDFText_HasUnicodeMapError(self._page, index) == 1 for index in letters)
+            or any(self._font(index) != self._font(index + 1) for index in numbers)
+        )
+
+    def _font(self, index: int) -> bytes:
+        name = ctypes.create_string_buffer(128)
+        raw.FPDFText_GetFontInfo(self._page, index, name, len(name), None)
+        return name.value
+
     def _upright(self, x: float, y: float) -> tuple[float, float]:
         return ((x, y), (-y, x), (-x, -y), (y, -x))[self._turns]
 
     def _box(self, index: int) -> _Box:
-        left, bottom, right, top = self._page.get_charbox(index, loose=True)
+        return self._box_of(self._page.get_charbox(index, loose=True))
+
+    def _box_of(self, edges: Edges) -> _Box:
+        left, bottom, right, top = edges
         (x1, y1), (x2, y2) = self._upright(left, bottom), self._upright(right, top)
-        return _Box(min(x1, x2), max(x1, x2), abs(y2 - y1))
+        return _Box(min(x1, x2), max(x1, x2), abs(y2 - y1), (y1 + y2) / 2)
 
     def _size(self, index: int) -> float:
         matrix = raw.FS_MATRIX()
@@ -117,19 +159,51 @@ class PageText:
         if self.is_right_to_left and re.search(f"[{_RIGHT_TO_LEFT}]", line):
             return self._cells_by_position(offset, line)
         cells: list[Cell] = []
-        previous_right = None
-        for word in re.finditer(r"\S+", line):
-            box = self._box(offset + word.start())
-            text = "".join(self._chars[offset + word.start() : offset + word.end()])
-            if previous_right is None or box.left - previous_right > 0.8 * box.height:
+        on_paper = set()
+        previous = None
+        for box, text in self._words(offset, line):
+            if previous is None or box.left - previous.right > 0.8 * box.height:
                 cells.append((box.left, text))
             else:
                 cells[-1] = (
                     cells[-1][0],
                     cells[-1][1] + ("" if text.startswith("^") and len(text) > 1 else " ") + text,
                 )
-            previous_right = self._box(offset + word.end() - 1).right
-        return cells
+            self.is_out_of_order |= previous is not None and previous.right - box.left > box.height
+            if box.touches(self._paper):
+                on_paper.add(len(cells) - 1)
+            previous = box
+        if previous:
+            self._note_line(replace(previous, left=cells[0][0]))
+        # A page that is cropped keeps the text beyond its edges.
+        return [(left, text if index in on_paper else f"[hidden: {text}]") for index, (left, text) in enumerate(cells)]
+
+    def _words(self, offset: int, line: str) -> Iterator[tuple[_Box, str]]:
+        """PDFium finds no gap that is made by spacing letters out, so two cells with a 3 and a 0 would read as 30."""
+        for word in re.finditer(r"\S+", line):
+            start = offset + word.start()
+            end = offset + word.end()
+            first = self._box(start)
+            last = self._box(end - 1)
+            # Only a word that is wide for its length is worth the time that it takes to measure each character.
+            if last.left - first.right > 0.5 * first.height * max(1, end - start - 1):
+                for index in range(start + 1, end):
+                    before = self._box(index - 1)
+                    box = self._box(index)
+                    if box.left - before.right > 0.5 * box.height:
+                        yield replace(first, right=before.right), "".join(self._chars[start:index])
+                        start = index
+                        first = box
+            yield replace(first, right=last.right), "".join(self._chars[start:end])
+
+    def _note_line(self, line: _Box) -> None:
+        """A heading that is drawn after the lines around it would seem to belong to other lines."""
+        self.is_out_of_order = self.is_out_of_order or any(
+            upper.is_above(line) and line.is_above(lower)
+            for upper, lower in pairwise(self._line_boxes)
+            if lower.middle < line.middle < upper.middle < lower.middle + _MAX_GAP_IN_LINES * line.height
+        )
+        self._line_boxes.append(line)
 
     def _cells_by_position(self, offset: int, line: str) -> list[Cell]:
         """PDFium reverses the letters of a ligature, and some whole words. So their places decide their order."""

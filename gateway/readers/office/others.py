@@ -17,6 +17,13 @@ _RTF_WORDS = {
 """anydoc follows bold and italic through RTF's groups and styles. So they stand in for hidden and raised text."""
 _RTF_WORD = re.compile(rb"\\\\|\\(b|i|%b)(?![a-zA-Z])(\d*)" % b"|".join(_RTF_WORDS))
 _RTF_ASIDE = re.compile(rb"\{(?:\\\*)?\\(annotation|(?:head|foot)er[lrf]?)(?![a-zA-Z]) ?")
+_RTF_NESTING = {
+    rb"\\itap[2-9]\d*": rb"\\itap1",
+    rb"\\nestcell(?![a-zA-Z]) ?": b" | ",
+    rb"\{\\\*\\nesttableprops": rb"\\par{\\*\\skipped",
+    rb"\{\\nonesttables": rb"{\\*\\skipped",
+}
+"""anydoc reads a table within a table out of order. So its rows become lines of the outer table's cell."""
 _BOF, _SHEET, _ROW, _COLUMNS, _OBJECT = 0x809, 0x85, 0x208, 0x7D, 0x5D
 _EOF = 0x0A
 _VALUES = (0x06, 0xBD, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E)
@@ -36,6 +43,8 @@ def prepare_rtf(request: ReadRequest) -> Prepared:
         return b"{\\footnote " + (b"Comment: " if aside[1] == b"annotation" else b"Header or footer: ")
 
     content = _RTF_ASIDE.sub(as_footnote, _RTF_WORD.sub(restyled, request.file.content))
+    for word, flat in _RTF_NESTING.items():
+        content = re.sub(word, flat, content)
     prepared = Prepared(content, bold=HIDDEN, italic=RAISED)
     prepared.unread["file"] = content.count(b"\\objdata")
     if re.search(rb"\\(revised|deleted)\b", request.file.content):

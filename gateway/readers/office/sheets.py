@@ -38,6 +38,7 @@ MAX_SKIPPED_ROWS = 50_000
 MIN_CELL_CHARS = 4
 """A cell takes at least one character and a separator."""
 NO_RESULT = "[formula with no saved result]"
+_NOT_XML = re.compile(r"[\0-\x08\v\f\x0e-\x1f\ufffe\uffff]")
 Place = tuple[int, int]
 """A row and a column, counted from 1."""
 
@@ -137,7 +138,7 @@ class _Workbook:
                 case "cfRule":
                     self.has_conditional_numbers |= element.get("dxfId") in self._number_rules
                 case "oddHeader" | "oddFooter":
-                    if margin := re.sub(r'&("[^"]*"|K\w{6}|\d+|[A-Z])', " ", element.text or "").split():
+                    if margin := re.sub(r'&("[^"]*"|K[\w+-]{6}|\d+|[A-Z])', " ", element.text or "").split():
                         sheet.remarks.append(f"[Header or footer: {' '.join(margin)}]")
         places = sorted(cells.keys() | added.keys())
         sheet.columns = kept_columns({column for _, column in places})
@@ -178,14 +179,16 @@ class _Workbook:
 
     def _marks(self, cell: Element, is_hidden: bool) -> list[Marks]:
         marks = [HIDDEN if is_hidden else PLAIN, STRUCK if cell.get("s") in self._struck_styles else PLAIN]
-        if cell.find("{*}f") is not None and not cell.findtext("{*}v") and cell.get("t") not in ("str", "inlineStr"):
+        value = cell.findtext("{*}v")
+        has_result = value or cell.get("t") == "inlineStr" or (value is not None and cell.get("t") == "str")
+        if cell.find("{*}f") is not None and not has_result:
             self.lacks_results = True
             marks.append((NO_RESULT, ""))
         return marks
 
     def _comments(self, name: str) -> dict[Place, str]:
         return {
-            _place(each.get("ref")): f" {comment(text_of(each))}"
+            _place(each.get("ref")): f" {comment(' '.join(_unescaped(text_of(each)).split()))}"
             for part in self._package.linked(name, "comments")
             for each in self._package.xml(part).iter("{*}comment")
         }
@@ -241,8 +244,14 @@ def _with_marked_runs(string: Element) -> Element:
             text.text = before + (text.text or "") + after
     for text in string.iter("{*}t"):
         # anydoc would make a space of a line break, and two numbers would read as one.
-        text.text = (text.text or "").replace("\n", "<br>")
+        text.text = re.sub(r"\r\n?|\n", "<br>", _unescaped(text.text or ""))
     return string
+
+
+def _unescaped(text: str) -> str:
+    """Excel writes a character that XML would not keep as its code, such as `_x000D_` for a carriage return."""
+    units = re.sub(r"_x([0-9A-Fa-f]{4})_", lambda code: chr(int(code[1], 16)), text)
+    return _NOT_XML.sub(" ", units.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def _struck_styles(styles: Element) -> set[str]:

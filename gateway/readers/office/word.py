@@ -19,6 +19,7 @@ from gateway.readers.office.package import (
     comment,
     is_on,
     kin,
+    link_id,
     local,
     nested,
     text_of,
@@ -58,6 +59,7 @@ def prepare(request: ReadRequest) -> Prepared:
     for name in (main, *package.linked(main, "footnotes", "endnotes")):
         root = package.xml(name)
         for body in root.iterfind("{*}body"):
+            prepared.preface = _margins(package, main, body)
             is_too_long = _trim(body, 2 * request.max_chars, _count_chars) < 0
             prepared.is_cut = _trim(body, MAX_ELEMENTS, _count_elements) < 0 or is_too_long
         _spell_out(root, comments)
@@ -68,10 +70,23 @@ def prepare(request: ReadRequest) -> Prepared:
         prepared.unread["file"] += len(root.findall(".//{*}altChunk") + root.findall(".//{*}subDoc"))
         package.write(name, root)
     prepare_charts(package, main, prepared)
-    margins = dict.fromkeys(text_of(package.xml(name)) for name in package.linked(main, "header", "footer"))
-    prepared.preface = [f"[Header or footer: {margin}]" for margin in margins if margin]
     prepared.content = package.packed()
     return prepared
+
+
+def _margins(package: Package, main: str, body: Element) -> list[str]:
+    """The headers and footers. Word keeps those for the first and the even pages after they are switched off."""
+    settings = package.xml(next(iter(package.linked(main, "settings")), ""))
+    switches = {"first": body.iter("{*}titlePg"), "even": settings.iter("{*}evenAndOddHeaders")}
+    off = {kind for kind, found in switches.items() if not any(is_on(attribute(each, "val", "1")) for each in found)}
+    references = body.iter("{*}headerReference", "{*}footerReference")
+    used = {link_id(each) for each in references if attribute(each, "type") not in off}
+    is_shown: dict[str, bool] = {}
+    for link, name in (package.links(main, "header") | package.links(main, "footer")).items():
+        text = text_of(package.xml(name))
+        is_shown[text] = is_shown.get(text, False) or link in used
+    margins = (text if shown else HIDDEN[0] + text + HIDDEN[1] for text, shown in is_shown.items() if text)
+    return [f"[Header or footer: {margin}]" for margin in margins]
 
 
 def _trim(parent: Element, allowance: int, cost: Callable[[Element], int]) -> int:

@@ -132,6 +132,15 @@ async def test_a_word_document_gives_its_headings_tables_margins_and_comments(re
     assert reading.notes == ("Left out of a.docx: 1 picture.",)
 
 
+@pytest.mark.parametrize(("is_on", "shown"), [(True, "For Acme"), (False, "[hidden: For Acme]")])
+async def test_a_first_page_header_that_is_switched_off_is_marked(read, is_on, shown):
+    document = docx.Document()
+    document.add_paragraph("Offer")
+    document.sections[0].first_page_header.add_paragraph("For Acme")
+    document.sections[0].different_first_page_header_footer = is_on
+    assert (await read("a.docx", saved(document))).text == f"[Header or footer: {shown}]\nOffer"
+
+
 async def test_a_long_word_document_is_cut(read):
     document = docx.Document()
     for number in range(100):
@@ -229,6 +238,16 @@ async def test_a_sheet_marks_what_is_hidden_merged_struck_or_added_and_may_have_
         "3: 10^6 [Comment: Too many]",
         "1048576:  |  |  | 2<br>300",
     ]
+
+
+async def test_excels_codes_for_characters_and_colours_are_not_shown(read):
+    def fill(book):
+        sheet = book.add_worksheet()
+        sheet.set_header("&C&K00-020Draft")
+        sheet.write_row(0, 0, ["1\r\n2", "a\x01b", "_x000D_"])
+
+    lines = (await read("a.xlsx", xlsx(fill))).text.splitlines()
+    assert (lines[1], lines[-1]) == ("[Header or footer: Draft]", "1: 1<br>2 | a b | _x000D_")
 
 
 async def test_slides_give_their_groups_tables_charts_and_notes(read):
@@ -337,6 +356,11 @@ OTHER_FORMATS = {
     ),
     "odp": (opendocument("presentation", f"<draw:page><draw:rect>{POWER}</draw:rect></draw:page>"), "[Slide 1]\n10^6"),
     "rtf": (rb"{\rtf1 {\b Caf\'e9} 10{\super 6} {\v no}{\strike 5}\par}", "Café 10^6 [hidden: no]~~5~~"),
+    "rtf-with-a-table-in-a-table": (
+        rb"{\rtf1 \trowd\cellx5000\pard\intbl\itap2 a\nestcell b\nestcell{\*\nesttableprops\trowd\cellx900\cellx1800"
+        rb"\nestrow}{\nonesttables Not shown\par}\pard\intbl\itap1 After\cell\row}",
+        "a | b |\nAfter",
+    ),
 }
 
 
@@ -398,9 +422,39 @@ def struck(canvas):
     canvas.line(50, 704, 70, 704)
 
 
+def heading_drawn_last(canvas):
+    for y, line in [(700, "Tea"), (620, "Cake"), (660, "Food")]:
+        canvas.drawString(50, y, line)
+
+
+def overprinted(canvas):
+    text = canvas.beginText(50, 700)
+    text.textOut("No. 300218 ")
+    text.setTextOrigin(73, 700)
+    text.textOut("300218")
+    canvas.drawText(text)
+
+
+def minus_named_two(canvas):
+    """Only a font of the file's own could draw that 2 as a minus sign, but the change of font is the same."""
+    text = canvas.beginText(50, 700)
+    for font, part in [("Courier", "2"), ("Helvetica", "5.4%")]:
+        text.setFont(font, 12)
+        text.textOut(part)
+    canvas.drawText(text)
+
+
 @pytest.mark.parametrize(
     ("page", "text"),
-    [(turned, f"{'Out':30}In\n{'':30}250"), (raised, "10^6"), (blacked_out, "Pay ███"), (struck, "500")],
+    [
+        (turned, f"{'Out':30}In\n{'':30}250"),
+        (raised, "10^6"),
+        (blacked_out, "Pay ███"),
+        (struck, "500"),
+        (heading_drawn_last, "Tea\nCake\nFood"),
+        (overprinted, "No. 300218 300218"),
+        (minus_named_two, "25.4%"),
+    ],
 )
 async def test_a_page_whose_text_may_mislead_also_goes_as_an_image_or_gets_a_note(read, page, text):
     reading = await read("a.pdf", pdf(page))
@@ -409,26 +463,56 @@ async def test_a_page_whose_text_may_mislead_also_goes_as_an_image_or_gets_a_not
     assert "may be misread (1)" in (await read("a.pdf", pdf(page), takes_images=False)).notes[0]
 
 
+async def test_two_columns_after_their_header_and_footer_need_no_image(read):
+    def page(canvas):
+        for x, y in [(50, 800), (50, 30), (50, 700), (50, 685), (300, 700), (300, 685)]:
+            canvas.drawString(x, y, f"At {x} and {y}")
+
+    assert (await read("a.pdf", pdf(page))).images == ()
+
+
+async def test_cells_that_are_made_by_spacing_out_digits_stay_apart(read):
+    reading = await read("a.pdf", pdf(lambda canvas: canvas.drawString(50, 700, "30", charSpace=40)))
+    assert reading.text.split() == ["[Page", "1]", "3", "0"]
+
+
+async def test_text_that_is_cropped_away_is_marked(read):
+    def page(canvas):
+        canvas.drawString(50, 700, "Price 40")
+        canvas.drawString(50, 100, "Cost 25")
+
+    assert (await read("a.pdf", pdf(page, cropBox=(0, 400, 595, 842)))).text == "[Page 1]\nPrice 40\n[hidden: Cost 25]"
+
+
 async def test_a_scan_gets_its_image_before_pages_that_have_text(read):
     reading = await read("a.pdf", pdf(*[raised] * 10, scan))
     assert "[Page 11]\n[This page is image 10 of this file.]" in reading.text
     assert "may be misread (10)" in reading.notes[0]
 
 
-async def test_arabic_is_read_from_the_right_with_its_ligatures_and_numbers_in_order(read):
-    """The page shows the glyphs A, B, 3 and 0. A stands for the two letters of "not", and B for one letter."""
-    letters = "2 beginbfchar <41> <06440627> <42> <0628> endbfchar"
+def pdf_with_glyph_names(glyphs, names):
+    letters = f"{len(names)} beginbfchar {' '.join(f'<{ord(each):X}> <{names[each]}>' for each in names)} endbfchar"
     cmap = f"begincmap 1 begincodespacerange <00> <FF> endcodespacerange {letters} endcmap"
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
         "<</Type/Pages/Kids[3 0 R]/Count 1>>",
         "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>",
-        "<<>>stream\nBT /F 12 Tf 50 50 Td (30 B A) Tj ET\nendstream",
+        f"<<>>stream\nBT /F 12 Tf 50 50 Td ({glyphs}) Tj ET\nendstream",
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/ToUnicode 6 0 R>>",
         f"<<>>stream\n{cmap}\nendstream",
     ]
     body = "".join(f"{number} 0 obj {each} endobj\n" for number, each in enumerate(objects, 1))
-    reading = await read("a.pdf", f"%PDF-1.4\n{body}trailer <</Root 1 0 R>>".encode())
+    return f"%PDF-1.4\n{body}trailer <</Root 1 0 R>>".encode()
+
+
+async def test_a_glyph_without_a_character_is_shown_as_unknown_and_its_page_goes_as_an_image(read):
+    reading = await read("a.pdf", pdf_with_glyph_names("oAce", {"A": "0000"}))
+    assert reading.text.endswith("trust the image.]\no\ufffdce")
+
+
+async def test_arabic_is_read_from_the_right_with_its_ligatures_and_numbers_in_order(read):
+    """The page shows the glyphs A, B, 3 and 0. A stands for the two letters of "not", and B for one letter."""
+    reading = await read("a.pdf", pdf_with_glyph_names("30 B A", {"A": "06440627", "B": "0628"}))
     assert reading.text.endswith("\n\u0644\u0627 \u0628 30")
 
 
@@ -501,3 +585,51 @@ async def test_an_outlook_mail_gives_its_sender_subject_and_text(read):
     streams = {f"__substg1.0_{number}001F": text.encode("utf-16-le") for number, text in properties.items()}
     reading = await read("a.msg", compound(streams | {"__properties_version1.0": b""}))
     assert reading.text.splitlines() == ["From: Ada <ada@example.org>", "Subject: Счёт", "", "Pay by Friday."]
+
+
+OLD_FORMAT = "I may miss comments, drawings, headers and what is hidden, raised or changed"
+
+
+async def test_an_old_word_document_gives_its_pieces_in_order_and_says_what_may_be_missed(read):
+    """Laid out as [MS-DOC] says. Word stores later edits apart, and a table of pieces gives the order of the text."""
+    first, second = "Café in ", "Москва.\rPay by Friday.\r"
+    length = len(first + second)
+    narrow, wide, is_narrow = 0xC00, 0x800, 1 << 30
+    pieces = struct.pack("<3I2xI2x2xI2x", 0, len(first), length, 2 * narrow | is_narrow, wide)
+    table = struct.pack("<BI", 2, len(pieces)) + pieces
+    word = bytearray(4096)
+    struct.pack_into("<HH2xH2xH", word, 0, 0xA5EC, 0xC1, 0x409, 0x1204)
+    struct.pack_into("<I", word, 0x4C, length)
+    struct.pack_into("<II", word, 0x1A2, 0, len(table))
+    word[wide : wide + 2 * len(second)] = second.encode("utf-16-le")
+    word[narrow : narrow + len(first)] = first.encode("cp1252")
+    reading = await read("a.doc", compound({"WordDocument": bytes(word), "1Table": table}))
+    assert reading.text == "Café in Москва.\nPay by Friday."
+    assert OLD_FORMAT in reading.notes[0]
+
+
+async def test_an_old_presentation_gives_its_last_saved_slides_and_says_what_may_be_missed(read):
+    """Laid out as [MS-PPT] says. The stream keeps what earlier saves wrote, and a directory names what counts."""
+
+    def record(kind, *parts, version=0):
+        return struct.pack("<HHI", version, kind, len(b"".join(parts))) + b"".join(parts)
+
+    def document(title, body):
+        slide = record(0x3F3, struct.pack("<5I", 2, 0, 2, 256, 0))
+        texts = (
+            record(0xF9F, struct.pack("<I", role)) + record(0xFA0, text.encode("utf-16-le"))
+            for role, text in enumerate([title, body])
+        )
+        return record(0x3E8, record(0xFF0, slide, *texts, version=0xF), version=0xF)
+
+    stream = document("Old price", "25")
+    offsets = []
+    for part in (document("Цена", "40 €"), record(0x3EE, version=0xF)):
+        offsets.append(len(stream))
+        stream += part
+    directory = record(0x1772, struct.pack("<3I", 2 << 20 | 1, *offsets))
+    edit = record(0xFF5, struct.pack("<IHBB4I2H", 256, 0, 0, 3, 0, len(stream), 1, 3, 1, 0))
+    user = record(0xFF6, struct.pack("<3I", 20, 0xE391C05F, len(stream + directory)))
+    reading = await read("a.ppt", compound({"PowerPoint Document": stream + directory + edit, "Current User": user}))
+    assert reading.text.splitlines() == ["## Цена", "40 €"]
+    assert OLD_FORMAT in reading.notes[0]
