@@ -26,6 +26,7 @@ services:
     environment:
       DRAFTWIRE_PORT: ${DRAFTWIRE_PORT:-8080}
       DRAFTWIRE_TOKEN: ${DRAFTWIRE_TOKEN:-}
+      TMPDIR: /data # large temporary files would take memory in /tmp
       # Empty means SQLite on the volume. The password goes beside the URL, where it needs no escaping.
       DRAFTWIRE_STORAGE_URL: ${DRAFTWIRE_STORAGE_URL:-${POSTGRES_PASSWORD:+postgresql://draftwire@postgres/draftwire}}
       PGPASSWORD: ${POSTGRES_PASSWORD:-}

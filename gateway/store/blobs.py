@@ -3,11 +3,14 @@
 import time
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select, tuple_
 
 from channels.files import File, StoredFile
 from gateway.store.scope import BotScope, insert_new, upsert
 from gateway.store.tables import blob_uses, blobs, inbox, is_pending, turns
+
+BATCH_BYTES = 4_000_000
+BATCH_USES = 100
 
 
 class Blobs:
@@ -49,6 +52,23 @@ class Blobs:
     def keep(self, db: Connection, job_id: int, hashes: Collection[str]) -> None:
         if hashes:
             db.execute(insert_new(db, blob_uses), [{"job": job_id, "hash": blob} for blob in hashes])
+
+
+def uses_in_batches(db: Connection, *uses: ColumnElement[bool], most: int | None = None) -> list[ColumnElement[bool]]:
+    """Conditions that each pick so few of these uses that releasing them is quick. SQLite overwrites every byte."""
+    size = select(func.length(blobs.c.content)).where(blobs.c.hash == blob_uses.c.hash).scalar_subquery()
+    query = select(blob_uses.c.job, blob_uses.c.hash, func.coalesce(size, 0)).where(*uses).limit(most)
+    batches: list[list[tuple[int, str]]] = []
+    room = 0
+    for job, blob, length in db.execute(query):
+        if not batches or length > room or len(batches[-1]) == BATCH_USES:
+            batches.append([])
+            room = BATCH_BYTES
+        batches[-1].append((job, blob))
+        room -= length
+    key = tuple_(blob_uses.c.job, blob_uses.c.hash)
+    # With only the pairs, SQLite would read the whole table.
+    return [blob_uses.c.job.in_({job for job, _ in batch}) & key.in_(batch) for batch in batches]
 
 
 def release_blobs(db: Connection, *uses: ColumnElement[bool]) -> None:

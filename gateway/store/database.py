@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import sqlite3
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -26,8 +27,11 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 TIMEOUT_S = 10.0
 CONNECTIONS = 8
+_SQLITE_SETTINGS = "PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
 STEPS_BETWEEN_CHECKS = 10_000
 """How many of its instructions SQLite runs before it asks whether a long transaction has been cancelled."""
+SHORT_LOCK_S = 0.5
+"""A command such as `forget` takes SQLite's lock for many short steps. Meeting one of those is no outage."""
 log = structlog.get_logger()
 
 
@@ -148,11 +152,18 @@ class Sqlite(Database):
         # Waiting for another program's lock would block the event loop, so `run` does the waiting.
         options = {"timeout": 0, "isolation_level": None}
         self.engine = create_engine(url.set(drivername="sqlite"), hide_parameters=True, connect_args=options)
-        event.listen(self.engine, "connect", lambda driver, _: driver.execute("PRAGMA foreign_keys=ON"))
+        event.listen(self.engine, "connect", lambda driver, _: driver.executescript(_SQLITE_SETTINGS))
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
         self._lock: IO[str] | None = None
+        self._file: IO[bytes] | None = None
         self._groups = GroupCommit(self._connect, self._thread)
+
+    @property
+    def descriptor(self) -> int:
+        """Of the file itself. It stays open, because closing any descriptor of a file ends SQLite's locks on it."""
+        self._file = self._file or self.path.open("r+b")
+        return self._file.fileno()
 
     def claim(self) -> None:
         try:
@@ -173,10 +184,20 @@ class Sqlite(Database):
         await super().open()
         # Only now, because it rewrites the header of a file that might have been refused.
         await self._persist(lambda: self.transact(_use_wal), self.bad_data)
+        try:
+            await self.transact(schema.rewrite_once)
+        except DBAPIError as error:
+            log.warning("the store's file was not rewritten, so replies will wait for `forget`", cause=cause_of(error))
 
     async def attempt(self, work: Work[T], *, urgent: bool = False) -> T:
-        result: T = await self._groups.submit(work)
-        return result
+        deadline = time.monotonic() + SHORT_LOCK_S
+        while True:
+            try:
+                return cast(T, await self._groups.submit(work))
+            except DBAPIError as error:
+                if not code_of(error).startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.005)
 
     async def transact(self, work: Work[T]) -> T:
         cancelled = threading.Event()
@@ -195,6 +216,8 @@ class Sqlite(Database):
         await self._groups.finish()
         await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
         self._thread.shutdown()
+        if self._file:
+            self._file.close()
         if self._lock:
             self._lock.close()
 

@@ -17,6 +17,8 @@ CANCELLED = "cancelled"
 """The key in a SQLite connection's `info` of an event that is set when its transaction should end."""
 BACKUP_STEP_PAGES = 2000
 TELL_EVERY_S = 10.0
+ZEROES_DELETED_ROWS = 1
+"""The `user_version` of a SQLite file that has had `secure_delete` since it was made or last rewritten."""
 _SCHEMA_LOCK = 0x4472616674
 _version = Table(
     "alembic_version",
@@ -54,6 +56,8 @@ def prepare(connection: Connection) -> None:
         metadata.create_all(connection, checkfirst=False)
         _version.create(connection)
         connection.execute(_version.insert().values(version_num=REVISIONS[-1]))
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql(f"PRAGMA user_version = {ZEROES_DELETED_ROWS}")
     elif revision != REVISIONS[-1]:
         try:
             backup = _back_up(connection, revision) if connection.dialect.name == "sqlite" else None
@@ -75,6 +79,29 @@ def migrate(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     upgrade(config, REVISIONS[-1])
+
+
+def zeroes_deleted_rows(connection: Connection) -> bool:
+    return connection.exec_driver_sql("PRAGMA user_version").scalar() == ZEROES_DELETED_ROWS
+
+
+def rewrite_once(connection: Connection) -> None:
+    """Rids a SQLite file of what older releases deleted. It is done now so that no reply waits for it in `forget`."""
+    if zeroes_deleted_rows(connection):
+        return
+    began_at = told_at = time.monotonic()
+
+    def is_cancelled() -> bool:
+        nonlocal told_at
+        if time.monotonic() - told_at > TELL_EVERY_S:
+            told_at = time.monotonic()
+            log.info("rewriting the store's file", seconds=round(told_at - began_at))
+        return bool(connection.info[CANCELLED].is_set())
+
+    cast(sqlite3.Connection, connection.connection.driver_connection).set_progress_handler(is_cancelled, 1000)
+    for statement in ("COMMIT", "VACUUM", f"PRAGMA user_version = {ZEROES_DELETED_ROWS}"):
+        connection.exec_driver_sql(statement)
+    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
 
 def _back_up(connection: Connection, revision: str) -> str:

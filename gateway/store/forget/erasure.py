@@ -19,7 +19,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Table, func, or_, sele
 from gateway.job import CLIENT_PREFIX, SCHEDULE_PREFIX, Forget
 from gateway.store import codec, tables
 from gateway.store.agent_sessions import erase_sessions
-from gateway.store.blobs import release_blobs
+from gateway.store.blobs import release_blobs, uses_in_batches
 from gateway.store.conversations import MAX_LEFT_OUT
 from gateway.store.errors import UnreadableRow
 from gateway.store.forget import others
@@ -68,6 +68,9 @@ class Erasure:
         steps: list[Step] = [Erasure._erase_retellings, Erasure._erase_remains_of_jobs]
         steps += [partial(Erasure._clean_conversations, keys=keys) for keys in _batches(shared)]
         steps += [partial(Erasure._clean_others_turns, ids=ids) for ids in _batches(holding)]
+        for ids in _batches(own_turns | own_jobs):
+            files = uses_in_batches(self._db, blob_uses.c.job.in_(ids))
+            steps += [partial(Erasure._erase_files, uses=uses) for uses in files]
         steps += [partial(Erasure._erase_turns, ids=ids) for ids in _batches(own_turns - last)]
         steps += [partial(Erasure._end_jobs, ids=ids) for ids in _batches(own_jobs - last)]
         for kind in KINDS:
@@ -195,6 +198,9 @@ class Erasure:
                 self._traces.conversations.add(row.conversation)
                 self._traces.sources.add((parts_of(row.conversation).chat, Source("post", str(row.id)).key))
         return ids
+
+    def _erase_files(self, uses: ColumnElement[bool]) -> None:
+        release_blobs(self._db, uses)
 
     def _erase_turns(self, ids: Collection[int]) -> None:
         # Their jobs end first, or the files of those that are pending would be spared.

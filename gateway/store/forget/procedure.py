@@ -8,35 +8,34 @@ import asyncio
 import time
 import uuid
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
 from sqlalchemy import URL, Connection, func, select
 
 from channels.inbound import Route, Sender
 from gateway.job import Forget
+from gateway.store import schema
 from gateway.store.bot_store import BotStore
 from gateway.store.database import Database, Sqlite
 from gateway.store.errors import StoreRefused, cause_of
 from gateway.store.forget.backups import backups_of, clean_backup, delete_partial_backups
 from gateway.store.forget.erasure import Erasure, Step
+from gateway.store.forget.remains import can_be_cleared, clear_remains
 from gateway.store.forget.traces import Traces
 from gateway.store.inbox import Arrival
 from gateway.store.leases import NOW
 from gateway.store.offline import transact_patiently
 from gateway.store.scope import under
-from gateway.store.tables import inbox, is_pending, leases, sources, turns
+from gateway.store.tables import inbox, leases, sources, turns
 from gateway.store.upkeep import MAX_REST_S, REST
 
-T = TypeVar("T")
 GATEWAY_ANSWERS_WITHIN_S = 30.0
 LOG_EMPTIES_WITHIN_S = 30.0
-LULL_COMES_WITHIN_S = 60.0
-QUICKLY_REWRITTEN_BYTES = 50_000_000
 TELL_EVERY_S = 5.0
 
 
@@ -52,44 +51,58 @@ class Report:
     """Those that the gateway did not make, and does not touch."""
 
 
+class _Teller:
+    """Says now and then how far a stage has come, if it takes long."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+        self._part_done: float | None = None
+
+    def reach(self, part_done: float) -> None:
+        self._part_done = part_done
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self._part_done = None
+        telling = asyncio.create_task(self._keep_telling(name))
+        try:
+            yield
+        finally:
+            telling.cancel()
+
+    async def _keep_telling(self, name: str) -> None:
+        for times in count(1):
+            await asyncio.sleep(TELL_EVERY_S)
+            part = "" if self._part_done is None else f"{self._part_done:.0%}, "
+            self._tell(f"{name} ({part}{times * TELL_EVERY_S:.0f} s so far)")
+
+
 async def forget(
     database: Database, bots: list[str], person: str, tell: Callable[[str], None] = lambda line: None
 ) -> Report:
     """`tell` is given a line now and then about a step that takes long."""
-
-    async def step(name: str, work: Awaitable[T]) -> T:
-        async def keep_telling() -> None:
-            for times in count(1):
-                await asyncio.sleep(TELL_EVERY_S)
-                tell(f"{name} ({times * TELL_EVERY_S:.0f} s so far)")
-
-        telling = asyncio.create_task(keep_telling())
-        try:
-            return await work
-        finally:
-            telling.cancel()
-
-    report, is_sole_user = Report(), _claim(database)
+    report, teller, is_sole_user = Report(), _Teller(tell), _claim(database)
     for bot in bots:
-        await step("deleting their records", _forget_in(database, bot, Traces(person), report, is_sole_user))
+        with teller.stage("deleting their records"):
+            await _forget_in(database, bot, Traces(person), report, teller, is_sole_user)
     if isinstance(database, Sqlite):
-        if not is_sole_user and database.path.stat().st_size > QUICKLY_REWRITTEN_BYTES:
-            await step("waiting for the replies under way", _wait_for_lull(database))
-        if not await step("rewriting the store's file", _rewrite_file(database)):
-            report.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
+        with teller.stage("clearing the store's file"):
+            if not await _clear_file(database, teller):
+                report.unfinished.append("another program is reading the store, so its write-ahead log was not emptied")
         delete_partial_backups(database.path)
         for backup in backups_of(database.path):
-            await step(f"cleaning {backup.name}", _forget_in_backup(backup, bots, person, report))
+            with teller.stage(f"cleaning {backup.name}"):
+                await _forget_in_backup(backup, bots, person, report, teller)
         report.other_copies = _other_copies_of(database.path)
     return report
 
 
-async def _forget_in_backup(path: Path, bots: list[str], person: str, report: Report) -> None:
+async def _forget_in_backup(path: Path, bots: list[str], person: str, report: Report, teller: _Teller) -> None:
     backup = Sqlite(URL.create("sqlite", database=str(path)))
     try:
         if await transact_patiently(backup, lambda db: clean_backup(db, bots, person)):
             report.cleaned_backups.append(path)
-        if not await _rewrite_file(backup):
+        if not await _clear_file(backup, teller):
             report.unfinished.append(f"another program is reading the backup {path}")
     except Exception as error:
         # It runs the migrations, which are arbitrary code, on a file that may be damaged.
@@ -98,12 +111,16 @@ async def _forget_in_backup(path: Path, bots: list[str], person: str, report: Re
         await backup.close()
 
 
-async def _forget_in(database: Database, bot: str, traces: Traces, report: Report, is_sole_user: bool) -> None:
+async def _forget_in(
+    database: Database, bot: str, traces: Traces, report: Report, teller: _Teller, is_sole_user: bool
+) -> None:
     def take(step: Step, db: Connection) -> Counter[str]:
         return Erasure(db, bot, traces).take(step)
 
     async def erase() -> None:
-        for step in await transact_patiently(database, lambda db: Erasure(db, bot, traces).plan(), writes=False):
+        steps = await transact_patiently(database, lambda db: Erasure(db, bot, traces).plan(), writes=False)
+        for done, step in enumerate(steps):
+            teller.reach(done / len(steps))
             began_at = time.monotonic()
             report.removed += await transact_patiently(database, partial(take, step))
             if not is_sole_user:
@@ -160,20 +177,17 @@ def _count_unattributed(db: Connection, bot: str) -> int:
     return db.scalar(unknown.where(under(turns.c.conversation, bot))) or 0
 
 
-async def _wait_for_lull(database: Sqlite) -> None:
-    """Rewriting the file cannot be done in steps, and nothing can be stored meanwhile. So the replies go first."""
-    at_work = select(inbox.c.id).where(is_pending).limit(1)
-    deadline = time.monotonic() + LULL_COMES_WITHIN_S
-    while await transact_patiently(database, lambda db: db.scalar(at_work), writes=False):
-        if time.monotonic() > deadline:
-            return
-        await asyncio.sleep(0.1)
+async def _clear_file(database: Sqlite, teller: _Teller) -> bool:
+    """Deleted rows leave remains in the file and in its log, also those that were deleted long ago."""
 
+    def clear(db: Connection) -> bool:
+        return clear_remains(database.name, database.descriptor, db.info[schema.CANCELLED], teller.reach)
 
-async def _rewrite_file(database: Sqlite) -> bool:
-    """Deleted rows stay in the file's free pages and in its log, also those that were deleted long ago."""
-    await transact_patiently(database, _vacuum)
-    # SQLite does not wait for a checkpoint that is under way, and a log this large makes the gateway begin one.
+    if not await transact_patiently(database, can_be_cleared, writes=False):
+        await transact_patiently(database, _vacuum)
+    elif not await database.transact(clear):
+        return False
+    # SQLite does not wait for a checkpoint that is under way, and the gateway begins one now and then.
     deadline = time.monotonic() + LOG_EMPTIES_WITHIN_S
     while not await transact_patiently(database, _empty_log, writes=False):
         if time.monotonic() > deadline:

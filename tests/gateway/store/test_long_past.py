@@ -13,7 +13,7 @@ import pytest
 from channels.inbound import Deletion, Route, Sender
 from channels.markup.page import Segment
 from gateway.job import Post
-from gateway.store import schema, tables, upkeep
+from gateway.store import blobs, schema, tables, upkeep
 from gateway.store.api_messages import ApiMessage, ApiMessages
 from gateway.store.database import create_database
 from gateway.store.forget import erasure
@@ -23,7 +23,6 @@ from gateway.store.inbox import Arrival
 from gateway.store.keys import conversation_key
 from gateway.store.records import Window
 from tests.daemon import Daemon, until
-from tests.fakes.model import Answer
 from tests.gateway.desk import DM, open_desk  # noqa: F401
 from tests.gateway.store import test_upgrade_of_rooms as rooms
 from tests.gateway.store.ageing import repeat_last_turn
@@ -107,6 +106,31 @@ async def test_retention_rests_between_its_batches(open_desk):  # noqa: F811
         await upkeep.prune(desk.services.database, 1)
     assert [rest > 0 for (rest,), _ in watched.sleep.call_args_list] == [True, True]
     assert (await desk.tables())["turns"] == []
+
+
+@pytest.mark.parametrize("by", ["retention", "forget"])
+async def test_large_files_are_deleted_one_at_a_time(open_desk, by):  # noqa: F811
+    desk, left = await open_desk(), set()
+    database = desk.services.database
+    await desk.ask()
+    [turn] = await database.run(lambda db: db.execute(tables.turns.select()).all())
+    for number in range(3):
+        await desk.store.blobs.save_as(turn.id, str(number), bytes(blobs.BATCH_BYTES))
+
+    def count_files(db):
+        left.add(db.exec_driver_sql("SELECT count(*) FROM blobs").scalar())
+
+    if by == "retention":
+        with patch.object(upkeep, "asyncio", wraps=asyncio) as watched:
+            watched.sleep = lambda seconds: database.run(count_files)
+            await upkeep.prune(database, 1e-9)
+    else:
+        for step in await database.run(lambda db: erasure.Erasure(db, desk.store.bot, Traces(turn.author)).plan()):
+            await database.run(
+                lambda db, step=step: erasure.Erasure(db, desk.store.bot, Traces(turn.author)).take(step)
+            )
+            await database.run(count_files)
+    assert left == {3, 2, 1, 0}
 
 
 async def test_a_cancelled_upgrade_ends_at_once_and_changes_nothing(tmp_path):
@@ -195,21 +219,6 @@ async def test_forget_takes_short_steps_and_finishes_a_run_that_was_cut_short_at
         runs = [await desk.services.database.transact(partial(cut_short, after=after)) for after in range(15)]
     assert max(most for most, _ in runs) == 4
     assert [left for _, left in runs] == [[0] * 7] * 15
-
-
-async def test_forget_lets_a_reply_end_before_it_rewrites_a_large_file(open_desk, model):  # noqa: F811
-    desk, gate, lines = await open_desk(), asyncio.Event(), []
-    model.script = [Answer(["one ", gate, "two"])]
-    await desk.say("hello")
-    database = create_database(desk.services.settings.storage.url.get_secret_value())
-    with patch.multiple("gateway.store.forget.procedure", TELL_EVERY_S=0.05, QUICKLY_REWRITTEN_BYTES=0):
-        forgetting = asyncio.create_task(forget(database, [], "2", lines.append))
-        await until(lambda: len(lines) > 3)
-        assert all(line.startswith("waiting for the replies") for line in lines)
-        gate.set()
-        assert not (await forgetting).unfinished
-    await database.close()
-    assert desk.shown() == ["one two"]
 
 
 async def test_forget_outlasts_a_checkpoint_that_is_refused(tmp_path, connect):
