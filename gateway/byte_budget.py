@@ -18,6 +18,8 @@ TRANSFER_BYTES = 44 * MB
 TEXT_BYTES = 16 * MB
 FILE_BYTES = 72 * MB
 WORKER_BYTES = 270 * MB
+LARGEST_RESULT_BYTES = 100 * MB
+"""The largest holds of transfers and of files together."""
 LONG_TEXT_BYTES = 20_000
 """A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
 TEXT_COPIES = 4
@@ -103,6 +105,12 @@ class MemoryBudget:
         """Files that are being read or sent, the results of tools, and what is parsed from a body."""
         self.workers = ByteBudget(WORKER_BYTES)
         """The processes that parse files."""
+
+    @asynccontextmanager
+    async def hold_result(self, size: int, person: str) -> AsyncIterator[None]:
+        """A tool's result may be more than the files' part allows. The rest is then taken from that of transfers."""
+        async with self.transfers.hold(max(0, size - self.files.largest), person), self.files.hold(size, person):
+            yield
 
 
 def return_freed_memory() -> None:

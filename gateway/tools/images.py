@@ -1,7 +1,8 @@
 """Prepares a tool's image for the model. A provider that cannot read an image refuses the whole request."""
 
 import zlib
-from base64 import b64decode, b64encode
+from base64 import b64encode
+from binascii import a2b_base64
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from io import BytesIO
@@ -22,7 +23,7 @@ _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 async def image_for_model(part: File | ImageContent, prepare: PrepareImage) -> ImageContent | None:
     """Returns None for a file that is not an image, and for a drawing in text, such as SVG."""
-    file = File("image", b64decode(part.data), part.media_type) if isinstance(part, ImageContent) else part
+    file = File("image", a2b_base64(part.data), part.media_type) if isinstance(part, ImageContent) else part
     if not file.media_type.startswith("image/") or is_text_type(file.media_type):
         return None
     if file.content.startswith(_PNG_SIGNATURE):
@@ -55,11 +56,12 @@ def _without_damaged_metadata(png: bytes) -> bytes:
 
     The sample image of MCP's reference server has such a chunk.
     """
-    kept, start = [_PNG_SIGNATURE], len(_PNG_SIGNATURE)
+    kept = BytesIO()
+    start = kept.write(_PNG_SIGNATURE)
     while start < len(png):
         # A chunk is its length, its name, its data and a checksum. An optional chunk's name begins in lower case.
-        chunk = png[start : start + 12 + int.from_bytes(png[start : start + 4])]
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
-            kept.append(chunk)
+        chunk = memoryview(png)[start : start + 12 + int.from_bytes(png[start : start + 4])]
+        if not png[start + 4 : start + 5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.write(chunk)
         start += len(chunk)
-    return b"".join(kept)
+    return kept.getvalue()

@@ -24,14 +24,11 @@ class CallShare:
         """Holds until the call ends. Only the first large size counts, since a holder must not wait for more."""
         if self._memory and size > UNCOUNTED_BYTES and not self._is_taken:
             self._is_taken = True
-            await self._held.enter_async_context(self._memory.files.hold(size, self._person))
-            # A connection's task may be waiting here for a call that has timed out.
-            if not self._memory:
-                await self.end()
+            await self._held.enter_async_context(self._memory.hold_result(size, self._person))
 
     def storing(self, size: int) -> AbstractAsyncContextManager[None]:
         """For a file that a tool attaches while it goes on running."""
-        return self._memory.files.hold(size, self._person) if self._memory and not self._is_taken else nullcontext()
+        return self._memory.hold_result(size, self._person) if self._memory and not self._is_taken else nullcontext()
 
     def downloading(self, size: int) -> AbstractAsyncContextManager[None]:
         return self._memory.transfers.hold(size, self._person) if self._memory else nullcontext()

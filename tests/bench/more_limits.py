@@ -14,7 +14,6 @@ from gateway.knowledge import files as knowledge_files
 from gateway.knowledge.folder import MAX_DOCUMENT_CHARS
 from gateway.tools.built_in import fetch, memory, schedules
 from gateway.tools.files import MAX_FILE_BYTES
-from gateway.tools.mcp.transports import MAX_EVENT_BYTES
 from tests.channels.web.site import Visitor, upload
 from tests.daemon import DRAFTWIRE, until
 from tests.fakes import mcp_server
@@ -125,7 +124,7 @@ def inputs(trial, pages):
     schedule = partial(tool, "schedule_create", in_s=3600)
     longest, years = "x" * schedules.MAX_CHARS, schedules.MAX_YEARS_AHEAD * YEAR_S
     typed, fact = "🙂" + "x" * (inbound.MAX_TEXT_CHARS - 1), "x" * memory.MAX_FACT_CHARS
-    past_event = MAX_EVENT_BYTES * 3 // 4
+    past_event = 38 * MB
     return {
         "a tool's text of 30,000 characters": lambda: tool("write", "x" * 30_000, size=30_000),
         "a tool's text of 10 million": lambda: tool("write", "[Truncated", size=10 * MB, people=4),
@@ -138,7 +137,7 @@ def inputs(trial, pages):
         "twenty files of 5 MB from an MCP program": lambda: tool("local_export", ATTACHED, size=5 * MB, people=20),
         "twenty files of 5 MB from MCP over HTTP": lambda: tool("remote_export", ATTACHED, size=5 * MB, people=20),
         "an MCP file of one byte more": lambda: tool("remote_export", "limit of 25 MB", size=large + 1),
-        "an MCP result of over 50 MB": lambda: tool("remote_export", "MCP call failed", size=past_event + 1),
+        "an MCP result of over 50 MB": lambda: tool("remote_export", "limit of 100 MB", size=past_event + 1),
         "ten fetched pages of 2 MB": lambda: tool("fetch_url", "few words", url=f"{page}/{fetch.MAX_BYTES}", people=10),
         "a page of one byte more": lambda: tool("fetch_url", "Only the first", url=f"{page}/{fetch.MAX_BYTES + 1}"),
         "a page behind 5 redirects": lambda: tool("fetch_url", "few words", url=f"{pages.url}/hop/5"),

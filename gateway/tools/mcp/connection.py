@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -19,11 +19,12 @@ from config.schema.tools import McpServerSettings
 from gateway.tools.context import CONTEXT_KEY, context_or_default, who_is_asking
 from gateway.tools.errors import SessionRejected, SignInNeeded, ToolError
 from gateway.tools.mcp import transports
+from gateway.tools.mcp.framing import ShortenedBody
 from gateway.tools.mcp.listing import list_tools, repair_tool_list
 from gateway.tools.mcp.oauth import WRONG_SECRET, remedy_for_wrong_secret
-from gateway.tools.mcp.results import output_of, size_of_result
+from gateway.tools.mcp.results import output_of
+from gateway.tools.mcp.spool import Spool
 from gateway.tools.output import OnUpdate, ToolOutput
-from gateway.tools.share import COPIES, current_share
 from providers.messages import ToolSpec
 
 CONNECT_TIMEOUT_S = 60
@@ -46,8 +47,7 @@ class McpConnection:
         self._scope = anyio.CancelScope()
         self._check_now = asyncio.Event()
         self._calls = 0
-        self._intake = asyncio.Lock()
-        """Held while a result waits for memory, so that the next ones stay with the server."""
+        self._spool = Spool(name)
         self._uses_sse = False
         self._http_status = 0
         self._tokens: deque[str] = deque(maxlen=4)
@@ -100,9 +100,6 @@ class McpConnection:
             _call_responses.reset(collecting)
             # An idle HTTP connection keeps this context, and would keep the bodies with it.
             responses.clear()
-        # Over streamable HTTP each result has a response of its own, and `CountedBody` holds that back.
-        async with nullcontext() if self._settings.url and not self._uses_sse else self._intake:
-            await current_share().take(COPIES * size_of_result(result))
         return output_of(result, send_files=self._settings.send_files, redact=self._redact)
 
     def explain(self, error: BaseException) -> str:
@@ -142,7 +139,7 @@ class McpConnection:
             self._watched_streams(),
             mode="legacy" if self._uses_sse else "auto",
             message_handler=self._on_message,
-            middleware=[repair_tool_list],
+            middleware=[repair_tool_list, self._spool.restore],
             cache=None,
             validate_tool_results=False,
         )
@@ -182,7 +179,7 @@ class McpConnection:
             self._http_status = response.status_code
         if request.method == "POST" and not response.is_redirect:
             _call_responses.get([]).append(response)
-            response.stream = transports.CountedBody(response, current_share())
+        response.stream = ShortenedBody(response, self._spool)
 
     def _hold_calls_until_checked(self) -> None:
         """A call that was sent on a failing connection could not be told whether it had run."""
@@ -194,12 +191,15 @@ class McpConnection:
 
     @asynccontextmanager
     async def _watched_streams(self) -> AsyncIterator[transports.Streams]:
-        async with self._transport() as (incoming, outgoing):
-            yield _WatchedStream(incoming, self._intake, self._hold_calls_until_checked), outgoing
+        try:
+            async with self._transport() as (incoming, outgoing):
+                yield _WatchedStream(incoming, self._hold_calls_until_checked), outgoing
+        finally:
+            self._spool.close()
 
     def _transport(self) -> AbstractAsyncContextManager[transports.Streams]:
         if not self._settings.url:
-            return transports.over_stdio(self._name, self._settings)
+            return transports.over_stdio(self._name, self._settings, self._spool)
         client = transports.http_client(self._settings, self._auth)
         client.event_hooks["response"].append(self._on_response)
         transport = transports.over_sse if self._uses_sse else transports.over_http
@@ -209,15 +209,12 @@ class McpConnection:
 class _WatchedStream(ObjectReceiveStream[Any]):
     """The SDK tells nobody that an idle server has gone, but it does close this stream."""
 
-    def __init__(self, stream: Any, intake: asyncio.Lock, on_close: Callable[[], None]) -> None:
+    def __init__(self, stream: Any, on_close: Callable[[], None]) -> None:
         self._stream = stream
-        self._intake = intake
         self._on_close = on_close
 
     async def receive(self) -> Any:
-        message = await self._stream.receive()
-        async with self._intake:
-            return message
+        return await self._stream.receive()
 
     async def aclose(self) -> None:
         self._on_close()

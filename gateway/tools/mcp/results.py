@@ -2,9 +2,10 @@
 
 import json
 import mimetypes
-from base64 import b64decode
+from binascii import a2b_base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from io import StringIO
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -17,6 +18,8 @@ from providers.messages import ImageContent
 
 MIN_REPEAT_CHARS = 200
 """A shorter value is left where it stands, since it may match by chance."""
+MAX_TEXT_CHARS = 1_000_000
+"""The gate cuts a result far sooner, but first joins its texts, where one emoji makes them all four times as large."""
 
 
 def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callable[[str], str]) -> list[Part]:
@@ -30,18 +33,41 @@ def output_of(result: types.CallToolResult, *, send_files: bool, redact: Callabl
             parts += _parts_of(block, for_chat, redact)
         except ValueError:
             parts.append(f"[The {block.type} content was left out, because it is not valid base64.]")
-    if result.structured_content is not None and not _is_repeated(result.structured_content, result.content):
+    structured = result.structured_content
+    has_room = _length_of(parts) <= MAX_TEXT_CHARS
+    if structured is not None and has_room and not _is_repeated(structured, result.content):
         payloads = {payload for block in result.content if len(payload := _payload_of(block)) >= MIN_REPEAT_CHARS}
-        parts.append(json.dumps(_without(payloads, result.structured_content), ensure_ascii=False))
-    parts = [redact(part) if isinstance(part, str) else part for part in parts]
+        parts.append(_start_of_json(_without(payloads, structured)))
+    parts = list(_shortened([redact(part) if isinstance(part, str) else part for part in parts]))
     if result.is_error:
         raise ToolError("\n\n".join(part for part in parts if isinstance(part, str)))
     return parts
 
 
-def size_of_result(result: types.CallToolResult) -> int:
-    """Structured content usually repeats the rest."""
-    return sum(len(_payload_of(block)) for block in result.content) * (1 if result.structured_content is None else 2)
+def _length_of(parts: Sequence[Part]) -> int:
+    return sum(len(part) for part in parts if isinstance(part, str))
+
+
+def _shortened(parts: Sequence[Part]) -> Iterator[Part]:
+    room = MAX_TEXT_CHARS
+    if _length_of(parts) > room:
+        yield f"[The result is longer than the limit of {room:,} characters. This is its start.]"
+    for part in parts:
+        if not isinstance(part, str):
+            yield part
+        elif room > 0:
+            yield part[:room]
+            room -= len(part)
+
+
+def _start_of_json(value: object) -> str:
+    """All of it, or somewhat more than `MAX_TEXT_CHARS`."""
+    text = StringIO()
+    for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
+        text.write(piece[: 2 * MAX_TEXT_CHARS])
+        if text.tell() > MAX_TEXT_CHARS:
+            break
+    return text.getvalue()
 
 
 def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str], str]) -> Iterator[Part]:
@@ -63,7 +89,7 @@ def _parts_of(block: types.ContentBlock, for_chat: bool, redact: Callable[[str],
 
 def _binary(name: str, data: str, media_type: str, for_chat: bool, redact: Callable[[str], str]) -> Iterator[Part]:
     # A blob may be text. Latin-1 maps each byte to one character and back, so all other bytes stay as they are.
-    content = redact(b64decode(data).decode("latin-1")).encode("latin-1")
+    content = redact(a2b_base64(data).decode("latin-1")).encode("latin-1")
     file = File(_with_extension(name, media_type), content, media_type)
     if for_chat:
         yield file

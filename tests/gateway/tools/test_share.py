@@ -44,6 +44,7 @@ async def test_a_large_result_waits_for_memory_and_gives_it_back(tool):
             assert not (await run(100)).is_error
             large = run(2 * MB)
             await until(lambda: memory.files._waiting)
+            assert not (await run(100)).is_error
             assert not large.done()
         assert not (await large).is_error
         async with memory.files.hold(memory.files.largest, "bob"):

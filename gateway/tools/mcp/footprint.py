@@ -1,0 +1,53 @@
+"""Works out how much memory a result will take, from its JSON as that arrives."""
+
+import re
+
+PLAIN_COPIES = 2.5
+"""Base64 is a string beside its JSON, and then beside the file and the file's redacted copy."""
+ESCAPED_COPIES = 3
+"""The parser has a further copy of a string with escapes."""
+WIDE_COPIES = 10
+"""One character such as an emoji makes Python store four bytes for each character of its whole string."""
+VALUE_BYTES = 400
+"""What one value takes beside its text, when it is parsed and then made into the SDK's models."""
+_WIDE_ESCAPE = re.compile(rb"\\u(?!00[0-7])")
+_LONGEST_ESCAPE = len(rb"\u0000")
+
+
+class Footprint:
+    def __init__(self) -> None:
+        self._settled = 0.0
+        self._is_in_string = False
+        self._length = 0
+        """Of the string that has not ended yet."""
+        self._copies = PLAIN_COPIES
+        self._carried = b""
+        """An end that may be half of an escape."""
+
+    @property
+    def size(self) -> int:
+        return int(self._settled + self._copies * self._length)
+
+    def add(self, piece: bytes) -> None:
+        # Escaped backslashes and quotes become another escape, so that each quote that is left begins or ends a string.
+        piece = (self._carried + piece).replace(rb"\\", rb"\n").replace(rb"\"", rb"\n")
+        cut = piece.find(b"\\", -_LONGEST_ESCAPE)
+        piece, self._carried = (piece, b"") if cut < 0 else (piece[:cut], piece[cut:])
+        first, *others = piece.split(b'"')
+        self._count(first)
+        for stretch in others:
+            self._settled += self._copies * self._length + 1
+            self._length = 0
+            self._copies = PLAIN_COPIES
+            self._is_in_string = not self._is_in_string
+            self._count(stretch)
+
+    def _count(self, stretch: bytes) -> None:
+        if not self._is_in_string:
+            self._settled += len(stretch) + VALUE_BYTES * sum(map(stretch.count, (b",", b"[", b"{")))
+            return
+        self._length += len(stretch)
+        if not stretch.isascii() or _WIDE_ESCAPE.search(stretch):
+            self._copies = WIDE_COPIES
+        elif b"\\" in stretch:
+            self._copies = max(self._copies, ESCAPED_COPIES)
