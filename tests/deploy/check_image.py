@@ -17,6 +17,7 @@ from tests.conftest import only
 from tests.daemon import free_port, until
 from tests.deploy.visitor import answers, drafts, status_of
 from tests.fakes.model import Answer, prose, words
+from tests.gateway.readiness import reported
 
 BUILT = Path(os.environ["DRAFTWIRE_TEST_IMAGE"])
 IMAGE = json.loads((BUILT / "image.json").read_text())["Docker"]["config"]
@@ -109,20 +110,20 @@ async def test_with_a_file_it_answers_reloads_finishes_on_sigterm_and_remembers(
     folder = container.mount("/config", "ro")
 
     def save(prompt):
-        config = {
-            "server": {"port": container.port},
+        container.config = {
+            "server": {"port": container.port, "token": "a-token-0123456789"},
             "providers": {"main": model.config()},
             "agents": {"default": {"provider": "main", "system_prompt": prompt}},
             "channels": {"bot": platform.config() | {"allow_from": ["*"]}},
         }
-        (folder / "saving").write_text(json.dumps(config))
+        (folder / "saving").write_text(json.dumps(container.config))
         (folder / "saving").replace(folder / "draftwire.yaml")
 
     save("Be brief.")
     await container.start()
     assert await container.healthy()
     save("Be thorough.")
-    await until(lambda: "settings reloaded" in container.log)
+    await until(lambda: reported(container, "config_applied_at"))
 
     deltas = [*prose(20), go_on := asyncio.Event(), *prose(20, first=20)]
     model.script.append(Answer(deltas))

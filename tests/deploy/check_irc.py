@@ -17,6 +17,8 @@ from tests.channels.plug_ins import SOUND, install
 from tests.daemon import Daemon, until
 from tests.fakes.model import Answer
 from tests.gateway.api.caller import Caller, clients
+from tests.gateway.conftest import Scene
+from tests.gateway.readiness import reload
 
 ENVIRONMENT = Path(os.environ["DRAFTWIRE_TEST_INSTALLS"], "env")
 DRAFTWIRE = ENVIRONMENT / "bin/draftwire"
@@ -106,10 +108,10 @@ async def test_a_broken_stream_an_approval_a_file_and_a_stop_only_append(begin, 
 async def test_access_rules_reload_and_the_api(begin, model):
     room = await begin(api=clients())
     await room.people.say("from a stranger", ROOM, user=3)
-    await until(lambda: room.people.user_id(3) in room.daemon.log)
+    await until(lambda: Scene(room.people, room.daemon).rows("SELECT 1 FROM outcomes WHERE outcome = 'refused'"))
     assert not model.requests
-    room.daemon.configure({"channels": {"bot": {"allow_from": ["*!*@127.0.0.1"]}}})
-    await until(lambda: "settings reloaded" in room.daemon.log)
+    await reload(room.daemon, {"channels": {"bot": {"allow_from": ["*!*@127.0.0.1"]}}})
+    assert room.people.user_id(3) in room.daemon.log
     await room.people.say("now admitted", ROOM, user=3)
     await room.sees("ok")
 

@@ -9,6 +9,7 @@ from tests.daemon import DRAFTWIRE, Daemon, free_port, merged, until
 from tests.deploy.shipped import CONFIGS, DEPLOY, POD, yaml
 from tests.deploy.visitor import answers, status_of
 from tests.fakes.telegram import FakeTelegram
+from tests.gateway.readiness import has_state
 from tests.real.postgres import postgres  # noqa: F401
 
 CLOSING_S = 5
@@ -80,7 +81,7 @@ async def test_pods_stay_ready_without_a_platform_but_not_without_the_store(tmp_
         try:
             for pod in pods:
                 await answers(pod.url + ready)
-                await until(lambda pod=pod: '"telegram"' in pod.log)
+                await until(lambda pod=pod: has_state(pod, "telegram", "down"))
                 assert await status_of(f"{pod.url}/readyz") == 503
             postgres.stop()
             for pod in pods:

@@ -50,6 +50,10 @@ class Gateway:
         self._numbers = itertools.count()
         self._flushing = set()
 
+    @property
+    def listeners(self):
+        return sum(session.socket is not None for session in self._sessions)
+
     def advice(self):
         limit = {"total": 1000, "remaining": 1000 - self.identified, "reset_after": 1000, "max_concurrency": 1}
         shards = len(self.other_servers) // 2000 + 1

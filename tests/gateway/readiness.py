@@ -59,6 +59,16 @@ async def has_state(daemon, channel, state):
         return (await response.json())["channels"].get(channel, {}).get("state") == state
 
 
+async def standing_by(daemon, channel="bot"):
+    """Waits until the daemon does not own this channel's bot."""
+    await until(lambda: has_state(daemon, channel, "standby"))
+
+
+async def metrics(daemon):
+    async with aiohttp.request("GET", f"{daemon.url}/metrics") as response:
+        return await response.text()
+
+
 async def store_outage(daemon):
     """Waits until the daemon has found that its store is unavailable."""
 

@@ -96,9 +96,10 @@ async def test_the_person_is_told_how_the_model_failed(platform, model, begin, a
     model.script = [answer]
     assert (await scene.ask("my private words")).startswith(shown)
     assert "disk on fire" not in platform.text()
+    assert (await scene.ask()).endswith("ok")
+    # A reply's last line is logged after its end is stored, but before the next reply begins.
     assert logged in scene.daemon.log
     assert "private words" not in scene.daemon.log
-    assert (await scene.ask()).endswith("ok")
 
 
 @only("telegram")

@@ -12,6 +12,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, FakeModel, prose, words
 from tests.fakes.platform import PRIVATE, WRITES, Place
+from tests.gateway.readiness import metrics
 
 THREAD = Place(2, group=True, thread=7)
 ASKING = {"default": {"tool_policy": {"current_time": "ask"}}}
@@ -70,7 +71,11 @@ async def test_a_ban_on_the_whole_bot_is_sat_out_by_every_chat(platform, model, 
     platform.fail("edit", "429:2")
     model.respond = lambda body: Answer(prose(40))
     await platform.say("hello")
-    await until(lambda: "rate limited" in scene.daemon.log)
+
+    async def has_heard_of_it():
+        return 'outcome="retry_after"' in await metrics(scene.daemon)
+
+    await until(has_heard_of_it)
     ban = next(call for call in platform.calls if call.outcome == "429:2")
     await platform.say("hello", Place(3), user=3)
     await scene.finished(2)

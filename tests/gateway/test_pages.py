@@ -14,6 +14,7 @@ from gateway.http.sessions import SESSION_S, Sessions, StoreAway
 from gateway.store.database import create_database
 from tests.channels.web.site import Site, Visitor, sites
 from tests.daemon import DRAFTWIRE, free_port, until
+from tests.gateway.readiness import has_state, reload, reported
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 TOKEN = "a-token-0123456789"
@@ -41,9 +42,7 @@ async def statuses(site, **headers):
 
 
 async def reconfigure(site, **server):
-    before = site.log.count("settings reloaded")
-    site.configure({"server": server})
-    await until(lambda: site.log.count("settings reloaded") > before)
+    await reload(site, {"server": server})
 
 
 async def test_host_and_origin_are_checked_and_allowed_hosts_apply_live(start):
@@ -71,7 +70,9 @@ async def test_beyond_loopback_the_pages_need_a_token(start):
     assert await statuses(site) == {403}
     assert "server.token" in await (await get(site, "/")).text()
     assert {(await get(site, path)).status for path in ("/healthz", "/readyz", "/metrics")} == {200}
-    await reconfigure(site, host="127.0.0.1")
+    # The status page is closed, so a new channel shows that the edit has been applied.
+    site.configure({"server": {"host": "127.0.0.1"}, "channels": {"second": {"type": "web"}}})
+    await until(lambda: has_state(site, "second", "connected"))
     assert await statuses(site) == {403}, "the listener is still where it was bound"
     await reconfigure(site, token=TOKEN)
     assert await statuses(site) == {401}
@@ -216,10 +217,11 @@ def test_guesses_come_back_with_time_and_addresses_are_apart(monkeypatch):
 async def test_an_empty_token_is_rejected_live(start):
     site = await start(server={"token": TOKEN})
     written = site.path.read_text()
-    for count, empty in enumerate(("#abc\n ", '""', '" "'), 1):
+    for empty in ("#abc\n ", '""', '" "'):
         site.path.write_text(written.replace(f'"{TOKEN}"', empty))
-        await until(lambda count=count: site.log.count("server.token: this is empty") == count)
+        assert "server.token: this is empty" in await until(lambda: reported(site, "config_error"))
         assert await statuses(site) == {401}
+        await reload(site, {})
 
 
 async def test_the_status_page_needs_no_web_channel_and_names_a_fault(tmp_path, model):

@@ -10,7 +10,7 @@ from tests.conftest import EVERY_PLATFORM, fake_platform, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import Place
-from tests.gateway.readiness import connected, readiness
+from tests.gateway.readiness import connected, metrics, readiness
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
 pytestmark = pytest.mark.postgres
@@ -59,7 +59,10 @@ async def test_the_other_replica_finishes_a_killed_owners_message(platform, mode
     assert (await other.ask("next")).endswith("ok")
 
 
-async def test_a_frozen_owner_makes_no_call_once_it_thaws(platform, model, pair):
+async def test_a_frozen_owner_makes_no_call_once_it_thaws(platform, model, pair, postgres, postgres_url):  # noqa: F811
+    def epoch():
+        return postgres.query(postgres_url, "SELECT epoch FROM leases")
+
     owner, other = await pair()
     draft = await drafting(owner, model)
 
@@ -77,16 +80,16 @@ async def test_a_frozen_owner_makes_no_call_once_it_thaws(platform, model, pair)
     # With the new owner frozen in its turn, whatever the platform or the model hears comes from the old one.
     other.daemon.process.send_signal(signal.SIGSTOP)
     await asyncio.sleep(0.3)
-    calls, requests = len(platform.calls), len(model.requests)
+    calls, requests, others_epoch = len(platform.calls), len(model.requests), epoch()
     owner.daemon.process.send_signal(signal.SIGCONT)
-    await until(lambda: "lease lost" in owner.daemon.log)
+    await metrics(owner.daemon)  # It has thawed once it answers.
     await asyncio.sleep(1)
-    heard, retaken = platform.calls[calls:], owner.daemon.log.count("lease taken") > 1
+    heard, retaken = platform.calls[calls:], epoch() != others_epoch
     assert len(model.requests) == requests
     # On a slow machine the new lease may run out meanwhile, and then it rightly connects again.
     assert not [call for call in heard if not retaken or (call.place and call.op != "history")]
-    await until(lambda: owner.daemon.log.count("lease taken") > 1)
-    await readiness(owner.daemon, 200)
+    await connected(owner.daemon)
+    assert epoch() != others_epoch and "lease lost" in owner.daemon.log
     await owner.ask("last")
     first, *later = platform.messages()
     assert (first.id, words(first.text)) == (draft.id, words(prose(30, 2)))
@@ -132,12 +135,12 @@ async def test_adding_a_replica_loses_no_new_conversation(platform, model, begin
     async with fake_platform("matrix") as second:
         channels = {"second": second.config() | {"allow_from": ["*"]}}
         common = {"storage": {"url": postgres_url}, "channels": channels}
-        first = await begin({"auto_thread": True}, **common)
+        await begin({"auto_thread": True}, **common)
         await second.connected.wait()
         joining = asyncio.create_task(begin({"auto_thread": True}, home="newcomer", wait=False, **common))
         places = []
         async with asyncio.timeout(60):
-            while "listening handed over" not in first.daemon.log:
+            while platform.gateway.identified < 2 or platform.gateway.listeners > 1:
                 places.append(place := Place(len(places) + 1, group=True))
                 await platform.say("hello", place, user=place.chat)
                 await asyncio.sleep(0.2)

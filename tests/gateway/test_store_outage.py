@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
-from tests.gateway.readiness import readiness, store_outage
+from tests.gateway.readiness import readiness, standing_by, store_outage
 from tests.real.postgres import PASSWORD, postgres, postgres_url  # noqa: F401
 
 
@@ -91,7 +91,7 @@ async def test_postgres_goes_away_in_mid_reply(platform, model, begin, postgres,
     await platform.say("during")
     await readiness(scene.daemon, 503)
     if past_the_lease:
-        await until(lambda: "lease lost" in scene.daemon.log)
+        await standing_by(scene.daemon)
     await asyncio.to_thread(postgres.start)
     await scene.sees("ok")
     await readiness(scene.daemon, 200)
@@ -118,7 +118,8 @@ async def test_it_starts_before_postgres_and_waits(platform, model, begin, postg
 @pytest.mark.postgres
 @only("telegram")
 async def test_a_wrong_password_ends_the_start_with_its_cause(platform, launch, postgres_url):  # noqa: F811
-    daemon = await launch(platform, storage={"url": postgres_url.replace(PASSWORD, "not-the-one")}, wait=False)
+    url = postgres_url.replace(PASSWORD, "not-the-one")
+    daemon = await launch(platform, storage={"url": url}, wait=False, warm=True)
     assert await daemon.process.wait() == 2
     assert "password authentication failed" in daemon.log
     assert "not-the-one" not in daemon.log and "Traceback" not in daemon.log
@@ -128,7 +129,7 @@ async def test_a_wrong_password_ends_the_start_with_its_cause(platform, launch, 
 async def test_a_second_process_on_the_same_file_is_refused(platform, begin, launch, tmp_path):
     scene = await begin()
     (link := tmp_path / "link.db").symlink_to(scene.daemon.home / "data" / "draftwire.db")
-    second = await launch(platform, home="second", storage={"url": f"sqlite:///{link}"}, wait=False)
+    second = await launch(platform, home="second", storage={"url": f"sqlite:///{link}"}, wait=False, warm=True)
     assert await second.process.wait() == 2
     assert "another Draftwire process is using" in second.log
     assert await scene.ask() == "ok"

@@ -53,6 +53,8 @@ async def test_our_commands_are_recognised_with_an_empty_store(connect, platform
 async def test_nothing_is_replaced_while_the_present_commands_cannot_be_read(connect, platform):
     platform.fail("list_commands", "blocked")
     with capture_logs() as logs:
-        await connect()
-        await until(lambda: "not registered" in str(logs))
-    assert platform.count(op="commands") == 0
+        bot = await connect()
+        await until(lambda: platform.count(op="list_commands"))
+        # The refusal has been dealt with by the time that a later call is answered.
+        await bot.channel.send(await bot.route(), contract.words("later"), "nonce")
+    assert platform.count(op="commands") == 0 and "not registered" in str(logs)

@@ -116,11 +116,12 @@ async def test_a_call_that_is_given_up_does_not_block_the_next(bot, platform):
     assert platform.text() == "new"
 
 
-async def test_a_read_given_up_in_a_global_429_does_not_block_later_calls(bot, platform, caplog):
+async def test_a_read_given_up_in_a_global_429_does_not_block_later_calls(bot, platform):
     route = await bot.route()
     platform.fail("history", "global:0.3")
     reading = asyncio.create_task(bot.channel.missed(route, "1", 0))
-    await until(lambda: "Global rate limit" in caplog.text)
+    await until(lambda: platform.count(outcome="global:0.3"))
+    await asyncio.sleep(0.05)  # The SDK reads the refusal, and begins to sit it out.
     reading.cancel()
     async with asyncio.timeout(20):
         await bot.channel.send(route, words("through"), "nonce")

@@ -7,7 +7,7 @@ import pytest
 from tests.daemon import free_port, until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import PRIVATE, Place
-from tests.gateway.readiness import readiness
+from tests.gateway.readiness import has_state, readiness
 
 pytestmark = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
@@ -103,7 +103,9 @@ async def test_debug_logs_hold_neither_token_nor_text(platform, model, launch):
     await delivered(platform, deltas)
     secret, platform.token = platform.token.split(":")[1], "4242:replaced"
     await platform.say("this ends the poll")
-    await until(lambda: "refused the token" in daemon.log)
+    await until(lambda: has_state(daemon, "bot", "down"))
+    await daemon.stop()
+    assert "refused the token" in daemon.log
     assert not [leak for leak in (secret, "confidential", "r1w0") if leak in daemon.log]
 
 

@@ -12,7 +12,7 @@ from tests.channels.web.test_status import bot_on, telegram  # noqa: F401
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import Place
-from tests.gateway.readiness import reload
+from tests.gateway.readiness import reload, reported
 from tests.gateway.test_accounting import draftwire
 from tests.outcomes import replied
 
@@ -34,7 +34,7 @@ async def test_only_the_admins_token_opens_it(start, visitor):
 
     assert await statuses() == {403}
     site.configure({"server": {"token": TOKEN, "admin_token": TOKEN}})
-    await until(lambda: "is the same as another token" in site.log)
+    assert "is the same as another token" in await until(lambda: reported(site, "config_error"))
     await reload(site, {"server": {"admin_token": ADMIN}})
     assert (await statuses(), await statuses(TOKEN), await statuses(ADMIN)) == ({401}, {401}, {200, 404})
     for query in ("since=yesterday", "entry=" + "9" * 30, "after=x"):

@@ -20,7 +20,7 @@ from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import GROUP, Place
-from tests.gateway.readiness import readiness
+from tests.gateway.readiness import readiness, standing_by
 from tests.gateway.store.samples import ODD, question
 from tests.real.postgres import postgres, postgres_url  # noqa: F401
 
@@ -81,7 +81,8 @@ async def test_a_schedule_stops_when_its_owner_loses_their_role_or_leaves(platfo
         await scene.ask("remind me", GROUP, user=user)
     platform.roles[7], platform.roles[8] = [], None
     await fall_due(scene)
-    await until(lambda: len(reminders(platform)) == 2 and "no longer allowed" in scene.daemon.log)
+    await until(lambda: len(reminders(platform)) == 2)
+    await until(lambda: scene.rows("SELECT cause FROM outcomes WHERE cause LIKE '%no longer allowed%'"))
     assert {shown.place for shown in reminders(platform) if not shown.place.group} == {Place(8)}
     assert platform.pings == ["<@9>"]
 
@@ -132,7 +133,7 @@ async def test_a_schedule_that_falls_due_during_a_takeover_fires_once(platform, 
     await other.sees("Water the ferns")
     if how == signal.SIGSTOP:
         owner.daemon.process.send_signal(signal.SIGCONT)
-        await until(lambda: "lease lost" in owner.daemon.log)
+        await standing_by(owner.daemon)
     await other.sync()
     assert len(reminders(platform)) == 1
     assert [scene.daemon.log.count("schedule fired") for scene in (owner, other)] == [0, 1]

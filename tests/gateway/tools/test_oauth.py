@@ -21,6 +21,7 @@ from tests.fakes import mcp_server
 from tests.fakes.mcp_oauth import Authority
 from tests.fakes.mcp_server import serving
 from tests.fakes.model import Answer
+from tests.gateway.readiness import reported
 from tests.gateway.tools.calling import call, in_chat, names, started
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
@@ -147,7 +148,11 @@ async def test_the_command_signs_a_running_gateway_in_and_no_token_is_shown(plat
         agents = {"default": {"tools": ["s_about"], "tool_policy": {"s_*": "allow"}}}
         sections = {"tools": {"mcp": {"s": server}}, "agents": agents, "logging": {"level": "debug"}}
         daemon = await launch(platform, warm=True, **sections)
-        await until(lambda: "draftwire mcp login s" in daemon.log)
+
+        async def asks_for_a_sign_in():
+            return "draftwire mcp login s" in str(await reported(daemon, "problems"))
+
+        await until(asks_for_a_sign_in)
 
         command = DRAFTWIRE, "mcp", "login", "s", "--config", daemon.path
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
@@ -163,7 +168,7 @@ async def test_the_command_signs_a_running_gateway_in_and_no_token_is_shown(plat
         await platform.say("hello")
         await until(lambda: "Done." in platform.text())
         assert "Bearer [redacted]" in model.requests[-1]["messages"][-1]["content"]
-        assert authority.refreshes == 1
+        assert authority.refreshes == 1 and "draftwire mcp login s" in daemon.log
         assert not [token for token in authority.issued if token in f"{daemon.log}{output}{model.requests}"]
 
         settings = load(daemon.path, installed_platforms()).settings

@@ -32,7 +32,7 @@ from tests.fakes.mcp_server import serving
 from tests.fakes.model import Answer
 from tests.fakes.platform import GROUP, PRIVATE, Place
 from tests.gateway.desk import DM, ROOM, open_desk, with_private_chats  # noqa: F401
-from tests.gateway.readiness import readiness
+from tests.gateway.readiness import connected, readiness
 from tests.real.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 LINK = r"http://127\.0\.0\.1:\d+/connect/[0-9a-f]{32}"
@@ -212,7 +212,7 @@ async def test_a_takeover_in_the_middle_of_a_sign_in(platform, begin, tracker, m
         async with http.post(page, data={"name": "alice"}, allow_redirects=False) as response:
             # A load balancer now sends the browser to the replica that is left.
             callback = response.headers["Location"].replace(owner.daemon.url, other.daemon.url)
-        await until(lambda: '"answering"' in other.daemon.log, 60)
+        await connected(other.daemon)
         async with http.get(callback) as response:
             await platform.say(f"/connections {re.search(CODE, await response.text())[1]}")
     await other.sees("secret of alice")

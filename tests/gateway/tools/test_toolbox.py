@@ -182,14 +182,15 @@ async def test_dead_and_silent_servers_do_not_stop_replies(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("ticks", range(3))
-async def test_closing_as_a_server_restarts(ticks, monkeypatch):
+async def test_closing_as_a_server_restarts(ticks, monkeypatch, tmp_path):
     monkeypatch.setattr(supervision, "FIRST_PAUSE_S", 0)
     before = children()
-    with capture_logs() as logs:
-        async with asyncio.timeout(50), started(mcp={"brief": {"command": sys.executable, "args": ["-c", ""]}}):
-            await until(lambda: len(logs) > 1)
-            for _ in range(ticks):
-                await asyncio.sleep(0)
+    (starts := tmp_path / "starts").touch()
+    brief = {"command": "sh", "args": ["-c", 'echo >> "$0"', str(starts)]}
+    async with asyncio.timeout(50), started(mcp={"brief": brief}):
+        await until(lambda: starts.stat().st_size > 1)
+        for _ in range(ticks):
+            await asyncio.sleep(0)
     # A process that is cancelled as it starts is killed at once, but asyncio collects it a moment later.
     await until(lambda: children() == before)
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 
+import psutil
 import pytest
 
 from tests.conftest import only
@@ -116,7 +117,8 @@ async def test_earlier_sessions_are_the_conversations_own(meet, agent, platform,
 async def test_an_idle_or_dropped_session_is_restored(meet, agent, platform, received, capabilities):
     chat = await meet(agent(*capabilities, idle_session_s=0.5))
     await chat.ask("hello")
-    await until(lambda: "idle sessions closed" in chat.daemon.log)
+    # An agent that cannot close a session is ended instead.
+    await until(lambda: received("session/close") or not psutil.Process(chat.daemon.process.pid).children())
     await chat.ask("drop")
     assert len(received("initialize")) == (1 if "close" in capabilities else 2)
     assert (await chat.ask("again")).endswith("Heard again.")
@@ -194,7 +196,9 @@ async def test_a_follow_up_reaches_the_agent_once_across_a_kill(meet, agent, pla
     await platform.say("hold")
     await chat.sees("Working on it.")
     await platform.say(f"/steer {word}")
-    await until(lambda: "follow-up taken" in chat.daemon.log or "follow-up waits" in chat.daemon.log)
+    await until(lambda: received("_session/steering"))
+    # Until the store has the agent's refusal, the follow-up counts as sent.
+    await until(lambda: word == "taken" or chat.stored('"handed_over":false'))
     await chat.daemon.kill()
     await chat.daemon.start(platform)
     await chat.sees("Heard declined." if word == "declined" else "interrupted by a restart")

@@ -80,6 +80,9 @@ async def test_it_streams_asks_is_counted_and_resumes(name, meet, platform, tmp_
 @pytest.mark.parametrize("name", ["claude", "codex"])
 async def test_it_is_steered(name, meet, platform, tmp_path):
     async with coding_agent(name, tmp_path) as (config, model):
+        # A copy of what the agent says shows when it has taken the follow-up.
+        said = tmp_path / "said"
+        config |= {"command": "sh", "args": ["-c", '"$@" | tee "$0"', str(said), config["command"], *config["args"]]}
         chat, work = await meet(config, {"on_busy": "steer"}), tmp_path / "work"
         waiting = running(name, "touch begun; until [ -e go ]; do sleep 0.1; done; touch ended")
         model.script = [Answer(["Let me."], calls=[waiting]), Answer(["Blue."])]
@@ -87,7 +90,7 @@ async def test_it_is_steered(name, meet, platform, tmp_path):
         await decide(platform, granted=True)
         await until((work / "begun").exists, 30)
         await platform.say("Make it blue")
-        await until(lambda: "follow-up taken" in chat.daemon.log)
+        await until(lambda: b'"injected"' in said.read_bytes())
         (work / "go").touch()
         await chat.sees("Blue.")
         await chat.finished()
