@@ -7,6 +7,7 @@ the send count as having had no effect. Where the platform cannot be searched, t
 
 import asyncio
 import math
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import cast
@@ -53,16 +54,30 @@ class Finder:
         except ChannelError as error:
             log.warning("cannot look for a message that may have been sent", cause=str(error))
             self._can_look = error.transient
+            screen.looked_at = 0.0
+
+    async def _look_twice(self, is_found: Callable[[], Awaitable[bool]]) -> bool:
+        """The first look is stored, or a process that keeps dying during the pause would never get to the second."""
+        screen = self._screen
+        if not screen.looked_at:
+            if await is_found():
+                return True
+            screen.looked_at = time.time()
+            await self._caller.store_screen()
+        await asyncio.sleep(min(SECOND_LOOK_AFTER_S, screen.looked_at + SECOND_LOOK_AFTER_S - time.time()))
+        screen.looked_at = 0.0
+        return await is_found()
 
     async def _find_text(self) -> None:
         # One look from the earliest time serves all the tries of one call.
         earliest = {(send.op, send.nonce): send for send in reversed(self._screen.unanswered)}
-        for pause_s in (0, SECOND_LOOK_AFTER_S):
-            await asyncio.sleep(pause_s)
-            if any([await self._adopt(send) for send in earliest.values()]):
-                return
-        self._screen.forget_unanswered()
-        await self._caller.store_screen()
+
+        async def is_found() -> bool:
+            return any([await self._adopt(send) for send in earliest.values()])
+
+        if not await self._look_twice(is_found):
+            self._screen.forget_unanswered()
+            await self._caller.store_screen()
 
     async def _adopt(self, send: UnansweredSend) -> bool:
         if self._by_nonce:
@@ -84,12 +99,13 @@ class Finder:
 
     async def _find_file(self, key: str) -> None:
         find = partial(cast(FindsSent, self._channel).find_sent, self._route, "send_file", self._caller.nonce(key), 0.0)
-        for pause_s in (0, SECOND_LOOK_AFTER_S):
-            await asyncio.sleep(pause_s)
+
+        async def is_found() -> bool:
             if found := await self._look(find):
                 self._screen.record_upload(Upload(key, "sent", found[0]))
-                break
-        else:
+            return bool(found)
+
+        if not await self._look_twice(is_found):
             self._screen.forget_upload(key)
         await self._caller.store_screen()
 

@@ -17,7 +17,7 @@ from gateway.store.progress import Progress, UnansweredSend, Upload
 
 MAX_RESENDS = 5
 """If more messages than this vanish, something is deleting them on purpose."""
-MAX_UNANSWERED = 5
+MAX_UNANSWERED = 20
 REFUSALS = (BadMarkup, TooLong, NativeRefused, Refused, Forbidden)
 
 
@@ -51,6 +51,7 @@ class Screen:
         self.send_in_doubt = progress.sending
         """A message may exist whose id never arrived."""
         self.unanswered = progress.unanswered
+        self.looked_at = progress.looked_at
         self.idempotent_sends = channel.idempotent_sends
         self.native = native.way if native else None
         """The platform's own way of streaming, while this reply still uses it."""
@@ -73,7 +74,15 @@ class Screen:
         messages = tuple(posted.id for posted in self.posted)
         streams = tuple(posted.id for posted in self.posted if posted.stream)
         uploads = tuple(self.uploads.values())
-        return Progress(messages, streams, self.sends, self.send_in_doubt, uploads, unanswered=self.unanswered)
+        return Progress(
+            messages,
+            streams,
+            self.sends,
+            self.send_in_doubt,
+            uploads,
+            unanswered=self.unanswered,
+            looked_at=self.looked_at,
+        )
 
     def progress_during(self, step: TextStep) -> Progress:
         """What a restart must find if the process dies while this step creates a message."""

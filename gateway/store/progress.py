@@ -63,6 +63,8 @@ class Progress:
     """Where the delivery was stopped, if it was. A repair must know that after the job is gone."""
     unanswered: tuple[UnansweredSend, ...] = ()
     """The calls behind `sending`, oldest first."""
+    looked_at: float = 0.0
+    """When a first look found nothing of what is in doubt."""
 
     @property
     def all_messages(self) -> tuple[str, ...]:

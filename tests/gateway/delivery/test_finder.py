@@ -61,6 +61,20 @@ async def test_a_look_waits_out_a_rate_limit():
 
 
 @on_virtual_clock
+async def test_a_restart_between_the_two_looks_does_not_begin_them_again():
+    stage = Searchable()
+    stage.fail("send", OutcomeUnknown())
+    first = stage.begin("a")
+    answering = asyncio.create_task(answer(first, "one"))
+    while not first.progress.looked_at:
+        await asyncio.sleep(0.01)
+    answering.cancel()
+    first.task.cancel()
+    assert await answer(Live(stage, THREAD, id="a", progress=first.progress), "one")
+    assert (len(stage.made("find")), stage.texts()) == (2, ["one"])
+
+
+@on_virtual_clock
 async def test_a_reply_is_sent_again_when_only_the_looks_keep_failing():
     stage, began_at = Searchable(), now()
     stage.fail("send", OutcomeUnknown())
