@@ -44,7 +44,8 @@ class Author:
         errands, since = self._hear(messages[asked_at]["content"]), messages[asked_at + 1 :]
         check_request(self._errands, body, errands)
         for errand in errands:
-            if errand.steers:
+            # A follow-up that finds its question still waiting is answered together with it.
+            if errand.steers and errand.steers not in errands:
                 _end_steered(errand.steers, json.dumps(messages))
         offered = [tool["function"]["name"] for tool in body["tools"]]
         position = sum(message["role"] == "assistant" for message in since)

@@ -10,11 +10,11 @@ GRACE_S = 1
 
 
 class Deployment:
-    def __init__(self, home, config, platforms, ended_at):
-        """`ended_at` gets each moment at which work under way may have been cut off."""
+    def __init__(self, home, config, platforms, ended_at, rollouts):
+        """`ended_at` gets each moment at which work under way may have been cut off, and `rollouts` their spans."""
         self._platforms, self._ended_at = platforms, ended_at
         self._can_overlap = config["storage"]["url"].startswith("postgres")
-        self.kills, self.rollouts = 0, []
+        self.kills, self.rollouts = 0, rollouts
         self._current, self._spare = Daemon(home, config, warm=True), Daemon(home, config, warm=True)
         self._spare.path = home / "spare.yaml"
         self.public_url = self.url

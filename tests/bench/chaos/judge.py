@@ -218,7 +218,7 @@ class Judge:
             return False
         requested_at = min(self._witness.requests[errand.number].values())
         answers = [call.at for shown in self._texts[errand.number] for call in self._witness.writes[shown.id]]
-        return self._witness.next_kill(requested_at - 1) < max(answers, default=0)
+        return self._witness.was_restarted(requested_at - 1, max(answers, default=0))
 
     def _check_closed(self):
         for shown in self._witness.messages():

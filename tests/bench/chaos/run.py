@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from functools import partial
 
+from gateway.delivery import strays
 from gateway.store.database import create_database
 from tests.bench.chaos.author import MAX_SCHEDULE_DELAY_S, TOOLS, Author
 from tests.bench.chaos.client import Client, address
@@ -46,7 +47,7 @@ SHORT_LIFE_S, LONG_LIFE_S = 1.2, 3.0
 CAP_MB = 512
 KILLS_PER_ROLLOUT = 10
 PYTHON_TOOLS = ("note", "guarded_note", "restricted_note")
-UNFINISHED = "SELECT count(job) FROM inbox"
+UNFINISHED = f"SELECT count(job) + (SELECT count(*) FROM channel_state WHERE key = '{strays.KEY}') FROM inbox"
 
 
 class Chaos:
@@ -54,7 +55,7 @@ class Chaos:
         self.home, self.store_url, self.replies, self.kills, self.cap_mb = home, store_url, replies, kills, cap_mb
         self.dice, self.errands = random.Random(seed), Errands()
         self.author = Author(self.errands, self.dice)
-        self.witnesses, self.every_minute, self.killed_at = {}, {}, []
+        self.witnesses, self.every_minute, self.killed_at, self.rollouts = {}, {}, [], []
         self.tracker = Tracker()
 
     @property
@@ -70,7 +71,9 @@ class Chaos:
         async with AsyncExitStack() as stack:
             stack.callback(gc.unfreeze)
             model = await self._set_stage(stack)
-            daemon = self.daemon = Deployment(self.home, self._config(model), self.platforms, self.killed_at)
+            daemon = self.daemon = Deployment(
+                self.home, self._config(model), self.platforms, self.killed_at, self.rollouts
+            )
             memory = MemoryWatch(daemon, self.cap_mb)
             await daemon.start(*self.platforms)
             stack.push_async_callback(daemon.close)
@@ -103,7 +106,7 @@ class Chaos:
         for number, bot in enumerate(BOTS):
             platform = await stack.enter_async_context(fake_platform(bot.partition("_")[0], bot=4242 + number))
             platform.metered, platform.latency_s = False, 0.005
-            self.witnesses[bot] = Witness(platform, self.killed_at)
+            self.witnesses[bot] = Witness(platform, self.killed_at, self.rollouts)
             self.every_minute[bot] = self.errands.add("every minute", bot, PLACES[0], complete=True)
             self.errands.write(self.every_minute[bot], 1)
         prepare_tools(self.home)
@@ -250,6 +253,9 @@ class Chaos:
     def _keep_calls(self):
         """Writes the calls and the kills in one order, to trace a violation by."""
         lines = [(at, "killed") for at in self.killed_at]
+        lines += [
+            line for began, ended in self.rollouts for line in ((began, "rollout began"), (ended, "rollout ended"))
+        ]
         for bot, witness in self.witnesses.items():
             lines += [(c.at, f"{bot} {c.op} {c.outcome} {c.place} {c.args!s:.600}") for c in witness.platform.calls]
         (self.home / "calls").write_text("".join(f"{at:.2f} {line}\n" for at, line in sorted(lines)))

@@ -33,7 +33,8 @@ async def wait_for(condition):
 
 
 class Witness:
-    def __init__(self, platform, killed_at):
+    def __init__(self, platform, killed_at, rollouts=()):
+        self._rollouts = rollouts
         self.platform, self._killed_at = platform, killed_at
         self.writes = defaultdict(list)
         """By message, the calls that made or changed it."""
@@ -95,6 +96,10 @@ class Witness:
     def next_kill(self, after):
         index = bisect_right(self._killed_at, after)
         return self._killed_at[index] if index < len(self._killed_at) else float("inf")
+
+    def was_restarted(self, start, end):
+        """Whether a kill or a rollout came between these times. Either ends a request for approval."""
+        return self.next_kill(start) < end or any(began < end and start < ended for began, ended in self._rollouts)
 
     def excuse(self, shown, siblings=()):
         """Why the gateway could not know of this message, if it could not. `siblings` are those of the same reply."""
