@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from channels.base import Button, Content, Op
+from channels.base import Content, Op
 from channels.files import File
 from channels.inbound import Deferred, Earlier, Inbound, Route
 
@@ -48,6 +48,13 @@ class OwnMessage(NamedTuple):
     fingerprint: str
 
 
+class Reading(NamedTuple):
+    reply: str
+    """The id of the message that was sent in order to read another."""
+    message: OwnMessage | None
+    """None if the platform did not show it."""
+
+
 @runtime_checkable
 class NumbersMessages(Protocol):
     """Ids are numbers that rise by one, so the copy that a repeated send leaves can be found without reading a chat."""
@@ -56,10 +63,13 @@ class NumbersMessages(Protocol):
         """The highest id seen so far in the sequence that numbers this chat's messages, or 0. It makes no call."""
 
     def fingerprint(self, sent: Content | File) -> str:
-        """Stands for what a send shows. Empty if its copy could not be told from another message."""
+        """Stands for what a send shows. Empty for a file that the platform changes."""
 
-    async def set_buttons(self, route: Route, message_id: str, buttons: tuple[Button, ...]) -> OwnMessage:
-        """Changes nothing else. Raises `Unchanged`, or `Gone` unless it is one of the bot's messages in this chat."""
+    async def check_own(self, route: Route, message_id: str) -> OwnMessage | None:
+        """Raises `Gone` unless it is one of the bot's messages in this chat. Gives it if the answer shows it."""
+
+    async def reply_to(self, route: Route, message_id: str, content: Content) -> Reading:
+        """Replies to one of the bot's messages without a notification, because the answer to that shows it."""
 
 
 @runtime_checkable

@@ -91,7 +91,10 @@ class Channel(ABC, Generic[SettingsT]):
     catch_up_limits: ClassVar[tuple[Limit, ...]] = ()
     """The windows that each call of `missed` takes a slot from."""
     changing_audiences: ClassVar[bool] = False
-    """A private chat keeps its id when it becomes shared or passes to another person, so its route names the person."""
+    """A private chat keeps its id when it becomes shared or passes to another person, so its route names the person.
+
+    A write to such a route raises `NoLongerPrivate` once somebody else could read it.
+    """
     moving_chats: ClassVar[bool] = False
     """A shared chat may get a new id, which the adapter reports with `ChatMoved`."""
     learns_chats: ClassVar[bool] = False

@@ -10,19 +10,29 @@ import structlog
 from aiohttp import web
 from telegram import Bot, ReplyParameters
 
-from channels.abilities import OwnMessage
-from channels.base import Button, Channel, Content, Limit, Op, Sink
+from channels.abilities import OwnMessage, Reading
+from channels.base import Channel, Content, Limit, Op, Sink
 from channels.caching import remember
-from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, Misconfigured, Refused, TooLong, Unavailable
+from channels.errors import (
+    BadMarkup,
+    ChannelError,
+    Forbidden,
+    Gone,
+    Misconfigured,
+    Refused,
+    TooLong,
+    Unavailable,
+    Unchanged,
+)
 from channels.files import File
 from channels.inbound import Attachment, Event, Route, Sender
 from channels.markup.dialect import Dialect
 from channels.telegram import fingerprint
 from channels.telegram.dialect import DIALECT
-from channels.telegram.errors import DraftsNotOffered, Migrated
+from channels.telegram.errors import DraftsNotOffered, Migrated, NoInlineKeyboard
 from channels.telegram.inbound import DIRECT_TOPIC, Wordings, reactions_in, to_event
 from channels.telegram.listener import Listener, posted_update
-from channels.telegram.outbound import file_args, file_kind, keyboard_of, message_args, text_args
+from channels.telegram.outbound import file_args, file_kind, message_args, text_args
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.setup import (
@@ -184,10 +194,24 @@ class TelegramChannel(Channel[TelegramSettings]):
     def fingerprint(self, sent: Content | File) -> str:
         return fingerprint.of_file(sent) if isinstance(sent, File) else fingerprint.of_content(sent)
 
-    async def set_buttons(self, route: Route, message_id: str, buttons: tuple[Button, ...]) -> OwnMessage:
-        args = _message_at(route, message_id) | {"reply_markup": keyboard_of(buttons)}
-        message = await self._write(self._api.by_name("editMessageReplyMarkup", args), route, changes_message=True)
-        return OwnMessage(message["date"], fingerprint.of_message(message))
+    async def check_own(self, route: Route, message_id: str) -> OwnMessage | None:
+        """No edit may carry this markup. The server says so only once it has found the message to be the bot's."""
+        args = _message_at(route, message_id) | {"reply_markup": {"remove_keyboard": True}}
+        try:
+            message = await self._write(self._api.by_name("editMessageReplyMarkup", args), route, changes_message=True)
+        except (NoInlineKeyboard, Unchanged):
+            return None
+        return _own_message(message)
+
+    async def reply_to(self, route: Route, message_id: str, content: Content) -> Reading:
+        reply = {"reply_parameters": {"message_id": int(message_id)}, "disable_notification": True}
+        args = self._destination(route) | text_args(content) | reply
+        sent = await self._write(self._api.by_name("sendMessage", args), route, changes_message=True)
+        self._note_id(args["chat_id"], sent["message_id"])
+        # For a message in another topic, this field holds the opening of the reply's own.
+        shown = sent.get("reply_to_message", {})
+        is_it = shown.get("message_id") == int(message_id)
+        return Reading(str(sent["message_id"]), _own_message(shown) if is_it else None)
 
     async def send_file(self, route: Route, file: File, nonce: str) -> str:
         if not file.content:
@@ -297,6 +321,10 @@ def _blaming_rich_markup(content: Content) -> Iterator[None]:
         if content.rich:
             raise BadMarkup(str(error)) from None
         raise
+
+
+def _own_message(message: Json) -> OwnMessage:
+    return OwnMessage(message["date"], fingerprint.of_message(message))
 
 
 def _sequence(chat: int) -> int:

@@ -21,10 +21,17 @@ from channels.errors import (
 
 UNSTATED_WAIT_S = 5
 
+
+class NoInlineKeyboard(Refused):
+    """The message could be edited, but not with this kind of keyboard."""
+
+
 # A 400 is told apart only by its description. The first match counts.
 BY_PHRASE: tuple[tuple[type[ChannelError], tuple[str, ...]], ...] = (
     (BadMarkup, ("parse entities", "entities too long", "markup is too long", "text is empty", "must be non-empty")),
     (Unchanged, ("not modified",)),
+    (NoInlineKeyboard, ("inline keyboard expected",)),
+    (Gone, ("to be replied not found",)),
     (TooLong, ("too long", "file is too big")),
     (Gone, ("to edit not found", "to delete not found", "can't be edited", "can't be deleted", "message id invalid")),
     (Forbidden, ("chat not found", "thread not found", "topic closed", "topic deleted", "rights", "forbidden")),

@@ -3,6 +3,7 @@
 import hashlib
 import html
 import re
+from typing import Any
 
 from channels.base import Content
 from channels.files import File
@@ -10,13 +11,13 @@ from channels.telegram.outbound import file_kind
 from config.payloads import Json
 
 _TAG = re.compile(r"<[^>]*>")
+_WITH_WORDS = ("summary", "text", "expression", "blocks", "items", "cells")
+"""The fields of a rich message's nodes that hold its words, in the order in which they are read."""
 
 
 def of_content(content: Content) -> str:
-    """Empty for a rich message, which comes back as blocks and not as text."""
-    if content.rich:
-        return ""
-    return of_text(content.plain if content.text is None else html.unescape(_TAG.sub("", content.text)))
+    markup = content.rich or content.text
+    return of_text(content.plain if markup is None else html.unescape(_TAG.sub("", markup)))
 
 
 def of_file(file: File) -> str:
@@ -27,7 +28,16 @@ def of_file(file: File) -> str:
 def of_message(message: Json) -> str:
     if file := message.get("document") or message.get("audio") or message.get("voice"):
         return f"{file.get('file_size')} bytes"
-    return of_text(message["text"]) if "text" in message else ""
+    if (sizes := message.get("photo")) and sizes[-1].get("file_size"):
+        return of_text(str([(size["width"], size["height"], size.get("file_size")) for size in sizes]))
+    words = _words_in(message.get("rich_message") or message.get("text"))
+    return of_text(words) if words else ""
+
+
+def _words_in(node: Any) -> str:
+    if isinstance(node, dict):
+        return _words_in([node.get(field) for field in _WITH_WORDS])
+    return "".join(map(_words_in, node)) if isinstance(node, list) else node or ""
 
 
 def of_text(text: str) -> str:

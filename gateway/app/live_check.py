@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from channels.abilities import FindsAlike, FindsSent, NumbersMessages, SendsFiles
 from channels.base import Button, Channel, Content, Op
-from channels.errors import ChannelError, OutcomeUnknown, Unavailable, Unchanged
+from channels.errors import ChannelError, Gone, OutcomeUnknown, Unavailable, Unchanged
 from channels.files import File, StoredFile
 from channels.inbound import Route
 from channels.markup.page import Segment
@@ -72,7 +72,6 @@ class _WatchedOutlet(Outlet):
         super().__init__(channel, lambda scope, seconds: asyncio.sleep(0), unclaimed=self._only_the_lost)
         self.errors: list[tuple[Op, Exception]] = []
         self.made: dict[str, None] = {}
-        self.deletions = 0
         self.loses_answer = False
         """The answer to the next send is thrown away."""
         self.lost = ""
@@ -88,7 +87,6 @@ class _WatchedOutlet(Outlet):
             if not isinstance(error, Unchanged):
                 self.errors.append((op, error))
             raise
-        self.deletions += op == "delete"
         if op in ("send", "send_file", "start_stream") and result:
             self.made[str(result)] = None
         if op == "send" and self.loses_answer:
@@ -239,14 +237,22 @@ class _Check:
         reply = Reply(Display())
         reply.show_card(Card("sample", (Segment("answer", text),), BUTTONS))
         reply.finish()
-        deletions = outlet.deletions
         outlet.loses_answer = True
         await self._deliver(reply)
         await self._tasks.close(STEP_TIMEOUT_S)
-        if outlet.deletions > deletions:
+        if await self._is_deleted(outlet.lost):
             outlet.made.pop(outlet.lost, None)
         elif self._progress.messages != (outlet.lost,):
             raise ChannelError("the message was sent twice, and the first copy was not found")
+
+    async def _is_deleted(self, id: str) -> bool:
+        if not isinstance(channel := self._channel, NumbersMessages):
+            return False
+        async with self._outlet.budget.spend(channel.limits("find", self._route)):
+            with suppress(Gone):
+                await channel.check_own(self._route, id)
+                return False
+        return True
 
     async def _delete(self) -> None:
         self._need_edits()

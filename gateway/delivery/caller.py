@@ -127,9 +127,7 @@ class Caller:
             return replace(send, fingerprint=channel.fingerprint_in(self._route, sent))
         if not isinstance(channel, NumbersMessages):
             return send
-        has_buttons = isinstance(sent, Content) and bool(sent.buttons)
-        after = channel.newest_id(self._route)
-        return replace(send, fingerprint=channel.fingerprint(sent), after=after, has_buttons=has_buttons)
+        return replace(send, fingerprint=channel.fingerprint(sent), after=channel.newest_id(self._route))
 
     def _creation_for(self, step: TextStep, route: Route, nonce: str) -> Awaitable[str]:
         if step.op == "send":
@@ -171,7 +169,7 @@ class Caller:
         earlier = screen.uploads[key].unanswered if repeated else ()
         nonce = self.nonce(key)
         send = self._if_unanswered(file, nonce)
-        unanswered = (*earlier[: MAX_UNANSWERED - 1], send) if send.fingerprint else ()
+        unanswered = (*earlier[: MAX_UNANSWERED - 1], send) if isinstance(channel, NumbersMessages) else ()
         screen.record_upload(Upload(key, "sending", unanswered=unanswered))
         await self.store_screen()
         began_at = _now()

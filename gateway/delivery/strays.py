@@ -1,24 +1,27 @@
 """Finds and deletes the copy that a repeated send left behind, on a platform that numbers its messages.
 
-The copy's id lies between the newest one that was known before the unanswered send and that of the repeat. Deleting a
-wrong message is far worse than leaving a stray one, so a message there counts as stray only if it is the bot's, no
-stored job has it, and it shows what that send showed and is no older.
+The copy's id lies between the newest one that was known before the unanswered send and that of the repeat. Harming a
+wrong message is far worse than leaving a stray one, so a search edits nothing. A message counts as stray only if it is
+the bot's, no stored job has it, and it shows what that send showed and is no older.
+
+To see what one of the bot's messages shows, the search replies to it and deletes the reply at once. Such a reply is a
+send too. If it gets no answer, it becomes one more copy to search for.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import structlog
 
-from channels.abilities import NumbersMessages, OwnMessage
-from channels.base import Button
-from channels.caching import remember
-from channels.errors import ChannelError, Gone, OutcomeUnknown, Unavailable, Unchanged
+from channels.abilities import NumbersMessages, OwnMessage, Reading
+from channels.base import Content
+from channels.errors import ChannelError, Gone, OutcomeUnknown, Refused, Unavailable
 from channels.inbound import Route
 from gateway.delivery.budget import Priority
 from gateway.delivery.outlet import Outlet
@@ -35,12 +38,16 @@ KEEP_S = 48 * 3600
 CLOCK_ERROR_S = 60
 MAX_SEARCHES = 200
 MAX_LOOKS = 12
-"""How many ids one search tries."""
+"""How many ids are tried for each unanswered send."""
+MAX_LOOKS_IN_ALL = 48
+"""For all the tries of one send together."""
 REACH = 50
-"""How far from a known id they may lie."""
-ATTEMPTS = 5
+"""How far from a known id a copy may lie."""
+MAX_LOST_REPLIES = 6
+"""A search ends when this many of its own replies have got no answer, or it would leave more than it removes."""
+ATTEMPTS = 8
 WITHIN_S = 60.0
-MARK = (Button("…", "/help"),)
+REPLY = Content(None, "\N{LEFT-POINTING MAGNIFYING GLASS}")
 log = structlog.get_logger()
 
 NewestBefore = Callable[[Route, float], Awaitable[int]]
@@ -51,8 +58,15 @@ NewestBefore = Callable[[Route, float], Awaitable[int]]
 class Search:
     route: Route
     sends: tuple[UnansweredSend, ...]
+    """Those whose copies are still to be looked for."""
     repeat: int
     """The id of the message that took their place."""
+    reply: str = ""
+    """The id of the search's latest reply, which a crash may have kept it from deleting."""
+    lost_replies: int = 0
+
+    def is_same(self, other: "Search") -> bool:
+        return (self.route.chat, self.repeat) == (other.route.chat, other.repeat)
 
 
 SEARCHES = Codec[tuple[Search, ...]](tuple[Search, ...])
@@ -68,105 +82,41 @@ class Strays:
         self._newest_before = newest_before
         self._storing = asyncio.Lock()
         self._chats: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._seen: dict[tuple[str, str], OwnMessage] = {}
-        """A look takes a message's buttons off, so another search in that chat needs what it saw."""
 
     async def note(self, route: Route, sends: Sequence[UnansweredSend], repeat: str) -> Search | None:
-        """Stores a search for what these sends may have made. None if their copies could not be recognised."""
-        known = tuple(send for send in sends if send.fingerprint)
-        if not (isinstance(self._channel, NumbersMessages) and known and repeat.isdecimal()):
+        """Stores a search for what these sends may have made. None where there can be none."""
+        # A reply would show the readers of a private thread a message from another.
+        if not (isinstance(self._channel, NumbersMessages) and sends and repeat.isdecimal()) or route.private_thread:
             return None
-        search = Search(Route(route.chat, private=route.private, formerly=route.formerly), known, int(repeat))
+        search = Search(replace(route, reply_to="", mentions=()), tuple(sends), int(repeat))
         async with self._storing:
             await self._store((*await self._stored(), search)[-MAX_SEARCHES:])
         return search
 
-    def begin(self, search: Search, *, resumed: bool = False) -> None:
-        self._tasks.spawn(self._run(search, resumed))
+    def begin(self, search: Search) -> None:
+        self._tasks.spawn(self._run(search))
 
     async def resume(self) -> None:
         if isinstance(self._channel, NumbersMessages):
             for search in await self._stored():
-                self.begin(search, resumed=True)
+                self.begin(search)
 
-    async def _run(self, search: Search, resumed: bool) -> None:
+    async def _run(self, search: Search) -> None:
         async with self._chats.setdefault(search.route.chat, asyncio.Lock()):
-            # `forget` drops the searches, because the store no longer accounts for the replies that it erased.
-            if search not in await self._stored():
-                return
             try:
-                await self._search(search, resumed)
+                await _Searcher(self._outlet, search, self._update, self._newest_before).run()
             except ChannelError as error:
                 log.warning("a stray copy may remain", channel=self._channel.name, cause=str(error))
         async with self._storing:
-            await self._store(tuple(other for other in await self._stored() if other != search))
+            await self._store(tuple(other for other in await self._stored() if not other.is_same(search)))
 
-    async def _search(self, search: Search, resumed: bool) -> None:
-        route = search.route
-        missing = list(search.sends)
-        for id in await self._candidates(search):
-            # An interrupted search may have taken the buttons off already.
-            may_be_bare = resumed or not all(send.has_buttons for send in missing)
-            message = self._seen.get((route.chat, id)) or await self._look(route, id, may_be_bare, missing)
-            if message and (send := _origin(message, missing)):
-                with suppress(Gone):
-                    await self._call("delete", route, partial(self._channel.delete, route, id))
-                    log.info("stray copy deleted", channel=self._channel.name)
-                self._seen.pop((route.chat, id), None)
-                missing.remove(send)
-            if not missing:
-                return
-
-    async def _candidates(self, search: Search) -> list[str]:
-        """The ids that no job accounts for, the likeliest first."""
-        starts = [send.after for send in search.sends if send.after]
-        if not search.sends[0].after:
-            began_at = search.sends[0].at + self._channel.clock_ahead_s
-            starts += filter(None, [await self._newest_before(search.route, began_at)])
-        if not starts:
-            return []
-        near = [id for step in range(1, REACH) for id in (*(start + step for start in starts), search.repeat - step)]
-        ids = [str(id) for id in dict.fromkeys(near) if min(starts) < id < search.repeat]
-        async with self._outlet.claiming(search.route):
-            return (await self._outlet.unclaimed(search.route, ids))[:MAX_LOOKS]
-
-    async def _look(
-        self, route: Route, id: str, may_be_bare: bool, missing: Sequence[UnansweredSend]
-    ) -> OwnMessage | None:
-        """The platform shows a message only in answer to a change, and buttons are the least that can be changed."""
-        channel = cast(NumbersMessages, self._channel)
-        buttons: tuple[Button, ...] = ()
-
-        async def change() -> OwnMessage:
-            nonlocal may_be_bare
-            try:
-                return await channel.set_buttons(route, id, buttons)
-            except OutcomeUnknown:
-                may_be_bare = True
-                raise
-
-        for buttons in ((), MARK) * 2:
-            try:
-                message = await self._call("find", route, change)
-            except Gone:
-                return None
-            except Unchanged:
-                if not may_be_bare:
-                    return None
-                continue
-            remember(self._seen, (route.chat, id), message, MAX_SEARCHES)
-            if buttons and not _origin(message, missing):
-                with suppress(Gone, Unchanged):
-                    await self._call("find", route, lambda: channel.set_buttons(route, id, ()))
-            return message
-        return None
-
-    async def _call(self, op: Literal["find", "delete"], route: Route, make: Callable[[], Awaitable[T]]) -> T:
-        async def call() -> T:
-            async with self._outlet.budget.spend(self._channel.limits(op, route), Priority.TYPING):
-                return await self._outlet.call(op, make)
-
-        return await with_retries(call, attempts=ATTEMPTS, within_s=WITHIN_S)
+    async def _update(self, search: Search) -> bool:
+        """False if `forget` has dropped it, because the store no longer accounts for the replies that it erased."""
+        async with self._storing:
+            stored = await self._stored()
+            if (updated := tuple(search if other.is_same(search) else other for other in stored)) != stored:
+                await self._store(updated)
+            return search in updated
 
     async def _stored(self) -> tuple[Search, ...]:
         with suppress(Unavailable):
@@ -179,6 +129,123 @@ class Strays:
             await self._channel.state.write({KEY: SEARCHES.dump(searches) if searches else None}, KEEP_S)
 
 
+class _Searcher:
+    """Makes the calls of one search, and stores how far it has got."""
+
+    def __init__(
+        self, outlet: Outlet, search: Search, update: Callable[[Search], Awaitable[bool]], newest_before: NewestBefore
+    ) -> None:
+        self._outlet = outlet
+        self._channel = outlet.channel
+        self._numbered = cast(NumbersMessages, outlet.channel)
+        self._route = search.route
+        self._search = search
+        self._update = update
+        self._newest_before = newest_before
+        self._tried: set[int] = set()
+
+    async def run(self) -> None:
+        if self._search.reply:
+            await self._delete(self._search.reply)
+        if any(not send.fingerprint for send in self._search.sends):
+            await self._learn_from_repeat()
+        while self._search.sends and await self._update(self._search):
+            await self._look_for(self._search.sends[0])
+
+    async def _learn_from_repeat(self) -> None:
+        """The platform changes some files, so only the repeat tells what their copies show."""
+        repeat = await self._read(str(self._search.repeat))
+        shows = repeat.fingerprint if repeat and self._search.sends[0].op == "send_file" else ""
+        sends = (replace(send, fingerprint=send.fingerprint or shows) for send in self._search.sends)
+        self._search = replace(self._search, sends=tuple(send for send in sends if send.fingerprint))
+
+    async def _look_for(self, send: UnansweredSend) -> None:
+        for id in await self._candidates(send):
+            if int(id) < self._newest:
+                self._tried.add(int(id))
+            message = await self._read(id)
+            sends = [each for each in self._search.sends if int(id) < self._search.repeat or self._is_reply(each)]
+            if message and (origin := _origin(message, sends)) and await self._is_unclaimed(id):
+                await self._delete(id)
+                log.info("stray copy deleted", channel=self._channel.name)
+                self._drop(origin)
+            if send not in self._search.sends:
+                return
+        self._drop(send)
+
+    def _drop(self, send: UnansweredSend) -> None:
+        self._search = replace(self._search, sends=tuple(other for other in self._search.sends if other is not send))
+
+    @property
+    def _newest(self) -> int:
+        search = self._search
+        return int(search.reply) if search.reply.isdecimal() else search.repeat
+
+    async def _candidates(self, send: UnansweredSend) -> list[str]:
+        """The ids that no job accounts for, the likeliest first."""
+        start = send.after or await self._newest_before(self._route, send.at + self._channel.clock_ahead_s)
+        end = next((id for id in (self._search.repeat, self._newest) if id > start), 0)
+        near = [id for step in range(1, REACH) for id in (start and start + step, end - step)]
+        ids = [str(id) for id in dict.fromkeys(near) if start < id < (end or start + REACH) and id not in self._tried]
+        left = MAX_LOOKS if self._is_reply(send) else max(0, MAX_LOOKS_IN_ALL - len(self._tried))
+        return (await self._unclaimed(ids))[: min(MAX_LOOKS, left)]
+
+    def _is_reply(self, send: UnansweredSend) -> bool:
+        return send.fingerprint == self._numbered.fingerprint(REPLY)
+
+    async def _unclaimed(self, ids: Sequence[str]) -> list[str]:
+        async with self._outlet.claiming(self._route):
+            return await self._outlet.unclaimed(self._route, ids)
+
+    async def _is_unclaimed(self, id: str) -> bool:
+        """It may have been made, or erased from the store, since the ids were chosen."""
+        return bool(await self._unclaimed([id])) and await self._update(self._search)
+
+    async def _read(self, id: str) -> OwnMessage | None:
+        try:
+            if message := await self._paced("find", partial(self._numbered.check_own, self._route, id)):
+                return message
+            reading = await self._in_slot("find", partial(self._reply_to, id))
+        except Gone:
+            return None
+        await self._delete(reading.reply)
+        return reading.message
+
+    async def _reply_to(self, id: str) -> Reading:
+        before = self._search
+        if before.lost_replies >= MAX_LOST_REPLIES:
+            raise Refused("too many calls got no answer")
+        await self._outlet.admit()
+        at, after = time.time() - self._channel.clock_ahead_s, max(self._numbered.newest_id(self._route), self._newest)
+        send = UnansweredSend("send", "", at, self._numbered.fingerprint(REPLY), after)
+        self._search = replace(before, sends=(*before.sends, send), lost_replies=before.lost_replies + 1)
+        await self._update(self._search)
+        with self._outlet.creating(self._route):
+            try:
+                reading = await self._outlet.call("find", partial(self._numbered.reply_to, self._route, id, REPLY))
+            except ChannelError as error:
+                if not isinstance(error, OutcomeUnknown):
+                    self._search = before
+                raise
+            self._search = replace(before, reply=reading.reply)
+            await self._update(self._search)
+        return reading
+
+    async def _delete(self, id: str) -> None:
+        with suppress(Gone):
+            await self._paced("delete", partial(self._channel.delete, self._route, id))
+
+    async def _paced(self, op: Literal["find", "delete"], make: Callable[[], Awaitable[T]]) -> T:
+        return await self._in_slot(op, partial(self._outlet.call, op, make))
+
+    async def _in_slot(self, op: Literal["find", "delete"], work: Callable[[], Awaitable[T]]) -> T:
+        async def attempt() -> T:
+            async with self._outlet.budget.spend(self._channel.limits(op, self._route), Priority.TYPING):
+                return await work()
+
+        return await with_retries(attempt, attempts=ATTEMPTS, within_s=WITHIN_S)
+
+
 def _origin(message: OwnMessage, sends: Sequence[UnansweredSend]) -> UnansweredSend | None:
-    alike = (send for send in sends if send.fingerprint == message.fingerprint)
+    alike = (send for send in sends if send.fingerprint and send.fingerprint == message.fingerprint)
     return next((send for send in alike if message.sent_at > send.at - CLOCK_ERROR_S), None)

@@ -19,7 +19,6 @@ class UnansweredSend:
     """Stands for what it shows, where a stray copy can be known by that."""
     after: int = 0
     """Where ids are rising numbers, the highest that was known when it began."""
-    has_buttons: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ import tdjson
 from aiohttp import web
 
 from tests.fakes.platform import PRIVATE, FakePlatform, Place, Refused, Shown
-from tests.fakes.telegram_rich import RichHtml
+from tests.fakes.telegram_rich import RichHtml, blocks_of
 
 GROUP_BASE = -1_001_000_000_000
 OPS = {
@@ -239,12 +239,12 @@ class FakeTelegram(FakePlatform):
         fields = message | {text_key: text, entities_key: entities_in(text)}
         return {key: value for key, value in fields.items() if value}
 
-    def _upload(self, name, media_type, data, voice=False):
+    def _upload(self, name, media_type, data, voice=False, photo=False):
         self._files[file_id := f"file{next(self._other_ids)}"] = data
         file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
         if voice:
             return {"voice": file | {"duration": 2, "mime_type": media_type}}
-        if media_type != "image/jpeg":
+        if media_type != "image/jpeg" and not photo:
             return {"document": file | {"file_name": name, "mime_type": media_type}}
         thumbnail = {"file_id": "thumbnail", "file_unique_id": "thumbnail", "width": 90, "height": 60}
         return {"photo": [thumbnail, file | {"width": 1280, "height": 853}]}
@@ -334,7 +334,18 @@ class FakeTelegram(FakePlatform):
 
     def _on_send(self, call):
         body = self._parse(call.args)
-        return self._display(self._new_message(call), call, body)
+        return self._display(self._new_message(call), call, body) | self._replied_to(call)
+
+    def _replied_to(self, call):
+        """A message in another topic is not shown."""
+        quoted = self._wire.get(str(call.args.get("reply_parameters", {}).get("message_id")))
+        if not quoted or quoted["chat"]["id"] != call.args["chat_id"]:
+            return {}
+        if quoted.get("message_thread_id") != call.place.thread:
+            return {
+                "external_reply": {"origin": {"type": "user", "date": quoted["date"], "sender_user": quoted["from"]}}
+            }
+        return {"reply_to_message": quoted}
 
     def _on_send_file(self, call):
         [kind] = call.args.keys() & {"photo", "document", "audio", "voice"}
@@ -350,7 +361,7 @@ class FakeTelegram(FakePlatform):
             short, long = sorted((int.from_bytes(data[16:20]), int.from_bytes(data[20:24])))
             require(short + long <= 10_000 and long <= 20 * short, "PHOTO_INVALID_DIMENSIONS")
         message = self._new_message(call)
-        message |= self._upload(*file, voice=kind == "voice" and SIGNATURES["voice"].match(data))
+        message |= self._upload(*file, voice=kind == "voice" and SIGNATURES["voice"].match(data), photo=kind == "photo")
         self._wire[message_id := str(message["message_id"])] = message
         self.show(Shown(message_id, call.place, "", file=file))
         return message
@@ -371,11 +382,12 @@ class FakeTelegram(FakePlatform):
         return self._display(self._wire[message_id], call, body)
 
     def _on_find(self, call):
-        """`editMessageReplyMarkup`, which is the only call that shows a bot an earlier message."""
+        """`editMessageReplyMarkup`, with its checks in TDLib's order."""
         known = self._wire.get(str(call.args["message_id"]))
         if known and known["chat"]["id"] == call.args["chat_id"]:
             require(known["from"]["id"] == self.bot, "message can't be edited")
         shown, buttons = self.screen[self._own(call, "edit")], self._buttons(call.args)
+        require(call.args.get("reply_markup", {}).keys() <= {"inline_keyboard"}, "inline keyboard expected")
         require(buttons != shown.buttons, "message is not modified: specified new reply markup is the same")
         self.screen[shown.id] = replace(shown, buttons=buttons)
         if shown.id in self._bodies:
@@ -400,7 +412,9 @@ class FakeTelegram(FakePlatform):
 
     def _display(self, message, call, body):
         message_id, (text, _, buttons) = str(message["message_id"]), body
-        self._bodies[message_id], self._wire[message_id] = body, message | {"text": text}
+        words = {"rich_message": {"blocks": blocks_of(text)}} if call.args.get("rich_message") else {"text": text}
+        envelope = {key: value for key, value in message.items() if key not in ("text", "rich_message")}
+        self._bodies[message_id], self._wire[message_id] = body, envelope | words
         self.show(
             Shown(message_id, call.place, text, call.args.get("text") or call.args["rich_message"]["html"], buttons)
         )

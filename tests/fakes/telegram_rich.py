@@ -10,6 +10,16 @@ PARENTS = {"li": ("ul", "ol"), "tr": ("table",), "th": ("tr",), "td": ("tr",), "
 UNKNOWN_ENTITY = re.compile(r"&(?!#\w+;|(?:lt|gt|amp|quot|apos|nbsp|hellip|mdash|ndash|[lr][sd]quo);)")
 
 
+def blocks_of(text):
+    """A message's `text` as the blocks in which Telegram shows it back. Only paragraphs and tables are told apart."""
+    return [
+        {"type": "table", "cells": [[{"text": cell} for cell in line.split("\t")]]}
+        if "\t" in line
+        else {"type": "paragraph", "text": line}
+        for line in text.splitlines()
+    ]
+
+
 class RichHtml(HTMLParser):
     """`text` is what a person reads. `faults` lists the reasons that Telegram would have to refuse it."""
 

@@ -54,6 +54,7 @@ async def test_in_a_personal_chat_on_teams_it_offers_a_file(platform, check):
     ("platform", "take_away", "step", "cause"),
     [
         ("telegram", lambda fake: fake.forbidden_kinds.add("document"), "send a file", "rights to send documents"),
+        ("telegram", lambda fake: setattr(fake, "_replied_to", lambda call: {}), "lose an answer", "was not found"),
         ("discord", lambda fake: fake.permissions.remove("files"), "send a file", "Attach Files"),
         ("discord", lambda fake: fake.permissions.remove("send"), "stream a reply", "Missing Permissions"),
         ("slack", lambda fake: fake.scopes.remove("files:write"), "send a file", "files:write"),
