@@ -205,7 +205,7 @@ class TelegramChannel(Channel[TelegramSettings]):
 
     async def reply_to(self, route: Route, message_id: str, content: Content) -> Reading:
         reply = {"reply_parameters": {"message_id": int(message_id)}, "disable_notification": True}
-        args = self._destination(route) | text_args(content) | reply
+        args: Json = self._destination(route) | text_args(content) | reply
         sent = await self._write(self._api.by_name("sendMessage", args), route, changes_message=True)
         self._note_id(args["chat_id"], sent["message_id"])
         # For a message in another topic, this field holds the opening of the reply's own.
