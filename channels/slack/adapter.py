@@ -200,6 +200,7 @@ class SlackChannel(Channel[SlackSettings]):
         return "!" if route.thread else self.command_prefix
 
     async def with_present_groups(self, route: Route, sender: Sender) -> Sender:
+        sender = await self._mapper.with_workspaces(sender)
         return replace(sender, groups=(*sender.groups, *await self._groups.of(sender.id)))
 
     async def holders_of(self, role: str) -> list[str]:

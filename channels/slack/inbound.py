@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from channels.errors import ChannelError
+from channels.errors import ChannelError, Unavailable
 from channels.inbound import (
     UNKNOWN_KIND,
     Click,
@@ -196,6 +196,15 @@ class EventMapper:
     async def expect(self, user: str) -> None:
         """Looks up somebody who is about to write, so that their present name and language are known by then."""
         await self._people.find(user)
+
+    async def with_workspaces(self, sender: Sender) -> Sender:
+        """Somebody who wrote a while ago, as they stand now. Raises `Unavailable` if Slack does not say."""
+        settings = self._settings()
+        if not settings.allow_workspaces or sender.id in settings.allow_from:
+            return sender
+        if not (present := await self._people.find(sender.id)):
+            raise Unavailable("Slack does not say which workspace they belong to")
+        return replace(sender, groups=present.groups, standing=present.standing)
 
     async def _sender(self, user: str, route: Route, *, needs_name: bool = True) -> Sender:
         sender, groups = await asyncio.gather(self._person(user, route, needs_name), self._groups_of(user))

@@ -80,5 +80,5 @@ class People:
         elif info.get("is_restricted") or info.get("is_ultra_restricted"):
             standing = "guest"
         name = profile.get("display_name") or profile.get("real_name") or info.get("name", "")
-        groups = tuple(f"workspace:{team}" for team in sorted(teams))
+        groups = () if info.get("deleted") else tuple(f"workspace:{team}" for team in sorted(teams))
         return Sender(user, name, groups, standing, info.get("locale") or "", info.get("tz") or "")

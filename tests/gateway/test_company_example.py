@@ -10,7 +10,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from tests.conftest import only
-from tests.daemon import DRAFTWIRE, Daemon, free_port, merged
+from tests.daemon import DRAFTWIRE, Daemon, free_port, merged, until
 from tests.fakes.model import Answer
 from tests.fakes.platform import Place
 from tests.gateway.conftest import Scene
@@ -76,6 +76,10 @@ async def test_each_person_gets_what_the_page_says(platform, model, tmp_path, mo
         await platform.click(await scene.sees("service: web", Place(3)), "Approve", user=3)
         await scene.finished(4)
         assert (home / "ran").read_text() == "rollout restart deployment/web\n"
+
+        model.script = [Answer(calls=[("schedule_create", {"text": "Call Ada", "in_s": 1})])]
+        await scene.ask("remind me", Place(2), user=2)
+        await until(lambda: any(shown.text.endswith("Call Ada") for shown in platform.messages(Place(2))))
     finally:
         await scene.daemon.kill()
         print(scene.daemon.log[-6000:])

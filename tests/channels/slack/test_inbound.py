@@ -1,10 +1,12 @@
 import pytest
 
 from channels.contract.bot import Bot, words
-from channels.inbound import Attachment, Earlier
+from channels.errors import Unavailable
+from channels.inbound import Attachment, Earlier, Route, Sender
 from channels.slack import people
 from channels.slack.files import attachments_of
 from channels.slack.text import readable
+from gateway.access import judge
 from tests.conftest import native
 from tests.daemon import until
 from tests.fakes.platform import GROUP, PRIVATE, Place
@@ -143,6 +145,17 @@ async def test_standing_is_looked_up_once(bot, slack, info, standing, groups):
     await bot.hear("one")
     sender = (await bot.hear("two")).sender
     assert (sender.standing, sender.groups, slack.count(op="user")) == (standing, groups, 1)
+
+
+@configured(**BY_WORKSPACE)
+async def test_a_schedules_owner_is_judged_by_where_they_stand_now(bot, slack):
+    slack.users |= {2: {"is_restricted": True}, 3: {"deleted": True}}
+    route = Route("D1", private=True)
+    owners = [await bot.channel.with_present_groups(route, Sender(slack.user_id(user))) for user in (1, 2, 3)]
+    assert [judge(bot.channel.settings, route, owner) for owner in owners] == ["admitted", "stranger", "stranger"]
+    slack.fail("user", "502")
+    with pytest.raises(Unavailable):
+        await bot.channel.with_present_groups(route, Sender(slack.user_id(4)))
 
 
 @pytest.mark.parametrize("opt_in", [{}, {"allow_guests": True}, {"allow_external": True}])
