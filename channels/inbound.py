@@ -132,6 +132,8 @@ class Inbound:
     """A comment that its sender wrote with it arrives just before it, as a message of its own."""
     foreign: bool = False
     """Its text holds somebody else's words. One that is `forwarded` need not say so."""
+    mentioned: str = field(default="", compare=False)
+    """The id of the person whom a text such as `/ban @Ada` names, since the text has only their name."""
     edited: bool = False
     """It stands for an `Edit` of the message `route.reply_to`."""
     overheard: bool = False

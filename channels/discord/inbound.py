@@ -97,6 +97,7 @@ def from_message(message: Json, location: Location, bot: Recipient, sent_at: flo
         unreadable=HIDDEN if hidden else "",
         # Discord sends the comment on a forward after it, as a message of its own.
         incomplete=bool(message.get("message_snapshots")),
+        mentioned=_mentioned(content),
         foreign=bool(message.get("message_snapshots")),
     )
 
@@ -107,7 +108,13 @@ def from_interaction(interaction: Json, location: Location) -> Inbound | Click:
     person = replace(person, language=interaction.get("locale", ""))
     if interaction["type"] == CLICK:
         return Click(interaction["id"], location.route(), person, command_of(interaction))
-    return Inbound(interaction["id"], location.route(), person, command_of(interaction), 0)
+    text = command_of(interaction)
+    return Inbound(interaction["id"], location.route(), person, text, 0, mentioned=_mentioned(text))
+
+
+def _mentioned(content: str) -> str:
+    found = re.fullmatch(r"[/!]\w+\s+<@!?(\d+)>", content.strip())
+    return found[1] if found else ""
 
 
 def may_be_feedback(reaction: Json, bot: str) -> bool:

@@ -30,6 +30,7 @@ from channels.slack.user_groups import UserGroups
 from config.payloads import Json
 from config.people import UNKNOWN_ROLES
 
+COMMAND_WITH_MENTION = re.compile(r"[/!]\w+\s+<@(\w+)(?:\|[^<>]*)?>")
 SYSTEM_USERS = ("USLACKBOT", "USLACK")
 SYSTEM_SUBTYPE = re.compile(
     r"(app_conversation|channel|group|huddle|joiner|reminder|sh_room|tabbed_canvas)_.*"
@@ -124,6 +125,7 @@ class EventMapper:
             )
         else:
             sender, names = self._stranger(user), self._remembered_names(_people_in(text, quotes))
+        command = COMMAND_WITH_MENTION.fullmatch(text)
         text = readable(text, names)
         attachments = tuple(attachments_of(files))
         if not (body or text or attachments or quotes):
@@ -138,6 +140,7 @@ class EventMapper:
             quoted=await self._with_standing(_earlier(quotes[0], names)) if quotes else None,
             attachments=attachments,
             cursor=ts,
+            mentioned=command[1] if command else "",
         )
 
     async def earlier(self, messages: list[Json]) -> list[Earlier]:

@@ -21,6 +21,8 @@ from gateway.store.bot_store import BotStore
 from gateway.store.people import EVERYWHERE, Ban
 
 WHOM = sentence("Give the person's id, or send this in reply to a message of theirs.")
+PERSON = rf"@.{{1,80}}|{WORD}"
+"""An id or a mention, whose name may hold spaces."""
 MAX_LISTED = 100
 MAX_ID_CHARS = 255
 log = structlog.get_logger()
@@ -47,7 +49,7 @@ class BanCommands:
     @ChatCommand(
         "ban",
         sentence("Stop answering somebody (admins)"),
-        WORD,
+        PERSON,
         right="chat_admin",
         repeats=True,
         is_offered=_has_admins,
@@ -70,7 +72,7 @@ class BanCommands:
     @ChatCommand(
         "unban",
         sentence("Lift a ban, or list the bans (admins)"),
-        WORD,
+        PERSON,
         right="chat_admin",
         repeats=True,
         is_offered=_has_admins,
@@ -80,13 +82,14 @@ class BanCommands:
         if command.argument and not person:
             return tr(WHOM)
         within_reach = [ban for ban in await self._bans.all() if EVERYWHERE in reach or ban.place in reach]
-        if not (meant := [ban for ban in within_reach if person in ("", ban.person)]):
-            return tr("There is no such ban that you could lift.")
         if not person:
-            return "\n".join(map(_described, meant[-MAX_LISTED:]))
-        await self._bans.lift(person, [ban.place for ban in meant])
-        await self.load()
-        log.info("unbanned", channel=settings.channel_name, user=person, by=command.author.id)
+            listing = "\n".join(map(_described, within_reach[-MAX_LISTED:]))
+            return listing or tr("There is no such ban that you could lift.")
+        # A kill can make the command run again, and its answer must then be the same.
+        if places := [ban.place for ban in within_reach if ban.person == person]:
+            await self._bans.lift(person, places)
+            await self.load()
+            log.info("unbanned", channel=settings.channel_name, user=person, by=command.author.id)
         if access.is_denied(self._settings.channel, command.route, person):
             return tr("{person} is still refused here, by a rule that you cannot lift.", person=person)
         return tr("{person} is no longer banned.", person=person)
@@ -104,7 +107,7 @@ class BanCommands:
 def _meant_by(command: Command, settings: ChannelSettings) -> str:
     """One person's id, or nothing. A wildcard or a role would shut out many at once."""
     quoted, format = command.message.quoted, settings.user_id_format
-    user = command.argument or (quoted.author_id if quoted else "")
+    user = command.message.mentioned or command.argument or (quoted.author_id if quoted else "")
     is_id = len(user) <= MAX_ID_CHARS and user.isascii() and user.isprintable() and format and format.matches(user)
     return user if is_id and not settings.is_wildcard(user) and not user.startswith(ROLE) else ""
 

@@ -5,6 +5,7 @@ import pytest
 
 from channels.inbound import Earlier
 from channels.telegram.settings import TelegramSettings
+from tests.conftest import only
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import GROUP
@@ -43,11 +44,13 @@ async def test_a_ban_reaches_as_far_as_its_admin_and_outlasts_a_restart_and_a_re
     assert await answered_in(desk) == ["B"]
     assert "banned everywhere" in await tell(desk, f"/ban {TROLL}", OWNER)
     assert "still refused here" in await tell(desk, f"/unban {TROLL}", MODERATOR)
-    assert "no such ban" in await tell(desk, f"/unban {TROLL}", MODERATOR)
+    assert "no such ban" in await tell(desk, "/unban", MODERATOR)
     assert await answered_in(desk) == []
     assert "an admin has banned its sender" in [row["cause"] for row in (await desk.tables())["outcomes"]]
     assert f"{TROLL} is banned everywhere" in await tell(desk, "/unban", OWNER)
-    assert "no longer banned" in await tell(desk, f"/unban {TROLL}", OWNER, "B")
+    # A kill can repeat the command.
+    for _ in range(2):
+        assert "no longer banned" in await tell(desk, f"/unban {TROLL}", OWNER, "B")
     assert await answered_in(desk) == ["A", "B"]
 
 
@@ -59,7 +62,7 @@ async def test_a_ban_reaches_as_far_as_its_admin_and_outlasts_a_restart_and_a_re
         (f"/ban {OWNER}", MODERATOR, "A", "An admin cannot be banned"),
         (f"/ban {OWNER}", OWNER, "A", "An admin cannot be banned"),
         ("/ban *", OWNER, "A", "Give the person's id"),
-        ("/ban @troll", OWNER, "A", "Give the person's id"),
+        ("/ban @Big Troll", OWNER, "A", "Give the person's id"),
         ("/ban 1", OWNER, "A", "Give the person's id"),  # The bot itself.
         ("/ban", OWNER, "A", "Give the person's id"),
     ],
@@ -97,3 +100,10 @@ async def test_a_ban_outlasts_a_kill(begin, platform, model):
     await until(lambda: model.requests)
     assert "and me" in str(model.requests)
     assert "let me in" not in str(model.requests)
+
+
+@only("discord", "slack")
+async def test_a_mention_names_the_person_to_ban(begin, platform):
+    scene = await begin({"admins": [platform.user_id(1)]})
+    await platform.say(f"!ban <@{platform.user_id(4)}>", GROUP)
+    await scene.sees(f"{platform.user_id(4)} is banned", GROUP)
