@@ -96,7 +96,7 @@ class Earlier:
     sent_at: float = 0.0
     # These only say how far it is trusted, so they do not make it another message.
     foreign: bool = field(default=False, compare=False)
-    """A bot wrote it, or it forwards somebody else's words."""
+    """A bot wrote it, or it forwards or previews somebody else's words."""
     groups: tuple[str, ...] = field(default=(), compare=False)
     """The author's, like `standing`, where the adapter knows them already."""
     standing: Literal["member", "guest", "external"] = field(default="member", compare=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from channels.discord.text import NameOf, attachments_of, display_name, text_of
+from channels.discord.text import NameOf, attachments_of, display_name, holds_others_words, text_of
 from channels.inbound import UNKNOWN_KIND, Click, Earlier, Inbound, Reaction, Route, Sender, thumb_emoji, thumb_of
 from config.language import sentence
 from config.payloads import Json
@@ -98,7 +98,7 @@ def from_message(message: Json, location: Location, bot: Recipient, sent_at: flo
         # Discord sends the comment on a forward after it, as a message of its own.
         incomplete=bool(message.get("message_snapshots")),
         mentioned=_mentioned(content),
-        foreign=bool(message.get("message_snapshots")),
+        foreign=holds_others_words(message),
     )
 
 
@@ -166,7 +166,7 @@ def earlier(message: Json, location: Location, name_of: NameOf) -> Earlier:
         attachments=tuple(attachments_of(message)),
         author_id=message["author"]["id"],
         sent_at=epoch_s(message["timestamp"]),
-        foreign=bool(message["author"].get("bot") or "webhook_id" in message or message.get("message_snapshots")),
+        foreign=bool(message["author"].get("bot")) or "webhook_id" in message or holds_others_words(message),
     )
 
 

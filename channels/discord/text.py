@@ -33,6 +33,11 @@ def text_of(message: Json, name_of: NameOf) -> str:
     return _lines([_spelled_out(_lines(parts), message, name_of), *forwards])
 
 
+def holds_others_words(message: Json) -> bool:
+    """Whether its text has a forward or an embed. Under a person's message, an embed is a linked page's preview."""
+    return bool(_forwards(message)) or any(map(_embed_text, message.get("embeds") or ()))
+
+
 def attachments_of(message: Json) -> list[Attachment]:
     voice = bool(message.get("flags", 0) & IS_VOICE_MESSAGE)
     files = [

@@ -25,7 +25,16 @@ from channels.slack.files import Files, attachments_of
 from channels.slack.labels import Labels
 from channels.slack.people import Identity, People
 from channels.slack.settings import SlackSettings
-from channels.slack.text import MENTION, body_of, forwarded_message, is_forward, labelled_card, readable, whole_text
+from channels.slack.text import (
+    MENTION,
+    body_of,
+    forwarded_message,
+    is_forward,
+    is_preview,
+    labelled_card,
+    readable,
+    whole_text,
+)
 from channels.slack.user_groups import UserGroups
 from config.payloads import Json
 from config.people import UNKNOWN_ROLES
@@ -140,6 +149,7 @@ class EventMapper:
             quoted=await self._with_standing(_earlier(quotes[0], names)) if quotes else None,
             attachments=attachments,
             cursor=ts,
+            foreign=any(map(is_preview, own_cards)),
             mentioned=command[1] if command else "",
         )
 
@@ -296,5 +306,7 @@ def _earlier(message: Json, names: dict[str, str]) -> Earlier:
         attachments=tuple(attachments_of(files)),
         author_id=user or message.get("bot_id", ""),
         sent_at=float(ts or 0),
-        foreign=bool(message.get("bot_id")) or user in SYSTEM_USERS or any(map(is_forward, cards)),
+        foreign=bool(message.get("bot_id"))
+        or user in SYSTEM_USERS
+        or any(is_forward(c) or is_preview(c) for c in cards),
     )

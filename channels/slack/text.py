@@ -66,6 +66,11 @@ def is_forward(card: Json) -> bool:
     return bool(card.get("is_msg_unfurl") or card.get("is_share"))
 
 
+def is_preview(card: Json) -> bool:
+    """Whether the card shows a page that the message links to. An app's preview has no `from_url`."""
+    return bool(card.get("from_url") or card.get("is_app_unfurl"))
+
+
 def forwarded_message(card: Json) -> Json:
     """The message that such a card shows, in the shape that it has in a channel's history."""
     blocks = [block for one in card.get("message_blocks") or () for block in one["message"].get("blocks") or ()]
