@@ -299,7 +299,7 @@ class Turn(StopScope):
     async def _passes_screen(self, context: TurnContext) -> bool:
         """After a crash, a question that the model has begun to answer has passed already."""
         exchange = self.record.exchange
-        if self._recorder.last or exchange.draft or not (stopped := await screen(context, exchange)):
+        if self._recorder.last or exchange.draft or not (stopped := await screen(context, self.record)):
             self._end.has_passed_screen = True
             return True
         self._end.screened = stopped

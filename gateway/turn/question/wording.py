@@ -4,6 +4,7 @@ The time and the asker stand in the question, and not in the system prompt. So e
 unchanged, and providers' prompt caches keep working.
 """
 
+import re
 from collections.abc import Sequence
 
 from channels.inbound import Earlier, Inbound
@@ -115,6 +116,11 @@ def _file(file: ReadFile, origin: str = "") -> str:
     if file.text or not file.images:
         return "\n".join([f"[File {name}]", defused(file.text), "[End of file]", *notes])
     return "\n".join([f"[Image {name}]", *notes])
+
+
+def documents_in(question: str) -> list[str]:
+    """The text of each document, read back from a stored question. Nobody's words can hold the headings around it."""
+    return re.findall(r'^\[File ".*"[a-z, ]*\]\n((?s:.*?))\n\[End of file\]$', question, re.MULTILINE)
 
 
 def _said(earlier: Earlier, authors: Authors) -> str:
