@@ -12,6 +12,7 @@ from channels.markup.page import Segment
 from config.language import tr
 from gateway import access
 from gateway.delivery.caller import Save
+from gateway.delivery.end_notice import end_notice
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.private_chats import PrivateChats
 from gateway.delivery.reply import Card, Display, Reply
@@ -205,6 +206,7 @@ class Delivery:
         # A notice without a conversation answers somebody who is not admitted.
         was_answered = delivered and job.from_chat and job.conversation and self.writer.message_count
         resume = partial(self._store.schedules.resume, route=job.route, author=job.author.id)
+        ended = await self._store_end_notice(job) if delivered and isinstance(job, Post) else None
         await inbox.close(
             job,
             delivered=delivered,
@@ -213,7 +215,16 @@ class Delivery:
             writes=self.writer.trail.calls,
             also=resume if was_answered else None,
         )
+        if ended:
+            await self._courier.deliver(ended)
         return delivered
+
+    async def _store_end_notice(self, post: Post) -> Notice | None:
+        """Comes before the post is closed, so that a crash cannot lose it."""
+        notice = end_notice(post, messages=self.writer.message_count, sent_at=self.writer.trail.created_at)
+        if not notice or self._scope.stopped or self._courier.channel.drawn_from_transcript:
+            return None
+        return await self._store.inbox.add(notice)
 
     async def _fall_back(self, run: Post) -> None:
         """Comes before the run is closed, so that a crash repeats it and cannot skip it."""

@@ -46,7 +46,7 @@ from gateway.turn.approvals.approvals import Approvals
 from gateway.turn.approvals.requests import OpenRequests
 from gateway.turn.backend import Backend, OpenBackend, TurnContext
 from gateway.turn.ending import Ending
-from gateway.turn.long_runs import SilenceWatch, end_notice
+from gateway.turn.long_runs import SilenceWatch
 from gateway.turn.outgoing import check_room, store_outgoing
 from gateway.turn.question.question import QuestionReader
 from gateway.turn.recorder import Recorder
@@ -196,9 +196,6 @@ class Turn(StopScope):
             label = self._end.label
             post = await self._end.store(context, ending)
             delivered = await delivery.close(post)
-        notice = end_notice(post, messages=delivery.writer.message_count, sent_at=delivery.writer.trail.created_at)
-        if notice and delivered and not (self.stopped or courier.channel.drawn_from_transcript):
-            await self._notifier.aside(notice, "ended")
         self._end.report(label if delivered else "undeliverable", delivery.first_words_at)
 
     def _prepare(self, admitted: Admitted) -> None:

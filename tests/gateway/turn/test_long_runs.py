@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from gateway.delivery import end_notice
 from gateway.delivery.checklist import PlanStep, checklist
 from gateway.turn import long_runs
 from tests.conftest import only
@@ -33,15 +34,36 @@ async def test_a_silent_model_is_reported(open_desk, model, monkeypatch, mode):
 @pytest.mark.parametrize("chat", [DM, ROOM])
 async def test_a_long_reply_ends_with_a_message_that_notifies_unless_it_has_just_sent_one(open_desk, monkeypatch, chat):
     desk = await open_desk(PEOPLE)
-    monkeypatch.setattr(long_runs, "LONG_S", 0)
-    monkeypatch.setattr(long_runs, "JUST_SENT_S", 600)
+    monkeypatch.setattr(end_notice, "LONG_S", 0)
+    monkeypatch.setattr(end_notice, "JUST_SENT_S", 600)
     assert "Finished" not in await desk.ask("One", chat)
-    monkeypatch.setattr(long_runs, "JUST_SENT_S", 0)
+    monkeypatch.setattr(end_notice, "JUST_SENT_S", 0)
     question = await desk.say("Two", chat)
     await desk.idle()
     assert desk.shown(chat)[-1].endswith("Finished after 0 min.") and len(desk.shown(chat)) == 3
     route = desk.channel.made("send")[-1].route
     assert route.reply_to == question and [each.id for each in route.mentions] == ([] if chat == DM else ["1"])
+
+
+@pytest.mark.parametrize("step", ["add", "close"])
+async def test_that_message_comes_once_across_a_kill(open_desk, monkeypatch, step):
+    desk = await open_desk(PEOPLE)
+    monkeypatch.setattr(end_notice, "LONG_S", 0)
+    monkeypatch.setattr(end_notice, "JUST_SENT_S", 0)
+    reached = asyncio.Event()
+
+    async def hang(*arguments, **options):
+        reached.set()
+        await asyncio.Event().wait()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.store.inbox, step, hang)
+        await desk.say("Build it")
+        await reached.wait()
+        await desk.crash()
+    await desk.start()
+    await desk.idle()
+    assert desk.shown() == ["ok", "Finished after 0 min."]
 
 
 async def test_a_remote_agents_running_tool_is_not_silence(open_desk, monkeypatch):
