@@ -20,6 +20,7 @@ def openings(settings: Settings, file: Path, *, token_is_written: bool) -> Itera
     """`settings` has its paths made absolute. `token_is_written` says that the file has the key `server.token`."""
     yield from _weak_tokens(settings, token_is_written)
     yield from _folders_with_secrets(settings, file)
+    yield from _agents_that_never_ask(settings)
     yield from role_mistakes(settings)
     for name, channel in settings.channels.items():
         yield from _rules_that_match_nothing(name, channel, settings)
@@ -72,6 +73,16 @@ def _folders_with_secrets(settings: Settings, file: Path) -> Iterator[Mistake]:
         if held := [what for what, path in private if _real(path).is_relative_to(_real(agent.cwd))]:
             cause = f"this folder holds {held[0]}, which the agent could read and change"
             yield Mistake(("agents", name, "cwd"), f"{cause}; give the agent a folder of its own")
+
+
+def _agents_that_never_ask(settings: Settings) -> Iterator[Mistake]:
+    """opencode has no mode that asks. The gateway cannot set its `permission` without overriding the owner's `deny`."""
+    for name, agent in settings.agents.items():
+        if agent.type != "acp" or Path(agent.command or "").stem != "opencode" or agent.mode:
+            continue
+        if not any(key.startswith(("OPENCODE_PERMISSION", "OPENCODE_CONFIG")) for key in agent.env):
+            remedy = """add `OPENCODE_PERMISSION: '{"*": "ask"}'` to `env`, or `mode: build` to keep its own settings"""
+            yield Mistake(("agents", name), f"by default opencode runs commands without asking; {remedy}")
 
 
 def _real(path: Path) -> Path:

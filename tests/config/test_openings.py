@@ -203,3 +203,17 @@ def test_a_limit_in_dollars_needs_a_price_for_every_model(check, agent, rest, sa
 def test_the_default_models_have_a_price(check, vendor):
     provider = f"providers: {{main: {{type: {vendor.type}, model: {vendor.default_model}}}}}\n"
     check(provider + "channels: {web: {limits: {usd_per_day: 1}}}", None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_refused"),
+    [
+        ("command: opencode", True),
+        ("command: /usr/bin/opencode, env: {HOME: /srv}", True),
+        ("command: opencode, mode: build", False),
+        ("""command: opencode, env: {OPENCODE_PERMISSION: '{"*": "ask"}'}""", False),
+    ],
+)
+def test_opencode_must_be_told_to_ask(check, tmp_path_factory, keys, is_refused):
+    text = f"agents: {{default: {{type: acp, cwd: {tmp_path_factory.mktemp('work')}, {keys}}}}}\n"
+    check(text + channel("telegram", "allow_from: 1"), "without asking" if is_refused else None)
