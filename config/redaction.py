@@ -17,8 +17,8 @@ MIN_SECRET_PREFIX = 12
 TEXT_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 _URL_PASSWORD = re.compile(r"""(://[^\s:/@"'\[]*:)(?!\d+[/?#])[^\s"]{1,256}@""")
-_PUBLIC_START = re.compile(r"https?://[^/@]*/|-----BEGIN [A-Z ]+-----|")
-"""How a webhook's address or a private key begins. An ordinary answer may well end in it."""
+_PUBLIC_START = re.compile(r"https?://[^/@]*/|-----BEGIN [A-Z ]+-----|[A-Z][A-Z\d_]*=|")
+"""How a webhook's address, a private key or a variable's line begins. An ordinary answer may well end in it."""
 
 _known: list[str] = []
 """Every spelling of every secret, the longest first. It is replaced whole, so reading it needs no lock."""

@@ -27,6 +27,9 @@ URL = re.compile(r"[a-z][\w+.-]*://(?:([^:/@]*)(?::(.*))?@)?([^?#]*)(?:\?([^#]*)
 SECRET_VARIABLE = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?(_|\d|$)|(^|_)(PASS|PAT|AUTH|COOKIE|DSN)$|_PWD?$"
 )
+PASSWORD_VARIABLE = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD?)$")
+SHORTEST_PASSWORD = 6
+SWITCHES = {"true", "false", "yes", "no", "on", "off", "0", "1"}
 PUBLIC_VARIABLE = re.compile(
     r"(^|_)(FILE|PATH|DIR|SOCK|IDS?|USER|(USER|HOST)?NAME|HOST|HEADER|TYPE|MODEL|VERSION|SHA\d*|COMMIT|REVISION|TAG)$"
 )
@@ -43,14 +46,30 @@ def secrets_of(settings: Settings) -> frozenset[str]:
 
 
 def secrets_in_environment() -> frozenset[str]:
-    return _real(found for name, value in os.environ.items() for found in _variable(name, value))
+    return _in_variables(list(os.environ.items()))
 
 
 def secrets_in_dotenv(statements: list[Binding]) -> frozenset[str]:
     """Those in `.env`, even on a line that is overridden or commented out."""
     comments = [found[1] for each in statements if (found := re.match(r"\s*#+(.*=.*)", each.original.string))]
     lines = [*statements, *(line for comment in comments for line in parse(comment))]
-    return _real(found for line in lines if line.key and line.value for found in _variable(line.key, line.value))
+    return _in_variables([(line.key, line.value) for line in lines if line.key and line.value])
+
+
+def _in_variables(variables: list[tuple[str, str]]) -> frozenset[str]:
+    secrets = _real(found for name, value in variables for found in _variable(name, value))
+    weak = [(name, value) for name, value in variables if PASSWORD_VARIABLE.search(name) and value not in secrets]
+    return secrets.union(*(_weak_password(name, value) for name, value in weak))
+
+
+def _weak_password(name: str, value: str) -> Iterator[str]:
+    """One that could be an ordinary word or number is removed only beside its name, as in a listing of `.env`."""
+    if not value or value.lower() in PLACEHOLDERS | SWITCHES:
+        return
+    if len(value) >= SHORTEST_PASSWORD and not ORDINARY.fullmatch(value):
+        yield value
+    else:
+        yield from (f"{name}={quote}{value}{quote}" for quote in ("", "'", '"'))
 
 
 def _real(candidates: Iterable[str]) -> frozenset[str]:

@@ -65,6 +65,8 @@ def test_a_secret_looking_variable_is_found(monkeypatch, name, value, secret):
     "line",
     [
         "USE_TOKEN=true",
+        "ASK_PASSWORD=true",
+        "POSTGRES_PASSWORD=postgres",
         "SECRET_KEY=development",
         "MAX_TOKENS=10000000",
         "PWD=/home/ann/bot",
@@ -84,6 +86,14 @@ def test_a_secret_looking_variable_is_found(monkeypatch, name, value, secret):
 def test_an_ordinary_variable_is_no_secret(monkeypatch, line):
     monkeypatch.setattr(os, "environ", dict([line.split("=")]))
     assert secrets_of(Settings()) == secrets_in_dotenv(parse(line)) == frozenset()
+
+
+def test_a_weak_password_is_removed_without_harm_to_ordinary_words():
+    written = "DB_PASSWORD=hunter2\nexport SMTP_PASS='sunshine'\nPGPASSWORD=1234\n"
+    known = secrets_in_dotenv(parse(written))
+    assert redact(written, also=known) == "DB_PASSWORD=[redacted]\nexport [redacted]\n[redacted]\n"
+    answer = "There is sunshine at 1234 m. Set PGPASSWORD"
+    assert redact(answer, also=known) == answer
 
 
 def test_loading_learns_the_keys_of_dotenv_that_the_settings_do_not_use(load_text, monkeypatch):
