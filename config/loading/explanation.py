@@ -43,6 +43,9 @@ def explain(settings: Settings, name: str, place: Place, user: str, groups: Coll
             continue
         how = f"with /agent (channels.{name}.agents)" if index else f"answers here ({source('agent')})"
         yield f"agent {agent_name}: {how}"
+        for folder in agent.knowledge:
+            is_open = person.is_in(settings.knowledge[folder].allow_from)
+            yield f"  knowledge {folder}: " + ("yes" if is_open else f"not for them (knowledge.{folder}.allow_from)")
         for tool in _tools(settings, agent):
             yield f"  tool {tool}: {_tool_ruling(settings, agent, person, tool, approvers)}"
 

@@ -26,13 +26,15 @@ def load_or_exit(path: Path | None) -> "Loaded":
         refuse(str(error))
 
 
-def start_log(loaded: "Loaded") -> None:
+def start_log(loaded: "Loaded", *, quiet: bool = False) -> None:
+    """`quiet` is for a command whose report would be lost among the ordinary lines."""
     from config.loading.secrets import secrets_of
     from config.redaction import add_secrets
     from gateway.logs import configure_logging
 
     add_secrets(secrets_of(loaded.settings))
-    configure_logging(loaded.settings.logging)
+    logging = loaded.settings.logging
+    configure_logging(logging.model_copy(update={"level": "warning"}) if quiet and logging.level == "info" else logging)
 
 
 def refuse(message: str) -> NoReturn:

@@ -35,7 +35,7 @@ def doctor(
 ) -> None:
     """Try each token, model, tool source and the store. Exits 1 if one fails."""
     loaded = load_or_exit(config)
-    start_log(loaded)
+    start_log(loaded, quiet=True)
     if live is not None:
         raise typer.Exit(0 if _check_live(loaded.settings, live) else 1)
     import asyncio

@@ -41,7 +41,8 @@ async def test_check_says_what_the_page_shows(tmp_path):
     page = (ROOT / "docs/guides/company.md").read_text(encoding="utf-8")
     command, shown = re.search(r"\$ draftwire (check.*)\n([^…]+)", page).groups()
     process = await asyncio.create_subprocess_exec(DRAFTWIRE, *command.split(), cwd=copied(tmp_path), stdout=-1)
-    assert (await process.communicate())[0].decode().startswith(shown)
+    printed = (await process.communicate())[0].decode()
+    assert printed.startswith(shown) and "knowledge handbook: yes" in printed
 
 
 @only("slack")
