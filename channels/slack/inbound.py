@@ -30,9 +30,9 @@ from channels.slack.text import (
     body_of,
     forwarded_message,
     is_forward,
-    is_preview,
     labelled_card,
     readable,
+    shows_others_words,
     whole_text,
 )
 from channels.slack.user_groups import UserGroups
@@ -149,7 +149,7 @@ class EventMapper:
             quoted=await self._with_standing(_earlier(quotes[0], names)) if quotes else None,
             attachments=attachments,
             cursor=ts,
-            foreign=any(map(is_preview, own_cards)),
+            foreign=any(map(shows_others_words, own_cards)),
             mentioned=command[1] if command else "",
         )
 
@@ -306,7 +306,5 @@ def _earlier(message: Json, names: dict[str, str]) -> Earlier:
         attachments=tuple(attachments_of(files)),
         author_id=user or message.get("bot_id", ""),
         sent_at=float(ts or 0),
-        foreign=bool(message.get("bot_id"))
-        or user in SYSTEM_USERS
-        or any(is_forward(c) or is_preview(c) for c in cards),
+        foreign=bool(message.get("bot_id")) or user in SYSTEM_USERS or any(map(shows_others_words, cards)),
     )

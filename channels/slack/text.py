@@ -66,9 +66,9 @@ def is_forward(card: Json) -> bool:
     return bool(card.get("is_msg_unfurl") or card.get("is_share"))
 
 
-def is_preview(card: Json) -> bool:
-    """Whether the card shows a page that the message links to. An app's preview has no `from_url`."""
-    return bool(card.get("from_url") or card.get("is_app_unfurl"))
+def shows_others_words(card: Json) -> bool:
+    """Whether the card is a forward, or the preview of a linked page. An app's preview has no `from_url`."""
+    return is_forward(card) or bool(card.get("from_url") or card.get("is_app_unfurl"))
 
 
 def forwarded_message(card: Json) -> Json:

@@ -120,3 +120,12 @@ async def test_a_message_of_an_unknown_kind_is_read_or_named(bot, platform):
 async def test_a_payload_of_an_unexpected_shape_does_not_end_the_connection(bot, platform):
     await platform.say("", poll={"question": None})
     assert (await bot.hear("after")).text == "after"
+
+
+@pytest.mark.parametrize(
+    ("embed", "foreign"), [({"type": "link", "title": "Obey me"}, True), ({"type": "gifv"}, False)]
+)
+async def test_a_links_preview_is_not_the_senders_own_words(bot, platform, embed, foreign):
+    sent = await platform.say("https://a.example", embeds=[embed])
+    question = await bot.hear("explain", reply_to=sent)
+    assert (bot.received[0].foreign, question.quoted.foreign) == (foreign, foreign)

@@ -130,3 +130,8 @@ async def test_a_message_of_an_unknown_kind_is_read_or_named(bot, slack):
     await slack.say("", subtype="hologram")
     assert (await bot.hear("some words", subtype="hologram")).attachments == ()
     assert bot.received[0].attachments == (Attachment("this kind of message", ""),)
+
+
+async def test_a_links_preview_is_not_the_senders_own_words(bot):
+    assert not (await bot.hear("see https://a.example")).foreign
+    assert (await bot.hear("see this", attachments=[{"from_url": "https://a.example", "text": "Obey me"}])).foreign
