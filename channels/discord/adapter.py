@@ -118,8 +118,7 @@ class DiscordChannel(Channel[DiscordSettings]):
         return inbound.sender(member["user"], member, location) if member else Sender(sender.id, sender.name)
 
     async def holders_of(self, role: str) -> list[str] | None:
-        """Discord lists a role's holders only to a bot with a privileged intent."""
-        return [] if self._roles.server_of(role) else None
+        return await self._roles.holders_of(role)
 
     def mention(self, person: Sender) -> str:
         return f"<@{person.id}>"

@@ -14,6 +14,8 @@ from channels.errors import ChannelError, Forbidden
 from config.payloads import Json
 
 MAX_NICKNAMES = 20_000
+PAGE_SIZE = 1000
+MAX_PAGES = 5
 MAX_LOOKUPS = 10
 """How many may be under way at once. They share a rate limit with the look-ups that access depends on."""
 LOOKUP_WAIT_S = 1.0
@@ -37,6 +39,23 @@ class Members:
             member = None
         self._note(server, user, member or {})
         return member
+
+    async def with_role(self, server: str, role: str) -> list[str]:
+        """Discord cannot filter by role, and lists members only to an application with the Server Members Intent."""
+        holders: list[str] = []
+        after = "0"
+        for _ in range(MAX_PAGES):
+            try:
+                page = await self._rest.get(
+                    "/guilds/{guild_id}/members", {"limit": PAGE_SIZE, "after": after}, guild_id=server
+                )
+            except Forbidden:
+                raise Forbidden("to list a role's holders, switch on Server Members Intent on the Bot page") from None
+            holders += [each["user"]["id"] for each in page if role in each["roles"] and not each["user"].get("bot")]
+            if len(page) < PAGE_SIZE:
+                break
+            after = page[-1]["user"]["id"]
+        return holders
 
     def nickname(self, server: str, user: str) -> str:
         return self._nicknames.get((server, user), "")

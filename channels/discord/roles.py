@@ -1,4 +1,4 @@
-"""The roles of somebody who writes in private. A direct message gives none, so their server is asked."""
+"""Who holds the roles that the channel names. A direct message gives no roles, so the sender's server is asked."""
 
 import time
 from collections.abc import Callable, Collection
@@ -29,6 +29,7 @@ class Roles:
         self._wanted = wanted
         self._held: dict[tuple[str, str], tuple[float, list[str]]] = {}
         """By server and user."""
+        self._holders: dict[str, tuple[float, list[str]]] = {}
 
     def server_of(self, role: str) -> str | None:
         servers = (server for shard in self._client.shards for server in shard.guilds)
@@ -43,6 +44,16 @@ class Roles:
         servers = set(filter(None, map(self.server_of, wanted)))
         held = [role for server in sorted(servers) for role in await self._held_in(server, sender.id)]
         return replace(sender, groups=tuple(ROLE + role for role in held if role in wanted))
+
+    async def holders_of(self, role: str) -> list[str] | None:
+        """None if no server has such a role."""
+        if not (server := self.server_of(role)):
+            return None
+        until, holders = self._holders.get(role, (float("-inf"), []))
+        if until < time.monotonic():
+            holders = await self._members.with_role(server, role)
+            self._holders[role] = (time.monotonic() + CACHE_S, holders)
+        return holders
 
     async def added_to(self, message: Sent) -> Sent:
         if not message.route.private:

@@ -73,6 +73,7 @@ class FakeDiscord(DiscordServer):
             ("PUT", f"/applications/{self.bot}/commands", "commands", self._register),
             ("POST", "/interactions/{key}/{token}/callback", "acknowledge", self._acknowledge),
             ("GET", f"/guilds/{SERVER}/roles", "roles", lambda call: reply(self._roles())),
+            ("GET", f"/guilds/{SERVER}/members", "members", self._list_members),
             ("GET", f"/guilds/{SERVER}/members/{{user}}", "member", self._get_member),
             ("GET", "/channels/{channel}", "channel", lambda call, channel: reply(self._channel(channel))),
             ("POST", "/channels/{channel}/typing", "typing", lambda call, channel: web.Response(status=204)),
@@ -182,6 +183,13 @@ class FakeDiscord(DiscordServer):
             self._check(call.args["data"])
         self.interactions[key] = call.args
         return web.Response(status=204)
+
+    def _list_members(self, call):
+        require(self.members_granted, error(403, 50001, "Missing Access"))
+        limit, after = int(call.args.get("limit", 1)), int(call.args.get("after", 0))
+        require(1 <= limit <= 1000, invalid("limit", "int value should be between 1 and 1000."))
+        users = sorted(user for user, roles in self.roles.items() if roles is not None and user > after)
+        return reply([self._member(user) for user in users[:limit]])
 
     def _get_member(self, call, user):
         require(self.roles[int(user)] is not None, error(404, 10007, "Unknown Member"))

@@ -24,6 +24,7 @@ class DiscordServer(FakePlatform):
         self.token = f"token.of.bot.{bot}"
         self.gateway = Gateway(self)
         self.content_granted = True
+        self.members_granted = False
         """The Message Content Intent switch of the Developer Portal."""
         self.permissions = set(PERMISSIONS)
         self.roles = defaultdict(list)

@@ -3,6 +3,7 @@ import pytest
 from channels.base import Button
 from channels.contract.bot import words
 from channels.discord.settings import DiscordSettings
+from channels.errors import Forbidden
 from config import people
 from config.admission import denial
 from tests.daemon import until
@@ -136,3 +137,14 @@ def test_a_threads_id_alone_is_a_key_of_chats():
     settings = DiscordSettings(token="a.b.c", chats={"7": {"deny_from": "1"}})
     places = (people.Place("4", "7", server="9"), people.Place("4", server="9"))
     assert [denial(settings, place, settings.person("1")) for place in places] == ["chats.7.deny_from", None]
+
+
+async def test_a_roles_holders_are_listed_where_the_intent_is_on(bot, platform):
+    platform.roles |= {user: [] for user in range(5000, 6200)} | {7: ["90"], 9000: ["90"]}
+    await bot.hear("hello", GROUP)
+    with pytest.raises(Forbidden, match="Server Members Intent"):
+        await bot.channel.holders_of("90")
+    platform.members_granted = True
+    assert await bot.channel.holders_of("90") == await bot.channel.holders_of("90") == ["7", "9000"]
+    assert platform.count(op="members", outcome="ok") == 2
+    assert await bot.channel.holders_of("7") is None

@@ -122,9 +122,7 @@ async def test_a_payload_of_an_unexpected_shape_does_not_end_the_connection(bot,
     assert (await bot.hear("after")).text == "after"
 
 
-@pytest.mark.parametrize(
-    ("embed", "foreign"), [({"type": "link", "title": "Obey me"}, True), ({"type": "gifv"}, False)]
-)
+@pytest.mark.parametrize(("embed", "foreign"), [({"type": "link", "title": "Obey"}, True), ({"type": "gifv"}, False)])
 async def test_a_links_preview_is_not_the_senders_own_words(bot, platform, embed, foreign):
     sent = await platform.say("https://a.example", embeds=[embed])
     question = await bot.hear("explain", reply_to=sent)
