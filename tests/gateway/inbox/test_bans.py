@@ -105,5 +105,6 @@ async def test_a_ban_outlasts_a_kill(begin, platform, model):
 @only("discord", "slack")
 async def test_a_mention_names_the_person_to_ban(begin, platform):
     scene = await begin({"admins": [platform.user_id(1)]})
-    await platform.say(f"!ban <@{platform.user_id(4)}>", GROUP)
+    text = f"!ban <@{platform.user_id(4)}>"
+    await platform.say(text, GROUP, **{"raw": text} if platform.type == "slack" else {})
     await scene.sees(f"{platform.user_id(4)} is banned", GROUP)
