@@ -31,7 +31,9 @@ class TestBuiltIn(ChannelContract):
         platform.metered = False
         yield platform
         if not any(part in request.node.name for part in MEANT_TO_BE_REFUSED):
-            assert platform.count(outcome="refused") == 0
+            # Teams' doctor asks about a chat that does not exist.
+            expected = ["member"] if platform.type == "teams" and "sound_setup" in request.node.name else []
+            assert [call.op for call in platform.calls if call.outcome == "refused"] == expected
 
 
 @pytest.fixture
