@@ -201,7 +201,7 @@ class Sqlite(Database):
 
     async def transact(self, work: Work[T]) -> T:
         cancelled = threading.Event()
-        async with self._groups.lock:
+        async with self._groups.alone():
             running = asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work, cancelled)
             try:
                 return await asyncio.shield(running)

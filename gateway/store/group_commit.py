@@ -2,8 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor
+from contextlib import asynccontextmanager
 from typing import Any, cast
 
 from sqlalchemy import Connection
@@ -22,8 +23,9 @@ class GroupCommit:
     """
 
     def __init__(self, connect: Callable[[], Connection], thread: Executor) -> None:
-        self.lock = asyncio.Lock()
+        self._lock = asyncio.Lock()
         """Held while the connection is in a transaction."""
+        self._long_work = asyncio.Lock()
         self._connect = connect
         self._thread = thread
         self._jobs = Batcher(self._commit_locked, MAX_GROUP)
@@ -33,11 +35,24 @@ class GroupCommit:
         self._jobs.add((work, done := asyncio.get_running_loop().create_future()))
         return done
 
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Lends the connection to a long transaction. Those queue among themselves, so a group waits for only one.
+
+        Behind them all, the id of a message that has been sent would stay unstored, and a crash would leave a copy.
+        """
+        async with self._long_work, self._lock:
+            yield
+
     async def finish(self) -> None:
         await self._jobs.finish()
 
     async def _commit_locked(self, group: list[_Job]) -> None:
-        async with self.lock:
+        async with self._lock:
+            # What has come during the wait joins in, or it would wait for the next long transaction too.
+            room = MAX_GROUP - len(group)
+            group += self._jobs.waiting[:room]
+            del self._jobs.waiting[:room]
             await self._commit([job for job in group if not job[1].done()])
 
     async def _commit(self, group: list[_Job]) -> None:

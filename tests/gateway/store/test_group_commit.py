@@ -21,3 +21,10 @@ async def test_transactions_share_a_commit_and_fail_alone(connect, tmp_path):
     first, failure, last = await asyncio.gather(*map(write, ["first", "faulty", "last"]), return_exceptions=True)
     assert (first, type(failure), last, len(commits)) == ("first", LookupError, "last", 1)
     assert await database.run(lambda db: db.scalars(select(channel_state.c.bot)).all()) == ["first", "last"]
+
+
+async def test_a_short_transaction_waits_for_one_long_one_at_most(connect, tmp_path):
+    database, order = await connect(f"sqlite:///{tmp_path}/store.db"), []
+    names = ["long", "long", "long", "short"]
+    await asyncio.gather(*(database.run(lambda db, n=name: order.append(n), slow=name == "long") for name in names))
+    assert order == ["long", "short", "long", "long"]
