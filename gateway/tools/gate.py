@@ -33,6 +33,8 @@ class Approval(NamedTuple):
     granted: bool
     by: str
     """The id of the person who decided. It is empty if nobody answered."""
+    fault: str = ""
+    """Why nobody could answer, if that is known."""
 
 
 def error_result(call: ToolCall, text: str) -> ToolResultMessage:
@@ -127,10 +129,10 @@ class Gate:
             if policy not in ("allow", "ask") or ask is None:
                 decision = "denied"
                 raise ToolError("The call was denied by policy and did not run.")
-            granted, approver = await ask(call)
+            granted, approver, fault = await ask(call)
             if granted and consent and approver != self.asker:
                 # An approver speaks for the bot, and not for somebody else's account.
-                granted, approver = await consent(call, is_steered)
+                granted, approver, fault = await consent(call, is_steered)
             if granted:
                 decision = "approved"
                 return tool
@@ -138,7 +140,7 @@ class Gate:
                 decision = "rejected"
                 raise ToolError(REJECTED)
             decision = "unanswered"
-            raise ToolError(UNANSWERED)
+            raise ToolError(f"{UNANSWERED} {fault}".strip())
         finally:
             log.info(
                 "tool decision", tool=call.name, call=call.id, decision=decision, asker=self.asker, approver=approver

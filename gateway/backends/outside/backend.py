@@ -272,7 +272,7 @@ class _Call:
         # A request stands between two messages, so that a recovered reply shows it in the same place.
         await self.output.end_message(self._record_message)
         decisions = await asyncio.gather(*map(self._context.approve, calls))
-        for call, (granted, approver) in zip(calls, decisions, strict=True):
+        for call, (granted, approver, _) in zip(calls, decisions, strict=True):
             decision = "approved" if granted else "rejected" if approver else "unanswered"
             asker = self._context.user_id
             log.info("tool decision", tool=call.name, call=call.id, decision=decision, asker=asker, approver=approver)

@@ -168,7 +168,7 @@ class Approvals:
                 if self._seat:
                     self._seat.lend()
                 decision = await self._ask_people(batch.request, calls, is_attended)
-                batch.answer(Approval(decision.state == "approved", decision.by))
+                batch.answer(Approval(decision.state == "approved", decision.by, self._fault(batch.terms)))
         finally:
             if not self._tasks.closing:
                 batch.answer(Approval(False, ""))
@@ -193,6 +193,8 @@ class Approvals:
             decision = request.decision.result()
             record.state = decision.state
             record.outcome = decision.outcome
+            if decision.state == "unanswered" and (fault := self._fault(request.terms)):
+                record.outcome += f" {tr(fault)}"
             await self._store(decision, calls)
         except Exception:
             log.exception("internal error")
@@ -202,6 +204,10 @@ class Approvals:
         self._show_outcome(record)
         await copies.conclude(decision)
         return decision
+
+    def _fault(self, terms: Terms) -> str:
+        approvers = () if terms.asker_decides else terms.approvers
+        return access.approvers_fault(self._settings.channel, approvers, self._job.author)
 
     async def _may_send(self, request: ApprovalRequest) -> bool:
         """What a person said in private goes to the approvers only once they have agreed."""

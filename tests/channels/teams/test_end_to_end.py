@@ -91,11 +91,19 @@ async def test_whoever_is_hindered_by_the_missing_permission_for_groups_is_told(
     }
     agents = {
         "default": {"tool_policy": {"current_time": {"allow_from": leads}}},
-        "asking": {"provider": "main", "tool_policy": {"current_time": {"policy": "ask", "approvers": leads}}},
+        "asking": {
+            "provider": "main",
+            "tools": ["current_time"],
+            "tool_policy": {"current_time": {"policy": "ask", "approvers": leads}},
+        },
     }
     channel = {"roles": {"leads": [ENTRA_GROUP]}, "chats": chats, "admins": leads}
     scene = await begin(channel, agents=agents, tools={"approval_timeout_s": 0.2})
     assert permission in await scene.ask("a tool is kept from me") and permission in asked(model)
+
+    model.script = [Answer(calls=[("current_time", {})])]
+    assert permission in await scene.ask("nobody can approve", GROUP)
+    assert permission in model.requests[-1]["messages"][-1]["content"]
 
     for user, (text, place) in enumerate([("hello", guarded), ("hello", closed), ("!ban 9", Place(7))], 5):
         await teams.say(text, place, user=user)
