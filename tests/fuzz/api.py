@@ -1,12 +1,17 @@
 """Any body is stored as a job, or refused with a 4xx that says why and stores nothing."""
 
+import hashlib
+import hmac
 import json
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
+from urllib.parse import quote_plus
+from uuid import uuid4
 
 import aiohttp
 
 from channels.telegram.adapter import TelegramChannel
+from gateway.http.api.hooks import SIGNATURE
 from gateway.http.api.routes import ApiRoutes
 from gateway.inbox.dispatcher import Submitter
 from tests.fakes.server import LoopbackServer
@@ -48,6 +53,7 @@ class Server(LoopbackServer):
 async def rig():
     channel = {"type": "telegram", "token": "42:" + "a" * 35, "allow_from": ["*"]}
     client = {"token": TOKEN, "channels": ["bot"], "allow_mentions": True, "messages_per_minute": 10**9}
+    client["hook"] = _TO | {"text": "{{ text }}"}
     async with (
         open_inbox(channel, api={"clients": {"a": client}}) as inbox,
         Server(inbox) as server,
@@ -65,7 +71,20 @@ async def _call(session, method, path, data):
     return answer.get("id")
 
 
+async def _check_hook(data, session, inbox):
+    """As GitHub sends it, in JSON or in a form. With a wrong signature nothing is stored."""
+    body = data if len(data) % 2 else b"payload=" + quote_plus(data, safe="%").encode()
+    said = "".join(filter(str.isprintable, data[-20:].decode(errors="replace")))
+    headers = {"Authorization": "", "X-GitHub-Event": said, "X-GitHub-Delivery": uuid4().hex + said}
+    digest = hmac.new(TOKEN.encode(), body, hashlib.sha256).hexdigest()
+    for signature, statuses in ((said, (401,)), (f"sha256={digest}", (202, 204, 400, 413, 422))):
+        async with session.post("hooks/a", data=body, headers=headers | {SIGNATURE: signature}) as response:
+            assert response.status in statuses, await response.text()
+        assert len(await inbox.take_jobs()) == (response.status == 202)
+
+
 async def check(data, session, inbox):
+    await _check_hook(data, session, inbox)
     accepted = await _call(session, "POST", "messages", data)
     jobs = await inbox.take_jobs()
     assert len(jobs) == bool(accepted)

@@ -19,6 +19,8 @@ TARGETS = {
     "hooks": ("config.templates", "channels.markup.inline", "channels.markup.scanner"),
     "webhooks": ("channels.telegram", "channels.slack", "channels.teams"),
     "documents": ("gateway.readers",),
+    "pages": ("gateway.readers", "gateway.tools.readable"),
+    "tool_results": ("gateway.tools",),
     "knowledge": ("gateway.knowledge",),
     **{
         name: (f"channels.{name}", "config.payloads")
