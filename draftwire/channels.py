@@ -38,9 +38,9 @@ from channels.inbound import (
     Thumb,
 )
 from channels.markup.as_commonmark import CommonMarkRenderer
+from channels.markup.as_lines import plain_text
 from channels.markup.dialect import Dialect, utf16_length
 from channels.markup.pieces import Path, Piece
-from channels.markup.simple import plain_text
 from channels.state import State
 from config.finding import Finding
 from config.language import sentence, tr

@@ -18,7 +18,7 @@ HOW_TO_TURN_ON = "install `draftwire[encryption]` and set `encryption_secret`"
 _ROOMS_DIAGNOSED = 50
 
 
-class Unreadable(Exception):
+class UnreadableEvent(Exception):
     """An event that must not be acted on. The message tells its sender why."""
 
     def __init__(self, why: str, event: Json | None = None) -> None:
@@ -27,7 +27,7 @@ class Unreadable(Exception):
         self.event = event
 
 
-class KeyMissing(Unreadable):
+class KeyMissing(UnreadableEvent):
     """The event's key may still come."""
 
 
@@ -81,7 +81,7 @@ class Cleartext:
         return False
 
     async def read(self, room: str, event: Json) -> Json:
-        """The event as its sender wrote it. Raises `Unreadable`."""
+        """The event as its sender wrote it. Raises `UnreadableEvent`."""
         if event.get("type") in READABLE_TYPES and await self._is_encrypted(room):
             # It could not be answered, so it is treated like every other message in that room.
             return event | {"type": ENCRYPTED_TYPE}
@@ -91,7 +91,7 @@ class Cleartext:
         """For earlier messages, with their latest edit. An empty event stands for one that cannot be read."""
         try:
             message = await self.read(room, event) if event else {}
-        except Unreadable:
+        except UnreadableEvent:
             return {}
         if edit := value_at(dict, event, "unsigned", "m.relations", "m.replace"):
             edit = await self.read_or_skip(room, edit | {"unsigned": {}})

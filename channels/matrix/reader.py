@@ -8,7 +8,7 @@ import structlog
 
 from channels.inbound import Edit, Inbound, Said
 from channels.matrix.api import REFUSALS, ClientApi
-from channels.matrix.cleartext import Cleartext, KeyMissing, Unreadable
+from channels.matrix.cleartext import Cleartext, KeyMissing, UnreadableEvent
 from channels.matrix.content import value_at
 from channels.matrix.events import Room, is_from_person, replaced_by, replied_to, with_edit
 from channels.matrix.history import wording_before
@@ -120,7 +120,7 @@ class Reader:
             event = await self._codec.read(room.id, received)
         except KeyMissing:
             raise
-        except Unreadable as error:
+        except UnreadableEvent as error:
             log.info("message not read", chat=room.id, user=received["sender"], why=str(error))
             if error.event and not await self._is_for_the_bot(room, error.event):
                 return []

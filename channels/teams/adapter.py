@@ -18,7 +18,7 @@ from channels.teams import doctor, fingerprints, outbound
 from channels.teams.api import Api, conversation_path, rate_scope
 from channels.teams.dialect import EXTENDED, ORDINARY
 from channels.teams.files import PERSONAL_ONLY, Downloads, Uploads, fits_in_a_message, upload_failed
-from channels.teams.history import History
+from channels.teams.history import ChatHistory
 from channels.teams.inbound import BOT_PREFIX, Mapper, route_of
 from channels.teams.people import People
 from channels.teams.settings import TeamsSettings
@@ -46,7 +46,7 @@ class TeamsChannel(Channel[TeamsSettings]):
     _verifier: Verifier
     _mapper: Mapper
     _people: People
-    _history: History
+    _history: ChatHistory
     _downloads: Downloads
     _uploads: Uploads
 
@@ -65,7 +65,7 @@ class TeamsChannel(Channel[TeamsSettings]):
         self._uploads = Uploads(self._api, secret, lambda: self.state)
         self._mapper = Mapper(self.settings, self._downloads, self._uploads)
         self._people = People(self._api, lambda: self.settings)
-        self._history = History(self._api, lambda: self.settings)
+        self._history = ChatHistory(self._api, lambda: self.settings)
         await self._api.authorization()
         await self._verifier.read_keys()
         self.clock_ahead_s = self._api.clock_ahead_s

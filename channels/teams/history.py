@@ -21,7 +21,7 @@ NOT_ALLOWED = sentence(
 )
 
 
-class History:
+class ChatHistory:
     def __init__(self, api: Api, settings: Callable[[], TeamsSettings]) -> None:
         self._api = api
         self._settings = settings

@@ -21,7 +21,7 @@ from gateway.delivery.screen import MAX_UNANSWERED, Screen
 from gateway.delivery.step import CREATING, FileStep, Step, TextStep
 from gateway.delivery.strays import Search, Strays
 from gateway.delivery.trail import Trail
-from gateway.store.progress import Progress, UnansweredSend, Upload, UploadState
+from gateway.store.progress import Progress, SentFile, UnansweredSend, UploadState
 
 MAX_SLOW_UPLOADS = 3
 """An upload that keeps failing only after a long time is given up, because each try may have posted the file."""
@@ -170,7 +170,7 @@ class Caller:
         nonce = self.nonce(key)
         send = self._if_unanswered(file, nonce)
         unanswered = (*earlier[: MAX_UNANSWERED - 1], send) if isinstance(channel, NumbersMessages) else ()
-        screen.record_upload(Upload(key, "sending", unanswered=unanswered))
+        screen.record_upload(SentFile(key, "sending", unanswered=unanswered))
         await self.store_screen()
         began_at = _now()
         try:
@@ -187,12 +187,12 @@ class Caller:
         if repeated:
             await self._note_repeat(earlier, message_id)
         self._slow_uploads = 0
-        return screen.record_upload(Upload(key, "sent", message_id))
+        return screen.record_upload(SentFile(key, "sent", message_id))
 
     def _give_up_file(self, key: str, state: UploadState, cause: str) -> None:
         log.warning("file not sent", reason=state, cause=cause)
         self._slow_uploads = 0
-        self._screen.record_upload(Upload(key, state))
+        self._screen.record_upload(SentFile(key, state))
 
     async def _delete_file(self, step: FileStep) -> None:
         message_id = self._screen.uploads[step.key].message

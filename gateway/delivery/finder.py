@@ -21,7 +21,7 @@ from gateway.delivery.caller import Caller
 from gateway.delivery.outlet import Outlet
 from gateway.delivery.retrying import with_retries
 from gateway.delivery.screen import Screen
-from gateway.store.progress import UnansweredSend, Upload
+from gateway.store.progress import SentFile, UnansweredSend
 
 SECOND_LOOK_AFTER_S = 3.0
 PATIENCE_S = 120.0
@@ -102,7 +102,7 @@ class Finder:
 
         async def is_found() -> bool:
             if found := await self._look(find):
-                self._screen.record_upload(Upload(key, "sent", found[0]))
+                self._screen.record_upload(SentFile(key, "sent", found[0]))
             return bool(found)
 
         if not await self._look_twice(is_found):

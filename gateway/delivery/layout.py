@@ -12,7 +12,7 @@ from channels.markup.pager import Pager
 from config.language import sentence, tr
 from gateway.delivery.reply import Reply
 from gateway.delivery.step import file_key
-from gateway.store.progress import Upload
+from gateway.store.progress import SentFile
 
 SLICE_CHARS = 2000
 REASONING_SHARE = 0.1
@@ -39,7 +39,7 @@ class Layout:
     def __init__(
         self,
         reply: Reply,
-        uploads: Mapping[str, Upload],
+        uploads: Mapping[str, SentFile],
         dialect: Dialect,
         max_chars: int | None,
         by_paragraph: bool,

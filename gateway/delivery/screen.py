@@ -13,7 +13,7 @@ from channels.abilities import Native, ToolStatus
 from channels.base import Channel, Content
 from channels.errors import BadMarkup, ChannelError, Forbidden, Gone, NativeRefused, OutcomeUnknown, Refused, TooLong
 from gateway.delivery.step import TextStep
-from gateway.store.progress import Progress, UnansweredSend, Upload
+from gateway.store.progress import Progress, SentFile, UnansweredSend
 
 MAX_RESENDS = 5
 """If more messages than this vanish, something is deleting them on purpose."""
@@ -121,7 +121,7 @@ class Screen:
         for posted in self.posted:
             posted.content = None
 
-    def record_upload(self, upload: Upload) -> None:
+    def record_upload(self, upload: SentFile) -> None:
         self.uploads[upload.key] = upload
 
     def forget_upload(self, key: str) -> None:

@@ -40,8 +40,7 @@ from gateway.commands.pairing import PAIRING_REQUEST
 from gateway.commands.replies import DECISIONS
 from gateway.commands.table import COMMANDS, parse_command
 from gateway.delivery.budget import Budget
-from gateway.inbox.agent_choices import AgentChoices
-from gateway.inbox.conversations import PARTS_ARRIVE_WITHIN_S, conversation_of, conversation_of_place
+from gateway.inbox.conversations import PARTS_ARRIVE_WITHIN_S, AgentChoices, conversation_of, conversation_of_place
 from gateway.inbox.dispatcher import Submitter
 from gateway.job import AdapterWork, Command, Job, Question
 from gateway.quoting import one_line

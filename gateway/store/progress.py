@@ -22,7 +22,7 @@ class UnansweredSend:
 
 
 @dataclass(frozen=True, slots=True)
-class Upload:
+class SentFile:
     """What became of one of a reply's files."""
 
     key: str
@@ -55,7 +55,7 @@ class Progress:
     """How many text messages were ever created. The next nonce follows from it."""
     sending: bool = False
     """A send was begun, and may have taken effect."""
-    uploads: tuple[Upload, ...] = ()
+    uploads: tuple[SentFile, ...] = ()
     appended: Appended = Appended()
     """Takes the place of `messages` where they cannot be edited. A new answer starts without it, below the old one."""
     max_pages: int | None = None

@@ -3,8 +3,7 @@
 import json
 
 from config.schema.api import HookSettings
-from gateway.http.api.bodies import parse_json
-from gateway.http.api.errors import ApiError
+from gateway.http.api.bodies import ApiError, parse_json
 from gateway.http.api.hooks import ONLY_DATA, message_from
 from tests.channels.markup.judges import Html, finished
 from tests.fuzz.mutation import encoded, json_mutator

@@ -9,7 +9,7 @@ from channels.caching import remember
 from channels.errors import ChannelError, Gone, Misconfigured
 from channels.files import File
 from channels.matrix.api import ClientApi
-from channels.matrix.cleartext import Cleartext, Unreadable, is_notice
+from channels.matrix.cleartext import Cleartext, UnreadableEvent, is_notice
 from channels.matrix.content import value_at
 from channels.matrix.encryption import attachments
 from channels.matrix.encryption.devices import Directory
@@ -89,11 +89,11 @@ class Encryption(Cleartext):
         room_is_encrypted = await self._outgoing.is_encrypted(room)
         if event["type"] != ENCRYPTED_TYPE:
             if room_is_encrypted:
-                raise Unreadable(NOT_ENCRYPTED, event)
+                raise UnreadableEvent(NOT_ENCRYPTED, event)
             return event
         if not room_is_encrypted:
             # The answer would go out in the clear.
-            raise Unreadable(ROOM_NOT_ENCRYPTED)
+            raise UnreadableEvent(ROOM_NOT_ENCRYPTED)
         opened = await self._incoming.decrypt(room, event)
         if opened["type"] not in READABLE_TYPES:
             return event | {"content": {}}

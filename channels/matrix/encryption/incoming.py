@@ -7,7 +7,7 @@ import structlog
 from vodozemac import InboundGroupSession, MegolmMessage, SessionKey
 
 from channels.caching import remember
-from channels.matrix.cleartext import KeyMissing, Unreadable
+from channels.matrix.cleartext import KeyMissing, UnreadableEvent
 from channels.matrix.content import value_at
 from channels.matrix.encryption.devices import Directory, device_of
 from channels.matrix.encryption.olm import OlmMessage
@@ -69,10 +69,10 @@ class Incoming:
         await self._vault.write({name: source | {"pickle": session.pickle(self._vault.pickle_key)}}, KEEP_S)
 
     async def decrypt(self, room: str, event: Json) -> Json:
-        """Raises `Unreadable`. The event's `sender_key` and `device_id` are ignored, because anyone can write them."""
+        """Raises `UnreadableEvent`. The event's `sender_key` and `device_id` are ignored: anyone can write them."""
         content, sender = event["content"], event["sender"]
         if content.get("algorithm") != MEGOLM:
-            raise Unreadable(UNDECRYPTABLE)
+            raise UnreadableEvent(UNDECRYPTABLE)
         name = key_name(room, sender, value_at(str, content, "session_id"))
         if not (key := await self._vault.read(name)):
             raise KeyMissing(UNDECRYPTABLE)
@@ -83,15 +83,15 @@ class Incoming:
             decrypted = session.decrypt(message)
             payload = parse(decrypted.plaintext)
         except ValueError:
-            raise Unreadable(UNDECRYPTABLE) from None
+            raise UnreadableEvent(UNDECRYPTABLE) from None
         if value_at(str, payload, "room_id") != room:
-            raise Unreadable(UNDECRYPTABLE)
+            raise UnreadableEvent(UNDECRYPTABLE)
         # The relation that counts is the one that the homeserver can see.
         inner = {field: value for field, value in value_at(dict, payload, "content").items() if field != "m.relates_to"}
         relation = {field: value for field, value in content.items() if field == "m.relates_to"}
         opened = event | {"type": value_at(str, payload, "type"), "content": inner | relation}
         if why := await self._doubt_about(sender, key):
-            raise Unreadable(why, opened)
+            raise UnreadableEvent(why, opened)
         if not await self._claim_index(name, decrypted.message_index, event):
             log.warning("a replayed message was ignored", user=sender, chat=room)
             # Its sender did nothing, so there is nothing to tell them.

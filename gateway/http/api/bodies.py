@@ -6,12 +6,12 @@ import json
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
+from aiohttp import web
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from channels.files import File
 from config.mistakes import suggestion
-from gateway.http.api.errors import ApiError
 from gateway.http.api.limits import MAX_BODY_BYTES, MAX_FILE_BYTES, MAX_FILES, MAX_MENTIONS, MAX_TEXT_CHARS
 from gateway.store.api_messages import State
 from gateway.tools.files import checked
@@ -36,6 +36,24 @@ PLAIN_WORDS = {
     "model_type": "must be an object",
     "literal_error": "must be {expected}",
 }
+
+
+class ApiError(Exception):
+    """How the API says no."""
+
+    def __init__(self, status: int, why: str, field: str | None = None, headers: dict[str, str] | None = None) -> None:
+        """`why` goes on from the name of the `field`, if there is one."""
+        super().__init__(f"`{field}` {why}" if field else why)
+        self.status = status
+        self.field = field
+        self.headers = headers
+
+    def response(self) -> web.Response:
+        return web.json_response({"error": str(self), "field": self.field}, status=self.status, headers=self.headers)
+
+
+def try_later(status: int, why: str, seconds: int) -> ApiError:
+    return ApiError(status, why, headers={"Retry-After": str(seconds)})
 
 
 def _number_as_text(value: object) -> object:

@@ -14,8 +14,7 @@ from channels.markup.page import Segment
 from config.redaction import redact_file
 from config.schema.api import ClientSettings
 from gateway.bots.connection import Connection
-from gateway.http.api.bodies import NewMessage
-from gateway.http.api.errors import ApiError, try_later
+from gateway.http.api.bodies import ApiError, NewMessage, try_later
 from gateway.http.api.limits import MAX_OPEN, MAX_WAITING
 from gateway.http.host import Host
 from gateway.inbox.producer import Origin, Producer
@@ -27,7 +26,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class Client:
+class ApiClient:
     name: str
     settings: ClientSettings
     through_hook: bool = False
@@ -59,7 +58,7 @@ class NewMessages:
         self._host = host
         self._messages = messages
 
-    async def post(self, client: Client, message: NewMessage, key: str, request_hash: str) -> str:
+    async def post(self, client: ApiClient, message: NewMessage, key: str, request_hash: str) -> str:
         """Gives the message's id once it is stored. With the same `key`, that is the first message's id."""
         message_id = hashlib.sha256(f"{client.name}/{key}".encode()).hexdigest()[:32] if key else uuid4().hex
         new = ApiMessage(client.name, message.channel, message.chat, request_hash)
@@ -70,7 +69,9 @@ class NewMessages:
             raise ApiError(422, "has been used for a different request", "Idempotency-Key")
         return message_id
 
-    async def _store(self, client: Client, message: NewMessage, message_id: str, new: ApiMessage) -> ApiMessage | None:
+    async def _store(
+        self, client: ApiClient, message: NewMessage, message_id: str, new: ApiMessage
+    ) -> ApiMessage | None:
         """Gives the message that has this id, if another request has just taken it."""
         connection = self._connection(message.channel)
         arrival = await self._arrival(connection, client, message, message_id)
@@ -92,7 +93,9 @@ class NewMessages:
             raise try_later(503, f"The channel {channel} has not connected yet. /readyz says why.", 1)
         return runner.connection
 
-    async def _arrival(self, connection: Connection, client: Client, message: NewMessage, message_id: str) -> Arrival:
+    async def _arrival(
+        self, connection: Connection, client: ApiClient, message: NewMessage, message_id: str
+    ) -> Arrival:
         producer = Producer(connection.channel, connection.store)
         id_format = connection.channel.settings.user_id_format
         for index, person in enumerate(message.mentions):

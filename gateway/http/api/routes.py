@@ -20,11 +20,19 @@ from config.redaction import redact_error
 from config.schema.api import HookSettings
 from gateway.delivery.posts import text_of
 from gateway.http.api import hooks
-from gateway.http.api.bodies import Message, NewMessage, Replacement, parse_json, parsed_size, validated
-from gateway.http.api.errors import ApiError, try_later
+from gateway.http.api.bodies import (
+    ApiError,
+    Message,
+    NewMessage,
+    Replacement,
+    parse_json,
+    parsed_size,
+    try_later,
+    validated,
+)
 from gateway.http.api.limits import MAX_BODY_BYTES, MAX_HOOK_VALUES, MAX_KEY_CHARS, MAX_POST_BYTES, MAX_VALUES
 from gateway.http.api.openapi import description
-from gateway.http.api.posting import Client, NewMessages
+from gateway.http.api.posting import ApiClient, NewMessages
 from gateway.http.api.replacing import Replacer
 from gateway.http.guard import bearer_token
 from gateway.http.host import Host
@@ -110,7 +118,7 @@ class ApiRoutes:
             return await self._fill_hook(client, client.settings.hook, key, raw, hooks.event_name(request.headers))
 
     async def _fill_hook(
-        self, client: Client, hook: HookSettings, key: str, raw: bytearray, event: str
+        self, client: ApiClient, hook: HookSettings, key: str, raw: bytearray, event: str
     ) -> web.Response:
         async with self._parsed(raw, CLIENT_PREFIX + client.name, MAX_HOOK_VALUES) as body:
             # A large body may keep a template's loops busy for a while.
@@ -118,7 +126,7 @@ class ApiRoutes:
                 return web.Response(status=204)
             return await self._accept(replace(client, through_hook=True), key, message, ["hook", body])
 
-    async def _accept(self, client: Client, key: str, message: NewMessage, asked: Any) -> web.Response:
+    async def _accept(self, client: ApiClient, key: str, message: NewMessage, asked: Any) -> web.Response:
         """A repeat must have `asked` for the same, though its JSON may be laid out differently."""
         request_hash = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
         message_id = await self._new_messages.post(client, message, key, request_hash)
@@ -153,20 +161,20 @@ class ApiRoutes:
         message = Message(id=message_id, state=state, error=error, max_silence_s=max_silence_s)
         return web.json_response(message.model_dump(exclude_none=True), status=status)
 
-    def _client(self, request: web.Request, other_token: str = "") -> Client:
+    def _client(self, request: web.Request, other_token: str = "") -> ApiClient:
         offered = (bearer_token(request) or other_token).strip().encode(errors="backslashreplace")
         for name, settings in self._host.services.settings.api.clients.items():
             if hmac.compare_digest(offered, settings.token.get_secret_value().encode()):
-                return self._if_serving(Client(name, settings))
+                return self._if_serving(ApiClient(name, settings))
         raise ApiError(401, "must be `Bearer` and a client's token", "Authorization", {"WWW-Authenticate": "Bearer"})
 
-    def _signer(self, name: str) -> Client:
+    def _signer(self, name: str) -> ApiClient:
         settings = self._host.services.settings.api.clients.get(name)
         if not settings or not settings.hook:
             raise _wrong_signature()
-        return self._if_serving(Client(name, settings))
+        return self._if_serving(ApiClient(name, settings))
 
-    def _if_serving(self, client: Client) -> Client:
+    def _if_serving(self, client: ApiClient) -> ApiClient:
         if not self._host.serving:
             raise try_later(503, "The gateway is starting or stopping.", 1)
         return client
@@ -179,7 +187,9 @@ class ApiRoutes:
         return message
 
     @asynccontextmanager
-    async def _body(self, request: web.Request, client: Client, max_bytes: int, max_values: int) -> AsyncIterator[Any]:
+    async def _body(
+        self, request: web.Request, client: ApiClient, max_bytes: int, max_values: int
+    ) -> AsyncIterator[Any]:
         """Gives the parsed JSON, which holds its share of the memory until the block ends."""
         person = CLIENT_PREFIX + client.name
         async with self._bytes(request, person, max_bytes) as raw, self._parsed(raw, person, max_values) as body:
@@ -231,7 +241,7 @@ def _idempotency_key(request: web.Request) -> str:
     return key
 
 
-def _if_own(client: Client, message: ApiMessage | None) -> ApiMessage:
+def _if_own(client: ApiClient, message: ApiMessage | None) -> ApiMessage:
     if not message or message.client != client.name or not client.settings.may_use(message.channel, message.chat):
         raise ApiError(404, "is not that of a message of this client", "id")
     return message

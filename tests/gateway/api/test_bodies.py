@@ -3,8 +3,7 @@ import tracemalloc
 
 import pytest
 
-from gateway.http.api.bodies import parse_json, parsed_size
-from gateway.http.api.errors import ApiError
+from gateway.http.api.bodies import ApiError, parse_json, parsed_size
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

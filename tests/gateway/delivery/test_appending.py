@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from channels.errors import Forbidden, OutcomeUnknown, RetryAfter, Unavailable
+from channels.markup.as_lines import plain_text
 from channels.markup.page import Segment
 from channels.markup.pager import Pager
-from channels.markup.simple import plain_text
 from config.schema.channels import MultiMessageChannelSettings
 from gateway.delivery.appending import CORRECTION, STARTING_AGAIN, WITHDRAWN
 from gateway.delivery.reply import Card
