@@ -139,6 +139,8 @@ async def test_after_a_crash_a_denied_call_is_still_denied(shop, model, monkeypa
         await desk.say("go")
         await click(desk, "Deny")
         await lost.wait()
+        # A crash between a send and the storing of its id would leave a copy.
+        await desk.bot.outlet.close(30)
         await desk.crash()
     await desk.start()
     await desk.idle()
