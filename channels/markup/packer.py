@@ -64,8 +64,6 @@ class Packer:
         self._limits = [max(limit * scale, 1) for limit in dialect.limits]
         self._pages: list[Page] = []
         self._placed: list[_Placed] = []
-        self._texts: list[str] = []
-        self._plains: list[str] = []
         self._earlier: Path = ()  # The path at which the page before this one ended.
         self._at_top = True
         self.all_settled = True
@@ -75,8 +73,6 @@ class Packer:
         twin = copy(self)
         twin._pages = self._pages.copy()
         twin._placed = self._placed.copy()
-        twin._texts = self._texts.copy()
-        twin._plains = self._plains.copy()
         return twin
 
     def pages(self, *, final: bool) -> list[Page]:
@@ -96,7 +92,7 @@ class Packer:
         while waiting:
             placed = self._lay(*waiting.pop())
             if placed.fill <= 1:
-                self._put(placed)
+                self._placed.append(placed)
             else:
                 waiting += reversed(self._overflow(placed.piece, placed.boundary))
 
@@ -139,11 +135,6 @@ class Packer:
         settled = length if piece.settled else last.settled if last else 0
         return _Placed(piece, boundary, shown.path, size, elements, fill, text, plain, settled, length)
 
-    def _put(self, placed: _Placed) -> None:
-        self._placed.append(placed)
-        self._texts.append(placed.text)
-        self._plains.append(placed.plain)
-
     def _overflow(self, piece: Piece, boundary: PageBreak) -> list[tuple[Piece, PageBreak]]:
         """End the page at the best boundary, and give what is left to place."""
         code = piece.path[-1].kind == "code"
@@ -159,7 +150,7 @@ class Packer:
                     break
                 if boundaries[index] >= wanted:
                     moved = [(placed.piece, placed.boundary) for placed in self._placed[index:]]
-                    del self._placed[index:], self._texts[index:], self._plains[index:]
+                    del self._placed[index:]
                     self._end_page()
                     return [*moved, (piece, boundary)]
         # Not even a character fits an empty page: do without the markup, and then without the limit.
@@ -192,7 +183,7 @@ class Packer:
         return None if not end and index < 32 and self._placed else (end or ends[index],) * 2
 
     def _split(self, piece: Piece, boundary: PageBreak, end: int, start: int) -> list[tuple[Piece, PageBreak]]:
-        self._put(self._lay(piece.slice(0, end), boundary))
+        self._placed.append(self._lay(piece.slice(0, end), boundary))
         self._end_page()
         rest = piece.slice(start, len(piece.text))
         return [(rest, PageBreak.NONE)] if rest.spans else []
@@ -201,15 +192,14 @@ class Packer:
         self._pages += self._page(sealed=self.all_settled)
         self._earlier = self._placed[-1].piece.path
         self._placed = []
-        self._texts = []
-        self._plains = []
 
     def _page(self, *, sealed: bool) -> list[Page]:
         if not any(_shows(placed) for placed in self._placed):
             return []
         last = self._placed[-1]
-        text = "".join(self._texts) + self._dialect.renderer.close(last.path)
-        return [Page(text, "".join(self._plains), sealed, 0 if sealed else last.settled, self._rich_text())]
+        text = "".join([placed.text for placed in self._placed]) + self._dialect.renderer.close(last.path)
+        plain = "".join([placed.plain for placed in self._placed])
+        return [Page(text, plain, sealed, 0 if sealed else last.settled, self._rich_text())]
 
     def _rich_text(self) -> str:
         renderer = self._dialect.rich_renderer

@@ -33,6 +33,8 @@ def read_catalogue(code: str) -> Catalogue:
     sentences = {
         entry.msgid: tuple(entry.msgstr_plural.values()) or (entry.msgstr,) for entry in file.translated_entries()
     }
+    # polib leaves the file in a reference cycle, where its entries would stay until a full garbage collection.
+    file.clear()
     return Catalogue(sentences, int(forms), gettext.c2py(rule))
 
 

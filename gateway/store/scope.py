@@ -4,18 +4,21 @@ Building a statement costs more than running it, so those that every reply runs 
 """
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, func, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 
 from gateway.store.database import Database, Work
 from gateway.store.errors import LeaseLost
 from gateway.store.tables import leases
 
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql
+
 T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
-Insert = sqlite.Insert | postgresql.Insert
+Insert: TypeAlias = "sqlite.Insert | postgresql.Insert"
 
 # The lock makes a takeover wait for this transaction, so the new owner sees all that the old one wrote.
 _EPOCH = select(leases.c.epoch).where(leases.c.bot == bindparam("bot")).with_for_update(read=True, key_share=True)
@@ -46,7 +49,11 @@ class BotScope:
 
 
 def insert_for(dialect: str, table: Table) -> Insert:
-    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    if dialect == "sqlite":
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)
 
 
 def upsert(db: Connection, table: Table, *columns: str) -> Insert:

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
+    Connection,
     Double,
     ForeignKey,
     Index,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
     false,
     literal_column,
     true,
@@ -35,7 +37,11 @@ def _within(parent: str) -> ForeignKey:
 
 def _index_some(name: str, rows: ColumnElement[bool], *columns: ColumnElement[Any]) -> None:
     """A query uses it only if it has this very condition, with no parameter in it."""
-    Index(name, *columns, sqlite_where=rows, postgresql_where=rows)
+
+    # `postgresql_where=` would import PostgreSQL's dialect, 2.4 MB, for a store on SQLite too.
+    @event.listens_for(Index(name, *columns), "before_create")
+    def set_condition(index: Index, connection: Connection, **options: object) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = rows
 
 
 inbox = Table(
