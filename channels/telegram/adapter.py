@@ -32,7 +32,7 @@ from channels.telegram.dialect import DIALECT
 from channels.telegram.errors import DraftsNotOffered, Migrated, NoInlineKeyboard
 from channels.telegram.inbound import DIRECT_TOPIC, Wordings, reactions_in, to_event
 from channels.telegram.listener import Listener, posted_update
-from channels.telegram.outbound import file_args, file_kind, message_args, text_args
+from channels.telegram.outbound import draft_args, file_args, file_kind, message_args, text_args
 from channels.telegram.rich_dialect import RICH_DIALECT
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.setup import (
@@ -235,9 +235,9 @@ class TelegramChannel(Channel[TelegramSettings]):
         return f"{args['chat_id']}:{sent['message_id']}" if moved else str(sent["message_id"])
 
     async def edit(self, route: Route, message_id: str, content: Content) -> None:
-        args = _message_at(route, message_id) | message_args(content)
-        # An edit with buttons is a draft.
-        by_name = content.rich or content.buttons
+        is_draft = content.buttons and not content.rich
+        args = _message_at(route, message_id) | (draft_args(content) if is_draft else message_args(content))
+        by_name = is_draft or content.rich
         call = self._api.by_name("editMessageText", args) if by_name else self._bot.edit_message_text(**args)
         with _blaming_rich_markup(content):
             await self._write(call, route, changes_message=True)

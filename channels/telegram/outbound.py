@@ -1,7 +1,7 @@
 """Text and files as the Bot API's arguments."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, MessageEntity
 
@@ -9,6 +9,7 @@ from channels.base import Button, Content
 from channels.files import File
 from channels.markup.dialect import utf16_length
 
+T = TypeVar("T")
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 MAX_ENTITIES = 100
 MENTION = re.compile(r"(?<!\w)@\w+", re.ASCII)
@@ -26,8 +27,12 @@ def text_args(content: Content) -> dict[str, Any]:
 
 def keyboard_of(buttons: tuple[Button, ...]) -> InlineKeyboardMarkup | None:
     keys = [InlineKeyboardButton(button.label, callback_data=button.command) for button in buttons]
-    # A row is shared out evenly and its labels are cut to fit, so only the first two buttons share one.
-    return InlineKeyboardMarkup([keys[:2], *([key] for key in keys[2:])]) if keys else None
+    return InlineKeyboardMarkup(_rows(keys)) if keys else None
+
+
+def _rows(keys: list[T]) -> list[list[T]]:
+    """A row is shared out evenly and its labels are cut to fit, so only the first two buttons share one."""
+    return [keys[:2], *([key] for key in keys[2:])]
 
 
 def message_args(content: Content) -> dict[str, Any]:
@@ -37,6 +42,13 @@ def message_args(content: Content) -> dict[str, Any]:
         # Without entity detection, no @name notifies anyone and no file name becomes a link.
         return {"rich_message": {"html": content.rich, "skip_entity_detection": True}, "reply_markup": keyboard}
     return text_args(content) | {"link_preview_options": NO_PREVIEW, "reply_markup": keyboard}
+
+
+def draft_args(content: Content) -> dict[str, Any]:
+    """`message_args` for ordinary text with buttons, without the SDK's objects, which cost a third of an edit."""
+    keys = [{"text": button.label, "callback_data": button.command} for button in content.buttons]
+    keyboard = {"inline_keyboard": _rows(keys)}
+    return text_args(content) | {"link_preview_options": {"is_disabled": True}, "reply_markup": keyboard}
 
 
 def file_kind(file: File) -> str:
