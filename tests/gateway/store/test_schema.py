@@ -135,7 +135,7 @@ async def test_replicas_that_start_together_create_and_upgrade_once(postgres_url
     assert (await on(postgres_url, contents))["alembic_version"] == [{"version_num": "9001"}]
 
 
-def test_alembic_is_not_imported_unless_an_upgrade_is_due(store_url):
+def test_alembic_and_the_dialect_of_postgresql_are_imported_only_when_needed(store_url):
     code = """
 import asyncio, sys
 import gateway.app.daemon
@@ -147,7 +147,8 @@ async def main():
         await database.close()
 
 asyncio.run(main())
-sys.exit("alembic" in sys.modules)
+assert "alembic" not in sys.modules
+assert ("sqlalchemy.dialects.postgresql" in sys.modules) == sys.argv[1].startswith("postgresql")
 """
     subprocess.run([sys.executable, "-c", code, store_url], check=True)
 
