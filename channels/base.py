@@ -1,7 +1,8 @@
 """The adapter protocol: SDK calls, inbound mapping, declared limits and error translation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -110,6 +111,8 @@ class Channel(ABC, Generic[SettingsT]):
         """Replaced on reload, so read it at each use."""
         self.state: State = NoState()
         """Set once `open` has returned, and replaced each time that this process takes the bot or lets it go."""
+        self.slot: Callable[[Sequence[Limit]], AbstractAsyncContextManager[object]] = nullcontext
+        """Takes a slot of the bot's budget for a look-up. The calls that `limits` describes already have theirs."""
 
     @property
     def rich_dialect(self) -> Dialect | None:

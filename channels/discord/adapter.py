@@ -41,8 +41,7 @@ from config.payloads import Json
 
 log = structlog.get_logger()
 
-# Discord allows 50. The rest is left for reading history.
-ALL_CALLS = Limit(GLOBAL, 48, 1, burst=2)
+ALL_CALLS = Limit(GLOBAL, 50, 1, burst=2)
 THREAD_TIMEOUT_S = 5
 
 
@@ -68,7 +67,7 @@ class DiscordChannel(Channel[DiscordSettings]):
 
     async def open(self) -> str:
         await self.close()
-        self._client = GatewayClient(self.settings)
+        self._client = GatewayClient(self.settings, lambda: self.slot([ALL_CALLS]))
         self._members = Members(self._client.rest)
         self._roles = Roles(self._client, self._members, lambda: self.settings.platform_roles)
         self._mapper = EventMapper(
@@ -102,7 +101,8 @@ class DiscordChannel(Channel[DiscordSettings]):
         return found
 
     async def private_chat(self, user: str) -> Route:
-        chat = await self._write("POST", "/users/@me/channels", {"recipient_id": user})
+        async with self.slot([ALL_CALLS]):
+            chat = await self._write("POST", "/users/@me/channels", {"recipient_id": user})
         return Route(str(chat["id"]), private=True)
 
     async def has_left(self, route: Route, user: str) -> bool:

@@ -16,7 +16,7 @@ import yarl
 from channels.base import Sink
 from channels.clock import ClockDifference
 from channels.discord.errors import FAILURES, translate
-from channels.discord.rest import RestApi, response_trace
+from channels.discord.rest import RestApi, TakeSlot, response_trace
 from channels.discord.settings import DiscordSettings
 from channels.errors import Unavailable
 from channels.http import clock_ahead_s
@@ -36,7 +36,7 @@ class GatewayClient(discord.Client):
 
     clock_ahead_s = ClockDifference()
 
-    def __init__(self, settings: DiscordSettings) -> None:
+    def __init__(self, settings: DiscordSettings, slot: TakeSlot) -> None:
         # The SDK has no setting for these two addresses, so they hold for the whole process.
         discord.http.Route.BASE = settings.api_base_url.rstrip("/")
         discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(settings.gateway_url)
@@ -59,10 +59,11 @@ class GatewayClient(discord.Client):
             http_trace=trace,
             **through(proxy_for(settings.api_base_url, settings.proxy)),
         )
-        self.rest = RestApi(self.http)
+        self.rest = RestApi(self.http, slot)
         self.shards = [self]
         self.in_session = asyncio.Event()
         self._settings = settings
+        self._slot = slot
         self._sink: Sink | None = None
         self._drops = 0
 
@@ -80,7 +81,7 @@ class GatewayClient(discord.Client):
 
     def divide(self, count: int) -> list["GatewayClient"]:
         """Makes this the first of `count` shards, and gives them all. The caller logs the others in."""
-        shards = [self, *(GatewayClient(self._settings) for _ in range(count - 1))]
+        shards = [self, *(GatewayClient(self._settings, self._slot) for _ in range(count - 1))]
         for number, shard in enumerate(shards):
             shard.shards = shards
             shard.shard_id = number if count > 1 else None

@@ -9,7 +9,8 @@ methods build models that would be thrown away, and cannot send a voice message.
 """
 
 import asyncio
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from config.payloads import parse
 
 READ_TIMEOUT_S = 15
 MESSAGES = "/channels/{channel_id}/messages"
+TakeSlot = Callable[[], AbstractAsyncContextManager[object]]
 
 
 class _Call(NamedTuple):
@@ -41,8 +43,10 @@ def response_trace() -> aiohttp.TraceConfig:
 
 
 class RestApi:
-    def __init__(self, http: HTTPClient) -> None:
+    def __init__(self, http: HTTPClient, slot: TakeSlot) -> None:
+        """`slot` counts a `request` towards the bot's limit. A `write` has been counted by its caller."""
         self._http = http
+        self._slot = slot
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def write(self, route: Route, **options: Any) -> Any:
@@ -58,9 +62,10 @@ class RestApi:
     async def request(self, route: Route, **options: Any) -> Any:
         """Lets the SDK retry. The call is never cancelled: during a global 429 that would block all later calls."""
         call = _Call(asyncio.get_running_loop().create_future(), GLOBAL, may_retry=True)
-        self.spawn(self._run(call, route, options))
         try:
-            return await asyncio.wait_for(call.answer, READ_TIMEOUT_S)
+            async with asyncio.timeout(READ_TIMEOUT_S), self._slot():
+                self.spawn(self._run(call, route, options))
+                return await call.answer
         except TimeoutError as error:
             raise translate(error) from error
 

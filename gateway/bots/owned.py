@@ -58,6 +58,7 @@ class OwnedBot:
         self.outlet = Outlet(
             channel, store.platform.pause, owned, store.outcomes.unclaimed, services.cpu, services.memory.transfers
         )
+        channel.slot = self.outlet.budget.spend
         self._strays = Strays(self.outlet, tasks, store.outcomes.newest_before)
         self.courier = courier = Courier(self.outlet, store, settings, self._strays)
         self.posts = Posts(courier, settings, services.signals, tasks, services.memory.texts)

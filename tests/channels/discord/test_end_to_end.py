@@ -35,6 +35,20 @@ async def test_a_long_reply_streams_into_its_own_thread_within_the_limits(platfo
     assert (platform.count(outcome="429"), platform.count(outcome="refused"), platform.pings) == (0, 0, [])
 
 
+async def test_reading_history_for_a_crowd_stays_within_the_limit_on_all_calls(platform, launch):
+    platform.metered = True
+    await launch(platform, warm=True)
+    # The SDK's calls to log in are made before the bot has a budget, and count for a second.
+    await asyncio.sleep(1)
+    places = [Place(chat, group=True) for chat in range(10, 70)]
+    for place in places:
+        await platform.say("hello", place, user=place.chat)
+    for place in places:
+        await answered(platform, "ok", place)
+    assert platform.count(op="history") >= len(places)
+    assert platform.count(outcome="429") == 0
+
+
 async def test_a_role_admits_in_its_server_and_deny_from_wins(platform, model, launch):
     platform.roles |= {1: ["5"], 2: ["6"], 3: ["5"]}
     await launch(platform, {"allow_from": [], "allow_roles": ["5"], "deny_from": [3]}, warm=True)
