@@ -2,14 +2,11 @@
 
 import pytest
 
-from tests.bench.chaos import witness
 from tests.bench.chaos.run import Chaos
 
 
 @pytest.mark.timeout(400)
-async def test_kills_and_faults_break_no_guarantee(tmp_path, monkeypatch):
-    # Beside other tests, storing a message's id can take seconds. The benchmark holds that to one.
-    monkeypatch.setattr(witness, "IN_FLIGHT_S", 5.0)
+async def test_kills_and_faults_break_no_guarantee(tmp_path):
     report = await Chaos(tmp_path, f"sqlite:///{tmp_path}/store.db", replies=200, kills=4, seed=1).run()
     assert not report.violations.total(), str(report)
     exercised = (
