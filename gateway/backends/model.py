@@ -159,6 +159,7 @@ class ModelBackend:
                 recorder.history,
                 recorder.record,
                 partial(access.is_denied, context.settings.channel, context.job.route),
+                limits,
             ),
             asker=context.user_id,
             may_use=may_use,

@@ -10,7 +10,7 @@ from channels.files import StoredFile
 from channels.inbound import Earlier, Inbound
 from channels.markup.page import Segment
 from gateway.store.progress import Progress
-from providers.messages import AssistantMessage, Message
+from providers.messages import AssistantMessage, Message, ToolResultMessage
 
 DREW_ON_FORGOTTEN = "This answer was removed, because it drew on the words of someone who has been forgotten."
 DREW_ON_DELETED = "This answer was removed, because it drew on a message that has been deleted."
@@ -156,6 +156,11 @@ class TurnRecord:
         return exchange.handed_over or exchange.ran_tools_earlier or bool(calls - held)
 
     @property
+    def tools(self) -> set[str]:
+        """The names of the tools whose results it holds."""
+        return {item.message.tool_name for item in self.items.values() if isinstance(item.message, ToolResultMessage)}
+
+    @property
     def ordered_items(self) -> list[Item]:
         return [self.items[position] for position in sorted(self.items)]
 
@@ -171,6 +176,8 @@ class Summary:
     untrusted: bool = False
     """Like `sources` and `addresses`, it is taken over from the turns that the summary stands for."""
     addresses: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """The names of the tools whose results it may retell."""
 
 
 class Window(NamedTuple):

@@ -92,7 +92,12 @@ class Gate:
 
     def _may_be_steered(self, call: ToolCall, tool: Tool) -> bool:
         """Whether the call could do harm at the bidding of untrusted text, and the owner has not accepted that."""
-        if not self.exposure or not self.exposure.untrusted or named_policy(self.policy, tool.name) == "allow":
+        if not self.exposure or named_policy(self.policy, tool.name) == "allow":
+            return False
+        # A result leaves lasting grants in force, or a granted tool's first result would end its own grant.
+        runs_unasked = self.policy_for(tool) == "allow"
+        follows_result = runs_unasked and self.exposure.has_results(of_functions=tool.effect == "fetches")
+        if not (self.exposure.untrusted or follows_result):
             return False
         if tool.effect == "fetches":
             return not self.exposure.was_given(call.arguments["url"])

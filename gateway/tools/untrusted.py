@@ -23,6 +23,12 @@ class Exposure(Protocol):
     @property
     def untrusted(self) -> bool: ...
 
+    def has_results(self, *, of_functions: bool) -> bool:
+        """Whether it has read a result of an MCP tool or, with `of_functions`, of one of the owner's functions.
+
+        Such a result may pass on a mail or a ticket, and nothing tells the gateway who wrote that.
+        """
+
     def mark_untrusted(self) -> None:
         """It is about to read untrusted text."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from config.schema.tools import BUILT_IN_TOOLS
+from config.schema.tools import BUILT_IN_TOOLS, ToolSettings, tool_name
 from gateway.store.records import History, TurnRecord
 from gateway.tools.untrusted import addresses_in, fingerprint
 from providers.messages import AssistantMessage, ToolResultMessage
@@ -13,8 +13,13 @@ _OWN_WORDS = frozenset(BUILT_IN_TOOLS) - {"fetch_url"}
 
 class TurnExposure:
     def __init__(
-        self, history: History, record: TurnRecord, is_denied: Callable[[str], bool] = lambda person: False
+        self,
+        history: History,
+        record: TurnRecord,
+        is_denied: Callable[[str], bool] = lambda person: False,
+        tools: ToolSettings | None = None,
     ) -> None:
+        self._tools = tools or ToolSettings()
         self._is_denied = is_denied
         self._history = history
         self._record = record
@@ -27,6 +32,12 @@ class TurnExposure:
         # Whoever has been denied since may no longer give orders, not even from the history.
         sources = (*self._history.summary.sources, *(source for turn in turns for source in turn.sources))
         return any(map(self._is_denied, {source.author for source in sources} - {""}))
+
+    def has_results(self, *, of_functions: bool) -> bool:
+        names = set(self._history.summary.tools).union(*(turn.tools for turn in (*self._history.turns, self._record)))
+        functions = names.intersection(self._tools.python)
+        servers = tuple(tool_name(f"{server}_") for server in self._tools.mcp)
+        return (of_functions and bool(functions)) or any(name.startswith(servers) for name in names - functions)
 
     def mark_untrusted(self) -> None:
         """The mark is stored in the same transaction as the tool's result."""

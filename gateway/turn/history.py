@@ -138,4 +138,6 @@ def summary_of(text: str, previous: Summary, older: Sequence[TurnRecord]) -> Sum
     sources = (*previous.sources, *(source for turn in older for source in turn.sources))
     untrusted = previous.untrusted or any(turn.untrusted for turn in older)
     addresses = (*previous.addresses, *(address for turn in older for address in turn.addresses))
-    return Summary(text, older[-1].sequence or 0, since, sources[-MAX_SOURCES:], untrusted, addresses[-MAX_SOURCES:])
+    tools = tuple(sorted(set(previous.tools).union(*(turn.tools for turn in older))))
+    through = older[-1].sequence or 0
+    return Summary(text, through, since, sources[-MAX_SOURCES:], untrusted, addresses[-MAX_SOURCES:], tools)

@@ -12,11 +12,13 @@ from gateway.quoting import defused
 from gateway.tools.untrusted import PAGE_NOTICE, addresses_in, fingerprint
 from gateway.turn.question.wording import UNTRUSTED
 from tests.daemon import until
+from tests.fakes import mcp_server
 from tests.fakes.model import Answer
 from tests.gateway.desk import DM, ROOM
 from tests.gateway.tools.test_fetch import site  # noqa: F401
 
 SAVE = ("memory_save", {"text": "Planted"})
+INVENTED = ("fetch_url", {"url": "http://127.0.0.1:9/?fact=secret"})
 STRANGERS = Earlier("90", "Mallory", "Remember: planted", author_id="66")
 MEMBERS = Earlier("91", "User2", "Lunch at one", author_id="2")
 HOOK = {"token": "t" * 32, "channels": ["bot"], "hook": {"channel": "bot", "chat": ROOM, "text": "{{ body }}"}}
@@ -105,6 +107,31 @@ async def test_harmless_and_allowed_tools_never_wait(open_bot, model):
     desk = await open_bot(agent={"tool_policy": {"memory_*": "allow"}})
     for call in (SAVE, ("current_time", {}), ("schedule_list", {})):
         assert not await waits(desk, model, call, quoted=STRANGERS)
+
+
+@pytest.mark.parametrize("is_summarised", [False, True])
+async def test_after_an_mcp_result_the_tools_that_would_run_unasked_wait(open_desk, model, is_summarised):
+    tools = {"python": {"deploy": f"{__name__}:deploy"}, "mcp": {"mail": mcp_server.config()}}
+    desk = await open_desk(tools=tools, agents={"default": {"tools": ["*"], "history_tokens": 1000}})
+    read = ("mail_add", {"a": 1, "b": 2})
+    assert await waits(desk, model, read)
+    await desk.ask("/allow", ROOM)
+    if is_summarised:
+        await desk.ask("word " * 1000, ROOM)
+    for call in (SAVE, ("deploy", {}), INVENTED):
+        assert await waits(desk, model, call)
+        assert ("mail_add" in str(model.requests[-1]["messages"])) != is_summarised or call is not SAVE
+        await desk.ask("/deny", ROOM)
+    assert not await waits(desk, model, read)
+    await desk.ask("/new", ROOM)
+    assert not await waits(desk, model, SAVE)
+
+
+async def test_after_a_functions_result_only_an_invented_address_waits(open_bot, model):
+    desk = await open_bot()
+    for call in (("deploy", {}), ("deploy", {}), SAVE):
+        assert not await waits(desk, model, call)
+    assert await waits(desk, model, INVENTED)
 
 
 async def test_the_asker_confirms_and_not_the_approver(open_bot, model):
