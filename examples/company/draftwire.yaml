@@ -2,7 +2,7 @@
 timezone: Europe/Berlin
 
 providers:
-  main: {model: gpt-4o, api_key: "${OPENAI_API_KEY}"}
+  main: {model: gpt-5.6-luna, api_key: "${OPENAI_API_KEY}"}
 
 knowledge:
   handbook: {path: ./handbook}
