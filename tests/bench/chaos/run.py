@@ -118,7 +118,9 @@ class Chaos:
         quick["limits"] = {"user_messages_per_minute": 10**6, "user_tokens_per_day": 10**12, "tokens_per_day": 10**12}
         quick["limits"]["concurrent_runs_per_user"] = len(PLACES) * 10
         quick["approvers"] = "asker"
-        policy = {"guarded_note": "ask", "restricted_note": {"allow_from": ["role:oncall"]}, "tracker_*": "allow"}
+        # Without `allow`, a tool that acts would ask once the conversation holds a result of the tracker.
+        policy = dict.fromkeys(("note", "schedule_create", "tracker_*"), "allow") | {"guarded_note": "ask"}
+        policy["restricted_note"] = {"policy": "allow", "allow_from": ["role:oncall"]}
         tools = [*{tool for tool in TOOLS.values() if not tool.startswith("tracker_")}, "tracker_*"]
         agent = {"provider": "main", "tools": sorted(tools), "tool_policy": policy}
         schedules = {
