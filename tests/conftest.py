@@ -1,5 +1,7 @@
 import gc
 from importlib import import_module
+from itertools import filterfalse
+from random import Random
 
 import pytest
 from structlog.dev import ConsoleRenderer, plain_traceback
@@ -39,14 +41,28 @@ def pytest_collection():
         gc.enable()
 
 
-def pytest_collection_modifyitems(items):
-    """A test that asks for more time than the others goes first, so that the run does not end by waiting for it."""
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Orders the tests of a parallel run so that the cores stay busy to its end.
+
+    Tests with a daemon spend much of their time waiting, so they are spread evenly among those that compute. A test
+    that asks for more time than the others goes first, so that the run does not end by waiting for it.
+    """
+
+    def waits(item):
+        # Those on Synapse stay together, because each worker would start a server for them.
+        return bool({"launch", "start"} & {*item.fixturenames}) and "synapse" not in item.fixturenames
 
     def is_long(item):
         timeout = item.get_closest_marker("timeout")
-        return bool(timeout) and timeout.args[0] > float(item.config.getini("timeout"))
+        return bool(timeout) and timeout.args[0] > float(config.getini("timeout"))
 
-    items.sort(key=is_long, reverse=True)
+    if hasattr(config, "workerinput"):
+        waiting = list(filter(waits, items))
+        Random(0).shuffle(waiting)
+        kinds = waiting, list(filterfalse(waits, items))
+        positions = {item: number / len(kind) for kind in kinds for number, item in enumerate(kind)}
+        items.sort(key=lambda item: (not is_long(item), positions[item]))
 
 
 @pytest.fixture(autouse=True)
