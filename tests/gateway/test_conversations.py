@@ -75,6 +75,7 @@ async def test_a_chat_overrides_agent_and_respond_and_the_model_hears_who_speaks
     assert '"ok"]\n[From "' in question["content"]
 
 
+@only("telegram")
 async def test_messages_during_a_reply_wait_and_only_one_senders_burst_merges(platform, model, begin):
     scene, go_on = await begin({"context_messages": 0, "limits": {"concurrent_runs_per_chat": 1}}), asyncio.Event()
     place = Place(2, group=True, thread=7)

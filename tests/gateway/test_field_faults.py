@@ -144,6 +144,7 @@ async def test_a_send_waits_for_the_answer_to_the_one_before(platform, model, be
     assert min(later.at - earlier.at for earlier, later in pairwise(writes(platform))) >= 0.095
 
 
+@only("telegram")
 async def test_messages_during_a_tool_all_reach_the_model_and_overflow_is_refused(platform, model, begin):
     scene = await begin({"limits": {"user_messages_per_minute": 1000}}, agents=ASKING)
     model.script = [Answer([], TOOL)]

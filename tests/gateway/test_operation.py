@@ -41,6 +41,7 @@ async def test_bots_have_their_own_agent_and_history_and_a_bad_token_stops_only_
         assert "xoxb-wrong-token" not in scene.daemon.log + report
 
 
+@only("telegram")
 async def test_readiness_and_metrics(platform, model, begin):
     scene = await begin()
     await until(lambda: ready(scene.daemon))

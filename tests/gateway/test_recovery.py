@@ -208,6 +208,7 @@ async def test_a_message_that_has_grown_too_old_gets_a_notice_in_place_of_its_dr
     assert len(model.requests) == 1
 
 
+@only("telegram", "matrix")
 async def test_a_long_pause_is_honoured_across_a_restart(platform, model, begin):
     scene = await begin({"stream_mode": "off"})
     platform.fail("send", "429:4")

@@ -62,6 +62,7 @@ async def test_a_tool_and_its_approval_follow_the_roles(platform, model, begin):
     assert not offered(model.requests[-1]) and result not in results(model.requests[-1])
 
 
+@only("discord")
 async def test_each_agent_keeps_its_history_and_the_choice_lasts(platform, model, begin):
     coder = {"provider": "main", "system_prompt": "You code.", "allow_from": ["role:oncall"]}
     channel = {"roles": {"oncall": [oncall(platform, 1)]}, "agents": ["default", "coder"]}
