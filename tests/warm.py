@@ -15,16 +15,23 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from channels.registry import installed_platforms
+from config.language.catalogue import SHIPPED, read_catalogue
+from config.schema.fields import Section
 from config.schema.root import settings_model
 
 PRELOADED = (
     "gateway.cli", "gateway.app.daemon", "alembic.command", "asyncpg", "jsonschema", "mcp", "polib",
     "gateway.backends.outside.acp.sessions", "gateway.tools.mcp.transports", "httpcore2", "mcp.client.oauth",
     "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", "sqlalchemy.ext.asyncio",
+    "channels.broken", "encodings.idna", "encodings.utf_8_sig", "gateway.app.doctor",
 )  # fmt: skip
 """With the platforms' adapters and the providers' formats. None of them may start a thread when it is imported."""
 
@@ -59,8 +66,24 @@ class WarmProcess:
 
 async def start_warm(*command, cwd, env, log):
     """`command` begins with a Python script. Its output is appended to the file `log`."""
-    request = {"command": [str(part) for part in command], "cwd": str(cwd), "env": env, "log": str(log)}
-    return WarmProcess(await asyncio.to_thread(_ask, request))
+    return await asyncio.to_thread(_start, command, cwd, env, log, log)
+
+
+def run_warm(*command, cwd=".", env=None):
+    """Like `subprocess.run` with its output captured as text. Without `env` the command has no variables."""
+    with NamedTemporaryFile("r", encoding="utf-8") as output, NamedTemporaryFile("r", encoding="utf-8") as errors:
+        process = _start(command, cwd, env or {}, output.name, errors.name)
+        try:
+            while process.returncode is None:
+                time.sleep(0.01)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(command, process.returncode, output.read(), errors.read())
+
+
+def _start(command, cwd, env, *outputs):
+    request = {"command": list(map(str, command)), "env": env, "outputs": list(map(str, outputs))}
+    return WarmProcess(_ask(request | {"cwd": str(Path(cwd).absolute())}))
 
 
 _one_request_at_a_time = threading.Lock()
@@ -91,11 +114,37 @@ def _preload():
         import_module(f"providers.formats.{module.name}")
     for platform in installed_platforms().values():
         platform.load_adapter()
-    # Building the settings' validator would be half of each child's start.
-    settings_model(installed_platforms()).model_rebuild()
+    _fill_caches()
     # Otherwise each child's first collection would touch, and so copy, every page of memory.
     gc.freeze()
     gc.enable()
+
+
+def _fill_caches():
+    """Does once what each child would do on first use, and what depends on nothing that a test sets up."""
+    from sqlalchemy import create_engine
+
+    from gateway.store import codec, schema, tables
+    from gateway.store.errors import UnreadableRow
+
+    settings_model(installed_platforms()).model_rebuild()
+    sections = [Section]
+    for section in sections:
+        sections += section.__subclasses__()
+        section.model_rebuild()
+    for each in vars(codec).values():
+        if isinstance(each, codec.Codec):
+            with suppress(UnreadableRow):
+                each.load(each.dump(None))
+    with create_engine("sqlite://").begin() as db:
+        schema.prepare(db)
+        for table in tables.metadata.tables.values():
+            db.execute(table.select())
+    # The catalogues are read anew for each menu of commands.
+    polib = import_module("polib")
+    polib.pofile = cache(polib.pofile)
+    for code in SHIPPED:
+        read_catalogue(code)
 
 
 def _serve():
@@ -118,19 +167,35 @@ def _serve():
     return None
 
 
-def _become(command, cwd, env, log):
+_exit_statuses = []
+
+
+def _become(command, cwd, env, outputs):
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    output = os.open(log, os.O_WRONLY | os.O_APPEND)
-    os.dup2(output, 1)
-    os.dup2(output, 2)
+    for number, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     sys.argv = command
-    runpy.run_path(command[0], run_name="__main__")
+    try:
+        runpy.run_path(command[0], run_name="__main__")
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            _exit_statuses.append(ending.code)
+        raise
+
+
+def _leave_at_once():
+    """Runs after the threads and the other exit handlers. Freeing every module would cost as much as starting did."""
+    for status in _exit_statuses:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 if __name__ == "__main__":
+    atexit.register(_leave_at_once)
     _preload()
     if request := _serve():
         _become(**request)

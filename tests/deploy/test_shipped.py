@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +9,7 @@ from tests.deploy.visitor import answers, status_of
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.readiness import has_state
 from tests.real.postgres import postgres  # noqa: F401
+from tests.warm import run_warm
 
 CLOSING_S = 5
 KEYS = {"OPENAI_API_KEY": "sk-replace-me", "TELEGRAM_BOT_TOKEN": "123456:replace-me"}
@@ -18,8 +17,7 @@ KEYS = {"OPENAI_API_KEY": "sk-replace-me", "TELEGRAM_BOT_TOKEN": "123456:replace
 
 
 def run(folder, *command, **variables):
-    environment = {"PATH": os.environ["PATH"], **variables}
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120)
+    return run_warm(*command, cwd=folder, env={"PATH": os.environ["PATH"], **variables})
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -53,7 +51,7 @@ async def test_the_health_check_follows_the_port_and_outlives_a_mistake(tmp_path
     port = str(daemon.config["server"]["port"])
 
     def check(port_variable):
-        return run(tmp_path, sys.executable, DEPLOY / "healthcheck.py", DRAFTWIRE_PORT=port_variable)
+        return run(tmp_path, DEPLOY / "healthcheck.py", DRAFTWIRE_PORT=port_variable)
 
     await daemon.start()
     try:

@@ -6,12 +6,13 @@ import subprocess
 import pytest
 
 from tests.daemon import DRAFTWIRE
+from tests.warm import run_warm
 
 
 @pytest.fixture
 def draftwire(tmp_path):
     def run(*arguments, **variables):
-        done = subprocess.run([DRAFTWIRE, *arguments], cwd=tmp_path, env=variables, capture_output=True, text=True)
+        done = run_warm(DRAFTWIRE, *arguments, cwd=tmp_path, env=variables)
         assert "Traceback" not in done.stderr
         return done
 
@@ -69,8 +70,10 @@ def test_schema_and_version(draftwire):
 
 
 @pytest.mark.parametrize(("command", "unneeded"), [("--help", "pydantic"), ("check", "aiohttp|telegram|sqlalchemy")])
-def test_a_command_imports_only_what_it_needs(draftwire, command, unneeded):
-    done = draftwire(command, PYTHONPROFILEIMPORTTIME="1", TELEGRAM_BOT_TOKEN="1:a")
+def test_a_command_imports_only_what_it_needs(tmp_path, command, unneeded):
+    variables = {"PYTHONPROFILEIMPORTTIME": "1", "TELEGRAM_BOT_TOKEN": "1:a"}
+    done = subprocess.run([DRAFTWIRE, command], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert imported.isdisjoint(unneeded.split("|"))

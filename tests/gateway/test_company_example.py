@@ -1,6 +1,5 @@
 """Runs `examples/company`, with only the addresses of Slack, the model and the tracker changed."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ from tests.fakes.model import Answer
 from tests.fakes.platform import Place
 from tests.gateway.conftest import Scene
 from tests.gateway.turn.test_roles import offered, system
+from tests.warm import run_warm
 
 ROOT = Path(__file__).parents[2]
 THREAD = Place(2, group=True, thread=7)
@@ -37,11 +37,10 @@ def copied(tmp_path):
     return home
 
 
-async def test_check_says_what_the_page_shows(tmp_path):
+def test_check_says_what_the_page_shows(tmp_path):
     page = (ROOT / "docs/guides/company.md").read_text(encoding="utf-8")
     command, shown = re.search(r"\$ draftwire (check.*)\n([^…]+)", page).groups()
-    process = await asyncio.create_subprocess_exec(DRAFTWIRE, *command.split(), cwd=copied(tmp_path), stdout=-1)
-    printed = (await process.communicate())[0].decode()
+    printed = run_warm(DRAFTWIRE, *command.split(), cwd=copied(tmp_path)).stdout
     assert printed.startswith(shown) and "knowledge handbook: yes" in printed
 
 

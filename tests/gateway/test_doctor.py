@@ -9,6 +9,7 @@ from tests.daemon import DRAFTWIRE, Daemon
 from tests.fakes.model import Answer
 from tests.fakes.speech import FakeSpeech
 from tests.fakes.telegram import FakeTelegram
+from tests.warm import run_warm
 
 
 def configured(home, model, platform, **channel):
@@ -17,12 +18,8 @@ def configured(home, model, platform, **channel):
 
 
 async def doctor(path):
-    command = DRAFTWIRE, "doctor", "--config", path
-    process = await asyncio.create_subprocess_exec(
-        *command, env={}, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
-    )
-    output, _ = await process.communicate()
-    return process.returncode, output.decode()
+    done = await asyncio.to_thread(run_warm, DRAFTWIRE, "doctor", "--config", path)
+    return done.returncode, done.stdout + done.stderr
 
 
 async def test_a_healthy_set_up_passes(tmp_path, model, platform):

@@ -25,6 +25,7 @@ from tests.fakes.matrix_encryption import PASSWORD, EncryptingMatrix, Phone, pub
 from tests.fakes.model import Answer, prose
 from tests.fakes.platform import GROUP, PRIVATE, Place
 from tests.gateway.readiness import readiness
+from tests.warm import run_warm
 
 SECRET = "a secret for tests, of 32 characters or more"
 
@@ -777,7 +778,5 @@ async def test_a_standby_replica_takes_over_with_the_same_keys(matrix, model, la
     await until(lambda: "Still here." in phone.reads()[-1])
 
     model.respond = lambda body: Answer(["ok"])
-    doctor = await asyncio.create_subprocess_exec(
-        DRAFTWIRE, "doctor", "--config", standby.path, stdout=asyncio.subprocess.PIPE
-    )
-    assert b"is cross-signed" in (await doctor.communicate())[0]
+    doctor = await asyncio.to_thread(run_warm, DRAFTWIRE, "doctor", "--config", standby.path)
+    assert "is cross-signed" in doctor.stdout

@@ -14,13 +14,11 @@ from tests.daemon import DRAFTWIRE, until
 from tests.gateway.knowledge.test_folder import write
 from tests.gateway.knowledge.test_in_a_chat import searching
 from tests.gateway.readiness import reported
+from tests.warm import run_warm
 
 
 async def printed_by(daemon, *arguments):
-    process = await asyncio.create_subprocess_exec(
-        DRAFTWIRE, *arguments, "--config", daemon.path, stdout=asyncio.subprocess.PIPE
-    )
-    return (await process.communicate())[0].decode()
+    return (await asyncio.to_thread(run_warm, DRAFTWIRE, *arguments, "--config", daemon.path)).stdout
 
 
 async def has_indexed(daemon, files):

@@ -1,6 +1,5 @@
 import asyncio
 import json
-import subprocess
 
 import pytest
 
@@ -11,6 +10,7 @@ from gateway.store.errors import StoreRefused
 from gateway.store.leases import Leases
 from tests.daemon import DRAFTWIRE
 from tests.gateway.store.samples import BOT, answer, assert_filled, contents, execute, load_dump, on, receive
+from tests.warm import run_warm
 
 pytestmark = pytest.mark.postgres
 
@@ -24,8 +24,7 @@ async def source(tmp_path):
 async def test_the_command_copies_every_record_once(source, postgres_url, connect, tmp_path):
     config = {"providers": {"main": {"type": "ollama", "model": "any"}}, "storage": {"url": postgres_url}}
     (tmp_path / "draftwire.yaml").write_text(json.dumps(config))
-    command = [DRAFTWIRE, "copy-store", "old.db"]
-    first, second = (subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(2))
+    first, second = (run_warm(DRAFTWIRE, "copy-store", "old.db", cwd=tmp_path) for _ in range(2))
     assert (first.returncode, "5 turn_items" in first.stdout) == (0, True), first.stderr
     assert (second.returncode, "already holds data" in second.stderr) == (2, True)
     assert await on(postgres_url, contents) == await on(source, contents)

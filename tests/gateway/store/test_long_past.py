@@ -185,11 +185,13 @@ async def test_sigterm_ends_a_daemon_in_the_middle_of_an_upgrade(tmp_path, model
     trigger = f"CREATE TRIGGER slow BEFORE UPDATE ON alembic_version BEGIN SELECT ({endless}); END"
     await on(url, lambda db: db.exec_driver_sql(trigger).close())
     config = {"providers": {"main": model.config()}, "agents": {"default": {"provider": "main"}}}
-    daemon = Daemon(tmp_path, config | {"channels": {"web": {"type": "web"}}, "storage": {"url": url}})
+    daemon = Daemon(tmp_path, config | {"channels": {"web": {"type": "web"}}, "storage": {"url": url}}, warm=True)
     await daemon.start()
     try:
-        await until(lambda: "upgrading the store" in daemon.log and (tmp_path / "store.db-journal").exists(), 30)
+        await until((tmp_path / "store.db.schema-0002.bak").exists)
+        await until((tmp_path / "store.db-journal").exists)
         assert await daemon.stop() == 0
+        assert "upgrading the store" in daemon.log
     finally:
         await daemon.kill()
     assert await on(url, schema.revision_of) == "0002"
