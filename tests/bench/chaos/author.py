@@ -32,12 +32,15 @@ class Author:
         self.calls = self.summaries = 0
         self.replies, self.broken = set(), set()
         """Each by its first errand: messages that wait together get one reply."""
+        self._summarised = set()
+        """The first word of each text that the history kept until a summary took its place."""
 
     def respond(self, body):
         self.calls += 1
         if not body.get("tools"):
             self.summaries += 1
             check_request(self._errands, body, [])
+            self._summarised |= _first_words(body["messages"])
             return Answer(["People asked, and were answered."])
         messages = body["messages"]
         asked_at = max(index for index, message in enumerate(messages) if message["role"] == "user")
@@ -46,7 +49,7 @@ class Author:
         for errand in errands:
             # A follow-up that finds its question still waiting is answered together with it.
             if errand.steers and errand.steers not in errands:
-                _end_steered(errand.steers, json.dumps(messages))
+                _end_steered(errand.steers, _first_words(messages) | self._summarised)
         offered = [tool["function"]["name"] for tool in body["tools"]]
         position = sum(message["role"] == "assistant" for message in since)
         calls = [call for errand in errands if (call := self._call_for(errand, since, offered))]
@@ -107,6 +110,10 @@ class Author:
             self._errands.write(occurrence, 1)
             occurrence.complete = True
         return when | {"text": " ".join(occurrence.words)}
+
+
+def _first_words(messages):
+    return set(re.findall(r"r\d+w0\b", json.dumps(messages)))
 
 
 def _end_steered(errand, history):
