@@ -55,8 +55,11 @@ class Caller:
         self._strays = strays
         self._searches: list[Search] = []
 
-    def search_for_strays(self) -> None:
+    async def search_for_strays(self) -> None:
         """For when the reply is done, so that a search takes none of its calls."""
+        # A send is not repeated if the next attempt at the answer is shorter.
+        if self._strays and (search := await self._strays.note(self._route, self._screen.unanswered, "0")):
+            self._searches.append(search)
         while self._strays and self._searches:
             self._strays.begin(self._searches.pop(0))
 

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeVar, cast
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import structlog
@@ -43,7 +44,8 @@ MAX_LOOKS_IN_ALL = 48
 """For all the tries of one send together."""
 REACH = 50
 """How far from a known id a copy may lie."""
-MAX_LOST_REPLIES = 6
+MAX_SENDS = 40
+MAX_LOST_REPLIES = 8
 """A search ends when this many of its own replies have got no answer, or it would leave more than it removes."""
 ATTEMPTS = 8
 WITHIN_S = 60.0
@@ -60,13 +62,11 @@ class Search:
     sends: tuple[UnansweredSend, ...]
     """Those whose copies are still to be looked for."""
     repeat: int
-    """The id of the message that took their place."""
+    """The id of the message that took their place, or 0 if the reply turned out to need none."""
+    name: str
     reply: str = ""
     """The id of the search's latest reply, which a crash may have kept it from deleting."""
-    lost_replies: int = 0
-
-    def is_same(self, other: "Search") -> bool:
-        return (self.route.chat, self.repeat) == (other.route.chat, other.repeat)
+    tried: tuple[int, ...] = ()
 
 
 SEARCHES = Codec[tuple[Search, ...]](tuple[Search, ...])
@@ -88,7 +88,7 @@ class Strays:
         # A reply would show the readers of a private thread a message from another.
         if not (isinstance(self._channel, NumbersMessages) and sends and repeat.isdecimal()) or route.private_thread:
             return None
-        search = Search(replace(route, reply_to="", mentions=()), tuple(sends), int(repeat))
+        search = Search(replace(route, reply_to="", mentions=()), tuple(sends), int(repeat), uuid4().hex)
         async with self._storing:
             await self._store((*await self._stored(), search)[-MAX_SEARCHES:])
         return search
@@ -108,13 +108,13 @@ class Strays:
             except ChannelError as error:
                 log.warning("a stray copy may remain", channel=self._channel.name, cause=str(error))
         async with self._storing:
-            await self._store(tuple(other for other in await self._stored() if not other.is_same(search)))
+            await self._store(tuple(other for other in await self._stored() if other.name != search.name))
 
     async def _update(self, search: Search) -> bool:
         """False if `forget` has dropped it, because the store no longer accounts for the replies that it erased."""
         async with self._storing:
             stored = await self._stored()
-            if (updated := tuple(search if other.is_same(search) else other for other in stored)) != stored:
+            if (updated := tuple(search if other.name == search.name else other for other in stored)) != stored:
                 await self._store(updated)
             return search in updated
 
@@ -142,7 +142,7 @@ class _Searcher:
         self._search = search
         self._update = update
         self._newest_before = newest_before
-        self._tried: set[int] = set()
+        self._lost_replies = 0
 
     async def run(self) -> None:
         if self._search.reply:
@@ -154,81 +154,95 @@ class _Searcher:
 
     async def _learn_from_repeat(self) -> None:
         """The platform changes some files, so only the repeat tells what their copies show."""
-        repeat = await self._read(str(self._search.repeat))
-        shows = repeat.fingerprint if repeat and self._search.sends[0].op == "send_file" else ""
+        repeat = await self._read(self._search.repeat)
+        shows = repeat.fingerprint if repeat else ""
         sends = (replace(send, fingerprint=send.fingerprint or shows) for send in self._search.sends)
         self._search = replace(self._search, sends=tuple(send for send in sends if send.fingerprint))
 
     async def _look_for(self, send: UnansweredSend) -> None:
         for id in await self._candidates(send):
-            if int(id) < self._newest:
-                self._tried.add(int(id))
+            # An id beyond these may yet be given to a message.
+            exists = id <= max(self._newest, self._numbered.newest_id(self._route))
             message = await self._read(id)
-            sends = [each for each in self._search.sends if int(id) < self._search.repeat or self._is_reply(each)]
-            if message and (origin := _origin(message, sends)) and await self._is_unclaimed(id):
-                await self._delete(id)
+            if message and (origin := self._origin(id, message)) and await self._is_unclaimed(id):
+                await self._delete(str(id))
                 log.info("stray copy deleted", channel=self._channel.name)
                 self._drop(origin)
+            if exists or message:
+                self._search = replace(self._search, tried=(*self._search.tried, id))
             if send not in self._search.sends:
                 return
         self._drop(send)
+
+    def _origin(self, id: int, message: OwnMessage) -> UnansweredSend | None:
+        is_before_repeat = not self._search.repeat or id < self._search.repeat
+        for send in self._search.sends:
+            is_alike = send.fingerprint == message.fingerprint and message.sent_at > send.at - CLOCK_ERROR_S
+            if is_alike and (is_before_repeat or self._is_reply(send)):
+                return send
+        return None
+
+    def _is_reply(self, send: UnansweredSend) -> bool:
+        return send.fingerprint == self._numbered.fingerprint(REPLY)
 
     def _drop(self, send: UnansweredSend) -> None:
         self._search = replace(self._search, sends=tuple(other for other in self._search.sends if other is not send))
 
     @property
     def _newest(self) -> int:
+        """The id of the last message that this search knows to have been made."""
         search = self._search
         return int(search.reply) if search.reply.isdecimal() else search.repeat
 
-    async def _candidates(self, send: UnansweredSend) -> list[str]:
+    async def _candidates(self, send: UnansweredSend) -> list[int]:
         """The ids that no job accounts for, the likeliest first."""
+        search = self._search
         start = send.after or await self._newest_before(self._route, send.at + self._channel.clock_ahead_s)
-        end = next((id for id in (self._search.repeat, self._newest) if id > start), 0)
+        end = self._newest if self._is_reply(send) else search.repeat
         near = [id for step in range(1, REACH) for id in (start and start + step, end - step)]
-        ids = [str(id) for id in dict.fromkeys(near) if start < id < (end or start + REACH) and id not in self._tried]
-        left = MAX_LOOKS if self._is_reply(send) else max(0, MAX_LOOKS_IN_ALL - len(self._tried))
-        return (await self._unclaimed(ids))[: min(MAX_LOOKS, left)]
+        among = range(start + 1, end if end > start else start + REACH)
+        ids = await self._unclaimed([id for id in dict.fromkeys(near) if id in among and id not in search.tried])
+        left = MAX_LOOKS if self._is_reply(send) else max(0, MAX_LOOKS_IN_ALL - len(search.tried))
+        return ids[: min(MAX_LOOKS, left)]
 
-    def _is_reply(self, send: UnansweredSend) -> bool:
-        return send.fingerprint == self._numbered.fingerprint(REPLY)
-
-    async def _unclaimed(self, ids: Sequence[str]) -> list[str]:
+    async def _unclaimed(self, ids: Sequence[int]) -> list[int]:
         async with self._outlet.claiming(self._route):
-            return await self._outlet.unclaimed(self._route, ids)
+            return list(map(int, await self._outlet.unclaimed(self._route, list(map(str, ids)))))
 
-    async def _is_unclaimed(self, id: str) -> bool:
+    async def _is_unclaimed(self, id: int) -> bool:
         """It may have been made, or erased from the store, since the ids were chosen."""
         return bool(await self._unclaimed([id])) and await self._update(self._search)
 
-    async def _read(self, id: str) -> OwnMessage | None:
+    async def _read(self, id: int) -> OwnMessage | None:
         try:
-            if message := await self._paced("find", partial(self._numbered.check_own, self._route, id)):
+            if message := await self._paced("find", partial(self._numbered.check_own, self._route, str(id))):
                 return message
-            reading = await self._in_slot("find", partial(self._reply_to, id))
+            reading = await self._in_slot("find", partial(self._reply_to, str(id)))
         except Gone:
             return None
-        await self._delete(reading.reply)
+        # The reply does not stay in sight for as long as the store takes.
+        await asyncio.gather(self._update(self._search), self._delete(reading.reply))
         return reading.message
 
     async def _reply_to(self, id: str) -> Reading:
-        before = self._search
-        if before.lost_replies >= MAX_LOST_REPLIES:
+        if self._lost_replies >= MAX_LOST_REPLIES:
             raise Refused("too many calls got no answer")
-        await self._outlet.admit()
-        at, after = time.time() - self._channel.clock_ahead_s, max(self._numbered.newest_id(self._route), self._newest)
+        before, now = self._search, time.time()
+        known = self._numbered.newest_id(self._route) or await self._newest_before(self._route, now)
+        at, after = now - self._channel.clock_ahead_s, max(known, self._newest)
         send = UnansweredSend("send", "", at, self._numbered.fingerprint(REPLY), after)
-        self._search = replace(before, sends=(*before.sends, send), lost_replies=before.lost_replies + 1)
+        self._search = replace(before, sends=(*before.sends[: MAX_SENDS - 1], send))
         await self._update(self._search)
-        with self._outlet.creating(self._route):
-            try:
-                reading = await self._outlet.call("find", partial(self._numbered.reply_to, self._route, id, REPLY))
-            except ChannelError as error:
-                if not isinstance(error, OutcomeUnknown):
-                    self._search = before
-                raise
-            self._search = replace(before, reply=reading.reply)
-            await self._update(self._search)
+        await self._outlet.admit()
+        try:
+            reading = await self._outlet.call("find", partial(self._numbered.reply_to, self._route, id, REPLY))
+        except OutcomeUnknown:
+            self._lost_replies += 1
+            raise
+        except ChannelError:
+            self._search = before
+            raise
+        self._search = replace(before, reply=reading.reply)
         return reading
 
     async def _delete(self, id: str) -> None:
@@ -244,8 +258,3 @@ class _Searcher:
                 return await work()
 
         return await with_retries(attempt, attempts=ATTEMPTS, within_s=WITHIN_S)
-
-
-def _origin(message: OwnMessage, sends: Sequence[UnansweredSend]) -> UnansweredSend | None:
-    alike = (send for send in sends if send.fingerprint and send.fingerprint == message.fingerprint)
-    return next((send for send in alike if message.sent_at > send.at - CLOCK_ERROR_S), None)

@@ -216,7 +216,7 @@ class Writer:
         finally:
             if typing:
                 typing.cancel()
-        self._caller.search_for_strays()
+        await self._caller.search_for_strays()
         await self._typing.clear(left_behind=self._screen.stream_lost or self._style.resumed)
         return delivered
 

@@ -75,6 +75,20 @@ async def test_the_draft_that_a_kill_left_goes_also_if_the_search_is_killed(plat
     assert words(platform.text()) == words(prose(20))
 
 
+async def test_a_page_that_a_kill_left_goes_also_if_the_next_answer_needs_none(platform, model, begin):
+    scene = await begin()
+    model.script = [Answer([*prose(700, 9), asyncio.Event()]), Answer(prose(20))]
+    platform.fault = lambda call: scene.daemon.process.kill() if call.op == "send" and ids(platform) else None
+    await platform.say("hello")
+    await scene.daemon.process.wait()
+    await until(lambda: len(ids(platform)) == 2)
+    platform.fault = lambda call: None
+    await scene.daemon.start(platform)
+    await scene.finished()
+    await searched(scene)
+    assert words(platform.text()) == words(prose(20))
+
+
 @pytest.mark.parametrize("how", ["lost", "502"])
 async def test_what_a_script_sent_with_the_same_token_is_never_changed(platform, model, begin, how):
     scene, theirs = await begin(), []
