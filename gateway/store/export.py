@@ -82,7 +82,20 @@ def _read(
     db: Connection,
 ) -> list[Json]:
     rows = db.execute(select(turns).where(turns.c.id > after, *conditions).order_by(turns.c.id).limit(BATCH)).all()
-    return [_exported(db, row, names, moved) | _added(db, row.id) | (_detail(db, row) if full else {}) for row in rows]
+    ids = [row.id for row in rows]
+    stored, added = _stored_messages(db, ids), _added(db, ids)
+    return [
+        _exported(row, stored[row.id], names, moved) | added[row.id] | (_detail(db, row) if full else {})
+        for row in rows
+    ]
+
+
+def _stored_messages(db: Connection, ids: list[int]) -> dict[int, list[str]]:
+    stored: dict[int, list[str]] = {turn: [] for turn in ids}
+    query = select(*items.c["turn", "message"]).where(items.c.turn.in_(ids)).order_by(items.c.turn, items.c.position)
+    for turn, message in db.execute(query):
+        stored[turn].append(message)
+    return stored
 
 
 def _detail(db: Connection, turn: AnyRow) -> Json:
@@ -99,7 +112,7 @@ def _detail(db: Connection, turn: AnyRow) -> Json:
 def _kept_for(names: Mapping[str, str], moved: Moved, selection: Selection, full: bool, db: Connection) -> list[Json]:
     """A person's facts and schedules, which have no date. They have a turn's fields, so that all rows fit one table."""
     blank = dict.fromkeys(("turn", "repeats", "time", "channel", "chat", "thread", "user", "user_name", "state"))
-    blank |= _said(Exchange(), []) | _added(db, -1) | (_NO_DETAIL if full else {})
+    blank |= _said(Exchange(), []) | _added(db, [-1])[-1] | (_NO_DETAIL if full else {})
     user, rows = selection.user or "", []
     for bot in (bot for bot, name in names.items() if selection.channel in (None, name)):
         theirs = blank | {"channel": names[bot], "user": user}
@@ -117,14 +130,15 @@ def _kept_for(names: Mapping[str, str], moved: Moved, selection: Selection, full
     return [row for row in rows if selection.chat in (None, row["chat"])]
 
 
-def _added(db: Connection, turn: int) -> Json:
-    return {name: value for kind in KINDS if callable(kind.export) for name, value in kind.export(db, turn).items()}
+def _added(db: Connection, ids: list[int]) -> dict[int, Json]:
+    """By turn, the fields that other kinds of record add."""
+    kinds = [kind.export(db, ids) for kind in KINDS if callable(kind.export)]
+    return {turn: {name: value for fields in kinds for name, value in fields[turn].items()} for turn in ids}
 
 
-def _exported(db: Connection, row: AnyRow, names: Mapping[str, str], moved: Moved) -> Json:
-    stored = select(items.c.message).where(items.c.turn == row.id).order_by(items.c.position)
+def _exported(row: AnyRow, stored: list[str], names: Mapping[str, str], moved: Moved) -> Json:
     try:
-        exchange, messages = codec.EXCHANGE.load(row.exchange), [codec.MESSAGE.load(m) for m in db.scalars(stored)]
+        exchange, messages = codec.EXCHANGE.load(row.exchange), [codec.MESSAGE.load(m) for m in stored]
         state = "deleted" if row.deleted else "unfinished" if row.sequence is None else "complete"
     except UnreadableRow:
         exchange, messages, state = Exchange(), [], "unreadable"

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Collection
-from typing import Any
 from urllib.parse import unquote
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from channels.inbound import Reaction, Thumb
+from config.payloads import Json
 from gateway.store.keys import key_part
 from gateway.store.scope import BotScope, insert_new
 from gateway.store.tables import feedback, messages, outcomes
@@ -59,12 +59,10 @@ class Feedback:
         return {"bot": self._scope.bot} | {column: key_part(value) for column, value in named.items()}
 
 
-_GIVEN = (
-    select(feedback.c.person, feedback.c.value).where(feedback.c.job == bindparam("turn")).order_by(feedback.c.given_at)
-)
-
-
-def feedback_on(db: Connection, turn: int) -> dict[str, Any]:
+def feedback_on(db: Connection, turns: Collection[int]) -> dict[int, Json]:
     """As it is exported. A person counts once, however many of an answer's messages they reacted to."""
-    rows = dict.fromkeys(db.execute(_GIVEN, {"turn": turn}))
-    return {"feedback": [{"user": unquote(person), "value": value} for person, value in rows]}
+    given = select(*feedback.c["job", "person", "value"]).where(feedback.c.job.in_(turns)).order_by(feedback.c.given_at)
+    exported: dict[int, Json] = {turn: {"feedback": []} for turn in turns}
+    for turn, person, value in dict.fromkeys(db.execute(given)):
+        exported[turn]["feedback"].append({"user": unquote(person), "value": value})
+    return exported

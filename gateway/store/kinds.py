@@ -4,12 +4,13 @@ A rule is a column or a function where it can be. `CASCADES` leaves the rows to 
 where the work is done by hand, or why there is nothing to do.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, bindparam, exists, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, exists, select
 
+from config.payloads import Json
 from gateway.store import tables as t
 from gateway.store.counters import DAY_S
 from gateway.store.feedback import feedback_on
@@ -46,29 +47,24 @@ class RecordKind:
     new: Column[Any] | str
     """The column with the conversation whose `/new` deletes the row."""
     retention: tuple[Expiry, ...] | str
-    export: Callable[[Connection, int], dict[str, Any]] | str
-    """Gives the fields that it adds to the export of the turn with this id."""
+    export: Callable[[Connection, Collection[int]], dict[int, Json]] | str
+    """Gives the fields that it adds to the export of each turn with one of these ids."""
     forget: Column[Any] | str
     """The column with the person whose erasure deletes the row."""
 
 
-# An export runs these for every turn, so they are built once.
-_RUN = select(t.outcomes.c.run).where(t.outcomes.c.job == bindparam("turn"))
-_ANSWERERS = (
-    select(t.usage.c.agent, t.usage.c.model)
-    .where(t.usage.c.job == bindparam("turn"), t.usage.c.purpose == "answer")
-    .order_by(t.usage.c.updated_at.desc())
-)
+def _run_of(db: Connection, turns: Collection[int]) -> dict[int, Json]:
+    runs = {row.job: row.run for row in db.execute(select(t.outcomes).where(t.outcomes.c.job.in_(turns)))}
+    return {turn: {"run": runs.get(turn) or None} for turn in turns}
 
 
-def _run_of(db: Connection, turn: int) -> dict[str, Any]:
-    return {"run": db.scalar(_RUN, {"turn": turn}) or None}
-
-
-def _answerer_of(db: Connection, turn: int) -> dict[str, Any]:
+def _answerer_of(db: Connection, turns: Collection[int]) -> dict[int, Json]:
     """After a failover, it is the model that was asked last."""
-    last = db.execute(_ANSWERERS, {"turn": turn}).first()
-    return last._asdict() if last else {"agent": None, "model": None}
+    calls = select(*t.usage.c["job", "agent", "model"]).where(t.usage.c.job.in_(turns), t.usage.c.purpose == "answer")
+    exported: dict[int, Json] = {turn: {"agent": None, "model": None} for turn in turns}
+    for turn, agent, model in db.execute(calls.order_by(t.usage.c.updated_at)):
+        exported[turn] = {"agent": agent, "model": model}
+    return exported
 
 
 def _delete_conversations(db: Connection, *conditions: ColumnElement[bool]) -> None:
