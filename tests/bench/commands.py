@@ -1,7 +1,7 @@
 """The CPU time of each `draftwire` command, with a store of 1,000 turns and with one of 10,000.
 
 A command's limit is what Python takes to import the libraries that it cannot do without, measured in the same run.
-The target is twice the limit. `export` and `forget` read every turn, and get a little more for each.
+For `export` it also has to parse each stored turn and write it as JSON. The target is twice the limit.
 """
 
 import asyncio
@@ -33,8 +33,14 @@ COMMANDS = {
     "search the rate": f"{STORE}, tantivy",
     "doctor": f"{STORE}, aiohttp, telegram, tantivy",
 }
-ON_THE_STORE = {"usage": 0, "activity": 0, "forget --channel bot --user 7 --yes": 0.02, "export": 0.3}
-"""With the milliseconds that each may take for a turn."""
+COPY_TURNS = """
+import json, sqlite3
+rows = sqlite3.connect("store.db").execute("SELECT exchange FROM turns UNION ALL SELECT message FROM turn_items")
+for [stored] in rows:
+    print(json.dumps(json.loads(stored)))
+"""
+ON_THE_STORE = {"usage": "", "activity": "", "export": COPY_TURNS, "forget --channel bot --user 7 --yes": ""}
+"""With the work that each cannot avoid, beside its imports."""
 
 
 async def _cpu_ms(daemon, tries, *command):
@@ -84,14 +90,15 @@ async def measure(quick):
     async with AsyncExitStack() as stack:
         small, large = [await _start(stack, turns) for turns in sizes]
         limits_ms = {}
-        for command, libraries in (COMMANDS | dict.fromkeys(ON_THE_STORE, STORE)).items():
-            if libraries not in limits_ms:
-                limits_ms[libraries] = await _cpu_ms(small, tries, sys.executable, "-c", f"import {libraries}")
-            name, limit_ms = command.split()[0], limits_ms[libraries]
-            stores = zip((small, large), sizes, strict=True) if command in ON_THE_STORE else [(small, 0)]
-            for daemon, turns in stores:
-                took_ms = await _cpu_ms(daemon, tries, DRAFTWIRE, *command.split())
-                at_most = round(2 * limit_ms + turns * ON_THE_STORE.get(command, 0))
-                yield Figure(
-                    f"{name}, {turns:,} turns" if turns else name, took_ms, "ms", at_most, f"limit {limit_ms:.0f}"
-                )
+
+        async def figure(name, daemon, command, least_work):
+            if (daemon, least_work) not in limits_ms:
+                limits_ms[daemon, least_work] = await _cpu_ms(daemon, tries, sys.executable, "-c", least_work)
+            took_ms, limit_ms = await _cpu_ms(daemon, tries, DRAFTWIRE, *command.split()), limits_ms[daemon, least_work]
+            return Figure(name, took_ms, "ms", round(2 * limit_ms), f"limit {limit_ms:.0f}")
+
+        for command, libraries in COMMANDS.items():
+            yield await figure(command.split()[0], small, command, f"import {libraries}")
+        for command, work in ON_THE_STORE.items():
+            for daemon, turns in zip((small, large), sizes, strict=True):
+                yield await figure(f"{command.split()[0]}, {turns:,} turns", daemon, command, f"import {STORE}{work}")

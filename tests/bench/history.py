@@ -22,8 +22,6 @@ from tests.fakes.model import prose
 BOT = 4242
 WARM_UP = 3
 MAX_SLOWER_MS = 10
-MAX_MS_A_TURN = 0.1
-"""A conversation's own turns are read and sent to the model, so each has a cost."""
 QUESTION = UserMessage([TextContent("And what happened after that, in a few words?")])
 ANSWER = AssistantMessage([TextContent("".join(prose(60)))])
 """Two hundred such turns are about the most that is kept without a summary."""
@@ -62,8 +60,7 @@ async def _compare(name, probes, *, stored=None, answered=0, own_turns=0):
             raise AssertionError(f"the model was sent {sent} messages, so the stored past was not read")
         before, after = (median(e.first_words_s for e in side) * 1000 for side in zip(*pairs[WARM_UP:], strict=True))
         note = f"median {before:.1f} to {after:.1f} ms"
-        at_most = max(MAX_SLOWER_MS, 9 * own_turns * MAX_MS_A_TURN)
-        return Figure(f"first words slower, {name}", after - before, "ms", at_most, note), small, large
+        return Figure(f"first words slower, {name}", after - before, "ms", MAX_SLOWER_MS, note), small, large
 
 
 async def measure(quick):

@@ -3,11 +3,15 @@
 First words is the time from a person's message to the first word on screen. Lag is the time from a word leaving the
 model to its being on screen: the mean of each reply, then the median of the replies. Each load has a daemon of its own,
 which has answered one short question before. Everyone who asks is new to it.
+
+First words may come one round trip after the ideal's, which is twice the 50 ms that they need at the least. The lag may
+be a tenth above the ideal's, and 1.1 s in Discord's crowd.
 """
 
 import asyncio
 import gc
 import time
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median, quantiles
@@ -57,9 +61,7 @@ class Load:
     starts_and_stops: bool = False
     looks_up: bool = False
     """A newcomer's question needs one round trip more, for their name. The ideal makes it too."""
-    max_extra_wait_s: float = ROUND_TRIP_S
-    """How much later than the ideal's the median first words may be."""
-    max_lag_ratio: float | None = 1.1
+    max_lag_s: Callable[[float], float | None] = lambda ideal_s: 1.1 * ideal_s
     max_mb: float | None = None
 
     def small(self):
@@ -69,29 +71,19 @@ class Load:
 
 
 LOADS = (
-    Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=115),
+    Load("Telegram, one reply", Telegram, TELEGRAM, replies=3, starts_and_stops=True, max_mb=105),
     Load("Telegram, native drafts", Telegram, TELEGRAM_DRAFTS, 0.3, channel={"native_drafts": True}),
     Load("Telegram, a group", Telegram, TELEGRAM_GROUP, word_s=0.1, group=True),
-    # Drafts fill the budget, so first words wait for the next slot that comes free.
-    Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5, max_extra_wait_s=1.5 * ROUND_TRIP_S),
-    # With this many replies, drafts wait for a common beat of 0.1 s.
-    Load(
-        "Telegram, a burst",
-        Telegram,
-        (),
-        replies=300,
-        within_s=5,
-        max_extra_wait_s=2 * ROUND_TRIP_S,
-        max_lag_ratio=1.2,
-        max_mb=155,
-    ),
+    Load("Telegram, a crowd", Telegram, TELEGRAM, replies=100, within_s=5),
+    Load("Telegram, a burst", Telegram, (), replies=300, within_s=5, max_mb=135),
     # The ideal never pays for a second message, so these replies take the same 7.5 s and fit in 2,000 characters.
     Load("Discord, one reply", Discord, DISCORD, words=200, word_s=0.0375, starts_and_stops=True),
-    # The ideal makes all 50 calls a second, because it reads no history and knows when each call arrives.
-    Load("Discord, a crowd", Discord, DISCORD, words=200, word_s=0.0375, replies=100, within_s=5, max_lag_ratio=1.3),
+    Load(
+        "Discord, a crowd", Discord, DISCORD, words=200, word_s=0.0375, replies=100, within_s=5, max_lag_s=lambda _: 1.1
+    ),
     Load("Slack, one reply", Slack, SLACK, 1.2, starts_and_stops=True, looks_up=True),
     # The daemon keeps edits back for the final writes and the ideal does not, so their lags need not agree.
-    Load("Slack, a crowd", Slack, SLACK, 1.2, replies=15, within_s=5, max_lag_ratio=None, looks_up=True),
+    Load("Slack, a crowd", Slack, SLACK, 1.2, replies=15, within_s=5, max_lag_s=lambda _: None, looks_up=True),
     Load("Matrix, one reply", Matrix, MATRIX, 1.5, starts_and_stops=True),
 )
 
@@ -145,11 +137,11 @@ def _beside_ideal(load, exchanges):
         return Figure(name, 1000 * real_s, "ms", at_most_s and round(1000 * at_most_s), f"ideal {1000 * ideal_s:,.0f}")
 
     first, ideal_first = first_words(shown_at), first_words(ideal_shown_at)
-    yield figure("first words", median(first), median(ideal_first), median(ideal_first) + load.max_extra_wait_s)
+    yield figure("first words", median(first), median(ideal_first), median(ideal_first) + ROUND_TRIP_S)
     if len(exchanges) > 1:
         yield figure("first words, worst", max(first), max(ideal_first))
     lag, ideal_lag = median(map(mean_lag_s, left_at, shown_at)), median(map(mean_lag_s, ideal_left_at, ideal_shown_at))
-    yield figure("lag", lag, ideal_lag, load.max_lag_ratio and load.max_lag_ratio * ideal_lag)
+    yield figure("lag", lag, ideal_lag, load.max_lag_s(ideal_lag))
 
 
 async def _stop_s(rig, chat):
