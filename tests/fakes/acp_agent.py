@@ -48,6 +48,8 @@ def answer(session, word):
     elif word == "environment":
         Path("environment").write_text(json.dumps(dict(os.environ)))
         say(session, f"My key is {os.environ['AGENT_KEY']}.")
+    elif word == "dotenv":
+        say(session, Path(".env").read_text())
     elif word == "rich":
         say(session, "Hmm.", "agent_thought_chunk")
         say(session, "Looking.")

@@ -11,6 +11,7 @@ import structlog
 from channels.files import File
 from config.language import sentence, tr
 from config.payloads import MALFORMED, Json
+from config.redaction import add_secrets
 from config.schema.agents import AgentSettings
 from gateway.agent.agent import HandedOver
 from gateway.backends.outside.acp import sessions
@@ -20,7 +21,8 @@ from gateway.backends.outside.acp.session import Session
 from gateway.backends.outside.call import AgentCall, Offers
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import in_base64
-from gateway.tasks import Tasks, keep_running, wait_at_most
+from gateway.tasks import Tasks, in_thread, keep_running, wait_at_most
+from gateway.tools.working_folder.files import secrets_in
 
 SESSION_LOST = sentence("The agent could not restore this conversation, so it has begun a new one.")
 TAKE_OVER_S = 60.0
@@ -85,6 +87,10 @@ class Client:
                 await sessions.choose(self._process, session, "mode", mode)
 
     async def answer(self, call: AgentCall) -> None:
+        # The agent can read its folder's `.env` files, and repeat them in an answer, a diff or a tool's result.
+        with suppress(OSError):
+            assert self.settings.cwd
+            add_secrets(await in_thread(secrets_in, self.settings.cwd))
         if not await self._join_steered_prompt(call):
             try:
                 await self._ask(call)

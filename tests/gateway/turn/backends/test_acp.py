@@ -59,6 +59,9 @@ async def test_what_it_says_and_does_reaches_the_chat(meet, agent, platform, rec
     await chat.ask("look", file=photo())
     assert [block["type"] for block in received("session/prompt")[-1]["prompt"]] == ["text", "image"]
 
+    (tmp_path / ".env").write_text("PAYMENT_KEY=0f-the-rep0sitory")
+    assert (await chat.ask("dotenv")).endswith("PAYMENT_KEY=[redacted]")
+
     assert "k3y" not in await chat.ask("environment")
     variables = json.loads((tmp_path / "environment").read_text())
     assert len(variables["OPENCODE_SERVER_PASSWORD"]) > 20
