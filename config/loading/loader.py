@@ -9,7 +9,7 @@ from config.loading.document import ConfigDocument, Unparsable, read_document
 from config.loading.environment import Environment
 from config.loading.openings import openings
 from config.loading.paths import with_files
-from config.loading.rules import broken_rules, unpriced_models
+from config.loading.rules import broken_rules, sign_in_mistakes, unpriced_models
 from config.loading.validation import validate
 from config.loading.variables import Stamp, Variables
 from config.loading.warnings import warnings_about
@@ -84,6 +84,7 @@ def load(path: Path | None, platforms: Platforms) -> Loaded:
     # These rules read many keys, and would be misled by the absence of one that had a mistake.
     mistakes = mistakes or [
         *openings(settings, file, token_is_written=bool(token_written_at)),
+        *sign_in_mistakes(settings),
         *unpriced_models(settings),
     ]
     if mistakes:

@@ -55,7 +55,6 @@ def broken_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistak
         if agent.system_prompt_file and "system_prompt" in agent.model_fields_set:
             yield Mistake(("agents", name, "system_prompt_file"), "set this or `system_prompt`, not both")
     yield from _tool_rules(settings.tools)
-    yield from _sign_in_rules(settings, written)
     yield from language_mistakes(settings)
     channels = _names(written, "channels") or list(settings.channels)
     yield from _client_rules(settings, channels)
@@ -99,20 +98,15 @@ def _tool_rules(tools: ToolSettings) -> Iterator[Mistake]:
             yield Mistake((*at, "env"), "a `url` gets no environment; use `headers`")
 
 
-def _sign_in_rules(settings: Settings, written: dict[str, Any]) -> Iterator[Mistake]:
+def sign_in_mistakes(settings: Settings) -> Iterator[Mistake]:
     for name, server in settings.tools.per_user_servers.items():
         at = ("tools", "mcp", name, "oauth", "per_user")
         if not server.can_sign_in:
             yield Mistake(at, "this needs a `url`, with no Authorization header and no password")
-        if not settings.server.public_url and not _is_written(written, "server", "public_url"):
+        if not settings.server.public_url:
             yield Mistake(at, "this needs `server.public_url`, to which a browser returns after signing in")
-        if not settings.storage.secret and not _is_written(written, "storage", "secret"):
+        if not settings.storage.secret:
             yield Mistake(at, "this needs `storage.secret` to encrypt the tokens; make one with `openssl rand -hex 32`")
-
-
-def _is_written(written: dict[str, Any], section: str, key: str) -> bool:
-    """A value that failed validation has been reported already."""
-    return key in _names(written, section) and bool(written[section][key])
 
 
 def _client_rules(settings: Settings, channels: Collection[str]) -> Iterator[Mistake]:

@@ -255,3 +255,8 @@ def test_a_pasted_block_of_mcp_servers_is_pointed_to_its_place(mistakes, block):
 def test_personal_accounts_need_an_address_to_return_to_and_a_secret(mistakes):
     found = "\n".join(mistakes("tools: {mcp: {a: {command: c, oauth: {per_user: true}}}}"))
     assert all(f"this needs {what}" in found for what in ("a `url`", "`server.public_url`", "`storage.secret`"))
+
+
+def test_an_unset_variable_of_a_personal_account_is_reported_once(mistakes):
+    text = "tools: {mcp: {a: {url: '${URL}', oauth: {per_user: true}}}}\nstorage: {secret: '${SECRET}'}"
+    assert ["is unset" in mistake for mistake in mistakes(text)] == [True, True]
