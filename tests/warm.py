@@ -23,7 +23,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from channels.registry import installed_platforms
-from config.language.catalogue import SHIPPED, read_catalogue
+from config.language.catalogue import SHIPPED, catalogue
 from config.schema.fields import Section
 from config.schema.root import settings_model
 
@@ -140,11 +140,10 @@ def _fill_caches():
         schema.prepare(db)
         for table in tables.metadata.tables.values():
             db.execute(table.select())
-    # The catalogues are read anew for each menu of commands.
-    polib = import_module("polib")
-    polib.pofile = cache(polib.pofile)
+    # To save memory, a daemon reads every catalogue anew for its menu of commands. These share the kept ones.
+    import_module("config.language").read_catalogue = catalogue
     for code in SHIPPED:
-        read_catalogue(code)
+        catalogue(code)
 
 
 def _serve():
