@@ -135,9 +135,10 @@ class MatrixChannel(Channel[MatrixSettings]):
         self._rooms.redacted.append(message_id)
 
     async def _send(self, route: Route, message: Json, nonce: str) -> str:
+        event_type, content = await self._codec.event_for(route.chat, message)
+        # This comes last, because sharing keys may take a while.
         if route.person and (await self._rooms.get(route.chat)).members.keys() - {self._rooms.bot, route.person}:
             raise NoLongerPrivate("somebody else has joined the private chat")
-        event_type, content = await self._codec.event_for(route.chat, message)
         return await self._put(route, "send", event_type, nonce, body=content)
 
     async def _put(self, route: Route, *path: str, body: Json) -> str:

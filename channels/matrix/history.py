@@ -11,6 +11,8 @@ from config.payloads import Json
 
 MAX_PAGES = 5
 PAGE = 100
+FIRST_EVENT = "m.room.create"
+"""It is asked for too, because nothing else shows without a further call that a room holds no more."""
 
 
 async def thread_before(api: ClientApi, room: str, root: str, event_id: str, limit: int) -> list[Json]:
@@ -31,18 +33,18 @@ async def reply_chain(api: ClientApi, room: str, parent: str, limit: int) -> lis
 
 async def timeline_before(api: ClientApi, room: str, event_id: str, bot: str) -> AsyncGenerator[list[Json], None]:
     """A few pages of what others wrote. The bot's events are filtered out, or its edits would fill the pages."""
-    wanted = orjson.dumps({"types": MESSAGE_TYPES, "not_senders": [bot], "lazy_load_members": True}).decode()
+    types = [*MESSAGE_TYPES, FIRST_EVENT]
+    wanted = orjson.dumps({"types": types, "not_senders": [bot], "lazy_load_members": True}).decode()
     query = {"limit": str(PAGE), "filter": wanted}
     context = await api.call("GET", "v3", "rooms", room, "context", event_id, query=query)
-    yield context.get("events_before", [])
-    token = context.get("start")
+    page, token = context.get("events_before", []), context.get("start")
+    yield page
     for _ in range(MAX_PAGES):
-        if not token:
+        if not token or any(event.get("type") == FIRST_EVENT for event in page):
             return
-        query = {"dir": "b", "from": token, "limit": str(PAGE), "filter": wanted}
-        answer = await api.call("GET", "v3", "rooms", room, "messages", query=query)
-        yield answer["chunk"]
-        token = answer.get("end")
+        answer = await api.call("GET", "v3", "rooms", room, "messages", query=query | {"dir": "b", "from": token})
+        page, token = answer["chunk"], answer.get("end")
+        yield page
 
 
 async def wording_before(api: ClientApi, codec: Cleartext, room: str, original: Json, edit_id: str) -> Json:

@@ -6,16 +6,14 @@ they are relied on only while that sync is in step.
 
 import asyncio
 from collections import deque
-from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from channels.caching import remember
-from channels.errors import ChannelError
 from channels.matrix.api import ClientApi
 from channels.matrix.content import value_at
 from channels.matrix.events import Room
 from channels.state import State
-from config.payloads import MALFORMED, Json
+from config.payloads import Json
 
 MAX_ROOMS = 1000
 MAX_REDACTIONS = 1000
@@ -57,16 +55,9 @@ class RoomCache:
         answer = await self._api.call("GET", "v3", "rooms", room, "joined_members")
         return {user: value_at(str, profile, "display_name") for user, profile in answer["joined"].items()}
 
-    async def learn(self, room: str) -> None:
-        """Looks a room up before anybody writes there, so that their first words need not wait for that."""
-        if room not in self._members and len(self._members) < MAX_ROOMS:
-            with suppress(ChannelError, *MALFORMED):
-                await self.as_synced(room)
-
-    async def learn_all(self) -> None:
-        with suppress(ChannelError):
-            for room in value_at(list, await self._api.call("GET", "v3", "joined_rooms"), "joined_rooms"):
-                await self.learn(str(room))
+    def has_space_for(self, room: str) -> bool:
+        """Whether it is still unknown, and can be kept without another being forgotten."""
+        return room not in self._members and len(self._members) < MAX_ROOMS
 
     def follow(self, state: State) -> None:
         """A sync goes on from the position in `state`. With a new one, another replica may have read some changes."""

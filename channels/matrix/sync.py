@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from uuid import uuid4
 
 import orjson
 import structlog
 
 from channels.base import Sink
-from channels.errors import BadMarkup, OutcomeUnknown, RetryAfter, Unavailable
+from channels.errors import BadMarkup, ChannelError, OutcomeUnknown, RetryAfter, Unavailable
 from channels.inbound import Deletion, Event, Route, Sender
 from channels.matrix.api import REFUSALS, TIMEOUT_S, ClientApi
 from channels.matrix.cleartext import Cleartext
@@ -100,10 +101,21 @@ class SyncLoop:
                     "waiting": self._reader.waiting,
                 }
                 await self._codec.state.write({"position": orjson.dumps(stored).decode()})
-            self._learning = self._learning or asyncio.create_task(self._rooms.learn_all())
+            self._learning = self._learning or asyncio.create_task(self._learn_all())
             for room in joined:
-                await self._rooms.learn(room)
+                await self._learn(room)
             self._since, wait_s = batch["next_batch"], SHORT_POLL_S if self._reader.has_untold else POLL_S
+
+    async def _learn(self, room: str) -> None:
+        """Looks a room up before anybody writes there, so that their first words need not wait for that."""
+        if self._rooms.has_space_for(room):
+            with suppress(ChannelError, *MALFORMED):
+                await asyncio.gather(self._rooms.as_synced(room), self._codec.expect(room, {"type": "m.room.message"}))
+
+    async def _learn_all(self) -> None:
+        with suppress(ChannelError):
+            for room in value_at(list, await self._api.call("GET", "v3", "joined_rooms"), "joined_rooms"):
+                await self._learn(str(room))
 
     async def _poll(self, wait_s: int) -> Json:
         if self._since:

@@ -309,6 +309,9 @@ class FakeMatrix(FakePlatform):
         wanted = json.loads(call.args["filter"])
         events = self._timeline(request.match_info["room"], start, end, wanted["types"])
         events = [(n, event) for n, event in events if event["sender"] not in wanted.get("not_senders", ())]
+        if "m.room.create" in wanted["types"] and end and not start:
+            creation = self._event(call.place, "$creation", self.user_id(1), "m.room.create", {"room_version": "11"})
+            events.insert(0, (0, creation | {"state_key": ""}))
         page = events[::-1][: int(call.args["limit"])]
         return {"chunk": [event for _, event in page]} | ({"end": f"s{page[-1][0]}"} if page else {})
 

@@ -115,11 +115,13 @@ async def test_a_room_is_looked_up_before_anybody_writes_there(matrix, connect):
     matrix.members(GROUP)
     bot = await connect(matrix)
     matrix.invite(PRIVATE)
-    await until(lambda: matrix.count(op="members") == 2)
+    await until(lambda: matrix.count(op="members") == matrix.count(op="state") == 2)
+    before = len(matrix.calls)
     for place in (PRIVATE, GROUP):
         message = await bot.hears(await matrix.say("hi", place))
         await bot.channel.send(message.route, Content(None, "hello"), str(place.chat))
-    assert matrix.count(op="members") == 2
+    await bot.channel.recent(message, 20)
+    assert [call.op for call in matrix.calls[before:] if call.op != "poll"] == ["send", "send", "history"]
 
 
 async def test_what_is_known_of_a_room_is_not_relied_on_without_a_sync(matrix, connect):
