@@ -58,7 +58,7 @@ async def test_a_first_run_streams_the_tour_into_the_web_chat(installed, tmp_pat
 async def test_an_acp_agent_answers_with_the_libraries_that_an_install_picks(installed, tmp_path):
     """`uv tool install` does not read the lock file."""
     (work := tmp_path / "work").mkdir()
-    agent = {"type": "acp", "command": sys.executable, "args": [acp_agent.__file__], "cwd": str(work)}
+    agent = {"type": "acp", "command": sys.executable, "args": ["-I", acp_agent.__file__], "cwd": str(work)}
     async with FakeTelegram() as telegram:
         channels = {"telegram": telegram.config() | {"allow_from": [1]}}
         (tmp_path / "draftwire.yaml").write_text(json.dumps({"agents": {"default": agent}, "channels": channels}))
