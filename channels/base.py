@@ -8,11 +8,11 @@ from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
-from channels.buttons import Button as Button
 from channels.clock import ClockDifference
 from channels.errors import Forbidden, Refused
 from channels.files import File
 from channels.inbound import Attachment, Earlier, Event, Inbound, Route, Sender
+from channels.inbound import Button as Button
 from channels.markup.dialect import Dialect
 from channels.state import NoState, State
 from config.finding import Finding

@@ -1,13 +1,19 @@
 """What people send, in no platform's format. All of it is stored as JSON."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from config.people import Place
 
 Thumb = Literal["up", "down"]
 _THUMBS: dict[str, Thumb] = {"\N{THUMBS UP SIGN}": "up", "\N{THUMBS DOWN SIGN}": "down"}
 _MODIFIERS = "\ufe0f\U0001f3fb\U0001f3fc\U0001f3fd\U0001f3fe\U0001f3ff"
+
+
+class Button(NamedTuple):
+    label: str
+    command: str
+    """Comes back in a `Click`. At most 64 ASCII characters."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,8 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from channels.buttons import Button
 from channels.files import StoredFile
-from channels.inbound import Deferred, Inbound, Route, Sender
+from channels.inbound import Button, Deferred, Inbound, Route, Sender
 from channels.markup.page import Segment
 from config.language import english
 from gateway.store.progress import Progress

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from channels.buttons import Button
 from channels.files import StoredFile
-from channels.inbound import Earlier, Inbound
+from channels.inbound import Button, Earlier, Inbound
 from channels.markup.page import Segment
 from gateway.store.progress import Progress
 from providers.messages import AssistantMessage, Message, ToolResultMessage
