@@ -52,10 +52,12 @@ async def test_a_gap_is_filled_in_order_up_to_a_bound(matrix, connect, written, 
 
 async def test_a_batch_that_fails_halfway_is_read_again(matrix, connect):
     bot = await connect(matrix)
-    matrix.fail("members", "502")
+    # The adapter also looks rooms up in the background, which could use up a single fault.
+    matrix.fault = lambda call: "502" if call.op == "members" else None
     key = await matrix.say("hi")
     with pytest.raises(OutcomeUnknown):
         await bot.task
+    matrix.fault = lambda call: None
     await bot.start()
     await bot.hears(key)
     assert bot.texts == ["hi"]
