@@ -98,6 +98,29 @@ async def test_figures_and_failures_outlast_a_restart_and_every_replica_has_them
     ]
 
 
+async def test_failing_writes_and_a_spent_limit_are_faults_and_replies_are_counted_apart(start, model, telegram):
+    site = await start(channels=bot_on(telegram, limits={"tokens_per_day": 200}))
+    telegram.fail("send", "blocked")
+    await telegram.say("one")
+    await channel_is(site, state="connected", undelivered=1)
+
+    telegram.fault = lambda call: "502" if call.op == "send" else None
+    model.script = [Answer(["word "] * 200, delay_s=0)]
+    await telegram.say("two")
+    assert (await problem(site, "Writes to telegram are failing"))["cause"].startswith("send: ")
+    telegram.fault = lambda call: None
+    await channel_is(site, delivered=1)
+    channels = {each["name"]: each for each in (await site.report())["channels"]}
+    assert channels["telegram"]["writes"]["recovered_at"]
+    assert list(await problems(site)) == ["The daily limit of telegram is spent"]
+
+    await telegram.say("three")
+    figures = {"delivered": 1, "failed": 0, "undelivered": 1, "refused": 1}
+    await channel_is(site, **figures, replies=2)
+    periods = (await site.report())["activity"]
+    assert {name: sum(period[name] for period in periods) for name in figures} == figures
+
+
 @pytest.mark.postgres
 async def test_a_replica_that_stands_by_shows_that_the_owner_is_down(start, telegram, postgres_url):
     sections = {"channels": bot_on(telegram), "storage": {"url": postgres_url}}

@@ -10,6 +10,7 @@ from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import GROUP, PRIVATE, Call, Place
 from tests.gateway.api.caller import Caller, clients
+from tests.gateway.test_accounting import draftwire
 
 pytestmark = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
@@ -43,7 +44,7 @@ def lose_next_answer(platform, meanwhile, how="lost"):
     platform.fault = fault
 
 
-@pytest.mark.parametrize("place", [PRIVATE, Place(2, group=True, thread=7)])
+@pytest.mark.parametrize("place", [PRIVATE, GROUP, Place(2, group=True, thread=7)])
 async def test_the_stray_copy_goes_and_its_twins_stay(platform, model, begin, place):
     scene, model.respond = await begin(WHOLE), lambda body: Answer([ANSWER])
     await scene.ask("hello", place)
@@ -104,6 +105,18 @@ async def test_what_a_script_sent_with_the_same_token_is_never_changed(platform,
     assert len(ids(platform)) == 3
     # Each change, also one that is undone, puts another object on the screen.
     assert all(platform.screen[shown.id] is shown for shown in theirs)
+
+
+async def test_a_forgotten_persons_reply_is_not_taken_for_the_stray_copy_of_anothers(platform, model, begin):
+    scene = await begin(WHOLE)
+    await scene.ask("hello", GROUP, user=3)
+    [theirs] = ids(platform, GROUP)
+    await draftwire(scene.daemon, "forget", "--channel", "bot", "--user", "3", "--yes")
+    platform.fail("send", "lost")
+    await scene.ask("hello", GROUP)
+    await searched(scene)
+    await scene.ask("hello", GROUP, reply_to=theirs)
+    assert ids(platform, GROUP)[0] == theirs and len(ids(platform, GROUP)) == 3
 
 
 async def test_a_reply_of_the_search_that_gets_no_answer_goes_too(platform, model, begin):

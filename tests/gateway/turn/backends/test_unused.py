@@ -23,5 +23,6 @@ async def test_a_gateway_with_no_outside_agent_imports_none_of_their_sdks(begin,
     imported = set(json.loads((chat.daemon.home / "modules.json").read_text()))
     assert "gateway.backends.model" in imported
     assert imported.isdisjoint({"acp", "jsonpatch"})
+    assert imported.isdisjoint(f"gateway.backends.outside.{each}.client" for each in ("acp", "ag_ui", "a2a"))
     # A warm daemon skips the interpreter's own shutdown, and this one does not.
     assert await chat.daemon.stop() == 0 and "Traceback" not in chat.daemon.log
