@@ -9,6 +9,7 @@ from structlog.dev import ConsoleRenderer, plain_traceback
 from channels.abilities import native_way
 from tests.daemon import Daemon, merged
 from tests.fakes.model import FakeModel
+from tests.warm import keep_catalogues
 
 PLATFORMS = ("telegram", "discord", "slack", "matrix")
 EVERY_PLATFORM = (*PLATFORMS, "teams")
@@ -26,6 +27,7 @@ def only(*platforms):
 def pytest_configure():
     # By default structlog draws each logged exception with all its local variables, which can take a second.
     ConsoleRenderer.get_active().exception_formatter = plain_traceback
+    keep_catalogues()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -106,6 +106,11 @@ def _forker():
     return forker
 
 
+def keep_catalogues():
+    """To save memory, a bot reads every catalogue anew for its menu of commands. Hundreds of bots start in a run."""
+    import_module("config.language").read_catalogue = catalogue
+
+
 def _preload():
     gc.disable()
     for module in PRELOADED:
@@ -140,8 +145,7 @@ def _fill_caches():
         schema.prepare(db)
         for table in tables.metadata.tables.values():
             db.execute(table.select())
-    # To save memory, a daemon reads every catalogue anew for its menu of commands. These share the kept ones.
-    import_module("config.language").read_catalogue = catalogue
+    keep_catalogues()
     for code in SHIPPED:
         catalogue(code)
 

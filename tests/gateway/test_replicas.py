@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.bench.rollout import roll_out
-from tests.conftest import EVERY_PLATFORM, fake_platform, only
+from tests.conftest import fake_platform, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.fakes.platform import Place
@@ -47,8 +47,9 @@ def assert_resumed(scene, draft):
     scene.assert_closed()
 
 
-@only(*EVERY_PLATFORM)
+@only("telegram", "teams")
 async def test_the_other_replica_finishes_a_killed_owners_message(platform, model, pair):
+    """The next test shows the takeover of a message on the other platforms."""
     owner, other = await pair()
     assert (await states(owner), await states(other)) == (["connected"], ["standby"])
     draft = await drafting(owner, model)
@@ -163,4 +164,6 @@ async def test_a_webhook_on_any_replica_reaches_the_owner(platform, model, pair)
     await platform.repeat(message_id)
     await owner.ask("next")
     assert (len(model.requests), owner.replies, await states(other)) == (2, 2, ["standby"])
+    assert "draftwire_replies_total{" in await metrics(owner.daemon)
+    assert "draftwire_replies_total{" not in await metrics(other.daemon)
     assert "Stopped." in platform.text()

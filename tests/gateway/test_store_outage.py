@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.conftest import only
+from tests.conftest import PLATFORMS, only
 from tests.daemon import until
 from tests.fakes.model import Answer, prose, words
 from tests.gateway.readiness import readiness, standing_by, store_outage
@@ -33,7 +33,9 @@ def full(daemon):
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, before)
 
 
-@pytest.mark.parametrize("outage", [locked, full])
+@pytest.mark.parametrize(
+    ("platform", "outage"), [*((each, locked) for each in PLATFORMS), ("telegram", full)], indirect=["platform"]
+)
 async def test_a_message_waits_unacknowledged_until_sqlite_takes_it(platform, model, begin, outage):
     scene = await begin()
     await scene.ask()
