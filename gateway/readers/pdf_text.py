@@ -93,7 +93,7 @@ class PageText:
         """How far most of the text is turned clockwise."""
         indexes = range(0, len(self._chars), len(self._chars) // _ANGLE_SAMPLES + 1)
         angles = (raw.FPDFText_GetCharAngle(self._page, index) for index in indexes if self._chars[index].strip())
-        turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
+        turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles if math.isfinite(angle))
         return turns.most_common(1)[0][0] if turns else 0
 
     def _has_misnamed_glyphs(self) -> bool:
@@ -118,7 +118,8 @@ class PageText:
         return self._box_of(self._page.get_charbox(index, loose=True))
 
     def _box_of(self, edges: Edges) -> _Box:
-        left, bottom, right, top = edges
+        # A number that is too large for PDFium leaves a character with no place.
+        left, bottom, right, top = edges if math.isfinite(sum(edges)) else (0, 0, 0, 0)
         (x1, y1), (x2, y2) = self._upright(left, bottom), self._upright(right, top)
         return _Box(min(x1, x2), max(x1, x2), abs(y2 - y1), (y1 + y2) / 2)
 

@@ -14,6 +14,7 @@ SEEDS = [
     joined(
         0, "q 1 0 0 1 5 5 cm BT 3 Tr /F 1 Tf 20 20 Td (unseen) Tj 0 Tr (BA) ' ET Q 0 g 10 10 90 30 re f 0 0 m 9 9 l S"
     ),
+    joined(0, f"BT /F 12 Tf 9 9 Td (a) Tj {'9' * 60} 0 Td (AB) Tj {'9' * 60} Tz (b) Tj ET"),
     joined(1, '<html><table><tr><td colspan="2">a<ol start="3"><li><a href="/b">c</a></ol></table><pre>é</pre>'),
     joined(3, "Größe;Preis\r\n1;£2\r\n"),
 ]
