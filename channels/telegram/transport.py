@@ -101,8 +101,9 @@ class UpdatesRequest(AiohttpRequest):
 
     @staticmethod
     def parse_json_payload(payload: bytes) -> Any:
-        answer = AiohttpRequest.parse_json_payload(payload)
-        return {"result": [{"update_id": update["update_id"], "content": update} for update in answer["result"]]}
+        entries = AiohttpRequest.parse_json_payload(payload)["result"]
+        updates = [each for each in entries if isinstance(each, dict) and isinstance(each.get("update_id"), int)]
+        return {"result": [{"update_id": update["update_id"], "content": update} for update in updates]}
 
 
 class BotApi:

@@ -47,7 +47,7 @@ _UPDATES = [
     {"callback_query": {"id": "1", "from": USER, "message": message(), "data": "/stop"}},
     {"stopped_message_generation": {"chat": PRIVATE, "draft_id": 1}},
 ]
-SEEDS = [encoded([{"update_id": 2} | update]) for update in _UPDATES]
+SEEDS = [encoded([{"update_id": 2} | update]) for update in _UPDATES] + [b"[1]"]
 mutate = json_mutator(SEEDS, ["@the_bot", "`", "/new"])
 
 
