@@ -10,6 +10,7 @@ be a tenth above the ideal's, and 1.1 s in Discord's crowd.
 
 import asyncio
 import gc
+import random
 import time
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -53,7 +54,7 @@ class Load:
     """The channel's default draft interval, which only the ideal is told."""
     replies: int = 1
     within_s: float | None = None
-    """The questions come evenly within this time. With None, each comes after the reply before it."""
+    """The questions come at random within this time. With None, each comes after the reply before it."""
     words: int = 300
     word_s: float = WORD_S
     group: bool = False
@@ -94,10 +95,12 @@ async def _ask_all(rig, load, exchanges):
             await rig.put(exchange, group=load.group)
             await asyncio.sleep(PAUSE_S)
         return
-    began_at = time.monotonic()
+    # Evenly spaced questions could each meet a poll just as it arrives, which only the ideal would keep up.
+    chance, began_at = random.Random(1), time.monotonic()
+    moments = sorted(chance.uniform(0, load.within_s) for _ in exchanges)
     async with asyncio.TaskGroup() as group:
-        for number, exchange in enumerate(exchanges):
-            await asyncio.sleep(began_at + number * load.within_s / len(exchanges) - time.monotonic())
+        for moment, exchange in zip(moments, exchanges, strict=True):
+            await asyncio.sleep(began_at + moment - time.monotonic())
             group.create_task(rig.put(exchange, group=load.group))
 
 
