@@ -107,10 +107,10 @@ def _exchange(
         elif own and block.native:
             blocks.append(block)
         elif isinstance(block, TextContent) and block.text:
-            blocks.append(TextContent(block.text))
+            blocks.append(block if block.native is None else TextContent(block.text))
     while blocks and isinstance(blocks[-1], ThinkingContent) and not message.text:
         blocks.pop()  # Reasoning that led to nothing is rejected.
-    kept = replace(message, content=blocks)
+    kept = message if blocks == message.content else replace(message, content=blocks)
     if answers or kept.text.strip() or any(isinstance(block, ServerToolCall | ServerToolResult) for block in blocks):
         yield kept
         yield from answers
