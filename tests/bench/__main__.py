@@ -66,7 +66,7 @@ async def run(name, quick):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; the default is all")
-    parser.add_argument("--quick", action="store_true", help="small sizes: about two minutes, and no figures to quote")
+    parser.add_argument("--quick", action="store_true", help="small sizes: about five minutes, and no figures to quote")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"no benchmark named {unknown[0]}; there are {', '.join(BENCHMARKS)}")
