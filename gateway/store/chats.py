@@ -57,7 +57,7 @@ class Chats:
             if db.scalar(insert_new(db, chats, "id"), {"bot": bot, "identity": old, "id": key_part(event.new)}):
                 for table, in_chat in stored_ids.items():
                     db.execute(table.update().where(in_chat).values(id=BEFORE_MOVE + table.c.id))
-                db.execute(conversations.update().where(under(conversations.c.key, here)).values(forgotten="[]"))
+                db.execute(conversations.update().where(under(conversations.c.key, here)).values(left_out="[]"))
 
         await self._scope.run(work, slow=True)
 

@@ -23,7 +23,7 @@ log = structlog.get_logger()
 _THIS = conversations.c.key == bindparam("conversation")
 _UPDATE = conversations.update().where(_THIS)
 _READ = select(
-    *conversations.c["provider", "input_tokens", "output_tokens", "forgotten", "sequence", "images_after", "rewrites"]
+    *conversations.c["provider", "input_tokens", "output_tokens", "left_out", "sequence", "images_after", "rewrites"]
 ).where(_THIS)
 
 
@@ -107,7 +107,7 @@ class Conversations:
 
         def work(db: Connection) -> None:
             left_out = [*self.read(db, key).left_out, *message_ids][-MAX_LEFT_OUT:]
-            db.execute(_UPDATE, {"conversation": key, "forgotten": json.dumps(left_out)})
+            db.execute(_UPDATE, {"conversation": key, "left_out": json.dumps(left_out)})
 
         await self._scope.run(work)
 
@@ -119,7 +119,7 @@ class Conversations:
         if not row:
             return Conversation()
         try:
-            left_out = tuple(json.loads(row.forgotten))
+            left_out = tuple(json.loads(row.left_out))
         except (ValueError, TypeError) as error:
             log.error("unreadable row set aside", table="conversations", row=key, cause=type(error).__name__)
             left_out = ()

@@ -148,8 +148,7 @@ conversations = Table(
     Column("route", Text, nullable=False),
     Column("cursor", Text, nullable=False),
     Column("provider", Text, nullable=False, server_default=""),
-    # `records.Conversation.left_out`.
-    Column("forgotten", Text, nullable=False, server_default="[]"),
+    Column("left_out", Text, nullable=False, server_default="[]"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
     Column("output_tokens", BigInteger, nullable=False, server_default="0"),
     Column("updated_at", Double, nullable=False, index=True),

@@ -317,7 +317,7 @@ class Transcript:
         """
         following = conversations.c.sequence + 1
         fresh = conversations.update().where(conversations.c.key == conversation)
-        fresh = fresh.values(sequence=following, cleared=following, forgotten=json.dumps(left_out))
+        fresh = fresh.values(sequence=following, cleared=following, left_out=json.dumps(left_out))
         in_progress = turns.c.sequence.is_(None) & turns.c.id.in_(select(inbox.c.id).where(is_pending))
         doomed: ColumnElement[bool] = turns.c.conversation == conversation + SET_ASIDE
         if only_of:

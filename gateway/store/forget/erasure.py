@@ -270,8 +270,8 @@ class Erasure:
                     changes["route"] = codec.ROUTE.dump(replace(route, extra=extra))
             if theirs := by_chat.get(parts_of(row.key).chat):
                 with suppress(ValueError, TypeError):
-                    ids = dict.fromkeys([*json.loads(row.forgotten), *sorted(theirs, key=lambda id: (len(id), id))])
-                    changes["forgotten"] = json.dumps(list(ids)[-MAX_LEFT_OUT:])
+                    ids = dict.fromkeys([*json.loads(row.left_out), *sorted(theirs, key=lambda id: (len(id), id))])
+                    changes["left_out"] = json.dumps(list(ids)[-MAX_LEFT_OUT:])
             if changes:
                 self._db.execute(conversations.update().where(conversations.c.key == row.key).values(changes))
 

@@ -44,6 +44,7 @@ def upgrade() -> None:
     op.add_column("conversations", Column("erased", BigInteger, nullable=False, server_default="0"))
     op.execute("UPDATE conversations SET erased = cleared")
     op.add_column("conversations", Column("agent", Text, nullable=False, server_default=""))
+    op.execute("ALTER TABLE conversations RENAME COLUMN forgotten TO left_out")
     _keep_private_conversations_apart()
     _add_tables()
     _note_audiences()
