@@ -1,9 +1,8 @@
 """What was said, by whom and when. The model's history is derived from it, so a summary deletes nothing."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import structlog
 from sqlalchemy import Column, ColumnElement, Connection, bindparam, exists, select
@@ -15,7 +14,7 @@ from gateway.store.blobs import Blobs, release_blobs
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
 from gateway.store.database import Work
-from gateway.store.errors import UnreadableRow
+from gateway.store.history import read_history
 from gateway.store.inbox import UPDATE_UNANSWERED, progress_of
 from gateway.store.keys import SET_ASIDE, key_part
 from gateway.store.kinds import KINDS
@@ -23,7 +22,6 @@ from gateway.store.outcomes import Outcomes
 from gateway.store.people import Preferences
 from gateway.store.progress import Progress
 from gateway.store.records import (
-    Conversation,
     EarlierTurn,
     Exchange,
     History,
@@ -39,10 +37,8 @@ from gateway.store.tables import (
     conversations,
     has_author,
     inbox,
-    is_in_history,
     is_pending,
     is_post_in_history,
-    items,
     sources,
     summaries,
     turns,
@@ -64,10 +60,7 @@ from gateway.store.turn_rows import (
 POSTS_IN_HISTORY = 20
 TURNS_SEARCHED_FOR_UPLOADS = 200
 TURNS_RELEASED_OF_UPLOADS = 10
-TURNS_IN_PAGE = 128
 TURNS_CLEARED_AT_ONCE = 200
-TURNS_BESIDE_WINDOW = 4
-"""The latest turns count for nothing, so that one long turn does not hide those that no summary holds yet."""
 ANY_WINDOW = Window()
 MAX_SCHEDULED_SINCE = 20
 """Behind more scheduled turns than this, a question is no longer its author's latest."""
@@ -78,26 +71,6 @@ _LATEST = (
     select(turns).where(_IN_CONVERSATION, turns.c.sequence > 0, has_author).order_by(turns.c.sequence.desc()).limit(1)
 )
 _LATEST_BY = _LATEST.where(turns.c.author == bindparam("author"))
-_SUMMARY = select(summaries).where(summaries.c.conversation == bindparam("conversation"))
-_IN_SPAN = (
-    _IN_CONVERSATION,
-    turns.c.sequence > bindparam("after"),
-    turns.c.sequence <= bindparam("through"),
-    is_in_history,
-)
-_PAGE = (
-    select(*(column for column in turns.c if column is not turns.c.exchange))
-    .where(*_IN_SPAN)
-    .order_by(turns.c.sequence.desc())
-    .limit(TURNS_IN_PAGE)
-    .subquery()
-)
-_HISTORY = (
-    select(_PAGE, items)
-    .join_from(_PAGE, items, items.c.turn == _PAGE.c.id)
-    .order_by(_PAGE.c.sequence.desc(), items.c.position)
-)
-_HISTORY_SOURCES = TOLD_SOURCES.where(sources.c.turn.in_(bindparam("turns", expanding=True)))
 _STEP = (
     conversations.update()
     .where(conversations.c.key == bindparam("conversation"))
@@ -124,7 +97,7 @@ class Transcript:
             if job.started:
                 unfinished = whole_turn(db, db.execute(select(turns).where(turns.c.id == job.id)).first())
             base = unfinished.base if unfinished else None
-            history = self._history(db, job.conversation, conversation, window, base)
+            history = read_history(db, job.conversation, conversation, window, base)
             timezone = self._preferences.read_timezone(db, job.author.id)
             return Snapshot(
                 conversation, history, unfinished, self._counters.read_spending(db, job.author.id), timezone=timezone
@@ -134,7 +107,7 @@ class Transcript:
 
     async def history(self, conversation: str, window: Window = ANY_WINDOW) -> History:
         return await self._scope.run(
-            lambda db: self._history(db, conversation, self._conversations.read(db, conversation), window)
+            lambda db: read_history(db, conversation, self._conversations.read(db, conversation), window)
         )
 
     async def latest_turn(self, conversation: str, author: str | None = None, since: float = 0) -> EarlierTurn | None:
@@ -351,43 +324,6 @@ class Transcript:
         save_turn(db, job.conversation, record, positions, in_history=in_history)
         # A retry shares the files of the turn that it repeats, and must keep them when that turn expires.
         self._blobs.keep(db, record.id, uploads_of(record) | files_of(record))
-
-    def _history(
-        self, db: Connection, conversation: str, known: Conversation, window: Window, base: int | None = None
-    ) -> History:
-        base = known.sequence if base is None else base
-        if not base:
-            return History(rewrites=known.rewrites)
-        summary = Summary()
-        if stored := db.execute(_SUMMARY, {"conversation": conversation}).first():
-            try:
-                summary = codec.SUMMARY.load(stored.summary)
-            except UnreadableRow as error:
-                log.error("unreadable row set aside", table=summaries.name, row=conversation, cause=str(error))
-            summary = replace(summary, through=stored.through)
-        history = History(summary, [], known.images_after, known.rewrites)
-        room = window.size
-        for record in _latest_first(db, conversation, summary.through, base):
-            history.turns.append(record)
-            if len(history.turns) > TURNS_BESIDE_WINDOW and (room := room - window.measure(record)) < 0:
-                break
-        history.turns.reverse()
-        return history
-
-
-def _latest_first(db: Connection, conversation: str, after: int, through: int) -> Iterator[TurnRecord]:
-    """The turns of the history between two sequences. A page is read only when its first turn is asked for."""
-    while True:
-        found = db.execute(_HISTORY, {"conversation": conversation, "after": after, "through": through}).all()
-        page = [list(rows) for _, rows in groupby(found, key=lambda row: row.id)]
-        told = sources_by_turn(db.execute(_HISTORY_SOURCES, {"turns": [rows[0].id for rows in page]}))
-        for rows in page:
-            if record := read_turn(db, rows[0], rows, whole=False):
-                record.sources = told.get(record.id, ())
-                yield record
-        if len(page) < TURNS_IN_PAGE:
-            return
-        through = found[-1].sequence - 1
 
 
 def _earlier_with_files(db: Connection, job: Job) -> list[TurnRecord]:

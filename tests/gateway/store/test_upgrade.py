@@ -82,6 +82,8 @@ async def test_a_released_store_has_every_kind_of_record_and_loses_none(store_ur
         assert [row["value"] for row in after["channel_state"]] == [row["position"] for row in before["positions"]]
         assert after["pauses"] == before["pauses"]
         return
+    for row in before["conversations"]:
+        row["left_out"] = row.pop("forgotten")
     reshaped = {"alembic_version": "version_num", "turns": "exchange", "summaries": "summary"}
     for name, rows in before.items():
         columns = [column for column in (rows[0] if rows else ()) if column not in (reshaped.get(name), "sources")]
