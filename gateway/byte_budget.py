@@ -5,11 +5,11 @@ worker. Work takes the parts in the order in which `MemoryBudget` lists them, so
 """
 
 import asyncio
-import ctypes
-import platform
 from collections import Counter, deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+
+from gateway.freed_memory import Sweeper
 
 MB = 1_000_000
 TOTAL_BYTES = 512 * MB
@@ -24,18 +24,17 @@ LONG_TEXT_BYTES = 20_000
 """A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
 TEXT_COPIES = 4
 """A running job's text is also in its reply and its pages, or in its history and its request."""
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
 
 
 class ByteBudget:
     """Bytes that people share. Those who wait take turns, and nobody's second hold may take them past half."""
 
-    def __init__(self, limit: int, *, reserve: int = 0) -> None:
+    def __init__(self, limit: int, *, reserve: int = 0, on_end: Callable[[int], None] = lambda size: None) -> None:
         """The `reserve` is kept for holds of up to a quarter of it, so that small work never waits for large."""
         self.largest = limit - reserve
         self._limit = limit
         self._small = reserve // 4
+        self._on_end = on_end
         self._total = 0
         self._held = Counter[str]()
         self._waiting: dict[str, deque[tuple[int, asyncio.Event]]] = {}
@@ -59,10 +58,15 @@ class ByteBudget:
         finally:
             if granted.is_set():
                 self._count(person, -size)
+                self._on_end(size)
             elif size:
                 self._waiting[person].remove((size, granted))
                 self._count(person, 0)
             self._grant()
+
+    @property
+    def held(self) -> int:
+        return self._total
 
     def _grant(self) -> None:
         while (person := self._next()) is not None:
@@ -97,11 +101,12 @@ class ByteBudget:
 
 class MemoryBudget:
     def __init__(self) -> None:
-        self.transfers = ByteBudget(TRANSFER_BYTES, reserve=4 * MB)
+        sweeper = Sweeper(lambda: self.transfers.held + self.texts.held + self.files.held)
+        self.transfers = ByteBudget(TRANSFER_BYTES, reserve=4 * MB, on_end=sweeper.after_share)
         """Bytes on their way over a connection that may be slow. The largest upload fits beside a slow browser's."""
-        self.texts = ByteBudget(TEXT_BYTES, reserve=4 * MB)
+        self.texts = ByteBudget(TEXT_BYTES, reserve=4 * MB, on_end=sweeper.after_share)
         """The long texts of running jobs."""
-        self.files = ByteBudget(FILE_BYTES, reserve=12 * MB)
+        self.files = ByteBudget(FILE_BYTES, reserve=12 * MB, on_end=sweeper.after_share)
         """Files that are being read or sent, the results of tools, and what is parsed from a body."""
         self.workers = ByteBudget(WORKER_BYTES)
         """The processes that parse files."""
@@ -111,14 +116,3 @@ class MemoryBudget:
         """A tool's result may be more than the files' part allows. The rest is then taken from that of transfers."""
         async with self.transfers.hold(max(0, size - self.files.largest), person), self.files.hold(size, person):
             yield
-
-
-def return_freed_memory() -> None:
-    """Makes this process hand a large block back to the system when it is freed, so that an ended share is really free.
-
-    Left alone, glibc learns to keep blocks of up to 32 MiB, in a separate heap for each thread.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, MB)
-        mallopt(_M_TRIM_THRESHOLD, 4 * MB)

@@ -20,7 +20,7 @@ def run(config: Config = None) -> None:
     loaded = load_or_exit(config)
     start_log(loaded)
     from gateway.app import daemon
-    from gateway.byte_budget import return_freed_memory
+    from gateway.freed_memory import return_freed_memory
 
     return_freed_memory()
     sys.exit(daemon.run(loaded))

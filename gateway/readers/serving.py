@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from channels.files import File
 from config.language import Language, english, speaking, tr
+from gateway.freed_memory import return_freed_memory, sweep
 from gateway.readers.reading import Reading, ReadRequest, Unreadable
 
 
@@ -21,6 +22,7 @@ def serve(read: Callable[..., Reading]) -> None:
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    return_freed_memory()
     # Responses get a descriptor of their own, so that a library which prints cannot corrupt them.
     responses = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -32,6 +34,7 @@ def serve(read: Callable[..., Reading]) -> None:
         with speaking(Language(**header["language"])):
             _respond(responses, _outcome(read, header))
         signal.alarm(0)
+        sweep()
 
 
 def _outcome(read: Callable[..., Reading], header: dict[str, Any]) -> Reading | Unreadable:

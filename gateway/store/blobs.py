@@ -1,7 +1,9 @@
 """The bytes of files, each stored once under its hash and kept while a job or a turn uses it."""
 
+import sqlite3
 import time
 from collections.abc import Collection
+from typing import cast
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select, tuple_
 
@@ -11,6 +13,7 @@ from gateway.store.tables import blob_uses, blobs, inbox, is_pending, turns
 
 BATCH_BYTES = 4_000_000
 BATCH_USES = 100
+_INSERT_BLANK = "INSERT INTO blobs VALUES (?, ?, zeroblob(?)) ON CONFLICT DO NOTHING RETURNING rowid"
 
 
 class Blobs:
@@ -28,9 +31,16 @@ class Blobs:
 
     async def load(self, blob: str) -> bytes | None:
         """None if it has been deleted."""
-        query = select(blobs.c.content).where(blobs.c.hash == blob)
-        content: bytes | None = await self._scope.run(lambda db: db.scalar(query), slow=True)
-        return content
+
+        def read(db: Connection) -> bytes | None:
+            if db.dialect.name != "sqlite":
+                return cast(bytes | None, db.scalar(select(blobs.c.content).where(blobs.c.hash == blob)))
+            if (row := db.exec_driver_sql("SELECT rowid FROM blobs WHERE hash = ?", (blob,)).scalar()) is None:
+                return None
+            with _opened(db, row, readonly=True) as content:
+                return content.read()
+
+        return await self._scope.run(read, slow=True)
 
     async def existing(self, hashes: Collection[str]) -> set[str]:
         query = select(blobs.c.hash).where(blobs.c.hash.in_(hashes))
@@ -46,12 +56,23 @@ class Blobs:
         return size
 
     def write(self, db: Connection, job_id: int, blob: str, content: bytes) -> None:
-        db.execute(upsert(db, blobs, "stored_at"), {"hash": blob, "stored_at": time.time(), "content": content})
+        if db.dialect.name != "sqlite":
+            db.execute(upsert(db, blobs, "stored_at"), {"hash": blob, "stored_at": time.time(), "content": content})
+        # SQLite has one writer at a time, so nobody is deleting the blob, and its `stored_at` can stay.
+        elif row := db.exec_driver_sql(_INSERT_BLANK, (blob, time.time(), len(content))).scalar():
+            with _opened(db, row, readonly=False) as blank:
+                blank.write(content)
         self.keep(db, job_id, [blob])
 
     def keep(self, db: Connection, job_id: int, hashes: Collection[str]) -> None:
         if hashes:
             db.execute(insert_new(db, blob_uses), [{"job": job_id, "hash": blob} for blob in hashes])
+
+
+def _opened(db: Connection, row: int, *, readonly: bool) -> sqlite3.Blob:
+    """A statement would copy the content twice, and SQLite would keep one copy until that statement is next run."""
+    driver = cast(sqlite3.Connection, db.connection.driver_connection)
+    return driver.blobopen(blobs.name, "content", row, readonly=readonly)
 
 
 def uses_in_batches(db: Connection, *uses: ColumnElement[bool], most: int | None = None) -> list[ColumnElement[bool]]:
@@ -73,8 +94,8 @@ def uses_in_batches(db: Connection, *uses: ColumnElement[bool], most: int | None
 
 def release_blobs(db: Connection, *uses: ColumnElement[bool]) -> None:
     """Ends the uses that meet these conditions, and deletes the blobs that nothing else uses."""
-    # A blob that another transaction saves again meanwhile gets a later `stored_at`, and so is spared.
-    began_at = time.time()
     unused = ~exists().where(blob_uses.c.hash == blobs.c.hash)
     for blob in set(db.scalars(blob_uses.delete().where(*uses).returning(blob_uses.c.hash))):
-        db.execute(blobs.delete().where(blobs.c.hash == blob, blobs.c.stored_at <= began_at, unused))
+        # A blob that another transaction saves again meanwhile gets another `stored_at`, and so is spared.
+        stored_at = db.scalar(select(blobs.c.stored_at).where(blobs.c.hash == blob))
+        db.execute(blobs.delete().where(blobs.c.hash == blob, blobs.c.stored_at == stored_at, unused))

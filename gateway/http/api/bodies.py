@@ -3,7 +3,6 @@
 import base64
 import codecs
 import json
-import re
 from typing import Annotated, Any, Literal, TypeVar
 
 from aiohttp import web
@@ -12,6 +11,7 @@ from pydantic_core import from_json
 
 from channels.files import File
 from config.mistakes import suggestion
+from gateway.footprint import Footprint
 from gateway.http.api.limits import MAX_BODY_BYTES, MAX_FILE_BYTES, MAX_FILES, MAX_MENTIONS, MAX_TEXT_CHARS
 from gateway.store.api_messages import State
 from gateway.tools.files import checked
@@ -21,9 +21,7 @@ BODY_COPIES = 4
 """A body is parsed into text, its strings, and the files or the rows that are made of those."""
 VALUE_BYTES = 150
 """What one parsed value takes beside its text."""
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_WIDE = re.compile(rb"[\xf0-\xff]|\\u[dD][89abAB]")
-"""A character such as an emoji. One makes Python store four bytes for each character of its whole string."""
+PIECE_BYTES = 2**16
 PLAIN_WORDS = {
     "missing": "is required",
     "string_type": "must be a string",
@@ -143,20 +141,17 @@ class Error(StrictModel):
 
 def parsed_size(raw: bytes | bytearray, max_values: int) -> int:
     """About how much memory the body will take, found without parsing it. Raises if it holds too many values."""
-    is_large = len(raw) > MAX_BODY_BYTES
     raw = _as_utf8(raw)
-    is_wide = bool(_WIDE.search(raw))
-    # Each value may have a key, so a body with more strings than this is past the limit whatever follows them.
-    structure = _STRING.sub(b"", raw, count=2 * max_values + 2)
-    values = sum(map(structure.count, (b",", b"[", b"{")))
-    if values > max_values:
-        raise ApiError(400, f"The body holds more than the limit of {max_values:,} JSON values.")
-    if is_wide and is_large:
-        # Only files make a valid body this large, and base64 is never wide.
-        spans = (string.span() for string in _STRING.finditer(raw))
-        if sum(end - start for start, end in spans if _WIDE.search(raw, start, end)) > MAX_BODY_BYTES:
-            raise ApiError(400, f"The body holds a text longer than the limit of {MAX_TEXT_CHARS:,} characters.")
-    return BODY_COPIES * (2 if is_wide else 1) * len(raw) + VALUE_BYTES * values
+    footprint = Footprint()
+    for start in range(0, len(raw), PIECE_BYTES):
+        footprint.add(bytes(raw[start : start + PIECE_BYTES]))
+        # Each value may be a string with a key.
+        if footprint.values > max_values or footprint.quotes > 4 * (max_values + 1):
+            raise ApiError(400, f"The body holds more than the limit of {max_values:,} JSON values.")
+    # Only files make a valid body this large, and base64 is never wide.
+    if footprint.wide_bytes > MAX_BODY_BYTES:
+        raise ApiError(400, f"The body holds a text longer than the limit of {MAX_TEXT_CHARS:,} characters.")
+    return BODY_COPIES * (2 if footprint.wide_bytes else 1) * len(raw) + VALUE_BYTES * footprint.values
 
 
 def parse_json(raw: bytes | bytearray) -> Any:

@@ -207,9 +207,13 @@ class ApiRoutes:
         # A body that is small or has stalled takes no more than its connection's buffer, and so needs no share.
         is_whole = await _read_into(raw, request, UNCOUNTED_BYTES)
         async with self._host.services.memory.transfers.hold(0 if is_whole else size, person):
-            if not await _read_into(raw, request, max_bytes):
-                raise too_large
-            yield raw
+            try:
+                if not await _read_into(raw, request, max_bytes):
+                    raise too_large
+                yield raw
+            finally:
+                # A refusal's traceback would keep it.
+                raw.clear()
 
     @asynccontextmanager
     async def _parsed(self, raw: bytearray, person: str, max_values: int) -> AsyncIterator[Any]:

@@ -21,9 +21,9 @@ from pydantic_core import from_json
 
 from config.payloads import Json
 from gateway.byte_budget import LARGEST_RESULT_BYTES, MB
+from gateway.footprint import Footprint
 from gateway.tasks import in_thread
 from gateway.tools.errors import ToolError
-from gateway.tools.mcp.footprint import Footprint
 from gateway.tools.share import current_share
 
 SHORT_BYTES = 64_000

@@ -13,7 +13,7 @@ from mcp import types
 from pydantic_core import from_json
 
 from gateway.byte_budget import MB
-from gateway.tools.mcp.footprint import Footprint
+from gateway.footprint import Footprint
 from gateway.tools.mcp.framing import ShortenedBody
 from gateway.tools.mcp.results import output_of
 from gateway.tools.mcp.spool import Spool
