@@ -7,7 +7,7 @@ worker. Work takes the parts in the order in which `MemoryBudget` lists them, so
 import asyncio
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from gateway.freed_memory import Sweeper
 
@@ -20,6 +20,7 @@ FILE_BYTES = 72 * MB
 WORKER_BYTES = 270 * MB
 LARGEST_RESULT_BYTES = 100 * MB
 """The largest holds of transfers and of files together."""
+LARGE_PARSE_BYTES = 24 * MB
 LONG_TEXT_BYTES = 20_000
 """A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
 TEXT_COPIES = 4
@@ -110,6 +111,14 @@ class MemoryBudget:
         """Files that are being read or sent, the results of tools, and what is parsed from a body."""
         self.workers = ByteBudget(WORKER_BYTES)
         """The processes that parse files."""
+
+    def parsing(self, size: int, person: str) -> AbstractAsyncContextManager[None]:
+        """Held inside a share of the files' part, while that is parsed in the daemon. No file may be read meanwhile.
+
+        A large parse also takes room from the workers, so that its peak never meets theirs. Both at once would leave
+        none for what libraries such as MCP's add to the daemon's code.
+        """
+        return self.workers.hold(size if size > LARGE_PARSE_BYTES else 0, person)
 
     @asynccontextmanager
     async def hold_result(self, size: int, person: str) -> AsyncIterator[None]:

@@ -74,6 +74,7 @@ class Gate:
                 span = tracing.span(f"execute_tool {admitted.name}", {"gen_ai.tool.name": admitted.name})
                 with span:
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
+                await share.end_parsing()
                 await share.take(COPIES * size_of(output))
                 text, images = await distribute(output, self.prepare_image, self.read_document)
                 if self.exposure and admitted.effect == "fetches":

@@ -18,6 +18,7 @@ class CallShare:
         self._memory = memory
         self._person = person
         self._held = AsyncExitStack()
+        self._parsing = AsyncExitStack()
         self._is_taken = False
 
     async def take(self, size: int) -> None:
@@ -25,6 +26,16 @@ class CallShare:
         if self._memory and size > UNCOUNTED_BYTES and not self._is_taken:
             self._is_taken = True
             await self._held.enter_async_context(self._memory.hold_result(size, self._person))
+
+    async def take_to_parse(self, size: int) -> None:
+        """For a result that is still JSON. `end_parsing` must follow before any file of the result is read."""
+        await self.take(size)
+        if self._memory:
+            await self.end_parsing()
+            await self._parsing.enter_async_context(self._memory.parsing(size, self._person))
+
+    async def end_parsing(self) -> None:
+        await self._parsing.aclose()
 
     def storing(self, size: int) -> AbstractAsyncContextManager[None]:
         """For a file that a tool attaches while it goes on running."""
@@ -35,6 +46,7 @@ class CallShare:
 
     async def end(self) -> None:
         self._memory = None
+        await self.end_parsing()
         await self._held.aclose()
 
 

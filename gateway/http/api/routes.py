@@ -217,7 +217,8 @@ class ApiRoutes:
 
     @asynccontextmanager
     async def _parsed(self, raw: bytearray, person: str, max_values: int) -> AsyncIterator[Any]:
-        async with self._host.services.memory.files.hold(parsed_size(raw, max_values), person):
+        memory, size = self._host.services.memory, parsed_size(raw, max_values)
+        async with memory.files.hold(size, person), memory.parsing(size, person):
             body = parse_json(raw)
             raw.clear()
             yield body

@@ -50,7 +50,8 @@ async def receive(request: web.Request, runner: Runner, chat: str) -> web.Stream
             return too_large
         if runner.stopping or not runner.connection.is_open:
             return web.Response(status=503, text="This web channel is not running.")
-        async with runner.memory.files.hold(UPLOAD_COPIES * len(body), chat):
+        parsed = UPLOAD_COPIES * len(body)
+        async with runner.memory.files.hold(parsed, chat), runner.memory.parsing(parsed, chat):
             return web.json_response(await accept(body, chat, channel, runner.connection.store, runner.connection))
 
 

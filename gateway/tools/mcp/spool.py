@@ -140,7 +140,7 @@ class Spool:
             if message.refusal:
                 raise ToolError(f"The MCP server answered, but its result was left out: {message.refusal}.")
             if request.method == "tools/call":
-                await current_share().take(message.footprint.size)
+                await current_share().take_to_parse(message.footprint.size)
             response = await in_thread(message.parse)
         except ValueError:
             raise MCPError(types.PARSE_ERROR, "the server's answer is not valid JSON") from None

@@ -53,3 +53,20 @@ async def test_a_large_result_waits_for_memory_and_gives_it_back(tool):
             given_up.cancel()
         assert not (await run(2 * MB)).is_error
     await until(lambda: not memory.files._total and not memory.files._waiting)
+
+
+async def test_a_large_parse_waits_for_the_workers_and_leaves_them_free_to_read_its_document(monkeypatch):
+    monkeypatch.setattr("gateway.byte_budget.LARGE_PARSE_BYTES", MB)
+    memory = MemoryBudget()
+
+    async def read(file):
+        async with memory.workers.hold(memory.workers.largest, "ann"):
+            return ["It was read."]
+
+    gate = Gate({"*": "allow"}, asker="ann", memory=memory, read_document=read)
+    async with started(mcp={"s": mcp_server.config()}) as toolbox:
+        [tool] = await toolbox.select(["s_export"])
+        async with memory.workers.hold(memory.workers.largest, "bob"):
+            running = asyncio.create_task(gate.run(ToolCall("1", tool.name, {"size": MB}), tool, lambda update: None))
+            await until(lambda: memory.workers._waiting)
+        assert "It was read." in (await running).text
