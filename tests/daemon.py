@@ -47,6 +47,8 @@ class Daemon:
         """A `warm` daemon starts much sooner, but says nothing true about imports, start-up time or memory."""
         self.home, self.path, self.process, self.warm = home, home / "draftwire.yaml", None, warm
         self.config = {"server": {"port": free_port()}}
+        self.launcher = ()
+        """A command that runs the daemon's own."""
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home)}
         home.mkdir(exist_ok=True)
         self.configure(config)
@@ -80,7 +82,7 @@ class Daemon:
                 self.process = await start_warm(*command, cwd=self.home, env=env, log=log.name)
             else:
                 self.process = await asyncio.create_subprocess_exec(
-                    *command, cwd=self.home, env=env, stdout=log, stderr=log
+                    *self.launcher, *command, cwd=self.home, env=env, stdout=log, stderr=log
                 )
         await until(lambda: self.process.returncode is not None or all(p.connected.is_set() for p in platforms), 60)
         assert self.process.returncode is None, self.log

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from gateway.byte_budget import MB, TOTAL_BYTES
+from gateway.byte_budget import TOTAL_BYTES
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import Place
@@ -114,10 +114,7 @@ class Trial:
                     daemon = psutil.Process(self.daemon.process.pid)
                     # A child that has not yet started its program shows the daemon's memory as its own.
                     workers = [each for each in daemon.children() if WORKERS.intersection(each.cmdline())]
-                    infos = [each.memory_info() for each in (daemon, *workers, *self._beside)]
-                    samples.append(
-                        (sum(i.rss for i in infos), [((i.rss - i.shared) // MB, i.shared // MB) for i in infos])
-                    )
+                    samples.append(sum(each.memory_info().rss for each in (daemon, *workers, *self._beside)))
 
         (thread := threading.Thread(target=watch)).start()
         try:

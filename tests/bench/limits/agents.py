@@ -1,0 +1,103 @@
+"""What outside agents send, and what is fetched from an agent's folder."""
+
+import base64
+import subprocess
+import sys
+
+from gateway.backends.outside import output
+from gateway.backends.outside.acp.pipes import MAX_LINE_BYTES
+from gateway.byte_budget import MB
+from gateway.tools.files import MAX_FILE_BYTES
+from gateway.tools.working_folder import changes
+from tests.bench.limits.cap import outside_the_cap
+from tests.bench.limits.replies import TOO_LARGE
+from tests.bench.limits.trial import WAIT_S
+from tests.daemon import until
+from tests.fakes import acp_agent
+from tests.fakes.platform import Place
+from tests.fakes.remote_agent import FakeRemoteAgent
+
+CHATS = {"acp": range(8_100_000, 8_100_020), "a2a": range(8_200_000, 8_200_002)}
+PROGRAM = """
+import base64, json, runpy, sys
+agent = runpy.run_path(sys.argv[1])["handle"].__globals__
+say, update = agent["say"], agent["update"]
+
+def answer(session, word):
+    kind, size = word.split("_")
+    size = int(size)
+    if kind == "text":
+        for start in range(0, size, 10_000):
+            say(session, ("word " * 1999 + "end\\n\\n")[: size - start])
+    elif kind == "calls":
+        for number in range(size):
+            update(session, "tool_call", toolCallId=str(number), title="ls", status="completed")
+        say(session, "Done.")
+    else:
+        blob = {"uri": "file:///a.bin", "blob": base64.b64encode(bytes(size)).decode()}
+        update(session, "agent_message_chunk", content={"type": "resource", "resource": blob})
+    agent["end"](session)
+
+agent["answer"] = answer
+for line in sys.stdin:
+    agent["handle"](json.loads(line))
+"""
+"""The fake agent, which answers a word such as `text_500` with so much of that kind."""
+
+
+async def prepare(trial, stack):
+    (folder := trial.daemon.home / "folder").mkdir()
+    subprocess.run(["git", "init", "--quiet", folder], check=True)
+    program = await stack.enter_async_context(outside_the_cap(sys.executable, "-c", PROGRAM, acp_agent.__file__))
+    remote = trial.servers["a2a"] = await stack.enter_async_context(FakeRemoteAgent())
+    interface = {"url": f"{remote.url}/rpc", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+    remote.card = {"supportedInterfaces": [interface]}
+    rules = {str(chat): {"agent": agent} for agent, chats in CHATS.items() for chat in chats}
+    agents = {
+        "acp": program | {"type": "acp", "cwd": str(folder), "allow_everyone": True},
+        "a2a": {"type": "a2a", "url": remote.url},
+    }
+    return {"agents": agents, "channels": {"bot": {"chats": rules, "approvers": "asker"}}}
+
+
+def inputs(trial):
+    chats, folder = {agent: iter(each) for agent, each in CHATS.items()}, trial.daemon.home / "folder"
+
+    async def asked(word, expected="", *, files=0, agent="acp"):
+        seen = await trial.ask(word, next(chats[agent]))
+        return expected not in seen.shown if expected else TOO_LARGE in seen.shown or len(seen.files) != files
+
+    async def from_a2a(size, expected=""):
+        parts = [{"raw": base64.b64encode(bytes(size)).decode(), "filename": "a.bin"}]
+        trial.servers["a2a"].script = [{"result": {"message": {"role": "ROLE_AGENT", "parts": parts}}}]
+        return await asked("send", expected, files=1, agent="a2a")
+
+    async def fetched(command, sizes, expected=""):
+        """The folder has files of these sizes. With nothing `expected`, one file is to come and none be left out."""
+        for old in folder.glob("*.txt"):
+            old.unlink()
+        for number, size in enumerate(sizes):
+            (folder / f"{number}.txt").write_bytes((b"some words\n" * (size // 11 + 1))[:size])
+        await trial.platform.say(command, Place(chat := next(chats["acp"])), user=chat)
+        await until(lambda: trial.seen(chat).shown if expected else trial.seen(chat).files, WAIT_S)
+        return expected not in trial.seen(chat).shown if expected else "left out" in trial.seen(chat).shown
+
+    return {
+        "an agent's answer of 2 million characters": lambda: asked(f"text_{output.MAX_CHARS}", files=1),
+        "an agent's answer of one character more": lambda: asked(f"text_{output.MAX_CHARS + 1}", TOO_LARGE),
+        "an agent's 5,000 tool calls": lambda: asked(f"calls_{output.MAX_TOOL_CALLS}"),
+        "an agent's 5,001 tool calls": lambda: asked(f"calls_{output.MAX_TOOL_CALLS + 1}", TOO_LARGE),
+        "an agent's file of 25 MB": lambda: asked(f"file_{MAX_FILE_BYTES}", files=1),
+        "an agent's file of one byte more": lambda: asked(f"file_{MAX_FILE_BYTES + 1}", "limit of 25 MB"),
+        "an agent's line of over 37.5 MB": lambda: asked(f"file_{MAX_LINE_BYTES * 3 // 4}", "broke off"),
+        "an A2A file of 6 MB": lambda: from_a2a(6 * MB),
+        "an A2A file of 6.3 MB": lambda: from_a2a(6_300_000, TOO_LARGE),
+        "`/get` of 25 MB": lambda: fetched("/get 0.txt", [MAX_FILE_BYTES]),
+        "`/get` of one byte more": lambda: fetched("/get 0.txt", [MAX_FILE_BYTES + 1], "limit of 25 MB"),
+        "`/diff` of 200 files": lambda: fetched("/diff", [100] * changes.MAX_FILES),
+        "`/diff` of 201 files": lambda: fetched("/diff", [100] * (changes.MAX_FILES + 1), "too many: 1."),
+        "`/diff` of 20 files of 1 MB": lambda: fetched("/diff", [MB] * 20),
+        "`/diff` of 21 such files, and one of a byte more": lambda: fetched(
+            "/diff", [MB + 1, *[MB] * 21], "too many: 2."
+        ),
+    }
