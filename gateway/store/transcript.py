@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-import structlog
 from sqlalchemy import Column, ColumnElement, Connection, bindparam, exists, select
 
 from gateway.job import Job, Notice, Post
@@ -64,7 +63,6 @@ TURNS_CLEARED_AT_ONCE = 200
 ANY_WINDOW = Window()
 MAX_SCHEDULED_SINCE = 20
 """Behind more scheduled turns than this, a question is no longer its author's latest."""
-log = structlog.get_logger()
 
 _IN_CONVERSATION = turns.c.conversation == bindparam("conversation")
 _LATEST = (
