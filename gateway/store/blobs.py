@@ -5,12 +5,14 @@ import time
 from collections.abc import Collection
 from typing import cast
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, case, exists, func, select, tuple_
 
 from channels.files import File, StoredFile
 from gateway.store.scope import BotScope, insert_new, upsert
 from gateway.store.tables import blob_uses, blobs, inbox, is_pending, turns
 
+SMALL_BYTES = 100_000
+"""A file up to this size takes the event loop less time than a thread would keep every other transaction waiting."""
 BATCH_BYTES = 4_000_000
 BATCH_USES = 100
 _INSERT_BLANK = "INSERT INTO blobs VALUES (?, ?, zeroblob(?)) ON CONFLICT DO NOTHING RETURNING rowid"
@@ -27,7 +29,7 @@ class Blobs:
 
     async def save_as(self, job_id: int, blob: str, content: bytes) -> None:
         """For what was derived from a file, under a name that was derived from that file's hash."""
-        await self._scope.run(lambda db: self.write(db, job_id, blob, content), slow=True)
+        await self._scope.run(lambda db: self.write(db, job_id, blob, content), slow=len(content) > SMALL_BYTES)
 
     async def load(self, blob: str) -> bytes | None:
         """None if it has been deleted."""
@@ -40,7 +42,11 @@ class Blobs:
             with _opened(db, row, readonly=True) as content:
                 return content.read()
 
-        return await self._scope.run(read, slow=True)
+        if_small = case((func.length(blobs.c.content) <= SMALL_BYTES, blobs.c.content))
+        query = select(if_small).where(blobs.c.hash == blob)
+        if not (found := await self._scope.run(lambda db: db.execute(query).first())):
+            return None
+        return await self._scope.run(read, slow=True) if found[0] is None else cast(bytes, found[0])
 
     async def existing(self, hashes: Collection[str]) -> set[str]:
         query = select(blobs.c.hash).where(blobs.c.hash.in_(hashes))

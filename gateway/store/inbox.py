@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, or_, select
 from channels.inbound import Inbound, Route
 from gateway.job import Job, Notice, Outcome, Question, run_id
 from gateway.store import codec
-from gateway.store.blobs import Blobs, release_blobs
+from gateway.store.blobs import SMALL_BYTES, Blobs, release_blobs
 from gateway.store.chats import Chats
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
@@ -67,7 +67,8 @@ class Inbox:
         def work(db: Connection) -> list[Job]:
             return [job for arrival in arrivals if (job := self.store(db, arrival, advance=advance))]
 
-        return await self._scope.run(work, slow=any(arrival.blobs for arrival in arrivals))
+        size = sum(len(content) for arrival in arrivals for content in arrival.blobs.values())
+        return await self._scope.run(work, slow=size > SMALL_BYTES)
 
     async def add(self, job: J) -> J | None:
         """Stores a job that the caller delivers itself. None if it is a repeat, or its topic is no news."""
