@@ -1,6 +1,7 @@
 """A file with its bytes, and a reference to one that is in the store."""
 
 import hashlib
+import io
 import mimetypes
 import re
 from dataclasses import dataclass, field
@@ -50,3 +51,10 @@ def hash_of(content: bytes) -> str:
 
 def is_text_type(media_type: str) -> bool:
     return bool(re.fullmatch(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|javascript)", media_type))
+
+
+class UploadBody(io.BytesIO):
+    """A file's content as a stream. aiohttp asks for the buffer to learn its size, and `BytesIO` would copy it then."""
+
+    def getbuffer(self) -> memoryview:
+        return memoryview(self.getvalue())

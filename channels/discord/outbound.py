@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import io
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from discord import Locale
 
 from channels.base import Content
 from channels.discord.text import IS_VOICE_MESSAGE
-from channels.files import File
+from channels.files import File, UploadBody
 from channels.inbound import Route, Sender
 from config.language import in_every_language, sentence, tr
 from config.language.catalogue import best_match
@@ -60,7 +59,7 @@ def file_form(file: File, nonce: str) -> list[dict[str, Any]]:
         body["flags"], media_type = IS_VOICE_MESSAGE, "audio/ogg"
     return [
         {"name": "payload_json", "value": orjson.dumps(body).decode()},
-        {"name": "files[0]", "value": io.BytesIO(file.content), "filename": name, "content_type": media_type},
+        {"name": "files[0]", "value": UploadBody(file.content), "filename": name, "content_type": media_type},
     ]
 
 

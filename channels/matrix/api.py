@@ -1,7 +1,6 @@
 """One call to the client-server API, with its failure translated. No write is retried."""
 
 import contextlib
-import io
 from urllib.parse import quote
 
 import aiohttp
@@ -21,7 +20,7 @@ from channels.errors import (
     Unavailable,
     transport_error,
 )
-from channels.files import File
+from channels.files import File, UploadBody
 from channels.http import clock_ahead_s, download
 from channels.matrix.outbound import media_type_of
 from channels.matrix.settings import MatrixSettings
@@ -125,7 +124,7 @@ class ClientApi:
             if isinstance(limit, int) and len(file.content) > limit:
                 raise TooLong(f"the homeserver takes files of at most {limit} bytes")
         url = self._url("media", "v3", "upload").with_query(filename=file.name)
-        payload = aiohttp.BytesIOPayload(io.BytesIO(file.content), content_type=media_type_of(file))
+        payload = aiohttp.BytesIOPayload(UploadBody(file.content), content_type=media_type_of(file))
         answer = await self._request("POST", url, payload, EVENTS, timeout_s)
         return str(answer["content_uri"])
 

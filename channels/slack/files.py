@@ -1,7 +1,6 @@
 """Describes, downloads and uploads Slack's files."""
 
 import asyncio
-import io
 from collections.abc import Iterable, Iterator
 
 import aiohttp
@@ -16,7 +15,7 @@ from channels.errors import (
     Unavailable,
     transport_error,
 )
-from channels.files import File
+from channels.files import File, UploadBody
 from channels.http import download
 from channels.inbound import Attachment
 from channels.slack.api import BEFORE_ACK_TIMEOUT_S, WebApi
@@ -90,7 +89,7 @@ class Files:
         timeout = aiohttp.ClientTimeout(total=timeout_s)
         try:
             ticket = await self._api.read("files.getUploadURLExternal", filename=file.name, length=len(file.content))
-            body = io.BytesIO(file.content)
+            body = UploadBody(file.content)
             async with self._api.session.post(ticket["upload_url"], data=body, timeout=timeout) as response:
                 status = response.status
         except OutcomeUnknown as error:

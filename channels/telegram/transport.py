@@ -1,6 +1,5 @@
 """python-telegram-bot's `Bot` on aiohttp, which costs a fraction of httpx's CPU under load."""
 
-import io
 import json
 import logging
 import warnings
@@ -16,6 +15,7 @@ from telegram.request import BaseRequest, RequestData
 from telegram.warnings import PTBUserWarning
 
 from channels.errors import Forbidden, Gone, TooLong, transport_error
+from channels.files import UploadBody
 from channels.http import clock_ahead_s, download
 from channels.telegram.errors import ErrorResponse, translate
 from config.network import open_session, proxy_for
@@ -88,7 +88,7 @@ def _body(request: RequestData) -> aiohttp.Payload | aiohttp.FormData:
         return aiohttp.BytesPayload(text.encode(errors="replace"), content_type="application/json")
     form = aiohttp.FormData(request.json_parameters, quote_fields=False)
     for field, (name, content, media_type) in request.multipart_data.items():
-        stream = io.BytesIO(content) if isinstance(content, bytes) else content
+        stream = UploadBody(content) if isinstance(content, bytes) else content
         form.add_field(field, stream, filename=name, content_type=media_type)
     return form
 
