@@ -45,7 +45,8 @@ def _changes(repository: "_Repository", scratch: Path) -> Changes:
     for side in "ab":
         (scratch / side).mkdir()
     for name in names[:MAX_FILES]:
-        if total > MAX_TOTAL_BYTES or not (versions := repository.versions(name)):
+        versions = repository.versions(name)
+        if not versions or total + sum(map(len, versions.values())) > MAX_TOTAL_BYTES:
             left_out += 1
             continue
         for side, content in versions.items():
