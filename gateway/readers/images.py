@@ -17,10 +17,12 @@ MAX_EDGE = 1568
 MAX_BYTES = 1_000_000
 MAX_PIXELS = 52_000_000
 """Phones take up to 50 megapixels. A JPEG may have more, because it is never decoded at its full size."""
+LARGE_WEBP_PIXELS = 12_000_000
+"""Decoding a WebP takes 16 bytes for each pixel."""
 MAX_IMAGES = 10
 """From one file."""
 MAX_UNDECODED_BYTES = 1000
-STRIP_PIXELS = 500_000
+STRIP_PIXELS = 300_000
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 _PHOTO_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 _MODEL_KINDS = ("image/jpeg", "image/png")
@@ -31,7 +33,29 @@ AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 
 
 def read(request: ReadRequest) -> Reading:
-    file = request.file
+    try:
+        return _read(request.file)
+    except OSError:
+        # libwebp reports a lack of memory in the same way as damage.
+        if request.file.media_type == "image/webp" and _pixels_of_webp(request.file.content) > LARGE_WEBP_PIXELS:
+            raise MemoryError from None
+        raise
+
+
+def _pixels_of_webp(content: bytes) -> int:
+    """From the header of its first chunk, which is extended, lossless or lossy."""
+
+    def bits(start: int, skipped: int, count: int) -> int:
+        return int.from_bytes(content[start : start + 6], "little") >> skipped & (1 << count) - 1
+
+    if content[12:16] == b"VP8X":
+        return (bits(24, 0, 24) + 1) * (bits(24, 24, 24) + 1)
+    if content[12:16] == b"VP8L":
+        return (bits(21, 0, 14) + 1) * (bits(21, 14, 14) + 1)
+    return bits(26, 0, 14) * bits(26, 16, 14) if content[12:16] == b"VP8 " else 0
+
+
+def _read(file: File) -> Reading:
     try:
         image = opened(file)
     except OSError:
@@ -78,6 +102,9 @@ def fitted(image: Image.Image, name: str) -> File:
     small = _scaled_down(image)
     # Pillow has turned a TIFF while decoding it, and removed its tag.
     small.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    # Its pixels are freed before the next steps make their copies. A TIFF may have further pages.
+    if image.format != "TIFF":
+        image.close()
     image = small
     ImageOps.exif_transpose(image, in_place=True)
     image = _without_transparency(image)
@@ -131,7 +158,7 @@ def _scaled_down(image: Image.Image) -> Image.Image:
         mode = "F"
     small = Image.new(mode, size)
     ratio = height / size[1]
-    step = max(16, int(STRIP_PIXELS / width / ratio))
+    step = max(8, int(STRIP_PIXELS / width / ratio))
     # The filter reaches three rows of the result to each side.
     margin = 3 * ratio + 1
     for top in range(0, size[1], step):

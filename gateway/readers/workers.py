@@ -17,8 +17,8 @@ from fnmatch import fnmatchcase
 from itertools import chain
 
 from channels.files import File
-from config.language import Translated, current_language, tr
-from gateway.byte_budget import ByteBudget
+from config.language import Translated, current_language, joined, tr
+from gateway.byte_budget import MB, ByteBudget
 from gateway.readers.reading import Reading, ReadRequest, Unreadable
 
 MAX_RESPONSE_BYTES = 32_000_000
@@ -72,9 +72,7 @@ class Workers:
                     ) from None
                 except (EOFError, ConnectionError, ValueError) as error:
                     cause = f"the reader's process ended, perhaps for lack of memory ({type(error).__name__})"
-                    outcome = Unreadable(
-                        tr("{name} could not be read: it is damaged or needs too much memory.", name=name), cause
-                    )
+                    outcome = Unreadable(_why_it_ended(name, max_bytes), cause)
                 except OSError as error:
                     raise Unreadable(
                         tr("{name} could not be read just now. Please send it again.", name=name), str(error)
@@ -158,6 +156,11 @@ class Workers:
         task: asyncio.Task[object] = asyncio.create_task(process.wait())
         self._ending.add(task)
         task.add_done_callback(self._ending.discard)
+
+
+def _why_it_ended(name: str, max_bytes: int | None) -> str:
+    why = tr("{name} could not be read: it is damaged or needs too much memory.", name=name)
+    return joined(" ", [why, tr("The limit is {limit} MB.", limit=max_bytes // MB)]) if max_bytes else why
 
 
 async def _send(

@@ -40,7 +40,9 @@ def answer(session, word):
 
 agent["answer"] = answer
 for line in sys.stdin:
-    agent["handle"](json.loads(line))
+    # Each prompt has ended before anything more is read.
+    if (message := json.loads(line)).get("method") != "session/cancel":
+        agent["handle"](message)
 """
 """The fake agent, which answers a word such as `text_500` with so much of that kind."""
 

@@ -19,7 +19,7 @@ async def prepare(trial, stack):
 
 
 async def open_messages(trial):
-    text = "🙂" + "word " * (limits.MAX_TEXT_CHARS // 5 - 1)
+    text = LONGEST.removesuffix("word")
     fields = {"channel": "bot", "text": text, "final": False}
     answers = [
         await trial.caller.call("POST", "messages", fields | {"chat": next(trial.chats)})
@@ -38,9 +38,9 @@ async def backlog(trial, count):
     """Posts of the longest text wait while the platform is down. One emoji makes each take 1 MB."""
     trial.is_down = True
     trial.platform.fail("send", "502", times=10**9)
-    text, wrong = "🙂" + "word " * (limits.MAX_TEXT_CHARS // 5 - 1), 0
+    wrong = 0
     for n in range(count):
-        wrong += await trial.bodies("messages", {"channel": "bot", "chat": 1 + n % 10, "text": text}, 202)
+        wrong += await trial.bodies("messages", {"channel": "bot", "chat": 1 + n % 10, "text": LONGEST}, 202)
     return wrong + (await trial.message(429, text="one more") if count == limits.MAX_WAITING else 0)
 
 

@@ -16,9 +16,10 @@ from pathlib import Path
 
 MOUNT = Path("/sys/fs/cgroup")
 HAND_OVER = """
-import signal, socket, sys
+import os, signal, socket, sys
 (bench := socket.socket(socket.AF_UNIX)).connect(sys.argv[1])
 socket.send_fds(bench, [b"."], [0, 1])
+os.closerange(0, 2)
 signal.pause()
 """
 

@@ -47,7 +47,7 @@ def pdf(pages):
 
 
 def word_file(*, paragraphs=0, unpacked=0):
-    """An empty paragraph is one element. A picture that nothing shows brings the file to its `unpacked` size."""
+    """An empty paragraph is one element. Pictures that nothing shows bring the file to its `unpacked` size."""
     document = docx.Document()
     last = document.add_paragraph("word")._p
     for _ in range(paragraphs):
@@ -55,8 +55,9 @@ def word_file(*, paragraphs=0, unpacked=0):
     document.add_paragraph("the end")
     document.save(buffer := BytesIO())
     with zipfile.ZipFile(buffer, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        if unpacked:
-            archive.writestr("word/media/a.png", bytes(unpacked - sum(each.file_size for each in archive.infolist())))
+        missing = unpacked - sum(each.file_size for each in archive.infolist())
+        for start in range(0, missing, MB):
+            archive.writestr(f"word/media/{start}.png", bytes(min(MB, missing - start)))
     return buffer.getvalue()
 
 
@@ -87,7 +88,7 @@ def inputs(trial):
         "two PNG files of 52 megapixels": lambda: largest_images(trial, people=2),
         "a PNG file of 53 megapixels": lambda: send("a.png", image(7300, "PNG"), "52 megapixels"),
         "a JPEG file of 100 megapixels": lambda: send("a.jpg", image(10_000, "JPEG")),
-        "a WebP file that needs too much memory": lambda: send("a.webp", image(7200, "WEBP"), "memory"),
+        "a WebP file that needs too much memory": lambda: send("a.webp", image(7200, "WEBP"), "270 MB"),
         "a TIFF file of 10 pages": lambda: send("a.tiff", image(100, "TIFF", images.MAX_IMAGES)),
         "a TIFF file of 11 pages": lambda: send("a.tiff", image(100, "TIFF", images.MAX_IMAGES + 1), "first 10"),
         "ten text files of 10 MB": lambda: send("a.txt", b"some words" * MB, "only its first", people=10),
@@ -96,7 +97,9 @@ def inputs(trial):
         "a PDF of 1,001 pages": lambda: send("a.pdf", pdf(1001), "1,001"),
         "a page of 50,000 characters": lambda: send("a.html", page(text.MAX_SOURCE_CHARS), read="<html>"),
         "a page of one character more": lambda: send("a.html", page(text.MAX_SOURCE_CHARS + 1), "without its markup"),
-        "a Word file that unpacks to 200 MB": lambda: send("a.docx", word_file(unpacked=unpacked), read="the end"),
+        "a Word file that unpacks to 50 MB": lambda: send("a.docx", word_file(unpacked=50 * MB), read="the end"),
+        # The limit on memory comes first.
+        "a Word file that unpacks to 200 MB": lambda: send("a.docx", word_file(unpacked=unpacked), "270 MB"),
         "a Word file that unpacks to more": lambda: send("a.docx", word_file(unpacked=unpacked + 1), "200 MB"),
         "a Word file of 200,000 elements": lambda: send(
             "a.docx", word_file(paragraphs=word.MAX_ELEMENTS - 20), read="the end"

@@ -31,7 +31,7 @@ async def formatted(trial, within, past, sign):
 
 def with_picture(length):
     """An answer of this length in several events, which is a picture in a `data:` address and then spaces."""
-    edge = int(((length - 100_000) / 4) ** 0.5)
+    edge = int(((length - 30_000) / 4) ** 0.5)
     Image.frombytes("RGB", (edge, edge), random.Random(1).randbytes(3 * edge**2)).save(buffer := BytesIO(), "PNG")
     text = f"![a](data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()})".ljust(length)
     return [text[start : start + 100_000] for start in range(0, length, 100_000)]

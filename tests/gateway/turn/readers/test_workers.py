@@ -112,6 +112,14 @@ async def test_an_image_with_the_most_pixels_fits_the_memory(read_with):
     assert Image.open(BytesIO(image.content)).size == (1568, 1568)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.parametrize(("mode", "lossless"), [("RGB", False), ("RGB", True), ("RGBA", False)])
+async def test_a_webp_that_needs_too_much_memory_is_not_called_damaged(read_with, mode, lossless):
+    Image.new(mode, (6000, 4000)).save(buffer := BytesIO(), "WEBP", lossless=lossless, method=0, quality=0)
+    with pytest.raises(Unreadable, match="The limit is 270 MB"):
+        await read_with()("huge.webp", buffer.getvalue())
+
+
 def test_the_gateway_itself_imports_no_parser():
     code = "import sys, gateway.readers.readers; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
