@@ -37,6 +37,7 @@ class ByteBudget:
         self._small = reserve // 4
         self._on_end = on_end
         self._total = 0
+        self._in_large_holds = 0
         self._held = Counter[str]()
         self._waiting: dict[str, deque[tuple[int, asyncio.Event]]] = {}
         """By person, in the order of their turns."""
@@ -84,7 +85,7 @@ class ByteBudget:
             if size <= self._small:
                 if self._total + size <= self._limit:
                     return person
-            elif not is_blocked and self._total + size <= self.largest:
+            elif not is_blocked and self._total + size <= self._limit and self._in_large_holds + size <= self.largest:
                 return person
             # Otherwise a stream of lesser holds could keep a large one waiting for good.
             is_blocked = True
@@ -93,6 +94,7 @@ class ByteBudget:
     def _count(self, person: str, change: int) -> None:
         """Also moves the person to the back of the line."""
         self._total += change
+        self._in_large_holds += change if abs(change) > self._small else 0
         self._held[person] += change
         if not self._held[person]:
             del self._held[person]

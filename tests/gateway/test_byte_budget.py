@@ -67,3 +67,9 @@ async def test_a_small_hold_passes_its_own_persons_large_one():
         await asyncio.wait_for(hold(5), 5)
         assert not large.done()
     await large
+
+
+async def test_the_largest_hold_does_not_wait_for_small_ones_that_fit_the_reserve():
+    budget = ByteBudget(100, reserve=20)
+    async with asyncio.timeout(10), budget.hold(5, "ann"), budget.hold(80, "bob"), budget.hold(5, "cai"):
+        assert budget.held == 90
