@@ -3,7 +3,8 @@
 Where the system allows a cgroup, the kernel holds the daemon and its workers to the cap together. Elsewhere on Linux it
 holds each process's data to it. The figures are the resident memory of all those processes, which is read every 20 ms.
 
-Rates, daily budgets, timeouts and the sizes of a platform's messages are not inputs, and are left to the tests.
+It does not try rates, daily budgets, timeouts or the platforms' own limits. Nor does it try local recordings, pairing,
+a reply's blocks and bytes received, or an agent's idle sessions, uploads and standard error.
 """
 
 import tempfile
