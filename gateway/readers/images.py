@@ -1,6 +1,7 @@
 """Makes an image into one that every model takes: an upright JPEG or PNG of the size that models use."""
 
 import math
+import resource
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -177,6 +178,10 @@ def _scaled_down(image: Image.Image) -> Image.Image:
 def _decoded(image: Image.Image) -> tuple[tuple[int, int], Callable[[int, int], Image.Image]]:
     """Its size, and what gives the rows from one up to another."""
     if image.format != "HEIF":
+        # Pillow would first fill all of the memory that there is. It keeps a pixel of several bands in four bytes.
+        allowed, _ = resource.getrlimit(resource.RLIMIT_DATA)
+        if len(image.getbands()) > 1 and 0 < allowed < 4 * image.width * image.height:
+            raise MemoryError
         image.load()
         return image.size, lambda top, bottom: image.crop((0, top, image.width, bottom))
     import pi_heif
