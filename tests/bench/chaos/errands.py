@@ -59,6 +59,8 @@ class Errand:
     steers: "Errand | None" = None
     was_steered: bool = False
     """Its follow-up took the place of its last call of the model."""
+    shown_at: float | None = None
+    """When a draft showed the last word of a question that was then deleted."""
     deleted_at: float | None = None
     deleted_while_away: bool = False
     read_again_at: float = 0.0

@@ -99,11 +99,16 @@ class Judge:
 
         def is_whole(kept):
             visible = [word for shown in kept for word in said[shown.id]]
-            if errand.deleted_at and errand.optional:
+            if self._witness.may_be_stopped(errand):
                 # It was stopped at some word of some attempt.
                 return len(set(visible)) == len(visible)
             return errand.complete and visible == errand.words
 
+        if errand.deleted_at:
+            # A reply that was stopped is not sent again, so its copy may be its only message.
+            self.excused |= {
+                each.id: why for each in messages if _is_open(each) and (why := self._witness.excuse(each))
+            }
         if not messages:
             if not errand.optional:
                 self._found("unanswered", errand)

@@ -143,6 +143,7 @@ class People:
         await wait_for(lambda: errand.heard)
         if self._dice.random() < 0.5:
             await self._witness.shown(errand)
+            errand.shown_at = time.monotonic()
         else:
             errand.optional = True
             await asyncio.sleep(self._dice.uniform(0, 0.5))

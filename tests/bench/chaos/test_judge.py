@@ -249,6 +249,24 @@ def test_a_reply_that_a_deletion_stopped_may_be_short_but_not_doubled():
     assert "duplicates" in record.show().verdict()
 
 
+@pytest.mark.parametrize(("kill_after_s", "verdict"), [(0.01, []), (5, ["text lost or out of order"])])
+def test_a_reply_that_was_shown_whole_is_stopped_only_if_a_kill_began_it_anew(kill_after_s, verdict):
+    record = Record("deletion").show()
+    record.errand.shown_at = record.now
+    record.kill(kill_after_s).show("start", id="1").errand.deleted_at = record.now
+    assert record.verdict() == verdict
+
+
+@pytest.mark.parametrize(
+    ("platform", "kill_after_s", "verdict"),
+    [("teams", 0.01, []), ("teams", 5, ["left open"]), ("discord", 0.01, ["left open"])],
+)
+def test_a_deleted_questions_only_draft_may_stay_open_only_as_a_copy(platform, kill_after_s, verdict):
+    record = Record("deletion", platform, optional=True, deleted_at=1).show("start", buttons={"Stop": "/stop"})
+    assert record.kill(kill_after_s).verdict() == verdict
+    assert len(record.judge.excused) == (not verdict)
+
+
 @pytest.mark.parametrize("text", ["job1", "whole"])
 @pytest.mark.parametrize("elsewhere", [{"place": GROUP}, {"bot": "other"}])
 def test_the_model_reads_a_text_only_in_its_own_chat(text, elsewhere):

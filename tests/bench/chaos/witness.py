@@ -90,6 +90,12 @@ class Witness:
         in_flight = self.next_kill(errand.deleted_at) < errand.read_again_at
         return self.platform.type in WITHOUT_MISSED_EDITS and (errand.deleted_while_away or in_flight)
 
+    def may_be_stopped(self, errand):
+        """Whether its deletion may have come during its reply. A kill just after the last word begins that anew."""
+        if not errand.deleted_at or not errand.shown_at:
+            return bool(errand.deleted_at and errand.optional)
+        return self.was_restarted(errand.shown_at - IN_FLIGHT_S, errand.shown_at + IN_FLIGHT_S)
+
     def takes_files(self, place):
         return self.platform.takes_files_in_groups or not place.group
 
