@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 LARGE_BYTES = 1_000_000
-SLACK_BYTES = 8_000_000
+LEFTOVER_BYTES = 8_000_000
 """How much may be left over from ended shares before it is swept."""
 _STATM = Path("/proc/self/statm")
 _M_TRIM_THRESHOLD = -1
@@ -53,7 +53,7 @@ class Sweeper:
     def _sweep_if_grown(self) -> None:
         unexplained = self._unexplained()
         self._least = min(self._least, unexplained)
-        if unexplained > self._least + SLACK_BYTES:
+        if unexplained > self._least + LEFTOVER_BYTES:
             sweep()
             self._least = self._unexplained()
 
