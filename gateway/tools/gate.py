@@ -16,7 +16,7 @@ from gateway.byte_budget import MemoryBudget
 from gateway.tools.arguments import unquoted
 from gateway.tools.errors import ToolError
 from gateway.tools.images import PrepareImage, unscaled_image
-from gateway.tools.output import OnUpdate, ReadDocument, ToolOutput, distribute, needs_a_reader, size_of
+from gateway.tools.output import OnUpdate, ReadDocument, ToolOutput, distribute, size_of
 from gateway.tools.schemas import fault_in
 from gateway.tools.share import COPIES, share_for_call
 from gateway.tools.tool import Tool
@@ -75,8 +75,7 @@ class Gate:
                 with span:
                     output = await self._run_in_time(call, admitted, lambda update: on_update(self._redacted(update)))
                 await share.end_parsing()
-                take = share.take if needs_a_reader(output) else share.take_to_parse
-                await take(COPIES * size_of(output))
+                await share.take(COPIES * size_of(output))
                 text, images = await distribute(output, self.prepare_image, self.read_document)
                 if self.exposure and admitted.effect == "fetches":
                     text = f"{PAGE_NOTICE}\n{text}"

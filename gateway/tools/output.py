@@ -41,15 +41,6 @@ def size_of(output: ToolOutput) -> int:
     return sys.getsizeof(output) if isinstance(output, str) else sum(map(size_of, output))
 
 
-def needs_a_reader(output: ToolOutput) -> bool:
-    """Whether a worker may be given any of it."""
-    if isinstance(output, File):
-        return output.media_type.startswith("image/")
-    if isinstance(output, Part):
-        return not isinstance(output, str)
-    return any(map(needs_a_reader, output))
-
-
 async def distribute(
     output: ToolOutput, prepare_image: PrepareImage, read_document: ReadDocument | None = None
 ) -> tuple[str, list[ImageContent]]:

@@ -28,7 +28,7 @@ class CallShare:
             await self._held.enter_async_context(self._memory.hold_result(size, self._person))
 
     async def take_to_parse(self, size: int) -> None:
-        """For a result that the daemon itself parses or stores. `end_parsing` must come before a worker reads any."""
+        """For a result that is still JSON. `end_parsing` must follow before any file of the result is read."""
         await self.take(size)
         if self._memory:
             await self.end_parsing()
