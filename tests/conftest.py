@@ -1,4 +1,5 @@
 import gc
+import os
 from importlib import import_module
 from itertools import filterfalse
 from random import Random
@@ -55,16 +56,23 @@ def pytest_collection_modifyitems(config, items):
         # Those on Synapse stay together, because each worker would start a server for them.
         return bool({"launch", "start"} & {*item.fixturenames}) and "synapse" not in item.fixturenames
 
-    def is_long(item):
-        timeout = item.get_closest_marker("timeout")
-        return bool(timeout) and timeout.args[0] > float(config.getini("timeout"))
-
     if hasattr(config, "workerinput"):
         waiting = list(filter(waits, items))
         Random(0).shuffle(waiting)
         kinds = waiting, list(filterfalse(waits, items))
         positions = {item: number / len(kind) for kind in kinds for number, item in enumerate(kind)}
-        items.sort(key=lambda item: (not is_long(item), positions[item]))
+        items.sort(key=lambda item: (not _is_long(item), positions[item]))
+
+
+def _is_long(item):
+    timeout = item.get_closest_marker("timeout")
+    return bool(timeout) and timeout.args[0] > float(item.config.getini("timeout"))
+
+
+def pytest_runtest_setup(item):
+    """The long tests get the CPU first. The chaos run allows a second for storing an id, and must not be starved."""
+    if hasattr(item.config, "workerinput") and not _is_long(item):
+        os.nice(max(0, 5 - os.nice(0)))
 
 
 @pytest.fixture(autouse=True)
