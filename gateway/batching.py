@@ -23,7 +23,7 @@ class Batcher(Generic[T]):
     ) -> None:
         """`before` is awaited ahead of each batch, which takes in what comes meanwhile.
 
-        Without a `context` it serves many callers, and so takes on the log fields of none.
+        The writes run in `context`. By default that is empty, so a shared write has no one caller's log fields.
         """
         self.waiting: list[T] = []
         self._write = write

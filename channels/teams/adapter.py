@@ -102,7 +102,7 @@ class TeamsChannel(Channel[TeamsSettings]):
         return web.json_response(CLICK_TAKEN) if activity.get("name") == "adaptiveCard/action" else web.Response()
 
     async def _completed(self, event: Event, activity: Json) -> Event:
-        """With what Teams leaves out about the people in it."""
+        """Adds the standing and the roles of the event's people, which Teams does not send."""
         match event:
             case Edit():
                 return Edit(event.key, await self._with_people(event.message, activity))

@@ -34,9 +34,9 @@ MAX_IMAGE_SIDE = 1024
 MAX_FILE_BYTES = 20_000_000
 KEEP_FILE_S = 24 * 3600
 UPLOADED = "uploaded:"
-"""With the card that is to show it, it takes the place of a file that has been uploaded."""
+"""Once a file is uploaded, the state holds this prefix and the card that is to show the file."""
 SENT = "sent:"
-"""With the id of the message that shows the file, it takes the place of that."""
+"""Once the chat shows that card, the state holds this prefix and the message's id."""
 UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 PERSONAL_ONLY = sentence(
     "outside a personal chat, Teams shares files only with apps that have Graph permissions for SharePoint, "
@@ -62,11 +62,15 @@ def _key_from(secret: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(b"draftwire/teams/" + secret).digest()).decode()
 
 
+def _address_cipher(app_secret: str) -> Fernet:
+    """A file's address lets anyone read or write that file, so it is stored encrypted."""
+    return Fernet(_key_from(app_secret.encode()))
+
+
 class Downloads:
     def __init__(self, api: Api, app_secret: str) -> None:
         self._api = api
-        # A file's address lets anyone read it, so it is stored encrypted.
-        self._cipher = Fernet(_key_from(app_secret.encode()))
+        self._cipher = _address_cipher(app_secret)
 
     def attachments(self, attached: Iterable[Json], markup: str) -> tuple[Attachment, ...]:
         found = [self._attachment(each) for each in attached if each["contentType"] != "text/html"]
@@ -142,8 +146,7 @@ class Uploads:
     def __init__(self, api: Api, app_secret: str, state: Callable[[], State]) -> None:
         self._api = api
         self._state = state
-        # The address for an upload lets anyone write there, so a person's answer is stored encrypted.
-        self._cipher = Fernet(_key_from(app_secret.encode()))
+        self._cipher = _address_cipher(app_secret)
 
     async def send(self, route: Route, file: File, nonce: str) -> str:
         if fits_in_a_message(file):

@@ -95,8 +95,8 @@ class Corrections:
         await self._rewrite(self._asked_by(edit.route.identity, [edit.id]), lambda record: _reword(record, edit))
 
     async def reword_quotes(self, edit: Inbound) -> None:
-        """In the other turns that quoted the message or read it as context."""
-        which = self._read(edit.route.identity, [edit.id]) & ~_IS_BEING_ANSWERED
+        """Replaces the old words in the other turns that quoted the message or read it as context."""
+        which = self._read_by(edit.route.identity, [edit.id]) & ~_IS_BEING_ANSWERED
         await self._rewrite(which, lambda record: _reword_quotes(record, edit))
 
     async def _rewrite(self, which: ColumnElement[bool], change: Callable[[TurnRecord], bool]) -> None:
@@ -121,7 +121,7 @@ class Corrections:
         )
         found = {
             row.id: row
-            for holds_one in (self._asked_by(chat, ids), self._read(chat, ids))
+            for holds_one in (self._asked_by(chat, ids), self._read_by(chat, ids))
             for row in db.execute(select(turns).where(holds_one, ~_IS_BEING_ANSWERED, ~turns.c.deleted))
         }
         for row in found.values():
@@ -139,7 +139,7 @@ class Corrections:
         # The first turn itself may have expired.
         return turns.c.question_id.in_(select(first.c.question_id).where(first.c.id.in_(jobs)).union(jobs))
 
-    def _read(self, chat: str, ids: Collection[str]) -> ColumnElement[bool]:
+    def _read_by(self, chat: str, ids: Collection[str]) -> ColumnElement[bool]:
         """The turns whose questions hold the words of those messages."""
         named = sources.c.id.in_([key_part(id) for id in ids]), sources.c.kind.in_(["message", "quote"])
         in_chat = under(turns.c.conversation, f"{self._scope.bot}/{key_part(chat)}")

@@ -1,4 +1,4 @@
-"""Counts that expire: messages in a minute, tokens and money in a day, and what was said or deleted lately.
+"""Counts that expire: messages in a minute, tokens and money in a day, and recent notices and deletions.
 
 A count that would outlast a new one was begun on a clock that has since been set back, so it has expired too.
 """
