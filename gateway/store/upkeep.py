@@ -9,9 +9,10 @@ import structlog
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from gateway.store import codec
+from gateway.store.backups import expire_backups
 from gateway.store.blobs import release_blobs, uses_in_batches
 from gateway.store.counters import DAY_S
-from gateway.store.database import Database
+from gateway.store.database import Database, Sqlite
 from gateway.store.kinds import KINDS, Expiry
 from gateway.store.records import Summary
 from gateway.store.tables import blob_uses, inbox, is_pending, summaries, turns
@@ -36,6 +37,8 @@ async def prune(database: Database, retention_days: float | None) -> None:
         # A summary carries old content forward, so it goes with the oldest turn that it draws on.
         emptied = summaries.update().where(summaries.c.since < now - retention_s)
         await database.run(lambda db: db.execute(emptied.values(summary=codec.SUMMARY.dump(Summary()), since=None)))
+        if isinstance(database, Sqlite):
+            await expire_backups(database.path, now - retention_s)
 
 
 async def _release_files(database: Database, before: float | None) -> None:

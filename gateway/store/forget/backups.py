@@ -5,12 +5,10 @@ noted, and all of it is rolled back. The same changes are then made to the old t
 nothing, which guards against a migration that moves records where this file does not follow them.
 """
 
-import glob
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, cast
 
 from sqlalchemy import Connection, MetaData, Table, select, text, type_coerce
@@ -29,17 +27,6 @@ Fingerprints = dict[Key, tuple[int, ...]]
 """By primary key, a hash of each of a row's values, because the values themselves may not fit in memory."""
 Changes = dict[Key, dict[str, Any] | None]
 """By primary key, the new values of a table's changed rows. None stands for a deleted row."""
-
-
-def backups_of(store: Path, ending: str = "bak") -> list[Path]:
-    """The copies that upgrades made of a SQLite file."""
-    return sorted(store.parent.glob(f"{glob.escape(store.name)}.schema-[0-9][0-9][0-9][0-9].{ending}"))
-
-
-def delete_partial_backups(store: Path) -> None:
-    """A kill can leave one. It holds people's words, but cannot be restored."""
-    for path in backups_of(store, "partial"):
-        path.unlink(missing_ok=True)
 
 
 def clean_backup(db: Connection, bots: list[str], person: str) -> bool:

@@ -20,10 +20,11 @@ from sqlalchemy import URL, Connection, func, select
 from channels.inbound import Route, Sender
 from gateway.job import Forget
 from gateway.store import schema
+from gateway.store.backups import backups_of, delete_partial_backups
 from gateway.store.bot_store import BotStore
 from gateway.store.database import Database, Sqlite
 from gateway.store.errors import StoreRefused, cause_of
-from gateway.store.forget.backups import backups_of, clean_backup, delete_partial_backups
+from gateway.store.forget.backups import clean_backup
 from gateway.store.forget.erasure import Erasure, Step
 from gateway.store.forget.remains import can_be_cleared, clear_remains
 from gateway.store.forget.traces import Traces

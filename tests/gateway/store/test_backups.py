@@ -1,7 +1,8 @@
-"""`forget` in the copies that upgrades leave beside a SQLite store."""
+"""`forget` and retention in the copies that upgrades leave beside a SQLite store."""
 
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
@@ -9,10 +10,12 @@ from unittest.mock import patch
 import pytest
 
 from gateway.store import schema
+from gateway.store.counters import DAY_S
 from gateway.store.database import create_database
 from gateway.store.forget import backups
 from gateway.store.forget.procedure import forget
 from gateway.store.tables import REVISIONS
+from gateway.store.upkeep import prune
 from tests.gateway.store import test_upgrade_of_rooms as rooms
 from tests.gateway.store.samples import contents, on
 
@@ -64,6 +67,42 @@ async def test_a_backup_loses_their_words_and_keeps_its_schema_and_everybody_els
 
     await forget_in(store, "2")
     assert b"Hello from the group." not in everything_in(tmp_path)
+
+
+async def prune_in(store, before):
+    database = create_database(f"sqlite:///{store}")
+    try:
+        await prune(database, (time.time() - before) / DAY_S)
+    finally:
+        await database.close()
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+async def test_retention_takes_from_a_backup_what_has_expired_and_nothing_else(tmp_path, revision):
+    store, backup = await upgraded_from(revision, tmp_path)
+    damaged = tmp_path / "store.db.schema-0000.bak"
+    damaged.write_bytes(backup.read_bytes()[100:])
+    with closing(sqlite3.connect(backup)) as file, file:
+        [asked_at] = file.execute("SELECT min(received_at) FROM inbox").fetchone()
+        table, age = ("history", "created_at") if revision == "0001" else ("turns", "asked_at")
+        file.execute(f"UPDATE {table} SET {age} = {age} + {2 * DAY_S} WHERE conversation LIKE '%/-100%'")
+        if revision != "0001":
+            file.execute(
+                "INSERT INTO facts (bot, chat, private, author, text) VALUES (?, '1', 1, '1', 'Likes tea')", [BOT]
+            )
+    before = backup.read_bytes()
+    assert b"Hello from the group." in before and all(words in before for words in THEIR_WORDS)
+
+    await prune_in(store, asked_at - 60)
+    assert backup.read_bytes() == before
+
+    await prune_in(store, asked_at + DAY_S + 60)
+    left = b"".join(path.read_bytes() for path in tmp_path.glob(f"{backup.name}*"))
+    assert not [words for words in THEIR_WORDS if words in left]
+    assert b"Hello from the group." in left and (b"Likes tea" in left) == (revision != "0001")
+    await on(f"sqlite:///{backup}", schema.migrate)
+    restored = await on(f"sqlite:///{backup}", contents)
+    assert (len(restored["turns"]), restored["blobs"]) == (1, [])
 
 
 async def test_a_backup_loses_the_summaries_of_rooms_that_the_upgrade_split(tmp_path):
