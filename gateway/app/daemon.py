@@ -21,10 +21,11 @@ from gateway.app import reload
 from gateway.bots.runner import Runner
 from gateway.bots.services import Services
 from gateway.http.server import Server
+from gateway.knowledge.library import sweep_indexes
 from gateway.logs import configure_logging
 from gateway.store.errors import StoreRefused
 from gateway.store.upkeep import prune
-from gateway.tasks import Tasks, keep_running
+from gateway.tasks import Tasks, in_thread, keep_running
 from gateway.tools.errors import ToolSetupError
 from gateway.tools.working_folder.uploads import sweep_uploads
 
@@ -163,6 +164,7 @@ class Daemon:
 
     async def _prune(self) -> None:
         while True:
+            await in_thread(sweep_indexes, self.services.settings)
             await self.services.credentials.seal_all()
             await prune(self.services.database, self.services.settings.storage.retention_days)
             for folder in await sweep_uploads(self.services.database, self.services.settings):

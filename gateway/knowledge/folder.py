@@ -4,7 +4,6 @@ It compares the files' stamps every few seconds. Unlike inotify, that also sees 
 """
 
 import asyncio
-import hashlib
 import os
 import time
 from collections.abc import Mapping
@@ -39,10 +38,10 @@ class _Failure(NamedTuple):
 
 
 class Folder:
-    def __init__(self, name: str, path: Path, without: tuple[Path, ...], cache: Path, readers: Readers) -> None:
-        """`without` are folders inside it that have rules of their own."""
+    def __init__(self, name: str, path: Path, without: tuple[Path, ...], index: Path, readers: Readers) -> None:
+        """`without` are folders inside it that have rules of their own. `index` is where its index goes."""
         self.name = name
-        self.index = Index(name, cache / hashlib.sha256(os.fsencode(path)).hexdigest()[:24])
+        self.index = Index(name, index)
         self.entries: Mapping[str, Entry] = {}
         self.total = 0
         self.waiting: int | None = None

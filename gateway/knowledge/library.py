@@ -4,9 +4,14 @@ The rest of this package is imported only if the configuration names a folder.
 """
 
 import asyncio
+import fcntl
+import hashlib
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 POLL_S = 2.0
 FIRST_STEP_S = 5.0
 """How long a turn waits, just after a start, for the first look at its folders."""
+ABANDONED_AFTER_S = 3600.0
+_NAME_CHARS = 24
 log = structlog.get_logger()
 
 
@@ -109,13 +116,34 @@ def _place_of(name: str, settings: Settings) -> tuple[Path, tuple[Path, ...], Pa
     path = settings.knowledge[name].path
     restricted = [other.path for other in settings.knowledge.values() if other.is_restricted]
     inside = tuple(other for other in restricted if path.resolve() in other.resolve().parents)
-    return path, inside, _cache_of(settings.storage)
+    return path, inside, _cache_of(settings.storage) / _index_name(path)
 
 
 def _cache_of(storage: StorageSettings) -> Path:
     if folder := storage.cache_dir or storage.sqlite_folder:
         return folder / ".knowledge"
     return Path(tempfile.gettempdir()) / f".draftwire-knowledge-{os.getuid()}"
+
+
+def sweep_indexes(settings: Settings) -> None:
+    """Deletes the indexes that no configuration has named for a while, since they hold documents' text. It blocks.
+
+    Other configurations may share the cache. So each gateway calls this often, and renews the time on its own indexes.
+    """
+    cache = _cache_of(settings.storage)
+    own = {_index_name(each.path) for each in settings.knowledge.values()}
+    for lock_file in cache.glob(f"{'[0-9a-f]' * _NAME_CHARS}.lock"):
+        # An index that is being written, or that is another user's, is left alone.
+        with suppress(OSError), lock_file.open() as lock:
+            if lock_file.stem in own:
+                os.utime(lock_file)
+            elif time.time() - lock_file.stat().st_mtime > ABANDONED_AFTER_S:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(lock_file.with_suffix(""))
+
+
+def _index_name(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:_NAME_CHARS]
 
 
 async def _follow(kind: faults.Kind, folder: "Folder | Skills", has_looked: asyncio.Event) -> None:

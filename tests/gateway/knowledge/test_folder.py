@@ -9,7 +9,7 @@ from reportlab.pdfgen.canvas import Canvas
 from config.schema.root import Settings
 from gateway.knowledge import tools
 from gateway.knowledge.files import read_file
-from gateway.knowledge.library import open_folder
+from gateway.knowledge.library import open_folder, sweep_indexes
 from gateway.knowledge.passages import passages_of
 from gateway.readers.readers import Readers
 from gateway.readers.reading import Reading, Unreadable
@@ -138,6 +138,22 @@ async def test_a_damaged_index_is_made_again(docs, indexed, tmp_path):
     write(docs, {"a.txt": "apples"})
     await indexed()
     next((tmp_path / "cache").glob(".knowledge/*/meta.json")).write_text("{")
+    assert "apples" in tools.search([await indexed()], "apples")
+
+
+async def test_an_index_goes_once_no_configuration_that_shares_the_cache_names_it(docs, indexed, tmp_path):
+    write(docs, {"a.txt": "apples"})
+    await indexed()
+    [lock] = (tmp_path / "cache").glob(".knowledge/*.lock")
+    storage = {"cache_dir": tmp_path / "cache"}
+    naming, other = Settings(knowledge={"docs": {"path": docs}}, storage=storage), Settings(storage=storage)
+    os.utime(lock, (0, 0))
+    sweep_indexes(naming)
+    sweep_indexes(other)
+    assert lock.with_suffix("").exists()
+    os.utime(lock, (0, 0))
+    sweep_indexes(other)
+    assert list(lock.parent.iterdir()) == [lock]
     assert "apples" in tools.search([await indexed()], "apples")
 
 
