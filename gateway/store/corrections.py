@@ -92,7 +92,8 @@ class Corrections:
 
     async def reword(self, edit: Inbound) -> None:
         """For an edit that is not answered. The answer stays, as it does in the chat."""
-        await self._rewrite(self._asked_by(edit.route.identity, [edit.id]), lambda record: _reword(record, edit))
+        which = self._asked_by(edit.route.identity, [edit.id]) & turns.c.in_history
+        await self._rewrite(which, lambda record: _reword(record, edit))
 
     async def reword_quotes(self, edit: Inbound) -> None:
         """Replaces the old words in the other turns that quoted the message or read it as context."""
@@ -104,11 +105,17 @@ class Corrections:
 
         def work(db: Connection) -> None:
             for row in db.execute(select(turns).where(which)).all():
-                if row.in_history and (record := whole_turn(db, row)) and 0 in record.items and change(record):
+                if not (record := whole_turn(db, row)):
+                    continue
+                question = record.items.get(0)
+                if not change(record):
+                    continue
+                positions = [] if record.items.get(0) == question else [0]
+                if positions:
                     # With no prefix, reasoning that a provider signed together with the old text is not sent again.
                     record.prefix = 0
-                    save_turn(db, row.conversation, record, [0], in_history=True)
                     note_rewrite(db, row.conversation, row.sequence)
+                save_turn(db, row.conversation, record, positions, in_history=row.in_history)
 
         await self._scope.run(work)
 
@@ -170,7 +177,8 @@ def _erase_from(db: Connection, row: AnyRow, traces: Traces, ids: Collection[str
 
 def _reword(record: TurnRecord, edit: Inbound) -> bool:
     exchange = record.exchange
-    if not (part := next((each for each in exchange.asked if each.id == edit.id), None)):
+    part = next((each for each in exchange.asked if each.id == edit.id), None)
+    if not part or 0 not in record.items:
         return False
     old, new = (defused(text.strip()) for text in (exchange.reworded.get(edit.id, part.text), edit.text))
     question, images = record.items[0]
@@ -185,20 +193,21 @@ def _reword(record: TurnRecord, edit: Inbound) -> bool:
 
 
 def _reword_quotes(record: TurnRecord, edit: Inbound) -> bool:
+    """A turn also keeps the quotes that the model was given only in part, or not at all."""
     exchange = record.exchange
-    question, images = record.items[0]
-    text = question.text
+    before = exchange.context, exchange.asked
 
     def reworded(earlier: Earlier) -> Earlier:
-        nonlocal text
         # A quote may be only a part of its message, which still stands.
         if (earlier.id, earlier.author_id) != (edit.id, edit.sender.id) or earlier.text in edit.text:
             return earlier
         now = replace(earlier, text=edit.text)
-        text = text.replace(reported(earlier), reported(now), 1)
+        if 0 in record.items:
+            question, images = record.items[0]
+            if (text := question.text.replace(reported(earlier), reported(now), 1)) != question.text:
+                record.items[0] = Item(UserMessage([TextContent(text)]), images)
         return now
 
     exchange.context = tuple(map(reworded, exchange.context))
     exchange.asked = tuple(replace(each, quoted=each.quoted and reworded(each.quoted)) for each in exchange.asked)
-    record.items[0] = Item(UserMessage([TextContent(text)]), images)
-    return text != question.text
+    return (exchange.context, exchange.asked) != before

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from channels.inbound import Deletion, Earlier
+from gateway.quoting import MAX_EARLIER_CHARS
 from gateway.store.export import exported_turns
 from gateway.store.records import Summary
 from gateway.store.usage import Selection
@@ -219,6 +220,25 @@ async def test_an_edit_reaches_the_turns_of_others_that_read_the_message(open_de
     await desk.ask("after", ROOM, thread="t")
     assert '"Bob": "it is secret"' in model.requests[-1]["messages"][1]["content"]
     assert WORD not in json.dumps(model.requests[-1]) + await stored(desk)
+
+
+@pytest.mark.parametrize("why", ["cut off", "never read", "replaced"])
+async def test_an_edit_reaches_a_quote_that_is_not_in_the_models_history(open_desk, why):  # noqa: F811
+    desk = await open_desk()
+    start = "x" * MAX_EARLIER_CHARS if why == "cut off" else "it is"
+    quoted = Earlier("m7", "Bob", f"{start} {WORD}", author_id="2")
+    if why == "never read":
+        await desk.ask("", ROOM, quoted=quoted, files=[desk.file("gone.txt", None)])
+    else:
+        await desk.ask("what did he say?", ROOM, quoted=quoted)
+    if why == "replaced":
+        await desk.ask("/retry", ROOM)
+    before = await desk.tables()
+    assert WORD in repr(before)
+    await desk.say(f"{start} secret", ROOM, id="m7", user="2", edited=True, addressed=False)
+    after = await desk.tables()
+    assert WORD not in repr(after)
+    assert [turn["in_history"] for turn in after["turns"]] == [turn["in_history"] for turn in before["turns"]]
 
 
 async def test_a_summary_that_was_begun_before_a_deletion_is_not_kept(open_desk):  # noqa: F811
