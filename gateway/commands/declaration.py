@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from channels.markup.page import Segment
+from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings
 from gateway.job import Command, Notice
 from gateway.notices import Denial
@@ -40,12 +42,21 @@ class ChatCommand:
     is_offered: Callable[[ChannelSettings], bool] = lambda settings: True
     agent_type: str = ""
     """It is of use only with this type of agent. So `/help` lists it where one answers, and no menu does."""
+    tools: tuple[str, ...] = ()
+    """It shows what these tools have stored. So `/help` lists it only for an agent that has one of them."""
     needs_accounts: bool = False
     """It is listed only if some MCP server takes people's own accounts."""
     handler: Handler | None = None
 
     def __call__(self, handler: Handler) -> "ChatCommand":
         return replace(self, handler=handler)
+
+    def suits(self, agent: AgentSettings | None) -> bool:
+        """None stands for a platform's menu, which is the same for all agents."""
+        if agent is None:
+            return not self.agent_type
+        has_tools = not self.tools or any(fnmatchcase(tool, each) for tool in self.tools for each in agent.tools)
+        return has_tools and self.agent_type in ("", agent.type)
 
     @property
     def is_official(self) -> bool:

@@ -18,7 +18,7 @@ class RecordCommands:
         self._store = store
         self._prefix = prefix
 
-    @ChatCommand("schedules", sentence("List or cancel reminders and schedules"), _ACTION)
+    @ChatCommand("schedules", sentence("List or cancel reminders and schedules"), _ACTION, tools=("schedule_create",))
     async def schedules(self, command: Command, settings: TurnSettings) -> Answer:
         name = f"{self._prefix}schedules"
         usage = tr(
@@ -44,7 +44,9 @@ class RecordCommands:
         await self._store.schedules.cancel(meant)
         return tr_count("Cancelled {count} schedule.", "Cancelled {count} schedules.", len(meant))
 
-    @ChatCommand("memory", sentence("Show or clear what is remembered here"), _ACTION)
+    @ChatCommand(
+        "memory", sentence("Show or clear what is remembered here"), _ACTION, tools=("memory_save", "memory_forget")
+    )
     async def memory(self, command: Command, settings: TurnSettings) -> Answer:
         name = f"{self._prefix}memory"
         usage = tr("{command} forget NUMBER removes one fact, and {command} clear removes all.", command=name)

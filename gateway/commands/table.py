@@ -10,6 +10,7 @@ from channels.files import hash_of
 from channels.inbound import Route
 from channels.markup.page import Segment
 from config.language import english, sentence, tr
+from config.schema.agents import AgentSettings
 from config.schema.channels import ChannelSettings
 from config.schema.tools import ToolSettings
 from gateway import access, notices
@@ -41,7 +42,7 @@ class HelpCommand:
     @ChatCommand("help", sentence("List the commands"), aliases=("start",))
     async def help(self, command: Command, settings: TurnSettings) -> Answer:
         prefix = self._prefix_at(command.route)
-        listed = menu(settings.channel, settings.tools, settings.agent.type)
+        listed = menu(settings.channel, settings.tools, settings.agent)
         lines = [f"- `{prefix}{name}`: {tr(text)}" for name, text in listed.items()]
         if settings.keep_after_new:
             lines += ["", tr(notices.KEPT_AFTER_NEW, prefix=prefix)]
@@ -68,9 +69,9 @@ COMMANDS = {name: each for group in _GROUPS for each in _declared_in(group) for 
 _ALIASES = {alias: each.name for each in COMMANDS.values() for alias in each.aliases}
 
 
-def menu(settings: ChannelSettings, tools: ToolSettings, agent_type: str = "") -> dict[str, str]:
+def menu(settings: ChannelSettings, tools: ToolSettings, agent: AgentSettings | None = None) -> dict[str, str]:
     """The commands that a channel lists, each with its English description."""
-    listed = (each for each in COMMANDS.values() if each.help and each.agent_type in ("", agent_type))
+    listed = (each for each in COMMANDS.values() if each.help and each.suits(agent))
     usable = (each for each in listed if tools.per_user_servers or not each.needs_accounts)
     return {each.name: each.help for each in usable if each.is_offered(settings)}
 

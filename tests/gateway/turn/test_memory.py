@@ -42,6 +42,12 @@ def told(request):
     return re.findall(r'\[Fact \d+: "(.*?)"\]', str(request))
 
 
+@pytest.mark.parametrize(("tools", "listed"), [("memory_*", ["memory"]), ("schedule_*", ["schedules"])])
+async def test_help_lists_only_the_records_that_the_agent_can_make(open_bot, tools, listed):
+    desk = await open_bot(tools=[tools])
+    assert re.findall("/(memory|schedules)", await desk.ask("/help")) == listed
+
+
 async def test_a_fact_outlasts_new_and_a_restart_and_is_told_once(open_bot, model):
     desk = await open_bot()
     assert await save(desk, model) == await save(desk, model, f" {TEA}\n") == "Saved as fact 1."
