@@ -22,6 +22,10 @@ PAUSE_S = 6.0
 """Once its free guesses are spent, an address gets one more each time that this has passed."""
 MAX_ADDRESSES = 1000
 """Past this many, all further addresses share one allowance."""
+_CLOSED_PAGE = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta name="color-scheme" content="light dark"><title>Draftwire</title><p>{}</p></html>'
+)
 
 
 class _Guesser(NamedTuple):
@@ -65,7 +69,7 @@ class Entrance:
     async def refusal(self, request: web.Request, *, needs_token: bool) -> web.Response | None:
         """None for a request that may pass."""
         if why := self.guard.refusal(request):
-            return web.Response(status=403, text=why)
+            return _closed(request, why)
         if not needs_token or not self.guard.token:
             return None
         try:
@@ -119,6 +123,13 @@ class Entrance:
         response = asset("sign-in.html", status=status, changes=changes)
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
+
+
+def _closed(request: web.Request, why: str) -> web.Response:
+    """A browser gets a page, because a phone shows plain text too small to read. The style sheet may be closed too."""
+    if "text/html" not in request.headers.get("Accept", ""):
+        return web.Response(status=403, text=why)
+    return web.Response(status=403, text=_CLOSED_PAGE.format(html.escape(why)), content_type="text/html")
 
 
 def redirect(location: str) -> web.Response:

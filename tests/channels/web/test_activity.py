@@ -33,6 +33,9 @@ async def test_only_the_admins_token_opens_it(start, visitor):
         return {(await get(site, path, token))[0] for path in paths}
 
     assert await statuses() == {403}
+    async with aiohttp.request("GET", f"{site.url}/activity", headers={"Accept": "text/html"}) as closed:
+        page = await closed.text()
+    assert closed.content_type == "text/html" and "width=device-width" in page and "server.admin_token" in page
     site.configure({"server": {"token": TOKEN, "admin_token": TOKEN}})
     assert "is the same as another token" in await until(lambda: reported(site, "config_error"))
     await reload(site, {"server": {"admin_token": ADMIN}})
