@@ -47,6 +47,7 @@ class Process:
         self.open_requests = 0
         self.tasks = Tasks()
         self._name = name
+        self.cwd = settings.cwd
         self._settings = settings
         self._process: asyncio.subprocess.Process | None = None
         self._connection: Connection | None = None

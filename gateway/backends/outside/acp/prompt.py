@@ -152,7 +152,7 @@ class Prompt:
         option = None
         try:
             known = self._updates.remember(request.tool_call)
-            [granted] = await call.approve([await in_thread(known.for_approval)])
+            [granted] = await call.approve([await in_thread(known.for_approval, self.process.cwd)])
             # Some agents say no more about a call that was refused, and it must not pass for one that is running.
             if not granted:
                 self._updates.end(known.id, failed=True)

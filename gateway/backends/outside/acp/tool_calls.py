@@ -3,6 +3,7 @@
 import difflib
 import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from acp import schema
@@ -56,15 +57,17 @@ class KnownCall:
             paths=tuple(location.path for location in update.locations or ()) or self.paths,
         )
 
-    def for_approval(self) -> ToolCall:
+    def for_approval(self, cwd: Path | None) -> ToolCall:
         """Each changed file is one argument. Comparing large files is slow, so this belongs in a thread."""
         diffs: dict[str, list[str]] = {}
         for change in self.changes:
-            diffs.setdefault(change.path, []).extend(_diff(change))
+            diffs.setdefault(_within(cwd, change.path), []).extend(_diff(change))
         arguments = {key: value for key, value in self._input.items() if not self._is_in_a_change(value)}
         if self.text and not self.raw_input:
             arguments["details"] = self.text
-        if others := [path for path in self.paths if path not in diffs and path not in arguments.values()]:
+        if others := [
+            path for path in self.paths if _within(cwd, path) not in diffs and path not in arguments.values()
+        ]:
             arguments["locations"] = "\n".join(others)
         is_title_news = self.title and self.title != self.name and self.title not in arguments.values()
         if is_title_news and not (diffs and self.kind == "edit"):
@@ -90,6 +93,12 @@ class KnownCall:
         """Whether a diff shows this argument already. A command is shown whatever it is said to change."""
         shown = [text for change in self.changes for text in (change.path, change.old_text or "", change.new_text)]
         return self.kind == "edit" and value in shown
+
+
+def _within(cwd: Path | None, path: str) -> str:
+    """The `./` keeps a file from taking the place of an argument of the same name. Any other path stays as it is."""
+    is_inside = path.startswith(f"{cwd}/") and ".." not in path.split("/")
+    return f".{path.removeprefix(str(cwd))}" if is_inside else path
 
 
 def _diff(change: schema.FileEditToolCallContent) -> list[str]:

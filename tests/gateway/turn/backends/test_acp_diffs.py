@@ -1,5 +1,7 @@
 """How an ACP agent's edit reads in a request for approval."""
 
+from pathlib import Path
+
 from acp import schema
 
 from gateway.backends.outside.acp.tool_calls import KnownCall
@@ -9,7 +11,7 @@ from gateway.turn.approvals.wording import describe
 def request(*changes, **fields):
     content = [{"type": "diff", "path": path, "oldText": old, "newText": new} for path, old, new in changes]
     update = schema.ToolCallUpdate.model_validate({"toolCallId": "1", "title": "Edit", "content": content} | fields)
-    described = describe([KnownCall.first_seen_in(update).updated(update).for_approval()])
+    described = describe([KnownCall.first_seen_in(update).updated(update).for_approval(Path("/srv/repo"))])
     return described.short[1].text, described.whole
 
 
@@ -32,3 +34,10 @@ def test_what_the_diff_does_not_say_is_shown_beside_it():
     shown, _ = request(("/a", "x", "y"), kind="edit", rawInput=raw, locations=[{"path": "/a"}, {"path": "/moved"}])
     assert shown == "replace_all: true\nlocations: /moved\n\n=== /a (+1 -1)\n-x\n+y"
     assert request(("/a", "x\n", "x"))[0] == "=== /a (+0 -1)\n x\n-"
+
+
+def test_only_a_file_inside_the_agents_folder_is_named_from_there():
+    paths = ["/srv/repo/command", "/srv/repo2/a", "/srv/repo/../a"]
+    shown, _ = request(*((path, "", "x") for path in paths), rawInput={"command": "rm"}, locations=[{"path": paths[0]}])
+    assert [line.split()[1] for line in shown.splitlines() if line.startswith("===")] == ["./command", *paths[1:]]
+    assert "command: rm" in shown and "locations" not in shown

@@ -44,7 +44,7 @@ async def test_it_streams_asks_is_counted_and_resumes(name, meet, platform, tmp_
         model.script = [Answer(["Let me."], calls=[writing(name, work / "yes.txt", "RETRIES = 5")]), Answer(["Done."])]
         await platform.say("Write the file")
         request = await request_in(platform)
-        assert f"=== {work}/yes.txt (+1 -0)\n+RETRIES = 5" in request.text and not (work / "yes.txt").exists()
+        assert "=== ./yes.txt (+1 -0)\n+RETRIES = 5" in request.text and not (work / "yes.txt").exists()
         await decide(platform, granted=True)
         await chat.finished(2)
         assert (work / "yes.txt").read_text() == "RETRIES = 5\n"
