@@ -18,6 +18,7 @@ TARGETS = {
     "api": ("gateway.http.api", "gateway.tools.files"),
     "hooks": ("config.templates", "channels.markup.inline", "channels.markup.scanner"),
     "webhooks": ("channels.telegram", "channels.slack", "channels.teams"),
+    "sign_in": ("gateway.http.connect", "gateway.tools.mcp", "mcp.client.oauth"),
     "documents": ("gateway.readers",),
     "pages": ("gateway.readers", "gateway.tools.readable"),
     "tool_results": ("gateway.tools",),
