@@ -143,7 +143,7 @@ class Delivery:
         self._reply = reply
         self._scope = scope or StopScope()
         progress = job.progress or Progress()
-        save = save or partial(store.inbox.save_progress, job.id)
+        save = save or _saver(store, job.id)
         name = delivery_id(store.bot, job)
         self.writer = Writer(
             courier.outlet, job.route, reply, style, name, progress, save, partial(_load, store), courier.strays
@@ -250,6 +250,17 @@ class Delivery:
             if not delivered or self.writer.stopped_in_chat:
                 # Nobody would read the rest, so the model need not write it.
                 self._scope.stop()
+
+
+def _saver(store: BotStore, job_id: int) -> Save:
+    noted: tuple[str, ...] = ()
+
+    async def save(progress: Progress) -> None:
+        nonlocal noted
+        await store.inbox.save_progress(job_id, progress, noted)
+        noted = progress.all_messages
+
+    return save
 
 
 async def _load(store: BotStore, file: StoredFile) -> bytes:

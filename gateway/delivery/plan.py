@@ -47,7 +47,8 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
     final = desired.text_final
     pages = desired.pages or ([EMPTY_PAGE] if screen.native == "stream" and desired.tools and not final else [])
     tools = tuple(tool for tool in desired.tools if screen.tools.get(tool.id) != tool)
-    for index, page in enumerate(pages):
+    start = _pages_done(screen, pages)
+    for index, page in enumerate(pages[start:], start):
         last = index == len(pages) - 1
         markup = page.text if screen.takes_markup(index, final=final) else None
         content = Content(markup, page.plain, buttons_for(desired, pages, index), page.rich if markup else "")
@@ -63,6 +64,19 @@ def _write_pages(screen: Screen, desired: Desired, now: float) -> TextStep | Non
         elif posted.content != content and page is not EMPTY_PAGE:
             return TextStep("edit", index, content, final=final) if screen.editable else TextStep("delete", index)
     return None
+
+
+def _pages_done(screen: Screen, pages: list[Page]) -> int:
+    """How many of the first pages plainly need no call. It is quick, since every draft of a long reply asks."""
+    done = 0
+    for posted, page in zip(screen.posted, pages[:-1], strict=False):
+        shown = posted.content
+        if not shown or posted.stream or page.card or shown.buttons:
+            break
+        if shown.text != page.text or shown.plain != page.plain or shown.rich != page.rich:
+            break
+        done += 1
+    return done
 
 
 def buttons_for(desired: Desired, pages: list[Page], index: int) -> tuple[Button, ...]:

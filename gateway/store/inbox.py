@@ -1,7 +1,7 @@
 """A bot's jobs, from their arrival until the chat shows their outcome."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -163,12 +163,14 @@ class Inbox:
 
         return await self._scope.run(work)
 
-    async def save_progress(self, job_id: int, progress: Progress) -> None:
+    async def save_progress(self, job_id: int, progress: Progress, noted: Collection[str] = ()) -> None:
+        """`noted` are the messages that an earlier call has stored, which a long reply has many of."""
         row = {"entry": job_id, "progress": codec.PROGRESS.dump(progress)}
+        new = set(progress.all_messages).difference(noted)
 
         def work(db: Connection) -> None:
             if db.execute(_UPDATE, row).rowcount:
-                note_shown(db, job_id, progress)
+                note_shown(db, job_id, sorted(new))
 
         await self._scope.run(work)
 

@@ -16,7 +16,6 @@ from sqlalchemy import ColumnElement, Connection, Text, bindparam, literal, sele
 from channels.inbound import Inbound, Route
 from gateway.job import OCCURRENCE_PREFIX, Command, Job, Notice, Outcome, Post, Question, run_id
 from gateway.store.keys import key_part, storable
-from gateway.store.progress import Progress
 from gateway.store.scope import BotScope, Insert, insert_for, insert_new
 from gateway.store.tables import approvers, messages, outcomes, turns
 
@@ -122,9 +121,9 @@ class Outcomes:
         return [*here, messages.c.id.in_([key_part(id) for id in ids])]
 
 
-def note_shown(db: Connection, job_id: int, progress: Progress) -> None:
+def note_shown(db: Connection, job_id: int, ids: Collection[str]) -> None:
     """The job takes these messages, also from the answer that it replaces."""
-    if ids := progress.all_messages:
+    if ids:
         db.execute(_claiming(db.dialect.name), [{"entry": job_id, "message": key_part(id)} for id in ids])
 
 

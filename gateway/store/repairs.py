@@ -88,7 +88,7 @@ class Repairs:
 
 def _save(db: Connection, job_id: int, progress: Progress) -> None:
     db.execute(inbox.update().where(inbox.c.id == job_id, _HAS_WRITTEN).values(progress=codec.PROGRESS.dump(progress)))
-    note_shown(db, job_id, progress)
+    note_shown(db, job_id, progress.all_messages)
 
 
 def _latest_in_same_messages(rows: Sequence[AnyRow]) -> ShownReply | None:

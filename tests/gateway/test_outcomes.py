@@ -4,6 +4,7 @@ import asyncio
 
 from channels.errors import Forbidden
 from gateway import metrics, notices
+from gateway.store import inbox
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.gateway.desk import DM, ROOM, open_desk  # noqa: F401
@@ -83,3 +84,12 @@ async def test_a_cancelled_call_does_not_count_as_one_that_worked(open_desk):  #
     call.cancel()
     await asyncio.wait([call])
     assert (count("ok"), count("cancelled")) == (before[0], before[1] + 1)
+
+
+async def test_each_message_of_a_long_reply_is_stored_once(open_desk, model, monkeypatch):  # noqa: F811
+    desk, noted, note_shown = await open_desk(), [], inbox.note_shown
+    monkeypatch.setattr(inbox, "note_shown", lambda db, job, ids: noted.extend(ids) or note_shown(db, job, ids))
+    model.script = [Answer(["word " * 3000])]
+    await desk.ask("tell me all")
+    assert len(noted) == len(set(noted)) == len(desk.shown()) > 2
+    assert set(noted) <= {row["id"] for row in (await desk.tables())["messages"]}
