@@ -16,7 +16,8 @@ from pathlib import Path
 from tests.bench import samples
 from tests.bench.figures import Figure
 from tests.bench.history import BOT, fill
-from tests.daemon import DRAFTWIRE, Daemon, until
+from tests.bench.indexing import indexed
+from tests.daemon import DRAFTWIRE, Daemon
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.store.ageing import repeat_last_turn
@@ -81,7 +82,7 @@ async def _start(stack, turns):
     daemon = Daemon(home, config)
     await daemon.start(telegram)
     stack.push_async_callback(daemon.kill)
-    await until(lambda: "100 of 100 files are indexed" in daemon.log)
+    await indexed(home, 100)
     return daemon
 
 

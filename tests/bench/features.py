@@ -23,10 +23,10 @@ from gateway.readers.kinds import kind_of
 from gateway.readers.reading import ReadRequest
 from tests.bench import samples
 from tests.bench.figures import Figure
+from tests.bench.indexing import indexed
 from tests.bench.stopwatch import DELAY_S, Discord, Matrix, Slack, Teams, Telegram
 from tests.bench.tls import Tls
 from tests.channels.web.site import Site, Visitor, upload
-from tests.daemon import until
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.platform import Place
 from tests.fakes.speech import OGG, FakeSpeech
@@ -187,7 +187,7 @@ async def _start(stack, tries):
     site.env |= tls.env
     stack.push_async_callback(site.kill)
     await site.start()
-    await until(lambda: "100 of 100 files are indexed" in site.log)
+    await indexed(home / "data", 100)
     http = await stack.enter_async_context(aiohttp.ClientSession(raise_for_status=True))
     return Trial(site, model, tls, http, tries), tls, dict(zip(PLATFORMS, platforms, strict=True))
 

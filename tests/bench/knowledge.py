@@ -1,6 +1,5 @@
 """Indexing and searching 1,000 and 10,000 documents in a real daemon, beside bm25s in this process."""
 
-import asyncio
 import itertools
 import random
 import statistics
@@ -17,6 +16,7 @@ from gateway.knowledge.library import open_folder
 from gateway.knowledge.passages import passages_of
 from gateway.readers.readers import Readers
 from tests.bench.figures import Figure
+from tests.bench.indexing import indexed
 from tests.daemon import Daemon, until
 from tests.fakes.model import Answer, FakeModel
 from tests.fakes.platform import Place
@@ -59,21 +59,24 @@ async def in_daemon(home, queries, count):
         process, samples, beside = psutil.Process(daemon.process.pid), [], [0]
         own = process.cmdline()
 
-        def has(text):
+        def sample():
             samples.append(process.memory_info().rss / 2**20)
             with suppress(psutil.NoSuchProcess):
                 beside.append(
                     sum(child.memory_info().rss for child in process.children() if child.cmdline() != own) / 2**20
                 )
-            return text()
+
+        def is_answered():
+            sample()
+            return any("Done." in shown.text and not shown.buttons for shown in telegram.messages(Place(1)))
 
         def cpu_s():
             return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
 
         try:
             before_s = cpu_s()
-            while count and not has(lambda: f"{count:,} of {count:,} files are indexed" in daemon.log):
-                await asyncio.sleep(0.1)
+            if count:
+                await indexed(home, count, meanwhile=sample)
             spent_s = cpu_s() - before_s
             calls = [
                 ("knowledge_search", {"query": query}) if count else ("current_time", {}) for query in queries[:40]
@@ -82,11 +85,11 @@ async def in_daemon(home, queries, count):
                 Answer(["Done."])
             ]
             await telegram.say("Look it up.", Place(1, False), user=1)
-            await until(lambda: has(lambda: "reply finished" in daemon.log))
+            await until(is_answered)
             changed_at = time.monotonic()
             if count:
                 (home / "docs/new.md").write_text("A new rule.")
-                await until(lambda: f"{count + 1:,} files are indexed" in daemon.log)
+                await indexed(home, count + 1)
             found_s = time.monotonic() - changed_at
             is_loaded = any("tantivy" in each.path for each in process.memory_maps())
         finally:

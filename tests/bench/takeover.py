@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import random
+import re
 import signal
 import statistics
 import sys
@@ -16,7 +17,7 @@ from tests.conftest import PLATFORMS, fake_platform
 from tests.daemon import Daemon, until
 from tests.fakes.model import Answer, FakeModel, prose, words
 from tests.fakes.platform import WRITES, Place
-from tests.gateway.readiness import readiness
+from tests.gateway.readiness import metrics, readiness
 from tests.real.postgres import Postgres
 
 KILLS = 3
@@ -92,6 +93,10 @@ async def freeze(name, url, home, with_network):
             unfinished = any(shown.open or shown.buttons for shown in platform.messages(place))
             return not unfinished and words(platform.text(place)) == words(prose(WORDS))
 
+        async def has_finished():
+            counts = re.findall(r"^draftwire_replies_total\S+ (.+)", await metrics(other), re.MULTILINE)
+            return sum(map(float, counts)) >= FROZEN_REPLIES
+
         try:
             await owner.start(platform)
             await other.start()
@@ -104,7 +109,7 @@ async def freeze(name, url, home, with_network):
                 stall_writes(platform, woken)
                 await asyncio.sleep(0.2)
             owner.process.send_signal(signal.SIGSTOP)
-            await until(lambda: other.log.count('"reply finished"') >= FROZEN_REPLIES, 120)
+            await until(has_finished, 120)
             whole, writes_before = sum(map(is_whole, places)), len(platform.frames)
             owner.process.send_signal(signal.SIGCONT)
             woken.set()
