@@ -1,7 +1,8 @@
 """Starts `draftwire` commands cheaply, by forking them from one process that has already done the imports.
 
 Each is still a process of its own, which can be signalled, frozen and killed. This file is also the script of the
-forking process. That process reads one JSON request a line, answers each with one line, and ends with its input.
+forking process. Each connection to its socket brings one JSON request, and gets two lines back: the child's id at
+once, and its exit status when it has ended. The forking process ends with its own input.
 """
 
 import asyncio
@@ -11,7 +12,9 @@ import json
 import os
 import pkgutil
 import runpy
+import select
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -20,7 +23,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from channels.registry import installed_platforms
 from config.language.catalogue import SHIPPED, catalogue
@@ -34,18 +37,31 @@ PRELOADED = (
     "channels.broken", "encodings.idna", "encodings.utf_8_sig", "gateway.app.doctor",
 )  # fmt: skip
 """With the platforms' adapters and the providers' formats. None of them may start a thread when it is imported."""
+ADDRESS_VARIABLE = "TESTS_FORKER"
 
 
 class WarmProcess:
     """Offers what the tests use of `asyncio.subprocess.Process`."""
 
-    def __init__(self, pid):
-        self.pid, self._returncode = pid, None
+    def __init__(self, request):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(forker_address())
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            # A buffer would hide the second line from `select`.
+            self._answers = connection.makefile("rb", buffering=0)
+        self.pid = self._next_answer()
+        self._returncode = None
+
+    def _next_answer(self):
+        answer = self._answers.readline()
+        assert answer, "the process that forks daemons has ended; its traceback is on standard error"
+        return int(answer)
 
     @property
     def returncode(self):
-        if self._returncode is None:
-            self._returncode = _ask({"poll": self.pid})
+        if self._returncode is None and select.select([self._answers], [], [], 0)[0]:
+            self._returncode = self._next_answer()
+            self._answers.close()
         return self._returncode
 
     async def wait(self):
@@ -54,8 +70,9 @@ class WarmProcess:
         return self.returncode
 
     def send_signal(self, number):
-        if self._returncode is None:
-            os.kill(self.pid, number)
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)
@@ -83,27 +100,29 @@ def run_warm(*command, cwd=".", env=None):
 
 def _start(command, cwd, env, *outputs):
     request = {"command": list(map(str, command)), "env": env, "outputs": list(map(str, outputs))}
-    return WarmProcess(_ask(request | {"cwd": str(Path(cwd).absolute())}))
+    return WarmProcess(request | {"cwd": str(Path(cwd).absolute()), "niceness": os.nice(0)})
 
 
-_one_request_at_a_time = threading.Lock()
+def forker_address():
+    """Starts the forking process, unless this process or one of its ancestors has done so."""
+    with _starting:
+        if ADDRESS_VARIABLE not in os.environ:
+            os.environ[ADDRESS_VARIABLE] = _start_forker()
+    return os.environ[ADDRESS_VARIABLE]
 
 
-def _ask(request):
-    with _one_request_at_a_time:
-        forker = _forker()
-        print(json.dumps(request), file=forker.stdin, flush=True)
-        answer = forker.stdout.readline()
-    assert answer, "the process that forks daemons has ended; its traceback is on standard error"
-    return json.loads(answer)
+_starting = threading.Lock()
 
 
-@cache
-def _forker():
-    command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
-    forker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env={"PATH": os.environ["PATH"]})
+def _start_forker():
+    folder = TemporaryDirectory(prefix="draftwire-forker-")
+    atexit.register(folder.cleanup)
+    with socket.create_server(address := f"{folder.name}/socket", family=socket.AF_UNIX) as listener:
+        command = [sys.executable, "-P", __file__, str(listener.fileno())]
+        env = {"PATH": os.environ["PATH"]}
+        forker = subprocess.Popen(command, stdin=subprocess.PIPE, env=env, pass_fds=[listener.fileno()])
     atexit.register(forker.communicate)
-    return forker
+    return address
 
 
 def keep_catalogues():
@@ -148,32 +167,59 @@ def _fill_caches():
     keep_catalogues()
     for code in SHIPPED:
         catalogue(code)
+    _rehearse_start()
 
 
-def _serve():
+def _rehearse_start():
+    """Builds the command line's parser, and compiles the patterns of the YAML reader and of the server's routes."""
+    import typer.main
+
+    from config.loading.loader import load
+    from gateway.app.daemon import Daemon
+    from gateway.cli import app
+
+    # Typer would build the parser again at each call.
+    typer.main.get_command = cache(typer.main.get_command)
+    typer.main.get_command(app)
+    with TemporaryDirectory() as home:
+        path = Path(home, "draftwire.yaml")
+        path.write_text(json.dumps({"providers": {"main": {"model": "m"}}, "server": {"port": 1}}))
+        Daemon(load(path, installed_platforms()))
+
+
+def _serve(listener):
     """Returns a request in each child, and None in the forking process once its input has ended."""
-    running = set()
-    for line in sys.stdin:
-        request = json.loads(line)
-        if "poll" in request:
-            ended, status = os.waitpid(request["poll"], os.WNOHANG)
-            running.discard(ended)
-            answer = os.waitstatus_to_exitcode(status) if ended else None
-        else:
-            answer = os.fork()
-            if not answer:
+    running = {}
+    while sys.stdin not in (ready := select.select([listener, sys.stdin], [], [], 0.01)[0]):
+        if ready:
+            connection, _ = listener.accept()
+            with connection.makefile() as lines:
+                request = json.loads(lines.readline())
+            if not (pid := os.fork()):
+                for inherited in (listener, connection, *running.values()):
+                    inherited.close()
                 return request
-            running.add(answer)
-        print(json.dumps(answer), flush=True)
+            running[pid] = connection
+            _answer(connection, pid)
+        while running and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            pid, status = ended
+            with running.pop(pid) as connection:
+                _answer(connection, os.waitstatus_to_exitcode(status))
     for pid in running:
         os.kill(pid, signal.SIGKILL)
     return None
 
 
+def _answer(connection, number):
+    with suppress(ConnectionError):
+        connection.sendall(b"%d\n" % number)
+
+
 _exit_statuses = []
 
 
-def _become(command, cwd, env, outputs):
+def _become(command, cwd, env, outputs, niceness):
+    os.nice(max(0, niceness - os.nice(0)))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
@@ -200,5 +246,5 @@ def _leave_at_once():
 if __name__ == "__main__":
     atexit.register(_leave_at_once)
     _preload()
-    if request := _serve():
+    if request := _serve(socket.socket(fileno=int(sys.argv[1]))):
         _become(**request)
