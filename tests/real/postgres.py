@@ -1,16 +1,19 @@
 """A real PostgreSQL server, installed by `.ci/postgres`."""
 
+import asyncio
 import itertools
 import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import asyncpg
 import pytest
 
 from tests.daemon import free_port
+from tests.real.servers import started_once
 
 CACHE = Path(os.environ.get("DRAFTWIRE_TEST_CACHE") or Path.home() / ".cache" / "draftwire-tests") / "postgres"
 PASSWORD = "tests-own-password"
@@ -67,7 +70,17 @@ class Postgres:
         return self.url(name)
 
     def query(self, url, sql):
-        return self._run("psql", "--no-psqlrc", "--tuples-only", "--no-align", "-c", sql, url).splitlines()
+        """Gives the first column of each row. It blocks, so that callers need not await it."""
+
+        async def fetch():
+            connection = await asyncpg.connect(url)
+            try:
+                return [row[0] for row in await connection.fetch(sql)]
+            finally:
+                await connection.close()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, fetch()).result()
 
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments]
@@ -76,20 +89,13 @@ class Postgres:
         return done.stdout
 
 
-_SERVER = pytest.StashKey()
-
-
 @pytest.fixture(scope="session")
 def postgres(pytestconfig):
-    """One server for the whole process, though pytest calls this again for each module that imports it."""
     if not programs():
         give_up = pytest.fail if os.environ.get("DRAFTWIRE_REQUIRE_SERVERS") == "1" else pytest.skip
         give_up("PostgreSQL is not installed: run .ci/postgres")
-    if _SERVER not in pytestconfig.stash:
-        pytestconfig.add_cleanup((stack := ExitStack()).close)
-        # SCRAM is slow on purpose, and the tests connect thousands of times. `test_postgres_url.py` does use it.
-        pytestconfig.stash[_SERVER] = stack.enter_context(Postgres(auth="password"))
-    return pytestconfig.stash[_SERVER]
+    # SCRAM is slow on purpose, and the tests connect thousands of times. `test_postgres_url.py` does use it.
+    return started_once(pytestconfig, Postgres, "password")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import hmac
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 from uuid import uuid4
@@ -12,6 +13,7 @@ import aiohttp
 import pytest
 
 from tests.daemon import free_port, until
+from tests.real.servers import started_once
 
 SECRET = "test-only"
 CLIENT = "/_matrix/client/v3"
@@ -115,11 +117,16 @@ class Synapse:
 
 
 @pytest.fixture(scope="session")
-def synapse_process(tmp_path_factory):
+def synapse_process(pytestconfig, tmp_path_factory):
     cache = Path(os.environ.get("DRAFTWIRE_TEST_CACHE") or Path.home() / ".cache/draftwire-tests")
     if not (cache / "synapse/installed").exists():
         give_up = pytest.fail if os.environ.get("DRAFTWIRE_REQUIRE_SERVERS") == "1" else pytest.skip
         give_up("Synapse is not installed: run .ci/synapse")
+    return started_once(pytestconfig, _running, cache, tmp_path_factory)
+
+
+@contextmanager
+def _running(cache, tmp_path_factory):
     home, port = tmp_path_factory.mktemp("synapse"), free_port()
     listener = {"port": port, "bind_addresses": ["127.0.0.1"], "type": "http", "resources": [{"names": ["client"]}]}
     config = {
