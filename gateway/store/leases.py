@@ -27,12 +27,16 @@ BEAT_S = 0.5
 LEAVE_S = 0.5
 NOW = cast(func.extract("epoch", func.clock_timestamp()), Double)
 # A replica that freezes just after preparing a statement counts as active, so PostgreSQL's timeout for idle
-# transactions never frees its lock on the lease. This ends such sessions after the same time.
+# transactions never frees its locks. After the same time, this ends such a session if it holds up a claim or any other
+# transaction. A claim skips a locked lease, and so is never seen to wait.
 _END_FROZEN_SESSIONS = text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND state = 'active' AND wait_event = 'ClientRead'
       AND state_change < clock_timestamp() - interval '3 seconds'
-      AND pid IN (SELECT pid FROM pg_locks WHERE relation = CAST('leases' AS regclass))
+      AND pid IN (
+        SELECT pid FROM pg_locks WHERE relation = CAST('leases' AS regclass)
+        UNION ALL SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks WHERE NOT granted
+      )
 """)
 
 
@@ -102,6 +106,7 @@ class Leases:
 
     def _beat(self, db: Connection) -> _Beat:
         began_at, wanted, held = time.monotonic(), sorted(self._wanted), self._held()
+        db.execute(_END_FROZEN_SESSIONS)
         mine = leases.c.holder == self._replica
         me = {"id": self._replica, "bots": json.dumps(wanted), "expires_at": NOW + LEASE_S}
         # The status page of a replica that stands by must show that the owner is down.
@@ -129,7 +134,6 @@ class Leases:
         return _Beat(began_at, epochs, surplus, set().union(*others.values()))
 
     def _claim(self, db: Connection, bot: str) -> dict[str, int]:
-        db.execute(_END_FROZEN_SESSIONS)
         first = {"bot": bot, "holder": "", "epoch": 0, "expires_at": 0}
         db.execute(insert_new(db, leases), first)
         # FOR UPDATE conflicts with the lock that each of the old owner's transactions holds; a renewal does not.

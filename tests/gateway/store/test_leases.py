@@ -117,3 +117,17 @@ async def test_a_replica_that_froze_in_the_middle_of_a_statement_is_taken_over(r
         await until(lambda: second.held, 15)
     finally:
         frozen.terminate()
+
+
+async def test_a_replica_that_froze_in_the_middle_of_a_statement_keeps_no_other_lock_either(replica, postgres_url):
+    """Usage and incoming messages are stored without a look at the lease."""
+    owner = await replica("a")
+    await until(lambda: owner.held)
+    frozen = await asyncpg.connect(postgres_url)
+    try:
+        await frozen.execute("BEGIN; LOCK TABLE conversations")
+        await frozen.prepare("SELECT 1")
+        async with asyncio.timeout(15):
+            await owner.database.run(lambda db: db.exec_driver_sql("SELECT count(*) FROM conversations"))
+    finally:
+        frozen.terminate()
