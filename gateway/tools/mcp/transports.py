@@ -3,9 +3,11 @@
 import errno
 import os
 import shutil
+import ssl
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -97,7 +99,13 @@ async def _end(process: Process) -> None:
 def http_client(settings: McpServerSettings, auth: httpx2.Auth | None) -> httpx2.AsyncClient:
     headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
     # No read timeout: the gate limits a call, and a stream of notifications may be silent for days.
-    return httpx2.AsyncClient(headers=headers, auth=auth, timeout=httpx2.Timeout(30, read=None))
+    return httpx2.AsyncClient(headers=headers, auth=auth, timeout=httpx2.Timeout(30, read=None), verify=_tls_context())
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Shared by all clients, because reading the system's certificates holds up the event loop each time."""
+    return httpx2.create_ssl_context()
 
 
 @asynccontextmanager
