@@ -12,7 +12,8 @@ import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import aiohttp
 from discord.http import HTTPClient, Route
@@ -26,10 +27,12 @@ MESSAGES = "/channels/{channel_id}/messages"
 TakeSlot = Callable[[], AbstractAsyncContextManager[object]]
 
 
-class _Call(NamedTuple):
+@dataclass(slots=True)
+class _Call:
     answer: asyncio.Future[Any]
     scope: str
     may_retry: bool
+    has_landed: bool = False
 
 
 _current: ContextVar[_Call] = ContextVar("discord_call")
@@ -56,7 +59,9 @@ class RestApi:
         try:
             return await call.answer
         except asyncio.CancelledError:
-            task.cancel()
+            # After the answer the SDK frees the call's place in its bucket. Cut short there, it stalls the next call.
+            if not call.has_landed:
+                task.cancel()
             raise
 
     async def request(self, route: Route, **options: Any) -> Any:
@@ -104,13 +109,15 @@ def _fail(call: _Call, error: Exception) -> None:
 
 async def _on_response(_: aiohttp.ClientSession, __: object, trace: aiohttp.TraceRequestEndParams) -> None:
     call, response = _current.get(None), trace.response
-    if call is None or call.answer.done():
+    if call is None:
         return
     body = await response.read()
+    call.has_landed = response.ok
+    if call.answer.done():
+        return
     data = parse(body) if body and response.content_type == "application/json" else None
     if response.ok and (data is not None or not body):
-        if not call.answer.done():
-            call.answer.set_result(data)
+        call.answer.set_result(data)
     elif not call.may_retry and (response.status == 429 or response.status >= 500):
         error = _transient_error(response, data, call.scope)
         _fail(call, error)

@@ -116,6 +116,25 @@ async def test_a_call_that_is_given_up_does_not_block_the_next(bot, platform):
     assert platform.text() == "new"
 
 
+async def test_a_write_that_is_given_up_as_its_answer_arrives_does_not_stall_the_next(bot, platform):
+    async def give_up(editing, edits, turns):
+        while platform.count(op="edit") == edits:
+            await asyncio.sleep(0)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        editing.cancel()
+
+    platform.metered = False
+    route = await bot.route()
+    sent = await bot.channel.send(route, words("draft"), "nonce")
+    async with asyncio.timeout(20):
+        for turns in range(12):
+            editing = asyncio.create_task(bot.channel.edit(route, sent, words(f"draft {turns}")))
+            await give_up(editing, platform.count(op="edit"), turns)
+        await bot.channel.edit(route, sent, words("final"))
+    assert platform.text() == "final"
+
+
 async def test_a_read_given_up_in_a_global_429_does_not_block_later_calls(bot, platform):
     route = await bot.route()
     platform.fail("history", "global:0.3")
