@@ -226,7 +226,7 @@ async def test_an_empty_token_is_rejected_live(start):
 
 async def test_the_status_page_needs_no_web_channel_and_names_a_fault(tmp_path, model):
     token = "syt_a_secret_0123456789"
-    site = Site(tmp_path, {"channels": {"matrix": {"homeserver": model.url, "access_token": token}}})
+    site = Site(tmp_path, {"channels": {"matrix": {"homeserver": model.url, "access_token": token}}}, warm=True)
     try:
         await site.start()
         assert (await get(site, "/")).headers["Location"] == "./status"

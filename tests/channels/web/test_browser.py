@@ -48,7 +48,7 @@ async def shown_words(page):
 
 async def test_with_no_model_the_tour_streams_and_fits_a_phone(tmp_path, page):
     agents = {"default": {"provider": "tour", "tools": ["current_time"]}}
-    site, fetched = Site(tmp_path, {"channels": {"web": {}}, "agents": agents}), []
+    site, fetched = Site(tmp_path, {"channels": {"web": {}}, "agents": agents}, warm=True), []
     page.on("request", lambda request: fetched.append(request.url))
     await page.set_viewport_size({"width": 320, "height": 600})
     try:
