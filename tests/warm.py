@@ -1,7 +1,7 @@
 """Starts `draftwire` commands cheaply, by forking them from one process that has already done the imports.
 
 Each is still a process of its own, which can be signalled, frozen and killed. This file is also the script of the
-forking process. Each connection to its socket brings one JSON request, and gets two lines back: the child's id at
+forking process. Each connection to its socket brings one JSON request, and gets two numbers back: the child's id at
 once, and its exit status when it has ended. The forking process ends with its own input.
 """
 
@@ -9,12 +9,14 @@ import asyncio
 import atexit
 import gc
 import json
+import linecache
 import os
 import pkgutil
 import runpy
 import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -38,30 +40,31 @@ PRELOADED = (
 )  # fmt: skip
 """With the platforms' adapters and the providers' formats. None of them may start a thread when it is imported."""
 ADDRESS_VARIABLE = "TESTS_FORKER"
+ANSWER = struct.Struct("i")
 
 
 class WarmProcess:
     """Offers what the tests use of `asyncio.subprocess.Process`."""
 
     def __init__(self, request):
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(forker_address())
-            connection.sendall(json.dumps(request).encode() + b"\n")
-            # A buffer would hide the second line from `select`.
-            self._answers = connection.makefile("rb", buffering=0)
+        self._forker = socket.socket(socket.AF_UNIX)
+        self._forker.connect(forker_address())
+        self._forker.sendall(json.dumps(request).encode() + b"\n")
         self.pid = self._next_answer()
+        self._forker.setblocking(False)
         self._returncode = None
 
     def _next_answer(self):
-        answer = self._answers.readline()
+        answer = self._forker.recv(ANSWER.size)
         assert answer, "the process that forks daemons has ended; its traceback is on standard error"
-        return int(answer)
+        return ANSWER.unpack(answer)[0]
 
     @property
     def returncode(self):
-        if self._returncode is None and select.select([self._answers], [], [], 0)[0]:
-            self._returncode = self._next_answer()
-            self._answers.close()
+        if self._returncode is None:
+            with suppress(BlockingIOError):
+                self._returncode = self._next_answer()
+                self._forker.close()
         return self._returncode
 
     async def wait(self):
@@ -139,6 +142,8 @@ def _preload():
     for platform in installed_platforms().values():
         platform.load_adapter()
     _fill_caches()
+    # A daemon does this once it has started, which would copy each page that holds such text.
+    linecache.clearcache()
     # Otherwise each child's first collection would touch, and so copy, every page of memory.
     gc.freeze()
     gc.enable()
@@ -212,7 +217,7 @@ def _serve(listener):
 
 def _answer(connection, number):
     with suppress(ConnectionError):
-        connection.sendall(b"%d\n" % number)
+        connection.sendall(ANSWER.pack(number))
 
 
 _exit_statuses = []
