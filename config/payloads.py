@@ -13,7 +13,7 @@ MAX_DEPTH = 100
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|[^"\[\]{}]++', re.S)
 
 
-def parse(raw: str | bytes) -> Any:
+def parse(raw: str | bytes | bytearray) -> Any:
     """Raises `ValueError` only for what is not JSON.
 
     orjson refuses a whole document for half of a surrogate pair, an enormous number or very deep nesting.

@@ -2,14 +2,16 @@
 
 The budget has parts, because work that holds memory often waits for more: a long text for its files, and a file for a
 worker. Work takes the parts in the order in which `MemoryBudget` lists them, so no two holders wait for each other.
+The parts count only what is foreseen, so large work also heeds how much memory the daemon really takes.
 """
 
 import asyncio
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 
-from gateway.freed_memory import Sweeper
+from gateway.freed_memory import Sweeper, resident_bytes
 
 MB = 1_000_000
 TOTAL_BYTES = 512 * MB
@@ -21,6 +23,13 @@ WORKER_BYTES = 270 * MB
 LARGEST_RESULT_BYTES = 100 * MB
 """The largest holds of transfers and of files together."""
 LARGE_PARSE_BYTES = 24 * MB
+LEAST_ARRIVING_BYTES = 24 * MB
+"""So that long replies still go side by side in a daemon that the owner's own tools have made large."""
+MARGIN_BYTES = 80 * MB
+"""With less than this left of the whole, a long reply that finds no room is refused."""
+CROWDED_PAUSE_S = 0.1
+CROWDED_TRIES = 300
+"""The other holders may never end, so after these a hold goes by its own part alone."""
 LONG_TEXT_BYTES = 20_000
 """A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
 TEXT_COPIES = 4
@@ -30,11 +39,19 @@ TEXT_COPIES = 4
 class ByteBudget:
     """Bytes that people share. Those who wait take turns, and nobody's second hold may take them past half."""
 
-    def __init__(self, limit: int, *, reserve: int = 0, on_end: Callable[[int], None] = lambda size: None) -> None:
+    def __init__(
+        self,
+        limit: int,
+        *,
+        reserve: int = 0,
+        is_crowded: Callable[[int], bool] = lambda size: False,
+        on_end: Callable[[int], None] = lambda size: None,
+    ) -> None:
         """The `reserve` is kept for holds of up to a quarter of it, so that small work never waits for large."""
         self.largest = limit - reserve
         self._limit = limit
         self._small = reserve // 4
+        self._is_crowded = is_crowded
         self._on_end = on_end
         self._total = 0
         self._in_large_holds = 0
@@ -46,6 +63,16 @@ class ByteBudget:
     async def hold(self, size: int, person: str) -> AsyncIterator[None]:
         """More than there is counts as all of it, so the caller's own limits must bound `size`."""
         size = min(size, self.largest)
+        for tries_left in reversed(range(CROWDED_TRIES)):
+            async with self._turn(size, person):
+                if size <= self._small or not tries_left or not self._is_crowded(size):
+                    yield
+                    return
+            # It steps out of the line, since those whose end would make room may be waiting behind it.
+            await asyncio.sleep(CROWDED_PAUSE_S)
+
+    @asynccontextmanager
+    async def _turn(self, size: int, person: str) -> AsyncIterator[None]:
         granted = asyncio.Event()
         if size:
             queue = self._waiting.setdefault(person, deque())
@@ -104,15 +131,21 @@ class ByteBudget:
 
 class MemoryBudget:
     def __init__(self) -> None:
-        sweeper = Sweeper(lambda: self.transfers.held + self.texts.held + self.files.held)
-        self.transfers = ByteBudget(TRANSFER_BYTES, reserve=4 * MB, on_end=sweeper.after_share)
+        part = partial(ByteBudget, is_crowded=self._is_crowded, on_end=self.after_share)
+        self.transfers = part(TRANSFER_BYTES, reserve=4 * MB)
         """Bytes on their way over a connection that may be slow. The largest upload fits beside a slow browser's."""
-        self.texts = ByteBudget(TEXT_BYTES, reserve=4 * MB, on_end=sweeper.after_share)
+        self.texts = part(TEXT_BYTES, reserve=4 * MB)
         """The long texts of running jobs."""
-        self.files = ByteBudget(FILE_BYTES, reserve=12 * MB, on_end=sweeper.after_share)
+        self.files = part(FILE_BYTES, reserve=12 * MB)
         """Files that are being read or sent, the results of tools, and what is parsed from a body."""
-        self.workers = ByteBudget(WORKER_BYTES)
+        self.workers = part(WORKER_BYTES, is_crowded=partial(self._is_crowded, is_for_worker=True))
         """The processes that parse files."""
+        self.arriving = 0
+        """What the growing shares hold. They have no part of their own."""
+        self.has_share_ahead = False
+        self._sweeper = Sweeper(self._held_in_daemon)
+        self.released = asyncio.Event()
+        """Wakes those who wait each time that a share ends."""
 
     def parsing(self, size: int, person: str) -> AbstractAsyncContextManager[None]:
         """Held inside a share of the files' part, while that is parsed in the daemon. No file may be read meanwhile.
@@ -127,3 +160,47 @@ class MemoryBudget:
         """A tool's result may be more than the files' part allows. The rest is then taken from that of transfers."""
         async with self.transfers.hold(max(0, size - self.files.largest), person), self.files.hold(size, person):
             yield
+
+    @property
+    def room_for_arriving(self) -> int:
+        """What neither the daemon nor the workers are using. One worker's place is always left to them."""
+        return max(LEAST_ARRIVING_BYTES, TOTAL_BYTES - self._resident() - max(self.workers.held, WORKER_BYTES // 2))
+
+    @property
+    def is_nearly_spent(self) -> bool:
+        """A daemon that is past the limit has evidently been given more memory, for the owner's own tools."""
+        return TOTAL_BYTES - MARGIN_BYTES < self._resident() <= TOTAL_BYTES
+
+    def _is_crowded(self, size: int, *, is_for_worker: bool = False) -> bool:
+        """Whether a hold that its part has granted would take the whole past its limit, and waiting could help.
+
+        The daemon may take more than the parts leave it: libraries such as MCP's add to its code, and Python cannot
+        return every page that it has used.
+        """
+        resident = self._resident()
+        # Transfers are slow to fill their shares.
+        to_come = self.workers.held + (self.transfers.held if is_for_worker else size)
+        other_workers = self.workers.held - (size if is_for_worker else 0)
+        could_fit = resident - self._held_in_daemon() + (0 if other_workers else size) <= TOTAL_BYTES
+        return could_fit and resident + to_come > TOTAL_BYTES
+
+    def after_share(self, size: int) -> None:
+        # It comes first, so that those who wake find the memory freed.
+        self._sweeper.after_share(size)
+        self.released.set()
+        self.released.clear()
+
+    def after_turn(self) -> None:
+        """Ended turns stay in memory as reference cycles, each with its whole history."""
+        self._sweep_if_large()
+
+    def _resident(self) -> int:
+        self._sweep_if_large()
+        return resident_bytes()
+
+    def _sweep_if_large(self) -> None:
+        if resident_bytes() > TOTAL_BYTES - WORKER_BYTES:
+            self._sweeper.sweep_if_due()
+
+    def _held_in_daemon(self) -> int:
+        return self.transfers.held + self.texts.held + self.files.held + self.arriving

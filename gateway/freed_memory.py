@@ -5,6 +5,7 @@ import ctypes
 import gc
 import mmap
 import platform
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,8 @@ from pathlib import Path
 LARGE_BYTES = 1_000_000
 LEFTOVER_BYTES = 8_000_000
 """How much may be left over from ended shares before it is swept."""
+PAUSE_FACTOR = 20
+"""A process that stays large is swept again after so many times as long as its last sweep took."""
 _STATM = Path("/proc/self/statm")
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -37,6 +40,11 @@ def sweep() -> None:
         glibc.malloc_trim(0)
 
 
+def resident_bytes() -> int:
+    """Only Linux tells the memory of a process this cheaply. Elsewhere it is 0, and the shares alone decide."""
+    return int(_STATM.read_text().split()[1]) * mmap.PAGESIZE if _STATM.exists() else 0
+
+
 class Sweeper:
     """Sweeps when the process has grown by more than its shares explain. A sweep holds up the event loop briefly."""
 
@@ -44,6 +52,11 @@ class Sweeper:
         self._held = held
         self._least = 0
         """Since the last sweep."""
+        self._due_at = 0.0
+
+    def sweep_if_due(self) -> None:
+        if time.monotonic() >= self._due_at:
+            self._sweep()
 
     def after_share(self, size: int) -> None:
         if size >= LARGE_BYTES:
@@ -54,13 +67,16 @@ class Sweeper:
         unexplained = self._unexplained()
         self._least = min(self._least, unexplained)
         if unexplained > self._least + LEFTOVER_BYTES:
-            sweep()
-            self._least = self._unexplained()
+            self._sweep()
+
+    def _sweep(self) -> None:
+        began_at = time.monotonic()
+        sweep()
+        self._least = self._unexplained()
+        self._due_at = time.monotonic() + PAUSE_FACTOR * (time.monotonic() - began_at)
 
     def _unexplained(self) -> int:
-        """Only Linux tells the memory of a process this cheaply. Elsewhere the shares alone decide."""
-        _, resident, shared, *_ = map(int, _STATM.read_text().split()) if _STATM.exists() else (0, 0, 0)
-        return (resident - shared) * mmap.PAGESIZE - self._held()
+        return resident_bytes() - self._held()
 
 
 @cache

@@ -12,6 +12,7 @@ import orjson
 from config.payloads import Json
 from providers.errors import ProviderError
 from providers.events import Checkpoint, EventType, StreamEvent, with_text
+from providers.footprint import DATA_COPIES, TextFootprint
 from providers.messages import (
     AssistantMessage,
     Block,
@@ -27,9 +28,12 @@ from providers.messages import (
 
 MAX_REPLY_CHARS = 2_000_000
 MAX_REPLY_CHARS_WITH_FILES = 16_000_000
+MAX_FOOTPRINT_BYTES = 135_000_000
 MAX_BLOCKS = 5_000
 MAX_CITATIONS = 100
 MAX_TOKENS = 10**9
+MAX_PIECES = 500
+"""A delta of a few characters takes ten times their size, so this many are joined."""
 _TEXT_FIELDS = ("id", "call_id", "name", "data")
 _WEB_ADDRESS = re.compile(r"https?://\S{1,2000}", re.I)
 
@@ -57,7 +61,9 @@ class MessageBuilder:
         self._arguments: dict[int, list[str]] = {}
         self._call_ids: set[str] = set()
         self._citations: dict[str, Citation] = {}
-        self._size = 0
+        self._text = TextFootprint()
+        self._data_bytes = 0
+        """Of the images in base64, and of what the provider's own tools gave."""
         self._max_size = MAX_REPLY_CHARS
         self._emit("start")
 
@@ -75,6 +81,10 @@ class MessageBuilder:
     @property
     def usage(self) -> Usage | None:
         return self._state.usage
+
+    @property
+    def footprint(self) -> int:
+        return self._text.size + DATA_COPIES * self._data_bytes
 
     def text(self, delta: str) -> None:
         if delta:
@@ -125,7 +135,10 @@ class MessageBuilder:
         if arguments:
             delta = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
             self._count(delta)
-            self._arguments[index].append(delta)
+            pieces = self._arguments[index]
+            if len(pieces) == MAX_PIECES:
+                pieces[:] = ["".join(pieces)]
+            pieces.append(delta)
             self.events.append(StreamEvent("toolcall_delta", index, delta, self._state, len(self._pieces)))
 
     def end_call(self, index: int) -> None:
@@ -150,8 +163,10 @@ class MessageBuilder:
                 self.call_arguments(index, block.malformed_arguments or block.arguments)
                 self.end_call(index)
             case ImageContent():
+                self._count_data(len(block.data))
                 self._append(block)
             case ServerToolCall() | ServerToolResult():
+                self._count_data(len(str(block.native)))
                 self._append(block)
                 self._emit(block.type, self._last, block)
         self.end()
@@ -195,19 +210,33 @@ class MessageBuilder:
         if self.merges_deltas and self.events and (waiting := self.events[-1]).type == event:
             waiting.delta = self._pieces[-1] = waiting.delta + delta
         else:
+            if len(self._pieces) == MAX_PIECES:
+                # Earlier events still count their way into the old list.
+                self._pieces = ["".join(self._pieces)]
+                self._state = self._state._replace(pieces=self._pieces)
             self._pieces.append(delta)
             self.events.append(StreamEvent(event, self._last, delta, self._state, len(self._pieces)))
 
     def _count(self, delta: str) -> None:
         if delta.__class__ is not str:
             raise TypeError("a delta is not text")
-        self._size += len(delta)
-        if self._size <= self._max_size:
+        self._text.add(delta)
+        if self._text.chars <= MAX_REPLY_CHARS:
             return
-        if ";base64," in self.message.text + delta:  # One picture written as a `data:` address can be this long.
+        self._check_footprint()
+        # One picture written as a `data:` address can be this long.
+        if self._max_size == MAX_REPLY_CHARS and ";base64," in self.message.text + delta:
             self._max_size = MAX_REPLY_CHARS_WITH_FILES
-        if self._size > self._max_size:
+        if self._text.chars > self._max_size:
             raise ProviderError("too_large", f"The reply is longer than {self._max_size:,} characters")
+
+    def _count_data(self, size: int) -> None:
+        self._data_bytes += size
+        self._check_footprint()
+
+    def _check_footprint(self) -> None:
+        if self.footprint > MAX_FOOTPRINT_BYTES:
+            raise ProviderError("too_large", f"The reply would take over {MAX_FOOTPRINT_BYTES // 10**6} MB of memory")
 
     def _append(self, block: Block) -> None:
         self.end()

@@ -81,6 +81,12 @@ def no_known_secrets(monkeypatch):
     monkeypatch.setattr("config.redaction._known", [])
 
 
+@pytest.fixture(autouse=True)
+def small_process(monkeypatch):
+    """The memory budget heeds the size of its process, and that of the tests says nothing about a daemon."""
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 0)
+
+
 @pytest.fixture
 async def model():
     async with FakeModel() as server:

@@ -18,6 +18,7 @@ from gateway.tools.gate import Gate, error_result
 from gateway.tools.tool import Tool
 from providers.base import Provider
 from providers.builder import BeginRest
+from providers.http.room import MakeRoom, making_room
 from providers.messages import AssistantMessage, Message, TextContent, ToolCall, ToolResultMessage, UserMessage
 
 CUT_SHORT = {"length": "reached the token limit", "error": "failed", "aborted": "was aborted"}
@@ -51,6 +52,7 @@ class Agent:
         context: ToolContext | None = None,
         prepare: Callable[[list[Message]], Awaitable[list[Message]]] | None = None,
         begin_rest: BeginRest | None = None,
+        make_room: MakeRoom | None = None,
         has_follow_up: Callable[[], bool] = lambda: False,
         source: ToolSource | None = None,
     ) -> None:
@@ -60,6 +62,7 @@ class Agent:
         """
         self._prepare = prepare
         self._begin_rest = begin_rest
+        self._make_room = make_room
         self._has_follow_up = has_follow_up
         self.messages = list(messages)
         self._providers = [provider, *fallback]
@@ -145,7 +148,8 @@ class Agent:
             self._use(self._source.tools)
         specs = [tool.spec for tool in self._tools.values()]
         messages = await self._prepare(list(self.messages)) if self._prepare else list(self.messages)
-        message = await ModelCall(run, messages, self._system_prompt, specs, self._begin_rest).get(self._providers)
+        with making_room(self._make_room):
+            message = await ModelCall(run, messages, self._system_prompt, specs, self._begin_rest).get(self._providers)
         self.messages.append(message)
         await run.emit(MessageEnd(message))
         if not message.tool_calls:

@@ -1,7 +1,7 @@
 """Gives each turn of one bot the backend that its agent names."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 
 from gateway import access
@@ -11,6 +11,7 @@ from gateway.backends.outside.backend import OutsideBackend
 from gateway.backends.outside.call import SessionClient
 from gateway.backends.summaries import Summaries
 from gateway.byte_budget import ByteBudget
+from gateway.growing_share import GrowingShare
 from gateway.job import Job, Question
 from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
@@ -45,11 +46,23 @@ class Backends:
 
     @asynccontextmanager
     async def open(self, job: Question, settings: TurnSettings, conversation: Conversation) -> AsyncIterator[Backend]:
+        memory = self._readers.memory
+        async with (
+            aclosing(GrowingShare(memory, job.author.id)) as share,
+            self._open(job, settings, conversation, share) as backend,
+        ):
+            yield backend
+        memory.after_turn()
+
+    @asynccontextmanager
+    async def _open(
+        self, job: Question, settings: TurnSettings, conversation: Conversation, share: GrowingShare
+    ) -> AsyncIterator[Backend]:
         if settings.agent.is_outside:
             async with self._clients.agent(settings) as client:
                 has_models = isinstance(client, SessionClient)
                 model = await chosen_model(self._store, job, settings, conversation) if has_models else ""
-                backend = OutsideBackend(client, self._bytes, self._tasks, model)
+                backend = OutsideBackend(client, self._bytes, share, self._tasks, model)
                 try:
                     yield backend
                 finally:
@@ -60,7 +73,7 @@ class Backends:
         chosen, _ = await providers_for(self._store, job, settings, conversation)
         with self._clients.providers(settings, dict.fromkeys([chosen, *settings.agent.fallback])) as providers:
             yield ModelBackend(
-                settings, providers, self._toolbox, self._library, self._readers, self._bytes, self.summaries
+                settings, providers, self._toolbox, self._library, self._readers, self._bytes, share, self.summaries
             )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -10,6 +11,7 @@ from config.schema.providers import ProviderSettings
 from config.schema.root import Settings
 from gateway.backends.outside.call import AgentClient
 from gateway.backends.pool import Pool
+from gateway.byte_budget import MemoryBudget
 from gateway.settings import TurnSettings
 from gateway.tasks import in_thread
 from providers.base import Provider
@@ -21,9 +23,9 @@ _protocols: dict[str, ModuleType] = {}
 
 
 class Clients:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, memory: MemoryBudget) -> None:
         self._providers = Pool(_create_provider, settings.providers)
-        self._agents = Pool(_create_agent, settings.agents)
+        self._agents = Pool(partial(_create_agent, memory), settings.agents)
         self.reconfigure(settings)
 
     @contextmanager
@@ -59,7 +61,7 @@ class Clients:
 async def create_client(name: str, settings: AgentSettings) -> AgentClient:
     """Starts nothing and connects to nothing yet."""
     await _import_protocol(settings)
-    return _create_agent(name, settings)
+    return _create_agent(MemoryBudget(), name, settings)
 
 
 async def _import_protocol(settings: AgentSettings) -> None:
@@ -68,8 +70,8 @@ async def _import_protocol(settings: AgentSettings) -> None:
         _protocols[settings.type] = await in_thread(import_module, f"gateway.backends.outside.{settings.type}.client")
 
 
-def _create_agent(name: str, settings: AgentSettings) -> AgentClient:
-    client: AgentClient = _protocols[settings.type].Client(name, settings)
+def _create_agent(memory: MemoryBudget, name: str, settings: AgentSettings) -> AgentClient:
+    client: AgentClient = _protocols[settings.type].Client(name, settings, memory)
     return client
 
 

@@ -22,6 +22,7 @@ from gateway.agent.events import (
 from gateway.backends.personal_tools import PersonalTools
 from gateway.backends.summaries import Summaries
 from gateway.byte_budget import ByteBudget
+from gateway.growing_share import GrowingShare
 from gateway.knowledge.labels import hits_in
 from gateway.knowledge.library import Library
 from gateway.readers.readers import Readers
@@ -41,6 +42,7 @@ from gateway.turn.recorder import Recorder
 from gateway.usage.estimates import BYTES_PER_TOKEN, estimate_tokens
 from gateway.usage.meter import AgentMeter
 from providers.base import Provider
+from providers.footprint import TextFootprint
 from providers.http.body import stored_image
 from providers.messages import AssistantMessage, ImageContent, Message, TextContent
 
@@ -58,6 +60,7 @@ class ModelBackend:
         library: Library,
         readers: Readers,
         bytes_in_flight: ByteBudget,
+        share: GrowingShare,
         summaries: Summaries,
     ) -> None:
         """The first of `providers` answers, and the others are its fallbacks."""
@@ -68,6 +71,8 @@ class ModelBackend:
         self._library = library
         self._readers = readers
         self._bytes = bytes_in_flight
+        self._share = share
+        self._written = TextFootprint()
         self._summaries = summaries
         model = settings.providers.get(providers[0].name, _TOUR)
         self.streams = self._providers[0].supports_streaming
@@ -179,6 +184,7 @@ class ModelBackend:
             context=context,
             begin_rest=context.begin_rest,
             prepare=lambda _: self._with_images(context, items_to_send()),
+            make_room=self._share.grow,
             has_follow_up=context.has_follow_up,
         )
 
@@ -189,9 +195,19 @@ class ModelBackend:
                 names = (each.name for each in source.tools)
                 tool = result.tool_name if result.tool_name in names else "unknown"
                 metrics.TOOL_CALLS.labels(context.channel, tool, "error" if result.is_error else "ok").inc()
-            if settings.knowledge and isinstance(event, MessageEnd) and not event.discarded:
-                return _emit_with_sources(event.message, recorder.messages, context.settings, emit)
+            if isinstance(event, MessageEnd) and isinstance(event.message, AssistantMessage):
+                return end_message(event.message, event.discarded)
             return emit(event)
+
+        async def end_message(message: AssistantMessage, discarded: bool) -> None:
+            if settings.knowledge and not discarded:
+                message = await _with_sources(message, recorder.messages, context.settings)
+            if stored := emit(MessageEnd(message, discarded)):
+                await stored
+            # Its files are in the store now, and the recorder has what is left of it.
+            if recorder.last and not discarded:
+                self._written.add(_words_of(recorder.last))
+            await self._share.keep(self._written.size)
 
         def estimate_prompt() -> int:
             items = (*earlier, *recorder.record.items.values())
@@ -248,12 +264,15 @@ class ModelBackend:
             yield content
 
 
-async def _emit_with_sources(message: Message, turn: list[Message], settings: TurnSettings, emit: Emit) -> None:
+async def _with_sources(message: AssistantMessage, turn: list[Message], settings: TurnSettings) -> AssistantMessage:
     """The last answer of a turn cites the documents on which it draws."""
     from gateway.knowledge.sources import sources_of
 
-    if isinstance(message, AssistantMessage) and not message.tool_calls and any(any(hits_in(each)) for each in turn):
+    if not message.tool_calls and any(any(hits_in(each)) for each in turn):
         sources = await in_thread(sources_of, message.text, turn, settings.knowledge)
         message = replace(message, citations=(*message.citations, *sources))
-    if stored := emit(MessageEnd(message)):
-        await stored
+    return message
+
+
+def _words_of(message: AssistantMessage) -> str:
+    return "".join([message.text, message.reasoning, *(str(call.arguments) for call in message.tool_calls)])

@@ -29,9 +29,9 @@ class Services:
         self.ledger = Ledger(self.database, lambda: self.settings, self.cpu)
         self.credentials = Credentials(self.database, settings.storage.secret_text)
         self.toolbox = Toolbox(settings.tools, self.credentials)
-        self.clients = Clients(settings)
         self.reasoning_habits = ReasoningHabits()
         self.memory = MemoryBudget()
+        self.clients = Clients(settings, self.memory)
         self.readers = Readers(lambda: self.settings, self.memory)
         self.library = Library(self.readers)
 

@@ -21,6 +21,7 @@ from gateway.agent.events import (
 from gateway.delivery.checklist import PlanStep, checklist
 from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import Filtered, ReasoningHabits, filter_reasoning, filter_text, source_list
+from providers.builder import MAX_PIECES
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
 
@@ -66,8 +67,15 @@ def _joined(deltas: list[str]) -> str:
     return deltas[0] if deltas else ""
 
 
+def _extend(deltas: list[str], delta: str) -> None:
+    deltas.append(delta)
+    # Drafts join them too, but not every reply has drafts, and few show their reasoning.
+    if len(deltas) > MAX_PIECES:
+        _joined(deltas)
+
+
 class Reply:
-    """Adding to it is O(1). All filtering and rendering waits until a writer asks for `segments`."""
+    """Adding to it is cheap. All filtering and rendering waits until a writer asks for `segments`."""
 
     def __init__(self, display: Display, buttons: tuple[Button, ...] = ()) -> None:
         self.buttons = buttons
@@ -225,13 +233,13 @@ class Reply:
             awaits_closing = self._display.habits.begins_in_reasoning(event.partial.origin)
             self._attempt.append(_Passage(awaits_closing=awaits_closing))
         if event.type == "text_delta":
-            self._attempt[-1].text.append(event.delta)
+            _extend(self._attempt[-1].text, event.delta)
             first_words = not self._has_text
             self._has_text = self.writing = True
             self._thinking = False
             self.watcher(first_words)
         elif event.type in ("thinking_start", "thinking_delta"):
-            self._attempt[-1].reasoning.append(event.delta or "")
+            _extend(self._attempt[-1].reasoning, event.delta or "")
             changed = self._display.show_reasoning == "full" or not self._thinking
             self.writing = False
             self._thinking = True

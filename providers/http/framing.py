@@ -39,6 +39,10 @@ class JsonLines:
         self._after_cr = False
         self._first_half = ""
 
+    @property
+    def unfinished_bytes(self) -> int:
+        return len(self._rest)
+
     def feed(self, chunk: bytes) -> Iterator[Any]:
         return (self._parse(line) for line in self._lines(chunk) if line.strip())
 
@@ -79,6 +83,10 @@ class ServerSentEvents(JsonLines):
         super().__init__()
         self._data = bytearray()
         self._is_error = False
+
+    @property
+    def unfinished_bytes(self) -> int:
+        return len(self._rest) + len(self._data)
 
     def feed(self, chunk: bytes) -> Iterator[Any]:
         for line in self._lines(chunk):

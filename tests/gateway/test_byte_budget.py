@@ -1,7 +1,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from gateway.byte_budget import ByteBudget
+from gateway.byte_budget import MB, ByteBudget, MemoryBudget
+from tests.daemon import until
 
 
 @asynccontextmanager
@@ -73,3 +74,28 @@ async def test_the_largest_hold_does_not_wait_for_small_ones_that_fit_the_reserv
     budget = ByteBudget(100, reserve=20)
     async with asyncio.timeout(10), budget.hold(5, "ann"), budget.hold(80, "bob"), budget.hold(5, "cai"):
         assert budget.held == 90
+
+
+async def test_large_holds_wait_while_a_grown_daemon_leaves_the_whole_no_room(monkeypatch):
+    memory, own = MemoryBudget(), 220 * MB
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: own + memory.files.held)
+    async with holding(memory.files, a=40 * MB) as (_, end_file), holding(memory.workers, b=270 * MB) as (read, end):
+        assert not read
+        async with memory.workers.hold(135 * MB, "one that fits"):
+            await end_file("a")
+        await until(lambda: read)
+        async with holding(memory.transfers, c=40 * MB, d=MB) as (sent, _):
+            assert sent == ["d"]
+            await end("b")
+            await until(lambda: sent == ["d", "c"])
+
+
+async def test_no_hold_waits_long_for_the_whole_or_at_all_where_that_cannot_help(monkeypatch):
+    memory = MemoryBudget()
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 900 * MB)
+    async with holding(memory.workers, a=135 * MB, b=135 * MB) as (granted, _):
+        assert granted == ["a", "b"]
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 260 * MB)
+    monkeypatch.setattr("gateway.byte_budget.CROWDED_TRIES", 2)
+    async with memory.files.hold(40 * MB, "ann"), memory.workers.hold(270 * MB, "ann"):
+        assert memory.workers.held == 270 * MB

@@ -98,10 +98,19 @@ async def test_a_refusals_text_is_kept(kind, declined, server, connect):
     assert (message.error_kind, message.text) == ("refusal", "No.")
 
 
+IMAGE = b'data: {"choices":[{"delta":{"images":[{"image_url":"data:image/png;base64,%b"}]}}]}\n\n'
+
+
 @pytest.mark.parametrize(
     "pieces",
-    [[b"data: ", *[b"x" * 2**20] * 9], [b"data: " + b"x" * 2**20 + b"\n"] * 9, [text(CHAT, "x" * 2**19)] * 5],
-    ids=["line", "event", "reply"],
+    [
+        [b"data: ", *[b"x" * 2**20] * 9],
+        [b"data: " + b"x" * 2**20 + b"\n"] * 9,
+        [text(CHAT, "x" * 2**19)] * 5,
+        [text(CHAT, "🙂 data:image/png;base64,"), *[text(CHAT, "x" * 2**20)] * 6],
+        [IMAGE % (b"x" * 2**20)] * 43,
+    ],
+    ids=["line", "event", "reply", "picture", "images"],
 )
 async def test_too_much_is_refused_before_it_ends(pieces, server, connect):
     server.send(*pieces, HOLD)

@@ -1,6 +1,7 @@
 """The provider stream's contract, on every format."""
 
 import asyncio
+from itertools import accumulate
 
 import pytest
 
@@ -49,6 +50,13 @@ async def test_partial_is_the_message_as_of_its_event(kind, server, connect):
     assert by_type["toolcall_start"].tool_calls[0].arguments == {}
     assert by_type["toolcall_end"].tool_calls[0].arguments == {"city": "Oslo"}
     assert by_type["text_end"].usage is None
+
+
+async def test_partial_stays_right_when_a_long_streams_pieces_are_joined(server, connect):
+    deltas = [f"{number} " for number in range(1200)]
+    server.send(b"".join(chat({"content": delta}) for delta in deltas), end("openai_compatible"))
+    events = [event async for event in await connect().stream(HELLO) if event.type == "text_delta"]
+    assert [event.partial.text for event in events] == list(accumulate(deltas))
 
 
 async def test_partial_is_not_built_unless_read(server, connect, monkeypatch):

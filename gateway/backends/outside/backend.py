@@ -20,6 +20,7 @@ from gateway.backends.outside.call import AgentClient, SessionClient, mode_in_fo
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import Output
 from gateway.byte_budget import ByteBudget
+from gateway.growing_share import GrowingShare
 from gateway.store.agent_sessions import AgentSession
 from gateway.store.records import Source
 from gateway.tasks import BotTasks
@@ -43,11 +44,14 @@ class OutsideBackend:
     streams = True
     inline_thinking = True
 
-    def __init__(self, client: AgentClient, bytes_in_flight: ByteBudget, tasks: BotTasks, model: str = "") -> None:
+    def __init__(
+        self, client: AgentClient, bytes_in_flight: ByteBudget, share: GrowingShare, tasks: BotTasks, model: str = ""
+    ) -> None:
         self.has_handed_over = False
         self._model = model
         self._client = client
         self._bytes = bytes_in_flight
+        self._share = share
         self._tasks = tasks
         self._fault: AgentFault | None = None
         self.takes_images = client.settings.images
@@ -67,7 +71,7 @@ class OutsideBackend:
             return False
 
     async def answer(self, context: TurnContext, recorder: Recorder, emit: Emit) -> None:
-        call = _Call(self._client, context, recorder, emit, self._bytes, self._tasks, self._model)
+        call = _Call(self._client, context, recorder, emit, self._bytes, self._share, self._tasks, self._model)
         await call.load_session()
         # A question that was handed over before a crash has its row already.
         asked = 0 if recorder.record.exchange.handed_over else size_of(recorder.history, recorder.record)
@@ -153,6 +157,7 @@ class _Call:
         recorder: Recorder,
         emit: Emit,
         bytes_in_flight: ByteBudget,
+        share: GrowingShare,
         tasks: BotTasks,
         model: str,
     ) -> None:
@@ -168,7 +173,7 @@ class _Call:
         self.conversation = context.job.conversation
         self.model = model
         self.session = AgentSession()
-        self.output = Output(emit, context.attach, context.note, self._save_draft, context.show_plan)
+        self.output = Output(emit, context.attach, context.note, self._save_draft, context.show_plan, share)
         self.stop_reason: StopReason = "stop"
         self.usage: Usage | None = None
         self.cache_read_tokens = 0

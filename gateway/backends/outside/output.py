@@ -25,9 +25,11 @@ from gateway.agent.events import (
 from gateway.backends.outside.faults import AgentFault
 from gateway.batching import Batcher
 from gateway.delivery.checklist import PlanStep
+from gateway.growing_share import GrowingShare
 from gateway.tasks import wait_at_most
 from gateway.tools.errors import ToolError
 from providers.events import StreamEvent
+from providers.footprint import TEXT_COPIES, TextFootprint
 from providers.messages import AssistantMessage, ServerToolCall, ToolCall, ToolResultMessage
 
 MAX_CHARS = 2_000_000
@@ -48,12 +50,15 @@ class Output:
         note: Callable[[str], None],
         save: Callable[[str], Awaitable[None]],
         show_plan: Callable[[Sequence[PlanStep]], None],
+        share: GrowingShare | None = None,
     ) -> None:
         self.note = note
         self.show_plan = show_plan
         self._emit = emit
         self._attach = attach
         self._save = save
+        self._share = share or GrowingShare(None, "")
+        self._footprint = TextFootprint()
         self._pieces: list[str] = []
         self._chars = 0
         self._after_tool = False
@@ -141,6 +146,16 @@ class Output:
             self._queue(ToolStart(self._begin(name, name)))
         self.update_tool(name, update)
 
+    async def make_room(self, size: int) -> None:
+        """Waits for the memory to go on reading an event, of which so many bytes have arrived."""
+        await self._share.grow(TEXT_COPIES * size)
+
+    async def end_event(self) -> None:
+        """Gives back the room that the event took, once its files are stored. Its text keeps a share."""
+        if self._share.is_held and any(isinstance(item, File) for item in self._waiting):
+            await self.flush()
+        await self._share.keep(self._footprint.size)
+
     async def flush(self) -> None:
         async with self._flushing:
             await self._release(self.text)
@@ -192,6 +207,7 @@ class Output:
         if not isinstance(delta, str):
             raise AgentFault("malformed", f"expected text, and got {type(delta).__name__}")
         self._chars += len(delta)
+        self._footprint.add(delta)
         if self._chars > MAX_CHARS:
             raise AgentFault("too_large", f"the answer has over {MAX_CHARS} characters")
 

@@ -1,20 +1,20 @@
 """HTTP to a remote agent, with a bound on every wait and every size."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from config.network import open_session, proxy_for_model, read_up_to
+from config.network import open_session, proxy_for_model
 from config.payloads import Json
 from config.schema.agents import AgentSettings
 from gateway.backends.outside.faults import MAX_CAUSE_CHARS, AgentFault
-from gateway.backends.outside.output import TOOL_TIMEOUT_S
+from gateway.backends.outside.output import TOOL_TIMEOUT_S, Output
 from providers.errors import ProviderError
-from providers.http.framing import DONE, MAX_PAYLOAD_BYTES, ServerSentEvents, check_size, parse
+from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 
 CONNECT_TIMEOUT_S = 10.0
 
@@ -35,28 +35,34 @@ class Remote:
                 # A redirect would carry the headers to wherever it points.
                 return await self._pool().request(method, url, json=body, headers=headers, allow_redirects=False)
 
-    async def payloads(
-        self, response: aiohttp.ClientResponse, awaits_tool: Callable[[], bool] = lambda: False
-    ) -> AsyncGenerator[Any]:
-        """Each event of a stream, or else the one JSON value of the body."""
+    async def payloads(self, response: aiohttp.ClientResponse, output: Output | None = None) -> AsyncGenerator[Any]:
+        """Each event of a stream, or else the one JSON value of the body. `output` has the memory for them."""
         idle_s = self._settings.idle_timeout_s
         try:
             with self._faults():
                 if response.status >= 300:
                     raise await asyncio.wait_for(_rejection(response), idle_s)
                 if response.content_type != "text/event-stream":
-                    yield await asyncio.wait_for(_whole(response), idle_s)
+                    yield await _whole(response, idle_s, output)
                     return
                 events = ServerSentEvents()
                 while True:
-                    async with asyncio.timeout(max(idle_s, TOOL_TIMEOUT_S) if awaits_tool() else idle_s):
+                    awaits_tool = output and output.awaits_tool
+                    async with asyncio.timeout(max(idle_s, TOOL_TIMEOUT_S) if awaits_tool else idle_s):
                         if not (chunk := await response.content.readany()):
                             return
                     for payload in events.feed(chunk):
                         if payload is not DONE:
                             yield payload
+                        del payload
+                        if output:
+                            await output.end_event()
+                    if output:
+                        await output.make_room(events.unfinished_bytes)
         finally:
             response.close()
+            if output:
+                await output.end_event()
 
     async def close(self) -> None:
         if self._session:
@@ -89,8 +95,13 @@ class Remote:
             raise AgentFault("malformed", f"the answer is neither JSON nor a stream of it ({error})") from None
 
 
-async def _whole(response: aiohttp.ClientResponse) -> Any:
-    check_size(len(body := await read_up_to(response, MAX_PAYLOAD_BYTES)))
+async def _whole(response: aiohttp.ClientResponse, idle_s: float, output: Output | None) -> Any:
+    body = bytearray()
+    while chunk := await asyncio.wait_for(response.content.readany(), idle_s):
+        body += chunk
+        check_size(len(body))
+        if output:
+            await output.make_room(len(body))
     return parse(body)
 
 

@@ -19,7 +19,9 @@ from gateway.backends.outside.a2a.wire import AgentCard, Event, Method, read_car
 from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.consent import APPROVAL_PATTERN
 from gateway.backends.outside.faults import AgentFault
+from gateway.backends.outside.output import Output
 from gateway.backends.outside.remote import Remote
+from gateway.byte_budget import MemoryBudget
 from gateway.tools.context import CONTEXT_KEY
 from gateway.turn.approvals.requests import UNNAMED
 from providers.messages import ToolCall
@@ -38,7 +40,7 @@ class TaskGone(AgentFault):
 
 
 class Client:
-    def __init__(self, name: str, settings: AgentSettings) -> None:
+    def __init__(self, name: str, settings: AgentSettings, memory: MemoryBudget) -> None:
         self.name = name
         self.settings = settings
         self._remote = Remote(settings)
@@ -130,7 +132,7 @@ class Client:
     async def _read_stream(self, call: AgentCall, task: TaskView, response: aiohttp.ClientResponse) -> None:
         session = call.session
         try:
-            async with aclosing(self._events(response)) as events:
+            async with aclosing(self._events(response, call.output)) as events:
                 async for event in events:
                     known = session.id, session.task
                     session.id = event.context or session.id
@@ -153,7 +155,7 @@ class Client:
         changed_at, failures = time.monotonic(), 0
         while task.is_running:
             try:
-                event, failures = await self._get(call.session.task), 0
+                event, failures = await self._get(call.session.task, call.output), 0
             except TaskGone as gone:
                 raise AgentFault("broke_off", gone) from None
             except AgentFault as fault:
@@ -177,8 +179,8 @@ class Client:
             return None
         return event if event.state in WAITING else None
 
-    async def _get(self, task_id: str) -> Event:
-        return await self._call("get", {"id": task_id, "historyLength": 0})
+    async def _get(self, task_id: str, output: Output | None = None) -> Event:
+        return await self._call("get", {"id": task_id, "historyLength": 0}, output)
 
     async def _cancel(self, task_id: str) -> None:
         try:
@@ -186,8 +188,8 @@ class Client:
         except (AgentFault, TimeoutError, *MALFORMED) as error:
             log.warning("the agent did not confirm a cancellation", agent=self.name, cause=str(error))
 
-    async def _call(self, method: Method, params: Json) -> Event:
-        async with aclosing(self._events(await self._post(method, params))) as events:
+    async def _call(self, method: Method, params: Json, output: Output | None = None) -> Event:
+        async with aclosing(self._events(await self._post(method, params), output)) as events:
             async for event in events:
                 return event
         raise AgentFault("malformed", "its answer holds no task")
@@ -201,8 +203,8 @@ class Client:
         headers = {"A2A-Version": card.version, "Accept": accept}
         return await self._remote.request("POST", url, card.request(method, params), headers)
 
-    async def _events(self, response: aiohttp.ClientResponse) -> AsyncGenerator[Event]:
-        async with aclosing(self._remote.payloads(response)) as payloads:
+    async def _events(self, response: aiohttp.ClientResponse, output: Output | None) -> AsyncGenerator[Event]:
+        async with aclosing(self._remote.payloads(response, output)) as payloads:
             async for payload in payloads:
                 if error := payload.get("error"):
                     is_gone = isinstance(error, dict) and error.get("code") == TASK_NOT_FOUND

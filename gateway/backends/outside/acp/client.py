@@ -21,6 +21,7 @@ from gateway.backends.outside.acp.session import Session
 from gateway.backends.outside.call import AgentCall, Offers
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import in_base64
+from gateway.byte_budget import MemoryBudget
 from gateway.tasks import Tasks, in_thread, keep_running, wait_at_most
 from gateway.tools.working_folder.files import secrets_in
 
@@ -42,9 +43,10 @@ class _Steered(NamedTuple):
 
 
 class Client:
-    def __init__(self, name: str, settings: AgentSettings) -> None:
+    def __init__(self, name: str, settings: AgentSettings, memory: MemoryBudget) -> None:
         self.name = name
         self.settings = settings
+        self._memory = memory
         self._process: Process | None = None
         self._offers: Offers | None = None
         self._steered: dict[str, _Steered] = {}
@@ -232,7 +234,7 @@ class Client:
     async def _running(self) -> Process:
         if self._process and self._process.is_dead:
             self._retire(self._process)
-        process = self._process = self._process or Process(self.name, self.settings)
+        process = self._process = self._process or Process(self.name, self.settings, self._memory)
         await process.started()
         return process
 

@@ -16,9 +16,11 @@ from acp.transports import default_environment
 
 from config.payloads import MALFORMED, Json
 from config.schema.agents import AgentSettings
-from gateway.backends.outside.acp.pipes import MAX_LINE_BYTES, Pipes
-from gateway.backends.outside.acp.session import PermissionRequest, Session
+from gateway.backends.outside.acp.pipes import Pipes
+from gateway.backends.outside.acp.session import PermissionRequest, PromptQueue, Session
 from gateway.backends.outside.faults import AgentFault, FaultKind
+from gateway.byte_budget import MemoryBudget
+from gateway.growing_share import GrowingShare
 from gateway.tasks import Tasks
 from gateway.tools.environment import with_network_variables
 from gateway.tools.supervisor import supervised
@@ -42,13 +44,14 @@ class Process:
     """Known once it has started."""
     _pipes: Pipes
 
-    def __init__(self, name: str, settings: AgentSettings) -> None:
+    def __init__(self, name: str, settings: AgentSettings, memory: MemoryBudget) -> None:
         self.sessions: dict[str, Session] = {}
         self.open_requests = 0
         self.tasks = Tasks()
         self._name = name
         self.cwd = settings.cwd
         self._settings = settings
+        self._memory = memory
         self._process: asyncio.subprocess.Process | None = None
         self._connection: Connection | None = None
         self._is_closed = False
@@ -156,14 +159,18 @@ class Process:
         status = self._process and self._process.returncode
         return f"the program ended with status {status}: {self._pipes.last_words or 'it gave no reason'}"
 
-    def _on_update(self, params: Json, size: int) -> None:
+    def _on_update(self, params: Json, size: int) -> PromptQueue | None:
+        """Gives the queue in which the update now waits, if any."""
         try:
             notification = schema.SessionNotification.model_validate(params)
             # A new session's first updates may overtake the answer that names it.
             if notification.session_id in self.sessions or len(self.sessions) < MAX_SESSIONS:
-                self.session(notification.session_id).read(notification.update, size)
+                session = self.session(notification.session_id)
+                session.read(notification.update, size)
+                return session.inbox
         except MALFORMED:
             log.debug("an update of an unknown kind was skipped", agent=self._name)
+        return None
 
     async def _on_request(self, method: str, params: Any, is_notification: bool) -> Json:
         if method != "session/request_permission":
@@ -203,13 +210,14 @@ class Process:
                 stderr=pipe,
                 env=env | with_network_variables(settings.env),
                 cwd=settings.cwd,
-                limit=MAX_LINE_BYTES,
                 start_new_session=True,
             )
         except OSError as error:
             raise AgentFault("unreachable", f"it cannot be started in {settings.cwd}: {error.strerror}") from None
         log.info("agent started", agent=self._name, pid=process.pid)
-        self._pipes = Pipes(self._name, process, self._on_update)
+        # All its conversations would end with a line that is refused.
+        share = GrowingShare(self._memory, self._name, may_fail=False)
+        self._pipes = Pipes(self._name, process, self._on_update, share)
         self.tasks.spawn(self._pipes.log_errors())
         self._connection = Connection(self._on_request, self._pipes)
 

@@ -12,7 +12,7 @@ from acp import schema
 from config.payloads import MALFORMED, Json
 from gateway.agent.agent import HandedOver
 from gateway.backends.outside.acp.process import Process
-from gateway.backends.outside.acp.session import PermissionRequest, PromptQueue, Session
+from gateway.backends.outside.acp.session import PermissionRequest, PromptQueue, Session, Stored
 from gateway.backends.outside.acp.updates import Updates
 from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.faults import AgentFault
@@ -127,6 +127,10 @@ class Prompt:
 
     async def _read(self, call: AgentCall, item: object) -> bool:
         """Gives whether it leaves the text in the middle of a line."""
+        if isinstance(item, Stored):
+            await call.output.flush()
+            item.set()
+            return True
         self.has_begun |= not isinstance(item, schema.AvailableCommandsUpdate | schema.ConfigOptionUpdate)
         if isinstance(item, PermissionRequest):
             self._requests = [*(each for each in self._requests if not each.choice.done()), item]
@@ -144,9 +148,11 @@ class Prompt:
         unread = []
         while self._inbox:
             unread.append(self._inbox.take())
-        for request in (*self._requests, *unread):
-            if isinstance(request, PermissionRequest) and not request.choice.done():
-                request.choice.set_result(None)
+        for item in (*self._requests, *unread):
+            if isinstance(item, Stored):
+                item.set()
+            elif isinstance(item, PermissionRequest) and not item.choice.done():
+                item.choice.set_result(None)
 
     async def _ask(self, call: AgentCall, request: PermissionRequest) -> None:
         option = None

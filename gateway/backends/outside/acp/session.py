@@ -10,8 +10,10 @@ from acp import schema
 
 from config.payloads import Json
 from gateway.backends.outside.call import Choice
+from gateway.tasks import wait_at_most
 
 MAX_UNREAD_BYTES = 64_000_000
+STORING_WAIT_S = 10.0
 ITEM_BYTES = 2000
 """What an update takes in memory, however short it is."""
 
@@ -21,6 +23,10 @@ class PermissionRequest(NamedTuple):
     options: list[schema.PermissionOption]
     choice: asyncio.Future[str | None]
     """The id of an option, or None for "cancelled"."""
+
+
+class Stored(asyncio.Event):
+    """Stands among the updates, and is set when those before it are no longer in memory."""
 
 
 class PromptQueue:
@@ -43,6 +49,11 @@ class PromptQueue:
             self._items.append((item, size + ITEM_BYTES))
             self._bytes += size + ITEM_BYTES
         return not self.has_overflowed
+
+    async def until_stored(self) -> None:
+        """Waits until the turn has read all that is here and has stored its files. A turn may also be away."""
+        if self.put(stored := Stored()):
+            await wait_at_most(stored, STORING_WAIT_S)
 
     def take(self) -> object:
         item, size = self._items.popleft()

@@ -18,13 +18,14 @@ from gateway.backends.outside.call import AgentCall
 from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import in_base64
 from gateway.backends.outside.remote import Remote
+from gateway.byte_budget import MemoryBudget
 from gateway.tools.context import CONTEXT_KEY
 
 _HEADERS = {"Accept": "text/event-stream"}
 
 
 class Client:
-    def __init__(self, name: str, settings: AgentSettings) -> None:
+    def __init__(self, name: str, settings: AgentSettings, memory: MemoryBudget) -> None:
         self.name = name
         self.settings = settings
         self._remote = Remote(settings)
@@ -111,7 +112,7 @@ class Client:
     async def _read_run(self, call: AgentCall, thread: Thread, response: aiohttp.ClientResponse) -> None:
         run = Run(thread, call.output)
         try:
-            async with aclosing(self._remote.payloads(response, lambda: call.output.awaits_tool)) as events:
+            async with aclosing(self._remote.payloads(response, call.output)) as events:
                 async for event in events:
                     run.read(event)
                     if run.is_finished:
