@@ -18,25 +18,27 @@ ENDED_REPLIES = """
 
 def ended_replies(daemon):
     """For each reply that is delivered or given up, when the model was done. Empty while the store cannot be read."""
+    return [answered_at for (answered_at,) in stored_rows(daemon, ENDED_REPLIES)]
+
+
+def stored_rows(daemon, query):
     url = daemon.config.get("storage", {}).get("url", "sqlite:///data/draftwire.db")
     try:
         if url.startswith("sqlite"):
-            rows = _from_sqlite(daemon.home / url.partition(":///")[2])
-        else:
-            rows = _POSTGRES.fetch(url)
+            return _from_sqlite(daemon.home / url.partition(":///")[2], query)
+        return _POSTGRES.fetch(url, query)
     except (sqlite3.OperationalError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError):
         return []
-    return [answered_at for (answered_at,) in rows]
 
 
 async def replied(daemon, count=1):
     await until(lambda: len(ended_replies(daemon)) >= count, 90)
 
 
-def _from_sqlite(path):
+def _from_sqlite(path, query):
     # A reader that may write would tidy up the write-ahead log of a killed daemon, which is the next daemon's work.
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as store:
-        return store.execute(ENDED_REPLIES).fetchall()
+        return store.execute(query).fetchall()
 
 
 class _PostgresReader:
@@ -48,16 +50,16 @@ class _PostgresReader:
         self._url = None
         self._connection = None
 
-    def fetch(self, url):
-        return self._thread.submit(self._runner.run, self._fetch(url)).result()
+    def fetch(self, url, query):
+        return self._thread.submit(self._runner.run, self._fetch(url, query)).result()
 
-    async def _fetch(self, url):
+    async def _fetch(self, url, query):
         if self._connection and url != self._url:
             self._connection.terminate()
         if not self._connection or self._connection.is_closed():
             self._connection = await asyncpg.connect(url, timeout=10)
             self._url = url
-        return await self._connection.fetch(ENDED_REPLIES, timeout=10)
+        return await self._connection.fetch(query, timeout=10)
 
 
 _POSTGRES = _PostgresReader()

@@ -21,9 +21,13 @@ class Whisper:
         return {"transcribe": {"type": "local", "model": str(ROOT / "model")}}
 
 
+def is_installed():
+    return (ROOT / "ready").exists() and find_spec("faster_whisper") is not None
+
+
 @pytest.fixture(scope="session")
 def whisper():
-    if not ((ROOT / "ready").exists() and find_spec("faster_whisper")):
+    if not is_installed():
         give_up = pytest.fail if os.environ.get("DRAFTWIRE_REQUIRE_SERVERS") == "1" else pytest.skip
         give_up("Whisper is not installed: run .ci/whisper and `uv sync --extra speech`")
     return Whisper((ROOT / "note.ogg").read_bytes())

@@ -3,10 +3,12 @@
 Where the system allows a cgroup, the kernel holds the daemon and its workers to the cap together. Elsewhere on Linux it
 holds each process's data to it. The figures are the resident memory of all those processes, which is read every 20 ms.
 
-It does not try rates, daily budgets, timeouts or the platforms' own limits. Nor does it try local recordings, pairing,
-a reply's blocks and bytes received, or an agent's idle sessions, uploads and standard error.
+It tries what people, scripts, models and agents can send. Rates, daily budgets, timeouts and the platforms' own limits
+are left to the tests. Recordings are tried only where `.ci/whisper` has run. To use PostgreSQL, set `LIMITS_STORE` to
+the address of an empty database.
 """
 
+import os
 import tempfile
 from contextlib import AsyncExitStack
 from functools import partial, reduce
@@ -14,7 +16,7 @@ from pathlib import Path
 
 from gateway.byte_budget import MB, TOTAL_BYTES
 from tests.bench.figures import Figure
-from tests.bench.limits import agents, api, chats, files, replies, tools
+from tests.bench.limits import agents, api, chats, files, recordings, replies, tools
 from tests.bench.limits.cap import capped
 from tests.bench.limits.trial import Trial, together
 from tests.daemon import Daemon, merged
@@ -26,7 +28,7 @@ def inputs(trial, quick):
     """Each gives something true if it did not end as it should. The backlog comes last, as it is never delivered."""
     each = {
         name: attempt
-        for part in (chats, replies, files, api, tools, agents)
+        for part in (chats, replies, files, recordings, api, tools, agents)
         for name, attempt in part.inputs(trial).items()
     }
     images = partial(files.largest_images, trial, people=4)
@@ -39,7 +41,14 @@ def inputs(trial, quick):
         "the largest images, posts, hooks and MCP files at once": lambda: together(
             images(), posts(), tools.largest_files(trial, "remote_export", people=6)
         ),
-        **({} if quick else chats.long_inputs(trial)),
+        "the largest images, posts, hooks, replies and files of tools and agents at once": lambda: together(
+            images(),
+            posts(),
+            tools.largest_files(trial, "remote_export", people=3),
+            replies.largest_pictures(trial, people=3),
+            agents.largest_files(trial, people=3),
+        ),
+        **({} if quick else chats.long_inputs(trial) | replies.long_inputs(trial)),
         **api.backlog_inputs(trial, quick),
     }
 
@@ -55,10 +64,12 @@ async def measure(quick):
             "providers": {"main": model.config()},
             "agents": {"default": {"provider": "main"}},
             "channels": {"bot": platform.config() | channel},
-            "storage": {"url": f"sqlite:///{home}/draftwire.db"},
+            "storage": {"url": os.environ.get("LIMITS_STORE", f"sqlite:///{home}/draftwire.db")},
         }
         trial = Trial(Daemon(home, config), platform, model, cgroup)
-        trial.daemon.configure(reduce(merged, [await part.prepare(trial, stack) for part in (api, tools, agents)]))
+        trial.daemon.configure(
+            reduce(merged, [await part.prepare(trial, stack) for part in (api, chats, tools, agents)])
+        )
         await trial.start()
         stack.push_async_callback(trial.daemon.kill)
         wrong = []
@@ -66,8 +77,8 @@ async def measure(quick):
             with trial.watching() as samples:
                 is_wrong = await attempt()
             wrong += [name] if is_wrong else []
+            yield Figure(name, max(samples) / MB, "MB", TOTAL_BYTES / MB, note=trial.note)
             trial.forget()
-            yield Figure(name, max(samples) / MB, "MB", TOTAL_BYTES / MB)
         yield Figure("inputs that did not end as documented", len(wrong), at_most=0, note=", ".join(wrong))
         yield Figure("internal errors", trial.daemon.log.count("internal error"), at_most=0)
         if cgroup:

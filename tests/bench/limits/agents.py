@@ -1,32 +1,46 @@
 """What outside agents send, and what is fetched from an agent's folder."""
 
 import base64
+import shutil
 import subprocess
 import sys
+from functools import partial
 
 from gateway.backends.outside import output
-from gateway.backends.outside.acp.pipes import MAX_LINE_BYTES
+from gateway.backends.outside.acp.pipes import LOGGED_LINES_PER_MINUTE
+from gateway.backends.outside.acp.sessions import MAX_IDLE_SESSIONS
 from gateway.byte_budget import MB
 from gateway.tools.files import MAX_FILE_BYTES
 from gateway.tools.working_folder import changes
+from gateway.tools.working_folder.files import MAX_UPLOADS_BYTES, UPLOADS
 from tests.bench.limits.cap import outside_the_cap
 from tests.bench.limits.replies import TOO_LARGE
-from tests.bench.limits.trial import WAIT_S
+from tests.bench.limits.trial import WAIT_S, together
 from tests.daemon import until
 from tests.fakes import acp_agent
 from tests.fakes.platform import Place
 from tests.fakes.remote_agent import FakeRemoteAgent
 
-CHATS = {"acp": range(8_100_000, 8_100_020), "a2a": range(8_200_000, 8_200_002)}
+CHATS = {"acp": range(8_100_000, 8_100_100), "a2a": range(8_200_000, 8_200_040)}
 PROGRAM = """
 import base64, json, runpy, sys
 agent = runpy.run_path(sys.argv[1])["handle"].__globals__
 say, update = agent["say"], agent["update"]
+open_sessions = set()
 
 def answer(session, word):
     kind, size = word.split("_")
     size = int(size)
-    if kind == "text":
+    open_sessions.add(session)
+    if kind == "sessions":
+        say(session, f"{len(open_sessions)} are open")
+    elif kind == "errors":
+        print("noise " * 10_000_000, *["noise"] * (size - 1), sep="\\n", file=sys.stderr, flush=True)
+        say(session, "Done.")
+    elif kind == "values":
+        update(session, "tool_call", toolCallId="1", title="ls", status="completed", rawOutput=[0] * size)
+        say(session, "Done.")
+    elif kind == "text":
         for start in range(0, size, 10_000):
             say(session, ("word " * 1999 + "end\\n\\n")[: size - start])
     elif kind == "calls":
@@ -43,6 +57,8 @@ for line in sys.stdin:
     # Each prompt has ended before anything more is read.
     if (message := json.loads(line)).get("method") != "session/cancel":
         agent["handle"](message)
+    if message.get("method") == "session/close":
+        open_sessions.discard(message["params"]["sessionId"])
 """
 """The fake agent, which answers a word such as `text_500` with so much of that kind."""
 
@@ -50,7 +66,10 @@ for line in sys.stdin:
 async def prepare(trial, stack):
     (folder := trial.daemon.home / "folder").mkdir()
     subprocess.run(["git", "init", "--quiet", folder], check=True)
-    program = await stack.enter_async_context(outside_the_cap(sys.executable, "-c", PROGRAM, acp_agent.__file__))
+    program = await stack.enter_async_context(
+        outside_the_cap(sys.executable, "-c", PROGRAM, acp_agent.__file__, "load", "close")
+    )
+    trial.servers["chats of agents"] = {agent: iter(each) for agent, each in CHATS.items()}
     remote = trial.servers["a2a"] = await stack.enter_async_context(FakeRemoteAgent())
     interface = {"url": f"{remote.url}/rpc", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
     remote.card = {"supportedInterfaces": [interface]}
@@ -62,17 +81,46 @@ async def prepare(trial, stack):
     return {"agents": agents, "channels": {"bot": {"chats": rules, "approvers": "asker"}}}
 
 
+async def ask_agent(trial, word, expected="", *, files=0, agent="acp", **options):
+    seen = await trial.ask(word, next(trial.servers["chats of agents"][agent]), **options)
+    return expected not in seen.shown if expected else TOO_LARGE in seen.shown or len(seen.files) != files
+
+
+def largest_files(trial, people):
+    return together(*(ask_agent(trial, f"file_{MAX_FILE_BYTES}", files=1) for _ in range(people)))
+
+
+async def idle_sessions(trial):
+    """The session that asks is not idle. Those past the limit are closed when it begins."""
+    for _ in range(MAX_IDLE_SESSIONS + 4):
+        await ask_agent(trial, "text_1")
+    seen = await trial.ask("sessions_0", next(trial.servers["chats of agents"]["acp"]))
+    return int(seen.shown.split()[0]) not in (MAX_IDLE_SESSIONS, MAX_IDLE_SESSIONS + 1)
+
+
+async def uploads(trial, *, too_many_bytes):
+    """An older upload leaves just enough room for the new one, or too little."""
+    shutil.rmtree(folder := trial.daemon.home / "folder" / UPLOADS, ignore_errors=True)
+    folder.mkdir()
+    with (older := folder / "older").open("wb") as file:
+        file.truncate(MAX_UPLOADS_BYTES - MB + too_many_bytes)
+    await ask_agent(trial, "text_1", file=("a.bin", "application/octet-stream", bytes(MB)))
+    return len(list(folder.glob("*-a.bin"))) != 1 or older.exists() == bool(too_many_bytes)
+
+
+async def standard_error(trial):
+    """The first line has 60 MB."""
+    is_wrong = await ask_agent(trial, f"errors_{2 * LOGGED_LINES_PER_MINUTE}", "Done.")
+    return is_wrong or trial.daemon.log.count("agent stderr") != LOGGED_LINES_PER_MINUTE
+
+
 def inputs(trial):
-    chats, folder = {agent: iter(each) for agent, each in CHATS.items()}, trial.daemon.home / "folder"
+    chats, folder, asked = trial.servers["chats of agents"], trial.daemon.home / "folder", partial(ask_agent, trial)
 
-    async def asked(word, expected="", *, files=0, agent="acp"):
-        seen = await trial.ask(word, next(chats[agent]))
-        return expected not in seen.shown if expected else TOO_LARGE in seen.shown or len(seen.files) != files
-
-    async def from_a2a(size, expected=""):
+    async def from_a2a(size, expected="", people=1):
         parts = [{"raw": base64.b64encode(bytes(size)).decode(), "filename": "a.bin"}]
-        trial.servers["a2a"].script = [{"result": {"message": {"role": "ROLE_AGENT", "parts": parts}}}]
-        return await asked("send", expected, files=1, agent="a2a")
+        trial.servers["a2a"].script = [{"result": {"message": {"role": "ROLE_AGENT", "parts": parts}}}] * people
+        return await together(*(asked("send", expected, files=1, agent="a2a") for _ in range(people)))
 
     async def fetched(command, sizes, expected=""):
         """The folder has files of these sizes. With nothing `expected`, one file is to come and none be left out."""
@@ -91,8 +139,17 @@ def inputs(trial):
         "an agent's 5,001 tool calls": lambda: asked(f"calls_{output.MAX_TOOL_CALLS + 1}", TOO_LARGE),
         "an agent's file of 25 MB": lambda: asked(f"file_{MAX_FILE_BYTES}", files=1),
         "an agent's file of one byte more": lambda: asked(f"file_{MAX_FILE_BYTES + 1}", "limit of 25 MB"),
-        "an agent's line of over 37.5 MB": lambda: asked(f"file_{MAX_LINE_BYTES * 3 // 4}", "broke off"),
+        "ten files of 25 MB from an agent": lambda: largest_files(trial, people=10),
+        "an agent's line with a file of 29.9 MB": lambda: asked("file_29900000", "limit of 25 MB"),
+        "an agent's line with a file of 30 MB": lambda: asked("file_30000000", "broke off"),
+        "an agent's line of 245,000 values": lambda: asked("values_245000", "Done."),
+        "an agent's line of 250,000 values": lambda: asked("values_250000", "broke off"),
+        "16 idle sessions, and more": lambda: idle_sessions(trial),
+        "500 MB of uploads": lambda: uploads(trial, too_many_bytes=0),
+        "uploads of one byte more": lambda: uploads(trial, too_many_bytes=1),
+        "300 lines of standard error, and more": lambda: standard_error(trial),
         "an A2A file of 6 MB": lambda: from_a2a(6 * MB),
+        "thirty A2A files of 6 MB": lambda: from_a2a(6 * MB, people=30),
         "an A2A file of 6.3 MB": lambda: from_a2a(6_300_000, TOO_LARGE),
         "`/get` of 25 MB": lambda: fetched("/get 0.txt", [MAX_FILE_BYTES]),
         "`/get` of one byte more": lambda: fetched("/get 0.txt", [MAX_FILE_BYTES + 1], "limit of 25 MB"),

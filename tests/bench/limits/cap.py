@@ -18,8 +18,8 @@ MOUNT = Path("/sys/fs/cgroup")
 HAND_OVER = """
 import os, signal, socket, sys
 (bench := socket.socket(socket.AF_UNIX)).connect(sys.argv[1])
-socket.send_fds(bench, [b"."], [0, 1])
-os.closerange(0, 2)
+socket.send_fds(bench, [b"."], [0, 1, 2])
+os.closerange(0, 3)
 signal.pause()
 """
 
@@ -93,11 +93,10 @@ async def outside_the_cap(*command, cwd=None):
             connection, _ = await loop.sock_accept(listener)
             connection.setblocking(True)
             with connection:
-                _, pipes, *_ = socket.recv_fds(connection, 1, 2)
-            with os.fdopen(pipes[0], "rb") as stdin, os.fdopen(pipes[1], "wb") as stdout:
-                started.append(
-                    subprocess.Popen(command, cwd=cwd, stdin=stdin, stdout=stdout, stderr=subprocess.DEVNULL)
-                )
+                _, pipes, *_ = socket.recv_fds(connection, 1, 3)
+            started.append(subprocess.Popen(command, cwd=cwd, stdin=pipes[0], stdout=pipes[1], stderr=pipes[2]))
+            for pipe in pipes:
+                os.close(pipe)
 
     with (
         tempfile.TemporaryDirectory() as folder,

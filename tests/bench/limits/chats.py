@@ -5,16 +5,52 @@ import asyncio
 from gateway.inbox import lanes
 from gateway.notices import QUEUE_FULL
 from gateway.quoting import MAX_EARLIER_CHARS
+from gateway.store.database import create_database
+from gateway.store.pairings import MAX_WAITING, REQUESTS_AN_HOUR
+from gateway.store.tables import counters, pairings
 from gateway.turn import history
 from gateway.turn.question.attachments import MAX_FILES
 from tests.bench.limits.files import image
 from tests.bench.limits.trial import ANSWER, WAIT_S
 from tests.daemon import until
+from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import Answer
 from tests.fakes.platform import Place
 
 REPLIES_IN_A_CHAT = 8
 LONG = "🙂" + "word " * 800
+
+
+async def prepare(trial, stack):
+    private = trial.servers["private"] = await stack.enter_async_context(FakeDiscord())
+    private.metered = False
+    settings = {"admins": [private.user_id(3)], "pairing": True, "rate_limit": False}
+    return {"channels": {"private": private.config() | settings}}
+
+
+async def strangers(trial):
+    """One more asks than may in an hour. In the next hour the list has room for only one of two."""
+    platform = trial.servers["private"]
+
+    async def passed_on(count):
+        users = [next(trial.chats) for _ in range(count)]
+        for user in users:
+            await platform.say("let me in", Place(user), user=user)
+        await until(lambda: all(platform.text(Place(user)) for user in users), WAIT_S)
+        return sum("asked its admins" in platform.text(Place(user)) for user in users)
+
+    def an_hour_later(db):
+        db.execute(counters.update().values(expires_at=0))
+        row = db.execute(pairings.select()).first()._asdict()
+        missing = range(MAX_WAITING - REQUESTS_AN_HOUR - 1)
+        db.execute(pairings.insert(), [row | {"person": str(n), "code": str(n)} for n in missing])
+
+    await platform.connected.wait()
+    at_first = await passed_on(REQUESTS_AN_HOUR + 1)
+    await (database := create_database(trial.daemon.config["storage"]["url"])).open()
+    await database.run(an_hour_later)
+    await database.close()
+    return (at_first, await passed_on(2)) != (REQUESTS_AN_HOUR, 1)
 
 
 async def full_queue(trial, people, *, in_group=False, has_latecomer=False):
@@ -72,6 +108,7 @@ def inputs(trial):
         "1,000 waiting messages in a group, and one more": lambda: full_queue(
             trial, 10, in_group=True, has_latecomer=True
         ),
+        "10 pairing requests an hour, 50 waiting, and more": lambda: strangers(trial),
         "10 files in one question": lambda: album(trial, MAX_FILES),
         "11 files in one question": lambda: album(trial, MAX_FILES + 1),
         "a quoted message of 4,000 characters": lambda: quoting(trial, MAX_EARLIER_CHARS),

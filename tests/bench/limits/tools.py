@@ -6,6 +6,7 @@ import re
 import sys
 from functools import partial
 
+import aiohttp
 from aiohttp import web
 from mcp import types
 
@@ -118,13 +119,16 @@ async def in_web_chat(trial, expected, text="read", files=(), people=1):
 
 async def in_knowledge(trial, size, *, unreadable):
     """Adds a file of this size to the folder, and searches once it has been read."""
-    folder, seen = trial.daemon.home / "docs", len(trial.daemon.log)
+    folder = trial.daemon.home / "docs"
     (hidden := folder / ".new").write_bytes((b"zebra " + b"some words\n" * (size // 11))[:size].ljust(size))
     hidden.rename(folder / f"{size}.txt")
     count = len(list(folder.iterdir()))
-    ended = re.compile(rf"{count} of {count} files are indexed|unreadable\W+1")
-    await until(lambda: ended.search(trial.daemon.log, seen), WAIT_S)
-    is_skipped = bool(re.search(r"unreadable\W+1", trial.daemon.log[seen:]))
+
+    async def indexed():
+        async with aiohttp.request("GET", f"{trial.daemon.url}/status.json") as response:
+            return re.search(rf"(\d+) of {count} files are indexed", await response.text())
+
+    is_skipped = int((await until(indexed, WAIT_S))[1]) < count
     return (is_skipped != unreadable) + await trial.tool("knowledge_search", "zebra some", query="zebra")
 
 

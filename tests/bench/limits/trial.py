@@ -3,9 +3,9 @@
 import asyncio
 import itertools
 import json
-import re
 import resource
 import threading
+import time
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.platform import Place
 from tests.gateway.api.caller import Caller
+from tests.outcomes import stored_rows
 
 ANSWER = "answered"
 WAIT_S = 120
@@ -55,14 +56,31 @@ class Trial:
         """Drops the fakes' records, which would grow to gigabytes."""
         for records in (self.model.requests, self.platform.calls, self.platform.frames, self.platform.screen):
             records.clear()
-        self.model.respond = lambda body: Answer([ANSWER])
+        self._began_at, self._read_at, self._answered = time.time(), 0, {}
+        self.note = ""
+        self.answers = {}
+        """What the model says to a question that has this word."""
+        self.model.respond = self._respond
+
+    def _respond(self, body):
+        question = str(body["messages"][-1]["content"])
+        return next((answer for word, answer in self.answers.items() if word in question), Answer([ANSWER]))
 
     async def ask(self, text="read", chat=None, **options):
         """Somebody asks in a private chat, by default a new one. Gives what is `Seen` once the reply has ended."""
-        chat, before = chat or next(self.chats), len(self.daemon.log)
+        chat, asked_at = chat or next(self.chats), time.time()
         await self.platform.say(text, Place(chat), user=chat, **options)
-        await until(lambda: re.compile(rf"reply finished.*\b{chat}\b").search(self.daemon.log, before), WAIT_S)
+        await until(lambda: self._latest_answered().get(str(chat), 0) >= asked_at, WAIT_S)
         return self.seen(chat)
+
+    def _latest_answered(self):
+        """By chat, when its latest question came whose reply has ended. Hundreds who wait share one reading."""
+        assert self.daemon.process.returncode is None, "the daemon has ended"
+        if time.monotonic() - self._read_at > 0.05:
+            recent = f"answered_at IS NOT NULL AND outcome != 'merged' AND received_at > {self._began_at}"
+            rows = stored_rows(self.daemon, f"SELECT chat, max(received_at) FROM outcomes WHERE {recent} GROUP BY chat")
+            self._answered, self._read_at = dict(map(tuple, rows)), time.monotonic()
+        return self._answered
 
     def seen(self, chat):
         files = [each.file[2] for each in self.platform.messages(Place(chat)) if each.file]
@@ -87,7 +105,7 @@ class Trial:
 
         def respond(body):
             if not str(body["messages"][1]["content"]).endswith("go"):
-                return Answer([ANSWER])
+                return self._respond(body)
             results.extend(found := [each["content"] for each in body["messages"] if each["role"] == "tool"])
             return Answer([ANSWER]) if found else Answer(calls=[(tool, arguments)] * times, delay_s=0)
 
