@@ -6,6 +6,7 @@ The parts count only what is foreseen, so large work also heeds how much memory 
 """
 
 import asyncio
+import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -25,11 +26,10 @@ LARGEST_RESULT_BYTES = 100 * MB
 LARGE_PARSE_BYTES = 24 * MB
 LEAST_ARRIVING_BYTES = 24 * MB
 """So that long replies still go side by side in a daemon that the owner's own tools have made large."""
-MARGIN_BYTES = 80 * MB
-"""With less than this left of the whole, a long reply that finds no room is refused."""
+WORTH_WAITING_BYTES = 10 * MB
 CROWDED_PAUSE_S = 0.1
-CROWDED_TRIES = 300
-"""The other holders may never end, so after these a hold goes by its own part alone."""
+CROWDED_WAIT_S = 60.0
+"""The other holders may be slow to end, so after this a hold goes by its own part alone."""
 LONG_TEXT_BYTES = 20_000
 """A chat message takes less. Below this, a job's text is a small part of what it costs to run the job."""
 TEXT_COPIES = 4
@@ -44,7 +44,7 @@ class ByteBudget:
         limit: int,
         *,
         reserve: int = 0,
-        is_crowded: Callable[[int], bool] = lambda size: False,
+        is_crowded: Callable[[int, str], bool] = lambda size, person: False,
         on_end: Callable[[int], None] = lambda size: None,
     ) -> None:
         """The `reserve` is kept for holds of up to a quarter of it, so that small work never waits for large."""
@@ -62,17 +62,23 @@ class ByteBudget:
     @asynccontextmanager
     async def hold(self, size: int, person: str) -> AsyncIterator[None]:
         """More than there is counts as all of it, so the caller's own limits must bound `size`."""
-        size = min(size, self.largest)
-        for tries_left in reversed(range(CROWDED_TRIES)):
-            async with self._turn(size, person):
-                if size <= self._small or not tries_left or not self._is_crowded(size):
+        deadline = time.monotonic() + CROWDED_WAIT_S
+        while True:
+            async with self.hold_regardless(size, person):
+                if (
+                    size <= self._small
+                    or time.monotonic() > deadline
+                    or not self._is_crowded(min(size, self.largest), person)
+                ):
                     yield
                     return
             # It steps out of the line, since those whose end would make room may be waiting behind it.
             await asyncio.sleep(CROWDED_PAUSE_S)
 
     @asynccontextmanager
-    async def _turn(self, size: int, person: str) -> AsyncIterator[None]:
+    async def hold_regardless(self, size: int, person: str) -> AsyncIterator[None]:
+        """Waits only for its own part, however crowded the whole is."""
+        size = min(size, self.largest)
         granted = asyncio.Event()
         if size:
             queue = self._waiting.setdefault(person, deque())
@@ -96,6 +102,9 @@ class ByteBudget:
     @property
     def held(self) -> int:
         return self._total
+
+    def held_by(self, person: str) -> int:
+        return self._held[person]
 
     def _grant(self) -> None:
         while (person := self._next()) is not None:
@@ -143,6 +152,8 @@ class MemoryBudget:
         self.arriving = 0
         """What the growing shares hold. They have no part of their own."""
         self.has_share_ahead = False
+        self.limit_workers: Callable[[int], None] = lambda count: None
+        """Ends idle workers until only so many are running. They hold no share, and yet take memory."""
         self._sweeper = Sweeper(self._held_in_daemon)
         self.released = asyncio.Event()
         """Wakes those who wait each time that a share ends."""
@@ -166,23 +177,18 @@ class MemoryBudget:
         """What neither the daemon nor the workers are using. One worker's place is always left to them."""
         return max(LEAST_ARRIVING_BYTES, TOTAL_BYTES - self._resident() - max(self.workers.held, WORKER_BYTES // 2))
 
-    @property
-    def is_nearly_spent(self) -> bool:
-        """A daemon that is past the limit has evidently been given more memory, for the owner's own tools."""
-        return TOTAL_BYTES - MARGIN_BYTES < self._resident() <= TOTAL_BYTES
-
-    def _is_crowded(self, size: int, *, is_for_worker: bool = False) -> bool:
+    def _is_crowded(self, size: int, person: str, *, is_for_worker: bool = False) -> bool:
         """Whether a hold that its part has granted would take the whole past its limit, and waiting could help.
 
         The daemon may take more than the parts leave it: libraries such as MCP's add to its code, and Python cannot
-        return every page that it has used.
+        return every page that it has used. One that is past the limit has evidently been given more memory.
         """
         resident = self._resident()
         # Transfers are slow to fill their shares.
         to_come = self.workers.held + (self.transfers.held if is_for_worker else size)
-        other_workers = self.workers.held - (size if is_for_worker else 0)
-        could_fit = resident - self._held_in_daemon() + (0 if other_workers else size) <= TOTAL_BYTES
-        return could_fit and resident + to_come > TOTAL_BYTES
+        parts = self.transfers, self.files, self.workers
+        of_others = self.arriving + sum(part.held - part.held_by(person) for part in parts)
+        return of_others > WORTH_WAITING_BYTES and resident <= TOTAL_BYTES < resident + to_come
 
     def after_share(self, size: int) -> None:
         # It comes first, so that those who wake find the memory freed.
@@ -192,15 +198,17 @@ class MemoryBudget:
 
     def after_turn(self) -> None:
         """Ended turns stay in memory as reference cycles, each with its whole history."""
-        self._sweep_if_large()
+        self._free_if_large()
 
     def _resident(self) -> int:
-        self._sweep_if_large()
+        self._free_if_large()
         return resident_bytes()
 
-    def _sweep_if_large(self) -> None:
+    def _free_if_large(self) -> None:
         if resident_bytes() > TOTAL_BYTES - WORKER_BYTES:
             self._sweeper.sweep_if_due()
+            if (left := TOTAL_BYTES - resident_bytes()) >= 0:
+                self.limit_workers(left // (WORKER_BYTES // 2))
 
     def _held_in_daemon(self) -> int:
         return self.transfers.held + self.texts.held + self.files.held + self.arriving

@@ -4,6 +4,8 @@ TEXT_COPIES = 6
 """A text is also in what the chat shows and in its pages, and a picture in it is cut out and decoded."""
 DATA_COPIES = 3
 """An image is in base64, decoded, and copied by the database's driver."""
+UNCOUNTED_BYTES = 240_000
+"""Below this, a reply's memory is part of what it costs to run one."""
 
 
 class TextFootprint:

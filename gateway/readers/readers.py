@@ -36,6 +36,7 @@ class Readers:
         self.memory = memory or MemoryBudget()
         self._settings = settings
         self._parsers = Workers("gateway.readers.parser", self.memory.workers, idle_s=30)
+        self.memory.limit_workers = self._parsers.limit_to
         self._whisper = Workers(
             "gateway.readers.whisper", None, idle_s=300, variables=(*_DOWNLOAD_VARIABLES, "CUDA_*", "OMP_*")
         )

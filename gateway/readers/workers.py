@@ -90,9 +90,13 @@ class Workers:
     async def lend_place(self, person: str) -> AsyncIterator[None]:
         """Gives one reading's memory to a process of another kind, out of this person's share."""
         async with self._memory.hold(self._allowances[0] or 1, person):
-            while len(self._running) > 1 and self._idle:
-                self._end(next(iter(self._idle)))
+            self.limit_to(1)
             yield
+
+    def limit_to(self, count: int) -> None:
+        """Ends only idle processes."""
+        while len(self._running) > count and self._idle:
+            self._end(next(iter(self._idle)))
 
     async def close(self) -> None:
         for process in list(self._running):
@@ -105,8 +109,7 @@ class Workers:
         is_alone = max_bytes == self._memory.largest
         if is_alone:
             # An idle process keeps much of the memory that it has used.
-            for idle in list(self._idle):
-                self._end(idle)
+            self.limit_to(0)
         async with self._starting:
             process = self._take_idle() or await self._start()
         try:

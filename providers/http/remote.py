@@ -19,8 +19,7 @@ from providers.errors import ProviderError, blames_images, reported
 from providers.footprint import TEXT_COPIES
 from providers.history import replayable
 from providers.http.body import BodyWithImages, StoredImage
-from providers.http.framing import DONE, JsonLines, ServerSentEvents, check_size, parse
-from providers.http.resting import BACKLOG_BYTES
+from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 from providers.http.retry import RETRIES_SPENT, retrying
 from providers.http.room import make_room
 from providers.http.transport import StreamedBody, Transport
@@ -30,7 +29,6 @@ from providers.stream import MessageStream, Source
 from providers.wire import Decoder, Format, Request
 
 MAX_CONTINUATIONS = 8
-SLICE_BYTES = 8192
 LONGEST_COOLDOWN_S = 3600
 
 log = structlog.get_logger()
@@ -100,9 +98,10 @@ class RemoteProvider(Provider):
                 if not request.stream or (isinstance(framing, ServerSentEvents) and chunk.startswith((b"{", b"[{"))):
                     await _decode_whole(decoder, chunk, body)
                     chunk = b""
-                while chunk and not await _decode_chunk(decoder, framing, chunk):
+                while chunk and not _decode(decoder, framing.feed(chunk)):
                     yield None
-                    if builder.begin_rest and len(chunk) < BACKLOG_BYTES and not decoder.may_end:
+                    await make_room(builder.footprint + TEXT_COPIES * framing.unfinished_bytes, body.backlog)
+                    if builder.begin_rest and not body.backlog.is_behind and not decoder.may_end:
                         builder.merges_deltas = body.rest(builder.begin_rest)
                     chunk = await body.read()
                 if not decoder.ended:
@@ -194,15 +193,6 @@ def _checked_for_images(error: ProviderError, request: Request) -> ProviderError
     return rejection
 
 
-async def _decode_chunk(decoder: Decoder, framing: JsonLines, chunk: bytes) -> bool:
-    """In slices, so that a backlog does not become text before there is room for it."""
-    for start in range(0, len(chunk), SLICE_BYTES):
-        await make_room(decoder.builder.footprint + TEXT_COPIES * framing.unfinished_bytes)
-        if _decode(decoder, framing.feed(chunk[start : start + SLICE_BYTES])):
-            return True
-    return False
-
-
 def _decode(decoder: Decoder, payloads: Iterable[Any]) -> bool:
     """Whether the terminal marker has come. Nothing after it is read."""
     if not decoder.ended:
@@ -232,7 +222,7 @@ async def _decode_whole(decoder: Decoder, start: bytes, body: StreamedBody) -> N
     while chunk := await body.read():
         data += chunk
         check_size(len(data))
-        await make_room(TEXT_COPIES * len(data))
+        await make_room(TEXT_COPIES * len(data), body.backlog)
     document = parse(data)
     if isinstance(document, list) or document.get("error"):
         raise reported(document)

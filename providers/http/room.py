@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-MakeRoom = Callable[[int], Awaitable[None]]
-"""Is given how many bytes the reply will take, as far as it has come. No more is read until it returns.
+from providers.footprint import UNCOUNTED_BYTES
+from providers.http.backlog import Backlog
 
-It may also raise `ProviderError`, which ends the call.
-"""
+MakeRoom = Callable[[int], Awaitable[None]]
+"""Is given how many bytes the reply will take, as far as it has come. No more is decoded until it returns."""
 _current: ContextVar[MakeRoom | None] = ContextVar("make_room", default=None)
 
 
@@ -22,6 +22,7 @@ def making_room(make_room: MakeRoom | None) -> Iterator[None]:
         _current.reset(token)
 
 
-async def make_room(size: int) -> None:
-    if current := _current.get():
-        await current(size)
+async def make_room(size: int, backlog: Backlog) -> None:
+    if size > UNCOUNTED_BYTES and (current := _current.get()):
+        with backlog.held_up():
+            await current(size)

@@ -1,7 +1,7 @@
 """HTTP for model calls: one connection pool, and a bound on every wait."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from contextvars import Context
 from typing import Any
@@ -13,6 +13,7 @@ from config.network import open_session, proxy_for_model
 from config.schema.providers import ProviderSettings
 from providers.builder import BeginRest
 from providers.errors import ProviderError, reported
+from providers.http.backlog import Backlog
 from providers.http.framing import parse
 from providers.http.resting import BACKLOG_BYTES, CAN_REST, wake_at
 from providers.http.retry import requested_wait_s
@@ -34,9 +35,13 @@ class StreamedBody:
         self._resting_socket: Any = None
         self._size = 0
         self._timer = self._loop.call_at(self._due(), self._check)
+        self.backlog = Backlog(self._read)
 
-    async def read(self) -> bytes:
+    def read(self) -> Awaitable[bytes]:
         """The bytes that have arrived, or none at a clean end."""
+        return self.backlog.read()
+
+    async def _read(self) -> bytes:
         self._waiting_since = self._loop.time()
         try:
             chunk = await self._response.content.readany()
@@ -62,6 +67,7 @@ class StreamedBody:
 
     def close(self, *, complete: bool) -> None:
         self._timer.cancel()
+        self.backlog.close()
         self._end_rest()
         if complete and self._response.connection:
             # The body's last bytes often trail the marker. If they come, aiohttp returns the connection to the pool.

@@ -1,6 +1,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from gateway.byte_budget import MB, ByteBudget, MemoryBudget
 from tests.daemon import until
 
@@ -90,12 +92,24 @@ async def test_large_holds_wait_while_a_grown_daemon_leaves_the_whole_no_room(mo
             await until(lambda: sent == ["d", "c"])
 
 
-async def test_no_hold_waits_long_for_the_whole_or_at_all_where_that_cannot_help(monkeypatch):
+@pytest.mark.parametrize(
+    ("resident_mb", "holder", "wait_s"),
+    [(900, "bob", 60), (260, "ann", 60), (260, "bob", 0.01)],
+    ids=["the daemon has been given more", "only its own file is in the way", "the other does not end"],
+)
+async def test_a_hold_does_not_wait_for_the_whole_in_vain(monkeypatch, resident_mb, holder, wait_s):
     memory = MemoryBudget()
-    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 900 * MB)
-    async with holding(memory.workers, a=135 * MB, b=135 * MB) as (granted, _):
-        assert granted == ["a", "b"]
-    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 260 * MB)
-    monkeypatch.setattr("gateway.byte_budget.CROWDED_TRIES", 2)
-    async with memory.files.hold(40 * MB, "ann"), memory.workers.hold(270 * MB, "ann"):
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: resident_mb * MB)
+    monkeypatch.setattr("gateway.byte_budget.CROWDED_WAIT_S", wait_s)
+    async with asyncio.timeout(10), memory.files.hold(40 * MB, holder), memory.workers.hold(270 * MB, "ann"):
         assert memory.workers.held == 270 * MB
+
+
+@pytest.mark.parametrize(
+    ("resident_mb", "room_mb", "workers"), [(112, 265, []), (300, 77, [1]), (400, 24, [0]), (900, 24, [])]
+)
+def test_a_larger_daemon_leaves_less_to_long_replies_and_to_idle_workers(monkeypatch, resident_mb, room_mb, workers):
+    memory, limits = MemoryBudget(), []
+    memory.limit_workers = limits.append
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: resident_mb * MB)
+    assert (memory.room_for_arriving, limits) == (room_mb * MB, workers)

@@ -5,9 +5,10 @@ from contextlib import aclosing
 
 import pytest
 
+from gateway.backends.outside.output import Output
 from gateway.byte_budget import MB, MemoryBudget
-from gateway.growing_share import UNCOUNTED_BYTES, GrowingShare
-from providers.errors import ProviderError
+from gateway.growing_share import GrowingShare
+from providers.footprint import UNCOUNTED_BYTES
 from tests.daemon import until
 from tests.fakes.model import Answer
 from tests.fakes.remote_agent import FakeRemoteAgent
@@ -83,18 +84,35 @@ async def test_a_share_that_is_stopped_while_it_waits_for_the_place_leaves_it_to
     assert is_free(memory)
 
 
-async def test_those_who_wait_are_refused_when_the_memory_is_nearly_spent(monkeypatch):
+async def test_the_share_ahead_gives_its_place_back_once_there_is_room():
     memory = MemoryBudget()
-    ahead, agent = GrowingShare(memory, "ann"), GrowingShare(memory, "agent", may_fail=False)
-    await ahead.grow(20 * MB)
-    reply, line = (asyncio.create_task(each.grow(20 * MB)) for each in (GrowingShare(memory, "bob"), agent))
-    assert await is_waiting(reply)
-    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 500 * MB)
-    with pytest.raises(ProviderError, match="512 MB"):
-        await reply
-    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 0)
-    await ahead.aclose()
-    await line
+    ann, bob = GrowingShare(memory, "ann"), GrowingShare(memory, "bob")
+    await ann.grow(MB // 2)
+    await bob.grow(MB // 2)
+    assert memory.has_share_ahead and memory.workers.held
+    await ann.aclose()
+    await bob.grow(MB // 2 + 1)
+    assert not memory.has_share_ahead and not memory.workers.held
+
+
+async def test_the_share_ahead_does_not_give_way_to_those_that_wait_for_it(monkeypatch):
+    monkeypatch.setattr("gateway.byte_budget.resident_bytes", lambda: 420 * MB)
+    memory = MemoryBudget()
+    memory.arriving = 100 * MB
+    await asyncio.wait_for(GrowingShare(memory, "ann").grow(MB), 10)
+    assert memory.has_share_ahead
+
+
+async def test_a_text_that_an_agent_keeps_rewriting_counts_once():
+    async def ignore(text):
+        pass
+
+    memory = MemoryBudget()
+    async with Output(lambda event: None, ignore, print, ignore, print, GrowingShare(memory, "ann")) as output:
+        for number in range(20):
+            output.set_text(f"{number} {'word ' * 2000}")
+            await output.end_event()
+    assert is_free(memory)
 
 
 @pytest.mark.parametrize("source", ["streamed", "whole", "ag_ui"])

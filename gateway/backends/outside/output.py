@@ -60,7 +60,6 @@ class Output:
         self._share = share or GrowingShare(None, "")
         self._footprint = TextFootprint()
         self._pieces: list[str] = []
-        self._chars = 0
         self._after_tool = False
         self._message_id: str | None = None
         self._tools: dict[str, ToolCall] = {}
@@ -109,7 +108,7 @@ class Output:
         """Replaces the whole text."""
         if not text.startswith(self.text):
             self._pieces = []
-            self._chars = 0
+            self._footprint = TextFootprint()
             self._after_tool = False
             self._queue(MessageEnd(AssistantMessage(), discarded=True))
         self.add_text(text.removeprefix(self.text))
@@ -206,9 +205,8 @@ class Output:
     def _count(self, delta: object) -> None:
         if not isinstance(delta, str):
             raise AgentFault("malformed", f"expected text, and got {type(delta).__name__}")
-        self._chars += len(delta)
         self._footprint.add(delta)
-        if self._chars > MAX_CHARS:
+        if self._footprint.chars > MAX_CHARS:
             raise AgentFault("too_large", f"the answer has over {MAX_CHARS} characters")
 
     def _stream(self, event: StreamEvent) -> None:

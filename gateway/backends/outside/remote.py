@@ -1,7 +1,7 @@
 """HTTP to a remote agent, with a bound on every wait and every size."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from config.schema.agents import AgentSettings
 from gateway.backends.outside.faults import MAX_CAUSE_CHARS, AgentFault
 from gateway.backends.outside.output import TOOL_TIMEOUT_S, Output
 from providers.errors import ProviderError
+from providers.http.backlog import Backlog
 from providers.http.framing import DONE, ServerSentEvents, check_size, parse
 
 CONNECT_TIMEOUT_S = 10.0
@@ -37,29 +38,34 @@ class Remote:
 
     async def payloads(self, response: aiohttp.ClientResponse, output: Output | None = None) -> AsyncGenerator[Any]:
         """Each event of a stream, or else the one JSON value of the body. `output` has the memory for them."""
-        idle_s = self._settings.idle_timeout_s
+        idle_s, backlog = self._settings.idle_timeout_s, Backlog(response.content.readany)
+
+        async def read(unfinished_bytes: int) -> bytes:
+            if output:
+                with backlog.held_up():
+                    await output.make_room(unfinished_bytes)
+            async with asyncio.timeout(max(idle_s, TOOL_TIMEOUT_S) if output and output.awaits_tool else idle_s):
+                return await backlog.read()
+
         try:
             with self._faults():
                 if response.status >= 300:
                     raise await asyncio.wait_for(_rejection(response), idle_s)
                 if response.content_type != "text/event-stream":
-                    yield await _whole(response, idle_s, output)
+                    yield await _whole(read)
                     return
                 events = ServerSentEvents()
-                while True:
-                    awaits_tool = output and output.awaits_tool
-                    async with asyncio.timeout(max(idle_s, TOOL_TIMEOUT_S) if awaits_tool else idle_s):
-                        if not (chunk := await response.content.readany()):
-                            return
-                    for payload in events.feed(chunk):
-                        if payload is not DONE:
-                            yield payload
-                        del payload
-                        if output:
-                            await output.end_event()
-                    if output:
-                        await output.make_room(events.unfinished_bytes)
+                while chunk := await read(events.unfinished_bytes):
+                    # The caller may also wait between two events, to store something.
+                    with backlog.held_up():
+                        for payload in events.feed(chunk):
+                            if payload is not DONE:
+                                yield payload
+                            del payload
+                            if output:
+                                await output.end_event()
         finally:
+            backlog.close()
             response.close()
             if output:
                 await output.end_event()
@@ -95,13 +101,11 @@ class Remote:
             raise AgentFault("malformed", f"the answer is neither JSON nor a stream of it ({error})") from None
 
 
-async def _whole(response: aiohttp.ClientResponse, idle_s: float, output: Output | None) -> Any:
+async def _whole(read: Callable[[int], Awaitable[bytes]]) -> Any:
     body = bytearray()
-    while chunk := await asyncio.wait_for(response.content.readany(), idle_s):
+    while chunk := await read(len(body)):
         body += chunk
         check_size(len(body))
-        if output:
-            await output.make_room(len(body))
     return parse(body)
 
 

@@ -48,7 +48,9 @@ def inputs(trial, quick):
             replies.largest_pictures(trial, people=3),
             agents.largest_files(trial, people=3),
         ),
-        **({} if quick else chats.long_inputs(trial) | replies.long_inputs(trial)),
+        **({} if quick else chats.long_inputs(trial)),
+        "a restart with default settings and the API": lambda: trial.restart(trial.plain_config),
+        **({} if quick else replies.long_inputs(trial)),
         **api.backlog_inputs(trial, quick),
     }
 
@@ -67,6 +69,7 @@ async def measure(quick):
             "storage": {"url": os.environ.get("LIMITS_STORE", f"sqlite:///{home}/draftwire.db")},
         }
         trial = Trial(Daemon(home, config), platform, model, cgroup)
+        trial.plain_config = merged(trial.daemon.config, await api.prepare(trial, stack))
         trial.daemon.configure(
             reduce(merged, [await part.prepare(trial, stack) for part in (api, chats, tools, agents)])
         )
@@ -77,7 +80,7 @@ async def measure(quick):
             with trial.watching() as samples:
                 is_wrong = await attempt()
             wrong += [name] if is_wrong else []
-            yield Figure(name, max(samples) / MB, "MB", TOTAL_BYTES / MB, note=trial.note)
+            yield Figure(name, max(samples) / MB, "MB", TOTAL_BYTES / MB)
             trial.forget()
         yield Figure("inputs that did not end as documented", len(wrong), at_most=0, note=", ".join(wrong))
         yield Figure("internal errors", trial.daemon.log.count("internal error"), at_most=0)

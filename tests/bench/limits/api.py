@@ -45,8 +45,7 @@ async def backlog(trial, count):
 
 
 async def restart(trial, waiting):
-    await trial.daemon.kill()
-    await trial.start()
+    await trial.restart(trial.daemon.config)
     return await trial.message(429 if waiting == limits.MAX_WAITING else 202, text="one more")
 
 

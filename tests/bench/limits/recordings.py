@@ -1,4 +1,7 @@
-"""Recordings that are transcribed locally. The budget does not cover the speech model, so it runs outside the cap."""
+"""Recordings that are transcribed locally. The budget does not cover the speech model, so it runs outside the cap.
+
+Their figures are therefore those of a daemon at rest.
+"""
 
 from io import BytesIO
 

@@ -28,12 +28,14 @@ def all_ask(trial, deltas, people, **options):
     return asyncio.gather(*(trial.ask(word, **options) for _ in range(people)))
 
 
-async def answered(trial, deltas, *, fails=False, files=None, people=1):
+async def answered(trial, deltas, *, fails=False, files=None, shown=None, people=1):
     everyone = await all_ask(trial, deltas, people)
+    if shown:
+        return set(everyone[0].shown.split()) != {shown}
     return any((TOO_LARGE in seen.shown) != fails or files not in (None, len(seen.files)) for seen in everyone)
 
 
-async def all_running(trial, deltas, *, files, may_be_refused=False, **options):
+async def all_running(trial, deltas, **options):
     """As many replies as may run at once. None ends before the model has tried for a while to write them all."""
     gate = asyncio.Event()
 
@@ -43,9 +45,9 @@ async def all_running(trial, deltas, *, files, may_be_refused=False, **options):
         gate.set()
 
     everyone, _ = await asyncio.gather(all_ask(trial, [*deltas, gate], CONCURRENT_RUNS, **options), open_gate())
-    whole = [seen for seen in everyone if TOO_LARGE not in seen.shown]
-    trial.note = f"{len(whole)} were answered"
-    return len(whole) < (1 if may_be_refused else CONCURRENT_RUNS) or any(len(seen.files) != files for seen in whole)
+    # Past what a chat shows, the whole text is in a file.
+    texts = (seen.files[0].decode() if seen.files else seen.shown for seen in everyone)
+    return any(text.split() != "".join(deltas).split() for text in texts)
 
 
 def largest_pictures(trial, people):
@@ -112,9 +114,9 @@ def inputs(trial):
         ),
         "a reply with 33.7 MB of images": lambda: answered(trial, images(6, IMAGE_CHARS), files=6),
         "a reply with one image more": lambda: answered(trial, images(6, IMAGE_CHARS) + images(1, 4), fails=True),
-        "a reply of 5,000 blocks": lambda: answered(trial, blocks(builder.MAX_BLOCKS)),
+        "a reply of 5,000 blocks": lambda: answered(trial, blocks(builder.MAX_BLOCKS), shown="a"),
         "a reply of one block more": lambda: answered(trial, blocks(builder.MAX_BLOCKS + 1), fails=True),
-        "a response of 128 MiB": lambda: answered(trial, padding(MAX_BODY_BYTES >> 20)),
+        "a response of 128 MiB": lambda: answered(trial, padding(MAX_BODY_BYTES >> 20), shown="a"),
         "a response of 129 MiB": lambda: answered(trial, padding((MAX_BODY_BYTES >> 20) + 1), fails=True),
         "fifty replies of 2 million characters with an emoji": lambda: answered(
             trial, ["🙂" + longest[0][1:], *longest[1:]], files=1, people=50
@@ -139,10 +141,8 @@ def long_inputs(trial):
     paragraph = "🙂" + "word " * 199 + "en\n\n"
     return {
         "500 running questions that fill the history": lambda: all_running(
-            trial, ["read"], files=0, file=("a.txt", "text/plain", (paragraph * 95).encode())
+            trial, ["read"], file=("a.txt", "text/plain", (paragraph * 95).encode())
         ),
-        "500 running replies of 40,000 characters": lambda: all_running(trial, [paragraph] * 40, files=0),
-        "500 running replies of 500,000 characters": lambda: all_running(
-            trial, [paragraph * 10] * 50, files=1, may_be_refused=True
-        ),
+        "500 running replies of 40,000 characters": lambda: all_running(trial, [paragraph] * 40),
+        "500 running replies of 500,000 characters": lambda: all_running(trial, [paragraph * 10] * 50),
     }

@@ -52,12 +52,17 @@ class Trial:
             cap = TOTAL_BYTES, TOTAL_BYTES
             resource.prlimit(self.daemon.process.pid, resource.RLIMIT_DATA, cap)
 
+    async def restart(self, config):
+        await self.daemon.kill()
+        self.daemon.config = {}
+        self.daemon.configure(config)
+        await self.start()
+
     def forget(self):
         """Drops the fakes' records, which would grow to gigabytes."""
         for records in (self.model.requests, self.platform.calls, self.platform.frames, self.platform.screen):
             records.clear()
         self._began_at, self._read_at, self._answered = time.time(), 0, {}
-        self.note = ""
         self.answers = {}
         """What the model says to a question that has this word."""
         self.model.respond = self._respond

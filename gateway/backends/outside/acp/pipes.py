@@ -14,6 +14,8 @@ from gateway.byte_budget import LARGEST_RESULT_BYTES, MB
 from gateway.footprint import Footprint
 from gateway.growing_share import GrowingShare
 
+LONG_LINE_BYTES = MB
+"""The line after such a one is read only when its file has been stored."""
 MAX_LOGGED_CHARS = 2000
 LOGGED_LINES_PER_MINUTE = 300
 log = structlog.get_logger()
@@ -60,7 +62,7 @@ class Pipes:
                 # Agents have further notifications of their own, which a client is meant to ignore.
                 if message.get("method") == "session/update" and isinstance(message.get("params"), dict):
                     queue = self._on_update(message.pop("params"), size)
-                    if self._share.is_held and queue is not None:
+                    if size > LONG_LINE_BYTES and queue is not None:
                         await queue.until_stored()
             finally:
                 await self._share.keep(0)

@@ -215,9 +215,7 @@ class Process:
         except OSError as error:
             raise AgentFault("unreachable", f"it cannot be started in {settings.cwd}: {error.strerror}") from None
         log.info("agent started", agent=self._name, pid=process.pid)
-        # All its conversations would end with a line that is refused.
-        share = GrowingShare(self._memory, self._name, may_fail=False)
-        self._pipes = Pipes(self._name, process, self._on_update, share)
+        self._pipes = Pipes(self._name, process, self._on_update, GrowingShare(self._memory, self._name))
         self.tasks.spawn(self._pipes.log_errors())
         self._connection = Connection(self._on_request, self._pipes)
 

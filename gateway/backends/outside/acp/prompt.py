@@ -68,6 +68,7 @@ class Prompt:
         call, inbox = self._call, self._inbox
         assert call
         heard_at, is_in_a_line = time.monotonic(), False
+        inbox.is_followed = True
         while inbox or not self._result.done():
             if inbox.has_overflowed:
                 break
@@ -78,6 +79,7 @@ class Prompt:
             # An open request belongs to this turn's reply, and a line should not be split between two replies.
             if may_hand_over and not self._asking and not is_in_a_line and call.has_follow_up():
                 self._call = None
+                inbox.is_followed = False
                 self._record_tools(call)
                 # The agent counts the whole prompt at its end, which is in the next turn.
                 call.add_usage(Usage(0, 0))

@@ -35,6 +35,8 @@ class PromptQueue:
     def __init__(self) -> None:
         self.changed = asyncio.Event()
         self.has_overflowed = False
+        self.is_followed = False
+        """A turn is reading it, and is not just about to take it over."""
         self._items: deque[tuple[object, int]] = deque()
         self._bytes = 0
 
@@ -51,8 +53,8 @@ class PromptQueue:
         return not self.has_overflowed
 
     async def until_stored(self) -> None:
-        """Waits until the turn has read all that is here and has stored its files. A turn may also be away."""
-        if self.put(stored := Stored()):
+        """Waits until the turn that follows it, if any, has read all that is here and has stored its files."""
+        if self.is_followed and self.put(stored := Stored()):
             await wait_at_most(stored, STORING_WAIT_S)
 
     def take(self) -> object:
