@@ -2,13 +2,17 @@
 
 import asyncio
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import lru_cache
 
 import asyncpg
 
 from tests.daemon import until
 
+COMMIT_S = 0.03
+READ_AGAIN_S = 0.5
 # A turn that hands over to another, or whose question is changed, goes on as the same reply to those who read it.
 ENDED_REPLIES = """
     SELECT answered_at FROM outcomes
@@ -36,6 +40,20 @@ async def replied(daemon, count=1):
 
 
 def _from_sqlite(path, query):
+    """Opening a store costs far more than the query, so one that nobody writes to is read only now and then."""
+    log = path.with_name(f"{path.name}-wal")
+    with suppress(FileNotFoundError):
+        if time.time() - (written_at := log.stat().st_mtime) > COMMIT_S:
+            return _read_at_rest(path, query, written_at, time.time() // READ_AGAIN_S)
+    return _read(path, query)
+
+
+@lru_cache(maxsize=8)
+def _read_at_rest(path, query, *moment):
+    return _read(path, query)
+
+
+def _read(path, query):
     # A reader that may write would tidy up the write-ahead log of a killed daemon, which is the next daemon's work.
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as store:
         return store.execute(query).fetchall()
