@@ -62,7 +62,8 @@ async def full_queue(trial, people, *, in_group=False, has_latecomer=False):
     trial.model.respond = lambda body: Answer([gate, ANSWER])
     for user in askers:
         await platform.say("first", places[user], user=user)
-    await until(lambda: len(trial.model.requests) == len(askers), WAIT_S)
+    # The summary of an earlier input may still be asked for, with no tools.
+    await until(lambda: sum("tools" in each for each in trial.model.requests) == len(askers), WAIT_S)
     for user in users[:people]:
         for _ in range(lanes.MAX_WAITING_OF_AUTHOR):
             await platform.say(LONG, places[user], user=user)
