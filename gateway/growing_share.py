@@ -33,6 +33,11 @@ class GrowingShare:
     def is_held(self) -> bool:
         return self._is_ahead or self._covered > UNCOUNTED_BYTES
 
+    @property
+    def lacking(self) -> int:
+        """What it keeps and has found no room for."""
+        return max(0, self._kept - self._covered)
+
     async def grow(self, size: int) -> None:
         """Returns when there is room for so many bytes, beside those that are kept."""
         if not (memory := self._memory):

@@ -71,6 +71,7 @@ class Backlog:
             start.cancel()
 
     def close(self) -> None:
+        self._chunk = BytesIO()
         if self._filling:
             # Nobody is left to hear of a failure after the last read.
             self._filling.add_done_callback(lambda task: task.cancelled() or task.exception())

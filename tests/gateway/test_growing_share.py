@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
+from gateway.backends.outside.faults import AgentFault
 from gateway.backends.outside.output import Output
 from gateway.byte_budget import MB, MemoryBudget
 from gateway.growing_share import GrowingShare
@@ -103,12 +104,26 @@ async def test_the_share_ahead_does_not_give_way_to_those_that_wait_for_it(monke
     assert memory.has_share_ahead
 
 
-async def test_a_text_that_an_agent_keeps_rewriting_counts_once():
+def output_in(memory):
     async def ignore(text):
         pass
 
+    return Output(lambda event: None, ignore, print, ignore, print, GrowingShare(memory, "ann"))
+
+
+async def test_an_agent_that_cannot_wait_is_cut_off_only_far_past_its_room():
     memory = MemoryBudget()
-    async with Output(lambda event: None, ignore, print, ignore, print, GrowingShare(memory, "ann")) as output:
+    memory.arriving = 100 * MB
+    async with output_in(memory) as output:
+        output.add_text("word " * 20_000)
+        await output.end_update()
+        output.add_text(LONG)
+        with pytest.raises(AgentFault, match="512 MB"):
+            await output.end_update()
+
+
+async def test_a_text_that_an_agent_keeps_rewriting_counts_once():
+    async with output_in(memory := MemoryBudget()) as output:
         for number in range(20):
             output.set_text(f"{number} {'word ' * 2000}")
             await output.end_event()

@@ -24,6 +24,7 @@ from gateway.agent.events import (
 )
 from gateway.backends.outside.faults import AgentFault
 from gateway.batching import Batcher
+from gateway.byte_budget import MB, TOTAL_BYTES
 from gateway.delivery.checklist import PlanStep
 from gateway.growing_share import GrowingShare
 from gateway.tasks import wait_at_most
@@ -34,6 +35,8 @@ from providers.messages import AssistantMessage, ServerToolCall, ToolCall, ToolR
 
 MAX_CHARS = 2_000_000
 """Of the text and the reasoning together."""
+MAX_LACKING_BYTES = 2 * MB
+"""An answer of ordinary length is never cut off for lack of memory."""
 MAX_TOOL_CALLS = 5000
 TOOL_TIMEOUT_S = 3600.0
 """A build or a test run may say nothing for far longer than a model."""
@@ -154,6 +157,12 @@ class Output:
         if self._share.is_held and any(isinstance(item, File) for item in self._waiting):
             await self.flush()
         await self._share.keep(self._footprint.size)
+
+    async def end_update(self) -> None:
+        """For an agent that cannot be held up, because all its conversations come through one pipe."""
+        await self.end_event()
+        if self._share.lacking > MAX_LACKING_BYTES:
+            raise AgentFault("too_large", f"too many long answers at once for the limit of {TOTAL_BYTES // MB} MB")
 
     async def flush(self) -> None:
         async with self._flushing:

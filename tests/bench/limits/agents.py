@@ -1,5 +1,6 @@
 """What outside agents send, and what is fetched from an agent's folder."""
 
+import asyncio
 import base64
 import shutil
 import subprocess
@@ -21,7 +22,7 @@ from tests.fakes import acp_agent
 from tests.fakes.platform import Place
 from tests.fakes.remote_agent import FakeRemoteAgent
 
-CHATS = {"acp": range(8_100_000, 8_100_100), "a2a": range(8_200_000, 8_200_040)}
+CHATS = {"acp": range(8_100_000, 8_100_200), "a2a": range(8_200_000, 8_200_040)}
 PROGRAM = """
 import base64, json, runpy, sys
 agent = runpy.run_path(sys.argv[1])["handle"].__globals__
@@ -90,6 +91,14 @@ def largest_files(trial, people):
     return together(*(ask_agent(trial, f"file_{MAX_FILE_BYTES}", files=1) for _ in range(people)))
 
 
+async def longest_answers(trial, people):
+    """Each is whole, or is cut off with a notice."""
+    chats = trial.servers["chats of agents"]["acp"]
+    everyone = await asyncio.gather(*(trial.ask(f"text_{output.MAX_CHARS}", next(chats)) for _ in range(people)))
+    whole = [seen for seen in everyone if TOO_LARGE not in seen.shown]
+    return not whole or any(len(seen.files[0]) < output.MAX_CHARS - 2 for seen in whole)
+
+
 async def idle_sessions(trial):
     """The session that asks is not idle. Those past the limit are closed when it begins."""
     for _ in range(MAX_IDLE_SESSIONS + 4):
@@ -135,6 +144,7 @@ def inputs(trial):
     return {
         "an agent's answer of 2 million characters": lambda: asked(f"text_{output.MAX_CHARS}", files=1),
         "an agent's answer of one character more": lambda: asked(f"text_{output.MAX_CHARS + 1}", TOO_LARGE),
+        "fifty answers of 2 million from an agent": lambda: longest_answers(trial, people=50),
         "an agent's 5,000 tool calls": lambda: asked(f"calls_{output.MAX_TOOL_CALLS}"),
         "an agent's 5,001 tool calls": lambda: asked(f"calls_{output.MAX_TOOL_CALLS + 1}", TOO_LARGE),
         "an agent's file of 25 MB": lambda: asked(f"file_{MAX_FILE_BYTES}", files=1),

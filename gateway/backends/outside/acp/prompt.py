@@ -139,6 +139,7 @@ class Prompt:
             self._asking.spawn(self._ask(call, item)).add_done_callback(lambda _: self._inbox.changed.set())
             return False
         self._updates.read(item)
+        await call.output.end_update()
         if self._updates.finished:
             self._record_tools(call)
             await call.save_tools()
