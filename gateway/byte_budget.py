@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
-from gateway.freed_memory import Sweeper, resident_bytes
+from gateway.freed_memory import Sweeper, resident_bytes, sweep
 
 MB = 1_000_000
 TOTAL_BYTES = 512 * MB
@@ -26,6 +26,8 @@ LARGEST_RESULT_BYTES = 100 * MB
 LARGE_PARSE_BYTES = 24 * MB
 LEAST_ARRIVING_BYTES = 24 * MB
 """So that long replies still go side by side in a daemon that the owner's own tools have made large."""
+BUFFER_BYTES = 30 * MB
+"""Left for what busy connections read ahead, which holds no share."""
 WORTH_WAITING_BYTES = 10 * MB
 CROWDED_PAUSE_S = 0.1
 CROWDED_WAIT_S = 60.0
@@ -185,10 +187,15 @@ class MemoryBudget:
         """
         resident = self._resident()
         # Transfers are slow to fill their shares.
-        to_come = self.workers.held + (self.transfers.held if is_for_worker else size)
+        to_come = BUFFER_BYTES + self.workers.held + (self.transfers.held if is_for_worker else size)
         parts = self.transfers, self.files, self.workers
         of_others = self.arriving + sum(part.held - part.held_by(person) for part in parts)
-        return of_others > WORTH_WAITING_BYTES and resident <= TOTAL_BYTES < resident + to_come
+        if not resident <= TOTAL_BYTES < resident + to_come:
+            return False
+        if of_others <= WORTH_WAITING_BYTES and size > WORKER_BYTES // 2:
+            # It will start, and what the others have only just let go of would be in its way.
+            sweep()
+        return of_others > WORTH_WAITING_BYTES
 
     def after_share(self, size: int) -> None:
         # It comes first, so that those who wake find the memory freed.

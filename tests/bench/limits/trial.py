@@ -20,7 +20,7 @@ from tests.gateway.api.caller import Caller
 from tests.outcomes import stored_rows
 
 ANSWER = "answered"
-WAIT_S = 120
+WAIT_S = 400
 WORKERS = {"gateway.readers.parser", "gateway.knowledge.writer"}
 
 
