@@ -3,6 +3,7 @@
 Where the system allows a cgroup, the kernel holds the daemon and its workers to the cap together. Elsewhere on Linux it
 holds each process's data to it. The figures are the resident memory of all those processes, which is read every 20 ms.
 
+The floods of replies and posts meet a daemon with default settings, and the rest one with every kind of tool and agent.
 It tries what people, scripts, models and agents can send. Rates, daily budgets, timeouts and the platforms' own limits
 are left to the tests. Recordings are tried only where `.ci/whisper` has run. To use PostgreSQL, set `LIMITS_STORE` to
 the address of an empty database.
