@@ -29,6 +29,7 @@ LEAST_ARRIVING_BYTES = 24 * MB
 BUFFER_BYTES = 30 * MB
 """Left for what busy connections read ahead, which holds no share."""
 WORTH_WAITING_BYTES = 10 * MB
+"""If other people hold less than this, waiting for them would free too little."""
 CROWDED_PAUSE_S = 0.1
 CROWDED_WAIT_S = 60.0
 """The other holders may be slow to end, so after this a hold goes by its own part alone."""
@@ -154,6 +155,7 @@ class MemoryBudget:
         self.arriving = 0
         """What the growing shares hold. They have no part of their own."""
         self.has_share_ahead = False
+        """One growing share is going on although it found no room. Only one may do so at a time."""
         self.limit_workers: Callable[[int], None] = lambda count: None
         """Ends idle workers until only so many are running. They hold no share, and yet take memory."""
         self._sweeper = Sweeper(self._held_in_daemon)
@@ -186,14 +188,14 @@ class MemoryBudget:
         return every page that it has used. One that is past the limit has evidently been given more memory.
         """
         resident = self._resident()
-        # Transfers are slow to fill their shares.
+        # A transfer's bytes arrive slowly, so its share may not show in the daemon's size yet.
         to_come = BUFFER_BYTES + self.workers.held + (self.transfers.held if is_for_worker else size)
-        parts = self.transfers, self.files, self.workers
-        of_others = self.arriving + sum(part.held - part.held_by(person) for part in parts)
         if not resident <= TOTAL_BYTES < resident + to_come:
             return False
+        parts = self.transfers, self.files, self.workers
+        of_others = self.arriving + sum(part.held - part.held_by(person) for part in parts)
         if of_others <= WORTH_WAITING_BYTES and size > WORKER_BYTES // 2:
-            # It will start, and what the others have only just let go of would be in its way.
+            # The largest reading is about to start, so first free what ended shares have left behind.
             sweep()
         return of_others > WORTH_WAITING_BYTES
 
@@ -204,7 +206,7 @@ class MemoryBudget:
         self.released.clear()
 
     def after_turn(self) -> None:
-        """Ended turns stay in memory as reference cycles, each with its whole history."""
+        """An ended turn keeps its whole history in reference cycles, so a large daemon is swept."""
         self._free_if_large()
 
     def _resident(self) -> int:

@@ -33,7 +33,7 @@ MAX_BLOCKS = 5_000
 MAX_CITATIONS = 100
 MAX_TOKENS = 10**9
 MAX_PIECES = 500
-"""A delta of a few characters takes ten times their size, so this many are joined."""
+"""A short string takes about ten times the memory of its characters, so this many deltas are joined into one."""
 _TEXT_FIELDS = ("id", "call_id", "name", "data")
 _WEB_ADDRESS = re.compile(r"https?://\S{1,2000}", re.I)
 
@@ -135,10 +135,7 @@ class MessageBuilder:
         if arguments:
             delta = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
             self._count(delta)
-            pieces = self._arguments[index]
-            if len(pieces) == MAX_PIECES:
-                pieces[:] = ["".join(pieces)]
-            pieces.append(delta)
+            append_piece(self._arguments[index], delta)
             self.events.append(StreamEvent("toolcall_delta", index, delta, self._state, len(self._pieces)))
 
     def end_call(self, index: int) -> None:
@@ -211,7 +208,7 @@ class MessageBuilder:
             waiting.delta = self._pieces[-1] = waiting.delta + delta
         else:
             if len(self._pieces) == MAX_PIECES:
-                # Earlier events still count their way into the old list.
+                # This makes a new list, because earlier events still read their text from the old one.
                 self._pieces = ["".join(self._pieces)]
                 self._state = self._state._replace(pieces=self._pieces)
             self._pieces.append(delta)
@@ -254,6 +251,12 @@ class MessageBuilder:
 
     def _emit(self, event: EventType, index: int | None = None, block: Block | None = None) -> None:
         self.events.append(StreamEvent(event, index, "", self._state, len(self._pieces), block))
+
+
+def append_piece(pieces: list[str], delta: str) -> None:
+    if len(pieces) >= MAX_PIECES:
+        pieces[:] = ["".join(pieces)]
+    pieces.append(delta)
 
 
 def _tokens(reported: object) -> int:

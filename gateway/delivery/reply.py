@@ -21,7 +21,7 @@ from gateway.agent.events import (
 from gateway.delivery.checklist import PlanStep, checklist
 from gateway.delivery.data_urls import with_short_data
 from gateway.delivery.filters import Filtered, ReasoningHabits, filter_reasoning, filter_text, source_list
-from providers.builder import MAX_PIECES
+from providers.builder import append_piece
 from providers.events import StreamEvent
 from providers.messages import AssistantMessage, ServerToolCall, ServerToolResult
 
@@ -65,13 +65,6 @@ class _Passage:
 def _joined(deltas: list[str]) -> str:
     deltas[:] = ["".join(deltas)] if deltas else []
     return deltas[0] if deltas else ""
-
-
-def _extend(deltas: list[str], delta: str) -> None:
-    deltas.append(delta)
-    # Drafts join them too, but not every reply has drafts, and few show their reasoning.
-    if len(deltas) > MAX_PIECES:
-        _joined(deltas)
 
 
 class Reply:
@@ -233,13 +226,13 @@ class Reply:
             awaits_closing = self._display.habits.begins_in_reasoning(event.partial.origin)
             self._attempt.append(_Passage(awaits_closing=awaits_closing))
         if event.type == "text_delta":
-            _extend(self._attempt[-1].text, event.delta)
+            append_piece(self._attempt[-1].text, event.delta)
             first_words = not self._has_text
             self._has_text = self.writing = True
             self._thinking = False
             self.watcher(first_words)
         elif event.type in ("thinking_start", "thinking_delta"):
-            _extend(self._attempt[-1].reasoning, event.delta or "")
+            append_piece(self._attempt[-1].reasoning, event.delta or "")
             changed = self._display.show_reasoning == "full" or not self._thinking
             self.writing = False
             self._thinking = True

@@ -15,7 +15,7 @@ from gateway.footprint import Footprint
 from gateway.growing_share import GrowingShare
 
 LONG_LINE_BYTES = MB
-"""The line after such a one is read only when its file has been stored."""
+"""A longer line may hold a file, so reading pauses until the turn has stored that."""
 MAX_LOGGED_CHARS = 2000
 LOGGED_LINES_PER_MINUTE = 300
 log = structlog.get_logger()
